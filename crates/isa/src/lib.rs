@@ -1,0 +1,22 @@
+//! AMD GPU targets, instruction tables, decoder and printer.
+//!
+//! [`decode`] turns bytes into an [`Instruction`], which looks the same on every generation: one canonical
+//! [name](Instruction::name), [operands](Operand) by [role](Role), and [modifiers](Modifiers). Its `Display` is
+//! `llvm-objdump`'s syntax.
+
+mod decode;
+mod instruction;
+mod modifiers;
+mod opcode;
+mod operand;
+mod print;
+mod processors;
+mod target;
+
+pub use decode::{DecodeError, decode};
+pub use instruction::{Encoding, Instruction};
+pub use modifiers::{Cache, Dpp, DppControl, Image, Matrix, Modifiers, OutputModifier, Sdwa, SdwaSelect, SdwaUnused};
+pub use opcode::{Opcode, OperationId};
+pub use operand::{InlineFloat, Operand, Role, Special, Value, ValueType, sgpr};
+pub use processors::Family;
+pub use target::{Generation, Target, WaveSize};
