@@ -1,0 +1,78 @@
+//! What a client asks the device to run.
+
+/// One kernel launch: the fields of an AQL dispatch packet, or their PM4 counterparts.
+#[derive(Clone, Debug)]
+pub struct Dispatch {
+    /// The code and its initial registers.
+    pub program: Program,
+    /// The grid's size in work-items. The last workgroup of each dimension may be partial.
+    pub grid: [u32; 3],
+    /// A workgroup's size in work-items.
+    pub workgroup: [u32; 3],
+    /// The id of the first workgroup (PM4's `COMPUTE_START_*`); zero for AQL.
+    pub first_workgroup: [u32; 3],
+    /// A cluster's size in workgroups (gfx1250), or `None` for a launch without clusters.
+    pub cluster: Option<[u32; 3]>,
+    /// LDS bytes a workgroup, static and dynamic together. What the program itself declares is the minimum.
+    pub group_segment_size: u32,
+    /// Scratch bytes a work-item, the dynamic stack included. What the program declares is the minimum.
+    pub private_segment_size: u32,
+    /// Whether all workgroups must be resident at once, as for a grid-wide barrier.
+    pub cooperative: bool,
+}
+
+impl Dispatch {
+    /// A plain launch that uses only the LDS and scratch that the program declares.
+    pub fn new(program: Program, grid: [u32; 3], workgroup: [u32; 3]) -> Self {
+        Self {
+            program,
+            grid,
+            workgroup,
+            first_workgroup: [0; 3],
+            cluster: None,
+            group_segment_size: 0,
+            private_segment_size: 0,
+            cooperative: false,
+        }
+    }
+}
+
+/// Where a dispatch's code and initial registers come from.
+#[derive(Clone, Debug)]
+pub enum Program {
+    /// A kernel descriptor in guest memory, as AQL names it.
+    Descriptor(KernelCall),
+    /// Raw register values, as PM4 sets them.
+    Registers(ComputeRegisters),
+}
+
+/// The guest addresses that a kernel descriptor may ask to have in user SGPRs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct KernelCall {
+    /// The 64-byte kernel descriptor (the packet's `kernel_object`).
+    pub descriptor: u64,
+    /// The kernel's arguments.
+    pub kernarg: u64,
+    /// The AQL packet itself, which must stay intact until the dispatch ends.
+    pub packet: u64,
+    /// The queue's `amd_queue_t`.
+    pub queue: u64,
+    /// The packet's index in its queue.
+    pub dispatch_id: u64,
+}
+
+/// The compute registers at a PM4 `DISPATCH_DIRECT`.
+///
+/// The device supplies scratch of its own where flat scratch is architected. Elsewhere the user SGPRs are passed on
+/// as they are, and each wave's scratch offset counts from the base of the buffer descriptor in the first four.
+#[derive(Clone, Debug, Default)]
+pub struct ComputeRegisters {
+    /// The byte address of the first instruction (`COMPUTE_PGM_LO/HI` shifted left by 8).
+    pub entry: u64,
+    /// `COMPUTE_PGM_RSRC1`, `2` and `3`. The LDS size in RSRC2 is honoured.
+    pub rsrc: [u32; 3],
+    /// `COMPUTE_USER_DATA_*`; RSRC2 says how many are used.
+    pub user_data: [u32; 32],
+    /// `CS_W32_EN` of the dispatch initiator.
+    pub wave32: bool,
+}

@@ -1,0 +1,53 @@
+//! How a device runs its kernels: the engine flags of the command line.
+
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// The settings of a [`Device`](crate::Device). They serialise, so that `wavetank run` can pass them to its children.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Options {
+    /// The engine; by default the JIT where this CPU can run it, else the interpreter.
+    pub engine: Option<EngineKind>,
+    /// The number of worker threads; by default one for each core that the creating thread may use.
+    pub threads: Option<NonZeroUsize>,
+    /// The longest that one dispatch may run.
+    pub timeout: Option<Duration>,
+    /// A report to add each dispatch to. [`Report::begin`](crate::Report::begin) must have made it.
+    pub report: Option<PathBuf>,
+}
+
+/// What executes the instructions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EngineKind {
+    /// Translation to x86-64.
+    Jit,
+    /// The interpreter, which runs on any host.
+    Interp,
+}
+
+impl fmt::Display for EngineKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Jit => "jit",
+            Self::Interp => "interp",
+        })
+    }
+}
+
+impl FromStr for EngineKind {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name {
+            "jit" => Ok(Self::Jit),
+            "interp" => Ok(Self::Interp),
+            _ => Err("the engines are `jit` and `interp`"),
+        }
+    }
+}

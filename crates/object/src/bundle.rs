@@ -1,0 +1,163 @@
+//! Clang's offload bundles, plain and compressed. An executable has one for each translation unit, back to back.
+
+use std::io::{self, BufRead, Read, Seek, SeekFrom};
+
+use crate::{Error, Result};
+
+pub(crate) const MAGIC: &[u8; 24] = b"__CLANG_OFFLOAD_BUNDLE__";
+pub(crate) const COMPRESSED_MAGIC: &[u8; 4] = b"CCOB";
+
+const MOST_ENTRIES: u64 = 4096;
+const LONGEST_ID: u64 = 4096;
+
+/// A bundle's table of contents, and the means to get at its entries.
+pub(crate) struct Bundle {
+    /// The entries for GPUs, one a target.
+    pub entries: Vec<Entry>,
+    start: u64,
+    compression: Option<Compression>,
+    /// The file offset just past the bundle.
+    end: u64,
+}
+
+pub(crate) struct Entry {
+    /// The processor, such as `gfx90a`.
+    pub target: String,
+    needs_xnack: bool,
+    offset: u64,
+    size: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Compression {
+    method: u16,
+    payload: u64,
+    plain_size: u64,
+}
+
+impl Bundle {
+    /// Reads the tables of up to `most` bundles in the file range `start..end`, which has zeros between them.
+    pub fn read_all(file: &mut (impl BufRead + Seek), mut start: u64, end: u64, most: usize) -> Result<Vec<Self>> {
+        let mut bundles = Vec::new();
+        while bundles.len() < most {
+            file.seek(SeekFrom::Start(start))?;
+            let rest = file.take(end - start).bytes();
+            let Some((gap, _)) = rest.enumerate().find(|(_, byte)| !matches!(byte, Ok(0))) else { break };
+            let bundle = Self::read(file, start + gap as u64)?;
+            if bundle.end > end {
+                return Err(Error::corrupt("an offload bundle reaches past its end"));
+            }
+            start = bundle.end;
+            bundles.push(bundle);
+        }
+        Ok(bundles)
+    }
+
+    fn read(file: &mut (impl BufRead + Seek), start: u64) -> Result<Self> {
+        file.seek(SeekFrom::Start(start))?;
+        if array(file)? != *COMPRESSED_MAGIC {
+            file.seek(SeekFrom::Start(start))?;
+            let (entries, size) = read_table(file)?;
+            return Ok(Self { entries, start, compression: None, end: start.saturating_add(size) });
+        }
+        let (version, method) = (integer::<2>(file)?, integer::<2>(file)? as u16);
+        let (total_size, plain_size) = match version {
+            1 => (None, integer::<4>(file)?),
+            2 => (Some(integer::<4>(file)?), integer::<4>(file)?),
+            3 => (Some(integer::<8>(file)?), integer::<8>(file)?),
+            _ => return Err(Error::Unsupported(format!("its compressed bundle has the unknown version {version}"))),
+        };
+        let _hash = integer::<8>(file)?;
+        let payload = file.stream_position()?;
+        let mut plain = decompress(method, file)?;
+        let (entries, _) = read_table(&mut plain)?;
+        if total_size.is_none() {
+            // The first version doesn't say where it ends; only the decompressor can tell.
+            io::copy(&mut plain, &mut io::sink()).map_err(Error::corrupt)?;
+        }
+        drop(plain);
+        let end = match total_size {
+            Some(size) => start.saturating_add(size).max(payload),
+            None => file.stream_position()?,
+        };
+        Ok(Self { entries, start, compression: Some(Compression { method, payload, plain_size }), end })
+    }
+
+    /// The contents of the entries whose target passes a test.
+    pub fn extract(&self, file: &mut (impl BufRead + Seek), wanted: impl Fn(&str) -> bool) -> Result<Vec<Vec<u8>>> {
+        let entries: Vec<&Entry> = self.entries.iter().filter(|entry| wanted(&entry.target)).collect();
+        match self.compression {
+            Some(Compression { method, payload, plain_size }) if !entries.is_empty() => {
+                file.seek(SeekFrom::Start(payload))?;
+                let plain = bytes(&mut decompress(method, file)?, plain_size)?;
+                let cut =
+                    |entry: &&Entry| bytes(&mut plain.get(entry.offset as usize..).unwrap_or_default(), entry.size);
+                entries.iter().map(cut).collect()
+            }
+            _ => {
+                let read = |entry: &&Entry| {
+                    file.seek(SeekFrom::Start(self.start + entry.offset))?;
+                    bytes(file, entry.size)
+                };
+                entries.iter().map(read).collect()
+            }
+        }
+    }
+}
+
+/// Reads a plain bundle's header. Returns its entries for GPUs, and its size.
+fn read_table(reader: &mut impl Read) -> Result<(Vec<Entry>, u64)> {
+    let bad_header = || Error::corrupt("an offload bundle's header is damaged");
+    if array(reader)? != *MAGIC {
+        return Err(bad_header());
+    }
+    let count = Some(integer::<8>(reader)?).filter(|&count| count <= MOST_ENTRIES).ok_or_else(bad_header)?;
+    let (mut entries, mut header_size, mut end) = (Vec::<Entry>::new(), MAGIC.len() as u64 + 8, 0);
+    for _ in 0..count {
+        let (offset, size, id_length) = (integer::<8>(reader)?, integer::<8>(reader)?, integer::<8>(reader)?);
+        if id_length > LONGEST_ID {
+            return Err(bad_header());
+        }
+        // For example `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`.
+        let id = String::from_utf8_lossy(&bytes(reader, id_length)?).into_owned();
+        header_size += 24 + id_length;
+        end = offset.saturating_add(size).max(end);
+        let Some(at) = id.find("-gfx").filter(|_| size != 0) else { continue };
+        let target = id[at + 1..].split(':').next().unwrap_or_default().to_owned();
+        let entry = Entry { target, needs_xnack: id.contains(":xnack+"), offset, size };
+        match entries.iter_mut().find(|other| other.target == entry.target) {
+            Some(other) if other.needs_xnack => *other = entry,
+            Some(_) => {}
+            None => entries.push(entry),
+        }
+    }
+    Ok((entries, end.max(header_size)))
+}
+
+fn decompress<'a>(method: u16, payload: &'a mut impl BufRead) -> Result<Box<dyn Read + 'a>> {
+    match method {
+        0 => Ok(Box::new(flate2::bufread::ZlibDecoder::new(payload))),
+        1 => Ok(Box::new(ruzstd::decoding::StreamingDecoder::new(payload).map_err(Error::corrupt)?)),
+        _ => Err(Error::Unsupported(format!("its bundle is compressed by the unknown method {method}"))),
+    }
+}
+
+/// Reads exactly `size` bytes, allocating only as they arrive, since the size may be damaged.
+fn bytes(reader: &mut impl Read, size: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(size).read_to_end(&mut bytes).map_err(Error::corrupt)?;
+    if (bytes.len() as u64) < size {
+        return Err(Error::corrupt("an offload bundle ends too early"));
+    }
+    Ok(bytes)
+}
+
+fn array<const N: usize>(reader: &mut impl Read) -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    reader.read_exact(&mut bytes).map_err(|error| Error::corrupt(format!("in an offload bundle: {error}")))?;
+    Ok(bytes)
+}
+
+fn integer<const N: usize>(reader: &mut impl Read) -> Result<u64> {
+    Ok(array::<N>(reader)?.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+}

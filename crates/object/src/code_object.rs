@@ -1,0 +1,242 @@
+//! One ELF file for one target.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::Write;
+use std::ops::Range;
+
+use object::LittleEndian as LE;
+use object::elf;
+use object::read::elf::{FileHeader, SectionHeader};
+use wavetank_isa::Target;
+
+use crate::image::{Image, is_allocated};
+use crate::{Error, Kernel, KernelDescriptor, Result, SourceLine, Symbol, SymbolKind, Symbols};
+use crate::{demangle, lines, metadata, short_name};
+
+const ELFOSABI_AMDGPU_HSA: u8 = 64;
+const NT_AMDGPU_METADATA: u32 = 32;
+
+/// A code object, linked or not. Its addresses are offsets from the start of its loaded image.
+#[derive(Clone, Debug)]
+pub struct CodeObject {
+    bytes: Vec<u8>,
+    target: Target,
+    version: u8,
+    image_size: u64,
+    kernels: Vec<Kernel>,
+    symbols: Symbols,
+    code: Vec<(String, u64, Range<usize>)>,
+    /// What to call the assembly text that this was made from, which the assembler read from a pipe.
+    pub(crate) text_name: Option<String>,
+}
+
+/// A section that holds instructions.
+#[derive(Clone, Copy, Debug)]
+pub struct CodeSection<'a> {
+    /// The section's name, such as `.text`.
+    pub name: &'a str,
+    /// Its offset in the loaded image.
+    pub address: u64,
+    /// Its contents, as they are in the file.
+    pub bytes: &'a [u8],
+}
+
+impl CodeObject {
+    /// Parses and checks an ELF file.
+    pub fn parse(bytes: Vec<u8>) -> Result<Self> {
+        if bytes.starts_with(b"BC\xc0\xde") {
+            return Err(Error::WrongKind("it holds LLVM bitcode, which must be compiled and linked first"));
+        }
+        let image = Image::parse(&bytes)?;
+        let (target, version) = identify(&image)?;
+        let symbols = read_symbols(&image)?;
+        let kernels = read_kernels(&image, &symbols)?;
+        let mut code = Vec::new();
+        for (index, section) in image.sections.enumerate() {
+            let is_code = section.sh_flags(LE) & u64::from(elf::SHF_EXECINSTR) != 0;
+            if let Some((start, size @ 1..)) = section.file_range(LE).filter(|_| is_code) {
+                let name = String::from_utf8_lossy(image.sections.section_name(LE, section)?).into_owned();
+                code.push((name, image.addresses[index.0], start as usize..(start + size) as usize));
+            }
+        }
+        let image_size = image.size;
+        Ok(Self { bytes, target, version, image_size, kernels, symbols, code, text_name: None })
+    }
+
+    /// The ELF file.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The target that the code was built for.
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// The code object version.
+    pub fn version(&self) -> u8 {
+        self.version
+    }
+
+    /// The kernels in metadata order, then any that have only a descriptor.
+    pub fn kernels(&self) -> &[Kernel] {
+        &self.kernels
+    }
+
+    /// The defined symbols.
+    pub fn symbols(&self) -> &Symbols {
+        &self.symbols
+    }
+
+    /// The sections that hold instructions.
+    pub fn code_sections(&self) -> impl Iterator<Item = CodeSection<'_>> {
+        self.code.iter().map(|(name, address, range)| CodeSection {
+            name,
+            address: *address,
+            bytes: &self.bytes[range.clone()],
+        })
+    }
+
+    /// The size of the loaded image in bytes.
+    pub fn image_size(&self) -> u64 {
+        self.image_size
+    }
+
+    /// Loads and relocates the image into `memory`, which must be zeroed and will be at address `base`.
+    ///
+    /// # Panics
+    /// If `memory` is shorter than [`Self::image_size`].
+    pub fn load(&self, base: u64, memory: &mut [u8]) -> Result<()> {
+        Image::parse(&self.bytes)?.load(base, memory)
+    }
+
+    /// The source line of an instruction, then those of the calls that it was inlined through. Empty without DWARF.
+    pub fn source_lines(&self, address: u64) -> Vec<SourceLine> {
+        let mut found = Image::parse(&self.bytes).ok().and_then(|it| lines::find(&it, address)).unwrap_or_default();
+        for line in found.iter_mut().filter(|line| line.file == "-" || line.file.ends_with("/-")) {
+            line.file = self.text_name.clone().unwrap_or_else(|| "<stdin>".into());
+        }
+        found
+    }
+
+    /// Picks a kernel of this code object; see [`Self::choose_kernel`].
+    pub fn find_kernel(&self, choice: &str) -> Result<&Kernel> {
+        Ok(Self::choose_kernel(std::slice::from_ref(self), Some(choice))?.1)
+    }
+
+    /// Picks a kernel by index or by name: mangled, demangled, or without parameters and template arguments.
+    /// Indices count on from one code object to the next. With no choice there must be just one kernel.
+    pub fn choose_kernel<'a>(objects: &'a [Self], choice: Option<&str>) -> Result<(&'a Self, &'a Kernel)> {
+        let kernels = objects.iter().flat_map(|object| object.kernels.iter().map(move |kernel| (object, kernel)));
+        let all: Vec<_> = kernels.collect();
+        let matching = |test: &dyn Fn(usize, &Kernel) -> bool| -> Vec<usize> {
+            (0..all.len()).filter(|&index| test(index, all[index].1)).collect()
+        };
+        let mut found = match choice.map(|text| (text, text.parse::<usize>())) {
+            None => matching(&|_, kernel| !matches!(kernel.kind.as_deref(), Some("init" | "fini"))),
+            Some((_, Ok(wanted))) => matching(&|index, _| index == wanted),
+            Some((name, Err(_))) => matching(&|_, kernel| kernel.name == name || kernel.symbol == name),
+        };
+        if let (Some(name), true) = (choice, found.is_empty()) {
+            found = matching(&|_, kernel| answers_to(&kernel.name, name));
+        }
+        let (mut message, listed) = match (found.as_slice(), choice) {
+            (&[index], _) => return Ok(all[index]),
+            _ if all.is_empty() => return Err(Error::KernelChoice("it has no kernels".into())),
+            ([], Some(choice)) => (format!("it has no kernel `{choice}`"), matching(&|_, _| true)),
+            (_, Some(choice)) => (format!("it has {} kernels called `{choice}`", found.len()), found),
+            (_, None) => (format!("it has {} kernels", all.len()), matching(&|_, _| true)),
+        };
+        const MOST_LISTED: usize = 40;
+        message.push_str("; choose one with --kernel NAME or --kernel INDEX:");
+        for &index in listed.iter().take(MOST_LISTED) {
+            _ = write!(message, "\n{index:>5}  {}", all[index].1.display_name());
+        }
+        if listed.len() > MOST_LISTED {
+            _ = write!(message, "\n       and {} more", listed.len() - MOST_LISTED);
+        }
+        Err(Error::KernelChoice(message))
+    }
+}
+
+fn answers_to(mangled: &str, name: &str) -> bool {
+    let full = demangle(mangled);
+    let rest = full.strip_prefix("void ").unwrap_or(&full).strip_prefix(name);
+    full == name || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('(')) || short_name(mangled) == name
+}
+
+fn identify(image: &Image) -> Result<(Target, u8)> {
+    let (header, ident) = (image.header, image.header.e_ident());
+    if header.e_machine(LE) != elf::EM_AMDGPU {
+        return Err(Error::WrongKind("it is an ELF file for another processor"));
+    }
+    if ident.os_abi != ELFOSABI_AMDGPU_HSA {
+        return Err(Error::Unsupported("it wasn't built for HSA; build it with --target=amdgcn-amd-amdhsa".into()));
+    }
+    let version = ident.abi_version.saturating_add(2);
+    if !(3..=6).contains(&version) {
+        let problem = format!("its code object version is {version}; build it with -mcode-object-version=4, 5 or 6");
+        return Err(Error::Unsupported(problem));
+    }
+    let flags = header.e_flags(LE);
+    let target = Target::from_elf_flags(flags).ok_or_else(|| {
+        let machine = flags & 0xff;
+        Error::Unsupported(format!("wavetank doesn't know its target (ELF machine {machine:#x}); see `wavetank gpus`"))
+    })?;
+    Ok((target, version))
+}
+
+fn read_symbols(image: &Image) -> Result<Symbols> {
+    let table = image.symbols()?;
+    let mut symbols = Vec::new();
+    for symbol in table.iter() {
+        let Some(address) = image.address_of(symbol) else { continue };
+        let name = String::from_utf8_lossy(table.symbol_name(LE, symbol)?).into_owned();
+        let section = image.sections.section(object::SectionIndex(symbol.st_shndx.get(LE).into()));
+        if !name.is_empty() && section.is_ok_and(is_allocated) {
+            let (size, kind) = (symbol.st_size.get(LE), SymbolKind::from_elf(symbol.st_type()));
+            symbols.push(Symbol { name, address, size, kind });
+        }
+    }
+    Ok(Symbols::new(symbols))
+}
+
+fn read_kernels(image: &Image, symbols: &Symbols) -> Result<Vec<Kernel>> {
+    let mut kernels = Vec::new();
+    for section in image.sections.iter().filter(|section| is_allocated(section)) {
+        let Some(notes) = section.notes(LE, image.data)? else { continue };
+        for note in notes {
+            let note = note?;
+            if note.name() == b"AMDGPU" && note.n_type(LE) == NT_AMDGPU_METADATA {
+                kernels.extend(metadata::parse(note.desc())?.into_iter().map(|it| Kernel { has_metadata: true, ..it }));
+            }
+        }
+    }
+    let described: HashSet<String> = kernels.iter().map(|kernel| kernel.symbol.clone()).collect();
+    for symbol in symbols.iter().filter(|symbol| !described.contains(&symbol.name)) {
+        if let Some(name) = symbol.name.strip_suffix(".kd") {
+            kernels.push(Kernel { name: name.to_owned(), symbol: symbol.name.clone(), ..Kernel::default() });
+        }
+    }
+
+    let addresses: HashMap<&str, u64> = symbols.iter().map(|symbol| (symbol.name.as_str(), symbol.address)).collect();
+    let entry_offsets = image.entry_offsets()?;
+    for kernel in &mut kernels {
+        let found = addresses
+            .get(kernel.symbol.as_str())
+            .and_then(|&address| Some((address, image.bytes_at(address, KernelDescriptor::SIZE)?.first_chunk()?)));
+        let Some((address, bytes)) = found else {
+            let problem = format!("its metadata names the kernel descriptor `{}`, which it lacks", kernel.symbol);
+            return Err(Error::Unsupported(problem));
+        };
+        kernel.descriptor_address = address;
+        kernel.descriptor = KernelDescriptor::parse(bytes);
+        if let Some(&offset) = entry_offsets.get(&address) {
+            kernel.descriptor.entry_offset = offset;
+        }
+        if !kernel.has_metadata {
+            kernel.kernarg_size = kernel.descriptor.kernarg_size;
+        }
+    }
+    Ok(kernels)
+}

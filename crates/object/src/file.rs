@@ -1,0 +1,155 @@
+//! Telling the kinds of input file apart.
+
+use std::fs;
+use std::io::{BufReader, Read, Seek};
+use std::path::Path;
+
+use object::read::elf::{FileHeader, SectionHeader};
+use object::{LittleEndian as LE, ReadCache, elf};
+use wavetank_isa::Target;
+
+use crate::assemble::assemble_file;
+use crate::bundle::{self, Bundle};
+use crate::image::Header;
+use crate::{CodeObject, Error, Result};
+
+const LARGEST_TEXT: u64 = 1 << 30;
+
+/// A code object, offload bundle, HIP executable or library, or assembly text.
+pub struct File(Contents);
+
+enum Contents {
+    Single(CodeObject),
+    /// Libraries hold gigabytes, so entries are read only on request.
+    Bundles(fs::File, Vec<Bundle>),
+}
+
+enum Kind {
+    CodeObject,
+    /// Bundles in this range of the file.
+    Bundles(u64, u64),
+    Text,
+}
+
+impl File {
+    /// Opens a file, assembling it if it is text.
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::open_for(path, None)
+    }
+
+    /// As [`Self::open`], with a target for assembly text that names none.
+    pub fn open_for(path: &Path, default_target: Option<Target>) -> Result<Self> {
+        let (mut file, kind) = identify(path)?;
+        let mut read_all = || {
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes).map(|_| bytes)
+        };
+        Ok(Self(match kind {
+            Kind::CodeObject => Contents::Single(CodeObject::parse(read_all()?)?),
+            Kind::Text => Contents::Single(assemble_file(&read_all()?, path, default_target)?),
+            Kind::Bundles(start, end) => {
+                let bundles = Bundle::read_all(&mut BufReader::new(&file), start, end, usize::MAX)?;
+                Contents::Bundles(file, bundles)
+            }
+        }))
+    }
+
+    /// The names of the targets that the file has code for, in its own order. wavetank may not know them all.
+    pub fn target_names(&self) -> Vec<String> {
+        match &self.0 {
+            Contents::Single(object) => vec![object.target().name().to_owned()],
+            Contents::Bundles(_, bundles) => names(bundles),
+        }
+    }
+
+    /// The targets that the file has code for and wavetank knows.
+    pub fn targets(&self) -> Vec<Target> {
+        self.target_names().iter().filter_map(|name| Target::from_name(name)).collect()
+    }
+
+    /// The code objects for exactly one target, or for all that wavetank knows. It is an error if there are none.
+    pub fn code_objects(self, target: Option<Target>) -> Result<Vec<CodeObject>> {
+        let present = self.target_names();
+        let wanted = |found: Target| target.is_none_or(|target| target == found);
+        let mut objects = Vec::new();
+        match self.0 {
+            Contents::Single(object) => objects.extend(wanted(object.target()).then_some(object)),
+            Contents::Bundles(file, bundles) => {
+                let mut file = BufReader::new(file);
+                for bundle in bundles {
+                    for bytes in bundle.extract(&mut file, |name| Target::from_name(name).is_some_and(wanted))? {
+                        objects.push(CodeObject::parse(bytes)?);
+                    }
+                }
+            }
+        }
+        let list = present.join(", ");
+        match target {
+            _ if !objects.is_empty() => Ok(objects),
+            _ if present.is_empty() => Err(Error::WrongKind("its offload bundles hold no AMD GPU code")),
+            Some(target) => Err(Error::Unsupported(format!("it has code for {list}, but none for {}", target.name()))),
+            None => {
+                Err(Error::Unsupported(format!("it has code only for {list}; build it for one of `wavetank gpus`")))
+            }
+        }
+    }
+}
+
+/// The names of the targets that a HIP program was built for. Quick for any size of file: only the first bundle's
+/// table is read. Any other kind of file gives an error or an empty list.
+pub fn targets_in(path: &Path) -> Result<Vec<String>> {
+    match identify(path)? {
+        (file, Kind::Bundles(start, end)) => Ok(names(&Bundle::read_all(&mut BufReader::new(file), start, end, 1)?)),
+        _ => Ok(Vec::new()),
+    }
+}
+
+fn names(bundles: &[Bundle]) -> Vec<String> {
+    let mut names = Vec::new();
+    for entry in bundles.iter().flat_map(|bundle| &bundle.entries) {
+        if !names.contains(&entry.target) {
+            names.push(entry.target.clone());
+        }
+    }
+    names
+}
+
+fn identify(path: &Path) -> Result<(fs::File, Kind)> {
+    let metadata = fs::metadata(path)?;
+    if !metadata.is_file() {
+        return Err(Error::WrongKind(if metadata.is_dir() { "it is a folder" } else { "it isn't a regular file" }));
+    }
+    let mut file = fs::File::open(path)?;
+    let mut head = Vec::new();
+    (&file).take(512).read_to_end(&mut head)?;
+    let kind = match head.as_slice() {
+        [] => return Err(Error::WrongKind("it is empty")),
+        head if head.starts_with(&elf::ELFMAG) => identify_elf(&file, metadata.len())?,
+        head if head.starts_with(bundle::MAGIC) || head.starts_with(bundle::COMPRESSED_MAGIC) => {
+            Kind::Bundles(0, metadata.len())
+        }
+        [b'B', b'C', 0xc0, 0xde, ..] => {
+            return Err(Error::WrongKind("it is LLVM bitcode, which must be compiled first"));
+        }
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => return Err(Error::WrongKind("it is UTF-16 text; save it as UTF-8")),
+        head if head.contains(&0) => return Err(Error::WrongKind("it is binary data of an unknown kind")),
+        _ if metadata.len() > LARGEST_TEXT => return Err(Error::WrongKind("it is over 1 GiB, the limit for text")),
+        _ => Kind::Text,
+    };
+    file.rewind()?;
+    Ok((file, kind))
+}
+
+fn identify_elf(file: &fs::File, length: u64) -> Result<Kind> {
+    let data = &ReadCache::new(file);
+    let header = Header::parse(data)?;
+    if header.e_machine(LE) == elf::EM_AMDGPU {
+        return Ok(Kind::CodeObject);
+    }
+    let fatbin = header.sections(LE, data)?.section_by_name(LE, b".hip_fatbin");
+    match fatbin.and_then(|(_, section)| section.file_range(LE)) {
+        Some((start, size)) if start.saturating_add(size) <= length => Ok(Kind::Bundles(start, start + size)),
+        Some(_) => Err(Error::corrupt("its GPU code lies past its end")),
+        None => Err(Error::WrongKind("it is a host program or library with no GPU code (no .hip_fatbin section)")),
+    }
+}

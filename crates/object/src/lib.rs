@@ -1,0 +1,27 @@
+//! The files that hold AMD GPU code: code objects, offload bundles, HIP executables and libraries, and assembly text.
+//!
+//! [`File`] opens any of them and yields [`CodeObject`]s. A code object lists its [`Kernel`]s, loads itself at an
+//! address, and maps addresses back to symbols and source lines. [`LoadedImage`] recovers the symbols of a code object
+//! that another loader has put in memory.
+
+mod assemble;
+mod bundle;
+mod code_object;
+mod descriptor;
+mod error;
+mod file;
+mod image;
+mod lines;
+mod loaded;
+mod metadata;
+mod symbol;
+
+pub use assemble::{assemble, clang};
+pub use code_object::{CodeObject, CodeSection};
+pub use descriptor::KernelDescriptor;
+pub use error::{Error, Result};
+pub use file::{File, targets_in};
+pub use lines::SourceLine;
+pub use loaded::LoadedImage;
+pub use metadata::{Argument, Kernel};
+pub use symbol::{Symbol, SymbolKind, Symbols, demangle, short_name};

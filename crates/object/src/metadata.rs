@@ -1,0 +1,108 @@
+//! The MessagePack metadata of `AMDGPUUsage`, "Code Object Metadata".
+
+use serde::Deserialize;
+
+use crate::{Error, KernelDescriptor, Result, demangle};
+
+/// One kernel of a code object.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Kernel {
+    /// The name, still mangled.
+    #[serde(rename = ".name")]
+    pub name: String,
+    /// The name of the descriptor's symbol.
+    #[serde(rename = ".symbol")]
+    pub symbol: String,
+    /// The explicit and hidden arguments.
+    #[serde(rename = ".args")]
+    pub arguments: Vec<Argument>,
+    /// The size of all arguments in bytes.
+    #[serde(rename = ".kernarg_segment_size")]
+    pub kernarg_size: u32,
+    /// The most work-items that a workgroup may have.
+    #[serde(rename = ".max_flat_workgroup_size")]
+    pub max_workgroup_size: Option<u32>,
+    /// The only workgroup shape that the kernel was compiled for.
+    #[serde(rename = ".reqd_workgroup_size")]
+    pub required_workgroup: Option<[u32; 3]>,
+    /// A cluster's size in workgroups.
+    #[serde(rename = ".cluster_dims")]
+    pub cluster: Option<[u32; 3]>,
+    /// `init` or `fini` for a kernel that runs constructors or destructors.
+    #[serde(rename = ".kind")]
+    pub kind: Option<String>,
+    /// False for a kernel that has only a descriptor, whose arguments are then unknown.
+    #[serde(skip)]
+    pub has_metadata: bool,
+    /// The descriptor's offset in the loaded image.
+    #[serde(skip)]
+    pub descriptor_address: u64,
+    /// The descriptor itself.
+    #[serde(skip)]
+    pub descriptor: KernelDescriptor,
+}
+
+impl Kernel {
+    /// The first instruction's offset in the loaded image.
+    pub fn entry(&self) -> u64 {
+        self.descriptor_address.wrapping_add_signed(self.descriptor.entry_offset)
+    }
+
+    /// The arguments that the caller gives.
+    pub fn explicit_arguments(&self) -> impl Iterator<Item = &Argument> {
+        self.arguments.iter().filter(|argument| !argument.is_hidden())
+    }
+
+    /// The demangled name, shortened to fit a line or two.
+    pub fn display_name(&self) -> String {
+        const LONGEST: usize = 160;
+        let name = demangle(&self.name);
+        match name.char_indices().nth(LONGEST) {
+            Some((end, _)) => format!("{}...", &name[..end]),
+            None => name,
+        }
+    }
+}
+
+/// One argument of a kernel.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Argument {
+    /// The name in the source, if the compiler kept it.
+    #[serde(rename = ".name")]
+    pub name: Option<String>,
+    /// The type in the source, if the compiler kept it.
+    #[serde(rename = ".type_name")]
+    pub type_name: Option<String>,
+    /// The offset in the kernarg segment.
+    #[serde(rename = ".offset")]
+    pub offset: u32,
+    /// The size in bytes.
+    #[serde(rename = ".size")]
+    pub size: u32,
+    /// How it is passed: `by_value`, `global_buffer`, `hidden_block_count_x` and so on.
+    #[serde(rename = ".value_kind")]
+    pub kind: String,
+    /// The alignment of the LDS that a `dynamic_shared_pointer` points to.
+    #[serde(rename = ".pointee_align")]
+    pub pointee_align: Option<u32>,
+}
+
+impl Argument {
+    /// Whether the launcher, not the caller, supplies it.
+    pub fn is_hidden(&self) -> bool {
+        self.kind.starts_with("hidden_")
+    }
+}
+
+/// The kernels that one metadata note lists.
+pub(crate) fn parse(note: &[u8]) -> Result<Vec<Kernel>> {
+    #[derive(Deserialize)]
+    struct Document {
+        #[serde(rename = "amdhsa.kernels", default)]
+        kernels: Vec<Kernel>,
+    }
+    let document: Document =
+        rmp_serde::from_slice(note).map_err(|error| Error::corrupt(format!("in its metadata: {error}")))?;
+    Ok(document.kernels)
+}

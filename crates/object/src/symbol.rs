@@ -1,0 +1,93 @@
+//! Symbols, and their names as people read them.
+
+use object::elf::{STT_FUNC, STT_OBJECT};
+
+/// A name for an address of a code object.
+#[derive(Clone, Debug)]
+pub struct Symbol {
+    /// The name, still mangled.
+    pub name: String,
+    /// The offset from the start of the loaded image.
+    pub address: u64,
+    /// The size in bytes; zero if the assembly gave none.
+    pub size: u64,
+    /// What lies there.
+    pub kind: SymbolKind,
+}
+
+/// What a [`Symbol`] names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SymbolKind {
+    /// The code of a kernel or function.
+    Function,
+    /// A variable or a kernel descriptor.
+    Data,
+    /// A label without a type.
+    Label,
+}
+
+impl SymbolKind {
+    pub(crate) fn from_elf(st_type: u8) -> Self {
+        match st_type {
+            STT_FUNC => Self::Function,
+            STT_OBJECT => Self::Data,
+            _ => Self::Label,
+        }
+    }
+}
+
+/// A code object's symbols, in address order.
+#[derive(Clone, Debug, Default)]
+pub struct Symbols(Vec<Symbol>);
+
+impl Symbols {
+    pub(crate) fn new(mut symbols: Vec<Symbol>) -> Self {
+        symbols.sort_by_key(|symbol| symbol.address);
+        Self(symbols)
+    }
+
+    /// The function that contains an address.
+    pub fn function_at(&self, address: u64) -> Option<&Symbol> {
+        let before = &self.0[..self.0.partition_point(|symbol| symbol.address <= address)];
+        let function = before.iter().rfind(|symbol| symbol.kind == SymbolKind::Function)?;
+        (function.size == 0 || address - function.address < function.size).then_some(function)
+    }
+
+    /// The mangled name of the kernel whose descriptor is at an address.
+    pub fn kernel_with_descriptor(&self, address: u64) -> Option<&str> {
+        let from = &self.0[self.0.partition_point(|symbol| symbol.address < address)..];
+        from.iter().take_while(|symbol| symbol.address == address).find_map(|symbol| symbol.name.strip_suffix(".kd"))
+    }
+}
+
+impl std::ops::Deref for Symbols {
+    type Target = [Symbol];
+
+    fn deref(&self) -> &[Symbol] {
+        &self.0
+    }
+}
+
+/// A C++ name as the source spells it. Any other name comes back unchanged.
+pub fn demangle(name: &str) -> String {
+    demangle_with(name, cpp_demangle::DemangleOptions::new()).unwrap_or_else(|| name.to_owned())
+}
+
+/// A function's name without return type, template arguments and parameters.
+pub fn short_name(name: &str) -> String {
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    match demangle_with(name, options) {
+        Some(full) => full.split('<').next().unwrap_or_default().to_owned(),
+        None => name.to_owned(),
+    }
+}
+
+fn demangle_with(name: &str, options: cpp_demangle::DemangleOptions) -> Option<String> {
+    // Composable Kernel's templates nest deeper than the library's default limits.
+    const DEPTH: u32 = 400;
+    // Without the prefix, a kernel called `f` would be read as the type `float`.
+    name.starts_with("_Z").then_some(())?;
+    let parse = cpp_demangle::ParseOptions::default().recursion_limit(DEPTH);
+    let symbol = cpp_demangle::Symbol::new_with_options(name, &parse).ok()?;
+    symbol.demangle(&options.recursion_limit(DEPTH)).ok()
+}

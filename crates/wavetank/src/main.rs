@@ -1,0 +1,5 @@
+//! The `wavetank` executable.
+
+fn main() -> std::process::ExitCode {
+    wavetank::main()
+}
