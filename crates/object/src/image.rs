@@ -211,7 +211,8 @@ impl<'a> Image<'a> {
             let origin = self.addresses.get(section.info_link(LE).0).copied().unwrap_or_default();
             for relocation in relocations.iter().filter(|it| it.r_type(LE, false) == kind::REL64) {
                 let place = origin.wrapping_add(relocation.r_offset.get(LE));
-                let symbol = self.resolve(&symbols, SymbolIndex(relocation.r_sym(LE, false) as usize), 0)?;
+                let index = SymbolIndex(relocation.r_sym(LE, false) as usize);
+                let Some(symbol) = self.address_of(symbols.symbol(index)?) else { continue };
                 let offset = symbol.wrapping_add_signed(relocation.r_addend.get(LE)).wrapping_sub(place);
                 offsets.insert(place.wrapping_sub(FIELD), offset as i64);
             }
