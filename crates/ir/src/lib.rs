@@ -1,1 +1,31 @@
-//! The intermediate representation.
+//! The intermediate representation: what guest instructions mean, with no trace of their opcodes.
+//!
+//! A [`Block`] is straight-line guest code in SSA form. Values pass from block to block only through guest
+//! registers, so there are no phi nodes, and a whole kernel is simply the blocks that its entry reaches.
+//! Control flow is uniform across the wave; EXEC is an ordinary register.
+
+mod access;
+mod block;
+mod builder;
+pub mod eval;
+mod exit;
+pub mod matrix;
+mod op;
+mod register;
+mod text;
+mod verify;
+
+pub use access::*;
+pub use block::*;
+pub use builder::{Builder, Operand};
+pub use exit::*;
+pub use op::*;
+pub use register::*;
+pub use verify::verify;
+
+/// Turns guest code into IR. Engines know the instruction set only through this.
+pub trait Frontend: Send + Sync {
+    /// Lifts the block at `builder.location()`. `code` holds the bytes from there to the end of their allocation.
+    /// What cannot be lifted ends the block with [`Exit::Stop`], since execution may never get that far.
+    fn lift(&self, code: &[u8], builder: Builder) -> Block;
+}

@@ -1,0 +1,104 @@
+//! A block of IR.
+
+use std::ops::Index;
+
+use arrayvec::ArrayVec;
+
+use crate::matrix::Matrix;
+use crate::{Exit, Location, Op, Shape, Type};
+
+/// The result of a [`Node`], named by the node's position in its block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(pub u32);
+
+impl Value {
+    /// The node's position.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// An operation with its operands, which are earlier nodes.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub op: Op,
+    pub args: ArrayVec<Value, 6>,
+    pub ty: Type,
+    /// Of the result; for an effect, whether it happens once or in each lane.
+    pub shape: Shape,
+    /// The guest instruction that it came from, as a position in [`Block::instructions`].
+    pub origin: u32,
+}
+
+/// A guest instruction that a block stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GuestInstruction {
+    pub pc: u64,
+    pub bytes: u32,
+}
+
+/// Straight-line guest code. Its nodes run in order, and then its exit.
+#[derive(Clone, Debug)]
+pub struct Block {
+    pub location: Location,
+    /// Consecutive in memory, from the location on.
+    pub instructions: Vec<GuestInstruction>,
+    pub nodes: Vec<Node>,
+    pub matrices: Vec<Matrix>,
+    pub exit: Exit,
+}
+
+impl Block {
+    /// The address of the instruction that a node came from.
+    pub fn pc_of(&self, node: &Node) -> u64 {
+        self.instructions.get(node.origin as usize).map_or(self.location.pc, |instruction| instruction.pc)
+    }
+
+    /// The address of the instruction that the exit came from.
+    pub fn last_pc(&self) -> u64 {
+        self.instructions.last().map_or(self.location.pc, |instruction| instruction.pc)
+    }
+
+    /// How many bytes of guest code it was lifted from.
+    pub fn code_bytes(&self) -> usize {
+        self.instructions.iter().map(|instruction| instruction.bytes as usize).sum()
+    }
+
+    /// The value of a constant.
+    pub fn constant(&self, value: Value) -> Option<u64> {
+        match self[value].op {
+            Op::Const(bits) => Some(bits),
+            _ => None,
+        }
+    }
+
+    /// Removes every node that neither the exit nor a node for which `needed` holds depends on.
+    pub fn retain(&mut self, mut needed: impl FnMut(&Node) -> bool) {
+        let mut live = vec![false; self.nodes.len()];
+        self.exit.values().for_each(|value| live[value.index()] = true);
+        for (index, node) in self.nodes.iter().enumerate().rev() {
+            if needed(node) || live[index] {
+                live[index] = true;
+                node.args.iter().for_each(|arg| live[arg.index()] = true);
+            }
+        }
+        let mut renamed: Vec<Value> = Vec::with_capacity(live.len());
+        let mut kept = 0;
+        self.nodes.retain_mut(|node| {
+            let keep = live[renamed.len()];
+            node.args.iter_mut().for_each(|arg| *arg = renamed[arg.index()]);
+            renamed.push(Value(kept));
+            kept += u32::from(keep);
+            keep
+        });
+        self.exit.values_mut().into_iter().flatten().for_each(|value| *value = renamed[value.index()]);
+    }
+}
+
+impl Index<Value> for Block {
+    type Output = Node;
+
+    fn index(&self, value: Value) -> &Node {
+        &self.nodes[value.index()]
+    }
+}

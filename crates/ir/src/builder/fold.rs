@@ -1,0 +1,245 @@
+//! Algebraic simplification. The rules that matter most let masks pass through scalar registers for free:
+//!
+//! ```text
+//! v_cmp_lt vcc, a, b;  s_and exec, exec, vcc;  v_mov d, x
+//! before:  select(mask(and(exec, ballot(less(a, b)))), x, d)
+//! after:   select(and(mask(exec), less(a, b)), x, d)
+//! ```
+//!
+//! Without them the wave's lanes would all have to meet at the ballot.
+
+use super::Builder;
+use crate::eval::evaluate;
+use crate::{Op, Shape, Sign, Type, Value};
+
+/// Limits how far a rule looks back, and with that its recursion.
+const MOST_DEPTH: u8 = 12;
+
+/// What is known of a value.
+#[derive(Clone, Copy)]
+pub(super) struct Facts {
+    /// The bits that can be 1.
+    possible: u64,
+    /// For bitwise logic over at least one ballot: how many operations deep, from 1. Otherwise 0.
+    ballot_depth: u8,
+}
+
+impl Builder {
+    pub(super) fn facts_of(&self, op: Op, args: &[Value], ty: Type) -> Facts {
+        let arg = |position: usize| self.possible(args[position]);
+        let count = || self.as_constant(args[1]).map(|count| count as u32 & (ty.bits() - 1));
+        let up_to = |most: u64| u64::MAX.checked_shr(most.leading_zeros()).unwrap_or(0);
+        let at_most = |most: Option<u64>| most.map_or(u64::MAX, up_to);
+        let possible = match op {
+            Op::Const(bits) => bits,
+            Op::LaneId => self.lanes() as u64 - 1,
+            Op::Read(crate::Reg::Scalar(crate::scalar::SCC)) => 1,
+            Op::And => arg(0) & arg(1),
+            Op::Or | Op::Xor => arg(0) | arg(1),
+            Op::Select => arg(1) | arg(2),
+            Op::Add => at_most(arg(0).checked_add(arg(1))) & u64::MAX.unbounded_shl((arg(0) | arg(1)).trailing_zeros()),
+            Op::Mul => at_most(arg(0).checked_mul(arg(1))),
+            Op::Min(Sign::Unsigned) => up_to(arg(0).min(arg(1))),
+            Op::Shl => count().map_or(u64::MAX, |count| arg(0) << count),
+            Op::Shr(Sign::Unsigned) => count().map_or(up_to(arg(0)), |count| arg(0) >> count),
+            Op::Pack => arg(0) | arg(1) << 32,
+            Op::Low | Op::ReadLane | Op::Shuffle => arg(0),
+            Op::High => arg(0) >> 32,
+            Op::PopCount | Op::LeadingZeros | Op::TrailingZeros => 63,
+            Op::Float(crate::FloatOp::SingleToHalf, _) => 0xffff,
+            Op::Word(_) => match self.block[args[0]].op.access() {
+                Some(access) if access.bytes < 4 => (1 << (8 * access.bytes)) - 1,
+                _ => u64::MAX,
+            },
+            _ => u64::MAX,
+        };
+        let ballot_depth = match op {
+            Op::Ballot => 1,
+            Op::And | Op::Or | Op::Xor | Op::Not => {
+                let deepest = args.iter().map(|arg| self.facts[arg.index()].ballot_depth).max().unwrap_or(0);
+                if (1..MOST_DEPTH).contains(&deepest) { deepest + 1 } else { 0 }
+            }
+            _ => 0,
+        };
+        Facts { possible: possible & ty.ones(), ballot_depth }
+    }
+
+    fn possible(&self, value: Value) -> u64 {
+        self.facts[value.index()].possible
+    }
+
+    /// The operands of `value`, if `op` made it.
+    fn operands_of(&self, op: Op, value: Value) -> Option<[Value; 3]> {
+        let node = &self.block[value];
+        (node.op == op).then(|| std::array::from_fn(|position| *node.args.get(position).unwrap_or(&value)))
+    }
+
+    /// Whether every lane of mask `a` is known to be in mask `b`.
+    pub(super) fn implies(&self, mut a: Value, b: Value) -> bool {
+        for _ in 0..MOST_DEPTH {
+            match self.operands_of(Op::And, a) {
+                _ if a == b => return true,
+                Some([left, right, _]) if left == b || right == b => return true,
+                Some([left, right, _]) => a = if self.block[right].op == Op::And { right } else { left },
+                None => break,
+            }
+        }
+        false
+    }
+
+    /// A simpler value equal to `op(args)`, if there is one.
+    pub(super) fn fold(&mut self, op: Op, args: &[Value]) -> Option<Value> {
+        if op.is_elementwise() && args.iter().all(|&arg| self.as_constant(arg).is_some()) {
+            let bits = std::array::from_fn(|n| args.get(n).and_then(|&arg| self.as_constant(arg)).unwrap_or(0));
+            let result = evaluate(op, self.ty(*args.first()?), bits);
+            return Some(self.constant(crate::verify::result_type(&self.block, op, args), result));
+        }
+        match *args {
+            _ if matches!(op, Op::Words | Op::Routine(_) | Op::Float(..)) => None,
+            [a] => self.fold_unary(op, a),
+            [a, b] => self.fold_binary(op, a, b),
+            [condition, a, b] if op == Op::Select => self.fold_select(condition, a, b),
+            _ => None,
+        }
+    }
+
+    fn fold_unary(&mut self, op: Op, a: Value) -> Option<Value> {
+        let node = &self.block[a];
+        let (first, second) = (node.args.first().copied(), node.args.get(1).copied());
+        match (op, node.op) {
+            (Op::Not, Op::Not) | (Op::FloatNeg, Op::FloatNeg) | (Op::Low, Op::Pack) => first,
+            (Op::Mask, Op::Ballot) | (Op::Ballot, Op::Mask) => first,
+            (Op::High, Op::Pack) => second,
+            (Op::High, _) if self.possible(a) >> 32 == 0 => Some(self.u32(0)),
+            (Op::FloatAbs, Op::FloatNeg | Op::FloatAbs) => Some(self.float_abs(first?)),
+            (Op::Ballot, _) if node.shape == Shape::Wave => {
+                let all = self.constant(self.ballot_type(), !0);
+                Some(self.select(a, all, 0))
+            }
+            (Op::Mask, Op::Const(bits)) if bits == 0 || bits == node.ty.ones() => Some(self.bool(bits != 0)),
+            (Op::Mask, logic) if self.facts[a.index()].ballot_depth > 0 => {
+                let first = self.mask(first?);
+                let second = second.map(|second| self.mask(second));
+                Some(self.apply(logic, &[first, second.unwrap_or(first)][..1 + usize::from(second.is_some())]))
+            }
+            _ => None,
+        }
+    }
+
+    fn fold_binary(&mut self, op: Op, a: Value, b: Value) -> Option<Value> {
+        use Op::*;
+        let commutes = matches!(op, Add | Mul | MulHigh(_) | Min(_) | Max(_) | And | Or | Xor | Equal);
+        let rank = |value| (self.as_constant(value).is_some(), value);
+        if commutes && rank(a) > rank(b) {
+            return Some(self.apply(op, &[b, a]));
+        }
+        if let Some(constant) = self.as_constant(b)
+            && let Some(simpler) = self.fold_with_constant(op, a, constant)
+        {
+            return Some(simpler);
+        }
+        let ty = self.ty(a);
+        let non_negative = |value| self.possible(value) <= ty.ones() >> 1;
+        match op {
+            And | Or | Min(_) | Max(_) if a == b => Some(a),
+            Sub | Xor if a == b => Some(self.constant(ty, 0)),
+            Equal | Less(_) if a == b => Some(self.bool(op == Equal)),
+            And if self.possible(a) & self.possible(b) == 0 => Some(self.constant(ty, 0)),
+            And if ty == Type::Bool && self.implies(b, a) => Some(b),
+            Shl | Shr(_) if self.possible(a) == 0 => Some(a),
+            Shr(Sign::Signed) if non_negative(a) => Some(self.shr(a, b)),
+            MulHigh(_) if ty == Type::B32 && self.possible(a) * self.possible(b) < 1 << 31 => Some(self.u32(0)),
+            // AVX2 compares only signed numbers.
+            Less(Sign::Unsigned) if non_negative(a) && non_negative(b) => Some(self.less(Sign::Signed, a, b)),
+            ReadLane | Shuffle if self.shape(a) == Shape::Wave => Some(a),
+            Shuffle if self.shape(b) == Shape::Wave => Some(self.read_lane(a, b)),
+            Shuffle if self.block[b].op == LaneId => Some(a),
+            Pack => {
+                let [whole, ..] = self.operands_of(Low, a)?;
+                let same = self.operands_of(High, b).is_some_and(|[other, ..]| other == whole);
+                (same || self.possible(b) == 0 && self.possible(whole) >> 32 == 0).then_some(whole)
+            }
+            _ => None,
+        }
+    }
+
+    fn fold_with_constant(&mut self, op: Op, a: Value, constant: u64) -> Option<Value> {
+        use Op::*;
+        let (ty, possible) = (self.ty(a), self.possible(a));
+        let count = constant & u64::from(ty.bits() - 1);
+        let inner = |op| self.operands_of(op, a).and_then(|[x, y, _]| Some((x, self.as_constant(y)?)));
+        match op {
+            Add | Sub | Or | Xor if constant == 0 => Some(a),
+            Shl | Shr(_) if count == 0 => Some(a),
+            Shl | Shr(Sign::Unsigned) if evaluate(op, ty, [possible, count, 0, 0]) == 0 => Some(self.constant(ty, 0)),
+            Shr(Sign::Unsigned) if ty == Type::B32 => match (self.operands_of(Or, a), inner(Shl)) {
+                (_, Some((x, left))) if left == count => Some(self.and(x, ty.ones() >> count)),
+                (Some([x, y, _]), _) if self.possible(x) >> count == 0 => Some(self.shr(y, count)),
+                (Some([x, y, _]), _) if self.possible(y) >> count == 0 => Some(self.shr(x, count)),
+                _ => None,
+            },
+            Sub => Some(self.add(a, constant.wrapping_neg())),
+            Mul | MulHigh(_) if constant == 0 => Some(self.constant(ty, 0)),
+            Mul if constant.is_power_of_two() => Some(self.shl(a, u64::from(constant.trailing_zeros()))),
+            MulHigh(sign) if constant.is_power_of_two() && constant < 1 << 31 => Some(match (sign, constant) {
+                (Sign::Unsigned, 1) => self.u32(0),
+                (Sign::Signed, 1) => self.sar(a, 31),
+                _ => {
+                    let count = self.u32(32 - constant.trailing_zeros());
+                    self.apply(Shr(sign), &[a, count])
+                }
+            }),
+            And if possible & !constant == 0 => Some(a),
+            And if let Some([x, y, _]) = self.operands_of(Or, a) => match () {
+                () if self.possible(x) & constant == 0 => Some(self.and(y, constant)),
+                () if self.possible(y) & constant == 0 => Some(self.and(x, constant)),
+                () => None,
+            },
+            Or if constant == ty.ones() => Some(self.constant(ty, constant)),
+            Xor if constant == ty.ones() => Some(self.not(a)),
+            Add | And | Or | Xor => {
+                let (x, earlier) = inner(op)?;
+                let both = self.constant(ty, evaluate(op, ty, [earlier, constant, 0, 0]));
+                Some(self.apply(op, &[x, both]))
+            }
+            Less(Sign::Unsigned) if constant == 0 || possible < constant => Some(self.bool(constant != 0)),
+            Min(Sign::Unsigned) if possible <= constant => Some(a),
+            Equal if constant & !possible != 0 => Some(self.bool(false)),
+            Equal => {
+                // A flag that went through a register, as SCC does.
+                let [condition, x, y] = self.operands_of(Select, a)?;
+                let (x, y) = (self.as_constant(x)? == constant, self.as_constant(y)? == constant);
+                let (x, y) = (self.bool(x), self.bool(y));
+                Some(self.select(condition, x, y))
+            }
+            _ => None,
+        }
+    }
+
+    fn fold_select(&mut self, condition: Value, a: Value, b: Value) -> Option<Value> {
+        if let Some(known) = self.as_constant(condition) {
+            return Some(if known == 0 { b } else { a });
+        }
+        if a == b {
+            return Some(a);
+        }
+        if let Some([inverse, ..]) = self.operands_of(Op::Not, condition) {
+            return Some(self.select(inverse, b, a));
+        }
+        if let Some([inner, x, _]) = self.operands_of(Op::Select, a)
+            && self.implies(condition, inner)
+        {
+            return Some(self.select(condition, x, b));
+        }
+        if let Some([inner, _, y]) = self.operands_of(Op::Select, b)
+            && self.implies(inner, condition)
+        {
+            return Some(self.select(condition, a, y));
+        }
+        if self.ty(a) != Type::Bool {
+            return None;
+        }
+        let (if_true, if_false) = (self.and(condition, a), self.and_not(b, condition));
+        Some(self.or(if_true, if_false))
+    }
+}

@@ -1,0 +1,120 @@
+//! Builds a block, optimising as it goes: constants fold, equal nodes are shared, and a register's last value is
+//! forwarded to its readers. So a lifter can spell out the general case, and pay only for what an instruction uses.
+
+mod fold;
+mod memory;
+mod ops;
+mod registers;
+
+pub use ops::Operand;
+use rustc_hash::FxHashMap;
+
+use crate::{Block, Exit, GuestInstruction, Location, Node, Op, Shape, Type, Value};
+
+/// A block under construction.
+pub struct Builder {
+    block: Block,
+    /// What is known of each node's bits.
+    facts: Vec<fold::Facts>,
+    shared: FxHashMap<(Op, Type, [u32; 4]), Value>,
+    registers: registers::Registers,
+}
+
+impl Builder {
+    /// An empty block at `location`.
+    pub fn new(location: Location) -> Builder {
+        let block = Block { location, instructions: vec![], nodes: vec![], matrices: vec![], exit: Exit::End };
+        Builder { block, facts: vec![], shared: FxHashMap::default(), registers: registers::Registers::new() }
+    }
+
+    /// Where the block starts.
+    pub fn location(&self) -> Location {
+        self.block.location
+    }
+
+    /// The wave size.
+    pub fn lanes(&self) -> usize {
+        self.block.location.lanes()
+    }
+
+    /// The type of a ballot.
+    pub fn ballot_type(&self) -> Type {
+        if self.lanes() == 64 { Type::B64 } else { Type::B32 }
+    }
+
+    /// Attributes the nodes from here on to the next guest instruction.
+    pub fn begin_instruction(&mut self, instruction: GuestInstruction) {
+        self.block.instructions.push(instruction);
+    }
+
+    /// How many nodes there are so far.
+    pub fn node_count(&self) -> usize {
+        self.block.nodes.len()
+    }
+
+    /// The type of a value.
+    pub fn ty(&self, value: Value) -> Type {
+        self.block[value].ty
+    }
+
+    /// The shape of a value.
+    pub fn shape(&self, value: Value) -> Shape {
+        self.block[value].shape
+    }
+
+    /// A value's bits, if they are known now.
+    pub fn as_constant(&self, value: Value) -> Option<u64> {
+        self.block.constant(value)
+    }
+
+    /// Ends the block.
+    pub fn finish(mut self, exit: Exit) -> Block {
+        self.write_back(|_| true);
+        self.block.exit = match exit {
+            Exit::Branch { condition, taken, not_taken } => match self.as_constant(condition) {
+                Some(known) => Exit::Jump(if known == 0 { not_taken } else { taken }),
+                None => exit,
+            },
+            Exit::Indirect { pc, state } => match (self.as_constant(pc), self.as_constant(state)) {
+                (Some(pc), Some(state)) => Exit::Jump(Location { pc, state }),
+                _ => exit,
+            },
+            _ => exit,
+        };
+        self.block.retain(|node| node.op.has_effect());
+        debug_assert_eq!(crate::verify(&self.block), Ok(()), "in\n{}", self.block);
+        self.block
+    }
+
+    /// Any operation that has no effect and reads no register. The named methods all come here.
+    pub fn apply(&mut self, op: Op, args: &[Value]) -> Value {
+        if let Some(simpler) = self.fold(op, args) {
+            return simpler;
+        }
+        let ty = crate::verify::result_type(&self.block, op, args);
+        let shape = match op {
+            Op::Ballot | Op::ReadLane => Shape::Wave,
+            Op::LaneId | Op::Mask | Op::Shuffle | Op::Scatter => Shape::Lane,
+            _ => self.widest_shape(args),
+        };
+        self.share(op, args, ty, shape)
+    }
+
+    fn widest_shape(&self, args: &[Value]) -> Shape {
+        args.iter().map(|&arg| self.shape(arg)).max().unwrap_or(Shape::Wave)
+    }
+
+    fn share(&mut self, op: Op, args: &[Value], ty: Type, shape: Shape) -> Value {
+        let key = (op, ty, std::array::from_fn(|position| args.get(position).map_or(u32::MAX, |arg| arg.0)));
+        let fresh = Value(self.block.nodes.len() as u32);
+        let value = *self.shared.entry(key).or_insert(fresh);
+        if value == fresh { self.push(op, args, ty, shape) } else { value }
+    }
+
+    fn push(&mut self, op: Op, args: &[Value], ty: Type, shape: Shape) -> Value {
+        let origin = self.block.instructions.len().saturating_sub(1) as u32;
+        self.facts.push(self.facts_of(op, args, ty));
+        self.block.nodes.push(Node { op, args: args.iter().copied().collect(), ty, shape, origin });
+        Value(self.block.nodes.len() as u32 - 1)
+    }
+}

@@ -1,0 +1,154 @@
+//! How a block ends.
+
+use std::fmt;
+
+use crate::{Space, Value};
+
+/// A place in guest code, with all the state that lifting depends on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(C)]
+pub struct Location {
+    pub pc: u64,
+    /// The MODE register in bits 0-31, and the wave size in bit 32. Higher bits are the lifter's, and start as 0.
+    pub state: u64,
+}
+
+impl Location {
+    const WAVE64: u64 = 1 << 32;
+
+    /// Where a new wave of 32 or 64 lanes starts.
+    pub fn entry(pc: u64, lanes: usize, mode: u32) -> Location {
+        Location { pc, state: u64::from(mode) | if lanes == 64 { Self::WAVE64 } else { 0 } }
+    }
+
+    /// The wave size.
+    pub fn lanes(self) -> usize {
+        if self.state & Self::WAVE64 == 0 { 32 } else { 64 }
+    }
+
+    /// The MODE register.
+    pub fn mode(self) -> u32 {
+        self.state as u32
+    }
+}
+
+/// The end of a block. All its values are wave-shaped.
+#[derive(Clone, Debug)]
+pub enum Exit {
+    Jump(Location),
+    Branch {
+        condition: Value,
+        taken: Location,
+        not_taken: Location,
+    },
+    /// To a computed address, or into a computed state; both are `B64`. The wave size cannot change.
+    Indirect {
+        pc: Value,
+        state: Value,
+    },
+    /// Hands an event and its `B64` operand to the device, which resumes the wave when it may go on.
+    Yield {
+        event: Event,
+        operand: Value,
+        next: Location,
+    },
+    /// Runs host code on behalf of the last instruction.
+    Service {
+        service: &'static Service,
+        immediate: u64,
+        next: Location,
+    },
+    End,
+    /// The last instruction cannot run.
+    Stop(Stop),
+}
+
+impl Exit {
+    /// The values that it uses.
+    pub fn values(&self) -> impl Iterator<Item = Value> + use<> {
+        self.clone().values_mut().map(|value| value.copied()).into_iter().flatten()
+    }
+
+    pub(crate) fn values_mut(&mut self) -> [Option<&mut Value>; 2] {
+        match self {
+            Exit::Branch { condition: value, .. } | Exit::Yield { operand: value, .. } => [Some(value), None],
+            Exit::Indirect { pc, state } => [Some(pc), Some(state)],
+            Exit::Jump(_) | Exit::Service { .. } | Exit::End | Exit::Stop(_) => [None, None],
+        }
+    }
+}
+
+/// What a wave can ask of the device. Answers arrive in [`scalar::REPLY`](crate::scalar::REPLY).
+/// In the barrier events, the operand's low word is the signed barrier number: -1 for the workgroup's,
+/// -3 for the cluster's, and 1 up for named ones. Its high word is a member count, or 0 to keep the present one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// Signal the workgroup's barrier, and wait for it.
+    Barrier,
+    /// Answers 1 if this wave is the first to signal, else 0.
+    BarrierSignal,
+    BarrierWait,
+    BarrierInit,
+    BarrierJoin,
+    /// Answers 1 if this wave was the last member, else 0.
+    BarrierLeave,
+    /// Answers with the word that `s_get_barrier_state` gives.
+    BarrierState,
+    /// The wave is waiting for something, so others should run.
+    Sleep,
+    /// `s_sendmsg`'s interrupt to the host. The operand is M0.
+    Interrupt,
+    /// Global wave sync. The operand's low word is the resource number, and its high word the instruction's data.
+    Gws(Gws),
+    /// `s_trap`. The operand is the trap number; the device decides whether the wave goes on.
+    Trap,
+}
+
+/// The operations on a global wave sync resource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gws {
+    Init,
+    Barrier,
+    Release,
+    ReleaseMany,
+    ReleaseAll,
+    Acquire,
+}
+
+/// Why an instruction cannot run. Each text names the instruction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// Hardware would refuse it too.
+    Illegal(String),
+    /// It is valid, but wavetank does not run it.
+    Unsupported(String),
+}
+
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Stop::Illegal(what) => write!(f, "illegal instruction: {what}"),
+            Stop::Unsupported(what) => write!(f, "unsupported instruction: {what}"),
+        }
+    }
+}
+
+/// An instruction whose work is a loop of its own, such as a tensor copy, given as host code.
+#[derive(Debug)]
+pub struct Service {
+    pub name: &'static str,
+    pub run: fn(wave: &mut dyn ServiceContext, immediate: u64) -> Result<(), Aborted>,
+}
+
+/// The service cannot go on. Its context holds the reason.
+#[derive(Debug)]
+pub struct Aborted;
+
+/// What a [`Service`] can reach: scalar registers, global memory and LDS.
+pub trait ServiceContext {
+    fn scalar(&self, number: u16) -> u32;
+    fn read(&mut self, space: Space, address: u64, bytes: &mut [u8]) -> Result<(), Aborted>;
+    fn write(&mut self, space: Space, address: u64, bytes: &[u8]) -> Result<(), Aborted>;
+    /// Gives up, for a reason other than a memory fault.
+    fn stop(&mut self, reason: Stop) -> Aborted;
+}

@@ -1,0 +1,101 @@
+//! The typing rules, and a check of a block against them.
+
+use crate::{Block, Exit, File, FloatOp, Node, Op, Reg, Shape, Space, Type, Value, operand};
+
+/// The type of a pure operation's result.
+pub(crate) fn result_type(block: &Block, op: Op, args: &[Value]) -> Type {
+    use FloatOp::*;
+    match op {
+        Op::Equal | Op::Less(_) | Op::Mask | Op::Float(Compare(_), _) => Type::Bool,
+        Op::LaneId | Op::Low | Op::High | Op::Word(_) | Op::Float(ToInt(_) | DoubleToSingle, _) => Type::B32,
+        Op::Pack | Op::Float(IntToDouble(_) | SingleToDouble, _) => Type::B64,
+        Op::Ballot => ballot_type(block),
+        Op::Select => block[args[1]].ty,
+        Op::Routine(routine) => routine.result,
+        Op::Words => Type::Words(args.len() as u8),
+        _ => block[args[0]].ty,
+    }
+}
+
+fn ballot_type(block: &Block) -> Type {
+    if block.location.lanes() == 64 { Type::B64 } else { Type::B32 }
+}
+
+/// Checks that operands come before their users, and have the types and shapes that their operations take.
+pub fn verify(block: &Block) -> Result<(), String> {
+    for (index, node) in block.nodes.iter().enumerate() {
+        let ordered = node.args.iter().all(|arg| arg.index() < index);
+        if !(ordered && types_fit(block, node) && shapes_fit(block, node)) {
+            return Err(format!("%{index} is malformed: {node:?}"));
+        }
+    }
+    let wanted = if matches!(block.exit, Exit::Branch { .. }) { Type::Bool } else { Type::B64 };
+    match block.exit.values().find(|&value| (block[value].ty, block[value].shape) != (wanted, Shape::Wave)) {
+        Some(value) => Err(format!("the exit needs a wave-shaped {wanted:?}, not %{}", value.0)),
+        None => Ok(()),
+    }
+}
+
+fn types_fit(block: &Block, node: &Node) -> bool {
+    use FloatOp as F;
+    use Type::*;
+    let types: Vec<Type> = node.args.iter().map(|&arg| block[arg].ty).collect();
+    let number = if types.first() == Some(&B64) { B64 } else { B32 };
+    let numbers = |count: usize| types == [number; 3][..count];
+    let exists = |reg| match reg {
+        Reg::Scalar(number) => usize::from(number) < crate::SCALAR_REGISTERS,
+        Reg::Vector(number) => usize::from(number) < crate::VECTOR_WORDS / block.location.lanes(),
+    };
+    match node.op {
+        Op::Const(_) | Op::LaneId | Op::Fence | Op::Clock => types.is_empty(),
+        Op::Matrix(number) => block
+            .matrices
+            .get(number as usize)
+            .is_some_and(|matrix| matrix.reads().chain(matrix.writes()).all(|number| exists(Reg::Vector(number)))),
+        Op::Read(reg) => types.is_empty() && exists(reg),
+        Op::Write(reg) => types == [B32] && exists(reg),
+        Op::Add | Op::Sub | Op::Mul | Op::Min(_) | Op::Max(_) | Op::Equal | Op::Less(_) => numbers(2),
+        Op::And | Op::Or | Op::Xor => numbers(2) || types == [Bool, Bool],
+        Op::Not => numbers(1) || types == [Bool],
+        Op::Shl | Op::Shr(_) => types == [number, B32],
+        Op::PopCount | Op::LeadingZeros | Op::TrailingZeros | Op::BitReverse | Op::ReadIndexed(_) => types == [B32],
+        Op::MulHigh(_) | Op::Pack | Op::ReadLane | Op::Shuffle | Op::WriteIndexed(_) => types == [B32, B32],
+        Op::Select => types == [Bool, B32, B32] || types == [Bool, B64, B64],
+        Op::Low | Op::High | Op::Float(F::DoubleToSingle, _) => types == [B64],
+        Op::FloatNeg | Op::FloatAbs | Op::Float(F::Sqrt | F::Round(_) | F::ToInt(_), _) => numbers(1),
+        Op::Float(F::Add | F::Mul | F::Div | F::Min | F::Max | F::Compare(_), _) => numbers(2),
+        Op::Float(F::Fma, _) => numbers(3),
+        Op::Float(F::FmaScaled, _) => types == [number, number, number, B32],
+        Op::Float(..) => types == [B32],
+        Op::Routine(_) => (1..=4).contains(&types.len()) && types.iter().all(|ty| matches!(ty, Bool | B32 | B64)),
+        Op::Ballot => types == [Bool],
+        Op::Mask => types == [ballot_type(block)],
+        Op::Scatter => types == [B32, B32, Bool],
+        Op::Words => (1..=4).contains(&types.len()) && types.iter().all(|&ty| ty == B32),
+        Op::Word(word) => matches!(types[..], [Words(count)] if word < count),
+        Op::Load(access) | Op::Store(access) | Op::Atomic(access, _) => {
+            let (words, most) = (access.words() as u8, if node.shape == Shape::Wave { 64 } else { 16 });
+            let data_fits = match (node.op, types.get(operand::DATA)) {
+                (Op::Load(_), None) => true,
+                (Op::Store(_), Some(&Words(count))) => count == words,
+                (Op::Atomic(..), Some(&Words(count))) => count == words || count == 2 * words,
+                _ => false,
+            };
+            let size_fits =
+                matches!(access.bytes, 1 | 2) || access.bytes % 4 == 0 && (4..=most).contains(&access.bytes);
+            types.starts_with(&[Bool, B64, B32, B32, B32]) && data_fits && size_fits
+        }
+    }
+}
+
+fn shapes_fit(block: &Block, node: &Node) -> bool {
+    let uniform = |position: usize| block[node.args[position]].shape == Shape::Wave;
+    match node.op {
+        Op::Ballot => true,
+        Op::ReadLane => uniform(1),
+        Op::Mask | Op::ReadIndexed(_) | Op::WriteIndexed(File::Vector) => uniform(0),
+        op if op.access().is_some() && node.shape == Shape::Lane => uniform(operand::STEP),
+        op if op.access().is_some_and(|access| access.space == Space::Scratch) => false,
+        _ => node.shape == Shape::Lane || (0..node.args.len()).all(uniform),
+    }
+}

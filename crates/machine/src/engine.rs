@@ -1,0 +1,85 @@
+//! The interface between the device, which schedules waves, and an engine, which runs them.
+
+use wavetank_ir::{Event, Stop};
+
+use crate::{Pinned, Wave};
+
+/// A way to run guest code. It holds the translations, which all threads share.
+pub trait Engine: Send + Sync {
+    /// Its name on the command line and in reports.
+    fn name(&self) -> &'static str;
+
+    /// The state that one host thread needs to run waves. Keep it for the thread's life.
+    fn runner(&self) -> Box<dyn Runner>;
+
+    /// Drops translations whose guest code has changed or gone. Call it after code is loaded, rewritten or freed.
+    /// It compares all translated code with memory, so it is cheap unless something did change.
+    fn revalidate(&self, memory: &Pinned<'_>);
+}
+
+/// Runs waves on one host thread.
+pub trait Runner: Send {
+    /// Runs `wave` until it ends, yields, faults, or spends its budget: each backward or indirect branch takes one
+    /// from `budget`, which must not start at 0. `lds` is exactly its workgroup's segment.
+    fn run(&mut self, wave: &mut Wave, lds: &mut [u8], memory: &Pinned<'_>, budget: &mut u32) -> Outcome;
+
+    /// What it has run since the last call.
+    fn take_counts(&mut self) -> Counts;
+}
+
+/// Why [`Runner::run`] returned. Unless the wave ended or faulted, its location says where it goes on.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Ended,
+    BudgetSpent,
+    /// `pc` is the address of the instruction that asks.
+    Event {
+        event: Event,
+        operand: u64,
+        pc: u64,
+    },
+    Fault(Box<Fault>),
+}
+
+/// Executed work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub wave_instructions: u64,
+    /// Of those, how many the JIT handed to interpreter routines, for some or all of their lanes.
+    pub interpreted_instructions: u64,
+}
+
+/// Why a wave cannot go on. Its registers are then unspecified.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// The address of the instruction.
+    pub pc: u64,
+    pub cause: Cause,
+}
+
+/// The kinds of fault.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// `lane` is absent for a scalar access. With [`Denial::PastScratch`], `address` is the private offset.
+    Memory {
+        denial: Denial,
+        address: u64,
+        bytes: u32,
+        write: bool,
+        lane: Option<u32>,
+    },
+    /// The wave jumped to an address that is not mapped.
+    Fetch,
+    Instruction(Stop),
+    /// The host refused the engine something that it needs, such as memory for code.
+    Host(String),
+}
+
+/// Why an access was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Denial {
+    Unmapped,
+    ReadOnly,
+    MisalignedAtomic,
+    PastScratch,
+}

@@ -1,0 +1,194 @@
+//! Guest memory. A guest address is a host address, and every access is checked against the device's mappings.
+#![allow(unsafe_code, reason = "guest memory is raw host memory; the mappings make access to it safe")]
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard};
+
+use crate::Denial;
+
+/// A range of host memory that the GPU may reach.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    pub range: Range<u64>,
+    pub writable: bool,
+    /// What it is, for fault messages: "device memory", say, or "argument 2".
+    pub label: String,
+}
+
+/// The mappings of one GPU.
+#[derive(Default)]
+pub struct Memory {
+    table: RwLock<Table>,
+    waiting_changes: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Table {
+    /// By start address. They never overlap.
+    mappings: BTreeMap<u64, Mapping>,
+    generation: u64,
+}
+
+impl Table {
+    fn remove(&mut self, range: &Range<u64>) {
+        static GENERATIONS: AtomicU64 = AtomicU64::new(1);
+        while let Some((&start, last)) = self.mappings.range(..range.end).next_back()
+            && last.range.end > range.start
+            && let Some(old) = self.mappings.remove(&start)
+        {
+            for rest in [start..range.start, range.end..old.range.end] {
+                if !rest.is_empty() {
+                    self.mappings.insert(rest.start, Mapping { range: rest, ..old.clone() });
+                }
+            }
+        }
+        self.generation = GENERATIONS.fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+impl Memory {
+    /// Adds a mapping, in place of whatever it overlaps. It waits for all pins, so the caller must hold none.
+    ///
+    /// # Safety
+    /// Until it is unmapped, the range must stay readable, and writable if the mapping says so.
+    /// No Rust reference to it may be in use while waves can reach it.
+    pub unsafe fn map(&self, mapping: Mapping) {
+        if !mapping.range.is_empty() {
+            self.change(|table| {
+                table.remove(&mapping.range);
+                table.mappings.insert(mapping.range.start, mapping);
+            });
+        }
+    }
+
+    /// Takes a range out of the mappings. It waits for all pins, so nothing touches the range afterwards.
+    pub fn unmap(&self, range: Range<u64>) {
+        if !range.is_empty() {
+            self.change(|table| table.remove(&range));
+        }
+    }
+
+    /// Holds the mappings still. Keep a pin across many waves, but let go when [`Pinned::is_in_the_way`], and
+    /// before blocking. A thread must not hold two.
+    pub fn pin(&self) -> Pinned<'_> {
+        Pinned { table: self.table.read().unwrap_or_else(PoisonError::into_inner), memory: self }
+    }
+
+    /// Runs `work` while no guest access does. It waits for all pins.
+    pub fn paused<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.change(|_| work())
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut Table) -> T) -> T {
+        self.waiting_changes.fetch_add(1, Ordering::Relaxed);
+        let result = change(&mut self.table.write().unwrap_or_else(PoisonError::into_inner));
+        self.waiting_changes.fetch_sub(1, Ordering::Relaxed);
+        result
+    }
+}
+
+/// Access to guest memory, during which no mapping changes.
+pub struct Pinned<'a> {
+    table: RwLockReadGuard<'a, Table>,
+    memory: &'a Memory,
+}
+
+impl Pinned<'_> {
+    /// Whether another thread is waiting to change the mappings.
+    #[inline]
+    pub fn is_in_the_way(&self) -> bool {
+        self.memory.waiting_changes.load(Ordering::Relaxed) != 0
+    }
+
+    /// Equal generations mean equal mappings, even between different GPUs.
+    #[inline]
+    pub fn generation(&self) -> u64 {
+        self.table.generation
+    }
+
+    /// The mapping that holds `address`.
+    pub fn mapping(&self, address: u64) -> Option<&Mapping> {
+        self.at_or_below(address).filter(|mapping| mapping.range.contains(&address))
+    }
+
+    /// The mapping that holds `address`, or else lies closest to it.
+    pub fn nearest(&self, address: u64) -> Option<&Mapping> {
+        let above = self.table.mappings.range(address..).next().map(|(_, mapping)| mapping);
+        let distance = |m: &&Mapping| m.range.start.saturating_sub(address) + address.saturating_sub(m.range.end - 1);
+        self.at_or_below(address).into_iter().chain(above).min_by_key(distance)
+    }
+
+    fn at_or_below(&self, address: u64) -> Option<&Mapping> {
+        self.table.mappings.range(..=address).next_back().map(|(_, mapping)| mapping)
+    }
+
+    /// Whether the GPU may make an access, which may run on from one mapping into the next.
+    pub fn check(&self, address: u64, bytes: usize, write: bool) -> Result<(), Denial> {
+        let end = address.checked_add(bytes as u64).ok_or(Denial::Unmapped)?;
+        let mut next = address;
+        while next < end {
+            let mapping = self.mapping(next).ok_or(Denial::Unmapped)?;
+            if write && !mapping.writable {
+                return Err(Denial::ReadOnly);
+            }
+            next = mapping.range.end;
+        }
+        Ok(())
+    }
+
+    /// Copies out of guest memory. An aligned 8-byte or 4-byte read is never torn.
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Denial> {
+        self.check(address, bytes.len(), false)?;
+        // SAFETY: the range is mapped, and stays so while the pin lasts.
+        unsafe { copy(address as *const u8, bytes.as_mut_ptr(), bytes.len()) };
+        Ok(())
+    }
+
+    /// Copies into guest memory. An aligned 8-byte or 4-byte write is never torn.
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Denial> {
+        self.check(address, bytes.len(), true)?;
+        // SAFETY: the range is mapped writable, and stays so while the pin lasts.
+        unsafe { copy(bytes.as_ptr(), address as *mut u8, bytes.len()) };
+        Ok(())
+    }
+
+    /// Atomically replaces 4 or 8 bytes, and gives their old value.
+    pub fn update(&self, address: u64, bytes: usize, new: impl Fn(u64) -> u64) -> Result<u64, Denial> {
+        use Ordering::SeqCst;
+        assert!(bytes == 4 || bytes == 8);
+        self.check(address, bytes, true)?;
+        if !address.is_multiple_of(bytes as u64) {
+            return Err(Denial::MisalignedAtomic);
+        }
+        Ok(if bytes == 4 {
+            // SAFETY: the word is mapped writable and aligned.
+            let word = unsafe { AtomicU32::from_ptr(address as *mut u32) };
+            word.update(SeqCst, SeqCst, |old| new(old.into()) as u32).into()
+        } else {
+            // SAFETY: as above.
+            unsafe { AtomicU64::from_ptr(address as *mut u64) }.update(SeqCst, SeqCst, new)
+        })
+    }
+
+    /// The bytes from `pc` to the end of its mapping. Like hardware, this takes code not to change while it runs.
+    pub fn code(&self, pc: u64) -> Option<&[u8]> {
+        let bytes = (self.mapping(pc)?.range.end - pc) as usize;
+        // SAFETY: the range is mapped, and stays so while the pin lasts.
+        Some(unsafe { std::slice::from_raw_parts(pc as *const u8, bytes) })
+    }
+}
+
+/// # Safety
+/// As for [`std::ptr::copy_nonoverlapping`].
+unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
+    // SAFETY: the caller's promise covers each arm.
+    unsafe {
+        match bytes {
+            4 => to.cast::<u32>().write_unaligned(from.cast::<u32>().read_unaligned()),
+            8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
+            _ => std::ptr::copy_nonoverlapping(from, to, bytes),
+        }
+    }
+}

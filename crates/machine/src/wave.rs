@@ -1,0 +1,85 @@
+//! A wave: plain data that any engine can resume.
+
+use wavetank_ir::{Location, SCALAR_REGISTERS, VECTOR_WORDS, scalar};
+
+/// Words in a cache line, to which the vector file is aligned.
+const LINE_WORDS: usize = 16;
+
+/// A wave's private memory. As on hardware, the lanes' words are interleaved, so that a swizzled buffer
+/// descriptor with this base reaches the same bytes. It must lie within one mapping.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Scratch {
+    pub base: u64,
+    /// A multiple of 4.
+    pub bytes_per_lane: u32,
+}
+
+impl Scratch {
+    /// The guest address of one private byte.
+    pub fn address(self, lanes: usize, lane: usize, offset: u32) -> u64 {
+        self.base + (u64::from(offset / 4) * lanes as u64 + lane as u64) * 4 + u64::from(offset % 4)
+    }
+}
+
+/// A wave's whole state. Making one is costly, and a used one can start anew without clearing.
+#[repr(C)]
+pub struct Wave {
+    /// Numbered as in [`wavetank_ir::Reg::Scalar`]. SCC must hold 0 or 1.
+    pub scalars: [u32; SCALAR_REGISTERS],
+    /// Where it goes on; this also holds its size and MODE.
+    pub location: Location,
+    pub scratch: Scratch,
+    /// Room for every register that code can name, whatever its descriptor declares. Untouched pages cost nothing.
+    storage: Vec<u32>,
+    first_word: usize,
+}
+
+impl Default for Wave {
+    fn default() -> Wave {
+        let storage = vec![0; VECTOR_WORDS + LINE_WORDS];
+        let first_word = storage.as_ptr().addr().wrapping_neg() / 4 % LINE_WORDS;
+        let (location, scratch) = Default::default();
+        Wave { scalars: [0; SCALAR_REGISTERS], location, scratch, storage, first_word }
+    }
+}
+
+impl Wave {
+    /// 32 or 64.
+    #[inline]
+    pub fn lanes(&self) -> usize {
+        self.location.lanes()
+    }
+
+    /// The active lanes, a bit each.
+    #[inline]
+    pub fn exec(&self) -> u64 {
+        let half = |half: usize| u64::from(self.scalars[usize::from(scalar::EXEC) + half]);
+        if self.lanes() == 64 { half(0) | half(1) << 32 } else { half(0) }
+    }
+
+    /// The whole vector file. Register `r` is the `lanes` words from `r * lanes`.
+    #[inline]
+    pub fn vectors(&self) -> &[u32] {
+        &self.storage[self.first_word..][..VECTOR_WORDS]
+    }
+
+    /// The whole vector file, to write.
+    #[inline]
+    pub fn vectors_mut(&mut self) -> &mut [u32] {
+        &mut self.storage[self.first_word..][..VECTOR_WORDS]
+    }
+
+    /// The lanes of one vector register.
+    #[inline]
+    pub fn vector(&self, number: usize) -> &[u32] {
+        &self.vectors()[number * self.lanes()..][..self.lanes()]
+    }
+
+    /// The lanes of one vector register, to write.
+    #[inline]
+    pub fn vector_mut(&mut self, number: usize) -> &mut [u32] {
+        let lanes = self.lanes();
+        &mut self.vectors_mut()[number * lanes..][..lanes]
+    }
+}
