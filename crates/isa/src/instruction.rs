@@ -142,6 +142,15 @@ impl Instruction {
         }
     }
 
+    /// `width` bits of the encoding from bit `start`. A field never crosses a dword.
+    pub(crate) fn bits(&self, start: u32, width: u32) -> u32 {
+        self.words[start as usize / 32] >> (start % 32) & (u32::MAX >> (32 - width))
+    }
+
+    pub(crate) fn bit(&self, position: u32) -> bool {
+        self.bits(position, 1) == 1
+    }
+
     pub(crate) fn push(&mut self, operand: Operand) -> &mut Operand {
         let slot = &mut self.operands[usize::from(self.operand_count)];
         self.operand_count += 1;

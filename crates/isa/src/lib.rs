@@ -4,6 +4,7 @@
 //! [name](Instruction::name), [operands](Operand) by [role](Role), and [modifiers](Modifiers). Its `Display` is
 //! `llvm-objdump`'s syntax.
 
+mod buffer_format;
 mod decode;
 mod instruction;
 mod modifiers;
@@ -11,6 +12,7 @@ mod opcode;
 mod operand;
 mod print;
 mod processors;
+mod shape;
 mod target;
 
 pub use decode::{DecodeError, decode};
@@ -18,5 +20,6 @@ pub use instruction::{Encoding, Instruction};
 pub use modifiers::{Cache, Dpp, DppControl, Image, Matrix, Modifiers, OutputModifier, Sdwa, SdwaSelect, SdwaUnused};
 pub use opcode::{Opcode, OperationId};
 pub use operand::{InlineFloat, Operand, Role, Special, Value, ValueType, sgpr};
+pub use print::PrintContext;
 pub use processors::Family;
 pub use target::{Generation, Target, WaveSize};

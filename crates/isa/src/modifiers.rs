@@ -3,7 +3,8 @@
 /// An instruction's modifiers. Those that its encoding lacks are zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Modifiers {
-    /// The raw 16-bit immediate of SOPP and SOPK. Also `s_get_barrier_state`-style immediates and `s_atc_probe`'s.
+    /// The raw 16-bit immediate of SOPP and SOPK. Also the immediate of `s_sendmsg_rtn`, `s_set_gpr_idx_on`,
+    /// `s_atc_probe` and `s_prefetch`.
     pub simm16: u16,
     /// Saturate the result.
     pub clamp: bool,
@@ -192,7 +193,8 @@ pub struct Matrix {
     pub abid: u8,
     /// MFMA's lane pattern for B; the negation bits of f64 products on gfx942 and gfx950.
     pub blgp: u8,
-    /// For `f8f6f4` instructions, the formats of A and B: 0 fp8, 1 bf8, 2 fp6, 3 bf6, 4 fp4.
+    /// For `f8f6f4` instructions (whose `cbsz` and `blgp` are 0 here), the formats of A and B:
+    /// 0 fp8, 1 bf8, 2 fp6, 3 bf6, 4 fp4.
     pub format: [u8; 2],
     /// Which part of each scale operand is used: its byte on gfx950, `matrix_a_scale` and `matrix_b_scale` on gfx1250.
     pub scale_select: [u8; 2],

@@ -1,15 +1,60 @@
 //! Table rows and canonical operations.
 
-use crate::{Encoding, Target};
+use crate::shape::{Flag, Immediate, NO_BIT, Shape, Slot, Trait};
+use crate::{Encoding, Family, Role, Target, ValueType, WaveSize};
+
+/// A space of opcode numbers: a `[section]` of the tables.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Table {
+    Sop1,
+    Sop2,
+    Sopc,
+    Sopk,
+    Sopp,
+    Smem,
+    Vop1,
+    Vop2,
+    Vopc,
+    Vop3,
+    Vop3p,
+    /// A matrix product behind a prefix that loads its scales. Bit 8 of the number is set for the 64-bit prefix.
+    Scaled,
+    Vopd,
+    Ds,
+    Flat,
+    Global,
+    Scratch,
+    Mubuf,
+    Mtbuf,
+    Image,
+    Sample,
+    Export,
+    Vintrp,
+    Vinterp,
+    LdsDirect,
+}
+
+impl Table {
+    pub(crate) const fn encoding(self) -> Encoding {
+        use Encoding::*;
+        [
+            Sop1, Sop2, Sopc, Sopk, Sopp, Smem, Vop1, Vop2, Vopc, Vop3, Vop3p, Vop3p, Vopd, Ds, Flat, Global, Scratch,
+            Mubuf, Mtbuf, Image, Sample, Export, Vintrp, Vinterp, LdsDirect,
+        ][self as usize]
+    }
+}
 
 struct Row {
     mnemonic: &'static str,
     operation: u16,
-    encoding: Encoding,
+    table: Table,
+    shape: u16,
+    numbers: [u16; Family::ALL.len()],
+    /// One bit for each target that has it.
+    processors: u64,
 }
 
-static ROWS: [Row; 1] = [Row { mnemonic: "v_dual", operation: 0, encoding: Encoding::Vopd }];
-static OPERATIONS: [&str; 1] = ["v_dual"];
+include!(concat!(env!("OUT_DIR"), "/tables.rs"));
 
 /// A dense number for a canonical name, below [`OperationId::count`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -57,30 +102,50 @@ impl Opcode {
 
     /// A dense number for [`Self::name`].
     pub fn operation(self) -> OperationId {
-        OperationId(ROWS[usize::from(self.0)].operation)
+        OperationId(self.row().operation)
     }
 
     /// The mnemonic that LLVM prints, with no encoding suffix.
     pub fn mnemonic(self) -> &'static str {
-        ROWS[usize::from(self.0)].mnemonic
+        self.row().mnemonic
     }
 
     /// Its shortest encoding.
     pub fn encoding(self) -> Encoding {
-        ROWS[usize::from(self.0)].encoding
+        self.row().table.encoding()
     }
 
     /// Its number within [`Self::encoding`] on `target`, if the target has it.
-    pub fn number(self, _target: Target) -> Option<u16> {
-        None
+    pub fn number(self, target: Target) -> Option<u16> {
+        let row = self.row();
+        (row.processors >> target.index() & 1 == 1).then(|| row.numbers[target.family() as usize])
+    }
+
+    /// Whether `target` has it at that wave size. VOPD is for wave32 only, and WMMA has a row for each size.
+    pub fn exists_on(self, target: Target, wave_size: WaveSize) -> bool {
+        self.number(target).and_then(|number| Opcode::find(target, wave_size, self.row().table, number.into()))
+            == Some(self)
     }
 
     /// Whether only graphics shaders use it: export, interpolation, image and ray tracing.
     pub fn is_graphics_only(self) -> bool {
-        false
+        self.shape().has(Flag::Graphics)
     }
 
     pub(crate) fn is_relative_branch(self) -> bool {
-        false
+        self.shape().immediate == Some(Immediate::Branch)
+    }
+
+    pub(crate) fn find(target: Target, wave_size: WaveSize, table: Table, number: u32) -> Option<Opcode> {
+        let set = &SETS[usize::from(SET_OF_TARGET[target.index() * 2 + wave_size as usize])];
+        set[table as usize].get(number as usize).map(|&row| Opcode(row)).filter(|&opcode| opcode != Opcode::DUAL)
+    }
+
+    pub(crate) fn shape(self) -> &'static Shape {
+        &SHAPES[usize::from(self.row().shape)]
+    }
+
+    fn row(self) -> &'static Row {
+        &ROWS[usize::from(self.0)]
     }
 }

@@ -1,0 +1,97 @@
+//! Writes the static data. Words of the tables become Rust names, so the compiler refuses an unknown one.
+
+use std::collections::{BTreeSet, HashMap};
+use std::hash::Hash;
+
+use crate::lookup::Lookup;
+use crate::parse::{Row, TABLES};
+
+/// Numbers distinct values in order of first appearance.
+struct Pool<T>(HashMap<T, usize>);
+
+impl<T: Eq + Hash> Pool<T> {
+    fn number(&mut self, value: T) -> usize {
+        let next = self.0.len();
+        *self.0.entry(value).or_insert(next)
+    }
+
+    fn into_ordered(self) -> Vec<T> {
+        let mut entries: Vec<_> = self.0.into_iter().collect();
+        entries.sort_by_key(|entry| entry.1);
+        entries.into_iter().map(|entry| entry.0).collect()
+    }
+}
+
+pub fn source(rows: &[Row], lookups: &[Lookup]) -> String {
+    let names: Vec<&String> = rows.iter().map(|row| &row.name).collect::<BTreeSet<_>>().into_iter().collect();
+    let mut shapes = Pool(HashMap::new());
+    let rows = rows.iter().map(|row| {
+        format!(
+            "Row {{ mnemonic: {:?}, operation: {}, table: Table::{}, shape: {}, numbers: {:?}, processors: {} }}",
+            row.mnemonic,
+            names.binary_search(&&row.name).expect("every name was collected"),
+            camel_case(TABLES[row.table]),
+            shapes.number(shape(row)),
+            row.numbers.map(|number| number.unwrap_or(0)),
+            row.processors,
+        )
+    });
+    let rows: Vec<String> = rows.collect();
+
+    let (mut sets, mut arrays) = (Pool(HashMap::new()), Pool(HashMap::new()));
+    let set_numbers: Vec<String> = lookups.iter().map(|lookup| sets.number(lookup).to_string()).collect();
+    let sets = sets.into_ordered().into_iter().map(|lookup| {
+        let members: Vec<String> = lookup.iter().map(|array| format!("&NUMBERS_{}", arrays.number(array))).collect();
+        format!("[{}]", members.join(", "))
+    });
+    let sets: Vec<String> = sets.collect();
+
+    let mut source = array("OPERATIONS", "&str", names.iter().map(|name| format!("{name:?}")).collect());
+    source += &array("ROWS", "Row", rows);
+    source += &array("SHAPES", "Shape", shapes.into_ordered());
+    source += &array("SET_OF_TARGET", "u8", set_numbers);
+    source += &array("SETS", &format!("[&[u16]; {}]", TABLES.len()), sets);
+    for (index, numbers) in arrays.into_ordered().into_iter().enumerate() {
+        source += &format!("static NUMBERS_{index}: [u16; {}] = {numbers:?};\n", numbers.len());
+    }
+    source
+}
+
+fn array(name: &str, ty: &str, items: Vec<String>) -> String {
+    format!("static {name}: [{ty}; {}] = [\n{}\n];\n", items.len(), items.join(",\n"))
+}
+
+fn shape(row: &Row) -> String {
+    let operands: Vec<String> = row.operands.iter().map(|text| operand(text)).collect();
+    let (mut flags, mut fields) = (Vec::new(), String::new());
+    for flag in row.flags.iter().collect::<BTreeSet<_>>() {
+        match flag.split_once('=') {
+            None => flags.push(format!("Flag::{}", camel_case(flag))),
+            Some(("imm", style)) => fields += &format!("immediate: Some(Immediate::{}), ", camel_case(style)),
+            Some((field @ ("index_key" | "extra"), count)) => fields += &format!("{field}: {count}, "),
+            Some((field, digits)) => {
+                let digits = digits.chars().map(|digit| digit.to_digit(10).map_or("NO_BIT".into(), |_| digit.into()));
+                fields += &format!("{field}: &[{}], ", digits.collect::<Vec<String>>().join(", "));
+            }
+        }
+    }
+    format!("Shape {{ {fields}..Shape::new(&[{}], &[{}]) }}", operands.join(", "), flags.join(", "))
+}
+
+/// `src0:pkf16x4.v.lo`
+fn operand(text: &str) -> String {
+    let mut words = text.split([':', '.']);
+    let (role, ty) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+    let (ty, dwords) = match ty.split_once('x') {
+        Some(counted) => counted,
+        None if matches!(ty, "b64" | "i64" | "f64" | "pkb32" | "pkf32") => (ty, "2"),
+        None => (ty, "1"),
+    };
+    let ty = if ty == "mask" { "LaneMask".into() } else { camel_case(&ty.replace("pk", "packed_")) };
+    let traits: Vec<String> = words.map(|word| format!("Trait::{}", camel_case(word))).collect();
+    format!("Slot::new(Role::{}, ValueType::{ty}, {dwords}, &[{}])", camel_case(role), traits.join(", "))
+}
+
+fn camel_case(word: &str) -> String {
+    word.split('_').filter(|part| !part.is_empty()).map(|part| part[..1].to_uppercase() + &part[1..]).collect()
+}

@@ -1,0 +1,106 @@
+//! FLAT, GLOBAL and SCRATCH.
+
+use super::{Decoder, Reject, Step, require, sign_extend};
+use crate::opcode::Table;
+use crate::shape::Flag;
+use crate::{Cache, Family, Generation, Role};
+
+/// `saddr` is off on gfx9; on gfx10, a scratch access has neither address.
+const NO_ADDRESS: u32 = 0x7f;
+
+impl Decoder {
+    pub(super) fn flat(&mut self) -> Step {
+        let wide = self.generation == Generation::Gfx12;
+        let segment = match self.generation {
+            Generation::Gfx9 | Generation::Gfx10 => self.bits(14, 2),
+            Generation::Gfx11 => self.bits(16, 2),
+            Generation::Gfx12 => self.bits(24, 2),
+        };
+        let table = *[Table::Flat, Table::Scratch, Table::Global].get(segment as usize).ok_or(Reject::Opcode)?;
+        if wide {
+            self.select(table, self.bits(14, 8), 3)?;
+        } else {
+            self.select(table, self.bits(18, 7), 2)?;
+        }
+        self.flat_modifiers(table)?;
+        let (saddr, has_vaddr) = self.flat_addresses(table)?;
+        let has_result = self.returns_value()? && !self.instruction.modifiers.lds;
+        let agpr = self.data_in_agprs(55);
+        let [vaddr, vdata, vdst] = if wide { [64, 55, 32] } else { [32, 40, 56] }.map(|start| self.bits(start, 8));
+        for &slot in self.shape.slots {
+            match (slot.role, saddr) {
+                (Role::Dst, _) if has_result => _ = self.push_vector(slot, vdst, agpr)?,
+                (Role::Data, _) => _ = self.push_vector(slot, vdata, agpr)?,
+                // With a scalar base, the vector address is a 32-bit offset.
+                (Role::Addr, Some(_)) if has_vaddr => {
+                    self.push_vector(slot.with_dwords(1), vaddr, false)?.ty = crate::ValueType::B32;
+                }
+                (Role::Addr, None) if has_vaddr => _ = self.push_vector(slot, vaddr, false)?,
+                (Role::Saddr, Some(code)) => _ = self.push_sgpr(slot, code)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn flat_modifiers(&mut self, table: Table) -> Step {
+        let none = Cache::default();
+        let (offset_start, offset_width) = match self.generation {
+            Generation::Gfx9 => {
+                let scc = self.instruction.target.has_unified_vgprs() && self.bit(25);
+                self.instruction.modifiers.cache = Cache { glc: self.bit(16), slc: self.bit(17), scc, ..none };
+                (0, 13)
+            }
+            Generation::Gfx10 => {
+                let (glc, slc, dlc) = (self.bit(16), self.bit(17), self.bit(12));
+                self.instruction.modifiers.cache = Cache { glc, slc, dlc, ..none };
+                (0, 12)
+            }
+            Generation::Gfx11 => {
+                let (glc, slc, dlc) = (self.bit(14), self.bit(15), self.bit(13));
+                self.instruction.modifiers.cache = Cache { glc, slc, dlc, ..none };
+                (0, 13)
+            }
+            Generation::Gfx12 => {
+                self.wide_cache_policy();
+                self.instruction.modifiers.scale_offset = self.bit(48);
+                (72, 24)
+            }
+        };
+        if self.has(Flag::Offset) {
+            let offset = self.bits(offset_start, offset_width);
+            let unsigned = table == Table::Flat && self.generation < Generation::Gfx12;
+            self.instruction.modifiers.offset =
+                if unsigned { offset as i32 } else { sign_extend(offset, offset_width) };
+        }
+        let has_lds_bit = self.generation <= Generation::Gfx10 && !self.instruction.target.is_gfx94x();
+        self.instruction.modifiers.lds = self.has(Flag::ToLds) || has_lds_bit && self.bits_if(Flag::Lds, 13, 1)? == 1;
+        Ok(())
+    }
+
+    /// The code of `saddr` unless it is off, and whether `vaddr` is used.
+    fn flat_addresses(&self, table: Table) -> Step<(Option<u32>, bool)> {
+        let code = self.bits(if self.generation == Generation::Gfx12 { 0 } else { 48 }, 7);
+        let off = match (self.generation, table) {
+            (Generation::Gfx9, Table::Flat) => 0,
+            (Generation::Gfx9, _) => NO_ADDRESS,
+            _ => self.null_code(),
+        };
+        let saddr = (code != off).then_some(code);
+        require(saddr.is_none() || self.shape.slot(Role::Saddr).is_some())?;
+        let vaddr_enable = match self.family() {
+            Family::Gfx942 | Family::Gfx950 => Some(self.bit(13)),
+            Family::Gfx110x | Family::Gfx115x => Some(self.bit(55)),
+            Family::Gfx120x | Family::Gfx1250 => Some(self.bit(49)),
+            _ => None,
+        };
+        let unused_bit = self.generation <= Generation::Gfx10 && !self.instruction.target.has_unified_vgprs();
+        require(!(unused_bit && self.bit(55)))?;
+        match (table, vaddr_enable) {
+            (Table::Scratch, Some(enabled)) => Ok((saddr, enabled)),
+            (Table::Scratch, None) if code == NO_ADDRESS && self.generation == Generation::Gfx10 => Ok((None, false)),
+            (Table::Scratch, None) => Ok((saddr, saddr.is_none())),
+            _ => require(vaddr_enable != Some(true)).map(|()| (saddr, true)),
+        }
+    }
+}

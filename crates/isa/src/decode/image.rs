@@ -1,0 +1,193 @@
+//! MIMG, VIMAGE and VSAMPLE, with ray tracing and tensor DMA.
+
+use super::{Decoder, Reject, Step, require};
+use crate::opcode::Table;
+use crate::shape::{Flag, Shape, Slot};
+use crate::{Cache, Encoding, Generation, Instruction, Role, ValueType};
+
+/// The single-bit modifiers that only the printer needs.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Switches {
+    pub unorm: bool,
+    pub r128: bool,
+    pub a16: bool,
+    pub tfe: bool,
+    pub lwe: bool,
+    pub da: bool,
+    pub d16: bool,
+}
+
+impl Switches {
+    pub fn of(instruction: &Instruction) -> Switches {
+        const NONE: u32 = u32::MAX;
+        let positions = match instruction.target.generation() {
+            Generation::Gfx9 if instruction.target.has_unified_vgprs() => [12, NONE, 15, NONE, 17, 14, 63],
+            Generation::Gfx9 => [12, NONE, 15, 16, 17, 14, 63],
+            Generation::Gfx10 => [12, 15, 62, 16, 17, NONE, 63],
+            Generation::Gfx11 => [7, 15, 16, 53, 54, NONE, 17],
+            Generation::Gfx12 if instruction.encoding == Encoding::Sample => [13, 4, 6, 3, 40, NONE, 5],
+            Generation::Gfx12 => [NONE, 4, 6, 55, NONE, NONE, 5],
+        };
+        let [unorm, r128, a16, tfe, lwe, da, d16] = positions.map(|bit| bit != NONE && instruction.bit(bit));
+        Switches { unorm, r128, a16, tfe, lwe, da, d16 }
+    }
+}
+
+/// The most address fields that any encoding has.
+const MAX_PARTS: usize = 13;
+
+/// An image address: one run of registers, or several scattered ones.
+pub(crate) struct Address {
+    /// First register and length.
+    parts: [(u8, u8); MAX_PARTS],
+    count: usize,
+}
+
+impl Address {
+    pub fn parts(&self) -> &[(u8, u8)] {
+        &self.parts[..self.count]
+    }
+
+    /// `None` if the encoding has too few or too many fields for the address.
+    pub fn of(instruction: &Instruction) -> Option<Address> {
+        let shape = instruction.opcode.shape();
+        let generation = instruction.target.generation();
+        let a16 = Switches::of(instruction).a16;
+        let mut registers = [instruction.bits(32, 8) as u8; MAX_PARTS];
+        let field = |index: usize| instruction.bits(64 + 8 * index as u32, 8) as u8;
+        let fields = if generation == Generation::Gfx12 {
+            registers[..5].copy_from_slice(&[field(0), field(1), field(2), field(3), instruction.bits(56, 8) as u8]);
+            if instruction.encoding == Encoding::Sample { 4 } else { 5 }
+        } else {
+            let extra_fields = usize::from(instruction.size) - 8;
+            (0..extra_fields).for_each(|index| registers[index + 1] = field(index));
+            extra_fields + 1
+        };
+
+        let mut lengths = [1; MAX_PARTS];
+        let total = address_dwords(instruction, shape, a16);
+        let count = if fields == 1 {
+            lengths[0] = if total > 12 { 16 } else { total };
+            1
+        } else if generation == Generation::Gfx10 {
+            // Every register has its own field, and the last dword must be needed.
+            Some(usize::from(total)).filter(|total| (fields - 3..=fields).contains(total))?
+        } else if !shape.ray.is_empty() {
+            lengths[..5].copy_from_slice(shape.ray);
+            if a16 { 4 } else { 5 }
+        } else {
+            // The last field names a run of all the remaining registers.
+            let count = usize::from(total).min(fields);
+            lengths[count - 1] = total - (count as u8 - 1);
+            Some(count).filter(|&count| count > 1 || generation == Generation::Gfx12)?
+        };
+        Some(Address { parts: std::array::from_fn(|index| (registers[index], lengths[index])), count })
+    }
+}
+
+fn address_dwords(instruction: &Instruction, shape: &Shape, a16: bool) -> u8 {
+    if let Some(slot) = shape.slot(Role::Addr) {
+        // gfx9 doesn't encode the dimensions, so the shortest address is shown.
+        return slot.dwords;
+    }
+    if !shape.ray.is_empty() {
+        return shape.ray.iter().sum::<u8>() - if a16 { 3 } else { 0 };
+    }
+    let dim = usize::from(instruction.modifiers.image.dim);
+    let (coordinates, axes) = [(1, 1), (2, 2), (3, 3), (3, 2), (2, 1), (3, 2), (3, 2), (4, 2_u8)][dim];
+    let components = if shape.has(Flag::Coords) { coordinates } else { 0 } + u8::from(shape.has(Flag::Lod));
+    let gradients = match (shape.has(Flag::Gradients), shape.has(Flag::G16)) {
+        (false, _) => 0,
+        (true, false) => 2 * axes,
+        (true, true) => axes.next_multiple_of(2),
+    };
+    shape.extra + gradients + if a16 { components.div_ceil(2) } else { components }
+}
+
+impl Decoder {
+    pub(super) fn image(&mut self, table: Table) -> Step {
+        let split_number = self.bits(18, 7) | self.bits(0, 1) << 7;
+        match self.generation {
+            Generation::Gfx9 => self.select(table, split_number, 2)?,
+            Generation::Gfx10 => self.select(table, split_number, 2 + self.bits(1, 2) as u8)?,
+            Generation::Gfx11 => self.select(table, self.bits(18, 8), 2 + self.bits(0, 1) as u8)?,
+            Generation::Gfx12 => self.select(table, self.bits(14, 8), 3)?,
+        }
+        self.image_modifiers();
+        if self.has(Flag::Tensor) {
+            return self.tensor_descriptors();
+        }
+        let switches = Switches::of(&self.instruction);
+        require(!switches.d16 || self.has(Flag::D16))?;
+        require(self.shape.ray.is_empty() || !switches.a16 || self.has(Flag::A16))?;
+        self.instruction.modifiers.tfe = switches.tfe;
+        let address = Address::of(&self.instruction).ok_or(Reject::Field)?;
+        require(address.parts().iter().all(|&(first, length)| first.checked_add(length - 1).is_some()))?;
+        let (vdata, srsrc, ssamp) = match self.generation {
+            Generation::Gfx12 => (self.bits(32, 8), self.bits(41, 9), self.bits(55, 9)),
+            Generation::Gfx11 => (self.bits(40, 8), self.bits(48, 5) * 4, self.bits(58, 5) * 4),
+            _ => (self.bits(40, 8), self.bits(48, 5) * 4, self.bits(53, 5) * 4),
+        };
+        for &slot in self.shape.slots {
+            match slot.role {
+                Role::Dst | Role::Data => {
+                    let dwords = self.image_data_dwords(slot, switches)?;
+                    self.push_vector(slot.with_dwords(dwords), vdata, self.data_in_agprs(16))?.ty = ValueType::B32;
+                    let (first, length) = address.parts()[0];
+                    self.push_vector(Slot::new(Role::Addr, ValueType::B32, length, &[]), first.into(), false)?;
+                }
+                Role::Srsrc => _ = self.push_sgpr(slot, srsrc)?,
+                Role::Ssamp => _ = self.push_sgpr(slot, ssamp)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn image_modifiers(&mut self) {
+        let none = Cache::default();
+        let (glc, slc, bit_7) = (self.bit(13), self.bit(25), self.bit(7));
+        let (dmask, dim) = match self.generation {
+            Generation::Gfx9 => {
+                let scc = bit_7 && self.instruction.target.has_unified_vgprs();
+                self.instruction.modifiers.cache = Cache { glc, slc, scc, ..none };
+                (self.bits(8, 4), 0)
+            }
+            Generation::Gfx10 => {
+                self.instruction.modifiers.cache = Cache { glc, slc, dlc: bit_7, ..none };
+                (self.bits(8, 4), self.bits(3, 3))
+            }
+            Generation::Gfx11 => {
+                let (glc, slc, dlc) = (self.bit(14), self.bit(12), self.bit(13));
+                self.instruction.modifiers.cache = Cache { glc, slc, dlc, ..none };
+                (self.bits(8, 4), self.bits(2, 3))
+            }
+            Generation::Gfx12 => {
+                self.wide_cache_policy();
+                (self.bits(22, 4), self.bits(0, 3))
+            }
+        };
+        self.instruction.modifiers.image = crate::Image { dmask: dmask as u8, dim: dim as u8 };
+    }
+
+    fn image_data_dwords(&self, slot: Slot, switches: Switches) -> Step<u8> {
+        let crate::Modifiers { image, cache, .. } = self.instruction.modifiers;
+        if !self.shape.ray.is_empty() {
+            let fixed = image.dmask == 0xf && image.dim == 0 && switches.r128 && cache == Cache::default();
+            return require(fixed && !switches.tfe && !switches.lwe).map(|()| slot.dwords);
+        }
+        let channels = if self.has(Flag::Gather4) { 4 } else { image.dmask.count_ones().max(1) as u8 };
+        let dwords = if switches.d16 { channels.div_ceil(2) } else { channels } + u8::from(switches.tfe);
+        require(self.shape.sizes.contains(&dwords)).map(|()| dwords)
+    }
+
+    /// Four groups of scalar registers; the last two are left out when both are `null`.
+    fn tensor_descriptors(&mut self) -> Step {
+        let null = self.null_code();
+        let groups = if self.bits(80, 16) == null << 8 | null { 2 } else { 4 };
+        for (index, &slot) in (0..groups).zip(self.shape.slots) {
+            self.push_sgpr(slot, self.bits(64 + 8 * index, 8))?;
+        }
+        Ok(())
+    }
+}

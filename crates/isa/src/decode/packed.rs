@@ -1,0 +1,145 @@
+//! VOP3P: packed, dot and matrix instructions.
+
+use super::{Decoder, Step, require};
+use crate::opcode::Table;
+use crate::shape::{Flag, Slot, Trait};
+use crate::{Family, Generation, Role, ValueType};
+
+/// The opcodes of the prefixes that load scales for the product after them.
+const MFMA_SCALE: u32 = 0x2c;
+const WMMA_SCALE: u32 = 0x35;
+const WMMA_SCALE_16: u32 = 0x3a;
+
+impl Decoder {
+    pub(super) fn packed(&mut self) -> Step {
+        // `start` is where the operation proper begins: after the prefix, if there is one.
+        let start = match self.scaled_number() {
+            Some(number) => self.select(Table::Scaled, number, 4).map(|()| 64)?,
+            None => self.select(Table::Vop3p, self.packed_number(0), 2).map(|()| 0)?,
+        };
+        let first_source = if start == 0 { self.long_first_source()? } else { self.bits(start + 32, 9) };
+        if self.has(Flag::Cbsz) {
+            self.mfma_modifiers(start)?;
+        } else {
+            self.packed_modifiers(start)?;
+        }
+        let accumulates_in_agprs = self.family() == Family::Gfx908 || self.bit(start + 15);
+        for &slot in self.shape.slots {
+            match (slot.role, slot.source_index()) {
+                (Role::Scale0, _) => _ = self.push_source(slot, self.bits(32, 9), false)?,
+                (Role::Scale1, _) => _ = self.push_source(slot, self.bits(41, 9), false)?,
+                (_, None) => {
+                    let agpr = slot.is(Trait::A) || slot.is(Trait::Acc) && accumulates_in_agprs;
+                    self.push_vector(slot, self.bits(start, 8), agpr)?;
+                }
+                (_, Some(index)) => {
+                    let code = if index == 0 { first_source } else { self.bits(start + 32 + 9 * index, 9) };
+                    let agpr = slot.is(Trait::Av) && self.bit(start + 59 + index)
+                        || slot.is(Trait::Acc) && accumulates_in_agprs;
+                    self.push_packed_source(slot, index, code, agpr)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn packed_number(&self, start: u32) -> u32 {
+        self.bits(start + 16, if self.generation == Generation::Gfx9 { 7 } else { 8 })
+    }
+
+    /// The number in the `scaled` table, if this is a scale prefix with a product that takes it.
+    fn scaled_number(&self) -> Option<u32> {
+        let number = match (self.family(), self.packed_number(0)) {
+            (Family::Gfx950, MFMA_SCALE) if self.bits(87, 9) == self.bits(23, 9) && self.bit(75) => 0,
+            (Family::Gfx1250, WMMA_SCALE) if self.bits(88, 8) == self.bits(24, 8) => 0,
+            (Family::Gfx1250, WMMA_SCALE_16) if self.bits(88, 8) == self.bits(24, 8) => 0x100,
+            _ => return None,
+        } + self.packed_number(64);
+        self.find(Table::Scaled, number).map(|_| number)
+    }
+
+    fn push_packed_source(&mut self, mut slot: Slot, index: u32, code: u32, agpr: bool) -> Step {
+        let modifiers = &self.instruction.modifiers;
+        if self.has(Flag::Formats) && index < 2 {
+            let bits_per_element = match modifiers.matrix.format[index as usize] {
+                2 | 3 => 6,
+                4 => 4,
+                _ => 8,
+            };
+            slot = slot.with_dwords(slot.dwords * bits_per_element / 8);
+        }
+        let [op_sel, op_sel_hi, neg, neg_hi] =
+            [modifiers.op_sel, modifiers.op_sel_hi, modifiers.neg, modifiers.neg_hi].map(|bits| bits >> index & 1 == 1);
+        let (mixed, selects) = (self.has(Flag::Mix), self.has(Flag::OpSelHi));
+        let operand = self.push_source(slot, code, agpr)?;
+        (operand.op_sel, operand.neg) = (op_sel, neg);
+        if mixed {
+            (operand.abs, operand.op_sel_hi) = (neg_hi, op_sel_hi);
+            if !op_sel_hi {
+                (operand.ty, operand.op_sel) = (ValueType::F32, false);
+            }
+        } else {
+            (operand.neg_hi, operand.op_sel_hi) = (neg_hi, op_sel_hi || !selects);
+        }
+        Ok(())
+    }
+
+    fn mfma_modifiers(&mut self, start: u32) -> Step {
+        let cbsz = self.bits(start + 8, 3) as u8;
+        let blgp = self.bits_if(Flag::Blgp, start + 61, 3)? as u8;
+        let abid = self.bits(start + 11, 4) as u8;
+        if self.has(Flag::Formats) {
+            require(abid == u8::from(start != 0))?;
+            self.instruction.modifiers.matrix.format = [cbsz, blgp];
+        } else {
+            let matrix = &mut self.instruction.modifiers.matrix;
+            (matrix.cbsz, matrix.abid, matrix.blgp) = (cbsz, abid, blgp);
+        }
+        if start != 0 {
+            let byte = |index: u32| (self.bits(11 + index, 1) | self.bits(59 + index, 1) << 1) as u8;
+            self.instruction.modifiers.matrix.scale_select = [byte(0), byte(1)];
+        }
+        Ok(())
+    }
+
+    fn packed_modifiers(&mut self, start: u32) -> Step {
+        let shape = self.shape;
+        let mask = |wanted: fn(Slot) -> bool| {
+            let indices = shape.slots.iter().filter(|&&slot| wanted(slot)).filter_map(|slot| slot.source_index());
+            indices.fold(0, |mask, index| mask | 1 << index)
+        };
+        let mut modifiers = self.instruction.modifiers;
+        let mut op_sel = self.bits(start + 11, 3) as u8;
+        let op_sel_hi = (self.bits(start + 59, 2) | self.bits(start + 14, 1) << 2) as u8;
+        modifiers.clamp = self.bits_if(Flag::Clamp, start + 15, 1)? == 1;
+        if self.has(Flag::ScaleControls) {
+            let matrix = &mut modifiers.matrix;
+            matrix.scale_select = [self.bits(11, 1) as u8, self.bits(59, 1) as u8];
+            matrix.scale_format = [self.bits(61, 2) as u8, self.bits(8, 2) as u8];
+            matrix.reuse = [self.bit(13), self.bit(14)];
+            require(!(self.bit(10) || self.bit(12) || self.bit(60) || self.bit(63)))?;
+            if start == 0 {
+                self.instruction.modifiers = modifiers;
+                return Ok(());
+            }
+        } else if self.has(Flag::Reuse) {
+            modifiers.matrix.reuse = [self.bit(13), self.bit(14)];
+            op_sel &= 3;
+        }
+        if self.has(Flag::Formats) {
+            modifiers.matrix.format = [op_sel, op_sel_hi];
+        } else if self.has(Flag::OpSelHi) || self.has(Flag::Mix) {
+            let sources = mask(|_| true);
+            require(op_sel & !sources == 0)?;
+            (modifiers.op_sel, modifiers.op_sel_hi) = (op_sel, op_sel_hi & sources);
+        } else {
+            require(op_sel >> shape.index_key == 0)?;
+            modifiers.matrix.index_key = op_sel;
+        }
+        (modifiers.neg, modifiers.neg_hi) = (self.bits(start + 61, 3) as u8, self.bits(start + 8, 3) as u8);
+        require(modifiers.neg & !mask(|slot| slot.is(Trait::Lo) || slot.is(Trait::Mod)) == 0)?;
+        require(modifiers.neg_hi & !mask(|slot| slot.is(Trait::Hi) || slot.is(Trait::Mod)) == 0)?;
+        self.instruction.modifiers = modifiers;
+        Ok(())
+    }
+}
