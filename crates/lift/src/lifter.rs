@@ -1,0 +1,72 @@
+//! Decodes guest code and lifts it, a block at a time.
+
+use std::sync::OnceLock;
+
+use wavetank_ir::{Block, Builder, Exit, Frontend, GuestInstruction, Stop};
+use wavetank_isa::{Instruction, Opcode, OperationId, Target, WaveSize, decode};
+
+use crate::Semantic;
+use crate::context::Context;
+
+/// Bounds the time that one translation takes. Engines schedule across a block, so longer is otherwise better.
+const MOST_INSTRUCTIONS: usize = 4000;
+
+/// The front end for one target.
+pub struct Lifter {
+    target: Target,
+    /// By operation, filled in on first use.
+    semantics: Vec<OnceLock<Option<Semantic>>>,
+}
+
+impl Lifter {
+    /// A lifter of code for `target`, at either wave size.
+    pub fn new(target: Target) -> Lifter {
+        Lifter { target, semantics: (0..OperationId::count()).map(|_| OnceLock::new()).collect() }
+    }
+
+    /// Whether the target has the opcode and it can be executed. Some of its modifiers may still be refused.
+    pub fn has_semantics(&self, opcode: Opcode) -> bool {
+        opcode.number(self.target).is_some() && self.semantic(opcode).is_some()
+    }
+
+    fn semantic(&self, opcode: Opcode) -> Option<&Semantic> {
+        let find = || crate::lookup(opcode.name(), self.target);
+        self.semantics[opcode.operation().index()].get_or_init(find).as_ref().filter(|_| !opcode.is_graphics_only())
+    }
+
+    fn lift_operation(&self, context: &mut Context, instruction: Instruction) {
+        context.instruction = instruction;
+        match self.semantic(instruction.opcode) {
+            Some(semantic) => context.run(semantic),
+            None if instruction.opcode.is_graphics_only() => context.unsupported("it is only for graphics shaders"),
+            None => context.unsupported("wavetank does not implement it"),
+        }
+    }
+}
+
+impl Frontend for Lifter {
+    fn lift(&self, mut code: &[u8], mut builder: Builder) -> Block {
+        let wave_size = if builder.lanes() == 64 { WaveSize::Wave64 } else { WaveSize::Wave32 };
+        let mut location = builder.location();
+        for _ in 0..MOST_INSTRUCTIONS {
+            let instruction = match decode(self.target, wave_size, code) {
+                Ok(instruction) => instruction,
+                Err(error) => {
+                    builder.begin_instruction(GuestInstruction { pc: location.pc, bytes: code.len().min(4) as u32 });
+                    return builder.finish(Exit::Stop(Stop::Illegal(error.to_string())));
+                }
+            };
+            let mut context = Context::begin(&mut builder, instruction, location);
+            match instruction.components() {
+                Some(halves) => halves.into_iter().for_each(|half| self.lift_operation(&mut context, half)),
+                None => self.lift_operation(&mut context, instruction),
+            }
+            location = context.next;
+            if let Some(exit) = context.finish() {
+                return builder.finish(exit);
+            }
+            code = &code[usize::from(instruction.size)..];
+        }
+        builder.finish(Exit::Jump(location))
+    }
+}
