@@ -1,11 +1,10 @@
 //! Matrix products on a wave's vector file.
 
-use wavetank_ir::matrix::Matrix;
+mod element;
+mod reference;
 
-/// Does the product in plain Rust. `vectors` is the wave's whole file, with register `r` at `r * lanes`.
-pub fn reference(matrix: &Matrix, _lanes: usize, _vectors: &mut [u32]) {
-    unimplemented!("{matrix:?}")
-}
+pub use reference::reference;
+use wavetank_ir::matrix::Matrix;
 
 /// A product, with the fastest routine that this CPU has for it.
 pub struct Kernel(Matrix, usize);

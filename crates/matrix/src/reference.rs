@@ -1,0 +1,119 @@
+//! The specification: a product in plain Rust, element by element.
+
+use wavetank_ir::matrix::{Array, Element, Factor, Matrix, Place, Source};
+
+use crate::element::{encode, exponent_field, value};
+
+/// Does a product as [`Matrix`] defines it. `vectors` is the wave's whole file, with register `r` at `r * lanes`.
+pub fn reference(matrix: &Matrix, lanes: usize, vectors: &mut [u32]) {
+    let mut file = File { lanes, vectors };
+    let [blocks, rows, columns] = matrix.d.layout.extents();
+    let (a, b) = (file.factor(&matrix.a), file.factor(&matrix.b));
+    let (a_depth, b_depth) = (a.len() / (blocks * rows), b.len() / (blocks * columns));
+    let b = transpose_blocks(&b, columns, b_depth);
+    let places = matrix.sparsity.map(|array| file.bits(&array));
+    let mut sums = file.addend(matrix);
+    let mut infinite_inputs = vec![false; sums.len()];
+
+    for (row, (sums, infinite)) in sums.chunks_mut(columns).zip(infinite_inputs.chunks_mut(columns)).enumerate() {
+        infinite.iter_mut().zip(&*sums).for_each(|(infinite, c)| *infinite = c.is_infinite());
+        for k in 0..a_depth {
+            let b_k = places.as_ref().map_or(k, |places| k / 2 * 4 + places[row * a_depth + k] as usize);
+            let (a, b) = (a[row * a_depth + k], &b[(row / rows * b_depth + b_k) * columns..][..columns]);
+            accumulate(matrix, sums, a, b);
+            if matrix.saturate {
+                infinite.iter_mut().zip(b).for_each(|(infinite, b)| *infinite |= (a * b).is_infinite());
+            }
+        }
+    }
+
+    for ((place, sum), infinite) in matrix.d.layout.places().into_iter().zip(sums).zip(infinite_inputs) {
+        let sum = if matrix.flush_result && sum.abs() < f32::MIN_POSITIVE.into() { 0.0 } else { sum };
+        file.write(&matrix.d, place, encode(matrix.d.element, sum, matrix.saturate && !infinite));
+    }
+}
+
+/// One fused multiply-add for each column of a row.
+fn accumulate(matrix: &Matrix, sums: &mut [f64], a: f64, b: &[f64]) {
+    let terms = sums.iter_mut().zip(b.iter().copied());
+    match matrix.a.array.element {
+        Element::F64 => terms.for_each(|(sum, b)| *sum = a.mul_add(b, *sum)),
+        Element::F32 => terms.for_each(|(sum, b)| *sum = (a as f32).mul_add(b as f32, *sum as f32).into()),
+        _ if matrix.d.element == Element::I32 => terms.for_each(|(sum, b)| *sum += a * b),
+        // These products have at most 24 significant bits, so rounding their sums to f64 first changes nothing.
+        _ => terms.for_each(|(sum, b)| *sum = ((*sum + a * b) as f32).into()),
+    }
+}
+
+fn transpose_blocks(values: &[f64], rows: usize, columns: usize) -> Vec<f64> {
+    let mut transposed = Vec::with_capacity(values.len());
+    for block in values.chunks(rows * columns) {
+        (0..columns).for_each(|column| transposed.extend(block[column..].iter().step_by(columns)));
+    }
+    transposed
+}
+
+struct File<'a> {
+    lanes: usize,
+    vectors: &'a mut [u32],
+}
+
+impl File<'_> {
+    fn factor(&self, factor: &Factor) -> Vec<f64> {
+        let element = factor.array.element;
+        let flushed_unless = exponent_field(element).filter(|_| factor.flush).map_or(!0, u64::from);
+        let decode = |(index, bits): (usize, u64)| {
+            let value = if bits & flushed_unless == 0 && factor.flush { 0.0 } else { value(element, bits) };
+            if factor.negate[index % 2] { -value } else { value }
+        };
+        let mut values: Vec<f64> = self.bits(&factor.array).into_iter().enumerate().map(decode).collect();
+        if let Some(scales) = factor.scale.map(|array| self.values(&array)) {
+            let run = values.len() / scales.len();
+            values.iter_mut().enumerate().for_each(|(index, value)| *value *= scales[index / run]);
+        }
+        values
+    }
+
+    fn addend(&self, matrix: &Matrix) -> Vec<f64> {
+        let mut values = match &matrix.c.source {
+            Source::Registers(array) => self.values(array),
+            &Source::Constant(element, bits) => vec![value(element, bits); matrix.d.layout.extents().iter().product()],
+        };
+        if matrix.c.absolute {
+            values.iter_mut().for_each(|value| *value = value.abs());
+        }
+        if matrix.c.negate {
+            values.iter_mut().for_each(|value| *value = -*value);
+        }
+        values
+    }
+
+    fn values(&self, array: &Array) -> Vec<f64> {
+        self.bits(array).into_iter().map(|bits| value(array.element, bits)).collect()
+    }
+
+    fn bits(&self, array: &Array) -> Vec<u64> {
+        let width = array.element.bits();
+        let read = |place| {
+            let (word, shift) = self.locate(array, place);
+            let next = if shift + width > 32 { self.vectors[word + self.lanes] } else { 0 };
+            (u64::from(self.vectors[word]) | u64::from(next) << 32) >> shift & !0 >> (64 - width)
+        };
+        array.layout.places().into_iter().map(read).collect()
+    }
+
+    fn write(&mut self, array: &Array, place: Place, bits: u64) {
+        let (word, shift) = self.locate(array, place);
+        match array.element.bits() {
+            16 => self.vectors[word] = self.vectors[word] & !(0xffff << shift) | (bits as u32) << shift,
+            32 => self.vectors[word] = bits as u32,
+            _ => (self.vectors[word], self.vectors[word + self.lanes]) = (bits as u32, (bits >> 32) as u32),
+        }
+    }
+
+    /// The word where an element starts, and its first bit there.
+    fn locate(&self, array: &Array, place: Place) -> (usize, usize) {
+        let bit = place.item * array.element.bits();
+        ((usize::from(array.register) + bit / 32) * self.lanes + place.lane, bit % 32)
+    }
+}
