@@ -63,8 +63,8 @@ pub struct KernelCall {
 
 /// The compute registers at a PM4 `DISPATCH_DIRECT`.
 ///
-/// The device supplies scratch of its own where flat scratch is architected. Elsewhere the user SGPRs are passed on
-/// as they are, and each wave's scratch offset counts from the base of the buffer descriptor in the first four.
+/// If RSRC2 enables scratch, the device supplies its own, of [`Dispatch::private_segment_size`]. Where flat scratch
+/// isn't architected, it replaces the buffer descriptor in the first four user SGPRs.
 #[derive(Clone, Debug, Default)]
 pub struct ComputeRegisters {
     /// The byte address of the first instruction (`COMPUTE_PGM_LO/HI` shifted left by 8).

@@ -193,7 +193,7 @@ impl Gpu {
         if let Some((key, value, most)) = ranges.into_iter().find(|&(_, value, most)| !(1..=most).contains(&value)) {
             return Err(format!("`{key}` is {value}, but must be from 1 to {most}"));
         }
-        if self.compute_units % self.dies != 0 {
+        if !self.compute_units.is_multiple_of(self.dies) {
             return Err("`compute_units` must be a multiple of `dies`".into());
         }
         if self.target.is_generic() {

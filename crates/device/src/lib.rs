@@ -1,11 +1,37 @@
-//! An emulated AMD GPU.
+//! An emulated AMD GPU: it starts waves as hardware does, schedules them on host threads, and explains their faults.
+//!
+//! A driver makes a [`Device`] and passes it [`Dispatch`]es. With no runtime at hand, [`Module`] and [`Buffer`] load
+//! code and data, and fill in what a runtime would.
 
+mod buffer;
+mod code_map;
+mod device;
+mod diagnostic;
 mod dispatch;
+mod engine;
+mod failure;
 mod gpu;
+mod grid;
+mod launch;
 mod options;
+mod plan;
 mod report;
+mod schedule;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use buffer::Buffer;
+pub use device::{Device, DeviceError};
 pub use dispatch::{ComputeRegisters, Dispatch, KernelCall, Program};
+pub use failure::{Failure, FailureKind, Stats};
 pub use gpu::{Gpu, GpuError};
+pub use launch::{Launch, Module};
 pub use options::{EngineKind, Options};
 pub use report::Report;
+pub use schedule::Cancel;
+pub use wavetank_ir::{LDS_APERTURE, SCRATCH_APERTURE};
+
+/// Locks a mutex. None here guards data that a panic could leave half-changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -11,8 +11,6 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::EngineKind;
-
 const HEAD: &[u8] = b"{\"version\": 1, \"findings\": [], \"dispatches\": [";
 const TAIL: &[u8] = b"\n]}\n";
 
@@ -29,7 +27,7 @@ enum Lock {
 #[derive(Serialize)]
 pub(crate) struct Record<'a> {
     pub kernel: &'a str,
-    pub engine: EngineKind,
+    pub engine: &'static str,
     pub wave_instructions: u64,
     pub fallback_instructions: u64,
     pub seconds: f64,

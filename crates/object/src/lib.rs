@@ -24,4 +24,4 @@ pub use file::{File, targets_in};
 pub use lines::SourceLine;
 pub use loaded::LoadedImage;
 pub use metadata::{Argument, Kernel};
-pub use symbol::{Symbol, SymbolKind, Symbols, demangle, short_name};
+pub use symbol::{Symbol, SymbolKind, Symbols, abbreviated_name, demangle, short_name};

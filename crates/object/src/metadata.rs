@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::{Error, KernelDescriptor, Result, demangle};
+use crate::{Error, KernelDescriptor, Result, abbreviated_name};
 
 /// One kernel of a code object.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -56,12 +56,7 @@ impl Kernel {
 
     /// The demangled name, shortened to fit a line or two.
     pub fn display_name(&self) -> String {
-        const LONGEST: usize = 160;
-        let name = demangle(&self.name);
-        match name.char_indices().nth(LONGEST) {
-            Some((end, _)) => format!("{}...", &name[..end]),
-            None => name,
-        }
+        abbreviated_name(&self.name)
     }
 }
 

@@ -73,6 +73,16 @@ pub fn demangle(name: &str) -> String {
     demangle_with(name, cpp_demangle::DemangleOptions::new()).unwrap_or_else(|| name.to_owned())
 }
 
+/// The demangled name, cut to fit a line or two.
+pub fn abbreviated_name(name: &str) -> String {
+    const LONGEST: usize = 160;
+    let name = demangle(name);
+    match name.char_indices().nth(LONGEST) {
+        Some((end, _)) => format!("{}...", &name[..end]),
+        None => name,
+    }
+}
+
 /// A function's name without return type, template arguments and parameters.
 pub fn short_name(name: &str) -> String {
     let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();

@@ -2,6 +2,7 @@
 
 mod flags;
 mod gpus;
+mod launch;
 
 use std::io;
 use std::process::ExitCode;
@@ -15,6 +16,8 @@ const BAD_INPUT: u8 = 2;
 #[derive(Parser)]
 #[command(name = "wavetank", version)]
 enum Command {
+    /// Run one kernel, with buffers from .npy files
+    Launch(launch::Args),
     /// List the GPUs that wavetank can be
     Gpus(gpus::Args),
 }
@@ -22,6 +25,7 @@ enum Command {
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::Launch(args) => launch::main(args),
         Command::Gpus(args) => gpus::main(args),
     };
     result.unwrap_or_else(|error| {

@@ -1,0 +1,193 @@
+//! One GPU.
+
+use std::num::NonZeroUsize;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, Once};
+use std::{io, process, thread};
+
+use wavetank_isa::Target;
+use wavetank_machine::Memory;
+use wavetank_object::abbreviated_name;
+
+use crate::code_map::CodeMap;
+use crate::diagnostic::Subject;
+use crate::grid::each;
+use crate::plan::Plan;
+use crate::report::Record;
+use crate::schedule::{Crew, Job, Machine};
+use crate::{Cancel, Dispatch, Failure, Gpu, Options, Program, Report, Stats, engine, lock};
+
+/// An emulated GPU. Clones are handles to the same one, and any number of threads may dispatch at once.
+#[derive(Clone)]
+pub struct Device(Arc<Inner>);
+
+struct Inner {
+    gpu: Gpu,
+    options: Options,
+    machine: Arc<Machine>,
+    crew: Crew,
+    code: CodeMap,
+    /// Whether translations must be checked before the next dispatch.
+    code_changed: Mutex<bool>,
+    report_warning: Once,
+}
+
+/// Why a device, buffer or module can't be made.
+#[derive(Debug, thiserror::Error)]
+pub enum DeviceError {
+    /// The JIT was asked for on a CPU that can't run it.
+    #[error("the JIT needs an x86-64 CPU with AVX2; leave --engine out, or use --engine interp")]
+    NoJit,
+    /// The code is for another processor.
+    #[error("the code is for {code}, but the GPU is a {gpu}; use --gpu {code}, or build it for {gpu}")]
+    WrongTarget {
+        /// The code's target.
+        code: Target,
+        /// The GPU's.
+        gpu: Target,
+    },
+    /// A buffer is larger than the GPU's memory.
+    #[error("it takes {size} bytes, and the GPU has {capacity_mib} MiB")]
+    TooLarge {
+        /// The bytes asked for.
+        size: u64,
+        /// The GPU's memory.
+        capacity_mib: u64,
+    },
+    /// The host has no memory for a buffer.
+    #[error("the host can't spare {size} bytes: {cause}")]
+    OutOfMemory {
+        /// The bytes asked for.
+        size: u64,
+        /// The host's answer.
+        cause: io::Error,
+    },
+    /// The code object can't be loaded.
+    #[error(transparent)]
+    Object(#[from] wavetank_object::Error),
+}
+
+impl Device {
+    /// Makes a GPU that reaches the mappings of `memory`. No thread starts until a dispatch needs it.
+    pub fn new(gpu: Gpu, options: &Options, memory: Arc<Memory>) -> Result<Self, DeviceError> {
+        let threads = options.threads.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+        let engine = engine::new(options.engine, gpu.target)?;
+        Ok(Self(Arc::new(Inner {
+            gpu,
+            options: options.clone(),
+            machine: Arc::new(Machine::new(memory, engine, threads)),
+            crew: Crew::new(threads - 1),
+            code: CodeMap::default(),
+            code_changed: Mutex::new(false),
+            report_warning: Once::new(),
+        })))
+    }
+
+    /// What it advertises.
+    pub fn gpu(&self) -> &Gpu {
+        &self.0.gpu
+    }
+
+    /// The memory that its kernels can reach.
+    pub fn memory(&self) -> &Arc<Memory> {
+        &self.0.machine.memory
+    }
+
+    /// Sets what `s_sendmsg`'s interrupt calls, with M0. It runs on the wave's thread, which holds no pin meanwhile.
+    pub fn on_interrupt(&self, handler: impl Fn(u32) + Send + Sync + 'static) {
+        *lock(&self.0.machine.interrupt) = Some(Arc::new(handler));
+    }
+
+    /// Says that any code in a range has been freed or rewritten. It is cheap: the next dispatch does the work.
+    pub fn invalidate_code(&self, range: Range<u64>) {
+        self.0.code.forget_found(&range);
+        *lock(&self.0.code_changed) = true;
+    }
+
+    /// Gives the address of the runtime's `r_debug`, its list of loaded code objects, which leads to source lines.
+    pub fn set_loader_list(&self, address: u64) {
+        self.0.code.set_loader_list(address);
+    }
+
+    /// Runs a dispatch to its end on this thread, with helpers if it is long. The caller must hold no pin.
+    pub fn run(&self, dispatch: &Dispatch) -> Result<Stats, Failure> {
+        self.run_and_report(dispatch, None)
+    }
+
+    /// As [`Self::run`], but another thread can stop it.
+    pub fn run_until(&self, dispatch: &Dispatch, cancel: &Cancel) -> Result<Stats, Failure> {
+        self.run_and_report(dispatch, Some(cancel.clone()))
+    }
+
+    pub(crate) fn code_map(&self) -> &CodeMap {
+        &self.0.code
+    }
+
+    fn run_and_report(&self, dispatch: &Dispatch, cancel: Option<Cancel>) -> Result<Stats, Failure> {
+        let (stats, failure) = match self.plan(dispatch) {
+            Ok(plan) => self.execute(dispatch, plan, cancel),
+            Err(problem) => {
+                let kernel = abbreviated_name(&self.kernel_name(dispatch));
+                (Stats::default(), Some(Failure::invalid(format!("cannot launch `{kernel}`: {problem}"))))
+            }
+        };
+        self.report(dispatch, &stats, failure.as_ref());
+        failure.map_or(Ok(stats), Err)
+    }
+
+    fn plan(&self, dispatch: &Dispatch) -> Result<Plan, String> {
+        // The lock is held throughout, so that no other queue starts on a stale translation meanwhile.
+        let mut code_changed = lock(&self.0.code_changed);
+        let memory = self.memory().pin();
+        if std::mem::take(&mut *code_changed) {
+            self.0.machine.engine.revalidate(&memory);
+        }
+        drop(code_changed);
+        Plan::new(self.gpu(), dispatch, &memory)
+    }
+
+    fn execute(&self, dispatch: &Dispatch, plan: Plan, cancel: Option<Cancel>) -> (Stats, Option<Failure>) {
+        let timeout = self.0.options.timeout;
+        let job = Job::new(plan, self.0.machine.clone(), timeout, cancel);
+        let ending = job.lead(&self.0.crew);
+        let failure = ending.stop.map(|stop| {
+            let (kernel, target) = (&self.kernel_name(dispatch), self.gpu().target);
+            let subject =
+                Subject { kernel, target, plan: &job.plan, memory: self.memory(), code: &self.0.code, timeout };
+            subject.explain(stop, &ending.waves, ending.clusters_done)
+        });
+        (ending.stats, failure)
+    }
+
+    /// The kernel's mangled name, or else its address.
+    fn kernel_name(&self, dispatch: &Dispatch) -> String {
+        let (name, address) = match &dispatch.program {
+            Program::Descriptor(call) => (self.0.code.kernel_name(self.memory(), call.descriptor), call.descriptor),
+            Program::Registers(compute) => (self.0.code.function_name(self.memory(), compute.entry), compute.entry),
+        };
+        name.unwrap_or_else(|| format!("{address:#x}"))
+    }
+
+    fn report(&self, dispatch: &Dispatch, stats: &Stats, failure: Option<&Failure>) {
+        let Some(path) = &self.0.options.report else { return };
+        let record = Record {
+            kernel: &self.kernel_name(dispatch),
+            engine: self.0.machine.engine.name(),
+            wave_instructions: stats.wave_instructions,
+            fallback_instructions: stats.fallback_instructions,
+            seconds: stats.time.as_secs_f64(),
+            status: failure.map_or("ok", |failure| failure.kind.status()),
+            target: self.gpu().target.name(),
+            grid: each(|axis| dispatch.grid[axis].div_ceil(dispatch.workgroup[axis].max(1))),
+            block: dispatch.workgroup,
+            waves: stats.waves,
+            pid: process::id(),
+            error: failure.map(|failure| failure.message.as_str()),
+        };
+        if let Err(error) = Report::append(path, &record) {
+            self.0
+                .report_warning
+                .call_once(|| eprintln!("warning: the report {} is incomplete: {error}", path.display()));
+        }
+    }
+}

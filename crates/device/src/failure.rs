@@ -1,0 +1,70 @@
+//! How a dispatch ends.
+
+use std::time::Duration;
+
+/// The figures of a dispatch that ran to its end.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stats {
+    /// Instructions executed, counted once a wave.
+    pub wave_instructions: u64,
+    /// Those of them that the JIT handed to interpreter routines.
+    pub fallback_instructions: u64,
+    /// Waves started.
+    pub waves: u64,
+    /// Wall-clock time, translation included.
+    pub time: Duration,
+}
+
+/// Why a dispatch didn't finish. It displays as a whole diagnostic of several lines, starting with `error: `.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    /// The kind, for a driver to signal the matching hardware error.
+    pub kind: FailureKind,
+    pub(crate) message: String,
+}
+
+/// The kinds of [`Failure`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureKind {
+    /// An access to memory that isn't mapped, or not for that use.
+    Memory {
+        /// The first byte that the lane tried to reach.
+        address: u64,
+        /// Whether it was a store or an atomic.
+        write: bool,
+    },
+    /// Bytes that are no instruction, or an instruction that wavetank doesn't execute.
+    IllegalInstruction,
+    /// `s_trap`, as from `assert` or `abort`.
+    Trap,
+    /// The dispatch asks for something that the GPU or the kernel can't do. Nothing ran.
+    InvalidDispatch,
+    /// The host has no memory for scratch.
+    OutOfResources,
+    /// All waves of a workgroup wait at barriers that none of them can complete.
+    Deadlock,
+    /// It ran longer than [`Options::timeout`](crate::Options::timeout).
+    Timeout,
+    /// It was stopped through [`Cancel`](crate::Cancel).
+    Cancelled,
+}
+
+impl FailureKind {
+    /// The report's `status`.
+    pub(crate) fn status(self) -> &'static str {
+        match self {
+            Self::Memory { .. } | Self::IllegalInstruction | Self::Trap => "fault",
+            Self::InvalidDispatch | Self::OutOfResources => "refused",
+            Self::Deadlock => "deadlock",
+            Self::Timeout => "timeout",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+impl Failure {
+    pub(crate) fn invalid(problem: impl std::fmt::Display) -> Self {
+        Self { kind: FailureKind::InvalidDispatch, message: format!("error: {problem}") }
+    }
+}

@@ -1,0 +1,366 @@
+//! A checked dispatch, with all that starting a wave needs worked out ahead.
+//!
+//! The register layout is that of LLVM's `AMDGPUUsage`, "Initial Kernel Execution State". A short kernel runs a wave
+//! in tens of nanoseconds, so starting one is only a few fixed-size copies and stores.
+
+use wavetank_ir::{Location, SCALAR_REGISTERS, scalar};
+use wavetank_isa::{Family, Generation, Target, WaveSize};
+use wavetank_machine::{Pinned, Scratch, Wave};
+use wavetank_object::KernelDescriptor;
+
+use crate::grid::{Grid, advance, each, position};
+use crate::{ComputeRegisters, Dispatch, Gpu, KernelCall, Program};
+
+/// User and system SGPRs end below this. Those from here to VCC start undefined.
+const INITIAL_SGPRS: usize = 40;
+const SPECIAL: usize = scalar::VCC as usize;
+const TTMP: usize = scalar::TTMP as usize;
+/// Takes the values that a kernel didn't ask for, so that starting a wave needs no branches.
+const NOWHERE: u8 = scalar::REPLY as u8;
+/// The most that any GPU's scratch size field can describe.
+const MOST_SCRATCH: u32 = 2 << 20;
+
+pub(crate) struct Plan {
+    pub grid: Grid,
+    pub wave_size: WaveSize,
+    /// A workgroup's LDS, rounded up as hardware allocates it.
+    pub lds_bytes: usize,
+    pub scratch_per_lane: u32,
+    pub named_barriers: u32,
+    /// How many VGPRs the kernel declares.
+    pub vgprs: usize,
+    /// How many clusters the GPU could hold at once.
+    pub capacity: u64,
+    entry: Location,
+    scalars: [u32; SCALAR_REGISTERS],
+    /// The SGPRs for the workgroup's x, y and z ids and for its information word.
+    id_slots: [u8; 3],
+    info_slot: u8,
+    /// With architected SGPRs, the masks of the y and z ids in ttmp7.
+    architected_ids: Option<[u32; 2]>,
+    /// The SGPR pairs that take the address of the wave's scratch, and other bits for their high halves.
+    scratch_slots: Vec<(usize, u32)>,
+    /// A mask that keeps compute unit numbers below the GPU's count.
+    compute_unit_mask: u32,
+    /// The waves of a workgroup, by the dimensions in which it is partial.
+    shapes: [Vec<WaveStart>; 8],
+    id_vgprs: usize,
+}
+
+/// What differs between the waves of a workgroup.
+pub(crate) struct WaveStart {
+    exec: u64,
+    index: u32,
+    info: u32,
+    ids: [[u32; 64]; 3],
+}
+
+/// What differs between workgroups.
+#[derive(Clone, Copy)]
+pub(crate) struct WorkgroupStart {
+    /// Its place in the grid.
+    pub position: [u32; 3],
+    /// The ids that its waves see: its cluster's, where there are clusters.
+    ids: [u32; 3],
+    /// ttmp6, and the IB_STS2 register.
+    place_in_cluster: [u32; 2],
+}
+
+/// A program as the hardware gets it, whichever way it was given.
+struct Registers {
+    compute: ComputeRegisters,
+    lds_bytes: u32,
+    scratch_per_lane: u32,
+    /// The user SGPRs that hold a buffer descriptor for scratch, and its flat address.
+    scratch_descriptor: bool,
+    flat_scratch_init: Option<usize>,
+}
+
+impl Plan {
+    pub fn new(gpu: &Gpu, dispatch: &Dispatch, memory: &Pinned) -> Result<Self, String> {
+        let target = gpu.target;
+        let grid = Grid::new(dispatch)?;
+        if grid.cluster_size() > 1 && !target.has_clusters() {
+            return Err(format!("{target} has no clusters"));
+        }
+        let registers = match &dispatch.program {
+            Program::Descriptor(call) => Registers::from_descriptor(target, call, dispatch, memory)?,
+            Program::Registers(compute) => Registers::from_raw(target, compute, dispatch),
+        };
+        let Registers { lds_bytes, scratch_per_lane, .. } = registers;
+        if lds_bytes > gpu.lds_kib << 10 {
+            return Err(format!("it needs {lds_bytes} bytes of LDS, and {target} has {}", gpu.lds_kib << 10));
+        }
+        if scratch_per_lane > MOST_SCRATCH {
+            return Err(format!("it needs {scratch_per_lane} bytes of scratch a work-item, over {MOST_SCRATCH}"));
+        }
+        let wave_size = match target.wave_sizes() {
+            &[only] => only,
+            _ if registers.compute.wave32 => WaveSize::Wave32,
+            _ => WaveSize::Wave64,
+        };
+        let [rsrc1, rsrc2, rsrc3] = registers.compute.rsrc;
+        let is_gfx1250 = target.family() == Family::Gfx1250;
+        let vgpr_granule = match wave_size {
+            _ if is_gfx1250 => 16,
+            WaveSize::Wave64 if !target.has_unified_vgprs() => 4,
+            _ => 8,
+        };
+        let mut plan = Self {
+            grid,
+            wave_size,
+            lds_bytes: lds_bytes.next_multiple_of(lds_granule(target)) as usize,
+            scratch_per_lane: scratch_per_lane.next_multiple_of(16),
+            named_barriers: if is_gfx1250 { 4 * field(rsrc3, 14, 3) } else { 0 },
+            vgprs: (field(rsrc1, 0, 6) as usize + 1) * vgpr_granule,
+            capacity: 0,
+            entry: Location::entry(registers.compute.entry, wave_size.lanes() as usize, mode(target, rsrc1)),
+            scalars: [0; SCALAR_REGISTERS],
+            id_slots: [NOWHERE; 3],
+            info_slot: NOWHERE,
+            architected_ids: None,
+            scratch_slots: Vec::new(),
+            compute_unit_mask: (1 << gpu.compute_units.max(1).ilog2()) - 1,
+            shapes: Default::default(),
+            id_vgprs: 1,
+        };
+        plan.lay_out_scalars(target, &registers)?;
+        plan.lay_out_waves(target, field(rsrc2, 11, 2).min(2) as usize + 1);
+        plan.capacity = if dispatch.cooperative { plan.grid.cluster_count } else { plan.occupancy(gpu) };
+        Ok(plan)
+    }
+
+    fn lay_out_scalars(&mut self, target: Target, registers: &Registers) -> Result<(), String> {
+        let rsrc2 = registers.compute.rsrc[1];
+        let user_count = user_sgpr_count(target, rsrc2);
+        self.scalars[..user_count].copy_from_slice(&registers.compute.user_data[..user_count]);
+        self.scalars[usize::from(scalar::LDS_BYTES)] = self.lds_bytes as u32;
+
+        let mut next = user_count as u8;
+        let mut slot_if = |bit: u32| {
+            next += field(rsrc2, bit, 1) as u8;
+            if field(rsrc2, bit, 1) == 1 { next - 1 } else { NOWHERE }
+        };
+        if target.has_architected_sgprs() {
+            let (wants_y, wants_z) = (field(rsrc2, 8, 1) == 1, field(rsrc2, 9, 1) == 1);
+            if wants_z && self.grid.clusters[1..].iter().any(|&count| count > 1 << 16) {
+                return Err(format!("{target} allows at most 65536 workgroups in y and in z"));
+            }
+            self.architected_ids = Some(if wants_z { [0xffff, !0] } else { [!0, 0] });
+            self.scalars[TTMP + 8] = u32::from(wants_y || wants_z) << 30;
+        } else {
+            self.id_slots = [slot_if(7), slot_if(8), slot_if(9)];
+        }
+        self.info_slot = slot_if(10);
+        // The scratch wave offset may follow. It stays zero, because each wave gets its own base address.
+
+        if self.scratch_per_lane != 0 {
+            const SWIZZLE: u32 = 1 << 31;
+            let flat = target.has_architected_flat_scratch().then_some(scalar::FLAT_SCRATCH.into());
+            self.scratch_slots.extend(flat.or(registers.flat_scratch_init).map(|slot| (slot, 0)));
+            if registers.scratch_descriptor {
+                self.scratch_slots.push((0, SWIZZLE));
+                (self.scalars[2], self.scalars[3]) = (u32::MAX, scratch_descriptor_flags(target, self.wave_size));
+            }
+        }
+        Ok(())
+    }
+
+    fn lay_out_waves(&mut self, target: Target, dimensions: usize) {
+        let (lanes, packed) = (self.wave_size.lanes(), target.has_packed_workitem_ids());
+        self.id_vgprs = if packed { 1 } else { dimensions };
+        let possible = self.grid.partial_axes(self.grid.workgroups.map(|count| count.wrapping_sub(1)));
+        for partial_axes in (0..8).filter(|axes| axes & !possible == 0) {
+            let block = self.grid.block_with(partial_axes);
+            let items: u32 = block.iter().product();
+            let (count, mut item) = (items.div_ceil(lanes), [0; 3]);
+            let start = |index: u32| {
+                let active = lanes.min(items - index * lanes);
+                let mut ids = [[0; 64]; 3];
+                let [xs, ys, zs] = &mut ids;
+                for ((x, y), z) in xs.iter_mut().zip(ys).zip(zs).take(active as usize) {
+                    [*x, *y, *z] = each(|axis| if axis < dimensions { item[axis] } else { 0 });
+                    if packed {
+                        *x |= *y << 10 | *z << 20;
+                    }
+                    item = advance(item, block);
+                }
+                let position = match target.generation() {
+                    Generation::Gfx9 => u32::from(index == 0) << 31,
+                    Generation::Gfx12 => 0,
+                    _ => u32::from(index == 0) << 31 | index << 20,
+                };
+                WaveStart { exec: u64::MAX >> (64 - active), index, info: position | count, ids }
+            };
+            self.shapes[partial_axes] = (0..count).map(start).collect();
+        }
+    }
+
+    /// An upper bound: registers aren't counted, since letting more in than hardware would breaks no kernel.
+    fn occupancy(&self, gpu: &Gpu) -> u64 {
+        let by_waves = u64::from(gpu.wave_slots()) / self.shapes[0].len() as u64;
+        let by_lds = (u64::from(gpu.compute_units * gpu.lds_kib) << 10) / self.lds_bytes.max(1) as u64;
+        (by_waves.min(by_lds) / u64::from(self.grid.cluster_size())).max(1)
+    }
+
+    /// The `index`th workgroup of the cluster at a position.
+    #[inline]
+    pub fn workgroup(&self, cluster: [u32; 3], index: u32) -> WorkgroupStart {
+        let ids = each(|axis| cluster[axis].wrapping_add(self.grid.first_workgroup[axis]));
+        let size = self.grid.cluster;
+        if size == [1; 3] {
+            return WorkgroupStart { position: cluster, ids, place_in_cluster: [0; 2] };
+        }
+        let within = position(index.into(), size);
+        let nibbles =
+            [within[0], within[1], within[2], size[0] - 1, size[1] - 1, size[2] - 1, self.grid.cluster_size() - 1];
+        // Any cluster id but zero says that there is a cluster.
+        let status = 1 << 6 | index << 21;
+        WorkgroupStart {
+            position: each(|axis| cluster[axis] * size[axis] + within[axis]),
+            ids,
+            place_in_cluster: [nibbles.iter().rev().fold(0, |word, nibble| word << 4 | nibble), status],
+        }
+    }
+
+    #[inline]
+    pub fn waves_of(&self, workgroup: &WorkgroupStart) -> &[WaveStart] {
+        &self.shapes[self.grid.partial_axes(workgroup.position)]
+    }
+
+    /// The work-item that a lane stands for.
+    pub fn work_item(&self, workgroup: [u32; 3], wave: u32, lane: u32) -> [u32; 3] {
+        position((wave * self.wave_size.lanes() + lane).into(), self.grid.block_with(self.grid.partial_axes(workgroup)))
+    }
+
+    /// Makes a wave, new or used, ready to run from the kernel's entry.
+    #[inline]
+    pub fn start(&self, wave: &mut Wave, workgroup: &WorkgroupStart, start: &WaveStart, scratch_base: u64) {
+        wave.location = self.entry;
+        wave.scratch = Scratch { base: scratch_base, bytes_per_lane: self.scratch_per_lane };
+        let scalars = &mut wave.scalars;
+        scalars[..INITIAL_SGPRS].copy_from_slice(&self.scalars[..INITIAL_SGPRS]);
+        scalars[SPECIAL..].copy_from_slice(&self.scalars[SPECIAL..]);
+        let [x, y, z] = workgroup.ids;
+        match self.architected_ids {
+            Some([y_mask, z_mask]) => {
+                [scalars[TTMP + 6], scalars[usize::from(scalar::IB_STS2)]] = workgroup.place_in_cluster;
+                scalars[TTMP + 7] = y & y_mask | (z & z_mask) << 16;
+                scalars[TTMP + 8] = self.scalars[TTMP + 8] | start.index << 25;
+                scalars[TTMP + 9] = x;
+            }
+            None => self.id_slots.iter().zip([x, y, z]).for_each(|(&slot, id)| scalars[usize::from(slot)] = id),
+        }
+        scalars[usize::from(self.info_slot)] = start.info;
+        scalars[usize::from(scalar::EXEC)] = start.exec as u32;
+        scalars[usize::from(scalar::EXEC) + 1] = (start.exec >> 32) as u32;
+        scalars[usize::from(scalar::WAVE_IN_GROUP)] = start.index;
+        scalars[usize::from(scalar::COMPUTE_UNIT)] = x & self.compute_unit_mask;
+        for &(slot, flags) in &self.scratch_slots {
+            (scalars[slot], scalars[slot + 1]) = (scratch_base as u32, (scratch_base >> 32) as u32 | flags);
+        }
+        match self.wave_size {
+            WaveSize::Wave32 => copy_ids::<32>(wave.vectors_mut(), &start.ids[..self.id_vgprs]),
+            WaveSize::Wave64 => copy_ids::<64>(wave.vectors_mut(), &start.ids[..self.id_vgprs]),
+        }
+    }
+}
+
+#[inline]
+fn copy_ids<const LANES: usize>(vectors: &mut [u32], ids: &[[u32; 64]]) {
+    for (register, ids) in vectors.as_chunks_mut::<LANES>().0.iter_mut().zip(ids) {
+        register.copy_from_slice(&ids[..LANES]);
+    }
+}
+
+impl Registers {
+    /// Does the command processor's part: it fills the user SGPRs that the descriptor asks for.
+    fn from_descriptor(
+        target: Target,
+        call: &KernelCall,
+        dispatch: &Dispatch,
+        memory: &Pinned,
+    ) -> Result<Self, String> {
+        let mut bytes = [0; KernelDescriptor::SIZE];
+        let unmapped = |what: &str, address: u64| format!("its {what} at {address:#x} isn't in the GPU's memory");
+        memory.read(call.descriptor, &mut bytes).map_err(|_| unmapped("descriptor", call.descriptor))?;
+        let descriptor = KernelDescriptor::parse(&bytes);
+        let wants = |bit: u32| descriptor.properties >> bit & 1 == 1;
+        let private_size = dispatch.private_segment_size.max(descriptor.private_segment_size);
+
+        let mut user = Vec::with_capacity(32);
+        user.resize(if wants(0) { 4 } else { 0 }, 0);
+        for (bit, value) in [(1, call.packet), (2, call.queue), (3, call.kernarg), (4, call.dispatch_id), (5, 0)] {
+            if wants(bit) {
+                user.extend([value as u32, (value >> 32) as u32]);
+            }
+        }
+        let flat_scratch_init = wants(5).then(|| user.len() - 2);
+        user.extend(wants(6).then(|| private_size.div_ceil(4).wrapping_mul(4)));
+
+        let mut entry = call.descriptor.wrapping_add_signed(descriptor.entry_offset);
+        if target.has_kernarg_preload() && descriptor.preload_length != 0 {
+            let address = call.kernarg.wrapping_add(4 * u64::from(descriptor.preload_offset));
+            let mut bytes = vec![0; 4 * usize::from(descriptor.preload_length)];
+            memory.read(address, &mut bytes).map_err(|_| unmapped("argument block", address))?;
+            user.extend(bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)));
+            if target.family() != Family::Gfx1250 {
+                // Skips the prologue that loads them on firmware that can't. gfx1250 code has none.
+                entry = entry.wrapping_add(256);
+            }
+        }
+        let user_data = std::array::from_fn(|index| user.get(index).copied().unwrap_or(0));
+        let has_scratch = field(descriptor.rsrc[1], 0, 1) == 1 || wants(0) || wants(5);
+        Ok(Self {
+            compute: ComputeRegisters { entry, rsrc: descriptor.rsrc, user_data, wave32: descriptor.wave32() },
+            lds_bytes: dispatch.group_segment_size.max(descriptor.group_segment_size),
+            scratch_per_lane: if has_scratch { private_size } else { 0 },
+            scratch_descriptor: wants(0),
+            flat_scratch_init,
+        })
+    }
+
+    fn from_raw(target: Target, compute: &ComputeRegisters, dispatch: &Dispatch) -> Self {
+        let rsrc2 = compute.rsrc[1];
+        Self {
+            compute: compute.clone(),
+            lds_bytes: dispatch.group_segment_size.max(field(rsrc2, 15, 9) * lds_granule(target)),
+            scratch_per_lane: dispatch.private_segment_size * field(rsrc2, 0, 1),
+            scratch_descriptor: !target.has_architected_flat_scratch() && user_sgpr_count(target, rsrc2) >= 4,
+            flat_scratch_init: None,
+        }
+    }
+}
+
+fn field(word: u32, lowest: u32, width: u32) -> u32 {
+    word >> lowest & ((1 << width) - 1)
+}
+
+fn user_sgpr_count(target: Target, rsrc2: u32) -> usize {
+    field(rsrc2, 1, if target.family() == Family::Gfx1250 { 6 } else { 5 }).min(32) as usize
+}
+
+fn lds_granule(target: Target) -> u32 {
+    match target.family() {
+        Family::Gfx950 => 1280,
+        Family::Gfx1250 => 2048,
+        _ => 512,
+    }
+}
+
+/// The MODE register: rounding, denormals, DX10 clamp and IEEE mode (which gfx12 dropped), and FP16 overflow.
+fn mode(target: Target, rsrc1: u32) -> u32 {
+    let legacy = field(rsrc1, 21, 1) << 8 | field(rsrc1, 23, 1) << 9;
+    field(rsrc1, 12, 8) | field(rsrc1, 26, 1) << 23 | if target.generation() < Generation::Gfx12 { legacy } else { 0 }
+}
+
+/// The last word of a buffer descriptor that interleaves the lanes' dwords, with no range check.
+fn scratch_descriptor_flags(target: Target, wave_size: WaveSize) -> u32 {
+    const SELECT_XYZW: u32 = 0xfac;
+    const ADD_LANE: u32 = 1 << 23;
+    const GFX9_UINT32_ELEMENTS: u32 = 4 << 12 | 4 << 15 | 1 << 19;
+    const GFX10_UINT32_UNCHECKED: u32 = 20 << 12 | 1 << 24 | 2 << 28;
+    let index_stride = if wave_size == WaveSize::Wave64 { 3 << 21 } else { 2 << 21 };
+    let format = if target.generation() == Generation::Gfx9 { GFX9_UINT32_ELEMENTS } else { GFX10_UINT32_UNCHECKED };
+    SELECT_XYZW | ADD_LANE | index_stride | format
+}

@@ -1,0 +1,64 @@
+//! Telling a wave that works from one that spins.
+//!
+//! A wave that has the same registers after two slices can only be waiting for memory to change. The verdict only
+//! steers the scheduler: a wrong one costs time, never correctness.
+
+use wavetank_machine::Wave;
+
+/// Backward branches in a slice. Both are multiples of the small numbers, so that a loop with several backward branches
+/// stops at the same one each time.
+pub(super) const SHORT_SLICE: u32 = 60;
+pub(super) const LONG_SLICE: u32 = 2520;
+
+/// What a wave, or the busiest wave of several, is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Activity {
+    /// It is blocked, or goes round with no change.
+    Idle,
+    /// It sleeps in a loop, but counts or reads the clock as it does.
+    Polling,
+    Working,
+}
+
+/// One wave's history.
+pub(super) struct Watch {
+    scalars: Option<u64>,
+    vectors: Option<u64>,
+    pub activity: Activity,
+    /// The length of its next slice: short unless it has been seen to work.
+    pub slice: u32,
+}
+
+impl Watch {
+    pub fn new(slice: u32) -> Self {
+        Self { scalars: None, vectors: None, activity: Activity::Working, slice }
+    }
+
+    /// Looks at the wave at the end of a slice. The vector registers are read only if the scalars have stood still.
+    pub fn observe(&mut self, wave: &Wave, vgprs: usize, slept: bool) {
+        let differs = |old: &mut Option<u64>, new: u64| old.replace(new).map(|old| old != new);
+        let mut changed = differs(&mut self.scalars, digest(&wave.scalars) ^ wave.location.pc);
+        if changed == Some(false) {
+            let vectors = wave.vectors();
+            changed = differs(&mut self.vectors, digest(vectors.get(..vgprs * wave.lanes()).unwrap_or(vectors)));
+        }
+        self.activity = match changed {
+            Some(false) => Activity::Idle,
+            _ if slept => Activity::Polling,
+            _ => Activity::Working,
+        };
+        self.slice = if changed == Some(true) { LONG_SLICE } else { SHORT_SLICE };
+    }
+}
+
+/// A hash with four independent chains, for speed. The length is a multiple of 8.
+fn digest(words: &[u32]) -> u64 {
+    let mix = |state: u64, word: u64| (state.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let mut chains = [0; 4];
+    for row in words.as_chunks::<8>().0 {
+        for (chain, &[low, high]) in chains.iter_mut().zip(row.as_chunks().0) {
+            *chain = mix(*chain, u64::from(high) << 32 | u64::from(low));
+        }
+    }
+    chains.into_iter().fold(0, mix)
+}

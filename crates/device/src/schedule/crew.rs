@@ -1,0 +1,87 @@
+//! The helper threads that join a dispatch once it has proved to be worth waking them for.
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use super::job::Job;
+
+/// Generated code and the translator both run on these stacks.
+const STACK_SIZE: usize = 8 << 20;
+
+/// A device's helper threads. They start when first wanted, sleep when idle, and end when this is dropped.
+pub(crate) struct Crew {
+    board: Arc<Board>,
+    size: usize,
+}
+
+#[derive(Default)]
+struct Board {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// The jobs that want help, oldest first.
+    wanted: Vec<Arc<Job>>,
+    started: usize,
+    dismissed: bool,
+}
+
+impl Board {
+    fn state(&self) -> MutexGuard<'_, State> {
+        crate::lock(&self.state)
+    }
+
+    fn serve(&self) {
+        let mut state = self.state();
+        while !state.dismissed {
+            match state.wanted.iter().find(|job| job.has_unclaimed_work()).cloned() {
+                Some(job) => {
+                    // Joining under the lock means that nobody joins after `withdraw`.
+                    job.join();
+                    drop(state);
+                    job.help();
+                    drop(job);
+                    state = self.state();
+                }
+                None => state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner),
+            }
+        }
+    }
+}
+
+impl Crew {
+    pub fn new(size: usize) -> Self {
+        Self { board: Arc::default(), size }
+    }
+
+    /// Invites up to `useful` helpers to a job.
+    pub fn invite(&self, job: &Arc<Job>, useful: u64) {
+        let count = useful.min(self.size as u64) as usize;
+        let mut state = self.board.state();
+        state.wanted.push(job.clone());
+        while state.started < count {
+            let board = self.board.clone();
+            let builder = thread::Builder::new().name("wavetank".into()).stack_size(STACK_SIZE);
+            if builder.spawn(move || board.serve()).is_err() {
+                // The inviting thread can do all the work itself.
+                break;
+            }
+            state.started += 1;
+        }
+        drop(state);
+        (0..count).for_each(|_| self.board.changed.notify_one());
+    }
+
+    pub fn withdraw(&self, job: &Arc<Job>) {
+        self.board.state().wanted.retain(|other| !Arc::ptr_eq(other, job));
+    }
+}
+
+impl Drop for Crew {
+    fn drop(&mut self) {
+        self.board.state().dismissed = true;
+        self.board.changed.notify_all();
+    }
+}

@@ -1,0 +1,261 @@
+//! A cluster whose waves take turns, because one of them has met a barrier or a long loop.
+
+use wavetank_ir::{Event, Gws as GwsOperation, scalar};
+use wavetank_machine::Outcome;
+
+use super::activity::{Activity, Watch};
+use super::barrier::{Barriers, Member, WORKGROUP};
+use super::gws::{Gws, Ticket};
+use super::shift::{Shift, Slot, Stopped};
+use super::{Standing, Stop, WaveId, WaveReport};
+use crate::plan::{Plan, WorkgroupStart};
+
+/// `llvm.debugtrap`, which does nothing when no debugger is attached.
+const DEBUG_TRAP: u64 = 3;
+/// Reading the clock after every barrier would show in short kernels.
+const RUNS_BETWEEN_POLLS: u32 = 32;
+
+/// The LDS of a cluster's workgroups. It is reused without clearing, as on hardware.
+#[derive(Default)]
+pub(super) struct Lds(Vec<u8>);
+
+impl Lds {
+    const ALIGNMENT: usize = 64;
+
+    pub fn fit(&mut self, plan: &Plan) {
+        let size = plan.lds_bytes * plan.grid.cluster_size() as usize + Self::ALIGNMENT;
+        if self.0.len() < size {
+            self.0 = vec![0; size];
+        }
+    }
+
+    #[inline]
+    pub fn of(&mut self, plan: &Plan, workgroup: usize) -> &mut [u8] {
+        let padding = self.0.as_ptr().addr().wrapping_neg() % Self::ALIGNMENT;
+        &mut self.0[padding + workgroup * plan.lds_bytes..][..plan.lds_bytes]
+    }
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    Ready,
+    /// It has had its slice of this turn.
+    Resting,
+    AtBarrier(i32),
+    AtGws(Ticket),
+    Ended,
+}
+
+struct Occupant {
+    who: Member,
+    /// Absent before the wave starts and after it ends, so that waves that don't overlap share warm storage.
+    slot: Option<Slot>,
+    state: State,
+    /// The address of its last event.
+    event_pc: u64,
+    /// What is left of its slice. Events count as branches do, or a loop around a barrier might never end its turn.
+    budget: u32,
+    watch: Watch,
+}
+
+/// How a turn ended.
+pub(super) enum Turn {
+    Finished,
+    Unfinished(Activity),
+}
+
+#[derive(Default)]
+pub(super) struct Resident {
+    pub lds: Lds,
+    workgroups: Vec<WorkgroupStart>,
+    waves: Vec<Occupant>,
+    barriers: Barriers,
+    live: usize,
+}
+
+impl Resident {
+    /// Becomes the cluster at `position`, with no wave started.
+    pub fn reset(&mut self, plan: &Plan, position: [u32; 3], slice: u32) {
+        self.workgroups.clear();
+        self.workgroups.extend((0..plan.grid.cluster_size()).map(|index| plan.workgroup(position, index)));
+        let sizes = self.workgroups.iter().map(|workgroup| plan.waves_of(workgroup).len() as u32);
+        self.waves.clear();
+        for (workgroup, size) in sizes.clone().enumerate() {
+            self.waves.extend((0..size).map(|wave| Occupant {
+                who: Member { workgroup, wave },
+                slot: None,
+                state: State::Ready,
+                event_pc: 0,
+                budget: slice,
+                watch: Watch::new(slice),
+            }));
+        }
+        self.barriers.reset(sizes, plan.named_barriers);
+        self.live = self.waves.len();
+    }
+
+    /// Takes over from a straight run: the waves before `index` have ended, and that one has just had `outcome`.
+    pub fn adopt(&mut self, shift: &mut Shift, index: usize, slot: Slot, outcome: Outcome) -> Result<(), Stopped> {
+        (0..index).for_each(|ended| self.end(shift, ended));
+        self.waves[index].slot = Some(slot);
+        self.settle(shift, index, outcome)
+    }
+
+    /// Runs waves until each has ended, is blocked, or has had a slice.
+    pub fn take_turn(&mut self, shift: &mut Shift) -> Result<Turn, Stopped> {
+        let (mut activity, mut runs) = (Activity::Idle, 0);
+        loop {
+            let runs_before = runs;
+            for index in 0..self.waves.len() {
+                while self.is_ready(&shift.job.machine.gws, index) {
+                    let outcome = self.run(shift, index)?;
+                    runs += 1;
+                    let is_poll_due = runs % RUNS_BETWEEN_POLLS == 0 || matches!(outcome, Outcome::BudgetSpent);
+                    self.settle(shift, index, outcome)?;
+                    activity = activity.max(self.waves[index].watch.activity);
+                    if is_poll_due || shift.crew.is_some() { shift.poll() } else { shift.give_way() }?;
+                }
+            }
+            if self.live == 0 {
+                return Ok(Turn::Finished);
+            }
+            if runs == runs_before {
+                break;
+            }
+        }
+        if self.waves.iter().all(|wave| matches!(wave.state, State::AtBarrier(_) | State::Ended)) {
+            return Err(shift.stop(Stop::Deadlock));
+        }
+        for wave in self.waves.iter_mut().filter(|wave| matches!(wave.state, State::Resting)) {
+            wave.state = State::Ready;
+        }
+        Ok(Turn::Unfinished(activity))
+    }
+
+    fn is_ready(&mut self, gws: &Gws, index: usize) -> bool {
+        let wave = &mut self.waves[index];
+        let may_run = match wave.state {
+            State::Ready => true,
+            State::AtBarrier(id) => self.barriers.pass(wave.who, id),
+            State::AtGws(ticket) => gws.pass(ticket),
+            State::Resting | State::Ended => false,
+        };
+        if may_run {
+            wave.state = State::Ready;
+        }
+        may_run
+    }
+
+    fn run(&mut self, shift: &mut Shift, index: usize) -> Result<Outcome, Stopped> {
+        let (plan, occupant) = (&shift.job.plan, &mut self.waves[index]);
+        let slot = match &mut occupant.slot {
+            Some(slot) => slot,
+            None => {
+                let (mut slot, scratch) = shift.take_slot()?;
+                let workgroup = &self.workgroups[occupant.who.workgroup];
+                plan.start(&mut slot.wave, workgroup, &plan.waves_of(workgroup)[occupant.who.wave as usize], scratch);
+                shift.waves_started += 1;
+                occupant.slot.insert(slot)
+            }
+        };
+        if occupant.budget == 0 {
+            return Ok(Outcome::BudgetSpent);
+        }
+        Ok(shift.run(&mut slot.wave, self.lds.of(plan, occupant.who.workgroup), &mut occupant.budget))
+    }
+
+    fn settle(&mut self, shift: &mut Shift, index: usize, outcome: Outcome) -> Result<(), Stopped> {
+        match outcome {
+            Outcome::Ended => self.end(shift, index),
+            Outcome::BudgetSpent => self.waves[index].rest(&shift.job.plan, false),
+            Outcome::Fault(fault) => return Err(shift.stop(Stop::Fault(self.id(index), fault))),
+            Outcome::Event { event, operand, pc } => return self.serve(shift, index, event, operand, pc),
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, shift: &mut Shift, index: usize) {
+        let wave = &mut self.waves[index];
+        (wave.state, wave.watch.activity) = (State::Ended, Activity::Working);
+        shift.free_slots.extend(wave.slot.take());
+        self.barriers.end(wave.who);
+        self.live -= 1;
+    }
+
+    fn serve(&mut self, shift: &mut Shift, index: usize, event: Event, operand: u64, pc: u64) -> Result<(), Stopped> {
+        let (wave, barriers) = (&mut self.waves[index], &mut self.barriers);
+        let (who, id, data) = (wave.who, operand as i32, (operand >> 32) as u32);
+        wave.event_pc = pc;
+        wave.budget = wave.budget.saturating_sub(1);
+        match event {
+            Event::Barrier => {
+                barriers.signal(who, WORKGROUP, 0);
+                wave.state = State::AtBarrier(WORKGROUP);
+            }
+            Event::BarrierSignal => wave.reply(barriers.signal(who, id, data).into()),
+            Event::BarrierWait => wave.state = State::AtBarrier(id),
+            Event::BarrierInit => barriers.init(who, id, data),
+            Event::BarrierJoin => barriers.join(who, id),
+            Event::BarrierLeave => wave.reply(barriers.leave(who).into()),
+            Event::BarrierState => wave.reply(barriers.state(who, id)),
+            Event::Sleep => wave.rest(&shift.job.plan, true),
+            Event::Interrupt => shift.interrupt(operand as u32),
+            Event::Gws(operation) => {
+                let (gws, id) = (&shift.job.machine.gws, id as u32);
+                match operation {
+                    GwsOperation::Init => gws.init(id, data),
+                    GwsOperation::Barrier => wave.state = State::AtGws(gws.arrive(id, data)),
+                    GwsOperation::Release => gws.release(id, 1),
+                    GwsOperation::ReleaseMany => gws.release(id, data),
+                    GwsOperation::ReleaseAll => gws.release_all(id),
+                    GwsOperation::Acquire => wave.state = State::AtGws(gws.acquire(id)),
+                }
+            }
+            Event::Trap if operand == DEBUG_TRAP => {}
+            Event::Trap => {
+                let exec = wave.slot.as_ref().map_or(0, |slot| slot.wave.exec());
+                return Err(shift.stop(Stop::Trap { wave: self.id(index), pc, exec }));
+            }
+        }
+        Ok(())
+    }
+
+    fn id(&self, index: usize) -> WaveId {
+        let who = self.waves[index].who;
+        WaveId { workgroup: self.workgroups[who.workgroup].position, wave: who.wave }
+    }
+
+    /// Gives up the waves of a stopped job, and says where they stood.
+    pub fn evict(&mut self, shift: &mut Shift, reports: &mut Vec<WaveReport>) {
+        for index in 0..self.waves.len() {
+            let (id, wave) = (self.id(index), &mut self.waves[index]);
+            let Some(slot) = wave.slot.take() else { continue };
+            let (standing, pc) = match wave.state {
+                State::AtBarrier(_) => (Standing::AtBarrier, wave.event_pc),
+                State::AtGws(ticket) => {
+                    shift.job.machine.gws.abandon(ticket);
+                    (Standing::AtGlobalSync, wave.event_pc)
+                }
+                _ if wave.watch.activity == Activity::Working => (Standing::Running, slot.wave.location.pc),
+                _ => (Standing::Spinning, slot.wave.location.pc),
+            };
+            reports.push(WaveReport { id, pc, standing });
+            shift.free_slots.push(slot);
+        }
+    }
+}
+
+impl Occupant {
+    fn rest(&mut self, plan: &Plan, slept: bool) {
+        if let Some(slot) = &self.slot {
+            self.watch.observe(&slot.wave, plan.vgprs, slept);
+        }
+        (self.state, self.budget) = (State::Resting, self.watch.slice);
+    }
+
+    fn reply(&mut self, answer: u32) {
+        if let Some(slot) = &mut self.slot {
+            slot.wave.scalars[usize::from(scalar::REPLY)] = answer;
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! One thread's loop: claim clusters, run them, and keep the unfinished ones going.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use wavetank_machine::{Outcome, Runner};
+
+use super::activity::{Activity, LONG_SLICE, SHORT_SLICE};
+use super::admission::Admission;
+use super::resident::{Resident, Turn};
+use super::shift::{Shift, Slot, Stopped};
+use super::{Crew, Job, Stop};
+use crate::Stats;
+use crate::grid::{advance, position};
+
+/// A claim grows until it holds about this many instructions, which makes the shared counter's cost vanish.
+const CLAIM_INSTRUCTIONS: u64 = 20_000;
+/// The most clusters that start between two rounds of the residents, unless they all stay.
+const STARTS_BETWEEN_ROUNDS: u64 = 256;
+/// What is kept for the next job: the waves of one large workgroup.
+const SLOTS_KEPT: usize = 32;
+
+/// What a thread needs to run waves. It is kept between jobs, so that nothing is allocated in the steady state.
+pub(super) struct Worker {
+    runner: Box<dyn Runner>,
+    free_slots: Vec<Slot>,
+    spare: Resident,
+}
+
+impl Worker {
+    pub fn new(runner: Box<dyn Runner>) -> Self {
+        Self { runner, free_slots: Vec::new(), spare: Resident::default() }
+    }
+
+    /// Works on a job until it has nothing left for this thread.
+    pub fn work(&mut self, job: &Arc<Job>, crew: Option<&Crew>) {
+        self.spare.lds.fit(&job.plan);
+        let mut work = Work {
+            shift: Shift::new(job, &mut *self.runner, &mut self.free_slots, crew),
+            incoming: &mut self.spare,
+            residents: Vec::new(),
+            claimed: 0..0,
+            next_position: [0; 3],
+            claim_size: 0,
+            stats: Stats::default(),
+            clusters_done: 0,
+        };
+        _ = work.run();
+        work.report();
+        self.free_slots.truncate(SLOTS_KEPT);
+    }
+}
+
+struct Work<'a> {
+    /// First, so that unwinding drops its pin before the residents unmap their scratch.
+    shift: Shift<'a>,
+    /// Where each cluster starts. Only one that outlasts its first turn moves to `residents`.
+    incoming: &'a mut Resident,
+    /// Oldest first.
+    residents: Vec<Resident>,
+    /// The clusters that are claimed and not started, and the position of the first.
+    claimed: Range<u64>,
+    next_position: [u32; 3],
+    claim_size: u64,
+    stats: Stats,
+    clusters_done: u64,
+}
+
+impl Work<'_> {
+    fn run(&mut self) -> Result<(), Stopped> {
+        let job = self.shift.job;
+        let mut admission = Admission::new(job.began);
+        loop {
+            if self.residents.is_empty() {
+                self.admit(1, u64::MAX)?;
+                if self.residents.is_empty() {
+                    return Ok(());
+                }
+                admission.note_change();
+            }
+            let count = self.residents.len();
+            let activity = self.round()?;
+            self.shift.poll()?;
+            if self.residents.len() < count {
+                admission.note_change();
+                continue;
+            }
+            match admission.quota(job, activity, count as u64, self.claimed.end.saturating_sub(self.claimed.start)) {
+                0 if activity == Activity::Working => admission.rest(activity),
+                0 => {
+                    self.shift.unpin();
+                    admission.rest(activity);
+                }
+                quota => {
+                    self.admit(quota, quota.max(STARTS_BETWEEN_ROUNDS))?;
+                    admission.note_change();
+                }
+            }
+        }
+    }
+
+    /// Gives each resident a turn. While the oldest works it gets as many as all others, so that it finishes soon.
+    fn round(&mut self) -> Result<Activity, Stopped> {
+        let (mut busiest, mut index, mut extra_turns) = (Activity::Idle, 0, self.residents.len().saturating_sub(2));
+        while let Some(resident) = self.residents.get_mut(index) {
+            match resident.take_turn(&mut self.shift)? {
+                Turn::Finished => {
+                    *self.incoming = self.residents.remove(index);
+                    self.clusters_done += 1;
+                }
+                Turn::Unfinished(Activity::Working) if index == 0 && extra_turns > 0 => {
+                    (busiest, extra_turns) = (Activity::Working, extra_turns - 1);
+                }
+                Turn::Unfinished(activity) => (busiest, index) = (busiest.max(activity), index + 1),
+            }
+        }
+        Ok(busiest)
+    }
+
+    /// Starts clusters until `quota` of them have stayed resident, `most` have started, or none are left.
+    fn admit(&mut self, mut quota: u64, mut most: u64) -> Result<(), Stopped> {
+        let job = self.shift.job;
+        while quota != 0 && most != 0 && (!self.claimed.is_empty() || self.claim()?) {
+            let is_cautious = self.shift.crew.is_some() || job.has_stalled.load(Relaxed);
+            let slice = if is_cautious { SHORT_SLICE } else { LONG_SLICE };
+            let before = self.claimed.start;
+            let needs_turns = if job.plan.grid.cluster_size() == 1 {
+                self.run_straight(slice, most)?
+            } else {
+                let position = self.take_position();
+                self.incoming.reset(&job.plan, position, slice);
+                true
+            };
+            most -= self.claimed.start - before;
+            if needs_turns {
+                if let Turn::Finished = self.incoming.take_turn(&mut self.shift)? {
+                    self.clusters_done += 1;
+                } else {
+                    self.residents.push(std::mem::take(self.incoming));
+                    self.incoming.lds.fit(&job.plan);
+                    quota -= 1;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The fast path: runs claimed workgroups wave after wave in one slot. It returns true at the first wave that
+    /// doesn't simply end, whose workgroup is then `incoming`.
+    fn run_straight(&mut self, slice: u32, most: u64) -> Result<bool, Stopped> {
+        let plan = &self.shift.job.plan;
+        let (mut slot, scratch) = self.shift.take_slot()?;
+        for _ in 0..most.min(self.claimed.end - self.claimed.start) {
+            let position = self.take_position();
+            let workgroup = plan.workgroup(position, 0);
+            let (waves, lds) = (plan.waves_of(&workgroup), self.incoming.lds.of(plan, 0));
+            for (index, start) in waves.iter().enumerate() {
+                plan.start(&mut slot.wave, &workgroup, start, scratch);
+                let outcome = self.shift.run(&mut slot.wave, lds, &mut { slice });
+                if !matches!(outcome, Outcome::Ended) {
+                    self.shift.waves_started += index as u64 + 1;
+                    self.incoming.reset(plan, position, slice);
+                    self.incoming.adopt(&mut self.shift, index, slot, outcome)?;
+                    return self.shift.poll().map(|()| true);
+                }
+            }
+            self.shift.waves_started += waves.len() as u64;
+            self.clusters_done += 1;
+            self.shift.give_way()?;
+        }
+        self.shift.free_slots.push(slot);
+        Ok(false)
+    }
+
+    #[inline]
+    fn take_position(&mut self) -> [u32; 3] {
+        let position = self.next_position;
+        self.next_position = advance(position, self.shift.job.plan.grid.clusters);
+        self.claimed.start += 1;
+        position
+    }
+
+    /// Claims more clusters: many while they are short, but single ones near the end and once any has stalled.
+    fn claim(&mut self) -> Result<bool, Stopped> {
+        let job = self.shift.job;
+        let unclaimed = job.unclaimed();
+        if unclaimed == 0 {
+            return Ok(false);
+        }
+        self.shift.poll()?;
+        let instructions = self.count_instructions();
+        let fitting = (self.claim_size * CLAIM_INSTRUCTIONS / instructions.max(1)).min(2 * self.claim_size);
+        let most = if job.has_stalled.load(Relaxed) { 1 } else { unclaimed / (4 * job.machine.threads as u64) };
+        self.claim_size = fitting.min(most).clamp(1, CLAIM_INSTRUCTIONS);
+        self.claimed = job.claim(self.claim_size);
+        self.next_position = position(self.claimed.start, job.plan.grid.clusters);
+        Ok(!self.claimed.is_empty())
+    }
+
+    /// Adds up the runner's counts, and returns the instructions since the last call.
+    fn count_instructions(&mut self) -> u64 {
+        let counts = self.shift.runner.take_counts();
+        self.stats.wave_instructions += counts.wave_instructions;
+        self.stats.fallback_instructions += counts.interpreted_instructions;
+        counts.wave_instructions
+    }
+
+    fn report(mut self) {
+        self.shift.unpin();
+        self.count_instructions();
+        let mut waves = Vec::new();
+        for resident in self.residents.iter_mut().chain([&mut *self.incoming]) {
+            resident.evict(&mut self.shift, &mut waves);
+        }
+        self.shift.job.record(|ending| {
+            ending.stats.wave_instructions += self.stats.wave_instructions;
+            ending.stats.fallback_instructions += self.stats.fallback_instructions;
+            ending.stats.waves += self.shift.waves_started;
+            ending.clusters_done += self.clusters_done;
+            if matches!(ending.stop, Some(Stop::Timeout | Stop::Deadlock)) {
+                ending.waves.append(&mut waves);
+            }
+        });
+    }
+}

@@ -1,0 +1,114 @@
+//! Faults, time-outs and the report.
+
+use std::time::Duration;
+
+use wavetank_device::{Failure, FailureKind, Launch, Options, Report};
+use wavetank_object::assemble;
+
+use crate::{Bench, compile, pointer};
+
+fn assert_says(failure: &Failure, parts: &[&str]) {
+    for part in parts {
+        assert!(failure.to_string().contains(part), "`{part}` is missing from:\n{failure}");
+    }
+}
+
+fn single() -> Launch {
+    Launch::new([1; 3], [1; 3], vec![])
+}
+
+#[test]
+fn a_stray_store_is_explained() {
+    let line = include_str!("kernels.hip").lines().position(|line| line.contains("the stray store")).unwrap() + 1;
+    for (build, wave) in [("gfx90a", "wave 1, lane 6"), ("gfx1100", "wave 2, lane 6")] {
+        let bench = Bench::new(build, 2);
+        let out = bench.buffer(1024);
+        let launch = Launch::new([5, 1, 1], [128, 1, 1], vec![pointer(&out), 2000u64.to_le_bytes().to_vec()]);
+        let failure = bench.launch("stray", &launch).unwrap_err();
+        assert_eq!(failure.kind, FailureKind::Memory { address: out.address() + 8000, write: true });
+        let source = format!("kernels.hip:{line}:");
+        assert_says(&failure, &["void stray<int>(int*, long)", "global_store_", &source, "workgroup (2, 0, 0)", wave]);
+        assert_says(&failure, &["3904 bytes past the end of the test's buffer"]);
+    }
+}
+
+#[test]
+fn host_memory_is_out_of_reach() {
+    let bench = Bench::new("gfx90a", 1);
+    let host = vec![0u32; 1024];
+    let launch = Launch::new([1; 3], [64, 1, 1], vec![(host.as_ptr() as u64).to_le_bytes().to_vec(), vec![0; 8]]);
+    assert!(matches!(bench.launch("stray", &launch).unwrap_err().kind, FailureKind::Memory { write: true, .. }));
+    assert!(std::hint::black_box(host) == [0; 1024]);
+}
+
+#[test]
+fn traps_and_illegal_instructions_stop_the_dispatch() {
+    let bench = Bench::new("gfx90a", 1);
+    let trap = bench.launch("give_up", &single()).unwrap_err();
+    assert_eq!(trap.kind, FailureKind::Trap);
+    assert_says(&trap, &["`give_up`", "s_trap 2"]);
+    let illegal = bench.launch("garbage", &single()).unwrap_err();
+    assert_eq!(illegal.kind, FailureKind::IllegalInstruction);
+    assert_says(&illegal, &["`garbage`", "0xffffffff"]);
+}
+
+#[test]
+fn impossible_launches_are_refused() {
+    let bench = Bench::new("gfx90a", 1);
+    let cases = [
+        (Launch { dynamic_lds: 65537, ..single() }, "65537 bytes of LDS"),
+        (Launch { block: [64, 32, 1], ..single() }, "at most 1024 work-items"),
+        (Launch { grid: [1 << 30, 1, 1], block: [4, 1, 1], ..single() }, "2^32"),
+        (Launch { grid: [2, 1, 1], cluster: Some([2, 1, 1]), ..single() }, "no clusters"),
+        (Launch { arguments: vec![vec![0]], ..single() }, "arguments differ"),
+    ];
+    for (launch, cause) in cases {
+        let failure = bench.launch("empty", &launch).unwrap_err();
+        assert_eq!(failure.kind, FailureKind::InvalidDispatch);
+        assert_says(&failure, &[cause]);
+    }
+}
+
+#[test]
+fn a_time_out_lists_where_the_waves_stand() {
+    let options = Options { timeout: Some(Duration::from_millis(300)), ..Options::default() };
+    let bench = Bench::with(compile("gfx90a"), &options);
+    let (turn, order) = (bench.buffer(1), bench.buffer(1));
+    let launch = Launch::new([1; 3], [256, 1, 1], vec![pointer(&turn), pointer(&order), crate::number(2)]);
+    let failure = bench.launch("countdown", &launch).unwrap_err();
+    assert_eq!(failure.kind, FailureKind::Timeout);
+    assert_says(&failure, &["`countdown`", "1 wave spinning", "3 waves waiting at a barrier", "kernels.hip:"]);
+}
+
+#[test]
+fn a_barrier_that_cannot_complete_is_a_deadlock() {
+    let text = ".amdgcn_target \"amdgcn-amd-amdhsa--gfx1201\"
+        stuck: s_barrier_wait -1
+        s_endpgm
+        .rodata
+        .amdhsa_kernel stuck
+        .amdhsa_next_free_vgpr 1
+        .amdhsa_next_free_sgpr 1
+        .end_amdhsa_kernel";
+    let bench = Bench::with(assemble(text).unwrap(), &Options::default());
+    let failure = bench.launch("stuck", &Launch { block: [64, 1, 1], ..single() }).unwrap_err();
+    assert_eq!(failure.kind, FailureKind::Deadlock);
+    assert_says(&failure, &["2 waves waiting at a barrier"]);
+}
+
+#[test]
+fn the_report_is_whole_after_each_dispatch_and_shared_while_in_use() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(file.path(), "an older report").unwrap();
+    let read = || serde_json::from_slice::<serde_json::Value>(&std::fs::read(file.path()).unwrap()).unwrap();
+    let begin = || Options { report: Some(Report::begin(file.path()).unwrap()), ..Options::default() };
+
+    let first = Bench::with(compile("gfx90a"), &begin());
+    assert_eq!(read(), serde_json::json!({"version": 1, "dispatches": [], "findings": []}));
+    first.run("empty", 3, 128, vec![]);
+    Bench::with(compile("gfx90a"), &begin()).launch("give_up", &single()).unwrap_err();
+
+    let dispatches = &read()["dispatches"];
+    assert_eq!((&dispatches[0]["kernel"], &dispatches[0]["wave_instructions"]), (&"empty".into(), &6.into()));
+    assert_eq!((&dispatches[1]["kernel"], &dispatches[1]["status"]), (&"give_up".into(), &"fault".into()));
+}

@@ -1,0 +1,97 @@
+//! Barriers, and kernels that wait for each other.
+
+use std::sync::mpsc;
+use std::thread;
+
+use wavetank_device::{Cancel, Dispatch, FailureKind, KernelCall, Launch, Program};
+
+use crate::{Bench, number, pointer, words};
+
+#[test]
+fn waves_that_end_early_do_not_hold_up_a_barrier() {
+    for build in ["gfx90a", "gfx1100", "gfx1201"] {
+        let bench = Bench::new(build, 2);
+        let out = bench.buffer(40 * 150);
+        let launch = Launch::new([40, 1, 1], [512, 1, 1], vec![pointer(&out), number(150)]);
+        bench.launch("reverse", &Launch { dynamic_lds: 600, ..launch }).unwrap();
+        assert!(words(&out).into_iter().eq((0..40 * 150).map(|i| i / 150 * 150 + 149 - i % 150)), "{build}");
+    }
+}
+
+#[test]
+fn a_workgroup_may_spin_on_later_ones() {
+    for threads in [1, 3] {
+        let bench = Bench::new("gfx1100", threads);
+        let (turn, order) = (bench.buffer(1), bench.buffer(60));
+        bench.run("countdown", 60, 96, vec![pointer(&turn), pointer(&order), number(60)]);
+        assert!(words(&order).into_iter().eq((0..60).rev()));
+    }
+}
+
+#[test]
+fn a_spin_that_looks_like_work_still_lets_others_in() {
+    let bench = Bench::new("gfx90a", 1);
+    let (arrived, rounds) = (bench.buffer(1), bench.buffer(12));
+    bench.run("meet_counting", 12, 1, vec![pointer(&arrived), pointer(&rounds), number(12)]);
+    assert_eq!(words(&arrived), [12]);
+    assert!(words(&rounds)[0] > 1);
+}
+
+#[test]
+fn dispatches_progress_independently_even_on_one_thread() {
+    let bench = Bench::new("gfx90a", 1);
+    let flag = bench.buffer(2);
+    thread::scope(|scope| {
+        scope.spawn(|| bench.run("wait_for", 4, 1, vec![pointer(&flag)]));
+        let mut waiting = [0; 4];
+        while waiting[0] < 4 {
+            bench.device.memory().pin().read(flag.address() + 4, &mut waiting).unwrap();
+        }
+        bench.run("raise_flag", 1, 1, vec![pointer(&flag)]);
+    });
+    assert_eq!(words(&flag), [1, 4]);
+}
+
+#[test]
+fn gws_barriers_span_the_grid_and_outlive_a_dispatch() {
+    let bench = Bench::new("gfx90a", 2);
+    let (count, seen) = (bench.buffer(1), bench.buffer(3 * 50));
+    bench.run("gws_init", 1, 1, vec![number(50)]);
+    bench.run("gws_rounds", 50, 1, vec![pointer(&count), pointer(&seen), number(50)]);
+    assert_eq!(words(&seen), [[50; 50], [100; 50], [150; 50]].concat());
+}
+
+#[test]
+fn a_cluster_runs_together() {
+    let bench = Bench::new("gfx1250 -mllvm -amdgpu-kernarg-preload-count=8", 2);
+    let (arrived, seen) = (bench.buffer(5), bench.buffer(20));
+    let launch = Launch::new([20, 1, 1], [64, 1, 1], vec![pointer(&arrived), pointer(&seen)]);
+    bench.launch("cluster_meet", &Launch { cluster: Some([4, 1, 1]), ..launch }).unwrap();
+    assert_eq!(words(&seen), [4 * 64; 20]);
+}
+
+#[test]
+fn interrupts_reach_the_host() {
+    let bench = Bench::new("gfx1100", 1);
+    let (sender, receiver) = mpsc::channel();
+    bench.device.on_interrupt(move |id| sender.send(id).unwrap());
+    bench.run("interrupt", 2, 1, vec![number(77)]);
+    assert_eq!(receiver.try_iter().collect::<Vec<_>>(), [77, 77]);
+}
+
+#[test]
+fn an_endless_dispatch_can_be_cancelled() {
+    let bench = Bench::new("gfx90a", 2);
+    let (flag, mut kernarg, cancel) = (bench.buffer(2), bench.buffer(128), Cancel::default());
+    kernarg.bytes_mut()[..8].copy_from_slice(&pointer(&flag));
+    let descriptor = bench.module.base() + bench.module.object().find_kernel("wait_for").unwrap().descriptor_address;
+    let call = KernelCall { descriptor, kernarg: kernarg.address(), ..KernelCall::default() };
+    let dispatch = Dispatch::new(Program::Descriptor(call), [8 * 64, 1, 1], [64, 1, 1]);
+    let failure = thread::scope(|scope| {
+        let running = scope.spawn(|| bench.device.run_until(&dispatch, &cancel));
+        cancel.cancel();
+        running.join().unwrap().unwrap_err()
+    });
+    assert_eq!(failure.kind, FailureKind::Cancelled);
+    assert_eq!(bench.run("empty", 10, 128, vec![]).waves, 20);
+}

@@ -1,0 +1,118 @@
+//! The forms of `--arg`.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, Error, Result, bail, ensure};
+use wavetank_device::{Buffer, Device};
+
+use super::element::Element;
+use super::npy;
+use super::output::Output;
+
+/// The help text for `--arg`.
+pub const FORMS: &str = "\
+Forms of ARG:
+  i32:7                       a number: i8 to i64, u8 to u64, f16, bf16, f32 or f64
+  bytes:0100ff00              raw bytes in memory order, for a struct or vector
+  in:A.npy                    a buffer filled from a file
+  out:C.npy:f32:128x4096      a zero-filled buffer, saved afterwards
+  inout:BEFORE.npy:AFTER.npy  a buffer filled from one file and saved to another, or to the same";
+
+/// numpy's limit.
+const MOST_DIMENSIONS: usize = 64;
+
+/// One `--arg`.
+pub enum Argument {
+    /// A number, as its bytes.
+    Number(Element, Vec<u8>),
+    /// Bytes of no particular type.
+    Bytes(Vec<u8>),
+    /// A pointer to a buffer.
+    Array(Array),
+}
+
+/// Where a buffer's contents come from and go to.
+pub enum Array {
+    /// `in:`
+    In(PathBuf),
+    /// `out:`, with the element type and shape.
+    Out(PathBuf, Element, Vec<u64>),
+    /// `inout:`
+    InOut(PathBuf, PathBuf),
+}
+
+impl Argument {
+    /// The file that the argument is saved to.
+    pub fn destination(&self) -> Option<&Path> {
+        match self {
+            Self::Array(Array::Out(path, ..) | Array::InOut(_, path)) => Some(path),
+            _ => None,
+        }
+    }
+}
+
+impl Array {
+    /// Makes the buffer and fills it.
+    pub fn allocate(self, device: &Device, label: &str) -> Result<(Buffer, Option<Output>)> {
+        Ok(match self {
+            Self::In(path) => (npy::load(&path, device, label)?.0, None),
+            Self::InOut(before, path) => {
+                let (buffer, header) = npy::load(&before, device, label)?;
+                (buffer, Some(Output { path, header }))
+            }
+            Self::Out(path, element, shape) => {
+                let buffer = Buffer::new(device, npy::size(element.size(), &shape)?, label)?;
+                (buffer, Some(Output { path, header: npy::header(&element.npy_type(), &shape) }))
+            }
+        })
+    }
+}
+
+impl FromStr for Argument {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (form, rest) = text.split_once(':').unwrap_or_default();
+        Ok(match form {
+            "bytes" => Self::Bytes(hex(rest).context("give two hexadecimal digits for each byte")?),
+            "in" => Self::Array(Array::In(path(rest)?)),
+            "out" => Self::Array(out(rest)?),
+            "inout" => Self::Array(in_out(rest)?),
+            _ => match Element::from_name(form) {
+                Some(element) => Self::Number(element, element.parse(rest)?),
+                None => bail!("that is no form of argument\n\n{FORMS}"),
+            },
+        })
+    }
+}
+
+fn path(text: &str) -> Result<PathBuf> {
+    ensure!(!text.is_empty(), "the file name is missing");
+    Ok(text.into())
+}
+
+/// Splits from the right, so that the path may have colons.
+fn out(text: &str) -> Result<Array> {
+    let [shape, element, file] = text.rsplitn(3, ':').collect::<Vec<_>>()[..] else {
+        bail!("give a file, an element type and a shape, as in out:C.npy:f32:128x4096");
+    };
+    let element = Element::from_name(element)
+        .with_context(|| format!("`{element}` is none of i8 to i64, u8 to u64, f16, bf16, f32 and f64"))?;
+    let sizes: Option<Vec<u64>> = shape.split('x').map(|size| size.parse().ok()).collect();
+    let sizes = sizes.with_context(|| format!("`{shape}` isn't a shape such as 1000 or 128x4096"))?;
+    ensure!(sizes.len() <= MOST_DIMENSIONS, "a shape has at most {MOST_DIMENSIONS} dimensions");
+    Ok(Array::Out(path(file)?, element, sizes))
+}
+
+fn in_out(text: &str) -> Result<Array> {
+    let colon = text.find(".npy:").map(|at| at + ".npy".len()).or_else(|| text.find(':'));
+    let colon = colon.context("give two files, as in inout:BEFORE.npy:AFTER.npy; they may be the same")?;
+    Ok(Array::InOut(path(&text[..colon])?, path(&text[colon + 1..])?))
+}
+
+fn hex(text: &str) -> Option<Vec<u8>> {
+    let digits: Vec<u32> = text.chars().map(|digit| digit.to_digit(16)).collect::<Option<_>>()?;
+    let (pairs, []) = digits.as_chunks() else { return None };
+    Some(pairs.iter().map(|[high, low]| (high << 4 | low) as u8).collect())
+}

@@ -1,0 +1,3 @@
+//! The `wavetank` executable, run as a user runs it.
+
+mod launch;
