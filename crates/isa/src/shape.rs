@@ -17,6 +17,8 @@ pub(crate) enum Flag {
     Sdwa,
     /// The SDWA form has no `omod`, though the long form does.
     NoSdwaOmod,
+    /// The SDWA form always writes the whole destination.
+    NoDstSel,
     /// DPP on the short form.
     Dpp,
     /// DPP on the long form.
@@ -65,6 +67,8 @@ pub(crate) enum Flag {
     /// Temporal hints have a store's names.
     Store,
     Cache,
+    /// gfx90a refuses `scc` on it.
+    NoScc,
     Offset,
     Offset01,
     Swizzle,

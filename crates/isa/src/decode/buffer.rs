@@ -28,11 +28,12 @@ impl Decoder {
         let cache = Cache { glc: self.bit(14), ..Cache::default() };
         let [offen, idxen, tfe] = if self.generation == Generation::Gfx11 { [54, 55, 53] } else { [12, 13, 55] };
         modifiers.cache = match (self.generation, typed) {
-            (Generation::Gfx9, false) => Cache { slc: self.bit(17), scc: unified && self.bit(15), ..cache },
-            (Generation::Gfx9, true) => Cache { slc: self.bit(54), scc: unified && self.bit(53), ..cache },
+            (Generation::Gfx9, false) => Cache { slc: self.bit(17), scc: self.gfx90a_bit(15)?, ..cache },
+            (Generation::Gfx9, true) => Cache { slc: self.bit(54), scc: self.gfx90a_bit(53)?, ..cache },
             (Generation::Gfx10, _) => Cache { slc: self.bit(54), dlc: self.bit(15), ..cache },
             _ => Cache { slc: self.bit(12), dlc: self.bit(13), ..cache },
         };
+        require(!(self.generation == Generation::Gfx10 && modifiers.cache.dlc && self.has(Flag::Atomic)))?;
         (modifiers.offen, modifiers.idxen) = (self.bit(offen), self.bit(idxen));
         modifiers.tfe = !unified && self.bit(tfe);
         if typed {
@@ -42,8 +43,9 @@ impl Decoder {
         }
         if !self.shape.slots.is_empty() {
             modifiers.offset = self.bits(0, 12) as i32;
-        } else if !self.has(Flag::Cache) {
-            modifiers.cache = Cache::default();
+        } else {
+            require(self.has(Flag::Cache) || Cache { slc: false, ..modifiers.cache } == Cache::default())?;
+            modifiers.cache.slc = false;
         }
         self.instruction.modifiers = modifiers;
         let (vaddr, vdata) = (self.bits(32, 8), self.bits(40, 8));
@@ -61,7 +63,7 @@ impl Decoder {
         modifiers.format = if typed { self.bits(55, 7) as u8 } else { 0 };
         self.instruction.modifiers = modifiers;
         let (vaddr, vdata) = (self.bits(64, 8), self.bits(32, 8));
-        self.buffer_operands(Fields { vdata, vaddr, srsrc: self.bits(41, 8), soffset: self.bits(0, 7) })
+        self.buffer_operands(Fields { vdata, vaddr, srsrc: self.bits(41, 9), soffset: self.bits(0, 7) })
     }
 
     fn buffer_operands(&mut self, fields: Fields) -> Step {
@@ -72,6 +74,7 @@ impl Decoder {
         require(address_dwords == 0 || self.shape.slot(Role::Addr).is_some())?;
         let (has_result, atomic) = (self.returns_value()? && !lds, self.has(Flag::Atomic));
         let agpr = self.data_in_agprs(55);
+        require(!agpr || !lds && !self.shape.slots.is_empty())?;
         for &slot in self.shape.slots {
             match slot.role {
                 Role::Dst if !has_result => {}

@@ -26,6 +26,7 @@ impl Decoder {
         let (saddr, has_vaddr) = self.flat_addresses(table)?;
         let has_result = self.returns_value()? && !self.instruction.modifiers.lds;
         let agpr = self.data_in_agprs(55);
+        require(!(agpr && self.instruction.modifiers.lds))?;
         let [vaddr, vdata, vdst] = if wide { [64, 55, 32] } else { [32, 40, 56] }.map(|start| self.bits(start, 8));
         for &slot in self.shape.slots {
             match (slot.role, saddr) {
@@ -47,7 +48,7 @@ impl Decoder {
         let none = Cache::default();
         let (offset_start, offset_width) = match self.generation {
             Generation::Gfx9 => {
-                let scc = self.instruction.target.has_unified_vgprs() && self.bit(25);
+                let scc = self.gfx90a_bit(25)?;
                 self.instruction.modifiers.cache = Cache { glc: self.bit(16), slc: self.bit(17), scc, ..none };
                 (0, 13)
             }

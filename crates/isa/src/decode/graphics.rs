@@ -45,6 +45,7 @@ impl Decoder {
 
     pub(super) fn lds_direct(&mut self) -> Step {
         self.select(Table::LdsDirect, self.bits(20, 3), 1)?;
+        require(self.generation == Generation::Gfx12 || !self.bit(23))?;
         for &slot in self.shape.slots {
             self.push_vector(slot, self.bits(0, 8), false)?;
         }

@@ -35,6 +35,7 @@ impl Switches {
 
 /// The most address fields that any encoding has.
 const MAX_PARTS: usize = 13;
+const DIM_3D: u8 = 2;
 
 /// An image address: one run of registers, or several scattered ones.
 pub(crate) struct Address {
@@ -65,7 +66,11 @@ impl Address {
         };
 
         let mut lengths = [1; MAX_PARTS];
-        let total = address_dwords(instruction, shape, a16);
+        let total = address_dwords(shape, instruction.modifiers.image.dim, a16);
+        // Sampling has no form with more addresses than a 3D image needs.
+        if shape.slot(Role::Ssamp).is_some() && total > address_dwords(shape, DIM_3D, false) {
+            return None;
+        }
         let count = if fields == 1 {
             lengths[0] = if total > 12 { 16 } else { total };
             1
@@ -81,11 +86,14 @@ impl Address {
             lengths[count - 1] = total - (count as u8 - 1);
             Some(count).filter(|&count| count > 1 || generation == Generation::Gfx12)?
         };
-        Some(Address { parts: std::array::from_fn(|index| (registers[index], lengths[index])), count })
+        let unused_are_zero =
+            generation != Generation::Gfx12 || registers[count..fields].iter().all(|&field| field == 0);
+        unused_are_zero
+            .then(|| Address { parts: std::array::from_fn(|index| (registers[index], lengths[index])), count })
     }
 }
 
-fn address_dwords(instruction: &Instruction, shape: &Shape, a16: bool) -> u8 {
+fn address_dwords(shape: &Shape, dim: u8, a16: bool) -> u8 {
     if let Some(slot) = shape.slot(Role::Addr) {
         // gfx9 doesn't encode the dimensions, so the shortest address is shown.
         return slot.dwords;
@@ -93,8 +101,8 @@ fn address_dwords(instruction: &Instruction, shape: &Shape, a16: bool) -> u8 {
     if !shape.ray.is_empty() {
         return shape.ray.iter().sum::<u8>() - if a16 { 3 } else { 0 };
     }
-    let dim = usize::from(instruction.modifiers.image.dim);
-    let (coordinates, axes) = [(1, 1), (2, 2), (3, 3), (3, 2), (2, 1), (3, 2), (3, 2), (4, 2_u8)][dim];
+
+    let (coordinates, axes) = [(1, 1), (2, 2), (3, 3), (3, 2), (2, 1), (3, 2), (3, 2), (4, 2_u8)][usize::from(dim)];
     let components = if shape.has(Flag::Coords) { coordinates } else { 0 } + u8::from(shape.has(Flag::Lod));
     let gradients = match (shape.has(Flag::Gradients), shape.has(Flag::G16)) {
         (false, _) => 0,
@@ -128,10 +136,13 @@ impl Decoder {
             Generation::Gfx11 => (self.bits(40, 8), self.bits(48, 5) * 4, self.bits(58, 5) * 4),
             _ => (self.bits(40, 8), self.bits(48, 5) * 4, self.bits(53, 5) * 4),
         };
+        let has_sampler_field = self.generation != Generation::Gfx12 || table == Table::Sample;
+        require(!has_sampler_field || ssamp == 0 || self.shape.slot(Role::Ssamp).is_some())?;
         for &slot in self.shape.slots {
             match slot.role {
                 Role::Dst | Role::Data => {
                     let dwords = self.image_data_dwords(slot, switches)?;
+                    require(dwords == 1 || vdata % 2 == 0 || !self.instruction.target.has_unified_vgprs())?;
                     self.push_vector(slot.with_dwords(dwords), vdata, self.data_in_agprs(16))?.ty = ValueType::B32;
                     let (first, length) = address.parts()[0];
                     self.push_vector(Slot::new(Role::Addr, ValueType::B32, length, &[]), first.into(), false)?;
@@ -174,7 +185,8 @@ impl Decoder {
         let crate::Modifiers { image, cache, .. } = self.instruction.modifiers;
         if !self.shape.ray.is_empty() {
             let fixed = image.dmask == 0xf && image.dim == 0 && switches.r128 && cache == Cache::default();
-            return require(fixed && !switches.tfe && !switches.lwe).map(|()| slot.dwords);
+            let unnormalized = switches.unorm || self.generation == Generation::Gfx12;
+            return require(fixed && unnormalized && !switches.tfe && !switches.lwe).map(|()| slot.dwords);
         }
         let channels = if self.has(Flag::Gather4) { 4 } else { image.dmask.count_ones().max(1) as u8 };
         let dwords = if switches.d16 { channels.div_ceil(2) } else { channels } + u8::from(switches.tfe);
@@ -184,6 +196,9 @@ impl Decoder {
     /// Four groups of scalar registers; the last two are left out when both are `null`.
     fn tensor_descriptors(&mut self) -> Step {
         let null = self.null_code();
+        // The fields that images use have fixed values.
+        require(self.instruction.modifiers.image == crate::Image { dmask: 1, dim: 1 } && self.bits(5, 2) == 0)?;
+        require(self.bits(32, 8) == 0 && self.bits(41, 9) == 0 && self.bits(55, 9) == null << 1)?;
         let groups = if self.bits(80, 16) == null << 8 | null { 2 } else { 4 };
         for (index, &slot) in (0..groups).zip(self.shape.slots) {
             self.push_sgpr(slot, self.bits(64 + 8 * index, 8))?;

@@ -93,7 +93,12 @@ impl Decoder {
                     let controls = self.bits(48 + 8 * index, 8);
                     let number = if index == 0 { self.bits(32, 8) } else { self.bits(9, 8) };
                     let code = if controls & 0x80 == 0 { FIRST_VGPR + number } else { number };
-                    require(code != LITERAL && controls & if slot.is(Trait::Mod) { 0x08 } else { 0x30 } == 0)?;
+                    let absent_modifiers = match slot.ty {
+                        ValueType::PackedF16 => 0x38,
+                        _ if slot.is(Trait::Mod) => 0x08,
+                        _ => 0x30,
+                    };
+                    require(code != LITERAL && controls & absent_modifiers == 0)?;
                     sdwa.src_sel[index as usize] = select(controls & 7)?;
                     let operand = self.push_source(slot, code, false)?;
                     (operand.sext, operand.neg, operand.abs) =
@@ -102,11 +107,15 @@ impl Decoder {
             }
         }
         require(table != Table::Vop1 || self.bits(56, 8) & !0x40 == 0)?;
+        require(table != Table::Vopc || !self.bit(47) || self.shape.slot(Role::Sdst).is_some())?;
         self.instruction.modifiers.sdwa = Some(sdwa);
         Ok(())
     }
 
     fn sdwa_result(&mut self, sdwa: &mut Sdwa) -> Step {
+        if self.has(Flag::NoDstSel) {
+            require(select(self.bits(40, 3))? == SdwaSelect::Dword && self.bits(43, 2) == 0)?;
+        }
         sdwa.dst_sel = select(self.bits(40, 3))?;
         let choices = [SdwaUnused::Pad, SdwaUnused::SignExtend, SdwaUnused::Preserve];
         sdwa.dst_unused = *choices.get(self.bits(43, 2) as usize).ok_or(Reject::Field)?;

@@ -18,7 +18,8 @@ impl Decoder {
         if self.shape.has(Flag::Offset01) {
             [modifiers.offset0, modifiers.offset1] = (offset as u16).to_le_bytes();
         }
-        let agpr = self.data_in_agprs(25);
+        let agpr = self.gfx90a_bit(25)?;
+        require(!agpr || self.shape.slots.iter().any(|slot| slot.role != Role::Addr))?;
         let mut fields = self.bits(32, 32).to_le_bytes();
         for &slot in self.shape.slots {
             let field = match slot.role {

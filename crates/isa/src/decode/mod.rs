@@ -18,7 +18,7 @@ pub(crate) use dual::components;
 use crate::instruction::MAX_BYTES;
 use crate::opcode::Table;
 use crate::shape::{Flag, Shape};
-use crate::{Family, Generation, Instruction, Opcode, Target, WaveSize};
+use crate::{Family, Generation, Instruction, Opcode, Role, Target, WaveSize};
 
 /// Why bytes are not an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -168,6 +168,12 @@ impl Decoder {
         self.instruction.target.has_unified_vgprs() && self.bit(position)
     }
 
+    /// A bit that gfx90a added, and that older gfx9 processors reserve.
+    fn gfx90a_bit(&self, position: u32) -> Step<bool> {
+        let set = self.generation == Generation::Gfx9 && self.bit(position);
+        require(!set || self.instruction.target.has_unified_vgprs()).map(|()| set)
+    }
+
     /// gfx12's cache policy, which all vector memory encodings keep in one place.
     fn wide_cache_policy(&mut self) {
         let (nv, scope, th) = (self.bit(7), self.bits(50, 2) as u8, self.bits(52, 3) as u8);
@@ -178,6 +184,12 @@ impl Decoder {
     fn returns_value(&self) -> Step<bool> {
         let cache = self.instruction.modifiers.cache;
         let returns = !self.has(Flag::Atomic) || cache.glc || cache.th & 1 == 1;
-        require(returns || !self.has(Flag::MustReturn)).map(|()| returns)
+        require(!(cache.scc && self.has(Flag::NoScc) && self.family() == Family::Gfx90a))?;
+        let exists = if returns {
+            !self.has(Flag::Atomic) || self.shape.slot(Role::Dst).is_some()
+        } else {
+            !self.has(Flag::MustReturn)
+        };
+        require(exists).map(|()| returns)
     }
 }

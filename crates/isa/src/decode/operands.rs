@@ -98,7 +98,7 @@ impl Decoder {
             LITERAL if self.generation == Generation::Gfx9 && self.base_dwords > 1 => return None,
             LITERAL => return self.literal(1),
             LITERAL_64 if gfx1250 => return self.literal(2).filter(|_| dwords == 2),
-            254 if dwords == 1 && self.generation < Generation::Gfx11 => Special::LdsDirect,
+            254 if dwords == 1 => Special::LdsDirect,
             230 if gfx1250 => Special::FlatScratchBaseLo,
             231 if gfx1250 && dwords == 1 => Special::FlatScratchBaseHi,
             235 => Special::SharedBase,

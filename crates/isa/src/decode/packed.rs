@@ -1,5 +1,6 @@
 //! VOP3P: packed, dot and matrix instructions.
 
+use super::operands::FIRST_VGPR;
 use super::{Decoder, Step, require};
 use crate::opcode::Table;
 use crate::shape::{Flag, Slot, Trait};
@@ -18,6 +19,7 @@ impl Decoder {
             None => self.select(Table::Vop3p, self.packed_number(0), 2).map(|()| 0)?,
         };
         let first_source = if start == 0 { self.long_first_source()? } else { self.bits(start + 32, 9) };
+        require(self.shape.slot(Role::Dst).is_some() || self.bits(0, 8) == 0)?;
         if self.has(Flag::Cbsz) {
             self.mfma_modifiers(start)?;
         } else {
@@ -118,6 +120,7 @@ impl Decoder {
             matrix.scale_format = [self.bits(61, 2) as u8, self.bits(8, 2) as u8];
             matrix.reuse = [self.bit(13), self.bit(14)];
             require(!(self.bit(10) || self.bit(12) || self.bit(60) || self.bit(63)))?;
+            require(start == 0 || self.bits(50, 9) == FIRST_VGPR)?;
             if start == 0 {
                 self.instruction.modifiers = modifiers;
                 return Ok(());
@@ -133,6 +136,9 @@ impl Decoder {
             require(op_sel & !sources == 0)?;
             (modifiers.op_sel, modifiers.op_sel_hi) = (op_sel, op_sel_hi & sources);
         } else {
+            // gfx12 wants ones in the bits of `op_sel_hi` that have no use.
+            let reused = u8::from(start == 0 && self.has(Flag::Reuse)) << 2;
+            require(self.generation != Generation::Gfx12 || op_sel_hi | reused == 7)?;
             require(op_sel >> shape.index_key == 0)?;
             modifiers.matrix.index_key = op_sel;
         }

@@ -1,6 +1,6 @@
 //! SMEM.
 
-use super::{Decoder, Step, sign_extend};
+use super::{Decoder, Step, require, sign_extend};
 use crate::opcode::Table;
 use crate::shape::Flag;
 use crate::{Cache, Generation, Role};
@@ -11,8 +11,12 @@ impl Decoder {
         self.select(Table::Smem, number, 2)?;
         if self.has(Flag::Cache) {
             self.scalar_cache_policy();
+        } else if self.generation == Generation::Gfx11 {
+            require(self.bits(13, 2) == 0)?;
         }
+        require(self.generation != Generation::Gfx9 || !self.bit(17) || self.shape.slot(Role::Soffset).is_some())?;
         if self.shape.immediate.is_some() || self.has(Flag::Prefetch) {
+            require(self.generation != Generation::Gfx12 || self.bits(11, 2) == 0)?;
             self.instruction.modifiers.simm16 = self.bits(6, 7) as u16;
         }
         let returns = self.returns_value()?;
@@ -26,6 +30,8 @@ impl Decoder {
                 Role::Saddr => _ = self.push_sgpr(slot, self.bits(0, 6) * 2)?,
                 _ => {
                     let (register, offset) = self.scalar_offsets();
+                    let has_descriptor = self.shape.slot(Role::Saddr).is_some_and(|base| base.dwords == 4);
+                    require(offset >= 0 || !has_descriptor || self.generation != Generation::Gfx12)?;
                     self.instruction.modifiers.offset = offset;
                     if let Some(code) = register {
                         self.push_sgpr(slot, code)?;

@@ -88,7 +88,8 @@ impl Decoder {
         }
         self.instruction.modifiers.clamp = self.bits_if(Flag::Clamp, 15, 1)? == 1;
         self.instruction.modifiers.neg = neg as u8;
-        let op_sel = self.long_op_sel(op_sel);
+        let op_sel = self.long_op_sel(op_sel)?;
+        require(!self.shape.slots.is_empty() || self.bits(0, 8) == 0)?;
         require(!self.has(Flag::Attr) || self.has(Flag::High) || !self.bit(40))?;
 
         let mut takes_modifiers = 0;
@@ -129,16 +130,17 @@ impl Decoder {
     }
 
     /// Hands the `op_sel` field to whatever the row keeps there, and returns the bits that pick halves.
-    fn long_op_sel(&mut self, field: u32) -> u32 {
+    fn long_op_sel(&mut self, field: u32) -> Step<u32> {
         let shape = self.shape;
         let mut selecting = shape.op_sel.iter().filter(|&&bit| bit != NO_BIT).fold(0, |mask, bit| mask | 1 << bit);
-        for &slot in shape.slots.iter().filter(|&&slot| self.names_half(slot)) {
+        for &slot in shape.slots.iter().filter(|&&slot| self.names_half(slot) && !slot.is(Trait::Tied)) {
             selecting |= 1 << slot.source_index().unwrap_or(3);
         }
         let modifiers = &mut self.instruction.modifiers;
+        let mut byte_bits = 0;
         for (index, &bit) in shape.byte_sel.iter().enumerate() {
             modifiers.byte_sel |= (field as u8 >> bit & 1) << index;
-            selecting &= !(1 << bit);
+            byte_bits |= 1 << bit;
         }
         if shape.has(Flag::ScaleSel) {
             modifiers.scale_sel = field as u8;
@@ -147,8 +149,9 @@ impl Decoder {
             (modifiers.fetch_inactive, modifiers.bound_ctrl) = (field & 1 == 1, field & 2 == 2);
             selecting = 3;
         }
-        modifiers.op_sel = (field & selecting) as u8;
-        field & selecting
+        let halves = field & selecting & !byte_bits;
+        modifiers.op_sel = halves as u8;
+        require(field & !(selecting | byte_bits) == 0 || shape.has(Flag::ScaleSel)).map(|()| halves)
     }
 }
 

@@ -16,6 +16,10 @@ impl Printer<'_> {
             self.switch("r128", switches.r128);
             return self.cache_policy();
         }
+        // LLVM has one more space in a sampling instruction with scattered addresses.
+        if self.has_slot(Role::Ssamp) && self.generation != Generation::Gfx12 && instruction.size > 8 {
+            self.text(" ");
+        }
         for operand in instruction.operands() {
             match Address::of(instruction).filter(|address| operand.role == Role::Addr && address.parts().len() > 1) {
                 Some(address) => self.scattered_address(&address),

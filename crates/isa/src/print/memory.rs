@@ -3,7 +3,7 @@
 use super::Printer;
 use crate::buffer_format::BufferFormat;
 use crate::shape::Flag;
-use crate::{Encoding, Generation, Role};
+use crate::{Encoding, Generation, Modifiers, Role};
 
 impl Printer<'_> {
     pub(super) fn lds(&mut self) {
@@ -55,9 +55,16 @@ impl Printer<'_> {
         for slot in self.shape.slots {
             match slot.role {
                 Role::Addr => self.role_or_off(Role::Addr),
+                Role::Saddr if self.has(Flag::Tensor) && self.instruction.operands().is_empty() => {
+                    _ = self.next().text("null")
+                }
                 Role::Saddr if self.instruction.encoding != Encoding::Flat => self.role_or_off(Role::Saddr),
                 role => self.role(role),
             }
+        }
+        // LLVM has one more space before the modifiers of `tensor_stop`.
+        if self.has(Flag::Tensor) && self.shape.slots.is_empty() && *modifiers != Modifiers::default() {
+            self.text(" ");
         }
         self.named("offset", modifiers.offset);
         self.cache_policy();

@@ -48,7 +48,9 @@ impl Printer<'_> {
 
     pub(super) fn op_sel(&mut self) {
         let field = u32::from(self.instruction.modifiers.op_sel);
-        let bits = self.shape.op_sel.iter().map(|bit| field >> bit & 1);
+        // With DPP, a comparison has no entry for its result.
+        let count = if self.has_slot(Role::Sdst) && self.instruction.modifiers.dpp.is_some() { 2 } else { 4 };
+        let bits = self.shape.op_sel.iter().take(count).map(|bit| field >> bit & 1);
         if bits.clone().any(|bit| bit == 1) {
             self.list("op_sel", bits);
         }
@@ -137,7 +139,7 @@ impl Printer<'_> {
     }
 
     fn sdwa(&mut self, sdwa: Sdwa) {
-        if self.has_slot(Role::Dst) {
+        if self.has_slot(Role::Dst) && !self.has(Flag::NoDstSel) {
             self.sdwa_select(" dst_sel:", sdwa.dst_sel);
             self.text(match sdwa.dst_unused {
                 SdwaUnused::Pad => " dst_unused:UNUSED_PAD",

@@ -8,12 +8,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
-use wavetank_isa::{Encoding, Family, Generation, Instruction, Opcode, Target, WaveSize, decode};
+use wavetank_isa::{
+    DppControl, Encoding, Family, Generation, Instruction, Modifiers, Opcode, Target, WaveSize, decode,
+};
 
 use crate::llvm_mc::{LlvmMc, looks_like_marker};
 use crate::probes;
 
-const QUICK_VARIATIONS: usize = 8;
+const QUICK_VARIATIONS: usize = 4;
 
 fn deep_variations() -> Option<usize> {
     std::env::var("WAVETANK_ISA_VARIATIONS").ok().map(|text| text.parse().expect("a number of variations"))
@@ -28,54 +30,70 @@ fn opcodes(instruction: &Instruction) -> Vec<Opcode> {
     instruction.components().map_or(vec![instruction.opcode], |halves| halves.map(|half| half.opcode).to_vec())
 }
 
+/// Tells apart the rows, and each row's short, long, SDWA, DPP16 and DPP8 forms.
+fn form(instruction: &Instruction) -> (Vec<Opcode>, Encoding, [bool; 4]) {
+    let Modifiers { sdwa, dpp, .. } = instruction.modifiers;
+    let is_dpp8 = dpp.is_some_and(|dpp| matches!(dpp.control, DppControl::Lanes8(_)));
+    let is_vopd3 = instruction.words()[0] >> 24 == 0xcf;
+    (opcodes(instruction), instruction.encoding, [sdwa.is_some(), dpp.is_some(), is_dpp8, is_vopd3])
+}
+
+fn literal(random: &mut SmallRng) -> u32 {
+    const SPECIAL: [u32; 8] = [0, 1, 0xffff_ffff, 0xfff0, 0x3c00, 0x3f80, 0x3f80_0000, 0x3ff0_0000];
+    if random.random() { random.random() } else { *SPECIAL.choose(random).unwrap() }
+}
+
 /// Changes one field or bit, favouring the values that mean something special.
 fn mutate(words: &mut [u32], random: &mut SmallRng) {
     const CODES: [u32; 16] = [0, 102, 106, 108, 124, 125, 126, 127, 128, 233, 234, 248, 249, 250, 254, 255];
-    const LITERALS: [u32; 8] = [0, 1, 0xffff_ffff, 0xfff0, 0x3c00, 0x3f80, 0x3f80_0000, 0x3ff0_0000];
+
     let index = random.random_range(0..words.len());
     let (start, width, value) = match random.random_range(0..16) {
         0..=6 => (random.random_range(0..32), 1, random.random()),
         7..=10 => (random.random_range(0..4) * 8, 8, random.random()),
         11..=12 => (random.random_range(0..3) * 9, 9, random.random()),
         13..=14 => (random.random_range(0..3) * 9, 9, *CODES.choose(random).unwrap()),
-        _ => (0, 32, if random.random() { random.random() } else { *LITERALS.choose(random).unwrap() }),
+        _ => (0, 32, literal(random)),
     };
     let mask = u32::MAX >> (32 - width) << start;
     words[index] = if width == 1 { words[index] ^ mask } else { words[index] & !mask | value << start & mask };
 }
 
-/// Walks at random from `seed` through encodings of the same row, and notes some refused neighbours on the way.
+/// Walks at random from `seed` through encodings of the same form, and notes some refused neighbours on the way.
 fn vary(llvm: LlvmMc, seed: &Instruction, random: &mut SmallRng, encodings: &mut Vec<Vec<u32>>) {
-    let mut current = *seed;
-    let mut refused = None;
-    let steps = random.random_range(2..40);
-    // The first source's code announces SDWA or DPP; one start in three takes such a form.
-    let extension = [0xf9, 0xfa, 0xe9, 0xea].choose(random).filter(|_| random.random_ratio(1, 3));
-    for step in 0..steps {
+    let (mut current, mut refused) = (*seed, None);
+    for _ in 0..random.random_range(2..40) {
         let mut words = current.words().to_vec();
-        words.extend([0x0606_0000 & random.random::<u32>(), random.random(), random.random()]);
-        match extension.filter(|_| step == 0) {
-            Some(code) => {
-                let word = &mut words[usize::from(matches!(seed.encoding, Encoding::Vop3 | Encoding::Vop3p))];
-                *word = *word & !0x1ff | code;
-                words[current.words().len()] &= 0x0006_0000;
-            }
-            None => mutate(&mut words[..current.words().len()], random),
-        }
+        mutate(&mut words, random);
+        let length = words.len();
+        words.extend([literal(random), literal(random)]);
         match decode_words(llvm, &words) {
-            Some(next)
-                if opcodes(&next).contains(&opcodes(seed)[0]) || opcodes(&next).last() == opcodes(seed).last() =>
-            {
-                current = next;
-            }
+            Some(next) if form(&next) == form(seed) => current = next,
             Some(_) => {}
-            None => {
-                refused = Some(words[..current.words().len() + usize::from(step == 0 && extension.is_some())].to_vec())
-            }
+            None => refused = Some(words[..length].to_vec()),
         }
     }
     encodings.push(current.words().to_vec());
-    encodings.extend(refused.filter(|words| random.random_ratio(1, 2) && !has_reserved_sdwa_select(words)));
+    encodings.extend(refused.filter(|words| random.random_ratio(1, 3) && !has_reserved_sdwa_select(words)));
+}
+
+/// `seed` with SDWA, DPP16 and DPP8, whether it has them or not: its first source's code announces them.
+fn extended_forms(seed: &Instruction) -> Vec<Vec<u32>> {
+    let index = match seed.encoding {
+        Encoding::Vop1 | Encoding::Vop2 | Encoding::Vopc => 0,
+        Encoding::Vop3 | Encoding::Vop3p if seed.target.generation() >= Generation::Gfx11 => 1,
+        _ => return Vec::new(),
+    };
+    let extend = |(code, extra_word): (u32, u32)| {
+        let mut words = seed.words()[..=index].to_vec();
+        words[index] = words[index] & !0x1ff | code;
+        words.push(extra_word);
+        words
+    };
+    let sdwa = (seed.target.generation() <= Generation::Gfx10).then_some((0xf9, 0x0006_0600));
+    let dpp8 = (seed.target.generation() >= Generation::Gfx10).then_some((0xe9, 0));
+    let dpp16 = (0xfa, if seed.target.family() >= Family::Gfx90a { 0x0001_5100 } else { 0 });
+    [dpp16].into_iter().chain(sdwa).chain(dpp8).map(extend).collect()
 }
 
 /// LLVM's printer has undefined behaviour on these.
@@ -93,13 +111,11 @@ fn needs_real_true16(llvm: LlvmMc, text: &str) -> bool {
 /// Returns the rows on which we agreed with LLVM, and adds every breach of the rules to `faults`.
 fn compare(llvm: LlvmMc, encodings: &[Vec<u32>], faults: &mut Vec<String>) -> BTreeSet<Opcode> {
     let mut agreed = BTreeSet::new();
-    let (mut refused, mut true16) = (Vec::new(), Vec::new());
+    let (mut refused, mut true16, mut differing) = (Vec::new(), Vec::new(), Vec::new());
     for (words, theirs) in encodings.iter().zip(llvm.disassemble(encodings)) {
-        // LLVM marks an operand that the instruction cannot have with a comment.
-        let is_flagged = theirs.as_ref().is_some_and(|text| text.contains("/*"));
         let theirs = theirs.map(|text| text.split(';').next().unwrap().trim_end().to_owned());
         let Some(ours) = decode_words(llvm, words).filter(|ours| ours.words().len() == words.len()) else {
-            refused.extend(theirs.filter(|_| !is_flagged).map(|text| (words, text)));
+            refused.extend(theirs.map(|text| (&words[..], text)));
             continue;
         };
         let text = ours.to_string();
@@ -107,43 +123,79 @@ fn compare(llvm: LlvmMc, encodings: &[Vec<u32>], faults: &mut Vec<String>) -> BT
             agreed.extend(opcodes(&ours));
         } else if !llvm.real_true16 && needs_real_true16(llvm, &text) {
             true16.push(words.clone());
-        } else if !is_flagged {
-            faults.push(format!("{} {words:08x?}: we print `{text}`, LLVM {theirs:?}", llvm.target));
+        } else if !theirs.as_deref().is_some_and(is_flagged) {
+            differing.push((ours, theirs));
         }
     }
-    let texts: Vec<&str> = refused.iter().map(|(_, text)| text.as_str()).collect();
-    for ((words, text), assembled) in refused.iter().zip(llvm.assemble(&texts)) {
-        if assembled.as_ref() == Some(words) {
-            faults.push(format!("{} {words:08x?}: we refuse `{text}`", llvm.target));
-        }
-    }
+    check_differing(llvm, &differing, faults);
+    check_refused(llvm, &refused, faults);
     if !true16.is_empty() {
         agreed.extend(compare(LlvmMc { real_true16: true, ..llvm }, &true16, faults));
     }
     agreed
 }
 
-fn check(llvm: LlvmMc, variations: usize, faults: &mut Vec<String>) {
-    let mut encodings = probes::all(llvm.target);
-    let mut seeds = BTreeMap::new();
-    for instruction in encodings.iter().filter_map(|words| decode_words(llvm, words)) {
-        seeds.entry((opcodes(&instruction), instruction.encoding, instruction.size)).or_insert(instruction);
-    }
+/// LLVM marks an operand that the instruction cannot have with a comment.
+fn is_flagged(text: &str) -> bool {
+    text.contains("/*")
+}
 
-    // Whatever LLVM makes of a probe, even one that it could not assemble again, the tables must have its mnemonic.
+/// LLVM's disassembler takes some DPP controls for constants. Its assembler then sides with us, against its own text.
+fn check_differing(llvm: LlvmMc, differing: &[(Instruction, Option<String>)], faults: &mut Vec<String>) {
+    let texts = differing.iter().flat_map(|(ours, theirs)| [ours.to_string(), theirs.clone().unwrap_or_default()]);
+    let texts: Vec<String> = texts.collect();
+    let assembled = llvm.assemble(&texts.iter().map(String::as_str).collect::<Vec<_>>());
+    for ((ours, theirs), assembled) in differing.iter().zip(assembled.chunks(2)) {
+        let keeps_control = |words: &Option<Vec<u32>>| {
+            words
+                .as_ref()
+                .and_then(|words| words.last())
+                .is_some_and(|word| (word ^ ours.words().last().unwrap()) & 0x0001_ff00 == 0)
+        };
+        if !(ours.modifiers.dpp.is_some() && keeps_control(&assembled[0]) && !keeps_control(&assembled[1])) {
+            faults.push(format!("{} {:08x?}: we print `{ours}`, LLVM {theirs:?}", llvm.target, ours.words()));
+        }
+    }
+}
+
+fn check_refused(llvm: LlvmMc, refused: &[(&[u32], String)], faults: &mut Vec<String>) {
     let known: BTreeSet<&str> = llvm.target.opcodes().map(Opcode::mnemonic).collect();
-    encodings.retain(|words| decode_words(llvm, words).is_none());
-    for text in llvm.disassemble(&encodings).into_iter().flatten() {
-        let mnemonic = text.split(' ').next().unwrap();
+    let mut plausible = Vec::new();
+    for (words, text) in refused {
+        let (mnemonic, operands) = text.split_once(' ').unwrap_or((text, ""));
         let bare =
             ["_dpp", "_sdwa", "_e32", "_e64"].iter().fold(mnemonic, |name, suffix| name.trim_end_matches(suffix));
         if !known.contains(bare) {
             faults.push(format!("{}: the tables lack {bare}", llvm.target));
         }
+        // LLVM's assembler lets a result go to an aperture, which nothing can write.
+        if !is_flagged(text) && !operands.starts_with("src_") {
+            plausible.push((*words, text.as_str()));
+        }
     }
+    let assembled = llvm.assemble(&plausible.iter().map(|case| case.1).collect::<Vec<_>>());
+    for ((words, text), _) in plausible.iter().zip(assembled).filter(|(case, again)| again.as_deref() == Some(case.0)) {
+        faults.push(format!("{} {words:08x?}: we refuse `{text}`", llvm.target));
+    }
+}
 
+fn check(llvm: LlvmMc, variations: usize, faults: &mut Vec<String>) {
+    let mut seeds = BTreeMap::new();
+    let mut encodings = Vec::new();
+    let mut pending = probes::all(llvm.target);
+    pending.reverse();
+    while let Some(words) = pending.pop() {
+        match decode_words(llvm, &words) {
+            Some(seed) if seeds.contains_key(&form(&seed)) => {}
+            Some(seed) => {
+                pending.extend(extended_forms(&seed));
+                encodings.push(seed.words().to_vec());
+                seeds.insert(form(&seed), seed);
+            }
+            None => encodings.push(words),
+        }
+    }
     let mut random = SmallRng::seed_from_u64(u64::from(llvm.target.elf_machine() + llvm.wave_size.lanes()));
-    let mut encodings: Vec<Vec<u32>> = seeds.values().map(|seed| seed.words().to_vec()).collect();
     for seed in seeds.values() {
         (0..variations).for_each(|_| vary(llvm, seed, &mut random, &mut encodings));
     }

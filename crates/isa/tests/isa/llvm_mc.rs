@@ -30,9 +30,11 @@ impl LlvmMc {
     pub fn disassemble(self, encodings: &[Vec<u32>]) -> Vec<Option<String>> {
         let mut input = String::new();
         for (index, words) in encodings.iter().take(BATCH).enumerate() {
+            // A warning repeats its line, a character at a time, so the line that it points to is kept short.
+            let mut separator = '\n';
             input.push('[');
             for byte in words.iter().chain(&[MARKER | index as u32]).flat_map(|word| word.to_le_bytes()) {
-                write!(input, "{byte} ").unwrap();
+                write!(input, "{byte}{}", std::mem::replace(&mut separator, ' ')).unwrap();
             }
             input.push_str("]\n");
         }
@@ -46,6 +48,9 @@ impl LlvmMc {
 
     /// The encoding of each line that assembles.
     pub fn assemble(self, lines: &[&str]) -> Vec<Option<Vec<u32>>> {
+        if lines.is_empty() {
+            return Vec::new();
+        }
         assert!(lines.len() <= BATCH);
         let mut input = String::new();
         for (index, line) in lines.iter().enumerate() {
