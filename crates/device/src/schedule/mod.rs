@@ -8,6 +8,7 @@
 mod activity;
 mod admission;
 mod barrier;
+mod claim;
 mod crew;
 mod gws;
 mod job;

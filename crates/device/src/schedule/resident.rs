@@ -95,9 +95,15 @@ impl Resident {
     }
 
     /// Takes over from a straight run: the waves before `index` have ended, and that one has just had `outcome`.
-    pub fn adopt(&mut self, shift: &mut Shift, index: usize, slot: Slot, outcome: Outcome) -> Result<(), Stopped> {
+    pub fn adopt(
+        &mut self,
+        shift: &mut Shift,
+        index: usize,
+        slot: Option<Slot>,
+        outcome: Outcome,
+    ) -> Result<(), Stopped> {
         (0..index).for_each(|ended| self.end(shift, ended));
-        self.waves[index].slot = Some(slot);
+        self.waves[index].slot = slot;
         self.settle(shift, index, outcome)
     }
 

@@ -1,6 +1,5 @@
 //! One thread's loop: claim clusters, run them, and keep the unfinished ones going.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -8,14 +7,12 @@ use wavetank_machine::{Outcome, Runner};
 
 use super::activity::{Activity, LONG_SLICE, SHORT_SLICE};
 use super::admission::Admission;
+use super::claim::Claim;
 use super::resident::{Resident, Turn};
 use super::shift::{Shift, Slot, Stopped};
 use super::{Crew, Job, Stop};
 use crate::Stats;
-use crate::grid::{advance, position};
 
-/// A claim grows until it holds about this many instructions, which makes the shared counter's cost vanish.
-const CLAIM_INSTRUCTIONS: u64 = 20_000;
 /// The most clusters that start between two rounds of the residents, unless they all stay.
 const STARTS_BETWEEN_ROUNDS: u64 = 256;
 /// What is kept for the next job: the waves of one large workgroup.
@@ -40,9 +37,8 @@ impl Worker {
             shift: Shift::new(job, &mut *self.runner, &mut self.free_slots, crew),
             incoming: &mut self.spare,
             residents: Vec::new(),
-            claimed: 0..0,
-            next_position: [0; 3],
-            claim_size: 0,
+            straight: None,
+            claim: Claim::default(),
             stats: Stats::default(),
             clusters_done: 0,
         };
@@ -53,16 +49,15 @@ impl Worker {
 }
 
 struct Work<'a> {
-    /// First, so that unwinding drops its pin before the residents unmap their scratch.
+    /// First, so that unwinding drops its pin before the slots below unmap their scratch.
     shift: Shift<'a>,
     /// Where each cluster starts. Only one that outlasts its first turn moves to `residents`.
     incoming: &'a mut Resident,
     /// Oldest first.
     residents: Vec<Resident>,
-    /// The clusters that are claimed and not started, and the position of the first.
-    claimed: Range<u64>,
-    next_position: [u32; 3],
-    claim_size: u64,
+    /// The slot that the fast path is using.
+    straight: Option<Slot>,
+    claim: Claim,
     stats: Stats,
     clusters_done: u64,
 }
@@ -86,7 +81,7 @@ impl Work<'_> {
                 admission.note_change();
                 continue;
             }
-            match admission.quota(job, activity, count as u64, self.claimed.end.saturating_sub(self.claimed.start)) {
+            match admission.quota(job, activity, count as u64, self.claim.remaining()) {
                 0 if activity == Activity::Working => admission.rest(activity),
                 0 => {
                     self.shift.unpin();
@@ -121,18 +116,17 @@ impl Work<'_> {
     /// Starts clusters until `quota` of them have stayed resident, `most` have started, or none are left.
     fn admit(&mut self, mut quota: u64, mut most: u64) -> Result<(), Stopped> {
         let job = self.shift.job;
-        while quota != 0 && most != 0 && (!self.claimed.is_empty() || self.claim()?) {
+        while quota != 0 && most != 0 && (self.claim.remaining() != 0 || self.renew_claim()?) {
             let is_cautious = self.shift.crew.is_some() || job.has_stalled.load(Relaxed);
             let slice = if is_cautious { SHORT_SLICE } else { LONG_SLICE };
-            let before = self.claimed.start;
+            let before = self.claim.remaining();
             let needs_turns = if job.plan.grid.cluster_size() == 1 {
                 self.run_straight(slice, most)?
             } else {
-                let position = self.take_position();
-                self.incoming.reset(&job.plan, position, slice);
+                self.incoming.reset(&job.plan, self.claim.take(&job.plan.grid), slice);
                 true
             };
-            most -= self.claimed.start - before;
+            most -= before - self.claim.remaining();
             if needs_turns {
                 if let Turn::Finished = self.incoming.take_turn(&mut self.shift)? {
                     self.clusters_done += 1;
@@ -150,18 +144,19 @@ impl Work<'_> {
     /// doesn't simply end, whose workgroup is then `incoming`.
     fn run_straight(&mut self, slice: u32, most: u64) -> Result<bool, Stopped> {
         let plan = &self.shift.job.plan;
-        let (mut slot, scratch) = self.shift.take_slot()?;
-        for _ in 0..most.min(self.claimed.end - self.claimed.start) {
-            let position = self.take_position();
+        let (slot, scratch) = self.shift.take_slot()?;
+        let wave = &mut *self.straight.insert(slot).wave;
+        for _ in 0..most.min(self.claim.remaining()) {
+            let position = self.claim.take(&plan.grid);
             let workgroup = plan.workgroup(position, 0);
             let (waves, lds) = (plan.waves_of(&workgroup), self.incoming.lds.of(plan, 0));
             for (index, start) in waves.iter().enumerate() {
-                plan.start(&mut slot.wave, &workgroup, start, scratch);
-                let outcome = self.shift.run(&mut slot.wave, lds, &mut { slice });
+                plan.start(wave, &workgroup, start, scratch);
+                let outcome = self.shift.run(wave, lds, &mut { slice });
                 if !matches!(outcome, Outcome::Ended) {
                     self.shift.waves_started += index as u64 + 1;
                     self.incoming.reset(plan, position, slice);
-                    self.incoming.adopt(&mut self.shift, index, slot, outcome)?;
+                    self.incoming.adopt(&mut self.shift, index, self.straight.take(), outcome)?;
                     return self.shift.poll().map(|()| true);
                 }
             }
@@ -169,33 +164,18 @@ impl Work<'_> {
             self.clusters_done += 1;
             self.shift.give_way()?;
         }
-        self.shift.free_slots.push(slot);
+        self.shift.free_slots.extend(self.straight.take());
         Ok(false)
     }
 
-    #[inline]
-    fn take_position(&mut self) -> [u32; 3] {
-        let position = self.next_position;
-        self.next_position = advance(position, self.shift.job.plan.grid.clusters);
-        self.claimed.start += 1;
-        position
-    }
-
-    /// Claims more clusters: many while they are short, but single ones near the end and once any has stalled.
-    fn claim(&mut self) -> Result<bool, Stopped> {
-        let job = self.shift.job;
-        let unclaimed = job.unclaimed();
-        if unclaimed == 0 {
-            return Ok(false);
+    /// Claims more clusters if there are any.
+    fn renew_claim(&mut self) -> Result<bool, Stopped> {
+        if self.shift.job.unclaimed() != 0 {
+            self.shift.poll()?;
+            let instructions = self.count_instructions();
+            self.claim.renew(self.shift.job, instructions);
         }
-        self.shift.poll()?;
-        let instructions = self.count_instructions();
-        let fitting = (self.claim_size * CLAIM_INSTRUCTIONS / instructions.max(1)).min(2 * self.claim_size);
-        let most = if job.has_stalled.load(Relaxed) { 1 } else { unclaimed / (4 * job.machine.threads as u64) };
-        self.claim_size = fitting.min(most).clamp(1, CLAIM_INSTRUCTIONS);
-        self.claimed = job.claim(self.claim_size);
-        self.next_position = position(self.claimed.start, job.plan.grid.clusters);
-        Ok(!self.claimed.is_empty())
+        Ok(self.claim.remaining() != 0)
     }
 
     /// Adds up the runner's counts, and returns the instructions since the last call.

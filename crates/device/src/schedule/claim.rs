@@ -1,0 +1,44 @@
+//! The run of clusters that one thread has taken from the job's counter and not yet started.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Job;
+use crate::grid::{Grid, advance, position};
+
+/// A claim grows until it holds about this many instructions, which makes the shared counter's cost vanish.
+const INSTRUCTIONS: u64 = 20_000;
+
+#[derive(Default)]
+pub(super) struct Claim {
+    indices: Range<u64>,
+    next_position: [u32; 3],
+    /// How many were asked for last time.
+    size: u64,
+}
+
+impl Claim {
+    #[inline]
+    pub fn remaining(&self) -> u64 {
+        self.indices.end.saturating_sub(self.indices.start)
+    }
+
+    /// The position of the next cluster. One must remain.
+    #[inline]
+    pub fn take(&mut self, grid: &Grid) -> [u32; 3] {
+        let position = self.next_position;
+        self.next_position = advance(position, grid.clusters);
+        self.indices.start += 1;
+        position
+    }
+
+    /// Claims more, given the instructions that the last claim took: many while clusters are short, but single ones
+    /// near the end and once any has waited for another.
+    pub fn renew(&mut self, job: &Job, instructions: u64) {
+        let fitting = (self.size * INSTRUCTIONS / instructions.max(1)).min(2 * self.size);
+        let most = if job.has_stalled.load(Relaxed) { 1 } else { job.unclaimed() / (4 * job.machine.threads as u64) };
+        self.size = fitting.min(most).clamp(1, INSTRUCTIONS);
+        self.indices = job.claim(self.size);
+        self.next_position = position(self.indices.start, job.plan.grid.clusters);
+    }
+}
