@@ -4,10 +4,14 @@
 //! The closure names only the operation: the context decodes operands, applies modifiers and EXEC, and ends blocks.
 
 mod context;
+mod control;
 mod float;
+mod integer;
 mod lifter;
 mod matrix;
 mod memory;
+mod scalar;
+mod vector;
 
 use context::Context;
 pub use lifter::Lifter;
@@ -23,6 +27,6 @@ fn semantic(emit: impl Fn(&mut Context) + Send + Sync + 'static) -> Option<Seman
 
 /// The semantic of a canonical name. No two families claim one name.
 fn lookup(name: &'static str, target: Target) -> Option<Semantic> {
-    let families = [float::lookup, memory::lookup, matrix::lookup];
+    let families = [control::lookup, scalar::lookup, vector::lookup, float::lookup, memory::lookup, matrix::lookup];
     families.iter().find_map(|lookup| lookup(name, target))
 }

@@ -12,8 +12,6 @@ fn has_source(control: DppControl, lane: u32) -> bool {
         DppControl::RowShiftRight(count) => lane % 16 >= count.into(),
         DppControl::WaveShiftLeft => lane < 63,
         DppControl::WaveShiftRight => lane > 0,
-        DppControl::RowBroadcast15 => lane >= 16,
-        DppControl::RowBroadcast31 => lane >= 32,
         _ => true,
     }
 }
@@ -85,10 +83,11 @@ impl Context<'_> {
             RowMirror => return self.xor(lane, 15),
             RowHalfMirror => return self.xor(lane, 7),
             RowXorMask(mask) => return self.xor(lane, u64::from(mask)),
-            RowBroadcast31 => return self.u32(31),
-            RowBroadcast15 => {
-                let first = self.and(lane, 0x30);
-                (64, self.sub(first, 1))
+            RowBroadcast15 | RowBroadcast31 => {
+                // The last lane of the group before; the first group keeps its own values.
+                let first = self.and(lane, if control == RowBroadcast15 { 0x30 } else { 0x20 });
+                let (in_first_group, before) = (self.equal(first, 0), self.sub(first, 1));
+                return self.select(in_first_group, lane, before);
             }
         };
         self.lane_in_group(group, position)

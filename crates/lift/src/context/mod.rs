@@ -17,13 +17,16 @@ use std::ops::{Deref, DerefMut};
 
 use arrayvec::ArrayVec;
 pub(crate) use registers::Place;
-use wavetank_ir::{Builder, Event, Exit, GuestInstruction, Location, Stop, Value};
+use wavetank_ir::{Builder, Event, Exit, GuestInstruction, Location, Reg, Stop, Value, scalar};
 use wavetank_isa::{Encoding, Family, Generation, Instruction, Modifiers, Operand, OutputModifier, Role, Target};
 
 use crate::Semantic;
 
 /// The most registers that one operand spans.
 pub(crate) const MOST_WORDS: usize = 32;
+
+/// The byte of a location's state that names the scalar register, from 1, which awaits the device's answer.
+const REPLY_SHIFT: u32 = 40;
 
 /// The state of lifting one instruction.
 pub(crate) struct Context<'a> {
@@ -36,6 +39,8 @@ pub(crate) struct Context<'a> {
     pub(crate) next: Location,
     exit: Option<Exit>,
     writes: ArrayVec<results::Write, { MOST_WORDS + 8 }>,
+    /// What `movrel` adds to the register numbers of the result and of the first source.
+    relative: [Option<Value>; 2],
     unapplied_clamp: bool,
     unapplied_omod: bool,
 }
@@ -44,9 +49,23 @@ impl<'a> Context<'a> {
     pub(crate) fn begin(builder: &'a mut Builder, instruction: Instruction, location: Location) -> Context<'a> {
         let (pc, bytes) = (location.pc, u32::from(instruction.size));
         builder.begin_instruction(GuestInstruction { pc, bytes });
-        let next = Location { pc: pc.wrapping_add(bytes.into()), ..location };
+        let next = Location { pc: pc.wrapping_add(bytes.into()), state: location.state & !(0xff << REPLY_SHIFT) };
+        if let slot @ 1.. = (location.state >> REPLY_SHIFT) as u8 {
+            let reply = builder.read(Reg::Scalar(scalar::REPLY));
+            builder.write(Reg::Scalar(u16::from(slot) - 1), reply);
+        }
         let writes = ArrayVec::new();
-        Context { builder, instruction, pc, next, exit: None, writes, unapplied_clamp: false, unapplied_omod: false }
+        Context {
+            builder,
+            instruction,
+            pc,
+            next,
+            exit: None,
+            relative: [None; 2],
+            writes,
+            unapplied_clamp: false,
+            unapplied_omod: false,
+        }
     }
 
     pub(crate) fn run(&mut self, semantic: &Semantic) {
@@ -141,6 +160,12 @@ impl Context<'_> {
     /// Hands an event and its `B64` operand to the device. The wave resumes at the next instruction.
     pub(crate) fn yield_to(&mut self, event: Event, operand: Value) {
         self.end_block(Exit::Yield { event, operand, next: self.next });
+    }
+
+    /// Like [`Self::yield_to`], and the device's answer is in scalar register `slot` when the wave resumes.
+    pub(crate) fn ask_device(&mut self, event: Event, operand: Value, slot: Option<u16>) {
+        self.next.state |= slot.map_or(0, |slot| u64::from(slot + 1) << REPLY_SHIFT);
+        self.yield_to(event, operand);
     }
 
     /// Refuses a valid instruction. Call it before emitting any store.

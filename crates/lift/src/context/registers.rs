@@ -54,25 +54,35 @@ impl Context<'_> {
 
     /// The register that holds one word of an operand, if any does.
     pub(crate) fn place(&mut self, operand: &Operand, word: u8) -> Option<Place> {
-        let Some(first) = self.vector_number(operand) else {
-            return self.scalar_number(operand).map(|first| Place::Fixed(Reg::Scalar(first + u16::from(word))));
+        let place = Place::Fixed(match self.vector_number(operand) {
+            Some(first) => Reg::Vector(first + u16::from(word)),
+            None => Reg::Scalar(self.scalar_number(operand)? + u16::from(word)),
+        });
+        let distance = match (operand.role, self.relative) {
+            (Role::Dst, [Some(distance), _]) | (Role::Src0, [_, Some(distance)]) => Some(distance),
+            _ => self.gpr_index(operand),
         };
-        let place = Place::Fixed(Reg::Vector(first + u16::from(word)));
-        match control_of(operand, self.instruction.encoding) {
-            Some(control) if self.indexes_registers() && self.is_vector_alu() => {
-                // M0 has the index in its low byte, and from bit 12 a switch for each source and then the result.
-                let m0 = self.m0();
-                let switch = self.and(m0, 1 << (12 + (control + 3) % 4));
-                let (index, on) = (self.and(m0, 0xff), self.not_equal(switch, 0));
-                let index = self.select(on, index, 0);
-                Some(self.offset_place(place, index))
-            }
-            _ => Some(place),
+        Some(distance.map_or(place, |distance| self.offset_place(place, distance)))
+    }
+
+    /// Adds wave-shaped distances to the register numbers of the result and of the first source.
+    pub(crate) fn make_relative(&mut self, result: Option<Value>, source: Option<Value>) {
+        self.relative = [result, source];
+    }
+
+    /// M0 has the index in its low byte, and from bit 12 a switch for each source and then for the result.
+    fn gpr_index(&mut self, operand: &Operand) -> Option<Value> {
+        if !(self.indexes_registers() && self.is_vector_alu() && self.vector_number(operand).is_some()) {
+            return None;
         }
+        let (control, m0) = (control_of(operand, self.instruction.encoding)?, self.m0());
+        let switch = self.and(m0, 1 << (12 + (control + 3) % 4));
+        let (index, on) = (self.and(m0, 0xff), self.not_equal(switch, 0));
+        Some(self.select(on, index, 0))
     }
 
     /// The register `distance` (a wave-shaped `B32`) after another.
-    pub(crate) fn offset_place(&mut self, place: Place, distance: Value) -> Place {
+    fn offset_place(&mut self, place: Place, distance: Value) -> Place {
         let (file, number) = match place {
             Place::Fixed(Reg::Scalar(number)) => (File::Scalar, self.add(distance, u64::from(number))),
             Place::Fixed(Reg::Vector(number)) => (File::Vector, self.add(distance, u64::from(number))),

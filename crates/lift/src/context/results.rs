@@ -1,10 +1,14 @@
 //! Writing results.
 
+use std::ops::Range;
+
 use wavetank_ir::{File, Reg, Sign, Type, Value, scalar};
 use wavetank_isa::{Encoding, Generation, Role, Sdwa, SdwaUnused};
 
 use super::sources::sdwa_field;
 use super::{Context, Place};
+
+const TRAP_TEMPORARIES: Range<u16> = scalar::TTMP..scalar::M0;
 
 /// A write that waits for the end of the instruction.
 pub(super) struct Write {
@@ -14,6 +18,12 @@ pub(super) struct Write {
     /// The bits that keep their value. They are 0 in `value`, and a write that keeps some is to active lanes only.
     kept: u32,
     value: Value,
+}
+
+impl Write {
+    fn is_to(&self, scalars: Range<u16>) -> bool {
+        matches!(self.place, Place::Fixed(Reg::Scalar(number)) if scalars.contains(&number))
+    }
 }
 
 impl Context<'_> {
@@ -35,6 +45,12 @@ impl Context<'_> {
         } else {
             self.result_field(value, if destination.op_sel { 16 } else { 0 }, 16);
         }
+    }
+
+    /// Writes the first source to the destination.
+    pub(crate) fn copy(&mut self) {
+        let value = self.source(0);
+        self.result(value);
     }
 
     /// Writes the low and high result of a packed operation: two words of a pair, or the low halves of two `B32`.
@@ -132,6 +148,10 @@ impl Context<'_> {
     }
 
     pub(super) fn commit_writes(&mut self) {
+        // Only a trap handler may write its temporaries. An attempt to do so leaves SCC alone too.
+        if self.writes.iter().any(|write| write.is_to(TRAP_TEMPORARIES)) {
+            self.writes.retain(|write| !write.is_to(TRAP_TEMPORARIES) && !write.is_to(scalar::SCC..scalar::SCC + 1));
+        }
         for index in 0..self.writes.len() {
             let Write { place, lanes, kept, mut value } = self.writes[index];
             if kept != 0 {
