@@ -1,14 +1,6 @@
-//! The names of typed buffer formats.
+//! Typed buffer formats.
 
 use crate::Generation;
-
-/// The two parts of a format's name.
-pub(crate) struct BufferFormat {
-    /// The widths of the components: `8_8_8_8`.
-    pub layout: &'static str,
-    /// How they are read: `UNORM`.
-    pub number: &'static str,
-}
 
 const NUMBERS: [&str; 8] = ["UNORM", "SNORM", "USCALED", "SSCALED", "UINT", "SINT", "RESERVED_6", "FLOAT"];
 
@@ -38,19 +30,19 @@ const LAYOUTS: [(&str, u8, u8); 16] = [
     ("RESERVED_15", 0, 0),
 ];
 
-impl BufferFormat {
-    /// The format that an instruction's 7-bit field names.
-    pub fn of(generation: Generation, field: u8) -> Option<BufferFormat> {
-        let field = usize::from(field);
-        if generation == Generation::Gfx9 {
-            return Some(BufferFormat { layout: LAYOUTS[field & 15].0, number: NUMBERS.get(field >> 4)? });
-        }
-        let mut formats = LAYOUTS.iter().flat_map(|&(layout, gfx10, gfx11)| {
-            let numbers = if generation == Generation::Gfx10 { gfx10 } else { gfx11 };
-            (0..8)
-                .filter(move |bit| numbers >> bit & 1 == 1)
-                .map(move |bit| BufferFormat { layout, number: NUMBERS[bit] })
-        });
-        formats.nth(field)
+/// Splits the 7-bit format of an instruction or a buffer descriptor into gfx9's data format and number format.
+pub fn split_buffer_format(generation: Generation, field: u8) -> Option<(u8, u8)> {
+    if generation == Generation::Gfx9 {
+        return (field < 128).then_some((field & 15, field >> 4));
     }
+    let mut formats = (0..).zip(&LAYOUTS).flat_map(|(layout, &(_, gfx10, gfx11))| {
+        let numbers = if generation == Generation::Gfx10 { gfx10 } else { gfx11 };
+        (0..8).filter(move |number| numbers >> number & 1 == 1).map(move |number| (layout, number))
+    });
+    formats.nth(field.into())
+}
+
+/// The names of a data format and a number format: `8_8_8_8` and `UNORM`.
+pub(crate) fn names((layout, number): (u8, u8)) -> (&'static str, &'static str) {
+    (LAYOUTS[usize::from(layout)].0, NUMBERS[usize::from(number)])
 }

@@ -15,6 +15,7 @@ mod processors;
 mod shape;
 mod target;
 
+pub use buffer_format::split_buffer_format;
 pub use decode::{DecodeError, decode};
 pub use instruction::{Encoding, Instruction};
 pub use modifiers::{Cache, Dpp, DppControl, Image, Matrix, Modifiers, OutputModifier, Sdwa, SdwaSelect, SdwaUnused};

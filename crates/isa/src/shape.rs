@@ -69,6 +69,8 @@ pub(crate) enum Flag {
     Cache,
     /// gfx90a refuses `scc` on it.
     NoScc,
+    /// gfx942 and gfx950 cannot return its old value in AGPRs.
+    NoAgprResult,
     Offset,
     Offset01,
     Swizzle,

@@ -1,5 +1,6 @@
 //! The `wavetank` command. Each subcommand is a module with an `Args` and a `main`.
 
+mod disasm;
 mod flags;
 mod gpus;
 mod launch;
@@ -18,6 +19,8 @@ const BAD_INPUT: u8 = 2;
 enum Command {
     /// Run one kernel, with buffers from .npy files
     Launch(launch::Args),
+    /// Print the instructions of a file, as llvm-objdump does
+    Disasm(disasm::Args),
     /// List the GPUs that wavetank can be
     Gpus(gpus::Args),
 }
@@ -26,6 +29,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Launch(args) => launch::main(args),
+        Command::Disasm(args) => disasm::main(args),
         Command::Gpus(args) => gpus::main(args),
     };
     result.unwrap_or_else(|error| {

@@ -27,6 +27,9 @@ impl Decoder {
         let has_result = self.returns_value()? && !self.instruction.modifiers.lds;
         let agpr = self.data_in_agprs(55);
         require(!(agpr && self.instruction.modifiers.lds))?;
+        // The f64 atomics gained `sc1` on gfx942, but not together with a result in AGPRs.
+        let vgprs_only = self.has(Flag::NoAgprResult) || self.has(Flag::NoScc) && self.instruction.modifiers.cache.scc;
+        require(!(agpr && has_result && vgprs_only && self.instruction.target.is_gfx94x()))?;
         let [vaddr, vdata, vdst] = if wide { [64, 55, 32] } else { [32, 40, 56] }.map(|start| self.bits(start, 8));
         for &slot in self.shape.slots {
             match (slot.role, saddr) {

@@ -67,8 +67,9 @@ impl Address {
 
         let mut lengths = [1; MAX_PARTS];
         let total = address_dwords(shape, instruction.modifiers.image.dim, a16);
-        // Sampling has no form with more addresses than a 3D image needs.
-        if shape.slot(Role::Ssamp).is_some() && total > address_dwords(shape, DIM_3D, false) {
+        // Sampling has no form with more addresses than a 3D image needs; the rest have none with more than four.
+        let samples = shape.slot(Role::Ssamp).is_some();
+        if shape.ray.is_empty() && total > if samples { address_dwords(shape, DIM_3D, false) } else { 4 } {
             return None;
         }
         let count = if fields == 1 {

@@ -72,10 +72,10 @@ impl Decoder {
         Ok(())
     }
 
-    /// All operands share one literal, so they must agree on its width.
+    /// All operands share one literal, so they must agree on its width. DPP's dword takes its place.
     fn literal(&mut self, dwords: u8) -> Option<Value> {
         let (base, end) = (self.base_dwords, self.base_dwords + dwords);
-        if ![base * 4, end * 4].contains(&self.instruction.size) {
+        if ![base * 4, end * 4].contains(&self.instruction.size) || self.instruction.modifiers.dpp.is_some() {
             return None;
         }
         let value = match *self.instruction.words.get(usize::from(base)..usize::from(end))? {

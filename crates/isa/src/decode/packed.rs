@@ -119,8 +119,8 @@ impl Decoder {
             matrix.scale_select = [self.bits(11, 1) as u8, self.bits(59, 1) as u8];
             matrix.scale_format = [self.bits(61, 2) as u8, self.bits(8, 2) as u8];
             matrix.reuse = [self.bit(13), self.bit(14)];
-            require(!(self.bit(10) || self.bit(12) || self.bit(60) || self.bit(63)))?;
-            require(start == 0 || self.bits(50, 9) == FIRST_VGPR)?;
+            require(!(self.bit(10) || self.bit(12) || self.bit(15) || self.bit(60) || self.bit(63)))?;
+            require(self.bits(50, 9) == FIRST_VGPR)?;
             if start == 0 {
                 self.instruction.modifiers = modifiers;
                 return Ok(());

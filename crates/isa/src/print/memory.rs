@@ -1,7 +1,7 @@
 //! LDS, flat and buffer instructions, and cache policies.
 
 use super::Printer;
-use crate::buffer_format::BufferFormat;
+use crate::buffer_format::{names, split_buffer_format};
 use crate::shape::Flag;
 use crate::{Encoding, Generation, Modifiers, Role};
 
@@ -90,19 +90,15 @@ impl Printer<'_> {
 
     fn buffer_format(&mut self, field: u8) {
         self.text(" format:");
-        match BufferFormat::of(self.generation, field) {
+        match split_buffer_format(self.generation, field).map(names) {
             None => self.decimal(field),
-            Some(BufferFormat { layout, number }) if self.generation == Generation::Gfx9 => {
-                match (field & 15, field >> 4) {
-                    (1, _) => self.text("[BUF_NUM_FORMAT_").text(number).text("]"),
-                    (_, 0) => self.text("[BUF_DATA_FORMAT_").text(layout).text("]"),
-                    _ => self.text("[BUF_DATA_FORMAT_").text(layout).text(",BUF_NUM_FORMAT_").text(number).text("]"),
-                }
-            }
+            Some((layout, number)) if self.generation == Generation::Gfx9 => match (field & 15, field >> 4) {
+                (1, _) => self.text("[BUF_NUM_FORMAT_").text(number).text("]"),
+                (_, 0) => self.text("[BUF_DATA_FORMAT_").text(layout).text("]"),
+                _ => self.text("[BUF_DATA_FORMAT_").text(layout).text(",BUF_NUM_FORMAT_").text(number).text("]"),
+            },
             Some(_) if field == 0 => self.text("[BUF_FMT_INVALID]"),
-            Some(BufferFormat { layout, number }) => {
-                self.text("[BUF_FMT_").text(layout).text("_").text(number).text("]")
-            }
+            Some((layout, number)) => self.text("[BUF_FMT_").text(layout).text("_").text(number).text("]"),
         };
     }
 

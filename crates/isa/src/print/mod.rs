@@ -21,6 +21,21 @@ pub struct PrintContext<'a> {
     pub vgpr_banks: u8,
 }
 
+impl PrintContext<'_> {
+    /// Takes note of an instruction that was just printed. As in `llvm-objdump`, a jump ends what is known of the banks.
+    pub fn advance(&mut self, instruction: &Instruction) {
+        if !matches!(instruction.encoding, Encoding::Sopp | Encoding::Sop1) {
+            return;
+        }
+        match instruction.name() {
+            "s_set_vgpr_msb" => self.vgpr_banks = instruction.modifiers.simm16 as u8,
+            "s_endpgm" | "s_endpgm_saved" | "s_setpc_b64" | "s_add_pc_i64" => self.vgpr_banks = 0,
+            name if instruction.opcode.is_relative_branch() && name != "s_call_b64" => self.vgpr_banks = 0,
+            _ => {}
+        }
+    }
+}
+
 impl Instruction {
     /// Appends its text to `out`. This is faster than `Display`.
     pub fn print(&self, context: PrintContext<'_>, out: &mut String) {

@@ -122,6 +122,7 @@ impl Printer<'_> {
     fn bank(&self, operand: &Operand) -> u32 {
         let field = match (operand.role, self.instruction.encoding) {
             (Role::Scale0 | Role::Scale1, _) => return 0,
+            _ if self.has(Flag::ScaleControls) && !self.has_slot(Role::Dst) => return 0,
             (Role::Data, Encoding::Mubuf | Encoding::Mtbuf) => 3,
             (Role::Src0 | Role::Addr, _) => 0,
             (Role::Src1 | Role::Data, _) => 1,

@@ -123,7 +123,7 @@ fn compare(llvm: LlvmMc, encodings: &[Vec<u32>], faults: &mut Vec<String>) -> BT
             agreed.extend(opcodes(&ours));
         } else if !llvm.real_true16 && needs_real_true16(llvm, &text) {
             true16.push(words.clone());
-        } else if !theirs.as_deref().is_some_and(is_flagged) {
+        } else if !theirs.as_deref().is_some_and(is_flagged) && !shows_code_for_constant(&ours) {
             differing.push((ours, theirs));
         }
     }
@@ -140,19 +140,26 @@ fn is_flagged(text: &str) -> bool {
     text.contains("/*")
 }
 
-/// LLVM's disassembler takes some DPP controls for constants. Its assembler then sides with us, against its own text.
+/// For `v_fmac` with DPP, LLVM's disassembler prints a constant's operand code (0x88) where its value (8) belongs.
+fn shows_code_for_constant(instruction: &Instruction) -> bool {
+    let is_constant = |source: &Operand| matches!(source.value, Value::InlineInt(_) | Value::InlineFloat(_));
+    instruction.name().starts_with("v_fmac")
+        && instruction.modifiers.dpp.is_some()
+        && instruction.source(1).is_some_and(is_constant)
+}
+
+/// LLVM's disassembler takes some DPP controls for operand codes. Such a difference passes only if LLVM's assembler
+/// sides with us, against its own text.
 fn check_differing(llvm: LlvmMc, differing: &[(Instruction, Option<String>)], faults: &mut Vec<String>) {
     let texts = differing.iter().flat_map(|(ours, theirs)| [ours.to_string(), theirs.clone().unwrap_or_default()]);
     let texts: Vec<String> = texts.collect();
     let assembled = llvm.assemble(&texts.iter().map(String::as_str).collect::<Vec<_>>());
     for ((ours, theirs), assembled) in differing.iter().zip(assembled.chunks(2)) {
-        let keeps_control = |words: &Option<Vec<u32>>| {
-            words
-                .as_ref()
-                .and_then(|words| words.last())
-                .is_some_and(|word| (word ^ ours.words().last().unwrap()) & 0x0001_ff00 == 0)
+        let is_the_same = |words: &Option<Vec<u32>>| {
+            let again = words.as_ref().and_then(|words| decode_words(llvm, words));
+            again.is_some_and(|again| again.operands() == ours.operands() && again.modifiers == ours.modifiers)
         };
-        if !(ours.modifiers.dpp.is_some() && keeps_control(&assembled[0]) && !keeps_control(&assembled[1])) {
+        if !(ours.modifiers.dpp.is_some() && is_the_same(&assembled[0]) && !is_the_same(&assembled[1])) {
             faults.push(format!("{} {:08x?}: we print `{ours}`, LLVM {theirs:?}", llvm.target, ours.words()));
         }
     }

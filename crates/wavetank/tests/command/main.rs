@@ -1,3 +1,4 @@
 //! The `wavetank` executable, run as a user runs it.
 
+mod disasm;
 mod launch;

@@ -1,0 +1,106 @@
+//! What the lifter sees: names, roles, numbering and modifiers, for instructions that LLVM assembled.
+
+use wavetank_isa::Role::*;
+use wavetank_isa::Value::{Agpr, FlatScratch, Literal, Sgpr, Vgpr};
+use wavetank_isa::{Instruction, Role, Target, Value, ValueType, decode, sgpr};
+
+use crate::llvm_mc::LlvmMc;
+
+fn assembled(target: &str, text: &str) -> Instruction {
+    let target = Target::from_name(target).unwrap();
+    let llvm = LlvmMc { real_true16: target.has_true16(), ..LlvmMc::new(target, target.default_wave_size()) };
+    let words = llvm.assemble(&[text]).remove(0).unwrap_or_else(|| panic!("LLVM refuses {text}"));
+    let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+    decode(target, llvm.wave_size, &bytes).unwrap()
+}
+
+#[track_caller]
+fn expect(instruction: &Instruction, name: &str, operands: &[(Role, Value, u8)]) {
+    assert_eq!(instruction.name(), name);
+    let found: Vec<_> = instruction.operands().iter().map(|it| (it.role, it.value, it.dwords)).collect();
+    assert_eq!(found, operands);
+}
+
+#[test]
+fn generations_share_names() {
+    for (target, text, name) in [
+        ("gfx908", "v_add_u32 v0, v1, v2", "v_add_nc_u32"),
+        ("gfx1030", "s_andn2_b32 s0, s1, s2", "s_and_not1_b32"),
+        ("gfx1200", "s_add_co_ci_u32 s0, s1, s2", "s_addc_u32"),
+        ("gfx1200", "v_max_num_f32 v0, v1, v2", "v_max_num_f32"),
+        ("gfx90a", "v_mfma_f32_4x4x1f32 a[0:3], v0, v1, 0", "v_mfma_f32_4x4x1_16b_f32"),
+        ("gfx900", "ds_cmpst_b32 v0, v1, v2", "ds_cmpst_b32"),
+    ] {
+        assert_eq!(assembled(target, text).name(), name);
+    }
+}
+
+#[test]
+fn special_registers_have_one_numbering() {
+    for target in ["gfx1030", "gfx1100"] {
+        let operands = [(Dst, Sgpr(sgpr::M0), 1), (Src0, Sgpr(sgpr::NULL), 1), (Src1, Sgpr(102), 1)];
+        expect(&assembled(target, "s_add_u32 m0, null, s102"), "s_add_u32", &operands);
+    }
+    let operands = [(Dst, FlatScratch(1), 1), (Src0, Sgpr(sgpr::TTMP0 + 3), 1)];
+    expect(&assembled("gfx900", "s_mov_b32 flat_scratch_hi, ttmp3"), "s_mov_b32", &operands);
+}
+
+#[test]
+fn implied_operands_are_explicit() {
+    let vcc = Sgpr(sgpr::VCC_LO);
+    let operands = [(Dst, Vgpr(0), 1), (Sdst, vcc, 2), (Src0, Vgpr(1), 1), (Src1, Vgpr(2), 1), (Src2, vcc, 2)];
+    expect(&assembled("gfx906", "v_addc_co_u32_e32 v0, vcc, v1, v2, vcc"), "v_add_co_ci_u32", &operands);
+    let operands = [(Dst, Vgpr(0), 1), (Src0, Vgpr(1), 1), (Src1, Vgpr(2), 1), (Src2, Vgpr(0), 1)];
+    expect(&assembled("gfx1100", "v_fmac_f32 v0, v1, v2"), "v_fmac_f32", &operands);
+    let operands = [(Dst, Vgpr(0), 1), (Src0, Vgpr(1), 1), (Src1, Literal(0x4120_0000), 1), (Src2, Vgpr(2), 1)];
+    expect(&assembled("gfx1100", "v_fmamk_f32 v0, v1, 10.0, v2"), "v_fmamk_f32", &operands);
+    let operands = [(Dst, Vgpr(4), 1), (Data, Vgpr(4), 2), (Srsrc, Sgpr(8), 4), (Soffset, Sgpr(3), 1)];
+    let swap = assembled("gfx908", "buffer_atomic_cmpswap v[4:5], off, s[8:11], s3 glc");
+    expect(&swap, "buffer_atomic_cmpswap_b32", &operands);
+}
+
+#[test]
+fn memory_operands_follow_the_addressing_mode() {
+    let load = assembled("gfx90a", "global_load_dwordx2 a[2:3], v1, s[4:5] offset:-4096");
+    expect(&load, "global_load_b64", &[(Dst, Agpr(2), 2), (Addr, Vgpr(1), 1), (Saddr, Sgpr(4), 2)]);
+    assert_eq!(load.modifiers.offset, -4096);
+    let add = assembled("gfx1200", "global_atomic_add_u32 v[0:1], v2, off scope:SCOPE_DEV");
+    expect(&add, "global_atomic_add_u32", &[(Addr, Vgpr(0), 2), (Data, Vgpr(2), 1)]);
+    for (target, text) in
+        [("gfx90a", "global_load_dword v[2:3], off lds"), ("gfx942", "global_load_lds_dword v[2:3], off")]
+    {
+        let load = assembled(target, text);
+        expect(&load, "global_load_b32", &[(Addr, Vgpr(2), 2)]);
+        assert!(load.modifiers.lds);
+    }
+}
+
+#[test]
+fn halves_are_the_same_in_every_form() {
+    for target in ["gfx1100", "gfx1200", "gfx1250"] {
+        for form in ["e32", "e64"] {
+            let add = assembled(target, &format!("v_add_f16_{form} v1.h, v2.l, v3.h"));
+            expect(&add, "v_add_f16", &[(Dst, Vgpr(1), 1), (Src0, Vgpr(2), 1), (Src1, Vgpr(3), 1)]);
+            assert_eq!(add.operands().iter().map(|it| it.op_sel).collect::<Vec<_>>(), [true, false, true]);
+        }
+    }
+}
+
+#[test]
+fn types_decide_what_constants_mean() {
+    let source_type = |text, index| assembled("gfx1100", text).source(index).unwrap().ty;
+    assert_eq!(source_type("v_cmp_lt_i64 vcc_lo, 0x1234, v[0:1]", 0), ValueType::I64);
+    assert_eq!(source_type("v_cmp_lt_u64 vcc_lo, 0x1234, v[0:1]", 0), ValueType::B64);
+    assert_eq!(source_type("v_fma_mix_f32 v0, v1, v2, 1.0 op_sel_hi:[1,0,0]", 0), ValueType::F16);
+    assert_eq!(source_type("v_fma_mix_f32 v0, v1, v2, 1.0 op_sel_hi:[1,0,0]", 2), ValueType::F32);
+}
+
+#[test]
+fn a_pair_splits_into_ordinary_instructions() {
+    let pair = assembled("gfx1100", "v_dual_mov_b32 v0, 0x1234 :: v_dual_cndmask_b32 v3, v1, v2");
+    let [x, y] = pair.components().unwrap();
+    assert_eq!((pair.name(), pair.size), ("v_dual", 12));
+    expect(&x, "v_mov_b32", &[(Dst, Vgpr(0), 1), (Src0, Literal(0x1234), 1)]);
+    let operands = [(Dst, Vgpr(3), 1), (Src0, Vgpr(1), 1), (Src1, Vgpr(2), 1), (Src2, Sgpr(sgpr::VCC_LO), 1)];
+    expect(&y, "v_cndmask_b32", &operands);
+}

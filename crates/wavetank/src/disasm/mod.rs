@@ -1,0 +1,77 @@
+//! `wavetank disasm`: a file's instructions in `llvm-objdump`'s syntax.
+
+mod listing;
+
+use std::io::{self, Write};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use wavetank_isa::Target;
+use wavetank_object::{CodeObject, File, Kernel, SymbolKind};
+
+/// The arguments of `wavetank disasm`.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A code object, an offload bundle, a HIP executable or library, or assembly text
+    file: PathBuf,
+    /// Print only the code for this target [default: all of the file's]
+    #[arg(long, value_name = "GFX", value_parser = parse_target)]
+    target: Option<Target>,
+    /// Print only this kernel, by name or by its index in the metadata
+    #[arg(long, value_name = "NAME|INDEX")]
+    kernel: Option<String>,
+}
+
+fn parse_target(name: &str) -> Result<Target, String> {
+    Target::from_name(name).ok_or_else(|| {
+        let names: Vec<&str> = Target::all().map(Target::name).collect();
+        format!("the targets are {}", names.join(", "))
+    })
+}
+
+/// Prints the listing.
+pub fn main(args: Args) -> Result<ExitCode> {
+    let in_file = || format!("cannot disassemble {}", args.file.display());
+    let file = File::open_for(&args.file, args.target).with_context(in_file)?;
+    if args.target.is_none() && !file.targets().is_empty() {
+        for name in file.target_names().iter().filter(|name| Target::from_name(name).is_none()) {
+            eprintln!("warning: left out the code for {name}, which wavetank doesn't know");
+        }
+    }
+    let mut objects = file.code_objects(args.target).with_context(in_file)?;
+    objects.sort_by_key(CodeObject::target);
+    let mut out = io::stdout().lock();
+    match args.kernel.as_deref() {
+        None => objects.iter().try_for_each(|object| listing::write(object, 0..u64::MAX, &mut out))?,
+        Some(choice) => {
+            for (object, kernel) in choose_for_each_target(&objects, choice).with_context(in_file)? {
+                listing::write(object, extent(object, kernel).with_context(in_file)?, &mut out)?;
+            }
+        }
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A file for several targets holds each kernel several times, so names and indices count within one target.
+fn choose_for_each_target<'a>(objects: &'a [CodeObject], choice: &str) -> Result<Vec<(&'a CodeObject, &'a Kernel)>> {
+    let groups = objects.chunk_by(|one, next| one.target() == next.target());
+    let (found, missing): (Vec<_>, Vec<_>) =
+        groups.map(|group| CodeObject::choose_kernel(group, Some(choice))).partition(|outcome| outcome.is_ok());
+    let outcomes = if found.is_empty() { missing } else { found };
+    Ok(outcomes.into_iter().collect::<Result<_, _>>()?)
+}
+
+/// A kernel's addresses. If its symbol has no size, it runs to the next function or kernel.
+fn extent(object: &CodeObject, kernel: &Kernel) -> Result<Range<u64>> {
+    let entry = kernel.entry();
+    let in_code = object.code_sections().any(|code| entry.wrapping_sub(code.address) < code.bytes.len() as u64);
+    ensure!(in_code, "the descriptor of `{}` points outside its code", kernel.display_name());
+    let functions = || object.symbols().iter().filter(|symbol| symbol.kind == SymbolKind::Function);
+    let sized = functions().find(|symbol| symbol.address == entry && symbol.size != 0);
+    let starts = functions().map(|symbol| symbol.address).chain(object.kernels().iter().map(Kernel::entry));
+    let next = starts.filter(|&start| start > entry).min().unwrap_or(u64::MAX);
+    Ok(entry..sized.map_or(next, |symbol| entry.saturating_add(symbol.size)))
+}
