@@ -9,7 +9,7 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use wavetank_isa::{
-    DppControl, Encoding, Family, Generation, Instruction, Modifiers, Opcode, Target, WaveSize, decode,
+    DppControl, Encoding, Family, Generation, Instruction, Modifiers, Opcode, Operand, Target, Value, WaveSize, decode,
 };
 
 use crate::llvm_mc::{LlvmMc, looks_like_marker};

@@ -7,13 +7,18 @@ use std::process::{Command, Output};
 use tempfile::TempDir;
 
 fn wavetank(file: &Path, flags: &str) -> Output {
-    Command::new(env!("CARGO_BIN_EXE_wavetank")).arg("disasm").arg(file).args(flags.split_whitespace()).output().unwrap()
+    Command::new(env!("CARGO_BIN_EXE_wavetank"))
+        .arg("disasm")
+        .arg(file)
+        .args(flags.split_whitespace())
+        .output()
+        .unwrap()
 }
 
 fn instructions(output: Output) -> Vec<String> {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let text = String::from_utf8(output.stdout).unwrap();
-    let lines = text.lines().filter_map(|line| line.strip_prefix('\t')?.split_once("//"));
+    let lines = text.lines().filter_map(|line| line.strip_prefix('\t')?.split_once("// "));
     lines.map(|(instruction, _)| instruction.trim_end().to_owned()).collect()
 }
 
@@ -23,7 +28,7 @@ fn objdump(file: &Path, flags: &str) -> Vec<String> {
 
 fn build(source: &Path, flags: &str, object: &Path) {
     let mut clang = Command::new("clang-22");
-    clang.args(["--target=amdgcn-amd-amdhsa", "-nogpulib", "-O2"]).args(flags.split_whitespace());
+    clang.args(["--target=amdgcn-amd-amdhsa", "-nogpulib", "-O2", "-Qunused-arguments"]).args(flags.split_whitespace());
     assert!(clang.arg(source).arg("-o").arg(object).status().unwrap().success());
 }
 
