@@ -1,0 +1,105 @@
+//! Products of narrow numbers summed in f32: the mixed-precision multiply-adds and the dot products.
+
+use wavetank_ir::{FloatMode, Rounding, Value};
+use wavetank_isa::{Family, Generation, Operand, ValueType};
+
+use super::alu::Precision::{self, Bfloat, Half, Single};
+use super::arithmetic::unfused;
+use super::minifloat::Minifloat;
+use super::term::Real;
+use crate::{Context, Semantic, semantic};
+
+pub(super) fn lookup(name: &'static str) -> Option<Semantic> {
+    let parts: Vec<&str> = name.split('_').collect();
+    match parts[..] {
+        [kind @ ("fma" | "mad"), mix @ ("mix" | "mixlo" | "mixhi"), .., last] => {
+            let narrow = if last == "bf16" { Bfloat } else { Half };
+            let offset = ["mixlo", "mixhi"].iter().position(|&half| half == mix).map(|half| 16 * half as u32);
+            let fused = kind == "fma";
+            semantic(move |c| lift_mix(c, narrow, fused, offset))
+        }
+        ["dot2" | "dot2acc" | "dot2c", sum, factors] => {
+            let (sum, factors) = (Precision::named(sum)?, Precision::named(factors)?);
+            semantic(move |c| lift_dot2(c, sum, factors))
+        }
+        ["dot4", "f32", first, second] => {
+            let formats = [Minifloat::named(first, false)?, Minifloat::named(second, false)?];
+            semantic(move |c| lift_dot4(c, formats))
+        }
+        _ => None,
+    }
+}
+
+/// The result is an f32, or is rounded once more and placed at `offset`.
+fn lift_mix(c: &mut Context, narrow: Precision, fused: bool, offset: Option<u32>) {
+    let sources = [0, 1, 2].map(|index| mixed_source(c, index, narrow));
+    let result = c.compute(Single, &sources, |alu| {
+        let [a, b, addend] = alu.inputs();
+        let sum = if fused { a.fma(b, addend) } else { unfused([a, b, addend], |a, b| a * b) };
+        alu.at(if offset.is_some() { narrow } else { Single }).finish(sum).value
+    });
+    match offset {
+        Some(offset) => c.result_field(result, offset, 16),
+        None => c.result(result),
+    }
+}
+
+/// As an f32: `op_sel_hi` says that it is narrow, and `op_sel` then says which half.
+fn mixed_source(c: &mut Context, index: usize, narrow: Precision) -> Value {
+    let operand = c.source_operand(index);
+    if operand.op_sel_hi {
+        let half = c.source(index);
+        return c.compute(narrow, &[half], |alu| alu.input(0).bits.value);
+    }
+    let word = c.operand_word(&Operand { ty: ValueType::F32, ..operand }, 0);
+    let word = if operand.abs { c.float_abs(word) } else { word };
+    if operand.neg { c.float_neg(word) } else { word }
+}
+
+/// The products are exact; the low one is added first.
+fn lift_dot2(c: &mut Context, sum: Precision, factors: Precision) {
+    let ([a_low, a_high], [b_low, b_high]) = dot2_factors(c);
+    let sources = [a_low, b_low, a_high, b_high, c.source(2)];
+    let flushes = sum == Bfloat || matches!(c.family(), Family::Gfx90a | Family::Gfx942 | Family::Gfx950);
+    let clamps = c.generation() < Generation::Gfx11;
+    let result = c.compute(factors, &sources, |alu| {
+        let mut alu = alu.rounding(Rounding::NearestEven);
+        alu.clamp &= clamps;
+        alu.double = FloatMode { flush_inputs: flushes, ..FloatMode::default() };
+        let flushed = |x| if flushes { Real::flushed_input(x) } else { x };
+        let [a_low, b_low, a_high, b_high] = alu.inputs().map(|x| flushed(x.bits.real(alu.single)));
+        let total = a_high.fma(b_high, a_low.fma(b_low, flushed(alu.at(sum).input(4))));
+        // Products of f16 are too coarse to leave a denormal behind.
+        alu.at(sum).finish(if flushes && factors == Bfloat { total.flushed_result() } else { total }).value
+    });
+    c.result(result);
+}
+
+fn dot2_factors(c: &mut Context) -> ([Value; 2], [Value; 2]) {
+    if c.instruction.name() != "v_dot2c_f32_bf16" {
+        return (c.packed_source(0), c.packed_source(1));
+    }
+    // Here `neg` negates only the low half, and `abs` negates the high one.
+    let mut halves = |index| {
+        let operand = c.source_operand(index);
+        let signs = u64::from(operand.neg) << 15 | u64::from(operand.abs) << 31;
+        let word = c.operand_word(&operand, 0);
+        let word = c.xor(word, signs);
+        [false, true].map(|high| c.half_of(word, high))
+    };
+    (halves(0), halves(1))
+}
+
+fn lift_dot4(c: &mut Context, formats: [Minifloat; 2]) {
+    let accumulator = c.source_operand(2);
+    // On the accumulator, `neg_hi` takes the absolute value.
+    let addend = c.operand_word(&accumulator, 0);
+    let addend = if accumulator.neg_hi { c.float_abs(addend) } else { addend };
+    let sources = [c.source(0), c.source(1), if accumulator.neg { c.float_neg(addend) } else { addend }];
+    let result = c.compute(Single, &sources, |alu| {
+        let alu = alu.rounding(Rounding::NearestEven);
+        let factor = |source: usize, byte: u32| formats[source].decode(alu.raw(source) >> (8 * byte), alu.single);
+        (0..4).fold(alu.input(2), |sum, byte| factor(0, byte).fma(factor(1, byte), sum)).bits.value
+    });
+    c.result(result);
+}
