@@ -2,6 +2,7 @@
 //! forwarded to its readers. So a lifter can spell out the general case, and pay only for what an instruction uses.
 
 mod fold;
+mod inspect;
 mod memory;
 mod ops;
 mod registers;

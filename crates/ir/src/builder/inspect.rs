@@ -1,0 +1,11 @@
+//! Looking back at what was built.
+
+use super::Builder;
+use crate::{Node, Value};
+
+impl Builder {
+    /// The node that made a value. A lifter can leave out the cases that an operand's origin rules out.
+    pub fn node(&self, value: Value) -> &Node {
+        &self.block[value]
+    }
+}
