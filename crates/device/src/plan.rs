@@ -11,9 +11,11 @@ use wavetank_object::KernelDescriptor;
 use crate::grid::{Grid, advance, each, position};
 use crate::{ComputeRegisters, Dispatch, Gpu, KernelCall, Program};
 
-/// User and system SGPRs end below this. Those from here to VCC start undefined.
-const INITIAL_SGPRS: usize = 40;
-const SPECIAL: usize = scalar::VCC as usize;
+/// User and system SGPRs end below the first nearly always, and below the second always. The others start undefined.
+const USUAL_SGPRS: usize = 24;
+const MOST_SGPRS: usize = 40;
+const M0: usize = scalar::M0 as usize;
+const SCC: usize = scalar::SCC as usize;
 const TTMP: usize = scalar::TTMP as usize;
 /// Takes the values that a kernel didn't ask for, so that starting a wave needs no branches.
 const NOWHERE: u8 = scalar::REPLY as u8;
@@ -33,6 +35,7 @@ pub(crate) struct Plan {
     pub capacity: u64,
     entry: Location,
     scalars: [u32; SCALAR_REGISTERS],
+    has_many_sgprs: bool,
     /// The SGPRs for the workgroup's x, y and z ids and for its information word.
     id_slots: [u8; 3],
     info_slot: u8,
@@ -44,7 +47,8 @@ pub(crate) struct Plan {
     compute_unit_mask: u32,
     /// The waves of a workgroup, by the dimensions in which it is partial.
     shapes: [Vec<WaveStart>; 8],
-    id_vgprs: usize,
+    /// How many rows of 32 words the work-item ids take.
+    id_rows: usize,
 }
 
 /// What differs between the waves of a workgroup.
@@ -52,7 +56,8 @@ pub(crate) struct WaveStart {
     exec: u64,
     index: u32,
     info: u32,
-    ids: [[u32; 64]; 3],
+    /// The start of the vector file.
+    ids: [[u32; 32]; 6],
 }
 
 /// What differs between workgroups.
@@ -116,13 +121,14 @@ impl Plan {
             capacity: 0,
             entry: Location::entry(registers.compute.entry, wave_size.lanes() as usize, mode(target, rsrc1)),
             scalars: [0; SCALAR_REGISTERS],
+            has_many_sgprs: false,
             id_slots: [NOWHERE; 3],
             info_slot: NOWHERE,
             architected_ids: None,
             scratch_slots: Vec::new(),
             compute_unit_mask: (1 << gpu.compute_units.max(1).ilog2()) - 1,
             shapes: Default::default(),
-            id_vgprs: 1,
+            id_rows: 0,
         };
         plan.lay_out_scalars(target, &registers)?;
         plan.lay_out_waves(target, field(rsrc2, 11, 2).min(2) as usize + 1);
@@ -153,6 +159,7 @@ impl Plan {
         }
         self.info_slot = slot_if(10);
         // The scratch wave offset may follow. It stays zero, because each wave gets its own base address.
+        self.has_many_sgprs = usize::from(next) >= USUAL_SGPRS;
 
         if self.scratch_per_lane != 0 {
             const SWIZZLE: u32 = 1 << 31;
@@ -168,7 +175,7 @@ impl Plan {
 
     fn lay_out_waves(&mut self, target: Target, dimensions: usize) {
         let (lanes, packed) = (self.wave_size.lanes(), target.has_packed_workitem_ids());
-        self.id_vgprs = if packed { 1 } else { dimensions };
+        self.id_rows = lanes as usize / 32 * if packed { 1 } else { dimensions };
         let possible = self.grid.partial_axes(self.grid.workgroups.map(|count| count.wrapping_sub(1)));
         for partial_axes in (0..8).filter(|axes| axes & !possible == 0) {
             let block = self.grid.block_with(partial_axes);
@@ -176,8 +183,9 @@ impl Plan {
             let (count, mut item) = (items.div_ceil(lanes), [0; 3]);
             let start = |index: u32| {
                 let active = lanes.min(items - index * lanes);
-                let mut ids = [[0; 64]; 3];
-                let [xs, ys, zs] = &mut ids;
+                let mut ids = [[0; 32]; 6];
+                let (xs, rest) = ids.as_flattened_mut().split_at_mut(lanes as usize);
+                let (ys, zs) = rest.split_at_mut(lanes as usize);
                 for ((x, y), z) in xs.iter_mut().zip(ys).zip(zs).take(active as usize) {
                     [*x, *y, *z] = each(|axis| if axis < dimensions { item[axis] } else { 0 });
                     if packed {
@@ -239,8 +247,13 @@ impl Plan {
         wave.location = self.entry;
         wave.scratch = Scratch { base: scratch_base, bytes_per_lane: self.scratch_per_lane };
         let scalars = &mut wave.scalars;
-        scalars[..INITIAL_SGPRS].copy_from_slice(&self.scalars[..INITIAL_SGPRS]);
-        scalars[SPECIAL..].copy_from_slice(&self.scalars[SPECIAL..]);
+        // Copies of up to 128 bytes compile to plain moves, and longer ones to calls.
+        scalars[..USUAL_SGPRS].copy_from_slice(&self.scalars[..USUAL_SGPRS]);
+        if self.has_many_sgprs {
+            scalars[USUAL_SGPRS..MOST_SGPRS].copy_from_slice(&self.scalars[USUAL_SGPRS..MOST_SGPRS]);
+        }
+        scalars[M0] = 0;
+        scalars[SCC..].copy_from_slice(&self.scalars[SCC..]);
         let [x, y, z] = workgroup.ids;
         match self.architected_ids {
             Some([y_mask, z_mask]) => {
@@ -259,17 +272,9 @@ impl Plan {
         for &(slot, flags) in &self.scratch_slots {
             (scalars[slot], scalars[slot + 1]) = (scratch_base as u32, (scratch_base >> 32) as u32 | flags);
         }
-        match self.wave_size {
-            WaveSize::Wave32 => copy_ids::<32>(wave.vectors_mut(), &start.ids[..self.id_vgprs]),
-            WaveSize::Wave64 => copy_ids::<64>(wave.vectors_mut(), &start.ids[..self.id_vgprs]),
+        for (to, from) in wave.vectors_mut().as_chunks_mut().0.iter_mut().zip(&start.ids[..self.id_rows]) {
+            *to = *from;
         }
-    }
-}
-
-#[inline]
-fn copy_ids<const LANES: usize>(vectors: &mut [u32], ids: &[[u32; 64]]) {
-    for (register, ids) in vectors.as_chunks_mut::<LANES>().0.iter_mut().zip(ids) {
-        register.copy_from_slice(&ids[..LANES]);
     }
 }
 
