@@ -46,6 +46,9 @@ pub enum DeviceError {
         /// The GPU's.
         gpu: Target,
     },
+    /// The code was built with `sramecc-`.
+    #[error("the code is for {0}:sramecc-, but this GPU has ECC on; build it for plain {0} or for {0}:sramecc+")]
+    NeedsEccOff(Target),
     /// A buffer is larger than the GPU's memory.
     #[error("it takes {size} bytes, and the GPU has {capacity_mib} MiB")]
     TooLarge {

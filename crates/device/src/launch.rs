@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use wavetank_isa::Family;
 use wavetank_object::{Argument, CodeObject, Kernel};
 
 use crate::code_map::Image;
@@ -54,6 +55,10 @@ impl Module {
         let (code, gpu) = (object.target(), device.gpu().target);
         if !code.runs_on(gpu) {
             return Err(DeviceError::WrongTarget { code, gpu });
+        }
+        // ECC changes what 16-bit loads do to the other half of a register.
+        if object.needs_ecc_off() && gpu.supports_sramecc() && gpu.family() != Family::Gfx906 {
+            return Err(DeviceError::NeedsEccOff(gpu));
         }
         let mut image = Buffer::new(device, object.image_size(), "the code object")?;
         let base = image.address();

@@ -23,7 +23,8 @@ pub(crate) struct Bundle {
 pub(crate) struct Entry {
     /// The processor, such as `gfx90a`.
     pub target: String,
-    needs_xnack: bool,
+    /// Whether it needs XNACK on or ECC off. Another build for the same processor is then preferred.
+    is_unusual: bool,
     offset: u64,
     size: u64,
 }
@@ -124,9 +125,9 @@ fn read_table(reader: &mut impl Read) -> Result<(Vec<Entry>, u64)> {
         end = offset.saturating_add(size).max(end);
         let Some(at) = id.find("-gfx").filter(|_| size != 0) else { continue };
         let target = id[at + 1..].split(':').next().unwrap_or_default().to_owned();
-        let entry = Entry { target, needs_xnack: id.contains(":xnack+"), offset, size };
+        let entry = Entry { target, is_unusual: id.contains(":xnack+") || id.contains(":sramecc-"), offset, size };
         match entries.iter_mut().find(|other| other.target == entry.target) {
-            Some(other) if other.needs_xnack => *other = entry,
+            Some(other) if other.is_unusual => *other = entry,
             Some(_) => {}
             None => entries.push(entry),
         }

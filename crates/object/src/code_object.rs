@@ -22,6 +22,7 @@ pub struct CodeObject {
     bytes: Vec<u8>,
     target: Target,
     version: u8,
+    flags: u32,
     image_size: u64,
     kernels: Vec<Kernel>,
     symbols: Symbols,
@@ -59,8 +60,8 @@ impl CodeObject {
                 code.push((name, image.addresses[index.0], start as usize..(start + size) as usize));
             }
         }
-        let image_size = image.size;
-        Ok(Self { bytes, target, version, image_size, kernels, symbols, code, text_name: None })
+        let (image_size, flags) = (image.size, image.header.e_flags(LE));
+        Ok(Self { bytes, target, version, flags, image_size, kernels, symbols, code, text_name: None })
     }
 
     /// The ELF file.
@@ -76,6 +77,13 @@ impl CodeObject {
     /// The code object version.
     pub fn version(&self) -> u8 {
         self.version
+    }
+
+    /// Whether it was built with `sramecc-`, for a GPU whose ECC is switched off.
+    pub fn needs_ecc_off(&self) -> bool {
+        const SRAMECC: u32 = 0xc00;
+        const SRAMECC_OFF: u32 = 0x800;
+        self.version >= 4 && self.flags & SRAMECC == SRAMECC_OFF
     }
 
     /// The kernels in metadata order, then any that have only a descriptor.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use wavetank_device::{Failure, FailureKind, Launch, Options, Report};
+use wavetank_device::{Failure, FailureKind, Launch, Module, Options, Report};
 use wavetank_object::assemble;
 
 use crate::{Bench, compile, pointer};
@@ -66,6 +66,15 @@ fn impossible_launches_are_refused() {
         let failure = bench.launch("empty", &launch).unwrap_err();
         assert_eq!(failure.kind, FailureKind::InvalidDispatch);
         assert_says(&failure, &[cause]);
+    }
+}
+
+#[test]
+fn code_for_another_gpu_is_refused() {
+    let device = Bench::new("gfx90a", 1).device;
+    for (target, advice) in [("gfx908", "use --gpu gfx908"), ("gfx90a:sramecc-", "ECC on")] {
+        let object = assemble(&format!(".amdgcn_target \"amdgcn-amd-amdhsa--{target}\"\ns_endpgm")).unwrap();
+        assert!(Module::load(&device, object).err().unwrap().to_string().contains(advice));
     }
 }
 
