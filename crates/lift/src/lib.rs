@@ -25,8 +25,11 @@ fn semantic(emit: impl Fn(&mut Context) + Send + Sync + 'static) -> Option<Seman
     Some(Box::new(emit))
 }
 
-/// The semantic of a canonical name. No two families claim one name.
+/// The semantic of a canonical name.
 fn lookup(name: &'static str, target: Target) -> Option<Semantic> {
     let families = [control::lookup, scalar::lookup, vector::lookup, float::lookup, memory::lookup, matrix::lookup];
-    families.iter().find_map(|lookup| lookup(name, target))
+    let mut claims = families.iter().filter_map(|lookup| lookup(name, target));
+    let semantic = claims.next();
+    debug_assert!(claims.next().is_none(), "two families claim {name}");
+    semantic
 }

@@ -33,8 +33,6 @@ pub(crate) struct Context<'a> {
     builder: &'a mut Builder,
     /// The instruction; for VOPD, one half at a time.
     pub(crate) instruction: Instruction,
-    /// Its address.
-    pub(crate) pc: u64,
     /// Where the wave goes on. A semantic that changes MODE to a constant changes this, and the block continues.
     pub(crate) next: Location,
     exit: Option<Exit>,
@@ -58,7 +56,7 @@ impl<'a> Context<'a> {
         Context {
             builder,
             instruction,
-            pc,
+
             next,
             exit: None,
             relative: [None; 2],

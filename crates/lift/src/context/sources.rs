@@ -88,6 +88,10 @@ impl Context<'_> {
             (Some(place), _) => self.read_place(place),
             (None, _) => match (self.constant_bits(operand), operand.value) {
                 (Some(bits), _) => self.u32((bits >> (32 * (word & 1))) as u32),
+                (None, Where::Special(half @ (Special::FlatScratchBaseLo | Special::FlatScratchBaseHi))) => {
+                    let base = self.flat_scratch_base();
+                    if word == 0 && half == Special::FlatScratchBaseLo { self.low(base) } else { self.high(base) }
+                }
                 (None, Where::Special(special)) if word == 0 => self.status_source(special),
                 (None, _) => self.u32(0),
             },
@@ -179,9 +183,8 @@ fn aperture(special: Special) -> Option<u64> {
     match special {
         Special::SharedBase => Some(LDS_APERTURE),
         Special::SharedLimit => Some(LDS_APERTURE | 0xffff_ffff),
-        Special::PrivateBase | Special::FlatScratchBaseLo => Some(SCRATCH_APERTURE),
+        Special::PrivateBase => Some(SCRATCH_APERTURE),
         Special::PrivateLimit => Some(SCRATCH_APERTURE | 0xffff_ffff),
-        Special::FlatScratchBaseHi => Some(SCRATCH_APERTURE >> 32),
         _ => None,
     }
 }

@@ -11,6 +11,7 @@ mod message {
     /// From gfx11.
     pub const DEALLOC_VGPRS: u16 = 3;
     pub const GET_TMA: u16 = 130;
+    pub const GET_REALTIME: u16 = 131;
     pub const GET_TBA: u16 = 133;
     pub const GET_SE_ID: u16 = 135;
 }
@@ -93,6 +94,7 @@ fn send_message(c: &mut Context) {
 
 fn request(c: &mut Context) {
     let answer = match c.modifiers().simm16 {
+        message::GET_REALTIME => c.real_time(),
         // There is no trap handler, and one shader engine.
         message::GET_TMA | message::GET_TBA | message::GET_SE_ID => c.u64(0),
         other => return refuse_message(c, other),
