@@ -4,6 +4,7 @@ mod disasm;
 mod flags;
 mod gpus;
 mod launch;
+mod run;
 
 use std::io;
 use std::process::ExitCode;
@@ -17,6 +18,8 @@ const BAD_INPUT: u8 = 2;
 #[derive(Parser)]
 #[command(name = "wavetank", version)]
 enum Command {
+    /// Run a program that uses HIP, HSA or OpenCL, unchanged, on an emulated GPU
+    Run(run::Args),
     /// Run one kernel, with buffers from .npy files
     Launch(launch::Args),
     /// Print the instructions of a file, as llvm-objdump does
@@ -28,6 +31,7 @@ enum Command {
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::Run(args) => run::main(args),
         Command::Launch(args) => launch::main(args),
         Command::Disasm(args) => disasm::main(args),
         Command::Gpus(args) => gpus::main(args),

@@ -1,0 +1,124 @@
+//! The requests of a render node, as in the kernel's `drm.h` and `amdgpu_drm.h`: what libdrm asks when it opens a
+//! GPU, and the buffer objects behind HIP's virtual memory.
+
+use crate::host::client::{Plain, Pointer, Request, structures};
+use crate::host::os;
+use crate::memory::SharedFile;
+use crate::node::{Chip, Node};
+use crate::process::{GPU_CLOCK_HZ, Process, gpu_clock};
+use crate::{Errno, Result, say};
+
+/// The letter in the code of every DRM request.
+pub(crate) const KIND: u8 = b'd';
+
+structures! {
+    struct Text { length: u64, bytes: Pointer }
+    struct Version { number: [u32; 3], padding: u32, texts: [Text; 3] }
+    struct Client { index: u32, authenticated: u32 }
+    struct Prime { handle: u32, flags: i32, fd: i32 }
+    struct GemVa { handle: u32, padding: u32, operation: u32, flags: u32, address: u64, offset: u64, size: u64 }
+    struct Info { result: Pointer, result_size: u32, query: u32, first: u32, count: u32 }
+    /// The start of `drm_amdgpu_info_device`. The rest is for graphics, and reads as zero.
+    struct DeviceInfo {
+        pci_id: u32, chip_revision: u32, external_revision: u32, pci_revision: u32, family: u32,
+        shader_engines: u32, arrays_per_engine: u32, counter_khz: u32, engine_khz: u64, memory_khz: u64,
+        compute_units: u32, graphics: [u32; 21], flags: u64,
+        first_address: u64, last_address: u64, address_alignment: u32, fragment_size: u32, gart_page_size: u32, ce_ram: u32,
+    }
+}
+
+pub(crate) fn answer(process: &Process, node: Node, request: Request) -> Result<()> {
+    match request.number() {
+        0x00 => request.handle(version),
+        0x05 => request.handle(|client: &mut Client| Ok(client.authenticated = 1)),
+        0x09 => request.handle(|&mut handle| process.buffers().close_object(node, handle)),
+        // GET_CAP: none of the optional features.
+        0x0c => request.handle(|[_, value]: &mut [u64; 2]| Ok(*value = 0)),
+        0x2d => request.handle(|prime: &mut Prime| {
+            Ok(prime.fd = os::hand_over(&process.buffers().object(node, prime.handle)?.1.file, prime.flags)?)
+        }),
+        0x2e => request.handle(|prime: &mut Prime| {
+            Ok(prime.handle = process.buffers().open_object(node, SharedFile::adopt(os::duplicate(prime.fd)?)?))
+        }),
+        // GEM_MMAP: a handle goes in, and an offset comes out.
+        0x41 => request.handle(|word: &mut u64| Ok(*word = process.buffers().object(node, *word as u32)?.0)),
+        0x45 => request.handle(|arguments| info(process, node, arguments)),
+        0x48 => request.handle(|arguments| gem_va(process, node, arguments)),
+        number => {
+            say(format_args!(
+                "wavetank: the DRM request {number:#04x} is not implemented; the GPU is for compute only"
+            ));
+            Err(Errno::INVALID)
+        }
+    }
+}
+
+fn version(version: &mut Version) -> Result<()> {
+    version.number = [3, 57, 0];
+    for (text, value) in version.texts.iter_mut().zip(["amdgpu", "0", "AMD GPU, emulated by wavetank"]) {
+        text.bytes.write_bytes(&value.as_bytes()[..value.len().min(text.length as usize)])?;
+        text.length = value.len() as u64;
+    }
+    Ok(())
+}
+
+fn info(process: &Process, node: Node, info: &mut Info) -> Result<()> {
+    const GB_ADDR_CONFIG: u32 = 0x263e;
+    let total = process.session.gpu.memory_mib << 20;
+    let used = total - process.buffers().available(node);
+    let host = os::host_memory();
+    let mut answer = match info.query {
+        // ACCEL_WORKING
+        0x00 => 1u32.bytes().to_vec(),
+        // TIMESTAMP
+        0x05 => gpu_clock().bytes().to_vec(),
+        // VRAM_USAGE
+        0x10 => used.bytes().to_vec(),
+        // VRAM_GTT: the sizes of device memory, its part that the CPU sees, and host memory.
+        0x14 => [total, 0, host].bytes().to_vec(),
+        // READ_MMR_REG
+        0x15 if info.first == GB_ADDR_CONFIG => Chip::ADDRESS_CONFIG.bytes().to_vec(),
+        0x15 => Vec::new(),
+        0x16 => device_info(process).bytes().to_vec(),
+        // MEMORY: size, usable size, usage and largest allocation of the same three heaps.
+        0x19 => [[total, total, used, total], [0; 4], [host, host, 0, host]].bytes().to_vec(),
+        // Callers do without sensors, firmware and video blocks on real GPUs too.
+        _ => return Err(Errno::INVALID),
+    };
+    answer.resize(info.result_size as usize, 0);
+    info.result.write_bytes(&answer)
+}
+
+fn device_info(process: &Process) -> DeviceInfo {
+    let gpu = &process.session.gpu;
+    let chip = Chip::of(gpu);
+    DeviceInfo {
+        pci_id: gpu.pci_id.into(),
+        external_revision: chip.revision,
+        pci_revision: gpu.pci_revision.into(),
+        family: chip.family,
+        shader_engines: gpu.shader_engines,
+        arrays_per_engine: gpu.arrays_per_engine,
+        counter_khz: (GPU_CLOCK_HZ / 1000) as u32,
+        engine_khz: u64::from(gpu.clock_mhz) * 1000,
+        compute_units: gpu.compute_units,
+        first_address: 0x20_0000,
+        last_address: 1 << 47,
+        address_alignment: 4096,
+        fragment_size: 2 << 20,
+        gart_page_size: 4096,
+        ..DeviceInfo::zeroed()
+    }
+}
+
+fn gem_va(process: &Process, node: Node, arguments: &mut GemVa) -> Result<()> {
+    const MAP: u32 = 1;
+    const UNMAP: u32 = 2;
+    const WRITABLE: u32 = 1 << 2;
+    let GemVa { handle, operation, flags, address, offset, size, .. } = *arguments;
+    match operation {
+        MAP => process.buffers().open_window(node, handle, address, size, offset, flags & WRITABLE != 0),
+        UNMAP => process.buffers().close_window(node, address),
+        _ => Err(Errno::INVALID),
+    }
+}

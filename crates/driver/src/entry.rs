@@ -1,0 +1,146 @@
+//! The functions that the preload library calls.
+#![allow(unsafe_code, reason = "the C boundary")]
+
+use std::cell::Cell;
+use std::ffi::{CStr, OsStr, c_char, c_int, c_ulong, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+
+use wavetank_preload::{Arguments, Call, Driver, Function};
+
+use crate::host::client::Request;
+use crate::host::os;
+use crate::process::{DeviceFile, Process};
+use crate::{Errno, Result, Session, drm, kfd, runtime, say};
+
+static DRIVER: Driver = Driver { open, device_of, ioctl, map, unmapping, yielding, call };
+static SESSION: OnceLock<Session> = OnceLock::new();
+/// Null until a device is opened, and again in a forked child, which has none of its parent's threads.
+static PROCESS: AtomicPtr<Process> = AtomicPtr::new(null_mut());
+static FORKED_AFTER_USE: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static IN_DRIVER: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Starts the driver in this process. The executable exports it as `wavetank_preload::DRIVER_SYMBOL`.
+///
+/// # Safety
+/// `folder` is a C string.
+pub unsafe extern "C" fn attach(folder: *const c_char) -> &'static Driver {
+    SESSION.get_or_init(|| {
+        // SAFETY: the caller's promise.
+        let folder = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(folder) }.to_bytes()));
+        // SAFETY: the handler only stores to atomics, and this library is never unloaded.
+        unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
+        Session::read(folder).unwrap_or_else(|error| {
+            say(format_args!("wavetank: cannot read the session in {}: {error}", folder.display()));
+            std::process::abort()
+        })
+    });
+    &DRIVER
+}
+
+extern "C" fn after_fork() {
+    if process().is_some_and(Process::is_in_use) {
+        FORKED_AFTER_USE.store(true, Ordering::Relaxed);
+    }
+    PROCESS.store(null_mut(), Ordering::Relaxed);
+}
+
+fn process() -> Option<&'static Process> {
+    // SAFETY: it is null, or a process that is never freed.
+    unsafe { PROCESS.load(Ordering::Acquire).as_ref() }
+}
+
+fn start_process() -> Result<&'static Process> {
+    if FORKED_AFTER_USE.load(Ordering::Relaxed) {
+        say("wavetank: a process forked after its parent used the GPU has no GPU; fork earlier, or exec");
+        return Err(Errno(libc::ENODEV));
+    }
+    if process().is_none() {
+        let new = Box::into_raw(Box::new(Process::new(SESSION.get().expect("`attach` came first"))?));
+        // The loser of a race leaves a few idle pages behind.
+        let _ = PROCESS.compare_exchange(null_mut(), new, Ordering::AcqRel, Ordering::Acquire);
+    }
+    Ok(process().expect("it has just been set"))
+}
+
+/// Runs driver code that may take locks. The program's allocator can call `munmap` or `sched_yield` underneath it,
+/// and those hooks must then do nothing.
+pub(crate) fn in_driver<T>(work: impl FnOnce() -> T) -> T {
+    let before = IN_DRIVER.replace(true);
+    let result = work();
+    IN_DRIVER.set(before);
+    result
+}
+
+extern "C" fn open(device: u64, flags: c_int) -> c_int {
+    in_driver(|| start_process()?.open(device, flags)).unwrap_or_else(|Errno(errno)| -errno)
+}
+
+extern "C" fn device_of(file_system: u64, inode: u64) -> u64 {
+    process().and_then(|process| process.device_file((file_system, inode))).map_or(0, DeviceFile::number)
+}
+
+fn device_behind(fd: c_int) -> Option<(&'static Process, DeviceFile)> {
+    let process = process()?;
+    Some((process, process.device_file(os::file_id(fd)?)?))
+}
+
+unsafe extern "C" fn ioctl(fd: c_int, code: c_ulong, argument: *mut c_void) -> c_int {
+    // SAFETY: the client keeps `ioctl`'s contract.
+    let request = unsafe { Request::new(code, argument) };
+    if ![kfd::KIND, drm::KIND].contains(&request.kind()) {
+        return -1;
+    }
+    let result = match device_behind(fd) {
+        Some((process, DeviceFile::Kfd)) if request.kind() == kfd::KIND => in_driver(|| kfd::answer(process, request)),
+        Some((process, DeviceFile::Render(node))) if request.kind() == drm::KIND => {
+            in_driver(|| drm::answer(process, node, request))
+        }
+        _ => return -1,
+    };
+    result.map_or_else(|Errno(errno)| errno, |()| 0)
+}
+
+unsafe extern "C" fn map(address: usize, length: usize, flags: c_int, fd: c_int, offset: i64) -> usize {
+    let Some((process, DeviceFile::Render(_))) = device_behind(fd) else { return 0 };
+    let Some(end) = address.checked_add(length) else { return 0 };
+    match in_driver(|| process.buffers().map_for_host(address as u64..end as u64, flags, offset as u64)) {
+        Ok(address) => address as usize,
+        Err(Errno(errno)) => {
+            // SAFETY: libc gives this thread's own `errno`.
+            unsafe { *libc::__errno_location() = errno };
+            libc::MAP_FAILED as usize
+        }
+    }
+}
+
+extern "C" fn unmapping(address: usize, length: usize) {
+    if let Some(process) = process().filter(|_| !IN_DRIVER.get()) {
+        in_driver(|| process.space.host_unmapping(address as u64..address.saturating_add(length) as u64));
+    }
+}
+
+extern "C" fn yielding() {
+    match process().filter(|_| !IN_DRIVER.get()) {
+        Some(process) => in_driver(|| runtime::yielding(process)),
+        None => os::yield_now(),
+    }
+}
+
+unsafe extern "C" fn call(call: Call, real: Function, arguments: &Arguments) -> usize {
+    let &[a, b, c, d, e, f, g, h] = arguments;
+    // SAFETY: the program has called this function with these arguments.
+    unsafe {
+        let original = || real(a, b, c, d, e, f, g, h);
+        match process() {
+            Some(process) => runtime::call(process, call, arguments, original),
+            None => original(),
+        }
+    }
+}

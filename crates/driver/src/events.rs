@@ -1,0 +1,250 @@
+//! KFD's events: what threads sleep on, and how faults reach the runtime.
+
+use std::sync::{Condvar, Mutex};
+use std::time::{Duration, Instant};
+
+use crate::kfd::abi::EventData;
+use crate::memory::Guest;
+use crate::{Errno, Result, lock};
+
+/// `KFD_SIGNAL_EVENT_LIMIT`: the mailboxes in the event page. Signal events have ids below it.
+pub(crate) const MAILBOXES: u32 = 4096;
+const EMPTY_MAILBOX: u64 = u64::MAX;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum EventKind {
+    Signal,
+    MemoryFault,
+    HardwareException,
+    /// A kind that never happens here, such as a change of topology.
+    Other,
+}
+
+struct Event {
+    kind: EventKind,
+    auto_reset: bool,
+    signaled: bool,
+    /// Counts the times it was set, from 1.
+    age: u64,
+    /// Tells it from an earlier event with the same id.
+    serial: u64,
+    waiters: u32,
+    /// What a fault tells the waiter.
+    details: [u32; 8],
+}
+
+#[derive(Default)]
+struct Table {
+    events: rustc_hash::FxHashMap<u32, Event>,
+    /// Ids of destroyed signal events.
+    free: Vec<u32>,
+    signal_ids: u32,
+    created: u64,
+    /// The guest address of the mailboxes.
+    page: Option<u64>,
+}
+
+#[derive(Default)]
+pub(crate) struct Events {
+    table: Mutex<Table>,
+    changed: Condvar,
+}
+
+impl Events {
+    pub fn set_page(&self, address: u64) {
+        lock(&self.table).page = Some(address);
+    }
+
+    pub fn create(&self, kind: EventKind, auto_reset: bool) -> Result<u32> {
+        let mut table = lock(&self.table);
+        table.created += 1;
+        let id = match kind {
+            EventKind::Signal => match table.free.pop() {
+                Some(id) => id,
+                // Id 0 is left out, since a mailbox or an interrupt can't tell it from none.
+                None if table.signal_ids + 1 == MAILBOXES => return Err(Errno(libc::ENOSPC)),
+                None => {
+                    table.signal_ids += 1;
+                    table.signal_ids
+                }
+            },
+            _ => 1 << 30 | table.created as u32,
+        };
+        let serial = table.created;
+        table
+            .events
+            .insert(id, Event { kind, auto_reset, signaled: false, age: 1, serial, waiters: 0, details: [0; 8] });
+        Ok(id)
+    }
+
+    pub fn destroy(&self, id: u32) -> Result<()> {
+        let mut table = lock(&self.table);
+        let event = table.events.remove(&id).ok_or(Errno::INVALID)?;
+        if event.kind == EventKind::Signal {
+            table.free.push(id);
+        }
+        if event.waiters != 0 {
+            self.changed.notify_all();
+        }
+        Ok(())
+    }
+
+    pub fn set(&self, id: u32) -> Result<()> {
+        let mut table = lock(&self.table);
+        let event = table.events.get_mut(&id).filter(|event| event.kind == EventKind::Signal).ok_or(Errno::INVALID)?;
+        let has_waiters = event.set();
+        drop(table);
+        if has_waiters {
+            self.changed.notify_all();
+        }
+        Ok(())
+    }
+
+    pub fn reset(&self, id: u32) -> Result<()> {
+        lock(&self.table).events.get_mut(&id).ok_or(Errno::INVALID)?.signaled = false;
+        Ok(())
+    }
+
+    /// Sets the event that an interrupt names. Some senders give only part of the id, or none, so if its mailbox is
+    /// empty the others are searched.
+    pub fn interrupt(&self, guest: Guest, id: u32) {
+        let (page, count) = {
+            let table = lock(&self.table);
+            (table.page, table.signal_ids)
+        };
+        let take_mail = |id: u32| {
+            let mailbox = page.filter(|_| id <= count).map(|page| page + u64::from(id) * 8);
+            mailbox.is_some_and(|mailbox| {
+                guest.update(mailbox, |_| EMPTY_MAILBOX).is_ok_and(|mail| mail as u32 == id && id != 0)
+            })
+        };
+        if !take_mail(id) {
+            for other in (1..=count).filter(|other| take_mail(*other)) {
+                let _ = self.set(other);
+            }
+        }
+        let _ = self.set(id);
+    }
+
+    /// Sets every event of a kind, and tells whether there was one.
+    pub fn raise(&self, kind: EventKind, details: [u32; 8]) -> bool {
+        let mut table = lock(&self.table);
+        let mut heard = false;
+        for event in table.events.values_mut().filter(|event| event.kind == kind) {
+            event.details = details;
+            event.set();
+            heard = true;
+        }
+        self.changed.notify_all();
+        heard
+    }
+
+    /// Waits for one or all of the events, and tells whether they came. Those that did get their results.
+    pub fn wait(&self, awaited: &mut [EventData], all: bool, timeout: Option<Duration>) -> Result<bool> {
+        let deadline = timeout.map(|timeout| Instant::now() + timeout);
+        let mut table = lock(&self.table);
+        if !awaited.iter().all(|data| table.events.contains_key(&data.event_id)) {
+            return Err(Errno::INVALID);
+        }
+        // For each event: its serial, and the age that doesn't count as having come.
+        let mut marks = Vec::with_capacity(awaited.len());
+        for data in awaited.iter() {
+            let event = table.events.get_mut(&data.event_id).expect("checked above");
+            let missed = event.kind == EventKind::Signal && ![0, event.age].contains(&data.last_age());
+            marks.push((event.serial, if event.signaled || missed { 0 } else { event.age }));
+            event.signaled &= !event.auto_reset;
+            event.waiters += 1;
+        }
+        let outcome = loop {
+            let came = awaited.iter().zip(&marks).try_fold(0, |came, (data, &(serial, age))| {
+                let event = table.events.get(&data.event_id).filter(|event| event.serial == serial)?;
+                Some(came + usize::from(event.age != age))
+            });
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            table = match (came, left) {
+                (None, _) => break Err(Errno(libc::EIO)),
+                (Some(came), _) if came == awaited.len() || came != 0 && !all => break Ok(true),
+                (_, Some(Duration::ZERO)) => break Ok(false),
+                (_, Some(left)) => self.changed.wait_timeout(table, left).expect("never poisoned").0,
+                (_, None) => self.changed.wait(table).expect("never poisoned"),
+            };
+        };
+        for (data, (serial, age)) in awaited.iter_mut().zip(marks) {
+            let Some(event) = table.events.get_mut(&data.event_id).filter(|event| event.serial == serial) else {
+                continue;
+            };
+            event.waiters -= 1;
+            match event.kind {
+                _ if event.age == age || outcome != Ok(true) => {}
+                EventKind::Signal if data.last_age() != 0 => data.set_last_age(event.age),
+                EventKind::Signal => {}
+                _ => data.details = event.details,
+            }
+        }
+        outcome
+    }
+}
+
+impl Event {
+    /// Returns whether anyone is waiting. An event that resets itself stays set only if nobody is.
+    fn set(&mut self) -> bool {
+        self.signaled = !self.auto_reset || self.waiters == 0;
+        self.age += 1;
+        self.waiters != 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::client::Plain;
+
+    fn poll(events: &Events, event_id: u32, last_age: u64) -> (bool, u64) {
+        let mut data = [EventData { event_id, ..EventData::zeroed() }];
+        data[0].set_last_age(last_age);
+        (events.wait(&mut data, false, Some(Duration::ZERO)).unwrap(), data[0].last_age())
+    }
+
+    #[test]
+    fn an_event_that_resets_itself_is_seen_once() {
+        let events = Events::default();
+        let id = events.create(EventKind::Signal, true).unwrap();
+        assert!(!poll(&events, id, 0).0);
+        events.set(id).unwrap();
+        assert!(poll(&events, id, 0).0);
+        assert!(!poll(&events, id, 0).0);
+    }
+
+    #[test]
+    fn an_age_shows_what_another_waiter_has_taken() {
+        let events = Events::default();
+        let id = events.create(EventKind::Signal, true).unwrap();
+        events.set(id).unwrap();
+        assert_eq!(poll(&events, id, 1), (true, 2));
+        assert_eq!(poll(&events, id, 1), (true, 2));
+        assert_eq!(poll(&events, id, 2), (false, 2));
+    }
+
+    #[test]
+    fn destroying_an_event_fails_its_waiter() {
+        let events = Events::default();
+        let event_id = events.create(EventKind::Signal, true).unwrap();
+        std::thread::scope(|scope| {
+            let waiter = scope.spawn(|| events.wait(&mut [EventData { event_id, ..EventData::zeroed() }], true, None));
+            while lock(&events.table).events[&event_id].waiters == 0 {
+                std::thread::yield_now();
+            }
+            events.destroy(event_id).unwrap();
+            assert_eq!(waiter.join().unwrap(), Err(Errno(libc::EIO)));
+        });
+    }
+
+    #[test]
+    fn ids_run_out_and_come_back() {
+        let events = Events::default();
+        let ids: Vec<_> = std::iter::from_fn(|| events.create(EventKind::Signal, true).ok()).collect();
+        assert_eq!(ids, Vec::from_iter(1..MAILBOXES));
+        events.destroy(7).unwrap();
+        assert_eq!(events.create(EventKind::Signal, true), Ok(7));
+    }
+}

@@ -1,0 +1,134 @@
+//! System calls that the standard library lacks.
+
+use std::ffi::{CString, c_int};
+use std::fs::File;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, RawFd};
+use std::sync::atomic::AtomicU32;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+/// Makes a file that lives in memory and has no path. It is closed on exec.
+pub fn memory_file(name: &str) -> io::Result<File> {
+    let name = CString::new(name)?;
+    // SAFETY: the name is a C string, and a descriptor that comes back is ours alone.
+    unsafe {
+        match libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) {
+            -1 => Err(io::Error::last_os_error()),
+            fd => Ok(File::from_raw_fd(fd)),
+        }
+    }
+}
+
+/// What tells a file from all others: its file system and inode.
+pub type FileId = (u64, u64);
+
+/// The identity of the file behind any descriptor.
+pub fn file_id(fd: RawFd) -> Option<FileId> {
+    let mut stat = MaybeUninit::<libc::stat>::uninit();
+    // SAFETY: the kernel fills `stat` when the call succeeds. Calling it directly goes around the preload's hook.
+    unsafe {
+        (libc::syscall(libc::SYS_fstat, fd, stat.as_mut_ptr()) == 0).then(|| {
+            let stat = stat.assume_init();
+            (stat.st_dev, stat.st_ino)
+        })
+    }
+}
+
+/// Our own descriptor for the file behind one of the client's.
+pub fn duplicate(fd: RawFd) -> io::Result<File> {
+    // SAFETY: a bad descriptor is an error, and the copy is ours alone.
+    unsafe {
+        match libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 3) {
+            -1 => Err(io::Error::last_os_error()),
+            copy => Ok(File::from_raw_fd(copy)),
+        }
+    }
+}
+
+/// A descriptor for the client to own, which honours `O_CLOEXEC` in `flags`.
+pub fn hand_over(file: &File, flags: c_int) -> io::Result<RawFd> {
+    let copy = file.try_clone()?;
+    if flags & libc::O_CLOEXEC == 0 {
+        // SAFETY: the descriptor is open.
+        unsafe { libc::fcntl(copy.as_raw_fd(), libc::F_SETFD, 0) };
+    }
+    Ok(copy.into_raw_fd())
+}
+
+/// Frees the pages of part of a memory file.
+pub fn discard(file: &File, offset: u64, length: u64) {
+    let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+    // SAFETY: the descriptor is open. Mappings of the range stay valid, and read as zero.
+    unsafe { libc::fallocate(file.as_raw_fd(), mode, offset as i64, length as i64) };
+}
+
+/// The bytes of memory that the host has.
+pub fn host_memory() -> u64 {
+    // SAFETY: `sysconf` has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as u64 * libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+}
+
+/// The host's processors, whatever this process may use of them.
+pub fn host_cores() -> u64 {
+    // SAFETY: `sysconf` has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) as u64 }
+}
+
+/// Sleeps while `word` is `value`, for at most `longest`. It may return early.
+pub fn futex_wait(word: &AtomicU32, value: u32, longest: Duration) {
+    let time = libc::timespec { tv_sec: longest.as_secs() as _, tv_nsec: longest.subsec_nanos().into() };
+    // SAFETY: the word and the time outlive the call.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, value, &time) };
+}
+
+/// Wakes all who sleep on `word`.
+pub fn futex_wake(word: &AtomicU32) {
+    // SAFETY: the word outlives the call.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG, c_int::MAX) };
+}
+
+/// Lets other threads run, going around the preload's hook.
+pub fn yield_now() {
+    // SAFETY: the call has no arguments.
+    unsafe { libc::syscall(libc::SYS_sched_yield) };
+}
+
+/// The processors that a thread may run on.
+#[derive(Clone, Copy)]
+pub struct Affinity(Option<libc::cpu_set_t>);
+
+impl Affinity {
+    pub fn of_this_thread() -> Self {
+        // SAFETY: an empty set is all zeros, and the call writes no more than its size.
+        unsafe {
+            let mut set = std::mem::zeroed();
+            Self((libc::sched_getaffinity(0, size_of::<libc::cpu_set_t>(), &mut set) == 0).then_some(set))
+        }
+    }
+
+    /// Starts a thread on these processors. It takes none of the program's signals.
+    pub fn spawn(self, name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+        let start = move || {
+            if let Some(set) = self.0 {
+                // SAFETY: the call reads no more than the set's size.
+                unsafe { libc::sched_setaffinity(0, size_of::<libc::cpu_set_t>(), &set) };
+            }
+            // A queue that has lost its thread would hang its program.
+            if std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).is_err() {
+                std::process::abort();
+            }
+        };
+        let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+        // SAFETY: each set is filled before it is read.
+        unsafe {
+            libc::sigfillset(blocked.as_mut_ptr());
+            libc::sigdelset(blocked.as_mut_ptr(), libc::SIGSEGV);
+            libc::pthread_sigmask(libc::SIG_SETMASK, blocked.as_ptr(), before.as_mut_ptr());
+            let thread = std::thread::Builder::new().name(name.into()).stack_size(16 << 20).spawn(start);
+            libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
+            thread
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! The arguments of KFD's requests, as in the kernel's `kfd_ioctl.h`. The two IPC requests are from ROCm's copy.
+
+use crate::host::client::{Pointer, structures};
+
+structures! {
+    struct Version { major: u32, minor: u32 }
+
+    struct CreateQueue {
+        ring: u64, write_pointer: u64, read_pointer: u64, doorbell_offset: u64,
+        ring_size: u32, gpu_id: u32, kind: u32, percentage: u32, priority: u32, queue_id: u32,
+        eop_buffer: u64, eop_size: u64, save_area: u64, save_area_size: u32, control_stack_size: u32,
+    }
+    struct UpdateQueue { ring: u64, queue_id: u32, ring_size: u32, percentage: u32, priority: u32 }
+    struct QueueGws { queue_id: u32, count: u32, first: u32, padding: u32 }
+
+    struct ClockCounters { gpu: u64, cpu: u64, system: u64, system_frequency: u64, gpu_id: u32, padding: u32 }
+    /// Each pair is a first and a last address.
+    struct Apertures { lds: [u64; 2], scratch: [u64; 2], gpuvm: [u64; 2], gpu_id: u32, padding: u32 }
+    struct GetApertures { apertures: Pointer, count: u32, padding: u32 }
+    struct AcquireVm { drm_fd: i32, gpu_id: u32 }
+    struct AvailableMemory { available: u64, gpu_id: u32, padding: u32 }
+    struct TileConfig {
+        tiles: Pointer, macro_tiles: Pointer, tile_count: u32, macro_tile_count: u32,
+        gpu_id: u32, address_config: u32, banks: u32, ranks: u32,
+    }
+    struct RuntimeEnable { loader_list: u64, mode: u32, capabilities: u32 }
+
+    struct CreateEvent { page: u64, trigger_data: u32, kind: u32, auto_reset: u32, node: u32, event_id: u32, slot: u32 }
+    struct WaitEvents { events: Pointer, count: u32, all: u32, milliseconds: u32, result: u32 }
+    /// `details` is a union of a signal's age, a memory fault and a hardware exception.
+    struct EventData { details: [u32; 8], extension: u64, event_id: u32, padding: u32 }
+
+    struct Allocate { address: u64, size: u64, handle: u64, offset: u64, gpu_id: u32, flags: u32 }
+    struct MapMemory { handle: u64, gpu_ids: Pointer, count: u32, done: u32 }
+    struct DmabufInfo { size: u64, metadata: Pointer, metadata_size: u32, gpu_id: u32, flags: u32, fd: i32 }
+    struct ImportDmabuf { address: u64, handle: u64, gpu_id: u32, fd: i32 }
+    struct ExportDmabuf { handle: u64, flags: i32, fd: i32 }
+    struct IpcExport { handle: u64, name: [u32; 4], gpu_id: u32, flags: u32 }
+    struct IpcImport { handle: u64, address: u64, offset: u64, name: [u32; 4], gpu_id: u32, flags: u32 }
+
+    /// The attributes follow it.
+    struct Svm { start: u64, size: u64, operation: u32, count: u32 }
+    struct SvmAttribute { kind: u32, value: u32 }
+}
+
+impl EventData {
+    /// The age at which the waiter last saw a signal event; 0 if it keeps no track.
+    pub fn last_age(&self) -> u64 {
+        u64::from(self.details[1]) << 32 | u64::from(self.details[0])
+    }
+
+    pub fn set_last_age(&mut self, age: u64) {
+        self.details[..2].copy_from_slice(&[age as u32, (age >> 32) as u32]);
+    }
+}
+
+/// `KFD_IOC_ALLOC_MEM_FLAGS_*`
+pub mod allocation {
+    pub const VRAM: u32 = 1 << 0;
+    pub const GTT: u32 = 1 << 1;
+    pub const USERPTR: u32 = 1 << 2;
+    pub const DOORBELL: u32 = 1 << 3;
+    pub const MMIO_REMAP: u32 = 1 << 4;
+    pub const WRITABLE: u32 = 1 << 31;
+}

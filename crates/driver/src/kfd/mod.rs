@@ -1,0 +1,242 @@
+//! The requests of `/dev/kfd`.
+
+pub(crate) mod abi;
+
+use std::os::fd::AsRawFd;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use wavetank_ir::{LDS_APERTURE, SCRATCH_APERTURE};
+use wavetank_machine::clock_nanoseconds;
+
+use self::abi::*;
+use crate::events::{EventKind, MAILBOXES};
+use crate::host::client::Request;
+use crate::host::os;
+use crate::memory::{SharedFile, svm};
+use crate::node::{Chip, Node};
+use crate::process::{DeviceFile, Process, gpu_clock};
+use crate::{Errno, Result, say};
+
+/// The letter in the code of every KFD request.
+pub(crate) const KIND: u8 = b'K';
+
+/// The interface of Linux 6.10, the first with every request that is answered here.
+const VERSION: Version = Version { major: 1, minor: 16 };
+
+/// Where things are in `/dev/kfd`, for clients to map.
+pub(crate) mod layout {
+    use crate::node::{MOST_GPUS, Node};
+
+    const STRIDE: u64 = 1 << 16;
+    /// The doorbells of one GPU, of 8 bytes each.
+    pub const DOORBELLS: u64 = 1024;
+    pub const EVENT_PAGE: u64 = STRIDE * MOST_GPUS as u64;
+    pub const SIZE: u64 = EVENT_PAGE + STRIDE;
+
+    pub fn doorbells(node: Node) -> u64 {
+        node.0 as u64 * STRIDE
+    }
+
+    /// Registers that flush caches. There are no caches, so the page is plain memory.
+    pub fn registers(node: Node) -> u64 {
+        doorbells(node) + STRIDE / 2
+    }
+}
+
+pub(crate) fn answer(process: &'static Process, request: Request) -> Result<()> {
+    match request.number() {
+        0x01 => request.handle(|version| Ok(*version = VERSION)),
+        0x02 => request.handle(|arguments| process.queues.create(process, arguments)),
+        0x03 => request.handle(|&mut id| process.queues.destroy(process, id)),
+        0x05 => request.handle(clock_counters),
+        0x07 => request.handle(|arguments| process.queues.update(arguments)),
+        0x08 => request.handle(|arguments| create_event(process, arguments)),
+        0x09 => request.handle(|&mut id| process.events.destroy(id)),
+        0x0a => request.handle(|&mut id| process.events.set(id)).inspect(|()| process.progress.announce()),
+        0x0b => request.handle(|&mut id| process.events.reset(id)),
+        0x0c => request.handle(|arguments| wait_events(process, arguments)),
+        // Scratch backing: the device brings its own.
+        0x11 => Ok(process.has_agent.store(true, Ordering::Relaxed)),
+        0x12 => request.handle(tile_config),
+        0x14 => request.handle(|arguments| apertures(process, arguments)),
+        0x15 => request.handle(|arguments| acquire_vm(process, arguments)),
+        0x16 => request.handle(|arguments| allocate(process, arguments)),
+        0x17 => request.handle(|&mut handle| process.buffers().free(handle)),
+        0x18 => request.handle(|arguments| map_memory(process, arguments, true)),
+        0x19 => request.handle(|arguments| map_memory(process, arguments, false)),
+        0x1c => request.handle(dmabuf_info),
+        0x1d => request.handle(|arguments| import_dmabuf(process, arguments)),
+        0x1e => request.handle(|arguments| process.queues.give_gws(arguments)),
+        0x20 => svm::answer(process, request).inspect(|()| process.queues.expect_work()),
+        0x21 => request.handle(xnack_mode),
+        0x23 => request.handle(|arguments: &mut AvailableMemory| {
+            Ok(arguments.available = process.buffers().available(process.node(arguments.gpu_id)?))
+        }),
+        0x24 => request.handle(|arguments| export_dmabuf(process, arguments)),
+        0x25 => request.handle(|arguments| runtime_enable(process, arguments)),
+        0x80 => request.handle(|arguments| ipc_import(process, arguments)),
+        0x81 => request.handle(|arguments| ipc_export(process, arguments)),
+        // Cache policy, trap handler and CU mask: the device has no caches, reports traps itself, and gives the same
+        // results on any number of compute units.
+        0x04 | 0x13 | 0x1a => Ok(()),
+        // The debugger's interface of ROCm 5, which its runtime asks after and does without.
+        0x82 => Err(Errno::INVALID),
+        number => {
+            say(format_args!("wavetank: the KFD request {number:#04x} is not implemented"));
+            Err(Errno::INVALID)
+        }
+    }
+}
+
+fn clock_counters(counters: &mut ClockCounters) -> Result<()> {
+    // The runtime divides by the difference between two answers.
+    let earlier = gpu_clock();
+    while gpu_clock() == earlier {}
+    let now = clock_nanoseconds();
+    (counters.gpu, counters.cpu, counters.system, counters.system_frequency) = (gpu_clock(), now, now, 1_000_000_000);
+    Ok(())
+}
+
+fn tile_config(config: &mut TileConfig) -> Result<()> {
+    (config.tile_count, config.macro_tile_count, config.banks, config.ranks) = (0, 0, 0, 0);
+    config.address_config = Chip::ADDRESS_CONFIG;
+    Ok(())
+}
+
+fn apertures(process: &Process, arguments: &mut GetApertures) -> Result<()> {
+    let aperture = |base: u64| [base, base + u64::from(u32::MAX)];
+    let mut all: Vec<_> = Node::all(process.session.gpus)
+        .map(|node| Apertures {
+            lds: aperture(LDS_APERTURE),
+            scratch: aperture(SCRATCH_APERTURE),
+            gpuvm: [0x1_0000, (1 << 47) - 1],
+            gpu_id: node.gpu_id(),
+            padding: 0,
+        })
+        .collect();
+    // With no room given, the client is only asking how many there are.
+    if arguments.count != 0 {
+        all.truncate(arguments.count as usize);
+        arguments.apertures.write_array(&all)?;
+    }
+    arguments.count = all.len() as u32;
+    Ok(())
+}
+
+fn acquire_vm(process: &'static Process, arguments: &mut AcquireVm) -> Result<()> {
+    let node = process.node(arguments.gpu_id)?;
+    match os::file_id(arguments.drm_fd).and_then(|file| process.device_file(file)) {
+        Some(DeviceFile::Render(opened)) if opened == node => Ok(process.begin_use()),
+        _ => Err(Errno::INVALID),
+    }
+}
+
+/// XNACK would let kernels touch any host memory, which is what the device checks that they don't.
+fn xnack_mode(enabled: &mut i32) -> Result<()> {
+    if *enabled > 0 {
+        say("wavetank: the emulated GPU has no XNACK mode, so HSA_XNACK=1 is ignored");
+        return Err(Errno(libc::EPERM));
+    }
+    *enabled = 0;
+    Ok(())
+}
+
+fn runtime_enable(process: &Process, arguments: &mut RuntimeEnable) -> Result<()> {
+    const ENABLE: u32 = 1;
+    /// Tells the runtime not to dump the GPU's core itself.
+    const DRIVER_DUMPS_CORE: u32 = 1 << 31;
+    if arguments.mode & ENABLE != 0 {
+        process.enable_runtime(arguments.loader_list);
+    } else {
+        process.runtime_enabled.store(false, Ordering::Relaxed);
+    }
+    arguments.capabilities = DRIVER_DUMPS_CORE;
+    Ok(())
+}
+
+fn create_event(process: &Process, arguments: &mut CreateEvent) -> Result<()> {
+    if arguments.page != 0 {
+        let page = process.buffers().range(arguments.page)?;
+        if page.end - page.start < u64::from(MAILBOXES) * 8 {
+            return Err(Errno::INVALID);
+        }
+        process.events.set_page(page.start);
+    }
+    let kind = match arguments.kind {
+        0 | 5 => EventKind::Signal,
+        3 => EventKind::HardwareException,
+        8 => EventKind::MemoryFault,
+        _ => EventKind::Other,
+    };
+    arguments.event_id = process.events.create(kind, arguments.auto_reset != 0)?;
+    arguments.trigger_data = arguments.event_id;
+    (arguments.page, arguments.slot) =
+        if kind == EventKind::Signal { (layout::EVENT_PAGE, arguments.event_id) } else { (0, 0) };
+    Ok(())
+}
+
+fn wait_events(process: &'static Process, arguments: &mut WaitEvents) -> Result<()> {
+    const COMPLETE: u32 = 0;
+    const TIMEOUT: u32 = 1;
+    const FAIL: u32 = 2;
+    arguments.result = FAIL;
+    let mut awaited = arguments.events.read_array(arguments.count)?;
+    let timeout = (arguments.milliseconds != u32::MAX).then(|| Duration::from_millis(arguments.milliseconds.into()));
+    process.queues.nudge();
+    let came = process.events.wait(&mut awaited, arguments.all != 0, timeout)?;
+    arguments.result = if came { COMPLETE } else { TIMEOUT };
+    arguments.events.write_array(&awaited)
+}
+
+fn allocate(process: &Process, arguments: &mut Allocate) -> Result<()> {
+    let node = process.node(arguments.gpu_id)?;
+    process.buffers().allocate(node, arguments)
+}
+
+fn map_memory(process: &Process, arguments: &mut MapMemory, mapped: bool) -> Result<()> {
+    let gpu_ids = arguments.gpu_ids.read_array::<u32>(arguments.count)?;
+    let nodes = gpu_ids.into_iter().map(|gpu_id| process.node(gpu_id)).collect::<Result<Vec<_>>>()?;
+    process.buffers().set_mapped(arguments.handle, &nodes, mapped)?;
+    arguments.done = arguments.count;
+    if mapped {
+        process.queues.expect_work();
+    }
+    Ok(())
+}
+
+fn dmabuf_info(info: &mut DmabufInfo) -> Result<()> {
+    let shared = SharedFile::adopt(os::duplicate(info.fd)?)?;
+    (info.size, info.gpu_id, info.flags, info.metadata_size) = (shared.size, shared.gpu_id, shared.flags, 0);
+    Ok(())
+}
+
+fn export_dmabuf(process: &Process, arguments: &mut ExportDmabuf) -> Result<()> {
+    arguments.fd = os::hand_over(&process.buffers().share(arguments.handle)?.file, arguments.flags)?;
+    Ok(())
+}
+
+fn import_dmabuf(process: &Process, arguments: &mut ImportDmabuf) -> Result<()> {
+    let shared = SharedFile::adopt(os::duplicate(arguments.fd)?)?;
+    (arguments.handle, _) = process.buffers().import(process.node(arguments.gpu_id)?, shared, arguments.address)?;
+    Ok(())
+}
+
+/// The name is the exporter's process, descriptor and inode, so it also works between two `wavetank run` commands.
+fn ipc_export(process: &Process, arguments: &mut IpcExport) -> Result<()> {
+    let shared = process.buffers().share(arguments.handle)?;
+    arguments.name = [std::process::id(), shared.file.as_raw_fd() as u32, shared.id.1 as u32, arguments.flags];
+    Ok(())
+}
+
+fn ipc_import(process: &Process, arguments: &mut IpcImport) -> Result<()> {
+    let [exporter, fd, inode, flags] = arguments.name;
+    let shared = SharedFile::open(exporter, fd)?;
+    if shared.id.1 as u32 != inode {
+        return Err(Errno::INVALID);
+    }
+    (arguments.handle, arguments.offset) =
+        process.buffers().import(process.node(arguments.gpu_id)?, shared, arguments.address)?;
+    arguments.flags = flags;
+    Ok(())
+}

@@ -1,0 +1,52 @@
+//! A stand-in for Linux's amdgpu and KFD drivers, so that the real HIP, HSA and OpenCL runtimes work unchanged.
+//!
+//! `wavetank run` writes a [`Session`] to a folder and preloads `wavetank_preload::LIBRARY`. When a process opens a
+//! GPU, that library calls [`attach`], and from then on forwards the process's calls to the driver.
+//!
+//! The interfaces are those of the kernel's `kfd_ioctl.h` and `amdgpu_drm.h`. Only x86-64 Linux has been provided for.
+
+mod drm;
+mod entry;
+mod events;
+mod host;
+mod kfd;
+mod memory;
+mod node;
+mod process;
+mod queue;
+mod runtime;
+mod session;
+mod waiting;
+
+pub use entry::attach;
+pub use host::os::memory_file;
+pub use node::MOST_GPUS;
+pub use session::Session;
+
+/// Why a request failed, as its caller's `errno`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Errno(libc::c_int);
+
+impl Errno {
+    const INVALID: Self = Self(libc::EINVAL);
+    const NO_MEMORY: Self = Self(libc::ENOMEM);
+}
+
+impl From<std::io::Error> for Errno {
+    fn from(error: std::io::Error) -> Self {
+        Self(error.raw_os_error().unwrap_or(libc::EIO))
+    }
+}
+
+type Result<T> = std::result::Result<T, Errno>;
+
+/// A panic in the driver ends the process, so no lock is ever seen poisoned.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Writes to standard error in one piece. The program may have closed it, which is no reason to panic.
+fn say(message: impl std::fmt::Display) {
+    use std::io::Write;
+    let _ = std::io::stderr().write_all(format!("{}\n", message.to_string().trim_end()).as_bytes());
+}

@@ -1,0 +1,170 @@
+//! Which addresses each GPU may touch, and why.
+//!
+//! Reasons overlap: two registered arrays can share a page, and managed memory can be registered too. A page stays
+//! in a GPU's map for as long as one reason is left.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use rustc_hash::FxHashMap;
+use wavetank_device::Device;
+
+use super::guest::{Guest, Mapping};
+use super::range_map::RangeMap;
+use super::svm::Attributes;
+use crate::host::pages::PAGE;
+use crate::lock;
+use crate::node::{Node, Nodes};
+
+/// Who asked for a mapping.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Holder {
+    /// A KFD buffer, by its handle.
+    Buffer(u64),
+    /// A DRM object's mapping on a GPU, by its start.
+    Window(Node, u64),
+    /// Host memory that the runtime has locked, by a serial number.
+    Lock(u64),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Grant {
+    pub holder: Holder,
+    pub nodes: Nodes,
+    pub writable: bool,
+    /// What a fault's message calls the memory.
+    pub label: &'static str,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Pages {
+    pub grants: Vec<Grant>,
+    pub svm: Attributes,
+}
+
+impl Pages {
+    /// Whether a GPU can write these pages, and their label; `None` if it can't even read them.
+    fn mapping(&self, node: Node) -> Option<Mapping> {
+        let granted = self.grants.iter().filter(|grant| grant.nodes.has(node));
+        let granted = granted.map(|grant| Mapping { writable: grant.writable, label: grant.label });
+        let managed = self.svm.writable_by(node).map(|writable| Mapping { writable, label: "managed memory" });
+        granted.chain(managed).reduce(|first, other| Mapping { writable: first.writable || other.writable, ..first })
+    }
+
+    /// Forgets what ends when the host unmaps the pages. Pinned memory doesn't: the kernel would pin it anew.
+    fn host_unmapped(&mut self) {
+        self.svm = Attributes::default();
+        self.grants.retain(|grant| !matches!(grant.holder, Holder::Window(..)));
+    }
+}
+
+#[derive(Default)]
+struct Locks {
+    /// For each locked pointer, the serial number and pages of each time that it was locked.
+    held: FxHashMap<u64, Vec<(u64, Range<u64>)>>,
+    made: u64,
+}
+
+pub(crate) struct AddressSpace {
+    devices: Arc<[Device]>,
+    /// Never held while waiting for a device, because the device's own threads call `munmap`.
+    pages: Mutex<RangeMap<Pages>>,
+    /// Keeps the devices' maps changing in the same order as `pages`.
+    changing: Mutex<()>,
+    locks: Mutex<Locks>,
+}
+
+impl AddressSpace {
+    pub fn new(devices: Arc<[Device]>) -> Self {
+        Self { devices, pages: Mutex::default(), changing: Mutex::default(), locks: Mutex::default() }
+    }
+
+    /// Changes the reasons for a range, and brings the GPUs' maps in line.
+    pub(super) fn update(&self, range: &Range<u64>, mut change: impl FnMut(&mut Pages)) {
+        let _changing = lock(&self.changing);
+        let mut changes: Vec<(Node, Range<u64>, [Option<Mapping>; 2])> = Vec::new();
+        lock(&self.pages).update(range, |piece, pages| {
+            let before = pages.clone();
+            change(pages);
+            for node in Node::all(self.devices.len()) {
+                let mappings = [before.mapping(node), pages.mapping(node)];
+                let last = changes.iter_mut().rfind(|change| change.0 == node);
+                match last.filter(|(_, range, same)| range.end == piece.start && *same == mappings) {
+                    Some((_, range, _)) => range.end = piece.end,
+                    None => changes.push((node, piece.clone(), mappings)),
+                }
+            }
+        });
+        for (node, range, [before, after]) in changes {
+            let guest = Guest(&self.devices[node.0]);
+            match after {
+                // A new label alone isn't worth disturbing kernels for.
+                _ if before.map(|mapping| mapping.writable) == after.map(|mapping| mapping.writable) => {}
+                Some(mapping) => guest.map(range, mapping),
+                None => guest.unmap(range),
+            }
+        }
+    }
+
+    /// Looks at each part of a range that has one set of reasons.
+    pub(super) fn inspect(&self, range: &Range<u64>, mut look: impl FnMut(&Pages)) {
+        lock(&self.pages).update(range, |_, pages| look(pages));
+    }
+
+    /// Adds a grant, or replaces its holder's earlier one.
+    pub(super) fn grant(&self, range: &Range<u64>, grant: Grant) {
+        self.update(range, |pages| {
+            pages.grants.retain(|other| other.holder != grant.holder);
+            pages.grants.extend((!grant.nodes.is_empty()).then_some(grant));
+        });
+    }
+
+    pub(super) fn revoke(&self, range: &Range<u64>, holder: Holder) {
+        self.update(range, |pages| pages.grants.retain(|grant| grant.holder != holder));
+    }
+
+    /// Runs `work` while no GPU touches memory.
+    pub(super) fn paused<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _changing = lock(&self.changing);
+        Guest::paused(&self.devices, work)
+    }
+
+    /// The program is about to unmap a range.
+    pub fn host_unmapping(&self, range: Range<u64>) {
+        let range = range.start..range.end.saturating_add(PAGE - 1) & !(PAGE - 1);
+        let matters = |pages: &Pages| {
+            pages.svm != Attributes::default()
+                || pages.grants.iter().any(|grant| matches!(grant.holder, Holder::Window(..)))
+        };
+        if range.start % PAGE == 0 && lock(&self.pages).overlapping(&range).any(|(_, pages)| matters(pages)) {
+            self.update(&range, Pages::host_unmapped);
+        }
+    }
+
+    /// Lets every GPU reach the pages of some host memory, until [`Self::unlock`].
+    pub fn lock(&self, pointer: u64, size: u64) {
+        let range = pointer & !(PAGE - 1)..(pointer + size).next_multiple_of(PAGE);
+        let serial = {
+            let mut locks = lock(&self.locks);
+            locks.made += 1;
+            let serial = locks.made;
+            locks.held.entry(pointer).or_default().push((serial, range.clone()));
+            serial
+        };
+        let label = "registered host memory";
+        self.grant(&range, Grant { holder: Holder::Lock(serial), nodes: Nodes::ALL, writable: true, label });
+    }
+
+    pub fn unlock(&self, pointer: u64) {
+        let mut locks = lock(&self.locks);
+        let Some(held) = locks.held.get_mut(&pointer) else { return };
+        // The call doesn't say which lock of this pointer ends, so the largest is kept until the last.
+        held.sort_by_key(|(_, range)| std::cmp::Reverse(range.end));
+        let (serial, range) = held.pop().expect("empty lists are removed");
+        if held.is_empty() {
+            locks.held.remove(&pointer);
+        }
+        drop(locks);
+        self.revoke(&range, Holder::Lock(serial));
+    }
+}

@@ -1,0 +1,105 @@
+//! Memory as one GPU sees it. Every address that comes from a packet goes through here, and is checked.
+#![allow(unsafe_code, reason = "mapping host memory for a GPU, and copying within it")]
+
+use std::ops::Range;
+use std::sync::atomic::{Ordering, fence};
+
+use wavetank_device::Device;
+use wavetank_machine::Pinned;
+
+use crate::host::client::Plain;
+
+/// Long copies let go of the mappings this often, so that other threads can allocate.
+const CHUNK: u64 = 32 << 20;
+
+/// How a GPU may use a range.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Mapping {
+    pub writable: bool,
+    pub label: &'static str,
+}
+
+/// An access that the GPU may not make.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct BadAddress {
+    pub address: u64,
+    pub write: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Guest<'a>(pub &'a Device);
+
+impl Guest<'_> {
+    pub(super) fn map(self, range: Range<u64>, Mapping { writable, label }: Mapping) {
+        // SAFETY: the range is a buffer that the driver has backed, or host memory that the client has asked the GPU
+        // to use. Either way the client keeps it mapped until it says otherwise, and Rust holds no reference to it.
+        unsafe { self.0.memory().map(wavetank_machine::Mapping { range, writable, label: label.into() }) };
+    }
+
+    pub(super) fn unmap(self, range: Range<u64>) {
+        self.0.memory().unmap(range.clone());
+        self.0.invalidate_code(range);
+    }
+
+    /// Runs `work` while none of these GPUs touches memory.
+    pub(super) fn paused<T>(devices: &[Device], work: impl FnOnce() -> T) -> T {
+        match devices {
+            [] => work(),
+            [first, others @ ..] => first.memory().paused(|| Self::paused(others, work)),
+        }
+    }
+
+    /// The instruction cache has been invalidated.
+    pub fn code_may_have_changed(self) {
+        self.0.invalidate_code(0..u64::MAX);
+    }
+
+    pub fn read<T: Plain>(self, address: u64) -> Result<T, BadAddress> {
+        let mut bytes = [0; 64];
+        let bytes = &mut bytes[..size_of::<T>()];
+        self.0.memory().pin().read(address, bytes).map_err(|_| BadAddress { address, write: false })?;
+        fence(Ordering::Acquire);
+        Ok(T::from_bytes(bytes))
+    }
+
+    pub fn write<T: Plain>(self, address: u64, value: T) -> Result<(), BadAddress> {
+        fence(Ordering::Release);
+        self.0.memory().pin().write(address, value.bytes()).map_err(|_| BadAddress { address, write: true })
+    }
+
+    /// Changes 8 bytes atomically, and returns what they were.
+    pub fn update(self, address: u64, change: impl Fn(u64) -> u64) -> Result<u64, BadAddress> {
+        self.0.memory().pin().update(address, 8, change).map_err(|_| BadAddress { address, write: true })
+    }
+
+    pub fn copy(self, to: u64, from: u64, bytes: u64) -> Result<(), BadAddress> {
+        for done in (0..bytes).step_by(CHUNK as usize) {
+            let (to, from, length) = (to.wrapping_add(done), from.wrapping_add(done), CHUNK.min(bytes - done));
+            let pinned = self.0.memory().pin();
+            check(&pinned, from, length, false)?;
+            check(&pinned, to, length, true)?;
+            // SAFETY: both ranges are mapped, and stay so while the pin lasts.
+            unsafe { std::ptr::copy(from as *const u8, to as *mut u8, length as usize) };
+        }
+        Ok(())
+    }
+
+    pub fn fill(self, to: u64, pattern: [u8; 4], bytes: u64) -> Result<(), BadAddress> {
+        let block = [pattern; 1024];
+        let block = block.as_flattened();
+        (0..bytes).step_by(block.len()).try_for_each(|done| {
+            let (address, length) = (to.wrapping_add(done), block.len().min((bytes - done) as usize));
+            self.0.memory().pin().write(address, &block[..length]).map_err(|_| BadAddress { address, write: true })
+        })
+    }
+}
+
+/// Finds the first byte of a range that the GPU may not access.
+fn check(pinned: &Pinned, start: u64, length: u64, write: bool) -> Result<(), BadAddress> {
+    let mut address = start;
+    while address - start < length {
+        let mapping = pinned.mapping(address).filter(|mapping| mapping.writable || !write);
+        address = mapping.ok_or(BadAddress { address, write })?.range.end;
+    }
+    Ok(())
+}

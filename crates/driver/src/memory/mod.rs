@@ -1,0 +1,13 @@
+//! GPU memory: the buffers that a client allocates, and which addresses each GPU may touch.
+
+mod address_space;
+mod buffers;
+mod guest;
+mod range_map;
+mod shared;
+pub(crate) mod svm;
+
+pub(crate) use address_space::AddressSpace;
+pub(crate) use buffers::Buffers;
+pub(crate) use guest::{BadAddress, Guest};
+pub(crate) use shared::SharedFile;

@@ -1,0 +1,161 @@
+//! The driver's state for one client process.
+
+use std::ffi::c_int;
+use std::fs::File;
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, Once};
+
+use wavetank_device::Device;
+use wavetank_machine::{Memory, clock_nanoseconds};
+use wavetank_preload::KFD_DEVICE;
+
+use crate::entry::in_driver;
+use crate::events::Events;
+use crate::host::os::{self, FileId};
+use crate::host::pages;
+use crate::kfd::layout;
+use crate::memory::{AddressSpace, Buffers, Guest};
+use crate::node::Node;
+use crate::queue::Queues;
+use crate::waiting::Beacon;
+use crate::{Errno, Result, Session, lock, say};
+
+/// Ticks a second of the GPU's clock, which stamps signals.
+pub(crate) const GPU_CLOCK_HZ: u64 = 100_000_000;
+
+/// The GPU's clock.
+pub(crate) fn gpu_clock() -> u64 {
+    clock_nanoseconds() / (1_000_000_000 / GPU_CLOCK_HZ)
+}
+
+/// A device node that the client can open.
+#[derive(Clone, Copy)]
+pub(crate) enum DeviceFile {
+    Kfd,
+    Render(Node),
+}
+
+impl DeviceFile {
+    pub fn number(self) -> u64 {
+        match self {
+            Self::Kfd => KFD_DEVICE,
+            Self::Render(node) => node.render_device(),
+        }
+    }
+}
+
+pub(crate) struct Process {
+    pub session: &'static Session,
+    /// One for each GPU.
+    pub devices: Arc<[Device]>,
+    /// Each node is a memory file, so that even a client that goes around the `mmap` hook can map it.
+    files: Vec<(DeviceFile, FileId, File)>,
+    /// The contents of `/dev/kfd`.
+    pub kfd_words: &'static [AtomicU64],
+    pub space: Arc<AddressSpace>,
+    buffers: Mutex<Buffers>,
+    pub events: Events,
+    pub queues: Queues,
+    /// Announces that a signal may have changed.
+    pub progress: Beacon,
+    /// Whether the runtime takes queue errors through the save area.
+    pub runtime_enabled: AtomicBool,
+    /// Whether the runtime has accepted a GPU, which it shows by setting up its scratch.
+    pub has_agent: AtomicBool,
+    in_use: Once,
+}
+
+impl Process {
+    pub fn new(session: &'static Session) -> Result<Self> {
+        let devices = Node::all(session.gpus).map(|_| {
+            Device::new(session.gpu.clone(), &session.options, Arc::<Memory>::default()).map_err(|error| {
+                say(format_args!("wavetank: {error}"));
+                Errno(libc::ENODEV)
+            })
+        });
+        let devices: Arc<[Device]> = devices.collect::<Result<_>>()?;
+
+        let mut files = Vec::new();
+        let mut render_files = Vec::new();
+        for device in [DeviceFile::Kfd].into_iter().chain(Node::all(session.gpus).map(DeviceFile::Render)) {
+            let (name, size) = match device {
+                DeviceFile::Kfd => ("kfd".into(), layout::SIZE),
+                DeviceFile::Render(node) => (format!("renderD{}", node.render_minor()), Buffers::OFFSETS),
+            };
+            let file = os::memory_file(&format!("wavetank {name}"))?;
+            file.set_len(size)?;
+            if let DeviceFile::Render(_) = device {
+                render_files.push(file.try_clone()?);
+            }
+            files.push((device, os::file_id(file.as_raw_fd()).ok_or(Errno(libc::EIO))?, file));
+        }
+
+        let space = Arc::new(AddressSpace::new(devices.clone()));
+        Ok(Self {
+            session,
+            devices,
+            kfd_words: pages::words_of(&files[0].2, layout::SIZE)?,
+            files,
+            buffers: Mutex::new(Buffers::new(space.clone(), render_files, session.gpu.memory_mib << 20)),
+            space,
+            events: Events::default(),
+            queues: Queues::new(),
+            progress: Beacon::default(),
+            runtime_enabled: AtomicBool::new(false),
+            has_agent: AtomicBool::new(false),
+            in_use: Once::new(),
+        })
+    }
+
+    pub fn open(&self, number: u64, flags: c_int) -> Result<RawFd> {
+        let matches = |device: DeviceFile| {
+            device.number() == number || matches!(device, DeviceFile::Render(node) if node.card_device() == number)
+        };
+        let (_, _, file) = self.files.iter().find(|(device, ..)| matches(*device)).ok_or(Errno(libc::ENOENT))?;
+        Ok(os::hand_over(file, flags)?)
+    }
+
+    pub fn device_file(&self, file: FileId) -> Option<DeviceFile> {
+        self.files.iter().find(|(_, id, _)| *id == file).map(|(device, ..)| *device)
+    }
+
+    /// Called when the client takes a GPU's address space. Until then it has only looked.
+    pub fn begin_use(&'static self) {
+        self.in_use.call_once(|| {
+            // `run` has checked its own program, but not those that a launcher starts.
+            if let Ok(program) = std::env::current_exe()
+                && let Err(mismatch) = self.session.check_program(&program)
+            {
+                say(format_args!("warning: {mismatch}"));
+            }
+            for device in self.devices.iter() {
+                device.on_interrupt(move |event| in_driver(|| self.interrupt(event)));
+            }
+        });
+    }
+
+    pub fn is_in_use(&self) -> bool {
+        self.in_use.is_completed()
+    }
+
+    /// An interrupt from a wave or a queue, which has written to an event's mailbox.
+    pub fn interrupt(&self, event: u32) {
+        self.events.interrupt(Guest(&self.devices[0]), event);
+        self.progress.announce();
+    }
+
+    pub fn node(&self, gpu_id: u32) -> Result<Node> {
+        Node::from_gpu_id(gpu_id, self.session.gpus)
+    }
+
+    pub fn buffers(&self) -> MutexGuard<'_, Buffers> {
+        lock(&self.buffers)
+    }
+
+    /// Tells the devices where the runtime lists the code objects that it has loaded.
+    pub fn enable_runtime(&self, loader_list: u64) {
+        self.runtime_enabled.store(true, Ordering::Relaxed);
+        self.devices.iter().for_each(|device| device.set_loader_list(loader_list));
+    }
+}

@@ -1,0 +1,124 @@
+//! HSA's architected queuing language, and AMD's signals.
+//!
+//! Packets run one after another, which is what the barrier bit asks for and is allowed without it.
+
+use wavetank_device::{Dispatch, KernelCall, Program};
+
+use super::condition::Condition;
+use super::ring::{bits, pair};
+use super::stop::Stop;
+use super::{Queue, pm4};
+use crate::process::gpu_clock;
+
+const PACKET_SIZE: u64 = 64;
+
+const VENDOR: u32 = 0;
+const INVALID: u32 = 1;
+const KERNEL_DISPATCH: u32 = 2;
+const BARRIER_AND: u32 = 3;
+const BARRIER_OR: u32 = 5;
+
+const VENDOR_PM4: u32 = 1;
+const VENDOR_BARRIER_VALUE: u32 = 2;
+
+/// Offsets in `amd_queue_t`.
+const QUEUE_READ_INDEX: u64 = 128;
+const QUEUE_INACTIVE_SIGNAL: u64 = 192;
+
+/// Offsets in `amd_signal_t`.
+const SIGNAL_VALUE: u64 = 8;
+const SIGNAL_MAILBOX: u64 = 16;
+const SIGNAL_EVENT: u64 = 24;
+const SIGNAL_TIMES: u64 = 32;
+
+/// Runs the packets from index `next` that have been submitted. A doorbell holds the index of a last packet.
+pub(super) fn run(queue: &Queue, pm4: &mut pm4::Processor, next: &mut u64, doorbell: u64) -> Result<(), Stop> {
+    let guest = queue.guest();
+    // Several producers can ring out of order, and a later ring hides an earlier one.
+    let end = doorbell.wrapping_add(1).max(guest.read(queue.write_pointer)?);
+    while *next < end {
+        let address = queue.ring()?.address(*next * PACKET_SIZE);
+        let is_written = || Ok::<_, Stop>(bits(guest.read(address)?, 0, 8) != INVALID);
+        if *next > doorbell && !is_written()? {
+            // Its producer will ring again.
+            break;
+        }
+        queue.wait_until(is_written)?;
+
+        let packet: [u32; 16] = guest.read(address)?;
+        let start = gpu_clock();
+        execute(queue, pm4, &packet, address, *next)?;
+        guest.write(address, packet[0] & !0xff | INVALID)?;
+        *next += 1;
+        guest.write(queue.read_pointer, *next)?;
+
+        if let signal @ 1.. = pair(packet[14], packet[15]) {
+            guest.write(signal.wrapping_add(SIGNAL_TIMES), [start, gpu_clock()])?;
+            change_signal(queue, signal, |value| value.wrapping_sub(1))?;
+        }
+    }
+    Ok(())
+}
+
+fn execute(queue: &Queue, pm4: &mut pm4::Processor, packet: &[u32; 16], address: u64, index: u64) -> Result<(), Stop> {
+    let quad = |index: usize| pair(packet[2 * index], packet[2 * index + 1]);
+    let value_of = |signal: u64| queue.guest().read::<i64>(signal.wrapping_add(SIGNAL_VALUE));
+    let mut dependencies = (1..=5).map(quad).filter(|signal| *signal != 0);
+    match (bits(packet[0], 0, 8), bits(packet[0], 16, 8)) {
+        (KERNEL_DISPATCH, _) => {
+            let call = KernelCall {
+                descriptor: quad(4),
+                kernarg: quad(5),
+                packet: address,
+                queue: amd_queue(queue),
+                dispatch_id: index,
+            };
+            let workgroup = [bits(packet[1], 0, 16), bits(packet[1], 16, 16), bits(packet[2], 0, 16)];
+            let mut dispatch = Dispatch::new(Program::Descriptor(call), [packet[3], packet[4], packet[5]], workgroup);
+            (dispatch.private_segment_size, dispatch.group_segment_size) = (packet[6], packet[7]);
+            queue.dispatch(dispatch)
+        }
+        (BARRIER_AND, _) => dependencies.try_for_each(|signal| queue.wait_until(|| Ok(value_of(signal)? == 0))),
+        (BARRIER_OR, _) if dependencies.clone().next().is_none() => Ok(()),
+        (BARRIER_OR, _) => {
+            queue.wait_until(|| dependencies.clone().try_fold(false, |any, signal| Ok(any || value_of(signal)? == 0)))
+        }
+        (VENDOR, VENDOR_PM4) => pm4.call([packet[2], packet[3], packet[4]], 0),
+        (VENDOR, VENDOR_BARRIER_VALUE) => {
+            let (signal, reference, mask) = (quad(1), quad(2) as i64, quad(3) as i64);
+            let condition =
+                Condition::of_hsa(packet[8]).ok_or(Stop::unknown("AQL barrier condition", packet[8], address))?;
+            queue.wait_until(|| Ok(signal == 0 || condition.holds(value_of(signal)? & mask, reference)))
+        }
+        (VENDOR, format) => Err(Stop::unknown("AQL vendor packet", format, address)),
+        (kind, _) => Err(Stop::unknown("AQL packet type", kind, address)),
+    }
+}
+
+/// The queue's `amd_queue_t`, which holds its read pointer.
+fn amd_queue(queue: &Queue) -> u64 {
+    queue.read_pointer.wrapping_sub(QUEUE_READ_INDEX)
+}
+
+/// Changes a signal's value, writes its mailbox, and wakes its event.
+fn change_signal(queue: &Queue, signal: u64, change: impl Fn(u64) -> u64) -> Result<(), Stop> {
+    let guest = queue.guest();
+    // Read first: whoever sees the change may destroy the signal.
+    let mailbox: u64 = guest.read(signal.wrapping_add(SIGNAL_MAILBOX))?;
+    let event: u32 = guest.read(signal.wrapping_add(SIGNAL_EVENT))?;
+    guest.update(signal.wrapping_add(SIGNAL_VALUE), change)?;
+    if mailbox != 0 {
+        // The interrupt would only read the mailbox and empty it again. The event may be gone by now.
+        let _ = queue.process.events.set(event);
+    }
+    queue.process.progress.announce();
+    Ok(())
+}
+
+/// Reports an error as firmware without debugger support does. Tells whether the queue has a signal for that.
+pub(super) fn signal_inactive(queue: &Queue, code: u64) -> Result<bool, Stop> {
+    match queue.guest().read(amd_queue(queue).wrapping_add(QUEUE_INACTIVE_SIGNAL))? {
+        0u64 => Ok(false),
+        signal => change_signal(queue, signal, |_| code).map(|()| true),
+    }
+}

@@ -1,0 +1,276 @@
+//! Hardware queues. Each has a thread that runs its packets in order, so one that waits holds up no other.
+//!
+//! A doorbell is a plain store. Where the runtime rings it through a function, a hook wakes the queue at once.
+//! For the rest, one more thread polls, less and less often while nothing happens.
+
+mod aql;
+mod condition;
+mod pm4;
+mod ring;
+mod sdma;
+mod stop;
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, Once};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use wavetank_device::{Cancel, Dispatch};
+
+pub(crate) use self::condition::Condition;
+use self::ring::Ring;
+use self::stop::Stop;
+use crate::entry::in_driver;
+use crate::host::os::{self, Affinity};
+use crate::kfd::abi::{CreateQueue, QueueGws, UpdateQueue};
+use crate::kfd::layout;
+use crate::memory::Guest;
+use crate::node::Node;
+use crate::process::Process;
+use crate::waiting::{AWAKE, Beacon};
+use crate::{Errno, Result, lock};
+
+/// A doorbell's value before its first ring, which may well write 0.
+const NEVER_RUNG: u64 = u64::MAX;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Format {
+    Aql,
+    Pm4,
+    Sdma,
+}
+
+struct Queue {
+    process: &'static Process,
+    node: Node,
+    format: Format,
+    /// `None` while the client has the queue switched off.
+    ring: Mutex<Option<Ring>>,
+    /// The guest addresses of the client's write pointer, our read pointer, and the area that waves are saved to.
+    write_pointer: u64,
+    read_pointer: u64,
+    save_area: u64,
+    doorbell: &'static AtomicU64,
+    /// The doorbell's value when the thread last looked.
+    seen: AtomicU64,
+    /// Whether the thread is running packets.
+    busy: AtomicBool,
+    /// Whether the queue has GWS, which only the one for cooperative launches asks for.
+    cooperative: AtomicBool,
+    destroyed: AtomicBool,
+    /// Ends the running dispatch when the queue is destroyed.
+    cancel: Cancel,
+    wake: Beacon,
+}
+
+impl Queue {
+    fn guest(&self) -> Guest<'static> {
+        Guest(&self.process.devices[self.node.0])
+    }
+
+    fn is_rung(&self) -> bool {
+        self.doorbell.load(Ordering::Acquire) != self.seen.load(Ordering::Relaxed)
+    }
+
+    /// The ring, once the queue is switched on.
+    fn ring(&self) -> std::result::Result<Ring, Stop> {
+        let mut ring = None;
+        self.wait_until(|| {
+            ring = *lock(&self.ring);
+            Ok(ring.is_some())
+        })?;
+        Ok(ring.expect("the wait has ended"))
+    }
+
+    /// Holds the queue until `done`, which reads memory.
+    fn wait_until(&self, mut done: impl FnMut() -> std::result::Result<bool, Stop>) -> std::result::Result<(), Stop> {
+        let mut outcome = Ok(false);
+        self.process.progress.wait_until(Duration::MAX, || {
+            outcome = if self.destroyed.load(Ordering::Relaxed) { Err(Stop::Destroyed) } else { done() };
+            !matches!(outcome, Ok(false))
+        });
+        outcome.map(drop)
+    }
+
+    fn dispatch(&self, mut dispatch: Dispatch) -> std::result::Result<(), Stop> {
+        dispatch.cooperative = self.cooperative.load(Ordering::Relaxed);
+        self.process.devices[self.node.0].run_until(&dispatch, &self.cancel).map(drop).map_err(Stop::Kernel)
+    }
+
+    /// Runs packets until the queue is destroyed or stops for good.
+    fn serve(&self) -> std::result::Result<(), Stop> {
+        let mut position = 0;
+        let mut pm4 = pm4::Processor::new(self);
+        while let Some(doorbell) = self.next_ring() {
+            match self.format {
+                Format::Aql => aql::run(self, &mut pm4, &mut position, doorbell)?,
+                Format::Pm4 => pm4.run_ring(&mut position, doorbell)?,
+                Format::Sdma => sdma::run(self, &mut position, doorbell)?,
+            }
+            self.busy.store(false, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Waits for the doorbell, and returns its value; `None` once the queue is destroyed.
+    fn next_ring(&self) -> Option<u64> {
+        let start = Instant::now();
+        loop {
+            let epoch = self.wake.epoch();
+            if self.destroyed.load(Ordering::Relaxed) {
+                return None;
+            } else if self.is_rung() {
+                self.busy.store(true, Ordering::Relaxed);
+                let doorbell = self.doorbell.load(Ordering::Acquire);
+                self.seen.store(doorbell, Ordering::Relaxed);
+                return Some(doorbell);
+            } else if start.elapsed() < AWAKE {
+                os::yield_now();
+            } else {
+                self.wake.sleep(epoch, Duration::from_secs(3600));
+            }
+        }
+    }
+}
+
+/// A process's queues.
+pub(crate) struct Queues {
+    /// By id, which is also the number of the doorbell.
+    slots: Mutex<Vec<Option<(Arc<Queue>, JoinHandle<()>)>>>,
+    /// Taken at the start, because the runtime lets its own threads run anywhere.
+    affinity: Affinity,
+    poller: Once,
+    /// Whether the poller's naps have grown long, and what ends such a nap.
+    poller_dozing: AtomicBool,
+    poller_wake: Beacon,
+}
+
+impl Queues {
+    pub fn new() -> Self {
+        let (slots, poller_dozing, poller_wake) = Default::default();
+        Self { slots, affinity: Affinity::of_this_thread(), poller: Once::new(), poller_dozing, poller_wake }
+    }
+
+    pub fn create(&'static self, process: &'static Process, request: &mut CreateQueue) -> Result<()> {
+        let node = process.node(request.gpu_id)?;
+        let format = match request.kind {
+            0 => Format::Pm4,
+            2 => Format::Aql,
+            1 | 3 | 4 => Format::Sdma,
+            _ => return Err(Errno::INVALID),
+        };
+        let ring = Ring::new(request.ring, request.ring_size, request.percentage)?;
+
+        let mut slots = lock(&self.slots);
+        let id = slots.iter().position(Option::is_none).unwrap_or(slots.len());
+        if id as u64 == layout::DOORBELLS {
+            return Err(Errno::NO_MEMORY);
+        }
+        let doorbell_offset = layout::doorbells(node) + id as u64 * 8;
+        let doorbell = &process.kfd_words[doorbell_offset as usize / 8];
+        doorbell.store(NEVER_RUNG, Ordering::Release);
+        let queue = Arc::new(Queue {
+            process,
+            node,
+            format,
+            ring: Mutex::new(ring),
+            write_pointer: request.write_pointer,
+            read_pointer: request.read_pointer,
+            save_area: request.save_area,
+            doorbell,
+            seen: AtomicU64::new(NEVER_RUNG),
+            busy: AtomicBool::new(false),
+            cooperative: AtomicBool::new(false),
+            destroyed: AtomicBool::new(false),
+            cancel: Cancel::default(),
+            wake: Beacon::default(),
+        });
+        let served = queue.clone();
+        let serve = move || in_driver(|| served.serve().unwrap_or_else(|stop| stop.deliver(&served)));
+        let thread =
+            self.affinity.spawn(if format == Format::Sdma { "wavetank copy" } else { "wavetank queue" }, serve)?;
+        if id == slots.len() {
+            slots.push(None);
+        }
+        slots[id] = Some((queue, thread));
+        drop(slots);
+
+        self.poller.call_once(|| {
+            self.affinity.spawn("wavetank poll", || in_driver(|| self.poll())).expect("a thread has just been started");
+        });
+        self.expect_work();
+        (request.queue_id, request.doorbell_offset) = (id as u32, doorbell_offset);
+        Ok(())
+    }
+
+    /// Ends whatever the queue is running. When this returns, it touches memory no more.
+    pub fn destroy(&self, process: &Process, id: u32) -> Result<()> {
+        let (queue, thread) = lock(&self.slots).get_mut(id as usize).and_then(Option::take).ok_or(Errno::INVALID)?;
+        queue.destroyed.store(true, Ordering::Relaxed);
+        queue.cancel.cancel();
+        queue.wake.announce();
+        process.progress.announce();
+        thread.join().map_err(|_| Errno(libc::EIO))
+    }
+
+    pub fn update(&self, request: &mut UpdateQueue) -> Result<()> {
+        let queue = self.find(request.queue_id)?;
+        *lock(&queue.ring) = Ring::new(request.ring, request.ring_size, request.percentage)?;
+        queue.process.progress.announce();
+        Ok(())
+    }
+
+    pub fn give_gws(&self, request: &mut QueueGws) -> Result<()> {
+        self.find(request.queue_id)?.cooperative.store(request.count != 0, Ordering::Relaxed);
+        request.first = 0;
+        Ok(())
+    }
+
+    fn find(&self, id: u32) -> Result<Arc<Queue>> {
+        Ok(lock(&self.slots).get(id as usize).and_then(Option::as_ref).ok_or(Errno::INVALID)?.0.clone())
+    }
+
+    /// Wakes the queues whose doorbells have rung, and tells whether an idle one was among them.
+    pub fn nudge(&self) -> bool {
+        let mut woke = false;
+        // Waking a thread may hand it this core, so not with the lock held.
+        let rung: Vec<_> = lock(&self.slots)
+            .iter()
+            .flatten()
+            .filter(|(queue, _)| queue.is_rung())
+            .map(|(queue, _)| queue.clone())
+            .collect();
+        for queue in rung {
+            woke |= !queue.busy.load(Ordering::Relaxed);
+            queue.wake.announce();
+        }
+        woke
+    }
+
+    pub fn are_busy(&self) -> bool {
+        lock(&self.slots).iter().flatten().any(|(queue, _)| queue.busy.load(Ordering::Relaxed) || queue.is_rung())
+    }
+
+    /// The client has done something that often comes just before a doorbell that no hook sees.
+    pub fn expect_work(&self) {
+        if self.poller_dozing.swap(false, Ordering::Relaxed) {
+            self.poller_wake.announce();
+        }
+    }
+
+    fn poll(&self) {
+        const SHORTEST_NAP: Duration = Duration::from_micros(50);
+        const DOZING_NAP: Duration = Duration::from_micros(300);
+        const LONGEST_NAP: Duration = Duration::from_millis(8);
+        let mut last_work = Instant::now();
+        loop {
+            let epoch = self.poller_wake.epoch();
+            let nap = (last_work.elapsed() / 4).clamp(SHORTEST_NAP, LONGEST_NAP);
+            self.poller_dozing.store(nap > DOZING_NAP, Ordering::Relaxed);
+            self.poller_wake.sleep(epoch, nap);
+            if self.nudge() || self.poller_wake.epoch() != epoch {
+                last_work = Instant::now();
+            }
+        }
+    }
+}

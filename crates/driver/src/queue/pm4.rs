@@ -1,0 +1,193 @@
+//! PM4, the command processor's own packets: a whole queue for tinygrad, and cache control inside AQL for the runtimes.
+
+use wavetank_device::{ComputeRegisters, Dispatch, Program};
+use wavetank_isa::Generation;
+
+use super::Queue;
+use super::condition::Condition;
+use super::ring::{Ring, bits, pair};
+use super::stop::Stop;
+use crate::process::gpu_clock;
+
+const NOP: u32 = 0x10;
+const DISPATCH_DIRECT: u32 = 0x15;
+const PRED_EXEC: u32 = 0x23;
+const WRITE_DATA: u32 = 0x37;
+const WAIT_REG_MEM: u32 = 0x3c;
+const INDIRECT_BUFFER: u32 = 0x3f;
+const EVENT_WRITE: u32 = 0x46;
+const RELEASE_MEM: u32 = 0x49;
+const ACQUIRE_MEM: u32 = 0x58;
+const SET_SH_REG: u32 = 0x76;
+const SET_UCONFIG_REG: u32 = 0x79;
+
+/// A NOP with this count is a single word.
+const NO_BODY: u32 = 0x3fff;
+/// Hardware has two levels of indirect buffers.
+const DEEPEST: u32 = 2;
+
+/// The compute registers, as `SET_SH_REG` numbers them from `COMPUTE_DISPATCH_INITIATOR`.
+const FIRST_REGISTER: usize = 0x200;
+const START: usize = 0x04;
+const NUM_THREAD: usize = 0x07;
+const PGM: usize = 0x0c;
+const PGM_RSRC1: usize = 0x12;
+const PGM_RSRC3_GFX9: usize = 0x2d;
+const PGM_RSRC3: usize = 0x28;
+const USER_DATA: usize = 0x40;
+
+pub(super) struct Processor<'a> {
+    queue: &'a Queue,
+    registers: [u32; 0x100],
+}
+
+impl<'a> Processor<'a> {
+    pub fn new(queue: &'a Queue) -> Self {
+        Self { queue, registers: [0; 0x100] }
+    }
+
+    /// Runs a queue's ring from byte `position`. Its doorbell and read pointer count words.
+    pub fn run_ring(&mut self, position: &mut u64, doorbell: u64) -> Result<(), Stop> {
+        while *position / 4 < doorbell {
+            let ring = self.queue.ring()?;
+            *position += self.step(ring, *position, 0)?;
+            self.queue.guest().write(self.queue.read_pointer, (*position % ring.size / 4) as u32)?;
+        }
+        Ok(())
+    }
+
+    /// Runs an indirect buffer, given the body of the packet that names it.
+    pub fn call(&mut self, [low, high, control]: [u32; 3], depth: u32) -> Result<(), Stop> {
+        let buffer = Ring { base: pair(low & !3, high & 0xffff), size: 4 * u64::from(bits(control, 0, 20)) };
+        if depth == DEEPEST {
+            return Err(Stop::unknown("depth of PM4 indirect buffers", depth + 1, buffer.base));
+        }
+        let mut position = 0;
+        while position < buffer.size {
+            position += self.step(buffer, position, depth + 1)?;
+        }
+        Ok(())
+    }
+
+    /// Runs one packet, and returns how many bytes to go on by.
+    fn step(&mut self, ring: Ring, position: u64, depth: u32) -> Result<u64, Stop> {
+        let (queue, guest, address) = (self.queue, self.queue.guest(), ring.address(position));
+        let header: u32 = guest.read(address)?;
+        let (opcode, count) = (bits(header, 8, 8), bits(header, 16, 14));
+        let mut length = 4 * u64::from(count + 2);
+        match header >> 30 {
+            3 if opcode == NOP => return Ok(if count == NO_BODY { 4 } else { length }),
+            3 => {}
+            2 => return Ok(4),
+            _ => return Err(Stop::unknown("PM4 header", header, address)),
+        }
+        let mut body = vec![0; count as usize + 1];
+        ring.read(guest, position + 4, &mut body)?;
+
+        match (opcode, &body[..]) {
+            (SET_SH_REG, [first, values @ ..]) => {
+                for (number, value) in (bits(*first, 0, 16) as usize..).zip(values) {
+                    let register = self.registers.get_mut(number.wrapping_sub(FIRST_REGISTER));
+                    *register.ok_or(Stop::unknown("PM4 shader register", number as u32, address))? = *value;
+                }
+            }
+            (DISPATCH_DIRECT, &[x, y, z, initiator]) => self.dispatch([x, y, z], initiator, address)?,
+            (INDIRECT_BUFFER, &[low, high, control]) => self.call([low, high, control], depth)?,
+            // The dies of a GPU all run a queue's packets, and this one stands for them as die 0.
+            (PRED_EXEC, &[control]) if bits(control, 24, 1) == 0 => length += 4 * u64::from(bits(control, 0, 14)),
+            (PRED_EXEC, [_]) => {}
+            // Dispatches have ended before the next packet is read, and these registers only steer counters and traces.
+            (EVENT_WRITE, [_]) | (SET_UCONFIG_REG, _) => {}
+            (ACQUIRE_MEM, &[coherence, _, _, _, _, _, ref rest @ ..]) => {
+                let instruction_cache = rest.first().map_or(bits(coherence, 29, 1), |control| bits(*control, 0, 2));
+                if instruction_cache != 0 {
+                    guest.code_may_have_changed();
+                }
+            }
+            (WAIT_REG_MEM, &[control, low, high, reference, mask, _]) if bits(control, 4, 2) == 1 => {
+                let function = bits(control, 0, 3);
+                let condition =
+                    Condition::of_poll(function).ok_or(Stop::unknown("PM4 comparison", function, address))?;
+                queue.wait_until(|| Ok(condition.holds(guest.read::<u32>(pair(low & !3, high))? & mask, reference)))?;
+            }
+            // Writing one register and waiting on another is how the host data path is flushed.
+            (WAIT_REG_MEM, &[control, ..]) if bits(control, 4, 4) == 0b0100 => {}
+            (RELEASE_MEM, &[_, select, low, high, data_low, data_high, context]) => {
+                let target = pair(low, high);
+                match bits(select, 29, 3) {
+                    0 => {}
+                    1 => guest.write(target, data_low)?,
+                    2 => guest.write(target, pair(data_low, data_high))?,
+                    3 => guest.write(target, gpu_clock())?,
+                    other => return Err(Stop::unknown("PM4 data selection", other, address)),
+                }
+                match bits(select, 24, 3) {
+                    1 | 2 => queue.process.interrupt(context),
+                    _ => queue.process.progress.announce(),
+                }
+            }
+            (WRITE_DATA, &[control, low, high, ref data @ ..]) if [2, 5].contains(&bits(control, 8, 4)) => {
+                let stride = if bits(control, 16, 1) == 0 { 4 } else { 0 };
+                for (index, word) in (0..).zip(data) {
+                    guest.write(pair(low, high).wrapping_add(index * stride), *word)?;
+                }
+                queue.process.progress.announce();
+            }
+            _ => return Err(Stop::unknown("PM4 packet", header, address)),
+        }
+        Ok(length)
+    }
+
+    fn dispatch(&self, size: [u32; 3], initiator: u32, address: u64) -> Result<(), Stop> {
+        let flag = |bit| bits(initiator, bit, 1) != 0;
+        let (enabled, partial, from_zero, in_threads, wave32) = (flag(0), flag(1), flag(2), flag(5), flag(15));
+        let is_gfx9 = self.queue.process.session.gpu.target.generation() == Generation::Gfx9;
+        let registers = &self.registers;
+        let workgroup: [u32; 3] = std::array::from_fn(|axis| bits(registers[NUM_THREAD + axis], 0, 13));
+        let first: [u32; 3] = std::array::from_fn(|axis| if from_zero { 0 } else { registers[START + axis] });
+
+        // The packet gives the end of the grid, in workgroups unless it says threads.
+        let mut grid = [0; 3];
+        for axis in 0..3 {
+            let (full, last) = (u64::from(workgroup[axis]), u64::from(registers[NUM_THREAD + axis] >> 16));
+            let end = match u64::from(size[axis]) {
+                threads if in_threads => threads,
+                groups @ 1.. if partial && last != 0 => (groups - 1) * full + last,
+                groups => groups * full,
+            };
+            let threads = end.saturating_sub(u64::from(first[axis]) * full);
+            grid[axis] = threads
+                .try_into()
+                .map_err(|_| Stop::unknown("PM4 grid of 2^32 threads, axis", axis as u32, address))?;
+        }
+        if !enabled || grid.contains(&0) {
+            return Ok(());
+        }
+        let program = Program::Registers(ComputeRegisters {
+            entry: pair(registers[PGM], registers[PGM + 1] & 0xff) << 8,
+            rsrc: [
+                registers[PGM_RSRC1],
+                registers[PGM_RSRC1 + 1],
+                registers[if is_gfx9 { PGM_RSRC3_GFX9 } else { PGM_RSRC3 }],
+            ],
+            user_data: std::array::from_fn(|index| registers[USER_DATA + index]),
+            wave32: wave32 && !is_gfx9,
+        });
+        let mut dispatch = Dispatch::new(program, grid, workgroup);
+        dispatch.first_workgroup = first;
+        dispatch.private_segment_size = self.scratch_per_lane(wave32 && !is_gfx9);
+        self.queue.dispatch(dispatch)
+    }
+
+    /// From the size of a wave's scratch in `COMPUTE_TMPRING_SIZE`, if the program has any.
+    fn scratch_per_lane(&self, wave32: bool) -> u32 {
+        const TMPRING_SIZE: usize = 0x18;
+        let (width, granule) = match self.queue.process.session.gpu.target.generation() {
+            Generation::Gfx9 | Generation::Gfx10 => (13, 1024),
+            Generation::Gfx11 => (15, 256),
+            Generation::Gfx12 => (18, 256),
+        };
+        let enabled = self.registers[PGM_RSRC1 + 1] & 1;
+        enabled * bits(self.registers[TMPRING_SIZE], 12, width) * granule / if wave32 { 32 } else { 64 }
+    }
+}

@@ -1,0 +1,129 @@
+//! The copy engines' packets, in the layouts of SDMA 4 to 7.
+
+use wavetank_isa::{Family, Generation};
+
+use super::Queue;
+use super::condition::Condition;
+use super::ring::{Ring, bits, pair};
+use super::stop::Stop;
+use crate::process::gpu_clock;
+
+/// Operation, then sub-operation.
+const NOP: (u32, u32) = (0, 0);
+const COPY_LINEAR: (u32, u32) = (1, 0);
+const COPY_RECTANGLE: (u32, u32) = (1, 4);
+const WRITE: (u32, u32) = (2, 0);
+const FENCE: (u32, u32) = (5, 0);
+const TRAP: (u32, u32) = (6, 0);
+const POLL: (u32, u32) = (8, 0);
+const ATOMIC: (u32, u32) = (10, 0);
+const FILL: (u32, u32) = (11, 0);
+const GLOBAL_TIMESTAMP: (u32, u32) = (13, 2);
+const CACHE_CONTROL: (u32, u32) = (17, 1);
+
+const ATOMIC_ADD_64: u32 = 47;
+
+/// Runs the ring from `position` up to the doorbell. Both count bytes.
+pub(super) fn run(queue: &Queue, position: &mut u64, doorbell: u64) -> Result<(), Stop> {
+    while *position < doorbell {
+        *position += 4 * step(queue, queue.ring()?, *position)?;
+        queue.guest().write(queue.read_pointer, *position)?;
+    }
+    Ok(())
+}
+
+/// Runs one packet, and returns its length in words.
+fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Stop> {
+    let (guest, address) = (queue.guest(), ring.address(position));
+    let family = queue.process.session.gpu.target.family();
+    let header: u32 = guest.read(address)?;
+    let operation = (bits(header, 0, 8), bits(header, 8, 8));
+    let mut length = match operation {
+        NOP => return Ok(1 + u64::from(bits(header, 16, 14))),
+        TRAP => 2,
+        GLOBAL_TIMESTAMP => 3,
+        WRITE | FENCE => 4,
+        FILL | CACHE_CONTROL => 5,
+        POLL => 6,
+        COPY_LINEAR => 7,
+        ATOMIC if header >> 25 == ATOMIC_ADD_64 => 8,
+        COPY_RECTANGLE => 13,
+        _ => return Err(Stop::unknown("SDMA packet", header, address)),
+    };
+    let mut words = [0; 13];
+    ring.read(guest, position, &mut words[..length as usize])?;
+    let quad = |index: usize| pair(words[index], words[index + 1]);
+    let has_long_counts = !matches!(family, Family::Gfx900 | Family::Gfx906 | Family::Gfx908 | Family::Gfx101x);
+    let count = |word: u32| u64::from(bits(word, 0, if has_long_counts { 30 } else { 22 })) + 1;
+
+    match operation {
+        COPY_LINEAR => guest.copy(quad(5), quad(3), count(words[1]))?,
+        COPY_RECTANGLE => {
+            let rectangle = Rectangle::parse(&words, family.generation());
+            rectangle.rows().try_for_each(|(to, from)| guest.copy(to, from, rectangle.row_bytes()))?;
+        }
+        FILL => match header >> 30 {
+            0 => guest.fill(quad(1), [words[3] as u8; 4], count(words[4]))?,
+            2 => guest.fill(quad(1), words[3].to_le_bytes(), count(words[4]).next_multiple_of(4))?,
+            _ => return Err(Stop::unknown("SDMA fill", header, address)),
+        },
+        WRITE => {
+            for index in 0..=u64::from(bits(words[3], 0, 20)) {
+                let word: u32 = guest.read(ring.address(position + 4 * length))?;
+                guest.write(quad(1).wrapping_add(4 * index), word)?;
+                length += 1;
+            }
+        }
+        FENCE => guest.write(quad(1), words[3])?,
+        ATOMIC => _ = guest.update(quad(1), |value| value.wrapping_add(quad(3)))?,
+        GLOBAL_TIMESTAMP => guest.write(quad(1), gpu_clock())?,
+        TRAP => queue.process.interrupt(bits(words[1], 0, 28)),
+        POLL if header >> 31 != 0 => {
+            let condition =
+                Condition::of_poll(bits(header, 28, 3)).ok_or(Stop::unknown("SDMA poll", header, address))?;
+            queue.wait_until(|| Ok(condition.holds(guest.read::<u32>(quad(1))? & words[4], words[3])))?;
+        }
+        // What is left flushes caches: a cache control, or a poll of a register.
+        _ => {}
+    }
+    if [WRITE, FENCE, ATOMIC].contains(&operation) {
+        queue.process.progress.announce();
+    }
+    Ok(length)
+}
+
+/// A copy between two three-dimensional arrays. Sizes and pitches count elements.
+struct Rectangle {
+    element_bytes: u64,
+    size: [u64; 3],
+    /// For the source, then the destination: the address of the first element, the row pitch and the slice pitch.
+    sides: [[u64; 3]; 2],
+}
+
+impl Rectangle {
+    fn parse(words: &[u32; 13], generation: Generation) -> Self {
+        let [xy, z, pitch, slice] = if generation == Generation::Gfx12 { [16, 14, 16, 32] } else { [14, 11, 19, 28] };
+        let field = |word: u32, low, width| u64::from(bits(word, low, width));
+        let element_bytes = 1 << (words[0] >> 29);
+        let side = |words: &[u32]| {
+            let (row, plane) = (field(words[3], 32 - pitch, pitch) + 1, field(words[4], 0, slice) + 1);
+            let first = field(words[2], 0, xy) + field(words[2], 16, xy) * row + field(words[3], 0, z) * plane;
+            [pair(words[0], words[1]).wrapping_add(first * element_bytes), row, plane]
+        };
+        let size = [field(words[11], 0, xy) + 1, field(words[11], 16, xy) + 1, field(words[12], 0, z) + 1];
+        Self { element_bytes, size, sides: [side(&words[1..6]), side(&words[6..11])] }
+    }
+
+    fn row_bytes(&self) -> u64 {
+        self.size[0] * self.element_bytes
+    }
+
+    /// The destination and source of each row.
+    fn rows(&self) -> impl Iterator<Item = (u64, u64)> {
+        (0..self.size[2]).flat_map(|z| (0..self.size[1]).map(move |y| (y, z))).map(|(y, z)| {
+            let [from, to] =
+                self.sides.map(|[first, row, plane]| first.wrapping_add((y * row + z * plane) * self.element_bytes));
+            (to, from)
+        })
+    }
+}

@@ -1,0 +1,77 @@
+//! The GPUs as DRM and PCI devices, in `/dev` and sysfs.
+
+use std::io;
+
+use wavetank_device::Gpu;
+use wavetank_preload::{DRM_MAJOR, PCI_DOMAIN};
+
+use super::{Session, Tree};
+use crate::node::{Chip, Node};
+
+/// The hardware ids of the blocks in [`Chip::blocks`].
+const BLOCK_IDS: [u32; 3] = [11, 42, 108];
+
+pub(super) fn write(root: &Tree, session: &Session) -> io::Result<()> {
+    root.file("dev/kfd", "")?;
+    let sys = root.at("sys");
+    sys.file("module/amdgpu/initstate", "live")?;
+    sys.file("module/amdgpu/coresize", 0)?;
+    sys.file("module/amdgpu/refcnt", 0)?;
+    sys.folder("module/amdgpu/holders")?;
+    // The `rocminfo` of ROCm 5.2 asks `lsmod`. A kernel built without modules has no list.
+    let modules = std::fs::read_to_string("/proc/modules").unwrap_or_default();
+    let others = modules.lines().filter(|line| !line.starts_with("amdgpu "));
+    root.file("proc/modules", others.chain(["amdgpu 0 0 - Live 0x0"]).collect::<Vec<_>>().join("\n"))?;
+    sys.folder("bus/pci/drivers/amdgpu")?;
+    for node in Node::all(session.gpus) {
+        let address = node.pci_address();
+        let bus = format!("{PCI_DOMAIN:04x}:{:02x}", node.pci_bus());
+        let host_bridge = format!("devices/pci{bus}");
+        let device = format!("{host_bridge}/{address}");
+        write_pci_device(&sys.at(&device), &session.gpu, node)?;
+        sys.link(format!("bus/pci/devices/{address}"), format!("../../../{device}"))?;
+        sys.folder(&format!("{host_bridge}/pci_bus/{bus}"))?;
+        sys.link(format!("class/pci_bus/{bus}"), format!("../../{host_bridge}/pci_bus/{bus}"))?;
+        for (kind, minor) in [("card", node.card_minor()), ("renderD", node.render_minor())] {
+            let name = format!("{kind}{minor}");
+            let folder = format!("{device}/drm/{name}");
+            root.file(format!("dev/dri/{name}"), "")?;
+            sys.link(format!("class/drm/{name}"), format!("../../{folder}"))?;
+            sys.link(format!("dev/char/{DRM_MAJOR}:{minor}"), format!("../../{folder}"))?;
+            let drm = sys.at(folder);
+            drm.link("device", format!("../../../{address}"))?;
+            drm.file("dev", format!("{DRM_MAJOR}:{minor}"))?;
+            drm.file("uevent", format!("MAJOR={DRM_MAJOR}\nMINOR={minor}\nDEVNAME=dri/{name}\nDEVTYPE=drm_minor"))?;
+        }
+    }
+    Ok(())
+}
+
+fn write_pci_device(tree: &Tree, gpu: &Gpu, node: Node) -> io::Result<()> {
+    let (id, address) = (gpu.pci_id, node.pci_address());
+    let uevent = format!("DRIVER=amdgpu\nPCI_CLASS=38000\nPCI_ID=1002:{id:04X}\nPCI_SLOT_NAME={address}");
+    let files = [
+        ("vendor", "0x1002".into()),
+        ("device", format!("{id:#06x}")),
+        ("subsystem_vendor", "0x1002".into()),
+        ("subsystem_device", format!("{id:#06x}")),
+        ("revision", format!("{:#04x}", gpu.pci_revision)),
+        ("class", "0x038000".into()),
+        ("uevent", uevent),
+        ("numa_node", "0".into()),
+        ("max_link_speed", "16.0 GT/s PCIe".into()),
+        ("max_link_width", "16".into()),
+        ("product_name", gpu.product.clone()),
+        ("unique_id", format!("{:016x}", node.unique_id())),
+        ("mem_info_vram_total", (gpu.memory_mib << 20).to_string()),
+    ];
+    files.into_iter().try_for_each(|(name, line)| tree.file(name, line))?;
+    tree.link("subsystem", "../../../bus/pci")?;
+    tree.link("driver", "../../../bus/pci/drivers/amdgpu")?;
+    for (id, version) in BLOCK_IDS.into_iter().zip(Chip::of(gpu).blocks) {
+        for (part, number) in ["major", "minor", "revision"].into_iter().zip(version) {
+            tree.file(format!("ip_discovery/die/0/{id}/0/{part}"), number)?;
+        }
+    }
+    Ok(())
+}

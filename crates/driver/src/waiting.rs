@@ -1,0 +1,55 @@
+//! Sleeping until something happens that may also happen unannounced, such as a plain store to memory.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use crate::host::os;
+
+/// How long a thread that has nothing to do stays awake, because being woken would take about as long.
+pub(crate) const AWAKE: Duration = Duration::from_micros(60);
+
+/// A count of announcements that threads can sleep on.
+#[derive(Default)]
+pub(crate) struct Beacon {
+    epoch: AtomicU32,
+    sleepers: AtomicU32,
+}
+
+impl Beacon {
+    /// Read this before looking at what is awaited, and pass it to [`Self::sleep`].
+    pub fn epoch(&self) -> u32 {
+        self.epoch.load(Ordering::SeqCst)
+    }
+
+    pub fn announce(&self) {
+        self.epoch.fetch_add(1, Ordering::SeqCst);
+        if self.sleepers.load(Ordering::SeqCst) != 0 {
+            os::futex_wake(&self.epoch);
+        }
+    }
+
+    /// Returns at the first announcement since `epoch`, or after `longest`.
+    pub fn sleep(&self, epoch: u32, longest: Duration) {
+        self.sleepers.fetch_add(1, Ordering::SeqCst);
+        os::futex_wait(&self.epoch, epoch, longest);
+        self.sleepers.fetch_sub(1, Ordering::SeqCst);
+    }
+
+    /// Waits without taking a core from the GPU. An unannounced change is noticed within half the time waited so far.
+    pub fn wait_until(&self, timeout: Duration, mut done: impl FnMut() -> bool) {
+        const SHORTEST_NAP: Duration = Duration::from_micros(250);
+        const LONGEST_NAP: Duration = Duration::from_millis(20);
+        let start = Instant::now();
+        loop {
+            let epoch = self.epoch();
+            let waited = start.elapsed();
+            if done() || waited >= timeout {
+                return;
+            } else if waited < AWAKE {
+                os::yield_now();
+            } else {
+                self.sleep(epoch, (waited / 2).clamp(SHORTEST_NAP, LONGEST_NAP).min(timeout - waited));
+            }
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Hooks for calls that tell the driver what a real one learns from hardware: a doorbell rung, a thread waiting.
+
+use crate::link::loaded_driver;
+use crate::{Call, Function};
+use core::ffi::c_int;
+
+macro_rules! runtime_hooks {
+    ($library:literal: $($name:ident => $call:ident,)+) => {$(
+        #[cfg_attr(standalone, unsafe(no_mangle))]
+        #[allow(non_snake_case, reason = "the runtime chose the name")]
+        unsafe extern "C" fn $name(
+            a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize, h: usize,
+        ) -> usize {
+            // SAFETY: each of these takes at most eight integers or pointers, and ignores any more.
+            unsafe {
+                let real = real!($name in $library: Function);
+                match loaded_driver() {
+                    Some(driver) => (driver.call)(Call::$call, real, &[a, b, c, d, e, f, g, h]),
+                    None => real(a, b, c, d, e, f, g, h),
+                }
+            }
+        }
+    )+};
+}
+
+runtime_hooks! { "libhsa-runtime64":
+    hsa_amd_memory_lock => MemoryLock,
+    hsa_amd_memory_lock_to_pool => MemoryLockToPool,
+    hsa_amd_memory_unlock => MemoryUnlock,
+    hsa_iterate_agents => ListAgents,
+    hsa_signal_add_relaxed => SignalChange,
+    hsa_signal_store_relaxed => SignalChange,
+    hsa_signal_store_release => SignalChange,
+    hsa_signal_store_screlease => SignalChange,
+    hsa_signal_subtract_relaxed => SignalChange,
+    hsa_signal_wait_acquire => SignalWait,
+    hsa_signal_wait_relaxed => SignalWait,
+    hsa_signal_wait_scacquire => SignalWait,
+}
+
+runtime_hooks! { "libhsakmt":
+    hsaKmtMapMemoryToGPU => ThunkMap,
+    hsaKmtMapMemoryToGPUNodes => ThunkMap,
+}
+
+#[cfg_attr(standalone, unsafe(no_mangle))]
+extern "C" fn sched_yield() -> c_int {
+    if let Some(driver) = loaded_driver() {
+        (driver.yielding)();
+        return 0;
+    }
+    // SAFETY: this is its signature in libc.
+    unsafe { real!(sched_yield: extern "C" fn() -> c_int)() }
+}

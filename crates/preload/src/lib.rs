@@ -1,0 +1,95 @@
+//! The library that `wavetank run` preloads into every process.
+//!
+//! It is a few kilobytes with no `std`, so a shell or a compiler doesn't notice it. It sends the paths of the amdgpu
+//! driver to the session's folder, and loads the real driver only when a process opens a GPU.
+//!
+//! The build script compiles this crate as that shared library (`cfg(standalone)`). As an ordinary dependency it
+//! exports no hooks, and gives the library's bytes and the interface to the driver.
+#![no_std]
+#![allow(unsafe_code, reason = "the whole crate is a C boundary")]
+#![cfg_attr(not(standalone), allow(dead_code, reason = "only the standalone build exports the hooks"))]
+
+#[macro_use]
+mod link;
+mod calls;
+mod descriptors;
+mod paths;
+
+use core::ffi::{CStr, c_char, c_int, c_ulong, c_void};
+
+/// The shared library.
+#[cfg(not(standalone))]
+pub static LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
+
+/// The environment variable that holds the path of the session's folder.
+pub const SESSION_VARIABLE: &CStr = c"WAVETANK_SESSION";
+/// In the session's folder: the tree that stands in for parts of `/dev` and `/sys`.
+pub const ROOT_FOLDER: &str = "root";
+/// In the session's folder: a link to the shared object that exports [`DRIVER_SYMBOL`].
+pub const DRIVER_LINK: &str = "driver";
+/// A function of type [`Attach`].
+pub const DRIVER_SYMBOL: &CStr = c"wavetank_attach";
+/// The PCI domain of the emulated GPUs. Real machines don't use it, so their own devices stay visible.
+pub const PCI_DOMAIN: u16 = 0x0a3d;
+/// The major number of DRM devices.
+pub const DRM_MAJOR: u32 = 226;
+/// The device number of `/dev/kfd`. The real one's major number is assigned at boot.
+pub const KFD_DEVICE: u64 = device_number(241, 0);
+
+/// The `dev_t` of a device whose major and minor numbers are both below 256.
+pub const fn device_number(major: u32, minor: u32) -> u64 {
+    (major << 8 | minor) as u64
+}
+
+/// Starts the driver for the session whose folder is given. Calling it again gives the same driver.
+pub type Attach = unsafe extern "C" fn(session: *const c_char) -> &'static Driver;
+
+/// The arguments of a runtime's function. Those past the last that it declares are junk.
+pub type Arguments = [usize; 8];
+/// A runtime's function whose arguments and result are integers or pointers.
+pub type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize, usize, usize) -> usize;
+
+/// The calls of the GPU runtimes that pass through the driver.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub enum Call {
+    /// `hsa_iterate_agents`
+    ListAgents,
+    /// `hsa_signal_wait_*`
+    SignalWait,
+    /// `hsa_signal_store_*` and others that change the signal in their first argument
+    SignalChange,
+    /// `hsa_amd_memory_lock`
+    MemoryLock,
+    /// `hsa_amd_memory_lock_to_pool`
+    MemoryLockToPool,
+    /// `hsa_amd_memory_unlock`
+    MemoryUnlock,
+    /// `hsaKmtMapMemoryToGPU` and `hsaKmtMapMemoryToGPUNodes`
+    ThunkMap,
+}
+
+/// What the hooks ask of the driver.
+#[repr(C)]
+pub struct Driver {
+    /// Opens a device by number. Returns a descriptor, or a negated `errno`.
+    pub open: extern "C" fn(device: u64, flags: c_int) -> c_int,
+    /// The device number that a file stands for, from its `st_dev` and `st_ino`; 0 for any other file.
+    pub device_of: extern "C" fn(file_system: u64, inode: u64) -> u64,
+    /// Answers a request with 0 or an `errno`; -1 if the descriptor is not the driver's.
+    pub ioctl: unsafe extern "C" fn(fd: c_int, request: c_ulong, argument: *mut c_void) -> c_int,
+    /// Maps a GPU buffer, as `mmap` would; 0 if the descriptor and offset name none.
+    pub map: unsafe extern "C" fn(address: usize, length: usize, flags: c_int, fd: c_int, offset: i64) -> usize,
+    /// Called before the program unmaps memory.
+    pub unmapping: extern "C" fn(address: usize, length: usize),
+    /// Yields the processor.
+    pub yielding: extern "C" fn(),
+    /// Performs a runtime's call, given the runtime's own function.
+    pub call: unsafe extern "C" fn(call: Call, real: Function, arguments: &Arguments) -> usize,
+}
+
+#[cfg(standalone)]
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    link::fail(c"internal error in the preload library".as_ptr())
+}

@@ -1,0 +1,154 @@
+//! Finds the session, the driver, and the functions that the hooks hide.
+
+use crate::{Attach, DRIVER_LINK, DRIVER_SYMBOL, Driver, SESSION_VARIABLE};
+use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ptr::null_mut;
+use core::sync::atomic::{AtomicPtr, Ordering};
+
+const RTLD_NEXT: *mut c_void = -1isize as *mut c_void;
+const RTLD_LAZY: c_int = 1;
+const RTLD_NOW: c_int = 2;
+const RTLD_NOLOAD: c_int = 4;
+
+/// The start of `struct dl_phdr_info`.
+#[repr(C)]
+struct LoadedObject {
+    base: usize,
+    path: *const c_char,
+}
+
+#[link(name = "c")]
+#[link(name = "dl")]
+unsafe extern "C" {
+    safe fn __errno_location() -> *mut c_int;
+    safe fn abort() -> !;
+    safe fn dlerror() -> *const c_char;
+    #[allow(improper_ctypes, reason = "C only passes `search` on")]
+    fn dl_iterate_phdr(visit: extern "C" fn(&LoadedObject, usize, &mut Search) -> c_int, search: &mut Search) -> c_int;
+    fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
+    fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
+    fn dprintf(fd: c_int, format: *const c_char, ...) -> c_int;
+    fn getenv(name: *const c_char) -> *mut c_char;
+}
+
+/// The definition of `$name` that would have been called without this library, as a `$type`.
+macro_rules! real {
+    ($name:ident: $type:ty) => {
+        real!($name in "libc.so": $type)
+    };
+    ($name:ident in $library:literal: $type:ty) => {{
+        static FOUND: core::sync::atomic::AtomicPtr<core::ffi::c_void> =
+            core::sync::atomic::AtomicPtr::new(core::ptr::null_mut());
+        let address = crate::link::find(&FOUND, concat!(stringify!($name), "\0"), $library);
+        core::mem::transmute::<*mut core::ffi::c_void, $type>(address)
+    }};
+}
+
+/// Looks a symbol up once. `name` ends in a zero byte; `library` is part of its library's file name.
+pub fn find(found: &AtomicPtr<c_void>, name: &str, library: &'static str) -> *mut c_void {
+    let mut address = found.load(Ordering::Relaxed);
+    if address.is_null() {
+        let name = name.as_ptr().cast();
+        // SAFETY: `name` and the path of a loaded object are C strings, and `search` outlives the walk.
+        unsafe {
+            address = dlsym(RTLD_NEXT, name);
+            if address.is_null() {
+                // Python and OpenCL load the runtime outside the global scope, where RTLD_NEXT doesn't look.
+                let mut search = Search { library, path: c"".as_ptr() };
+                dl_iterate_phdr(match_library, &mut search);
+                let handle = dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD);
+                address = if *search.path == 0 || handle.is_null() { null_mut() } else { dlsym(handle, name) };
+            }
+            if address.is_null() {
+                dprintf(2, c"wavetank: the program called %s, which none of its libraries defines\n".as_ptr(), name);
+                abort();
+            }
+        }
+        found.store(address, Ordering::Relaxed);
+    }
+    address
+}
+
+#[repr(C)]
+struct Search {
+    library: &'static str,
+    path: *const c_char,
+}
+
+extern "C" fn match_library(object: &LoadedObject, _size: usize, search: &mut Search) -> c_int {
+    // SAFETY: the dynamic linker gives a C string.
+    let path = unsafe { CStr::from_ptr(object.path) }.to_bytes();
+    let found = path.windows(search.library.len()).any(|part| part == search.library.as_bytes());
+    if found {
+        search.path = object.path;
+    }
+    found.into()
+}
+
+/// The session's folder; `None` outside `wavetank run`.
+pub fn session() -> Option<&'static CStr> {
+    static SESSION: AtomicPtr<c_char> = AtomicPtr::new(null_mut());
+    let mut folder = SESSION.load(Ordering::Relaxed);
+    // SAFETY: the strings of a process's first environment stay in place, whatever it does with `environ`.
+    unsafe {
+        if folder.is_null() {
+            folder = getenv(SESSION_VARIABLE.as_ptr());
+            SESSION.store(folder, Ordering::Relaxed);
+        }
+        (!folder.is_null()).then(|| CStr::from_ptr(folder))
+    }
+}
+
+#[cfg_attr(standalone, used, unsafe(link_section = ".init_array"))]
+static INITIALISER: extern "C" fn() = {
+    extern "C" fn initialise() {
+        // Before the program can clear its environment.
+        session();
+        crate::descriptors::find_mapping_functions();
+    }
+    initialise
+};
+
+static DRIVER: AtomicPtr<Driver> = AtomicPtr::new(null_mut());
+
+/// The driver, if this process has opened a GPU.
+pub fn loaded_driver() -> Option<&'static Driver> {
+    // SAFETY: it is null or came from a `&'static Driver`.
+    unsafe { DRIVER.load(Ordering::Acquire).as_ref() }
+}
+
+/// The driver, loaded now if need be.
+pub fn load_driver(session: &CStr) -> &'static Driver {
+    if let Some(driver) = loaded_driver() {
+        return driver;
+    }
+    let mut buffer = [0; crate::paths::PATH_MAX];
+    let Some(path) = crate::paths::join(&mut buffer, &[session.to_bytes(), b"/", DRIVER_LINK.as_bytes()]) else {
+        fail(c"the path of the temporary folder is too long".as_ptr())
+    };
+    // SAFETY: the link leads to the `wavetank` executable, which exports an `Attach` by this name.
+    let driver = unsafe {
+        let library = dlopen(path, RTLD_NOW);
+        let attach = if library.is_null() { library } else { dlsym(library, DRIVER_SYMBOL.as_ptr()) };
+        if attach.is_null() {
+            fail(dlerror());
+        }
+        core::mem::transmute::<*mut c_void, Attach>(attach)(session.as_ptr())
+    };
+    DRIVER.store(core::ptr::from_ref(driver).cast_mut(), Ordering::Release);
+    driver
+}
+
+/// Ends the process. `reason` is a C string.
+pub fn fail(reason: *const c_char) -> ! {
+    // SAFETY: the format takes one C string.
+    unsafe { dprintf(2, c"wavetank: cannot load the driver: %s\n".as_ptr(), reason) };
+    abort()
+}
+
+/// Sets `errno` and returns -1.
+pub fn failure(errno: c_int) -> c_int {
+    // SAFETY: libc gives this thread's own `errno`.
+    unsafe { *__errno_location() = errno };
+    -1
+}

@@ -1,0 +1,114 @@
+//! `wavetank run`: a program, unchanged, on the preloaded driver.
+
+mod folder;
+#[cfg(loadable)]
+mod library;
+mod program;
+mod supervise;
+
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+use std::{env, process};
+
+use anyhow::{Context, Error, Result, ensure};
+use wavetank_device::Gpu;
+use wavetank_driver::{MOST_GPUS, Session, memory_file};
+use wavetank_isa::Target;
+use wavetank_preload::{LIBRARY, SESSION_VARIABLE};
+
+use self::folder::SessionFolder;
+use self::supervise::Supervisor;
+use crate::flags::EngineFlags;
+
+/// Every ROCm version knows it.
+const DEFAULT_TARGET: &str = "gfx90a";
+
+/// The arguments of `wavetank run`.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A target, a product from `wavetank gpus`, or a TOML file [default: from PROGRAM's targets, else gfx90a]
+    #[arg(long, value_name = "NAME")]
+    gpu: Option<String>,
+    /// How many GPUs there are, up to 8 [default: 1]
+    #[arg(long, value_name = "N", value_parser = gpu_count)]
+    gpus: Option<usize>,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    flags: EngineFlags,
+}
+
+fn gpu_count(text: &str) -> Result<usize, String> {
+    let count = text.parse().ok().filter(|count| (1..=MOST_GPUS).contains(count));
+    count.ok_or_else(|| format!("give a whole number from 1 to {MOST_GPUS}"))
+}
+
+/// Runs the program, and ends as it did.
+pub fn main(args: Args) -> Result<ExitCode> {
+    ensure!(cfg!(loadable), "`run` needs x86-64 Linux with glibc; `wavetank launch` runs kernels on any host");
+    let program = program::find(&args.command[0])?;
+    let session = choose_session(&args, &program)?;
+
+    // Children reach both files through this process, so they work wherever the temporary folder forbids execution.
+    let here = Path::new("/proc").join(process::id().to_string());
+    ensure!(here.exists(), "`run` needs /proc, which is not mounted");
+    let mut library = memory_file("wavetank preload").context("cannot make the preload library")?;
+    library.write_all(LIBRARY).context("cannot write the preload library")?;
+
+    let supervisor = Supervisor::new();
+    let folder = SessionFolder::new(&session, &here.join("exe")).with_context(|| {
+        format!("cannot make a folder in {}; set TMPDIR to a place that you can write", env::temp_dir().display())
+    })?;
+    let mut command = Command::new(&program);
+    command.arg0(&args.command[0]).args(&args.command[1..]);
+    command.env(session_variable(), folder.path());
+    extend_list(&mut command, "LD_PRELOAD", here.join(format!("fd/{}", library.as_raw_fd())).as_os_str());
+    // AddressSanitizer otherwise refuses to start behind any preloaded library.
+    extend_list(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
+
+    let status = supervisor.run(command).map_err(|error| program::explain(&program, error))?;
+    drop(folder);
+    Ok(supervise::end_like(status))
+}
+
+fn session_variable() -> &'static OsStr {
+    OsStr::from_bytes(SESSION_VARIABLE.to_bytes())
+}
+
+/// What the flags leave open comes from a `run` that this one is inside, and else from the program.
+fn choose_session(args: &Args, program: &Path) -> Result<Session> {
+    let outer = env::var_os(session_variable()).and_then(|folder| Session::read(folder.as_ref()).ok());
+    let gpu = match (&args.gpu, &outer) {
+        (Some(name), _) => Gpu::find(name)?,
+        (None, Some(outer)) if outer.check_program(program).is_ok() => outer.gpu.clone(),
+        (None, _) => {
+            let names = wavetank_object::targets_in(program).unwrap_or_default();
+            let held: Vec<_> = names.iter().filter_map(|name| Target::from_name(name)).collect();
+            let default = Target::from_name(DEFAULT_TARGET).expect("the default is a target");
+            Gpu::for_target(held.first().copied().filter(|_| !held.contains(&default)).unwrap_or(default))
+        }
+    };
+    let gpus = args.gpus.or(outer.as_ref().map(|outer| outer.gpus)).unwrap_or(1);
+    let mut session = Session { gpu, gpus, options: Default::default() };
+    // A program that calls a library may never launch its own kernels. The driver warns it, and lets it try.
+    if !program::links_gpu_library(program) {
+        session.check_program(program).map_err(Error::msg)?;
+    }
+
+    // Last, so that a mistake above leaves an earlier report alone.
+    session.options = args.flags.start()?;
+    session.options.report = session.options.report.or(outer.and_then(|outer| outer.options.report));
+    Ok(session)
+}
+
+/// Adds an item to the end of a variable that is a list with colons.
+fn extend_list(command: &mut Command, name: &str, item: &OsStr) {
+    let items: Vec<_> = env::var_os(name).filter(|list| !list.is_empty()).into_iter().chain([item.into()]).collect();
+    command.env(name, items.join(OsStr::new(":")));
+}

@@ -1,0 +1,142 @@
+//! The driver under the host's own HIP runtime. The cases in `tests/hip` check their own results.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::LazyLock;
+use std::{fs, io};
+
+use crate::run::{WAVETANK, expect, run, send, started};
+
+/// Built once for all tests, and kept for as long as its sources and the compiler stay the same.
+static CASES: LazyLock<PathBuf> = LazyLock::new(|| {
+    use std::hash::{DefaultHasher, Hash, Hasher};
+    let version = Command::new("hipcc").args(["--version", "--offload-arch=gfx90a"]).output();
+    let version = String::from_utf8(version.expect("these tests need hipcc").stdout).unwrap();
+    let sources: io::Result<Vec<_>> = fs::read_dir("tests/hip").unwrap().map(|entry| fs::read(entry?.path())).collect();
+    let mut hasher = DefaultHasher::new();
+    (&version, sources.unwrap()).hash(&mut hasher);
+    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("cases-{:x}", hasher.finish()));
+    if !program.exists() {
+        let unfinished = program.with_extension(std::process::id().to_string());
+        let mut hipcc = Command::new("hipcc");
+        hipcc.args(["-O1", "-std=c++17", "--offload-arch=gfx90a", "tests/hip/cases.hip", "-o"]).arg(&unfinished);
+        // Before HIP 6, hiprtc is part of the runtime's library.
+        hipcc.args((!version.contains("HIP version: 5.")).then_some("-lhiprtc"));
+        let output = hipcc.output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        fs::rename(unfinished, &program).unwrap();
+    }
+    program
+});
+
+/// Runs cases one after another in one process, since starting HIP takes longer than most of them.
+fn outcome(flags: &str, cases: &str) -> Output {
+    // A core dump of an expected abort would be slow.
+    let mut command = run(flags);
+    command.args(["sh", "-c", r#"ulimit -c 0; exec "$@""#, "-"]).arg(&*CASES).args(cases.split_whitespace());
+    command.output().unwrap()
+}
+
+#[track_caller]
+fn pass(flags: &str, cases: &str) -> Output {
+    let output = outcome(&format!("--timeout 60 {flags}"), cases);
+    assert!(output.status.success(), "{output:#?}");
+    output
+}
+
+#[track_caller]
+fn abort(flags: &str, case: &str, messages: &[&str]) -> Output {
+    let output = outcome(flags, case);
+    assert_eq!(output.status.signal(), Some(libc::SIGABRT), "{output:#?}");
+    expect(&output, &output.stderr, messages);
+    output
+}
+
+/// The kernel, status and process of each dispatch in a report, without the runtime's own kernels.
+fn dispatches(report: &Path) -> Vec<(String, String, u64)> {
+    let report: serde_json::Value = serde_json::from_slice(&fs::read(report).unwrap()).unwrap();
+    let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
+    let all = report["dispatches"].as_array().unwrap().iter();
+    let all = all.map(|entry| (text(&entry["kernel"]), text(&entry["status"]), entry["pid"].as_u64().unwrap()));
+    all.filter(|(kernel, ..)| kernel.starts_with("_Z")).collect()
+}
+
+#[test]
+fn copies() {
+    pass("", "copies_of_every_size copies_and_fills_on_the_device copies_of_rectangles");
+}
+
+#[test]
+fn kinds_of_memory() {
+    pass("", "registered_arrays_share_a_page managed_memory_takes_advice too_much_memory_is_an_error virtual_memory");
+}
+
+#[test]
+fn streams_even_on_one_thread() {
+    let cases = "a_waiting_stream_holds_up_no_other events_time_a_kernel streams_wait_for_events_and_callbacks \
+                 graphs cooperative_launch a_full_queue_wraps_around";
+    pass("--threads 1", cases);
+}
+
+#[test]
+fn kernels_call_on_the_host() {
+    let output = pass("", "device_printf device_malloc");
+    expect(&output, &output.stdout, &["block 0 of two\n", "block 1 of two\n"]);
+}
+
+#[test]
+fn modules() {
+    pass("", "reloaded_modules_run_their_own_code");
+}
+
+#[test]
+fn several_gpus_and_processes() {
+    pass("--gpus 3", "processes_share_memory_by_handle peers_copy_and_share_memory fork_and_exec_after_use");
+}
+
+#[test]
+fn memory_faults_abort_the_program() {
+    for case in ["fault_store_to_the_heap", "fault_after_unregister", "fault_peer_without_access"] {
+        abort("--gpus 2", case, &["add", "global_load", "Memory access fault by GPU"]);
+    }
+}
+
+#[test]
+fn a_failed_assert_aborts_the_program() {
+    let output = abort("", "fault_assert", &["doubt"]);
+    expect(&output, &[&output.stdout[..], &output.stderr].concat(), &["threadIdx.x < limit"]);
+}
+
+#[test]
+fn an_endless_kernel_can_be_ended() {
+    abort("--timeout 0.2", "fault_endless_kernel", &["await", "wave"]);
+    let mut child = started(run("").arg(&*CASES).arg("fault_endless_kernel"));
+    send("TERM", &child);
+    assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));
+}
+
+#[test]
+fn one_report_covers_children_and_survives_a_crash() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = r#"ulimit -c 0; "$0" fault_store_to_the_heap & "$1" run -- "$0" one_launch; status=$?; wait; exit $status"#;
+    let mut command = run("--report report.json");
+    let output = command.args(["sh", "-c", script]).arg(&*CASES).arg(WAVETANK).current_dir(&folder).output().unwrap();
+    assert!(output.status.success(), "{output:#?}");
+    let mut found = dispatches(&folder.path().join("report.json"));
+    found.sort();
+    let [(first, fault, crashed), (second, ok, survivor)] = &found[..] else { panic!("{found:?}") };
+    assert_eq!([first, fault, second, ok], ["_Z3addPii", "fault", "_Z3addPii", "ok"]);
+    assert_ne!(crashed, survivor);
+}
+
+#[test]
+fn a_program_for_another_target_is_explained() {
+    let parts = ["was built for gfx90a, but the GPU is gfx908", "`--gpu gfx90a`", "`--offload-arch=gfx908`"];
+    let refused = run("--gpu mi100").arg(&*CASES).arg("one_launch").output().unwrap();
+    assert_eq!(refused.status.code(), Some(2));
+    expect(&refused, &refused.stderr, &parts);
+    // Behind a launcher, it is the driver that notices.
+    let launched = outcome("--gpu mi100", "one_launch");
+    expect(&launched, &launched.stderr, &parts);
+}
