@@ -1,22 +1,14 @@
 //! Matrix products on a wave's vector file.
+//!
+//! [`reference`] is the specification. A [`Kernel`] gives the same bits with the host's vector instructions.
+
+#![cfg_attr(not(target_arch = "x86_64"), allow(unused, reason = "only x86-64 has microkernels"))]
 
 mod element;
+mod kernel;
+mod micro;
 mod reference;
+mod simd;
 
+pub use kernel::{Host, Kernel};
 pub use reference::reference;
-use wavetank_ir::matrix::Matrix;
-
-/// A product, with the fastest routine that this CPU has for it.
-pub struct Kernel(Matrix, usize);
-
-impl Kernel {
-    /// Picks the routine.
-    pub fn new(matrix: &Matrix, lanes: usize) -> Kernel {
-        Kernel(matrix.clone(), lanes)
-    }
-
-    /// Gives the same bits as [`reference`].
-    pub fn run(&self, vectors: &mut [u32]) {
-        reference(&self.0, self.1, vectors)
-    }
-}

@@ -1,0 +1,110 @@
+//! Microkernels.
+//!
+//! In every layout, sixteen neighbouring rows of A, or columns of B or D, lie in sixteen neighbouring lanes: a
+//! [`Run`]. So a product is planned once as lists of runs. Each time it runs, A and B are widened to f32 *panels* of
+//! sixteen rows or columns, and each 16x16 tile of D is accumulated in host registers from one panel of each.
+
+mod doubles;
+mod panels;
+mod scales;
+mod singles;
+mod sums;
+mod tiles;
+
+use std::cell::RefCell;
+
+use doubles::Doubles;
+use singles::Singles;
+use wavetank_ir::matrix::{Array, Element, Matrix};
+
+use crate::simd::{Run, Simd};
+
+/// How to do one product.
+pub(crate) enum Plan {
+    Singles(Singles),
+    Doubles(Doubles),
+}
+
+impl Plan {
+    /// `None` for a layout that no instruction has.
+    pub(crate) fn new(matrix: &Matrix, lanes: usize) -> Option<Plan> {
+        if matrix.d.element == Element::F64 {
+            Doubles::new(matrix, lanes).map(Plan::Doubles)
+        } else {
+            Singles::new(matrix, lanes).map(Plan::Singles)
+        }
+    }
+
+    /// Gives `false`, having changed nothing, for the rare values that only the reference gets right.
+    #[inline(always)]
+    pub(crate) fn run<S: Simd>(&self, simd: S, file: &mut [Run]) -> bool {
+        match self {
+            Plan::Singles(singles) => SCRATCH.with_borrow_mut(|scratch| singles.run(simd, file, scratch)),
+            Plan::Doubles(doubles) => {
+                doubles.run(simd, file);
+                true
+            }
+        }
+    }
+}
+
+/// Runs in the panels of the largest product, with its sparse indexes.
+const PANEL_RUNS: usize = 384;
+/// Runs in the largest D.
+const SUM_RUNS: usize = 128;
+/// Runs in the scales of the largest factor.
+const SCALE_RUNS: usize = 16;
+
+/// Working space. It is kept from one product to the next, since safe code would have to clear it on the stack.
+#[repr(align(64))]
+pub(crate) struct Scratch {
+    panels: [Run; PANEL_RUNS],
+    sums: [Run; SUM_RUNS],
+    scales: [Run; SCALE_RUNS],
+}
+
+thread_local! {
+    static SCRATCH: RefCell<Box<Scratch>> = RefCell::new(Box::new(Scratch {
+        panels: [[0; 16]; PANEL_RUNS],
+        sums: [[0; 16]; SUM_RUNS],
+        scales: [[0; 16]; SCALE_RUNS],
+    }));
+}
+
+/// Sixteen elements that start at the same bit of each word of a run.
+#[derive(Clone, Copy)]
+struct Field {
+    run: u16,
+    shift: u8,
+}
+
+impl Field {
+    /// The field that holds an element.
+    fn of(array: &Array, lanes: usize, index: [usize; 3]) -> Field {
+        let place = array.layout.place(index);
+        let bit = place.item * array.element.bits();
+        let word = (usize::from(array.register) + bit / 32) * lanes + place.lane;
+        Field { run: (word / 16) as u16, shift: (bit % 32) as u8 }
+    }
+}
+
+/// Whether one index's first `count` values, up to 16, are neighbouring lanes from the start of a group of that many.
+fn lies_across_lanes(array: &Array, axis: usize, count: usize) -> bool {
+    let first = array.layout.place([0; 3]);
+    first.lane.is_multiple_of(count)
+        && (0..count.ilog2()).all(|bit| {
+            let mut index = [0; 3];
+            index[axis] = 1 << bit;
+            let place = array.layout.place(index);
+            place.item == first.item && place.lane == first.lane + (1 << bit)
+        })
+}
+
+/// The block and the first row or column of each panel. Blocks of 4x4 go four to a panel.
+fn panel_origins(array: &Array) -> impl Iterator<Item = (usize, usize)> {
+    let [blocks, breadth, _] = array.layout.extents();
+    (0..blocks * breadth).step_by(16).map(move |position| (position / breadth, position % breadth))
+}
+
+const SIGN: u32 = 1 << 31;
+const F32_EXPONENT: u32 = 0x7f80_0000;

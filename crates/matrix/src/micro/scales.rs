@@ -1,0 +1,75 @@
+//! Widens block scales to f32, so that they can be multiplied into the panels.
+
+use std::sync::LazyLock;
+
+use wavetank_ir::matrix::{Array, Element};
+
+use super::{Field, SCALE_RUNS, lies_across_lanes, panel_origins};
+use crate::element::value;
+use crate::simd::{Run, Simd};
+
+/// The largest E8M0 scale by which every narrow float can be multiplied in f32. No small one loses a bit.
+const LARGEST_SAFE: u32 = 127 + 111;
+
+static E4M3: LazyLock<[f32; 256]> = LazyLock::new(|| values(Element::E4M3));
+static E5M3: LazyLock<[f32; 256]> = LazyLock::new(|| values(Element::E5M3));
+
+fn values(element: Element) -> [f32; 256] {
+    std::array::from_fn(|bits| value(element, bits as u64) as f32)
+}
+
+/// The plan for one factor's scales.
+pub(super) struct Scales {
+    /// Panel by panel, in order of `k`.
+    fields: Box<[Field]>,
+    /// The value of each byte, unless the format is E8M0.
+    values: Option<&'static [f32; 256]>,
+    log_sources_per_scale: u32,
+}
+
+impl Scales {
+    /// For a factor whose elements come from `sources` runs.
+    pub(super) fn new(array: &Array, lanes: usize, sources: usize) -> Option<Scales> {
+        let values = match array.element {
+            Element::E8M0 => None,
+            Element::E4M3 => Some(&*E4M3),
+            Element::E5M3 => Some(&*E5M3),
+            _ => return None,
+        };
+        let fields_of =
+            |(block, first)| (0..array.layout.extents()[2]).map(move |k| Field::of(array, lanes, [block, first, k]));
+        let fields: Box<[Field]> = panel_origins(array).flat_map(fields_of).collect();
+        let log_sources_per_scale = sources.checked_div(fields.len())?.checked_ilog2()?;
+        let fits = fields.len() <= SCALE_RUNS && lies_across_lanes(array, 1, 16);
+        fits.then_some(Scales { fields, values, log_sources_per_scale })
+    }
+
+    /// Which run of scales applies to one of the factor's sources.
+    #[inline(always)]
+    pub(super) fn for_source(&self, source: usize) -> usize {
+        source >> self.log_sources_per_scale
+    }
+
+    /// Writes each scale times `multiplier`. Gives `false` if one is too large, or is E8M0's NaN.
+    #[inline(always)]
+    pub(super) fn widen<S: Simd>(&self, simd: S, file: &[Run], multiplier: f32, scales: &mut [Run]) -> bool {
+        let mut excess = simd.splat(0);
+        for (field, out) in self.fields.iter().zip(scales) {
+            let word = simd.shift_right(simd.load(&file[usize::from(field.run)]), field.shift.into());
+            let bytes = simd.and(word, simd.splat(0xff));
+            let floats = if let Some(values) = self.values {
+                let mut floats = simd.to_run(bytes);
+                for float in &mut floats {
+                    *float = values[usize::from(*float as u8)].to_bits();
+                }
+                simd.load(&floats)
+            } else {
+                excess = simd.or(excess, simd.add(bytes, simd.splat(0xff - LARGEST_SAFE)));
+                // The smallest is a denormal, with only the top bit of its fraction set.
+                simd.signed_max16(simd.shift_left(bytes, 23), simd.splat(1 << 22))
+            };
+            *out = simd.to_run(simd.multiply(floats, simd.splat(multiplier.to_bits())));
+        }
+        simd.to_run(simd.and(excess, simd.splat(0x100))) == [0; 16]
+    }
+}

@@ -1,0 +1,119 @@
+//! Every microkernel that this CPU can run, against the reference. Layouts are checked by `wavetank-conformance`.
+
+mod products;
+
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use wavetank_ir::VECTOR_WORDS;
+use wavetank_ir::matrix::{Array, Element, Matrix, Source};
+use wavetank_isa::{Family, Opcode, Target};
+use wavetank_lift::Lifter;
+use wavetank_matrix::{Host, Kernel, reference};
+
+/// The bits of a VOP3P instruction that are neither its opcode nor a register.
+const MODIFIERS: u64 = 0xf800_0000_0000_ff00;
+/// MODE's denormal controls and FP16_OVFL.
+const MODE_BITS: u32 = 0x0080_00f0;
+const TRIALS: usize = 24;
+
+#[test]
+fn every_product_has_microkernels_that_match_the_reference() {
+    let mut random = SmallRng::seed_from_u64(1);
+    let mut opcodes = 0;
+    for target in Family::ALL.map(Family::representative) {
+        let lifter = Lifter::new(target);
+        for lanes in target.wave_sizes().iter().map(|size| size.lanes() as usize) {
+            for opcode in products::opcodes(target) {
+                let draw = || random_product(&mut random, &lifter, target, lanes, opcode);
+                let products: Vec<Matrix> = std::iter::repeat_with(draw).take(200_000).flatten().take(TRIALS).collect();
+                assert_eq!(products.len(), TRIALS, "{} doesn't lift on {target}/{lanes}", opcode.name());
+                products.iter().for_each(|matrix| compare(&mut random, matrix, lanes, opcode));
+                opcodes += 1;
+            }
+        }
+    }
+    assert!(opcodes > 250, "only {opcodes} opcodes were found");
+    println!("{opcodes} opcodes on {:?}", Host::available().map(|host| host.to_string()).collect::<Vec<_>>());
+}
+
+/// With random modifiers and MODE, and with operands that often overlap.
+fn random_product(random: &mut SmallRng, lifter: &Lifter, target: Target, lanes: usize, op: Opcode) -> Option<Matrix> {
+    let span = if random.random() { 12 } else { 100 };
+    let mut registers = [0; 4].map(|_| 2 * random.random_range(0..span));
+    if random.random() {
+        registers[3] = registers[0];
+    }
+    let [modifiers, scale_modifiers] = [0; 2].map(|_| random.random::<u64>() & random.random::<u64>() & MODIFIERS);
+    let code = products::encode(target, op, registers, modifiers, scale_modifiers);
+    let mut matrix = products::lift(lifter, lanes, random.random::<u32>() & MODE_BITS, &code)?;
+    if let (Source::Registers(c), 0) = (&matrix.c.source, random.random_range(0..6)) {
+        matrix.c.source = Source::Constant(c.element, random.random::<u64>() >> (64 - c.element.bits()));
+    }
+    Some(matrix)
+}
+
+fn compare(random: &mut SmallRng, matrix: &Matrix, lanes: usize, opcode: Opcode) {
+    let mut before = vec![0x5555_5555; VECTOR_WORDS];
+    let c = if let Source::Registers(c) = matrix.c.source { Some(c) } else { None };
+    let arrays = [Some(matrix.d), c, matrix.sparsity, Some(matrix.a.array), Some(matrix.b.array)];
+    for array in arrays.into_iter().chain([matrix.a.scale, matrix.b.scale]).flatten() {
+        fill(random, &array, lanes, &mut before);
+    }
+    let mut expected = before.clone();
+    reference(matrix, lanes, &mut expected);
+    unify_nans(&matrix.d, lanes, &mut expected);
+    for host in Host::available() {
+        let kernel = Kernel::for_host(matrix, lanes, Some(host));
+        assert!(kernel.is_accelerated(), "{} has no {host} microkernel: {matrix:?}", opcode.name());
+        let mut actual = before.clone();
+        kernel.run(&mut actual);
+        unify_nans(&matrix.d, lanes, &mut actual);
+        if let Some(word) = (0..VECTOR_WORDS).find(|&word| actual[word] != expected[word]) {
+            let (register, lane, name) = (word / lanes, word % lanes, opcode.name());
+            panic!(
+                "{name} on {host}: v{register}[{lane}] is {:#x}, not {:#x}: {matrix:?}",
+                actual[word], expected[word]
+            );
+        }
+    }
+}
+
+/// Any bits at all, or moderate values whose sums round, or tiny ones. Any bits alone would make most sums NaN.
+fn fill(random: &mut SmallRng, array: &Array, lanes: usize, vectors: &mut [u32]) {
+    let (exponent, moderate): (u32, u32) = match array.element {
+        Element::F64 => (0x7f80_0000, 0x4000_0000),
+        Element::F32 | Element::Xf32 => (0x7e00_0000, 0x4000_0000),
+        Element::Bf16 => (0x7e00_7e00, 0x4000_4000),
+        Element::F16 => (0x7000_7000, 0x3000_3000),
+        Element::E4M3 | Element::E5M2 | Element::E4M3Fnuz | Element::E5M2Fnuz => (0x6060_6060, 0x2020_2020),
+        Element::E8M0 | Element::E5M3 => (0xf0f0_f0f0, 0x7070_7070),
+        // Near the top, for saturation.
+        Element::I32 => (0xffff_ff00, 0x7fff_ff00),
+        _ => (0, 0),
+    };
+    let (replaced, by) = [(0, 0), (exponent, 0), (exponent, moderate), (exponent, moderate)][random.random_range(0..4)];
+    let registers = array.registers();
+    for word in &mut vectors[usize::from(registers.start) * lanes..usize::from(registers.end) * lanes] {
+        *word = random.random::<u32>() & !replaced | by;
+    }
+}
+
+fn unify_nans(d: &Array, lanes: usize, vectors: &mut [u32]) {
+    for place in d.layout.places() {
+        let bit = place.item * d.element.bits();
+        let (word, shift) = ((usize::from(d.register) + bit / 32) * lanes + place.lane, bit % 32);
+        let (magnitude, infinity) = match d.element {
+            Element::F64 if vectors[word + lanes] & 0x7ff8_0000 == 0x7ff8_0000 => {
+                (vectors[word], vectors[word + lanes]) = (!0, !0);
+                continue;
+            }
+            Element::F32 => (0x7fff_ffff, 0x7f80_0000),
+            Element::F16 => (0x7fff, 0x7c00),
+            Element::Bf16 => (0x7fff, 0x7f80),
+            _ => continue,
+        };
+        if vectors[word] >> shift & magnitude > infinity {
+            vectors[word] |= (magnitude << 1 | 1) << shift;
+        }
+    }
+}
