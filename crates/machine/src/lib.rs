@@ -1,9 +1,11 @@
 //! What the device and its engines share: waves, checked guest memory, and the interface between the two.
 
+mod code_cache;
 mod engine;
 mod memory;
 mod wave;
 
+pub use code_cache::*;
 pub use engine::*;
 pub use memory::*;
 pub use wave::*;

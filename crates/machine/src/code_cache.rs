@@ -1,0 +1,83 @@
+//! Keeps an engine's translations in step with guest code, which runtimes free and rewrite in place.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use wavetank_ir::{Block, Builder, Exit, Frontend};
+
+use crate::Pinned;
+
+/// The longest encoding. A block that ends at undecodable bytes depends on this many more.
+const MOST_INSTRUCTION_BYTES: usize = 20;
+
+/// An engine's translations, `T`. They refer to each other, so they are dropped all at once.
+pub struct CodeCache<T> {
+    frontend: Arc<dyn Frontend>,
+    current: Mutex<Option<Arc<Epoch<T>>>>,
+}
+
+/// The translations made since code last changed. Runners keep theirs until they see that it is retired.
+pub struct Epoch<T> {
+    frontend: Arc<dyn Frontend>,
+    sources: Mutex<Vec<(u64, Box<[u8]>)>>,
+    retired: AtomicBool,
+    translations: Mutex<T>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<T> CodeCache<T> {
+    /// An empty cache of what `frontend` lifts.
+    pub fn new(frontend: Arc<dyn Frontend>) -> Self {
+        CodeCache { frontend, current: Mutex::new(None) }
+    }
+
+    /// The present epoch. If there is none, a new one starts from `empty()`.
+    pub fn epoch<E>(&self, empty: impl FnOnce() -> Result<T, E>) -> Result<Arc<Epoch<T>>, E> {
+        let mut current = lock(&self.current);
+        if let Some(epoch) = current.as_ref().filter(|epoch| !epoch.is_retired()) {
+            return Ok(epoch.clone());
+        }
+        let (frontend, translations) = (self.frontend.clone(), Mutex::new(empty()?));
+        let epoch = Epoch { frontend, sources: Mutex::default(), retired: AtomicBool::new(false), translations };
+        Ok(current.insert(Arc::new(epoch)).clone())
+    }
+
+    /// Retires the present epoch if any code that it lifted has changed or gone.
+    pub fn revalidate(&self, memory: &Pinned<'_>) {
+        let intact = |(pc, bytes): &(u64, Box<[u8]>)| memory.code(*pc).is_some_and(|code| code.starts_with(bytes));
+        if let Some(stale) = lock(&self.current).take_if(|epoch| !lock(&epoch.sources).iter().all(intact)) {
+            stale.retire();
+        }
+    }
+}
+
+impl<T> Epoch<T> {
+    /// Lifts a block and remembers its bytes. There is none if its address is not mapped.
+    pub fn lift(&self, builder: Builder, memory: &Pinned<'_>) -> Option<Block> {
+        let code = memory.code(builder.location().pc)?;
+        let block = self.frontend.lift(code, builder);
+        let unread = if matches!(block.exit, Exit::Stop(_)) { MOST_INSTRUCTION_BYTES } else { 0 };
+        let source = &code[..code.len().min(block.code_bytes() + unread)];
+        lock(&self.sources).push((block.location.pc, source.into()));
+        Some(block)
+    }
+
+    /// Locks the translations.
+    pub fn translations(&self) -> MutexGuard<'_, T> {
+        lock(&self.translations)
+    }
+
+    /// Makes runners move on to a new epoch.
+    pub fn retire(&self) {
+        self.retired.store(true, Ordering::Release);
+    }
+
+    /// Whether runners must move on.
+    #[inline]
+    pub fn is_retired(&self) -> bool {
+        self.retired.load(Ordering::Acquire)
+    }
+}
