@@ -50,7 +50,8 @@ impl<'a> Guest<'a> {
     pub fn access(&mut self, op: Op, operands: &LaneAccess) -> Result<[u32; 16], Cause> {
         let access = op.access().expect("a memory operation");
         let (bytes, write) = (usize::from(access.bytes), !matches!(op, Op::Load(_)));
-        let fault = |denial, address| Cause::Memory { denial, address, bytes: bytes as u32, write, lane: operands.lane };
+        let fault =
+            |denial, address| Cause::Memory { denial, address, bytes: bytes as u32, write, lane: operands.lane };
         let mut loaded = [0; 16];
         if let Op::Atomic(_, atomic) = op {
             if operands.reaches(bytes) {
@@ -70,8 +71,15 @@ impl<'a> Guest<'a> {
         for (word, piece) in buffer[..bytes].chunks_mut(piece_bytes).enumerate() {
             if operands.reaches(4 * word + piece_bytes) {
                 let address = operands.word_address(access, word);
-                let moved = self.transfer(access.space, address, operands.lane.unwrap_or(0), piece, write);
-                moved.map_err(|denial| fault(denial, address))?;
+                let (step, lane) = (operands.address[operand::STEP], operands.lane.unwrap_or(0));
+                let in_this_word = if step == 4 { piece_bytes } else { piece_bytes.min(4 - address as usize % 4) };
+                let (first, rest) = piece.split_at_mut(in_this_word);
+                for (address, part) in [(address, first), ((address & !3).wrapping_add(step), rest)] {
+                    if !part.is_empty() {
+                        let moved = self.transfer(access.space, address, lane, part, write);
+                        moved.map_err(|denial| fault(denial, address))?;
+                    }
+                }
             }
         }
         for (word, bytes) in loaded.iter_mut().zip(buffer.as_chunks().0).take(access.words()) {

@@ -60,7 +60,8 @@ pub struct Address {
     /// `B32`: a buffer's range check, as the bytes that the lane may touch from its address on. Each word (or the
     /// whole of a short access or an atomic) that does not fit loads as 0 and is not stored. Usually all ones.
     pub room: Value,
-    /// Wave-shaped `B32`: the distance between the words of one lane. 4, except in a swizzled buffer.
+    /// Wave-shaped `B32`: the distance between the words of one lane. 4, except in a swizzled buffer,
+    /// where an unaligned access also carries on in the lane's next word.
     pub step: Value,
 }
 
