@@ -34,7 +34,7 @@ impl Lifter {
         self.semantics[opcode.operation().index()].get_or_init(find).as_ref().filter(|_| !opcode.is_graphics_only())
     }
 
-    fn lift_operation(&self, context: &mut Context, instruction: Instruction) {
+    fn lift_operation<'a>(&self, context: &mut Context<'a>, instruction: &'a Instruction) {
         context.instruction = instruction;
         match self.semantic(instruction.opcode) {
             Some(semantic) => context.run(semantic),
@@ -49,16 +49,18 @@ impl Frontend for Lifter {
         let wave_size = if builder.lanes() == 64 { WaveSize::Wave64 } else { WaveSize::Wave32 };
         let mut location = builder.location();
         for _ in 0..MOST_INSTRUCTIONS {
-            let instruction = match decode(self.target, wave_size, code) {
+            let decoded = decode(self.target, wave_size, code);
+            let instruction = match &decoded {
                 Ok(instruction) => instruction,
                 Err(error) => {
                     builder.begin_instruction(GuestInstruction { pc: location.pc, bytes: code.len().min(4) as u32 });
                     return builder.finish(Exit::Stop(Stop::Illegal(error.to_string())));
                 }
             };
+            let halves = instruction.components();
             let mut context = Context::begin(&mut builder, instruction, location);
-            match instruction.components() {
-                Some(halves) => halves.into_iter().for_each(|half| self.lift_operation(&mut context, half)),
+            match &halves {
+                Some(halves) => halves.iter().for_each(|half| self.lift_operation(&mut context, half)),
                 None => self.lift_operation(&mut context, instruction),
             }
             location = context.next;

@@ -32,7 +32,7 @@ const REPLY_SHIFT: u32 = 40;
 pub(crate) struct Context<'a> {
     builder: &'a mut Builder,
     /// The instruction; for VOPD, one half at a time.
-    pub(crate) instruction: Instruction,
+    pub(crate) instruction: &'a Instruction,
     /// Where the wave goes on. A semantic that changes MODE to a constant changes this, and the block continues.
     pub(crate) next: Location,
     exit: Option<Exit>,
@@ -44,7 +44,8 @@ pub(crate) struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub(crate) fn begin(builder: &'a mut Builder, instruction: Instruction, location: Location) -> Context<'a> {
+    #[inline]
+    pub(crate) fn begin(builder: &'a mut Builder, instruction: &'a Instruction, location: Location) -> Context<'a> {
         let (pc, bytes) = (location.pc, u32::from(instruction.size));
         builder.begin_instruction(GuestInstruction { pc, bytes });
         let next = Location { pc: pc.wrapping_add(bytes.into()), state: location.state & !(0xff << REPLY_SHIFT) };
@@ -84,11 +85,11 @@ impl<'a> Context<'a> {
     }
 
     /// Makes the results visible, and gives the block's exit if this instruction ends it.
-    pub(crate) fn finish(mut self) -> Option<Exit> {
+    pub(crate) fn finish(&mut self) -> Option<Exit> {
         if !matches!(self.exit, Some(Exit::Stop(_))) {
             self.commit_writes();
         }
-        self.exit
+        self.exit.take()
     }
 }
 
