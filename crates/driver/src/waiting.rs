@@ -38,7 +38,7 @@ impl Beacon {
     /// Waits without taking a core from the GPU. An unannounced change is noticed within half the time waited so far.
     pub fn wait_until(&self, timeout: Duration, mut done: impl FnMut() -> bool) {
         const SHORTEST_NAP: Duration = Duration::from_micros(250);
-        const LONGEST_NAP: Duration = Duration::from_millis(20);
+        const LONGEST_NAP: Duration = Duration::from_millis(100);
         let start = Instant::now();
         loop {
             let epoch = self.epoch();

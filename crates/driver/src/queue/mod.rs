@@ -51,8 +51,9 @@ struct Queue {
     read_pointer: u64,
     save_area: u64,
     doorbell: &'static AtomicU64,
-    /// The doorbell's value when the thread last looked.
+    /// The doorbell's value when the thread last looked, and when it was last woken.
     seen: AtomicU64,
+    announced: AtomicU64,
     /// Whether the thread is running packets.
     busy: AtomicBool,
     /// Whether the queue has GWS, which only the one for cooperative launches asks for.
@@ -179,6 +180,7 @@ impl Queues {
             save_area: request.save_area,
             doorbell,
             seen: AtomicU64::new(NEVER_RUNG),
+            announced: AtomicU64::new(NEVER_RUNG),
             busy: AtomicBool::new(false),
             cooperative: AtomicBool::new(false),
             destroyed: AtomicBool::new(false),
@@ -230,21 +232,16 @@ impl Queues {
         Ok(lock(&self.slots).get(id as usize).and_then(Option::as_ref).ok_or(Errno::INVALID)?.0.clone())
     }
 
-    /// Wakes the queues whose doorbells have rung, and tells whether an idle one was among them.
+    /// Wakes the queues whose doorbells have rung since the last call, and tells whether there were any.
     pub fn nudge(&self) -> bool {
-        let mut woke = false;
+        let is_news = |queue: &&Arc<Queue>| {
+            let doorbell = queue.doorbell.load(Ordering::Acquire);
+            queue.announced.swap(doorbell, Ordering::Relaxed) != doorbell
+        };
         // Waking a thread may hand it this core, so not with the lock held.
-        let rung: Vec<_> = lock(&self.slots)
-            .iter()
-            .flatten()
-            .filter(|(queue, _)| queue.is_rung())
-            .map(|(queue, _)| queue.clone())
-            .collect();
-        for queue in rung {
-            woke |= !queue.busy.load(Ordering::Relaxed);
-            queue.wake.announce();
-        }
-        woke
+        let rung: Vec<_> = lock(&self.slots).iter().flatten().map(|(queue, _)| queue).filter(is_news).cloned().collect();
+        rung.iter().for_each(|queue| queue.wake.announce());
+        !rung.is_empty()
     }
 
     pub fn are_busy(&self) -> bool {
@@ -261,11 +258,11 @@ impl Queues {
     fn poll(&self) {
         const SHORTEST_NAP: Duration = Duration::from_micros(50);
         const DOZING_NAP: Duration = Duration::from_micros(300);
-        const LONGEST_NAP: Duration = Duration::from_millis(8);
+        const LONGEST_NAP: Duration = Duration::from_millis(40);
         let mut last_work = Instant::now();
         loop {
             let epoch = self.poller_wake.epoch();
-            let nap = (last_work.elapsed() / 4).clamp(SHORTEST_NAP, LONGEST_NAP);
+            let nap = (last_work.elapsed() / 8).clamp(SHORTEST_NAP, LONGEST_NAP);
             self.poller_dozing.store(nap > DOZING_NAP, Ordering::Relaxed);
             self.poller_wake.sleep(epoch, nap);
             if self.nudge() || self.poller_wake.epoch() != epoch {
