@@ -16,7 +16,7 @@ pub fn opcodes(target: Target) -> impl Iterator<Item = Opcode> {
 pub fn encode(target: Target, opcode: Opcode, registers: [u32; 4], modifiers: u64, scale_modifiers: u64) -> Vec<u8> {
     let is_gfx9 = target.generation() == Generation::Gfx9;
     let vop3p = |number: u16, fields: u64| {
-        (if is_gfx9 { 0xd380_0000 } else { 0xcc00_0000 } | u64::from(number) << 16 | fields).to_le_bytes()
+        (if is_gfx9 { 0xd380_0000 } else { 0xcc00_0000 } | u64::from(number & 0xff) << 16 | fields).to_le_bytes()
     };
     let sources = |sources: [u32; 3]| (0..3).map(|n| u64::from(sources[n] + 256) << (32 + 9 * n)).sum::<u64>();
     let [d, a, b, c] = registers;
