@@ -2,7 +2,10 @@
 //!
 //! Each subcommand is a module with an `Args` and a `main(args) -> anyhow::Result<()>`.
 
+mod cases;
+mod coverage;
 mod disasm_compare;
+mod programs;
 
 use std::path::Path;
 
@@ -14,14 +17,20 @@ use clap::Parser;
 enum Task {
     /// Compare the disassembly of a folder of code objects with llvm-objdump-22's, and their speed.
     DisasmCompare(disasm_compare::Args),
-    /// Print the root of the workspace.
-    Root,
+    /// Run the instruction tests.
+    Cases(cases::Args),
+    /// Measure each family's decoded, executed and tested opcodes, for docs/targets.md.
+    Coverage(coverage::Args),
+    /// Compare random programs, built by clang for each family, with the host's build.
+    Programs(programs::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::DisasmCompare(args) => disasm_compare::main(args),
-        Task::Root => Ok(println!("{}", root().display())),
+        Task::Cases(args) => cases::main(args),
+        Task::Coverage(args) => coverage::main(args),
+        Task::Programs(args) => programs::main(args),
     }
 }
 

@@ -1,0 +1,73 @@
+//! Cases with several waves, which run on the device.
+
+use anyhow::{Result, bail, ensure};
+use wavetank_device::{Buffer, ComputeRegisters, Dispatch, EngineKind, FailureKind, Program};
+use wavetank_isa::WaveSize;
+
+use super::expression::Names;
+use super::parse::Row;
+use super::rig::Ending;
+use super::run::is_expected_fault;
+use super::state::{Area, MEMORY_BYTES};
+use super::trial::Trial;
+use crate::{Setting, engines};
+
+/// Many VGPRs, denormals kept, DX10_CLAMP and IEEE.
+const RSRC1: u32 = 15 | 0xf0 << 12 | 1 << 21 | 1 << 23;
+/// Scratch, two user SGPRs, then the workgroup's number.
+const RSRC2: u32 = 1 | 2 << 1 | 1 << 7;
+/// On gfx1250, 16 named barriers.
+const RSRC3: u32 = 4 << 14;
+
+/// Runs one row as a kernel.
+pub fn test(setting: Setting, engine: EngineKind, bytes: &[u8], [waves, groups]: [u32; 2], row: &Row) -> Result<()> {
+    let cells = || row.inputs.iter().chain(&row.outputs).chain(&row.ignored);
+    ensure!(cells().all(|cell| cell.place.area == Area::Memory), "with `waves`, all places must be in `mem`");
+    let device = engines::device(setting.target(), engine)?;
+    let mut code = Buffer::new(&device, bytes.len() as u64, "code")?;
+    code.bytes_mut().copy_from_slice(bytes);
+    let mut memory = Buffer::new(&device, MEMORY_BYTES as u64, "mem")?;
+    let (lanes, generation) = (setting.lanes(), setting.generation());
+    let names = Names { lanes, generation, memory: memory.address(), code: code.address(), ..Names::default() };
+    let trial = Trial::new(&[row], names, u64::MAX)?;
+    let mut before = vec![0xa5; MEMORY_BYTES];
+    for &(slot, bits) in trial.inputs.iter().filter(|(slot, _)| slot.area == Area::Memory) {
+        slot.write(&mut before, bits);
+    }
+    memory.bytes_mut().copy_from_slice(&before);
+
+    let mut user_data = [0; 32];
+    user_data[..2].copy_from_slice(&[memory.address() as u32, (memory.address() >> 32) as u32]);
+    let wave32 = setting.wave_size == WaveSize::Wave32;
+    let registers = ComputeRegisters { entry: code.address(), rsrc: [RSRC1, RSRC2, RSRC3], user_data, wave32 };
+    let items = waves * lanes as u32;
+    let dispatch = Dispatch::new(Program::Registers(registers), [items * groups, 1, 1], [items, 1, 1]);
+    let ending = match device.run(&Dispatch { group_segment_size: MEMORY_BYTES as u32, private_segment_size: 256, ..dispatch }) {
+        Ok(_) => Ending::Ended,
+        Err(failure) => Ending::Fault(fault_kind(failure.kind), failure.to_string()),
+    };
+    if is_expected_fault(row, &ending)? {
+        return Ok(());
+    }
+
+    let after = memory.bytes_mut();
+    for &(slot, wanted) in &trial.outputs {
+        let bits = slot.read(after);
+        ensure!(wanted.accepts(slot.read(&before), bits), "{} is {}, expected {wanted}", slot.describe(), wanted.show(bits));
+    }
+    trial.outputs.iter().for_each(|&(slot, _)| slot.write(after, slot.read(&before)));
+    match after.iter().zip(&before).position(|(after, before)| after != before) {
+        Some(offset) => bail!("mem+{offset} changed, and the row doesn't list it"),
+        None => Ok(()),
+    }
+}
+
+fn fault_kind(kind: FailureKind) -> &'static str {
+    match kind {
+        FailureKind::Memory { .. } => "memory",
+        FailureKind::IllegalInstruction => "illegal",
+        FailureKind::Trap => "trap",
+        FailureKind::Deadlock => "deadlock",
+        _ => "host",
+    }
+}

@@ -1,0 +1,230 @@
+//! One wave with its memory, on which trials run.
+
+use std::sync::{Arc, mpsc};
+
+use anyhow::{Result, bail, ensure};
+use rand::rngs::SmallRng;
+use rand::{RngCore, SeedableRng};
+use wavetank_device::{Buffer, Device, EngineKind};
+use wavetank_ir::{Block, Builder, Event, Frontend, Location, Stop, scalar};
+use wavetank_lift::Lifter;
+use wavetank_machine::{Cause, Outcome, Runner, Scratch, Wave};
+
+use super::expression::Names;
+use super::state::{Area, MEMORY_BYTES, Slot};
+use super::trial::Trial;
+use super::value::Wanted;
+use crate::{Setting, engines};
+
+/// How many backward branches and events a case may take.
+const BUDGET: u32 = 100_000;
+
+/// How a run ended.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// At the end of the program, with all registers exact.
+    Finished,
+    /// At an `s_endpgm` of its own, which leaves only memory to check.
+    Ended,
+    /// The kind as a row names it, and the message.
+    Fault(&'static str, String),
+}
+
+/// The addresses of a program's first instruction and of the `s_trap` that was added after its last.
+#[derive(Clone, Copy)]
+pub struct Code {
+    pub start: u64,
+    pub end: u64,
+}
+
+/// Passes on the address of each instruction that it lifts. The interpreter lifts a block when it first runs it.
+struct Recorder(Lifter, mpsc::Sender<u64>);
+
+impl Frontend for Recorder {
+    fn lift(&self, code: &[u8], builder: Builder) -> Block {
+        let block = self.0.lift(code, builder);
+        block.instructions.iter().for_each(|instruction| _ = self.1.send(instruction.pc));
+        block
+    }
+}
+
+pub struct Rig {
+    setting: Setting,
+    device: Device,
+    runners: Vec<(EngineKind, Box<dyn Runner>)>,
+    lifted: mpsc::Receiver<u64>,
+    wave: Wave,
+    mode: [u8; 4],
+    memory: Buffer,
+    lds: Vec<u8>,
+    scratch: Buffer,
+    /// What each area holds between trials.
+    noise: [Vec<u8>; 6],
+    /// What each area held when the present trial began.
+    before: [Vec<u8>; 6],
+}
+
+impl Rig {
+    pub fn new(setting: Setting, device: &Device) -> Result<Rig> {
+        let (sender, lifted) = mpsc::channel();
+        let runner = |kind| {
+            let lifter = Lifter::new(setting.target());
+            let recorded = kind == EngineKind::Interp;
+            let frontend: Arc<dyn Frontend> = if recorded { Arc::new(Recorder(lifter, sender.clone())) } else { Arc::new(lifter) };
+            Some((kind, engines::engine(kind, frontend)?.runner()))
+        };
+        let scratch = Buffer::new(device, MEMORY_BYTES as u64, "private memory")?;
+        let mut wave = Wave::default();
+        wave.scratch = Scratch { base: scratch.address(), bytes_per_lane: MEMORY_BYTES as u32 / 64 };
+        let noise = noise(scratch.address());
+        let mut rig = Rig {
+            setting,
+            device: device.clone(),
+            runners: engines::KINDS.into_iter().filter_map(runner).collect(),
+            lifted,
+            wave,
+            mode: [0; 4],
+            memory: Buffer::new(device, MEMORY_BYTES as u64, "mem")?,
+            lds: vec![0; MEMORY_BYTES],
+            scratch,
+            before: noise.clone(),
+            noise,
+        };
+        rig.reset();
+        Ok(rig)
+    }
+
+    /// The engines that this host can run, the interpreter first.
+    pub fn engines(&self) -> Vec<EngineKind> {
+        self.runners.iter().map(|&(kind, _)| kind).collect()
+    }
+
+    pub fn names(&self, code: Code) -> Names {
+        Names {
+            lanes: self.setting.lanes(),
+            generation: self.setting.generation(),
+            memory: self.memory.address(),
+            scratch: self.scratch.address(),
+            code: code.start,
+            ..Names::default()
+        }
+    }
+
+    /// The instructions that the interpreter has met for the first time since the last call.
+    pub fn take_executed(&self) -> Vec<u64> {
+        self.lifted.try_iter().collect()
+    }
+
+    fn area(&mut self, area: Area) -> &mut [u8] {
+        match area {
+            Area::Scalars => bytemuck::cast_slice_mut(&mut self.wave.scalars),
+            Area::Mode => &mut self.mode,
+            Area::Vectors => bytemuck::cast_slice_mut(self.wave.vectors_mut()),
+            Area::Memory => self.memory.bytes_mut(),
+            Area::Lds => &mut self.lds,
+            Area::Scratch => self.scratch.bytes_mut(),
+        }
+    }
+
+    /// Puts the noise back everywhere.
+    pub fn reset(&mut self) {
+        self.before.clone_from(&self.noise);
+        for area in Area::ALL {
+            let noise = self.noise[area as usize].clone();
+            self.area(area).copy_from_slice(&noise);
+        }
+    }
+
+    fn set(&mut self, slot: Slot, bits: u64) {
+        slot.write(self.area(slot.area), bits);
+        slot.write(&mut self.before[slot.area as usize], bits);
+    }
+
+    /// Puts in a trial's inputs.
+    pub fn prepare(&mut self, trial: &Trial) {
+        trial.inputs.iter().for_each(|&(slot, bits)| self.set(slot, bits));
+    }
+
+    /// Runs the wave on one engine.
+    pub fn run(&mut self, kind: EngineKind, code: Code) -> Ending {
+        let (_, runner) = self.runners.iter_mut().find(|(it, _)| *it == kind).expect("the host has the engine");
+        self.wave.location = Location::entry(code.start, self.setting.lanes(), u32::from_ne_bytes(self.mode));
+        let (memory, mut budget) = (self.device.memory().pin(), BUDGET);
+        loop {
+            return match runner.run(&mut self.wave, &mut self.lds, &memory, &mut budget) {
+                Outcome::Event { event: Event::Trap, pc, .. } if pc == code.end => {
+                    self.mode = self.wave.location.mode().to_ne_bytes();
+                    Ending::Finished
+                }
+                Outcome::Event { event: Event::Trap, operand, .. } => Ending::Fault("trap", format!("s_trap {operand}")),
+                Outcome::Event { event, .. } if budget > 1 => {
+                    // A lone wave is the first to signal a barrier, and the last to leave it.
+                    self.wave.scalars[usize::from(scalar::REPLY)] = u32::from(event != Event::BarrierState);
+                    budget -= 1;
+                    continue;
+                }
+                Outcome::Event { .. } | Outcome::BudgetSpent => Ending::Fault("deadlock", "the wave does not end".into()),
+                Outcome::Ended => Ending::Ended,
+                Outcome::Fault(fault) => match &fault.cause {
+                    Cause::Instruction(stop @ Stop::Illegal(_)) => Ending::Fault("illegal", stop.to_string()),
+                    Cause::Instruction(stop @ Stop::Unsupported(_)) => Ending::Fault("unsupported", stop.to_string()),
+                    Cause::Host(reason) => Ending::Fault("host", reason.clone()),
+                    cause @ (Cause::Memory { .. } | Cause::Fetch) => Ending::Fault("memory", format!("{cause:x?}")),
+                },
+            };
+        }
+    }
+
+    /// Checks a run's outputs, and that nothing else changed. After an error the rig needs a [`Self::reset`].
+    pub fn check(&mut self, trial: &Trial, ending: &Ending) -> Result<()> {
+        for &(slot, wanted) in &trial.outputs {
+            let (before, after) = (slot.read(&self.before[slot.area as usize]), slot.read(self.area(slot.area)));
+            let is_gone = *ending == Ending::Ended && slot.area != Area::Memory && slot.area != Area::Lds;
+            ensure!(!is_gone || wanted == Wanted::Anything, "{} means nothing after s_endpgm", slot.describe());
+            ensure!(wanted.accepts(before, after), "{} is {}, expected {wanted}", slot.describe(), wanted.show(after));
+        }
+        if let Some(&(slot, bits)) = self.other_changes(trial.outputs.iter().map(|&(slot, _)| slot), ending).first() {
+            bail!("{} changed to {bits:#x}, and the row doesn't list it", slot.describe());
+        }
+        for &(slot, _) in &trial.inputs {
+            self.set(slot, slot.read(&self.noise[slot.area as usize]));
+        }
+        Ok(())
+    }
+
+    /// Undoes the changes to `known` slots, and gives the words that still differ from before the run.
+    pub fn other_changes(&mut self, known: impl Iterator<Item = Slot>, ending: &Ending) -> Vec<(Slot, u64)> {
+        let lanes = self.setting.lanes();
+        let internal = [scalar::REPLY].into_iter().chain(scalar::WAVE_IN_GROUP..wavetank_ir::SCALAR_REGISTERS as u16);
+        for slot in known.chain(internal.map(|number| Slot::word(Area::Scalars, number.into(), lanes))) {
+            let bits = slot.read(&self.before[slot.area as usize]);
+            slot.write(self.area(slot.area), bits);
+        }
+        let mut changes = Vec::new();
+        for area in Area::ALL {
+            let before = std::mem::take(&mut self.before[area as usize]);
+            let after = self.area(area);
+            if *ending == Ending::Ended && matches!(area, Area::Scalars | Area::Vectors) {
+                after.copy_from_slice(&before);
+            } else if *after != before {
+                let words = (0..before.len() / 4).filter(|word| after[word * 4..][..4] != before[word * 4..][..4]);
+                changes.extend(words.map(|word| Slot::word(area, word, lanes)).map(|slot| (slot, slot.read(after))));
+            }
+            self.before[area as usize] = before;
+        }
+        changes
+    }
+}
+
+fn noise(scratch: u64) -> [Vec<u8>; 6] {
+    let mut random = SmallRng::seed_from_u64(0);
+    let mut areas = Area::ALL.map(|area| vec![0; area.bytes()]);
+    areas.iter_mut().for_each(|bytes| random.fill_bytes(bytes));
+    let scalars = &mut areas[Area::Scalars as usize];
+    scalars[usize::from(scalar::M0 + 1) * 4..].fill(0);
+    let set = [(scalar::FLAT_SCRATCH, scratch), (scalar::FLAT_SCRATCH + 1, scratch >> 32), (scalar::LDS_BYTES, MEMORY_BYTES as u64)];
+    for (number, bits) in set {
+        Slot::word(Area::Scalars, number.into(), 1).write(scalars, bits);
+    }
+    areas
+}

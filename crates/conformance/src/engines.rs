@@ -1,0 +1,33 @@
+//! The engines under test.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use wavetank_device::{Device, EngineKind, Gpu, Options};
+use wavetank_ir::Frontend;
+use wavetank_isa::Target;
+use wavetank_machine::Engine;
+
+pub const KINDS: [EngineKind; 2] = [EngineKind::Interp, EngineKind::Jit];
+
+/// `None` if this host cannot run it.
+pub fn engine(kind: EngineKind, frontend: Arc<dyn Frontend>) -> Option<Box<dyn Engine>> {
+    match kind {
+        EngineKind::Interp => None,
+        EngineKind::Jit => None,
+    }
+}
+
+/// Those that this host can run, the interpreter first.
+pub fn available(target: Target) -> Vec<EngineKind> {
+    KINDS.into_iter().filter(|&kind| engine(kind, Arc::new(wavetank_lift::Lifter::new(target))).is_some()).collect()
+}
+
+/// A device with one thread, since tests run side by side. Its time limit only ends a kernel that hangs.
+pub fn device(target: Target, kind: EngineKind) -> Result<Device> {
+    let timeout = Some(Duration::from_secs(60));
+    let options = Options { engine: Some(kind), threads: Some(NonZeroUsize::MIN), timeout, ..Options::default() };
+    Ok(Device::new(Gpu::for_target(target), &options, Arc::default())?)
+}

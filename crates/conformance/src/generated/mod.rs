@@ -1,0 +1,7 @@
+//! Cases whose tables are computed, in the same text format as those under `cases/`.
+
+/// Makes the text of some cases.
+pub type Generator = fn() -> String;
+
+/// Each generator, with its name.
+pub const ALL: &[(&str, Generator)] = &[];

@@ -1,0 +1,125 @@
+//! Random programs, compiled by clang for each family and compared with the host's build of the same source.
+
+mod build;
+mod expression;
+mod generate;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail};
+use wavetank_device::{Buffer, Device, EngineKind, Launch, Module, Stats};
+use wavetank_isa::{Family, Target};
+use wavetank_object::CodeObject;
+
+use self::build::Build;
+use self::generate::{GROUPS, INPUT_BYTES, ITEM_BYTES, ITEMS, OUTPUT_BYTES};
+use crate::{engines, tools};
+
+/// How many programs share a run of the compiler.
+pub const BATCH: u64 = 25;
+
+/// What came of one family's programs.
+#[derive(Default)]
+pub struct Tally {
+    /// Launches that gave the host's results.
+    pub passed: usize,
+    /// A message for each that didn't.
+    pub differences: Vec<String>,
+    /// Wave instructions on the JIT.
+    pub instructions: u64,
+    /// Those of them that it handed to interpreter routines.
+    pub interpreted: u64,
+    /// What the compiler was asked to build for.
+    pub targets: BTreeSet<Target>,
+}
+
+impl Tally {
+    /// The share of its instructions that the JIT handed to interpreter routines.
+    pub fn interpreted_percent(&self) -> f64 {
+        100.0 * self.interpreted as f64 / self.instructions.max(1) as f64
+    }
+
+    fn add(&mut self, other: Tally) {
+        self.passed += other.passed;
+        self.differences.extend(other.differences);
+        self.instructions += other.instructions;
+        self.interpreted += other.interpreted;
+        self.targets.extend(other.targets);
+    }
+}
+
+/// The programs with those seeds, built for one family in the two ways that their batch is.
+pub fn run(family: Family, seeds: Range<u64>, engine: Option<EngineKind>) -> Result<Tally> {
+    let batches: Vec<Vec<u64>> = (seeds.start / BATCH..seeds.end.div_ceil(BATCH))
+        .map(|batch| (batch * BATCH..(batch + 1) * BATCH).filter(|seed| seeds.contains(seed)).collect())
+        .filter(|batch: &Vec<u64>| !batch.is_empty())
+        .collect();
+    let expected = tools::in_parallel(&batches, |seeds| build::host_results(seeds));
+    let mut jobs = Vec::new();
+    for (seeds, expected) in batches.iter().zip(expected) {
+        let expected = expected.context("the host's build failed, so the generator is at fault")?;
+        jobs.extend(Build::both(family, (seeds[0] / BATCH) as usize).map(|build| (build, seeds, expected.clone())));
+    }
+    let mut total = Tally::default();
+    for tally in tools::in_parallel(&jobs, |(build, seeds, expected)| run_batch(*build, seeds, expected, engine)) {
+        total.add(tally?);
+    }
+    Ok(total)
+}
+
+fn run_batch(build: Build, seeds: &[u64], expected: &[u8], only: Option<EngineKind>) -> Result<Tally> {
+    let object = build.compile(seeds)?;
+    let mut tally = Tally { targets: [build.target].into(), ..Tally::default() };
+    for engine in engines::available(build.processor).into_iter().filter(|&it| only.is_none_or(|only| only == it)) {
+        let device = engines::device(build.processor, engine)?;
+        let module = Module::load(&device, CodeObject::parse(object.clone())?)?;
+        for (&seed, expected) in seeds.iter().zip(expected.chunks(OUTPUT_BYTES)) {
+            match launch(&device, &module, seed, expected) {
+                Ok(stats) => {
+                    tally.passed += 1;
+                    if engine == EngineKind::Jit {
+                        tally.instructions += stats.wave_instructions;
+                        tally.interpreted += stats.fallback_instructions;
+                    }
+                }
+                Err(error) => {
+                    let files = keep_files(build, seed, &object)?;
+                    tally.differences.push(format!("program {seed} on {}, {engine}: {error:#}\n  {files}", build.processor));
+                }
+            }
+        }
+    }
+    Ok(tally)
+}
+
+fn launch(device: &Device, module: &Module, seed: u64, expected: &[u8]) -> Result<Stats> {
+    let data = generate::input();
+    let mut input = Buffer::new(device, INPUT_BYTES as u64, "the input")?;
+    let mut output = Buffer::new(device, OUTPUT_BYTES as u64, "the output")?;
+    input.bytes_mut().copy_from_slice(&data);
+    output.bytes_mut().iter_mut().zip(data.iter().cycle()).for_each(|(byte, value)| *byte = *value);
+    let arguments = [&input.address().to_le_bytes(), &output.address().to_le_bytes(), &data[..4], &data[8..16]];
+    let launch = Launch::new([GROUPS, 1, 1], [ITEMS, 1, 1], arguments.map(Vec::from).into());
+    let stats = module.launch(module.object().find_kernel(&generate::kernel_name(seed))?, &launch)?;
+
+    let words = |bytes: &[u8]| bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect::<Vec<_>>();
+    let (got, wanted) = (words(output.bytes()), words(expected));
+    let wrong: Vec<usize> = (0..wanted.len()).filter(|&word| got[word] != wanted[word]).collect();
+    if let Some(&first) = wrong.first() {
+        let (item, word) = (first * 4 / ITEM_BYTES, first % (ITEM_BYTES / 4));
+        let (count, got, wanted) = (wrong.len(), got[first], wanted[first]);
+        bail!("{count} words differ; word {word} of work-item {item} is {got:#x}, and the host has {wanted:#x}");
+    }
+    Ok(stats)
+}
+
+/// Writes out a program that failed, and says where.
+fn keep_files(build: Build, seed: u64, object: &[u8]) -> Result<String> {
+    let stem = tools::cache_folder().join(generate::kernel_name(seed)).display().to_string();
+    let object_path = format!("{stem}.{}.{}.co", build.processor, if build.optimized { "O2" } else { "O0" });
+    fs::write(format!("{stem}.c"), generate::source(&[seed]))?;
+    fs::write(&object_path, object)?;
+    Ok(format!("{build} {stem}.c\n  its batch's code object is {object_path}"))
+}
