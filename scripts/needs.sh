@@ -1,0 +1,38 @@
+# shellcheck shell=bash
+# Sourced by the other scripts, which it leaves in the project's root.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+fail() {
+  printf 'error: %s\n' "$1" >&2
+  exit 2
+}
+
+# need COMMAND:PACKAGE...
+# Installs the Debian package of each command that is missing. Elsewhere than Debian, names them and stops.
+need() {
+  command -v cargo >/dev/null || fail "cargo is missing; install Rust 1.95 or later with rustup"
+
+  local pair commands=() packages=()
+  for pair; do
+    if ! command -v "${pair%:*}" >/dev/null; then
+      commands+=("${pair%:*}")
+      packages+=("${pair#*:}")
+    fi
+  done
+  ((${#packages[@]})) || return 0
+
+  local missing="missing: ${commands[*]}"
+  grep -qsx 'ID=debian' /etc/os-release ||
+    fail "$missing. Install them and put them on PATH; Debian's packages are ${packages[*]}"
+
+  local as_root=(env DEBIAN_FRONTEND=noninteractive)
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "$missing. As root, run: apt-get update && apt-get install ${packages[*]}"
+    as_root=(sudo "${as_root[@]}")
+  fi
+  echo "Installing with apt-get, with their dependencies: ${packages[*]}" >&2
+  "${as_root[@]}" apt-get update -q >&2 || echo "warning: apt-get update failed; trying the lists at hand" >&2
+  "${as_root[@]}" apt-get install -qy --no-install-recommends "${packages[@]}" >&2 ||
+    fail "apt-get could not install ${packages[*]}. Debian 13 has them, and so has Debian 12 with its security updates"
+}
