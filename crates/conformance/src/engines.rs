@@ -15,7 +15,7 @@ pub const KINDS: [EngineKind; 2] = [EngineKind::Interp, EngineKind::Jit];
 /// `None` if this host cannot run it.
 pub fn engine(kind: EngineKind, frontend: Arc<dyn Frontend>) -> Option<Box<dyn Engine>> {
     match kind {
-        EngineKind::Interp => None,
+        EngineKind::Interp => Some(Box::new(wavetank_interp::Interpreter::new(frontend))),
         EngineKind::Jit => None,
     }
 }
