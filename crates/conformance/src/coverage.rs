@@ -49,7 +49,8 @@ fn measure_family(family: Family, report: &Report) -> Result<Coverage> {
     let target = setting.target();
     let probes = probes::all(target);
     let known = known_to_llvm(setting, &probes)?;
-    let instructions = probes.iter().filter_map(|words| decode(target, setting.wave_size, bytemuck::cast_slice(words)).ok());
+    let instructions =
+        probes.iter().filter_map(|words| decode(target, setting.wave_size, bytemuck::cast_slice(words)).ok());
     let opcodes: BTreeSet<Opcode> = instructions
         .flat_map(|instruction| instruction.components().unwrap_or([instruction; 2]).map(|half| half.opcode))
         .filter(|opcode| known.contains(opcode.mnemonic()))

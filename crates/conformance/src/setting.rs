@@ -78,7 +78,8 @@ impl Settings {
             return Ok(Settings::such_that(|setting| setting.lanes().to_string() == lanes));
         }
         let named = |name: &str| {
-            let names = |it: &Setting| name.is_empty() || name == it.family.name() || name == format!("gfx{}", it.generation());
+            let names =
+                |it: &Setting| name.is_empty() || name == it.family.name() || name == format!("gfx{}", it.generation());
             Setting::all().filter(names).map(|setting| setting.family).collect::<Vec<_>>()
         };
         let (from, to) = word.split_once("..").unwrap_or((word, word));

@@ -58,7 +58,9 @@ pub fn work_folder() -> Result<TempDir> {
 pub fn store(path: &Path, bytes: &[u8]) -> Result<()> {
     let folder = work_folder()?;
     let whole = folder.path().join("whole");
-    fs::write(&whole, bytes).and_then(|()| fs::rename(whole, path)).with_context(|| format!("cannot write {}", path.display()))
+    fs::write(&whole, bytes)
+        .and_then(|()| fs::rename(whole, path))
+        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Where results are kept, and where the sources of failed programs go.

@@ -8,6 +8,7 @@ mod disasm_compare;
 mod programs;
 
 use std::path::Path;
+use std::process::ExitCode;
 
 use clap::Parser;
 
@@ -25,13 +26,14 @@ enum Task {
     Programs(programs::Args),
 }
 
-fn main() -> anyhow::Result<()> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    let result = match Task::parse() {
         Task::DisasmCompare(args) => disasm_compare::main(args),
         Task::Cases(args) => cases::main(args),
         Task::Coverage(args) => coverage::main(args),
         Task::Programs(args) => programs::main(args),
-    }
+    };
+    result.inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 /// The root of the workspace.

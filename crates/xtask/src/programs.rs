@@ -24,13 +24,19 @@ pub fn main(args: Args) -> Result<()> {
     let settings = Settings::parse(&args.on)?;
     let seeds = u64::from(args.first)..u64::from(args.first) + u64::from(args.count);
     let mut differences = 0;
-    println!("| Family | Targets | Launches | Differences | Wave instructions on the JIT | Handed to the interpreter |");
+    println!(
+        "| Family | Targets | Launches | Differences | Wave instructions on the JIT | Handed to the interpreter |"
+    );
     println!("|---|--:|--:|--:|--:|--:|");
     for family in Family::ALL.into_iter().filter(|&family| settings.iter().any(|setting| setting.family == family)) {
         let tally = programs::run(family, seeds.clone(), args.engine)?;
         tally.differences.iter().for_each(|difference| eprintln!("{difference}"));
         let (targets, failed, share) = (tally.targets.len(), tally.differences.len(), tally.interpreted_percent());
-        println!("| {family} | {targets} | {} | {failed} | {} | {share:.2}% |", tally.passed + failed, tally.instructions);
+        println!(
+            "| {family} | {targets} | {} | {failed} | {} | {share:.2}% |",
+            tally.passed + failed,
+            tally.instructions
+        );
         differences += failed;
     }
     ensure!(differences == 0, "{differences} launches differ from the host");

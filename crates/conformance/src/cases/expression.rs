@@ -150,7 +150,11 @@ impl Reader<'_> {
             "scratch_base" => |it| it.scratch,
             "flat_lds" => |_| wavetank_ir::LDS_APERTURE,
             "flat_scratch" => |_| wavetank_ir::SCRATCH_APERTURE,
-            _ => return constant(word).map(Expression::Constant).with_context(|| format!("expected a value at `{text}`")),
+            _ => {
+                return constant(word)
+                    .map(Expression::Constant)
+                    .with_context(|| format!("expected a value at `{text}`"));
+            }
         }))
     }
 }
@@ -195,11 +199,15 @@ impl Expression {
                 Number::Float(float) => Ok(Number::Float(-float)),
                 other => Ok(Number::Integer(other.integer()?.wrapping_neg())),
             },
-            Expression::Binary(operator, operands) => match (operands[0].evaluate(names)?, operands[1].evaluate(names)?) {
-                (Number::Integer(a), Number::Integer(b)) => on_integers(operator, a, b).map(Number::Integer),
-                (a, b) => on_floats(operator, a.float()?, b.float()?),
-            },
-            Expression::Choice(parts) => parts[if parts[0].evaluate(names)?.integer()? != 0 { 1 } else { 2 }].evaluate(names),
+            Expression::Binary(operator, operands) => {
+                match (operands[0].evaluate(names)?, operands[1].evaluate(names)?) {
+                    (Number::Integer(a), Number::Integer(b)) => on_integers(operator, a, b).map(Number::Integer),
+                    (a, b) => on_floats(operator, a.float()?, b.float()?),
+                }
+            }
+            Expression::Choice(parts) => {
+                parts[if parts[0].evaluate(names)?.integer()? != 0 { 1 } else { 2 }].evaluate(names)
+            }
             Expression::Item(items, index) => {
                 items[index.evaluate(names)?.integer()?.rem_euclid(items.len() as i128) as usize].evaluate(names)
             }

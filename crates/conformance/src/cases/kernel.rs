@@ -42,7 +42,11 @@ pub fn test(setting: Setting, engine: EngineKind, bytes: &[u8], [waves, groups]:
     let registers = ComputeRegisters { entry: code.address(), rsrc: [RSRC1, RSRC2, RSRC3], user_data, wave32 };
     let items = waves * lanes as u32;
     let dispatch = Dispatch::new(Program::Registers(registers), [items * groups, 1, 1], [items, 1, 1]);
-    let ending = match device.run(&Dispatch { group_segment_size: MEMORY_BYTES as u32, private_segment_size: 256, ..dispatch }) {
+    let ending = match device.run(&Dispatch {
+        group_segment_size: MEMORY_BYTES as u32,
+        private_segment_size: 256,
+        ..dispatch
+    }) {
         Ok(_) => Ending::Ended,
         Err(failure) => Ending::Fault(fault_kind(failure.kind), failure.to_string()),
     };
@@ -53,7 +57,12 @@ pub fn test(setting: Setting, engine: EngineKind, bytes: &[u8], [waves, groups]:
     let after = memory.bytes_mut();
     for &(slot, wanted) in &trial.outputs {
         let bits = slot.read(after);
-        ensure!(wanted.accepts(slot.read(&before), bits), "{} is {}, expected {wanted}", slot.describe(), wanted.show(bits));
+        ensure!(
+            wanted.accepts(slot.read(&before), bits),
+            "{} is {}, expected {wanted}",
+            slot.describe(),
+            wanted.show(bits)
+        );
     }
     trial.outputs.iter().for_each(|&(slot, _)| slot.write(after, slot.read(&before)));
     match after.iter().zip(&before).position(|(after, before)| after != before) {

@@ -110,7 +110,8 @@ impl Parser {
                 }
             }
             "define" => {
-                let (name, value) = rest.trim().split_once(char::is_whitespace).context("expected `define NAME VALUE`")?;
+                let (name, value) =
+                    rest.trim().split_once(char::is_whitespace).context("expected `define NAME VALUE`")?;
                 let value = self.expand(value.trim());
                 let mut reader = Reader(&value);
                 let is_one_value = reader.expression().is_ok() && reader.0.is_empty() && !value.starts_with('[');
@@ -143,7 +144,9 @@ impl Parser {
             }
             None => (None, named_cells(outputs, &self.table.output_columns)?),
         };
-        let cells = |named: Vec<(String, String)>| named.iter().map(|(place, text)| self.cell(place, text)).collect::<Result<_>>();
+        let cells = |named: Vec<(String, String)>| {
+            named.iter().map(|(place, text)| self.cell(place, text)).collect::<Result<_>>()
+        };
         Ok(Row {
             line,
             text: text.into(),
@@ -185,7 +188,9 @@ impl Parser {
 /// Splits `[FAMILIES]` off the front of a line.
 fn narrowed(line: &str) -> Result<(Settings, &str)> {
     match line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
-        Some((list, rest)) if ["gfx", "wave"].iter().any(|name| list.trim_start_matches(['!', '.']).starts_with(name)) => {
+        Some((list, rest))
+            if ["gfx", "wave"].iter().any(|name| list.trim_start_matches(['!', '.']).starts_with(name)) =>
+        {
             Ok((Settings::parse(list)?, rest.trim()))
         }
         _ => Ok((Settings::all(), line)),

@@ -96,8 +96,12 @@ fn base(reader: &mut Reader) -> Option<(Area, usize, Extent)> {
         let offset = if reader.take("+") { number(reader)? } else { 0 };
         return Some((area, offset * 8, Extent::Open));
     }
-    let files =
-        [("v", Area::Vectors, 0), ("a", Area::Vectors, FIRST_ACCUMULATOR), ("s", Area::Scalars, 0), ("ttmp", Area::Scalars, scalar::TTMP)];
+    let files = [
+        ("v", Area::Vectors, 0),
+        ("a", Area::Vectors, FIRST_ACCUMULATOR),
+        ("s", Area::Scalars, 0),
+        ("ttmp", Area::Scalars, scalar::TTMP),
+    ];
     let (_, area, origin) = files.into_iter().find(|(name, ..)| reader.take(name))?;
     let is_range = reader.take("[");
     let first = number(reader)?;

@@ -47,7 +47,12 @@ impl Report {
     }
 
     /// Takes in one program, and gives where it ran.
-    fn add<'a>(&mut self, program: &Program, verdicts: impl Iterator<Item = (Setting, &'a Verdict)>, everywhere: bool) -> Settings {
+    fn add<'a>(
+        &mut self,
+        program: &Program,
+        verdicts: impl Iterator<Item = (Setting, &'a Verdict)>,
+        everywhere: bool,
+    ) -> Settings {
         let mut ran = Settings::default();
         let mut refusals: BTreeMap<&str, Settings> = BTreeMap::new();
         let mut failures: BTreeMap<usize, (Settings, BTreeSet<&str>, String)> = BTreeMap::new();
@@ -74,7 +79,9 @@ impl Report {
         for (line, (settings, engines, what)) in failures {
             let row = program.rows.iter().find(|row| row.line == line).map_or("", |row| &row.text);
             let engines = Vec::from_iter(engines).join(" and ");
-            self.failures.push(format!("{file}:{line}: {what}\n  > {text:.300}\n  {row:.200}\n  fails on {settings}: {engines}"));
+            self.failures.push(format!(
+                "{file}:{line}: {what}\n  > {text:.300}\n  {row:.200}\n  fails on {settings}: {engines}"
+            ));
         }
         let mut listing = format!("{file}:{}: {text:.300}\n  ", program.case.line);
         listing += &if ran == Settings::default() { "runs nowhere".into() } else { format!("runs on {ran}") };
@@ -90,7 +97,11 @@ impl Report {
 
     /// An error that lists the first failures, if there are any.
     pub fn verdict(&self) -> Result<()> {
-        ensure!(self.failures.is_empty(), "{}\n\n{self}", self.failures[..self.failures.len().min(MOST_SHOWN)].join("\n\n"));
+        ensure!(
+            self.failures.is_empty(),
+            "{}\n\n{self}",
+            self.failures[..self.failures.len().min(MOST_SHOWN)].join("\n\n")
+        );
         ensure!(self.runs > 0, "no case matches");
         Ok(())
     }

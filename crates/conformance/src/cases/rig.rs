@@ -70,7 +70,8 @@ impl Rig {
         let runner = |kind| {
             let lifter = Lifter::new(setting.target());
             let recorded = kind == EngineKind::Interp;
-            let frontend: Arc<dyn Frontend> = if recorded { Arc::new(Recorder(lifter, sender.clone())) } else { Arc::new(lifter) };
+            let frontend: Arc<dyn Frontend> =
+                if recorded { Arc::new(Recorder(lifter, sender.clone())) } else { Arc::new(lifter) };
             Some((kind, engines::engine(kind, frontend)?.runner()))
         };
         let scratch = Buffer::new(device, MEMORY_BYTES as u64, "private memory")?;
@@ -156,14 +157,18 @@ impl Rig {
                     self.mode = self.wave.location.mode().to_ne_bytes();
                     Ending::Finished
                 }
-                Outcome::Event { event: Event::Trap, operand, .. } => Ending::Fault("trap", format!("s_trap {operand}")),
+                Outcome::Event { event: Event::Trap, operand, .. } => {
+                    Ending::Fault("trap", format!("s_trap {operand}"))
+                }
                 Outcome::Event { event, .. } if budget > 1 => {
                     // A lone wave is the first to signal a barrier, and the last to leave it.
                     self.wave.scalars[usize::from(scalar::REPLY)] = u32::from(event != Event::BarrierState);
                     budget -= 1;
                     continue;
                 }
-                Outcome::Event { .. } | Outcome::BudgetSpent => Ending::Fault("deadlock", "the wave does not end".into()),
+                Outcome::Event { .. } | Outcome::BudgetSpent => {
+                    Ending::Fault("deadlock", "the wave does not end".into())
+                }
                 Outcome::Ended => Ending::Ended,
                 Outcome::Fault(fault) => match &fault.cause {
                     Cause::Instruction(stop @ Stop::Illegal(_)) => Ending::Fault("illegal", stop.to_string()),
@@ -222,7 +227,11 @@ fn noise(scratch: u64) -> [Vec<u8>; 6] {
     areas.iter_mut().for_each(|bytes| random.fill_bytes(bytes));
     let scalars = &mut areas[Area::Scalars as usize];
     scalars[usize::from(scalar::M0 + 1) * 4..].fill(0);
-    let set = [(scalar::FLAT_SCRATCH, scratch), (scalar::FLAT_SCRATCH + 1, scratch >> 32), (scalar::LDS_BYTES, MEMORY_BYTES as u64)];
+    let set = [
+        (scalar::FLAT_SCRATCH, scratch),
+        (scalar::FLAT_SCRATCH + 1, scratch >> 32),
+        (scalar::LDS_BYTES, MEMORY_BYTES as u64),
+    ];
     for (number, bits) in set {
         Slot::word(Area::Scalars, number.into(), 1).write(scalars, bits);
     }

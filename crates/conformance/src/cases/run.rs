@@ -250,6 +250,7 @@ fn lanes_work_alone(instruction: &Instruction) -> bool {
 
 /// Rows that agree in this can run side by side: their places, and the values that a whole wave has once.
 fn what_lanes_share(row: &Row) -> Vec<(&str, &str)> {
-    let inputs = row.inputs.iter().map(|cell| (&*cell.place.text, if cell.place.has_lanes() { "" } else { &*cell.text }));
+    let inputs =
+        row.inputs.iter().map(|cell| (&*cell.place.text, if cell.place.has_lanes() { "" } else { &*cell.text }));
     inputs.chain(row.outputs.iter().chain(&row.ignored).map(|cell| (&*cell.place.text, "->"))).collect()
 }

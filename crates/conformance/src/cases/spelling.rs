@@ -61,7 +61,8 @@ impl Speller {
     }
 
     fn word(&self, word: &str) -> Option<String> {
-        let stem = ["_dpp", "_sdwa", "_e64", "_e32"].iter().fold(word, |stem, end| stem.strip_suffix(end).unwrap_or(stem));
+        let stem =
+            ["_dpp", "_sdwa", "_e64", "_e32"].iter().fold(word, |stem, end| stem.strip_suffix(end).unwrap_or(stem));
         match self.mnemonics.get(stem) {
             Some(mnemonic) => Some(format!("{}{}", (*mnemonic)?, &word[stem.len()..])),
             None if self.setting.target().has_true16() || word.starts_with('.') => Some(word.into()),

@@ -103,7 +103,9 @@ impl Slot {
                 None => format!("s{number}{part}"),
             },
             Area::Mode => "mode".into(),
-            Area::Vectors if (256..512).contains(&number) => format!("v{number} (a{}){part} of lane {lane}", number - 256),
+            Area::Vectors if (256..512).contains(&number) => {
+                format!("v{number} (a{}){part} of lane {lane}", number - 256)
+            }
             Area::Vectors => format!("v{number}{part} of lane {lane}"),
             Area::Memory => format!("mem+{byte}"),
             Area::Lds => format!("lds+{byte}"),

@@ -25,11 +25,14 @@ impl Trial {
     /// The trial in which lane `n` has the values of row `n`, repeating. EXEC is `exec` unless the rows set it.
     pub fn new(rows: &[&Row], names: Names, exec: u64) -> Result<Trial> {
         let mode = |bits: u64| if names.generation == 12 { bits & !LEGACY_MODE } else { bits };
-        let scalar = |number: u16, bits| Slot::new(Area::Scalars, usize::from(number) * 32, bits, 0, 1).context("no such scalar");
+        let scalar = |number: u16, bits| {
+            Slot::new(Area::Scalars, usize::from(number) * 32, bits, 0, 1).context("no such scalar")
+        };
         let exec_slot = scalar(scalar::EXEC, names.lanes)?;
         // SCC starts either way, since an instruction that must keep it could also set it or clear it.
         let scc = (rows[0].line as u64 + u64::from(names.generation)) % 2;
-        let mut inputs = vec![(exec_slot, exec), (scalar(scalar::SCC, 32)?, scc), (Slot::word(Area::Mode, 0, 1), mode(FIRST_MODE))];
+        let mut inputs =
+            vec![(exec_slot, exec), (scalar(scalar::SCC, 32)?, scc), (Slot::word(Area::Mode, 0, 1), mode(FIRST_MODE))];
         for_each_element(rows, |row| &row.inputs, names, &mut |cell, _, slot, format, number, _| {
             if !matches!(number, Number::Any | Number::Same) {
                 let bits = format.encode(number)?;
@@ -39,7 +42,10 @@ impl Trial {
         })?;
 
         let mut scalars = vec![0; Area::Scalars.bytes()];
-        inputs.iter().filter(|(slot, _)| slot.area == Area::Scalars).for_each(|&(slot, bits)| slot.write(&mut scalars, bits));
+        inputs
+            .iter()
+            .filter(|(slot, _)| slot.area == Area::Scalars)
+            .for_each(|&(slot, bits)| slot.write(&mut scalars, bits));
         let exec = exec_slot.read(&scalars);
 
         let mut outputs = Vec::new();

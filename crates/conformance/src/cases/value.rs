@@ -22,9 +22,9 @@ impl Format {
     pub fn parse(name: &str) -> Result<Format> {
         Ok(match name.split_at_checked(1) {
             _ if name == "bf16" => Format { bits: 16, bfloat: true },
-            Some(("f", bits @ ("16" | "32" | "64")) | ("u" | "i" | "b", bits @ ("4" | "6" | "8" | "16" | "32" | "64"))) => {
-                Format::of_size(bits.parse()?)
-            }
+            Some(
+                ("f", bits @ ("16" | "32" | "64")) | ("u" | "i" | "b", bits @ ("4" | "6" | "8" | "16" | "32" | "64")),
+            ) => Format::of_size(bits.parse()?),
             _ => bail!("`{name}` is not a type; try f16, bf16, f32, f64, or u4 to u64"),
         })
     }

@@ -59,7 +59,11 @@ impl Build {
         tools::cached((&source, &flags), |folder| {
             fs::write(folder.join("programs.c"), &source)?;
             tools::run(Command::new("clang-22").current_dir(folder).args(&flags).args(["-c", "programs.c"]))?;
-            tools::run(Command::new("ld.lld-22").current_dir(folder).args(["-shared", "--no-undefined", "programs.o"]))?;
+            tools::run(Command::new("ld.lld-22").current_dir(folder).args([
+                "-shared",
+                "--no-undefined",
+                "programs.o",
+            ]))?;
             Ok(fs::read(folder.join("a.out"))?)
         })
     }
@@ -80,7 +84,9 @@ pub fn host_results(seeds: &[u64]) -> Result<Vec<u8>> {
     tools::cached((&source, &input, flags, COMMON_FLAGS), |folder| {
         fs::write(folder.join("host.c"), &source)?;
         fs::write(folder.join("input"), &input)?;
-        tools::run(Command::new("clang-22").current_dir(folder).args(flags).args(COMMON_FLAGS).args(["host.c", "-lm"]))?;
+        tools::run(
+            Command::new("clang-22").current_dir(folder).args(flags).args(COMMON_FLAGS).args(["host.c", "-lm"]),
+        )?;
         tools::run(Command::new(folder.join("a.out")).arg(folder.join("input")))
     })
 }

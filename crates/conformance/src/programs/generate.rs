@@ -188,7 +188,9 @@ impl Generator {
             self.line(Context::default(), &format!("{ty} v{index} = {value};"), ty, 0);
             self.declare(format!("v{index}"), ty, uniform, true);
         }
-        for (space, base, bytes) in [("", "own", 32), ("LOCAL", "near", 16), ("GLOBAL", "mine", 32), ("GLOBAL", "in", 2048)] {
+        for (space, base, bytes) in
+            [("", "own", 32), ("LOCAL", "near", 16), ("GLOBAL", "mine", 32), ("GLOBAL", "in", 2048)]
+        {
             if self.chance(0.5) {
                 let ty = self.scope.pick(&INTEGERS);
                 let element = format!("AT({ty}, {space}, {base}, `index` & {})", bytes * 8 / bits(ty) - 1);

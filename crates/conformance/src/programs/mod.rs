@@ -86,7 +86,9 @@ fn run_batch(build: Build, seeds: &[u64], expected: &[u8], only: Option<EngineKi
                 }
                 Err(error) => {
                     let files = keep_files(build, seed, &object)?;
-                    tally.differences.push(format!("program {seed} on {}, {engine}: {error:#}\n  {files}", build.processor));
+                    tally
+                        .differences
+                        .push(format!("program {seed} on {}, {engine}: {error:#}\n  {files}", build.processor));
                 }
             }
         }
