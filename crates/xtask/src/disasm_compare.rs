@@ -11,8 +11,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashSet;
-use wavetank_isa::{Target, WaveSize, decode};
-use wavetank_object::CodeObject;
+use wavetank_isa::{DecodeError, Instruction, Target};
 
 /// The arguments of `cargo xtask disasm-compare`.
 #[derive(clap::Args)]
@@ -33,7 +32,7 @@ const NOP: u32 = 0xbf80_0000;
 const LONGEST_INSTRUCTION: usize = 20;
 const MOST_SHOWN: usize = 20;
 
-/// The files of one target and wave size.
+/// The files of one target.
 #[derive(Default)]
 struct Group {
     /// Size and path.
@@ -63,37 +62,40 @@ impl Totals {
 
 pub fn main(args: Args) -> Result<()> {
     let wavetank = args.wavetank.map_or_else(build_wavetank, Ok)?;
-    let mut groups: BTreeMap<(Target, WaveSize), Group> = BTreeMap::new();
+    let mut groups: BTreeMap<Target, Group> = BTreeMap::new();
+    let mut skipped: BTreeMap<String, Vec<PathBuf>> = BTreeMap::new();
     for path in code_object_paths(&args.paths)? {
         match wavetank_object::File::open(&path).and_then(|file| file.code_objects(None)) {
-            Err(error) => println!("skipped {}: {error}", path.display()),
+            Err(error) => skipped.entry(error.to_string()).or_default().push(path),
             Ok(objects) => {
                 let [object] = &objects[..] else { anyhow::bail!("{} is not one code object", path.display()) };
-                let key = (object.target(), wave_size(object));
-                let group = groups.entry(key).or_default();
+                let group = groups.entry(object.target()).or_default();
                 group.files.push((object.bytes().len() as u64, path));
-                object.code_sections().for_each(|section| group.add(key, section.bytes));
+                object.code_sections().for_each(|section| group.add(object.target(), section.bytes));
             }
         }
+    }
+    for (reason, files) in &skipped {
+        println!("skipped {} files such as {}: {reason}", files.len(), files[0].display());
     }
     ensure!(!groups.is_empty(), "found no code object for a target that wavetank knows");
 
     let folder = tempfile::tempdir()?;
     let mut totals = Totals::default();
-    println!("target   wave  files  instructions   distinct  whole files  their instructions");
-    for (&(target, wave_size), group) in &mut groups {
-        compare_encodings((target, wave_size), group, folder.path(), &mut totals)?;
+    println!("target    files  instructions   distinct  whole files  their instructions");
+    for (&target, group) in &mut groups {
+        compare_encodings(target, group, folder.path(), &mut totals)?;
         let (mut budget, mut whole_files, mut lines) = (args.whole_mb * 1_000_000, 0, 0);
         group.files.sort_by(|one, other| other.cmp(one));
         for (size, path) in &group.files {
             let Some(left) = budget.checked_sub(*size) else { continue };
-            lines += compare_file(&wavetank, path, (target, wave_size), folder.path(), &mut totals)?;
+            lines += compare_file(&wavetank, path, folder.path(), &mut totals)?;
             (budget, whole_files) = (left, whole_files + 1);
         }
         let (files, instructions, distinct) =
             (group.files.len(), group.instructions, group.short.len() + group.long.len());
-        let lanes = wave_size.lanes();
-        println!("{target:<8} {lanes:>4} {files:>6} {instructions:>13} {distinct:>10} {whole_files:>12} {lines:>19}");
+
+        println!("{target:<8} {files:>6} {instructions:>13} {distinct:>10} {whole_files:>12} {lines:>19}");
     }
     let Totals { differences, our_seconds, llvm_seconds } = totals;
     if our_seconds > 0.0 {
@@ -128,18 +130,15 @@ fn code_object_paths(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// `llvm-objdump` takes one wave size for a whole file, so the first kernel decides.
-fn wave_size(object: &CodeObject) -> WaveSize {
-    match (object.target().wave_sizes(), object.kernels().first()) {
-        ([_, _], Some(kernel)) if !kernel.descriptor.wave32() => WaveSize::Wave64,
-        _ => object.target().default_wave_size(),
-    }
+/// Decodes as `llvm-objdump` does, for the target's default wave size.
+fn decode(target: Target, bytes: &[u8]) -> Result<Instruction, DecodeError> {
+    wavetank_isa::decode(target, target.default_wave_size(), bytes)
 }
 
 impl Group {
-    fn add(&mut self, (target, wave_size): (Target, WaveSize), mut code: &[u8]) {
+    fn add(&mut self, target: Target, mut code: &[u8]) {
         while code.len() >= 4 {
-            let outcome = decode(target, wave_size, code);
+            let outcome = decode(target, code);
             match outcome.as_ref().map(|instruction| instruction.words()) {
                 Ok(&[word]) => _ = self.short.insert(word.into()),
                 Ok(&[low, high]) => _ = self.short.insert(u64::from(low) | u64::from(high) << 32),
@@ -176,11 +175,9 @@ fn timed(command: &mut Command, output: &Path) -> Result<f64> {
     Ok(children_seconds()? - before)
 }
 
-fn objdump(path: &Path, (target, wave_size): (Target, WaveSize)) -> Command {
+fn objdump(path: &Path) -> Command {
     let mut command = Command::new("llvm-objdump-22");
-    command
-        .args(["-d", &format!("--mcpu={target}"), &format!("--mattr=+wavefrontsize{}", wave_size.lanes())])
-        .arg(path);
+    command.arg("-d").arg(path);
     command
 }
 
@@ -193,11 +190,11 @@ fn instructions(listing: &Path) -> Result<impl Iterator<Item = (u64, String)> + 
 }
 
 /// Puts the distinct encodings into one object file for LLVM to list.
-fn compare_encodings(key: (Target, WaveSize), group: &Group, folder: &Path, totals: &mut Totals) -> Result<()> {
+fn compare_encodings(target: Target, group: &Group, folder: &Path, totals: &mut Totals) -> Result<()> {
     let (mut code, mut starts) = (Vec::new(), Vec::new());
     for bytes in group.short.iter().map(|bits| bits.to_le_bytes().to_vec()).chain(group.long.iter().cloned()) {
         starts.push(code.len());
-        match decode(key.0, key.1, &bytes) {
+        match decode(target, &bytes) {
             Ok(instruction) => code.extend(&bytes[..instruction.size.into()]),
             // Whatever LLVM makes of these bytes, it is back in step after the padding.
             Err(_) => code.extend(bytes.into_iter().chain([NOP.to_le_bytes(); LONGEST_INSTRUCTION / 4].concat())),
@@ -205,37 +202,31 @@ fn compare_encodings(key: (Target, WaveSize), group: &Group, folder: &Path, tota
     }
     fs::write(folder.join("code"), &code)?;
     fs::write(folder.join("code.s"), ".text\n.incbin \"code\"\n")?;
-    let target = format!("--mcpu={}", key.0);
-    let arguments = ["--triple=amdgcn-amd-amdhsa", "--filetype=obj", &target, "code.s", "-o", "code.o"];
+    let processor = format!("--mcpu={target}");
+    let arguments = ["--triple=amdgcn-amd-amdhsa", "--filetype=obj", &processor, "code.s", "-o", "code.o"];
     run(Command::new("llvm-mc-22").args(arguments).current_dir(folder))?;
     let listing = folder.join("llvm.txt");
-    timed(objdump(&folder.join("code.o"), key).arg("--disassemble-zeroes"), &listing)?;
+    timed(objdump(&folder.join("code.o")).arg("--disassemble-zeroes"), &listing)?;
 
     let mut theirs = instructions(&listing)?.peekable();
     for start in starts {
         while theirs.next_if(|line| line.0 < start as u64).is_some() {}
         let theirs = theirs.next_if(|line| line.0 == start as u64).map(|line| line.1);
         let word = u32::from_le_bytes(code[start..start + 4].try_into()?);
-        let ours = decode(key.0, key.1, &code[start..]).map_or(format!(".long {word:#010x}"), |ours| ours.to_string());
+        let ours = decode(target, &code[start..]).map_or(format!(".long {word:#010x}"), |ours| ours.to_string());
         if theirs.as_ref() != Some(&ours) {
             let bytes = &code[start..code.len().min(start + 12)];
-            totals.differ(format_args!("{} {bytes:02x?}", key.0), Some(&ours), theirs.as_deref());
+            totals.differ(format_args!("{target} {bytes:02x?}"), Some(&ours), theirs.as_deref());
         }
     }
     Ok(())
 }
 
 /// Lists a file with both commands, and returns how many instructions it has.
-fn compare_file(
-    wavetank: &Path,
-    path: &Path,
-    key: (Target, WaveSize),
-    folder: &Path,
-    totals: &mut Totals,
-) -> Result<u64> {
+fn compare_file(wavetank: &Path, path: &Path, folder: &Path, totals: &mut Totals) -> Result<u64> {
     let (our_listing, their_listing) = (folder.join("wavetank.txt"), folder.join("llvm.txt"));
     totals.our_seconds += timed(Command::new(wavetank).arg("disasm").arg(path), &our_listing)?;
-    totals.llvm_seconds += timed(&mut objdump(path, key), &their_listing)?;
+    totals.llvm_seconds += timed(&mut objdump(path), &their_listing)?;
     let (mut ours, mut theirs) = (instructions(&our_listing)?, instructions(&their_listing)?);
     let mut count = 0;
     loop {

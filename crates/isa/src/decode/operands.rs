@@ -51,7 +51,11 @@ impl Decoder {
         } else if slot.is(Trait::Vi) || slot.is(Trait::Acc) {
             require(inline || status)?;
         }
-        require(!(slot.is(Trait::Noinline) && matches!(value, Value::InlineFloat(_))))?;
+        require(match value {
+Value::InlineFloat(_) => !slot.is(Trait::Noinline),
+Value::Literal(_) => !slot.is(Trait::Noliteral),
+Value::Literal64(_) => matches!(slot.ty, ValueType::B64 | ValueType::I64 | ValueType::F64),
+_ => true, })?;
         Ok(self.push(slot, value))
     }
 
@@ -94,8 +98,8 @@ impl Decoder {
             128..=192 => return Some(Value::InlineInt((code - 128) as i8)),
             193..=208 => return Some(Value::InlineInt(-((code - 192) as i8))),
             240..=248 => return Some(Value::InlineFloat(InlineFloat::ALL[code as usize - 240])),
-            // Only short encodings have a literal on gfx9.
-            LITERAL if self.generation == Generation::Gfx9 && self.base_dwords > 1 => return None,
+            // Only short encodings have a literal on gfx9, and a scaled product never has one.
+LITERAL if self.base_dwords > if self.generation == Generation::Gfx9 { 1 } else { 2 } => return None,
             LITERAL => return self.literal(1),
             LITERAL_64 if gfx1250 => return self.literal(2).filter(|_| dwords == 2),
             254 if dwords == 1 => Special::LdsDirect,
@@ -124,7 +128,7 @@ impl Decoder {
             102 | 103 if gfx9 => is_whole.then_some(Value::FlatScratch(code - 102)),
             104 | 105 if gfx9 => is_whole.then_some(Value::XnackMask(code - 104)),
             0..=105 => (aligned + dwords <= sgpr::VCC_LO).then_some(Value::Sgpr(aligned)),
-            108..=123 => (aligned + dwords <= sgpr::M0).then_some(Value::Sgpr(aligned)),
+            108..=123 => (aligned + dwords <= sgpr::M0 && dwords != 3).then_some(Value::Sgpr(aligned)),
             106 | 107 | 126 | 127 => is_whole.then_some(Value::Sgpr(code)),
             _ if u32::from(code) == self.null_code() => (!gfx9).then_some(Value::Sgpr(sgpr::NULL)),
             124 | 125 => (dwords == 1).then_some(Value::Sgpr(sgpr::M0)),

@@ -10,6 +10,8 @@ use crate::{Family, Generation, Role, ValueType};
 const MFMA_SCALE: u32 = 0x2c;
 const WMMA_SCALE: u32 = 0x35;
 const WMMA_SCALE_16: u32 = 0x3a;
+/// fp4, the last of the `f8f6f4` formats.
+const LAST_FORMAT: u8 = 4;
 
 impl Decoder {
     pub(super) fn packed(&mut self) -> Step {
@@ -130,7 +132,8 @@ impl Decoder {
             op_sel &= 3;
         }
         if self.has(Flag::Formats) {
-            modifiers.matrix.format = [op_sel, op_sel_hi];
+            require(op_sel.max(op_sel_hi) <= LAST_FORMAT)?;
+modifiers.matrix.format = [op_sel, op_sel_hi];
         } else if self.has(Flag::OpSelHi) || self.has(Flag::Mix) {
             let sources = mask(|_| true);
             require(op_sel & !sources == 0)?;

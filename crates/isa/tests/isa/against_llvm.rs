@@ -9,7 +9,7 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use wavetank_isa::{
-    DppControl, Encoding, Family, Generation, Instruction, Modifiers, Opcode, Operand, Target, Value, WaveSize, decode,
+    DppControl, Encoding, Family, Generation, Instruction, Modifiers, Opcode, Target, Value, WaveSize, decode,
 };
 
 use crate::llvm_mc::{LlvmMc, looks_like_marker};
@@ -123,7 +123,7 @@ fn compare(llvm: LlvmMc, encodings: &[Vec<u32>], faults: &mut Vec<String>) -> BT
             agreed.extend(opcodes(&ours));
         } else if !llvm.real_true16 && needs_real_true16(llvm, &text) {
             true16.push(words.clone());
-        } else if !theirs.as_deref().is_some_and(is_flagged) && !shows_code_for_constant(&ours) {
+        } else if !theirs.as_deref().is_some_and(is_flagged) && !llvm_misreads(&ours) {
             differing.push((ours, theirs));
         }
     }
@@ -140,15 +140,19 @@ fn is_flagged(text: &str) -> bool {
     text.contains("/*")
 }
 
-/// For `v_fmac` with DPP, LLVM's disassembler prints a constant's operand code (0x88) where its value (8) belongs.
-fn shows_code_for_constant(instruction: &Instruction) -> bool {
-    let is_constant = |source: &Operand| matches!(source.value, Value::InlineInt(_) | Value::InlineFloat(_));
-    instruction.name().starts_with("v_fmac")
-        && instruction.modifiers.dpp.is_some()
-        && instruction.source(1).is_some_and(is_constant)
+/// LLVM's disassembler mixes up values and operand codes in three places, and prints another instruction than was
+/// assembled: an inline 8 comes out as its code 0x88, or a value of 0x88 as 8.
+fn llvm_misreads(instruction: &Instruction) -> bool {
+    let is_code = |value| (128..=255).contains(&value);
+    match (instruction.modifiers.dpp.map(|dpp| dpp.control), instruction.source(1).map(|source| source.value)) {
+        (Some(DppControl::Lanes8(lanes)), _) if is_code(lanes) => true,
+        (Some(_), Some(Value::InlineInt(_) | Value::InlineFloat(_))) => instruction.name().starts_with("v_fmac"),
+        (None, Some(Value::Literal(constant))) => instruction.name() == "v_fmamk_f16" && is_code(constant),
+        _ => false,
+    }
 }
 
-/// LLVM's disassembler takes some DPP controls for operand codes. Such a difference passes only if LLVM's assembler
+/// LLVM's disassembler also takes some DPP16 controls for operand codes. Such a difference passes only if LLVM's assembler
 /// sides with us, against its own text.
 fn check_differing(llvm: LlvmMc, differing: &[(Instruction, Option<String>)], faults: &mut Vec<String>) {
     let texts = differing.iter().flat_map(|(ours, theirs)| [ours.to_string(), theirs.clone().unwrap_or_default()]);

@@ -13,12 +13,19 @@ const COMMENT_COLUMN: usize = 60;
 const SHORTEST_PADDING: usize = 8;
 const FLUSH_BYTES: usize = 1 << 16;
 
-/// Lists the code at `addresses`.
-pub(super) fn write(object: &CodeObject, addresses: Range<u64>, out: &mut impl Write) -> io::Result<()> {
+/// Lists the code at `addresses`. A target that has only one wave size ignores `wave_size`.
+pub(super) fn write(
+    object: &CodeObject,
+    addresses: Range<u64>,
+    wave_size: Option<WaveSize>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let target = object.target();
     let mut listing = Listing {
-        target: object.target(),
+        target,
+        wave_size: wave_size.filter(|size| target.wave_sizes().contains(size)).unwrap_or(target.default_wave_size()),
         symbols: object.symbols(),
-        wave_sizes: wave_sizes(object),
+        kernel_wave_sizes: kernel_wave_sizes(object),
         text: String::with_capacity(2 * FLUSH_BYTES),
         context: PrintContext::default(),
         out,
@@ -31,7 +38,7 @@ pub(super) fn write(object: &CodeObject, addresses: Range<u64>, out: &mut impl W
 }
 
 /// Each kernel's entry and wave size, in address order.
-fn wave_sizes(object: &CodeObject) -> Vec<(u64, WaveSize)> {
+fn kernel_wave_sizes(object: &CodeObject) -> Vec<(u64, WaveSize)> {
     let wave_size = |is_wave32| match object.target().wave_sizes() {
         [only] => *only,
         _ if is_wave32 => WaveSize::Wave32,
@@ -45,9 +52,11 @@ fn wave_sizes(object: &CodeObject) -> Vec<(u64, WaveSize)> {
 
 struct Listing<'a, W> {
     target: Target,
+    /// The size that instructions are printed for.
+    wave_size: WaveSize,
     /// In address order.
     symbols: &'a [Symbol],
-    wave_sizes: Vec<(u64, WaveSize)>,
+    kernel_wave_sizes: Vec<(u64, WaveSize)>,
     text: String,
     context: PrintContext<'a>,
     out: &'a mut W,
@@ -106,13 +115,13 @@ impl<'a, W: Write> Listing<'a, W> {
 
     /// The wave size of the kernel before `address`; a function that comes first gets the first kernel's.
     fn wave_size_at(&self, address: u64) -> WaveSize {
-        let index = self.wave_sizes.partition_point(|&(entry, _)| entry <= address).saturating_sub(1);
-        self.wave_sizes.get(index).map_or(self.target.default_wave_size(), |&(_, size)| size)
+        let index = self.kernel_wave_sizes.partition_point(|&(entry, _)| entry <= address).saturating_sub(1);
+        self.kernel_wave_sizes.get(index).map_or(self.wave_size, |&(_, size)| size)
     }
 
     /// `bytes` runs from the first address to the end of the section.
     fn instructions(&mut self, bytes: &[u8], addresses: Range<u64>) -> io::Result<()> {
-        let wave_size = self.wave_size_at(addresses.start);
+        let own_wave_size = self.wave_size_at(addresses.start);
         let (mut offset, length) = (0, (addresses.end - addresses.start) as usize);
         self.context = PrintContext::default();
         while offset < length {
@@ -121,7 +130,7 @@ impl<'a, W: Write> Listing<'a, W> {
                 _ = writeln!(self.text, "// {zeros} zero bytes");
                 offset += zeros;
             } else {
-                offset += self.line(wave_size, &bytes[offset..], addresses.start + offset as u64);
+                offset += self.line(own_wave_size, &bytes[offset..], addresses.start + offset as u64);
             }
             if self.text.len() >= FLUSH_BYTES {
                 self.flush()?;
@@ -131,11 +140,12 @@ impl<'a, W: Write> Listing<'a, W> {
     }
 
     /// Adds one instruction, or what stands in for bytes that are none, and returns its size.
-    fn line(&mut self, wave_size: WaveSize, bytes: &[u8], address: u64) -> usize {
+    fn line(&mut self, own_wave_size: WaveSize, bytes: &[u8], address: u64) -> usize {
         let comment_start = self.text.len() + COMMENT_COLUMN;
         self.text.push('\t');
         let mut unlabelled_target = None;
-        let size = match (&decode(self.target, wave_size, bytes), bytes.first_chunk()) {
+        let decoded = decode(self.target, self.wave_size, bytes);
+        let size = match (&decoded, bytes.first_chunk()) {
             (Ok(instruction), _) => {
                 let target = instruction.branch_target(address);
                 let branch_label = target.and_then(|target| self.label_at(target));
@@ -166,6 +176,12 @@ impl<'a, W: Write> Listing<'a, W> {
         if let Some(target) = unlabelled_target {
             self.text.push_str(" -> ");
             self.hex(target, 12);
+        }
+        if own_wave_size != self.wave_size
+            && let (Ok(shown), Ok(own)) = (&decoded, decode(self.target, own_wave_size, bytes))
+            && own.to_string() != shown.to_string()
+        {
+            _ = write!(self.text, " wave{}: {own}", own_wave_size.lanes());
         }
         self.text.push('\n');
         size

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use wavetank_isa::Target;
+use wavetank_isa::{Target, WaveSize};
 use wavetank_object::{CodeObject, File, Kernel, SymbolKind};
 
 /// The arguments of `wavetank disasm`.
@@ -22,6 +22,13 @@ pub struct Args {
     /// Print only this kernel, by name or by its index in the metadata
     #[arg(long, value_name = "NAME|INDEX")]
     kernel: Option<String>,
+    /// Print lane masks for this wave size [default: llvm-objdump's choice, with the kernel's own in a comment]
+    #[arg(long, value_name = "32|64", value_parser = parse_wave_size)]
+    wave: Option<WaveSize>,
+}
+
+fn parse_wave_size(text: &str) -> Result<WaveSize, &'static str> {
+    text.parse().ok().and_then(WaveSize::from_lanes).ok_or("a wave has 32 or 64 lanes")
 }
 
 fn parse_target(name: &str) -> Result<Target, String> {
@@ -44,10 +51,10 @@ pub fn main(args: Args) -> Result<ExitCode> {
     objects.sort_by_key(CodeObject::target);
     let mut out = io::stdout().lock();
     match args.kernel.as_deref() {
-        None => objects.iter().try_for_each(|object| listing::write(object, 0..u64::MAX, &mut out))?,
+        None => objects.iter().try_for_each(|object| listing::write(object, 0..u64::MAX, args.wave, &mut out))?,
         Some(choice) => {
             for (object, kernel) in choose_for_each_target(&objects, choice).with_context(in_file)? {
-                listing::write(object, extent(object, kernel).with_context(in_file)?, &mut out)?;
+                listing::write(object, extent(object, kernel).with_context(in_file)?, args.wave, &mut out)?;
             }
         }
     }

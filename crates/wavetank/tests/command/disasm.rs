@@ -38,15 +38,27 @@ const KERNELS: &str = "tests/command/kernels.cl";
 fn compiled_code_is_listed_as_llvm_lists_it() {
     let folder = TempDir::new().unwrap();
     let object = folder.path().join("kernels.co");
-    for (build_flags, llvm_flags) in [
-        ("-mcpu=gfx942", ""),
-        ("-mcpu=gfx10-3-generic", ""),
-        ("-mcpu=gfx1100 -mwavefrontsize64", "--mattr=+wavefrontsize64"),
-        ("-mcpu=gfx1201 -c", ""),
-    ] {
-        build(Path::new(KERNELS), build_flags, &object);
-        assert_eq!(instructions(wavetank(&object, "")), objdump(&object, llvm_flags), "{build_flags}");
+    for flags in ["-mcpu=gfx942", "-mcpu=gfx10-3-generic", "-mcpu=gfx1201 -c"] {
+        build(Path::new(KERNELS), flags, &object);
+        assert_eq!(instructions(wavetank(&object, "")), objdump(&object, ""), "{flags}");
     }
+}
+
+#[test]
+fn wave64_code_shows_its_own_lane_masks_in_comments_or_on_request() {
+    let folder = TempDir::new().unwrap();
+    let object = folder.path().join("kernels.co");
+    build(Path::new(KERNELS), "-mcpu=gfx1100 -mwavefrontsize64", &object);
+    let (plain, wave64) = (objdump(&object, ""), objdump(&object, "--mattr=+wavefrontsize64"));
+    assert_eq!(instructions(wavetank(&object, "")), plain);
+    assert_eq!(instructions(wavetank(&object, "--wave 64")), wave64);
+
+    let listing = String::from_utf8(wavetank(&object, "").stdout).unwrap();
+    let comments: Vec<&str> = listing.lines().filter_map(|line| Some(line.split_once(" wave64: ")?.1)).collect();
+    let differing: Vec<&String> =
+        wave64.iter().zip(&plain).filter(|(own, shown)| own != shown).map(|pair| pair.0).collect();
+    assert!(!differing.is_empty());
+    assert_eq!(comments, differing);
 }
 
 #[test]
