@@ -118,7 +118,7 @@ pub(crate) enum Trait {
     /// Always the literal.
     K,
     /// No inline float.
-        Noinline,
+    Noinline,
     /// No literal.
     Noliteral,
     /// Not encoded: the destination's old value, or VCC for a lane mask.

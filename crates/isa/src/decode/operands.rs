@@ -52,10 +52,11 @@ impl Decoder {
             require(inline || status)?;
         }
         require(match value {
-Value::InlineFloat(_) => !slot.is(Trait::Noinline),
-Value::Literal(_) => !slot.is(Trait::Noliteral),
-Value::Literal64(_) => matches!(slot.ty, ValueType::B64 | ValueType::I64 | ValueType::F64),
-_ => true, })?;
+            Value::InlineFloat(_) => !slot.is(Trait::Noinline),
+            Value::Literal(_) => !slot.is(Trait::Noliteral),
+            Value::Literal64(_) => matches!(slot.ty, ValueType::B64 | ValueType::I64 | ValueType::F64),
+            _ => true,
+        })?;
         Ok(self.push(slot, value))
     }
 
@@ -99,7 +100,7 @@ _ => true, })?;
             193..=208 => return Some(Value::InlineInt(-((code - 192) as i8))),
             240..=248 => return Some(Value::InlineFloat(InlineFloat::ALL[code as usize - 240])),
             // Only short encodings have a literal on gfx9, and a scaled product never has one.
-LITERAL if self.base_dwords > if self.generation == Generation::Gfx9 { 1 } else { 2 } => return None,
+            LITERAL if self.base_dwords > if self.generation == Generation::Gfx9 { 1 } else { 2 } => return None,
             LITERAL => return self.literal(1),
             LITERAL_64 if gfx1250 => return self.literal(2).filter(|_| dwords == 2),
             254 if dwords == 1 => Special::LdsDirect,

@@ -133,7 +133,7 @@ impl Decoder {
         }
         if self.has(Flag::Formats) {
             require(op_sel.max(op_sel_hi) <= LAST_FORMAT)?;
-modifiers.matrix.format = [op_sel, op_sel_hi];
+            modifiers.matrix.format = [op_sel, op_sel_hi];
         } else if self.has(Flag::OpSelHi) || self.has(Flag::Mix) {
             let sources = mask(|_| true);
             require(op_sel & !sources == 0)?;

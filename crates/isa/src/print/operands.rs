@@ -203,7 +203,6 @@ impl Printer<'_> {
 
     fn constant64(&mut self, bits: u64, ty: ValueType) {
         match inline_float(bits, InlineFloat::f64_bits) {
-            
             _ if is_inline_integer(bits as i64) => _ = self.decimal(bits as i64),
             Some(float) => self.float(float, ValueType::F64),
             None => _ = self.hex(if ty == ValueType::F64 && bits as u32 == 0 { bits >> 32 } else { bits }),
