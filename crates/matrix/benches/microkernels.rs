@@ -1,11 +1,13 @@
-//! Each matrix instruction's microkernel alone: `cargo bench -p wavetank-matrix [-- PART_OF_NAME...]`.
+//! Each matrix instruction's microkernel: `cargo bench -p wavetank-matrix [-- PART_OF_NAME...]`.
 //!
-//! As in a GEMM, products take turns over 128 accumulator registers. The baseline is the host's FMA peak, measured
-//! just before each row. Both are the best of many short timings, so other work on the machine matters little.
+//! As in a GEMM, a block's products take turns over 128 accumulator registers, two operands for A and four for B.
+//! "Alone" is the same with no factor shared. The baseline is the host's FMA peak, measured just before each row.
+//! Each figure is the best of many short timings, so other work on the machine matters little.
 
 #[path = "../tests/matrix/products.rs"]
 mod products;
 
+use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::time::Instant;
 
@@ -19,11 +21,12 @@ struct File([u32; VECTOR_WORDS]);
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    println!("| Host | Target | Instruction | ns | GFLOP/s | Of f32 peak |\n|---|---|---|--:|--:|--:|");
+    println!("| Host | Target | Instruction | GFLOP/s | Of f32 peak | Alone |\n|---|---|---|--:|--:|--:|");
     for host in Host::available() {
         for target in ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250"] {
             let target = Target::from_name(target).expect("a known target");
-            for opcode in products::opcodes(target) {
+            // An opcode may have a row for each wave size.
+            for opcode in products::opcodes(target).map(|opcode| (opcode.name(), opcode)).collect::<BTreeMap<_, _>>().into_values() {
                 let name = format!("{target} | {}", opcode.name());
                 if wanted.is_empty() || wanted.iter().any(|part| name.contains(part)) {
                     measure(host, target, opcode, &name);
@@ -35,27 +38,29 @@ fn main() {
 
 fn measure(host: Host, target: Target, opcode: Opcode, name: &str) {
     let (lifter, lanes) = (Lifter::new(target), target.default_wave_size().lanes() as usize);
-    let lift = |d: u32, turn: u32| {
-        let registers = [d, 128 + 16 * (turn % 2), 160 + 16 * (turn / 2 % 2), d];
-        let encodings =
-            [0, 3 << 59 | 1 << 14, 1 << 11].map(|bits| products::encode(target, opcode, registers, bits, 0));
-        encodings.iter().find_map(|code| products::lift(&lifter, lanes, 0xf0, code))
+    let encode = |d: u32, turn: u32| {
+        let registers = [d, 128 + 16 * (turn % 2), 160 + 16 * (turn / 2 % 4), d];
+        let mut encodings = [0, 3 << 59 | 1 << 14, 1 << 11].map(|bits| products::encode(target, opcode, registers, bits, 0)).into_iter();
+        encodings.find(|code| !products::lift(&lifter, lanes, 0xf0, code).matrices.is_empty())
     };
-    // Some opcodes are for the other wave size.
-    let Some(first) = lift(0, 0) else { return };
+    let Some(code) = encode(0, 0) else { return };
+    let first = products::lift(&lifter, lanes, 0xf0, &code).matrices.remove(0);
     let accumulators = (0..128).step_by(first.writes().len()).zip(0..);
-    let kernels: Vec<Kernel> =
-        accumulators.filter_map(|(d, turn)| Some(Kernel::for_host(&lift(d, turn)?, lanes, Some(host)))).collect();
+    let code: Vec<u8> = accumulators.filter_map(|(d, turn)| encode(d, turn)).flatten().collect();
+    let block = products::lift(&lifter, lanes, 0xf0, &code);
+    let alone = block.matrices.iter().map(|matrix| Kernel::for_host(matrix, lanes, Some(host))).collect();
+    let sets: [Vec<Kernel>; 2] = [alone, Kernel::for_block(&block, Some(host))];
     // Normal numbers in every format, and moderate scales.
     let mut file = Box::new(File([0x3838_3838; VECTOR_WORDS]));
     file.0[250 * lanes..].fill(0x7f7f_7f7f);
     let peak = peak(host);
-    let seconds = best(|| (0..8).for_each(|_| kernels.iter().for_each(|kernel| kernel.run(black_box(&mut file.0)))));
-    let seconds = seconds / (8 * kernels.len()) as f64;
     // A sparse product's zeros don't count.
     let flops = 2 * first.d.layout.extents().iter().product::<usize>() * first.a.array.layout.extents()[2];
-    let rate = flops as f64 / seconds;
-    println!("| {host} | {name} | {:.0} | {:.1} | {:.2} |", seconds * 1e9, rate / 1e9, rate / peak);
+    let [alone, shared] = sets.map(|kernels| {
+        let seconds = best(|| (0..4).for_each(|_| kernels.iter().for_each(|kernel| kernel.run(black_box(&mut file.0)))));
+        (4 * kernels.len() * flops) as f64 / seconds
+    });
+    println!("| {host} | {name} | {:.1} | {:.2} | {:.2} |", shared / 1e9, shared / peak, alone / peak);
 }
 
 fn best(mut work: impl FnMut()) -> f64 {

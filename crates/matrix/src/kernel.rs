@@ -4,8 +4,9 @@ use std::fmt;
 use std::hint::black_box;
 
 use wavetank_ir::matrix::Matrix;
+use wavetank_ir::{Block, File, Op, Reg};
 
-use crate::micro::Plan;
+use crate::micro::{Plan, Sharing};
 use crate::reference;
 use crate::simd::{Routine, Simd};
 #[cfg(target_arch = "x86_64")]
@@ -24,6 +25,11 @@ enum Token {
 }
 
 impl Host {
+    /// The one to use, if there is any.
+    pub fn fastest() -> Option<Host> {
+        Host::available().next()
+    }
+
     /// All of them, fastest first.
     pub fn available() -> impl Iterator<Item = Host> {
         #[cfg(target_arch = "x86_64")]
@@ -83,13 +89,38 @@ pub struct Kernel {
 impl Kernel {
     /// Uses the fastest routine that this CPU has.
     pub fn new(matrix: &Matrix, lanes: usize) -> Kernel {
-        Kernel::for_host(matrix, lanes, Host::available().next())
+        Kernel::for_host(matrix, lanes, Host::fastest())
     }
 
     /// Uses one instruction set, or with `None` the [`reference`].
     pub fn for_host(matrix: &Matrix, lanes: usize, host: Option<Host>) -> Kernel {
         let micro = host.and_then(|host| Some((host, Plan::new(matrix, lanes)?)));
         Kernel { micro, matrix: Box::new(matrix.clone()), lanes }
+    }
+
+    /// A kernel for each of a block's products, by number, on `host`. Where several have one factor, as in any GEMM, only
+    /// the first converts it. So the block must be run from its start, with no other kernel on the thread in between.
+    pub fn for_block(block: &Block, host: Option<Host>) -> Vec<Kernel> {
+        let lanes = block.location.lanes();
+        let mut kernels: Vec<Kernel> = block.matrices.iter().map(|matrix| Kernel::for_host(matrix, lanes, host)).collect();
+        let mut sharing = Sharing::default();
+        let mut unseen: Vec<Option<&mut Kernel>> = kernels.iter_mut().map(Some).collect();
+        for node in &block.nodes {
+            match node.op {
+                Op::Write(Reg::Vector(number)) => sharing.overwrite(number..number + 1),
+                Op::WriteIndexed(File::Vector) => sharing.overwrite(0..u16::MAX),
+                Op::Matrix(number) => {
+                    let matrix = &block.matrices[number as usize];
+                    if let Some((_, plan)) = unseen[number as usize].take().and_then(|kernel| kernel.micro.as_mut()) {
+                        sharing.add(matrix, plan);
+                    }
+                    sharing.overwrite(matrix.writes());
+                }
+                _ => {}
+            }
+        }
+        sharing.finish();
+        kernels
     }
 
     /// Whether it has a microkernel.
@@ -99,7 +130,7 @@ impl Kernel {
 
     /// Gives the same bits as [`reference`], NaN payloads aside. Needs the host's default floating-point mode.
     pub fn run(&self, vectors: &mut [u32]) {
-        let file = vectors.as_chunks_mut().0;
+        let file = vectors.as_chunks_mut().0.try_into().expect("the whole vector file");
         let done = self.micro.as_ref().is_some_and(|(host, plan)| match host.0 {
             #[cfg(target_arch = "x86_64")]
             Token::Avx512(simd) => plan.run(simd, file),

@@ -7,6 +7,7 @@
 mod doubles;
 mod panels;
 mod scales;
+mod sharing;
 mod singles;
 mod sums;
 mod tiles;
@@ -14,12 +15,15 @@ mod tiles;
 use std::cell::RefCell;
 
 use doubles::Doubles;
+pub(crate) use sharing::Sharing;
 use singles::Singles;
+use wavetank_ir::VECTOR_WORDS;
 use wavetank_ir::matrix::{Array, Element, Matrix};
 
 use crate::simd::{Run, Simd};
 
 /// How to do one product.
+#[expect(clippy::large_enum_variant, reason = "a box would cost the usual kind a cache miss each time it runs")]
 pub(crate) enum Plan {
     Singles(Singles),
     Doubles(Doubles),
@@ -37,7 +41,7 @@ impl Plan {
 
     /// Gives `false`, having changed nothing, for the rare values that only the reference gets right.
     #[inline(always)]
-    pub(crate) fn run<S: Simd>(&self, simd: S, file: &mut [Run]) -> bool {
+    pub(crate) fn run<S: Simd>(&self, simd: S, file: &mut File) -> bool {
         match self {
             Plan::Singles(singles) => SCRATCH.with_borrow_mut(|scratch| singles.run(simd, file, scratch)),
             Plan::Doubles(doubles) => {
@@ -48,31 +52,46 @@ impl Plan {
     }
 }
 
-/// Runs in the panels of the largest product, with its sparse indexes.
-const PANEL_RUNS: usize = 384;
-/// Runs in the largest D.
-const SUM_RUNS: usize = 128;
+/// A wave's vector file, or working space of the same size.
+pub(crate) type File = [Run; FILE_RUNS];
+
+const FILE_RUNS: usize = VECTOR_WORDS / 16;
+/// Runs in the panels of the largest product.
+const PRODUCT_RUNS: usize = 384;
+/// Runs in the sparse indexes of the largest product.
+const INDEX_RUNS: usize = 64;
 /// Runs in the scales of the largest factor.
 const SCALE_RUNS: usize = 16;
 
-/// Working space. It is kept from one product to the next, since safe code would have to clear it on the stack.
+/// A thread's working space.
 #[repr(align(64))]
 pub(crate) struct Scratch {
-    panels: [Run; PANEL_RUNS],
-    sums: [Run; SUM_RUNS],
+    panels: File,
+    /// By their first run, the panels that scales have made useless.
+    spoiled: [bool; FILE_RUNS],
+    sums: File,
+    places: [Run; INDEX_RUNS],
     scales: [Run; SCALE_RUNS],
 }
 
+impl Scratch {
+    fn new() -> Box<Scratch> {
+        Box::new(Scratch {
+            panels: [[0; 16]; FILE_RUNS],
+            spoiled: [false; FILE_RUNS],
+            sums: [[0; 16]; FILE_RUNS],
+            places: [[0; 16]; INDEX_RUNS],
+            scales: [[0; 16]; SCALE_RUNS],
+        })
+    }
+}
+
 thread_local! {
-    static SCRATCH: RefCell<Box<Scratch>> = RefCell::new(Box::new(Scratch {
-        panels: [[0; 16]; PANEL_RUNS],
-        sums: [[0; 16]; SUM_RUNS],
-        scales: [[0; 16]; SCALE_RUNS],
-    }));
+    static SCRATCH: RefCell<Box<Scratch>> = RefCell::new(Scratch::new());
 }
 
 /// Sixteen elements that start at the same bit of each word of a run.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Field {
     run: u16,
     shift: u8,

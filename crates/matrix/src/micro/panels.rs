@@ -10,35 +10,24 @@ use super::{F32_EXPONENT, Field, SIGN, lies_across_lanes, panel_origins};
 use crate::element::XF32_BITS;
 use crate::simd::{Routine, Run, Simd};
 
-/// How a panel's elements are arranged. Only A's can be anything but plain, since they are read one by one.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Order {
-    /// A run for each `k`.
-    Plain,
-    /// For each two `k`, the pair of each row in turn.
-    Pairs,
-    /// For each four `k`, each row's first and third, then each row's second and fourth.
-    Fours,
-}
-
-/// The plan for one factor.
+/// The plan for one factor. Each panel has a run for each `k`.
+#[derive(PartialEq)]
 pub(super) struct Panels {
     element: Element,
-    pub order: Order,
     /// Panel by panel, in order of `k`: the runs to read. Six-bit elements continue in the next two registers.
     sources: Box<[u16]>,
     runs_per_register: usize,
     /// Runs in the result.
     pub len: usize,
     /// What the f16 values of a narrow format must be multiplied by.
-    pub multiplier: f32,
+    multiplier: f32,
     flush: bool,
     negate: [bool; 2],
     scales: Option<Scales>,
 }
 
 impl Panels {
-    pub(super) fn new(factor: &Factor, lanes: usize, any_order: bool) -> Option<Panels> {
+    pub(super) fn new(factor: &Factor, lanes: usize) -> Option<Panels> {
         use Element::*;
         let (array, element) = (&factor.array, factor.array.element);
         let [blocks, breadth, depth] = array.layout.extents();
@@ -56,12 +45,6 @@ impl Panels {
         if !packed || !lies_across_lanes(array, 1, breadth.min(16)) || factor.scale.is_some() && !narrow_float {
             return None;
         }
-        let order = match element {
-            _ if !any_order || factor.scale.is_some() || factor.negate != [false; 2] => Order::Plain,
-            F16 => Order::Pairs,
-            E4M3 | E5M2 | E4M3Fnuz | E5M2Fnuz => Order::Fours,
-            _ => Order::Plain,
-        };
         let mut sources = Vec::with_capacity(blocks * breadth / 16 * depth / per_source);
         for (block, first) in panel_origins(array) {
             sources.extend((0..depth).step_by(per_source).map(|k| Field::of(array, lanes, [block, first, k]).run));
@@ -72,17 +55,7 @@ impl Panels {
         };
         let (len, flush, negate) = (sources.len() * per_source, factor.flush, factor.negate);
         let (sources, runs_per_register) = (sources.into(), lanes / 16);
-        Some(Panels { element, order, sources, runs_per_register, len, multiplier, flush, negate, scales })
-    }
-
-    /// Whether [`Panels::multiplier`] is all that it is multiplied by, and may be changed.
-    pub(super) fn has_free_multiplier(&self) -> bool {
-        self.multiplier != 1.0 && self.scales.is_none()
-    }
-
-    /// Whether its elements are bytes, which aren't multiplied when there is no need.
-    pub(super) fn is_bytes(&self) -> bool {
-        self.element.bits() == 8
+        Some(Panels { element, sources, runs_per_register, len, multiplier, flush, negate, scales })
     }
 
     /// Gives `false` if a scale is so large that a scaled element might overflow.
@@ -145,20 +118,10 @@ impl Widen<'_> {
 
     #[inline(always)]
     fn halves<S: Simd>(&mut self, simd: S) {
-        match (self.plan.flush, self.plan.order) {
-            (false, Order::Plain) => self.halves_as(simd, false, Order::Plain),
-            (true, Order::Plain) => self.halves_as(simd, true, Order::Plain),
-            (false, _) => self.halves_as(simd, false, Order::Pairs),
-            (true, _) => self.halves_as(simd, true, Order::Pairs),
-        }
-    }
-
-    #[inline(always)]
-    fn halves_as<S: Simd>(&mut self, simd: S, flush: bool, order: Order) {
         for (&source, out) in self.plan.sources.iter().zip(self.panels.as_chunks_mut::<2>().0) {
             let word = simd.load(&self.file[usize::from(source)]);
-            let word = if flush { simd.keep_if_any16(word, splat16(simd, 0x7c00)) } else { word };
-            let floats = if order == Order::Plain { simd.widen_halves(word) } else { simd.widen_halves_in_order(word) };
+            let word = if self.plan.flush { simd.keep_if_any16(word, splat16(simd, 0x7c00)) } else { word };
+            let floats = simd.widen_halves(word);
             (out[0], out[1]) = (simd.to_run(floats[0]), simd.to_run(floats[1]));
         }
     }
@@ -180,13 +143,8 @@ impl Widen<'_> {
             let word = simd.load(&self.file[usize::from(source)]);
             let even = bytes_to_halves(simd, element, simd.shift_left16(word, 8));
             let odd = bytes_to_halves(simd, element, simd.and(word, splat16(simd, 0xff00)));
-            let floats = if plan.order == Order::Plain {
-                let (even, odd) = (simd.widen_halves(even), simd.widen_halves(odd));
-                [even[0], odd[0], even[1], odd[1]]
-            } else {
-                let (even, odd) = (simd.widen_halves_in_order(even), simd.widen_halves_in_order(odd));
-                [even[0], even[1], odd[0], odd[1]]
-            };
+            let (even, odd) = (simd.widen_halves(even), simd.widen_halves(odd));
+            let floats = [even[0], odd[0], even[1], odd[1]];
             if plan.multiplier == 1.0 && plan.scales.is_none() {
                 for k in 0..4 {
                     out[k] = simd.to_run(floats[k]);

@@ -19,29 +19,24 @@ fn values(element: Element) -> [f32; 256] {
 }
 
 /// The plan for one factor's scales.
+#[derive(PartialEq)]
 pub(super) struct Scales {
     /// Panel by panel, in order of `k`.
     fields: Box<[Field]>,
-    /// The value of each byte, unless the format is E8M0.
-    values: Option<&'static [f32; 256]>,
+    element: Element,
     log_sources_per_scale: u32,
 }
 
 impl Scales {
     /// For a factor whose elements come from `sources` runs.
     pub(super) fn new(array: &Array, lanes: usize, sources: usize) -> Option<Scales> {
-        let values = match array.element {
-            Element::E8M0 => None,
-            Element::E4M3 => Some(&*E4M3),
-            Element::E5M3 => Some(&*E5M3),
-            _ => return None,
-        };
         let fields_of =
             |(block, first)| (0..array.layout.extents()[2]).map(move |k| Field::of(array, lanes, [block, first, k]));
         let fields: Box<[Field]> = panel_origins(array).flat_map(fields_of).collect();
         let log_sources_per_scale = sources.checked_div(fields.len())?.checked_ilog2()?;
-        let fits = fields.len() <= SCALE_RUNS && lies_across_lanes(array, 1, 16);
-        fits.then_some(Scales { fields, values, log_sources_per_scale })
+        let known = matches!(array.element, Element::E8M0 | Element::E4M3 | Element::E5M3);
+        let fits = known && fields.len() <= SCALE_RUNS && lies_across_lanes(array, 1, 16);
+        fits.then_some(Scales { fields, element: array.element, log_sources_per_scale })
     }
 
     /// Which run of scales applies to one of the factor's sources.
@@ -57,7 +52,8 @@ impl Scales {
         for (field, out) in self.fields.iter().zip(scales) {
             let word = simd.shift_right(simd.load(&file[usize::from(field.run)]), field.shift.into());
             let bytes = simd.and(word, simd.splat(0xff));
-            let floats = if let Some(values) = self.values {
+            let floats = if self.element != Element::E8M0 {
+ let values = if self.element == Element::E4M3 { &*E4M3 } else { &*E5M3 };
                 let mut floats = simd.to_run(bytes);
                 for float in &mut floats {
                     *float = values[usize::from(*float as u8)].to_bits();

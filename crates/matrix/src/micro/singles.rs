@@ -1,98 +1,139 @@
 //! Products that are summed in f32: all but those of f64.
 
+use std::ops::Range;
+
+use arrayvec::ArrayVec;
 use wavetank_ir::matrix::{Array, Element, Matrix, Source};
 
 use super::panels::Panels;
 use super::sums::Staging;
-use super::tiles::{Form, Tile, Tiles};
-use super::{Field, PANEL_RUNS, SUM_RUNS, Scratch, lies_across_lanes, panel_origins};
+use super::tiles::{Ending, Form, Tile, Tiles};
+use super::{Field, File, INDEX_RUNS, PRODUCT_RUNS, Scratch, lies_across_lanes, panel_origins};
 use crate::simd::{Routine, Run, Simd};
 
-/// The plan for such a product. Its working space holds A's panels, then B's, then the sparse indexes.
+/// The plan for such a product.
 pub(crate) struct Singles {
-    a: Panels,
-    b: Panels,
-    tiles: Tiles,
+    /// A's and B's.
+    pub(super) factors: [Panels; 2],
+    pub(super) slots: [Slot; 2],
     /// A field for each run of A's panels, if A is sparse.
     indexes: Box<[Field]>,
-    /// Absent if the sums go straight from C's registers to D's.
-    staging: Option<Box<Staging>>,
+    sums: Sums,
+    tiles: Tiles,
+}
+
+/// Where a factor's panels are in working space.
+#[derive(Clone, Copy)]
+pub(super) struct Slot {
+    pub first: usize,
+    /// An earlier product has left them there.
+    pub is_ready: bool,
+}
+
+/// How the sums get their first values.
+enum Sums {
+    /// They are in D's registers already.
+    InPlace,
+    /// C's runs are copied to D's, which start at the given one. A and B have been read by then.
+    Copied(Range<usize>, usize),
+    /// D's runs are filled with a word.
+    Filled(Range<usize>, u32),
+    Staged(Box<Staging>),
 }
 
 impl Singles {
     pub(super) fn new(matrix: &Matrix, lanes: usize) -> Option<Singles> {
-        let [blocks, rows, columns] = matrix.d.layout.extents();
+        let [_, rows, columns] = matrix.d.layout.extents();
         let (depth, b_depth) = (matrix.a.array.layout.extents()[2], matrix.b.array.layout.extents()[2]);
-        let mut a = Panels::new(&matrix.a, lanes, rows >= 16 && matrix.sparsity.is_none())?;
-        let mut b = Panels::new(&matrix.b, lanes, false)?;
-        if a.has_free_multiplier() && b.has_free_multiplier() && b.is_bytes() {
-            a.multiplier *= std::mem::replace(&mut b.multiplier, 1.0);
-        }
+        let (a, b) = (Panels::new(&matrix.a, lanes)?, Panels::new(&matrix.b, lanes)?);
         let indexes = matrix.sparsity.map(|array| index_fields(&array, lanes)).unwrap_or_default();
-        let fits = a.len + b.len + indexes.len() <= PANEL_RUNS && blocks * rows * columns <= 16 * SUM_RUNS;
+        let in_registers = sums_in_registers(matrix, lanes);
+        let ending = match matrix.d.element {
+            Element::I32 if in_registers.is_none() => return None,
+            Element::I32 if matrix.saturate => Ending::SaturatingIntegers,
+            Element::I32 => Ending::Integers,
+            _ if matrix.flush_result => Ending::Flushed,
+            _ => Ending::Plain,
+        };
+        let fits = a.len + b.len <= PRODUCT_RUNS && indexes.len() <= INDEX_RUNS;
         if !fits || !lies_across_lanes(&matrix.d, 2, columns.min(16)) {
             return None;
         }
+        let quad_of = |block| (matrix.a.array.layout.place([block, 0, 0]).lane % 16 / 4) as u8;
         let form = match rows {
-            4 => {
-                Form::Quads([0, 1, 2, 3].map(|block| (matrix.a.array.layout.place([block, 0, 0]).lane % 16 / 4) as u8))
-            }
-            _ if matrix.sparsity.is_some() => Form::Sparse((a.len + b.len) as u16),
-            _ => Form::Dense(a.order),
+            4 => Form::Quads([0, 1, 2, 3].map(quad_of)),
+            _ if matrix.sparsity.is_some() => Form::Sparse,
+            _ => Form::Dense,
         };
 
-        let to_addend = direct_distance(matrix, lanes);
-        let (mut tiles, mut staged_rows) = (vec![], vec![]);
+        let (mut tiles, mut staged_rows) = (ArrayVec::new(), vec![]);
         for (a_panel, (block, first_row)) in panel_origins(&matrix.a.array).enumerate() {
             let b_panels = panel_origins(&matrix.b.array).enumerate().filter(|(_, origin)| origin.0 == block);
             for (b_panel, (_, first_column)) in b_panels {
-                let mut tile =
-                    Tile { a: (a_panel * depth) as u16, b: (a.len + b_panel * b_depth) as u16, rows: [0; 16] };
-                for (row, run) in (first_row..rows).zip(&mut tile.rows) {
+                let mut tile = Tile { a: (a_panel * depth) as u16, b: (b_panel * b_depth) as u16, rows: [0; 16] };
+                for (row, word) in (first_row..rows).zip(&mut tile.rows) {
                     let index = [block, row, first_column];
-                    if to_addend.is_some() {
-                        *run = Field::of(&matrix.d, lanes, index).run;
+                    if in_registers.is_some() {
+                        *word = 16 * Field::of(&matrix.d, lanes, index).run;
                     } else {
-                        *run = staged_rows.len() as u16;
+                        *word = 16 * staged_rows.len() as u16;
                         staged_rows.push(index);
                     }
                 }
-                tiles.push(tile);
+                tiles.try_push(tile).ok()?;
             }
         }
-        let staging = to_addend.is_none().then(|| Box::new(Staging::new(matrix, lanes, &staged_rows)));
-        let (to_addend, flush) = (to_addend.unwrap_or(0), matrix.flush_result);
-        Some(Singles { a, b, tiles: Tiles { form, tiles: tiles.into(), depth, to_addend, flush }, indexes, staging })
+        Some(Singles {
+            slots: [0, a.len].map(|first| Slot { first, is_ready: false }),
+            factors: [a, b],
+            indexes,
+            sums: in_registers.unwrap_or_else(|| Sums::Staged(Box::new(Staging::new(matrix, lanes, &staged_rows)))),
+            tiles: Tiles { form, ending, depth, tiles },
+        })
     }
 
     #[inline(always)]
-    pub(super) fn run<S: Simd>(&self, simd: S, file: &mut [Run], scratch: &mut Scratch) -> bool {
-        let Scratch { panels, sums, scales } = scratch;
-        let (a, rest) = panels.split_at_mut(self.a.len);
-        let (b, places) = rest.split_at_mut(self.b.len);
-        if !(self.a.widen(simd, file, scales, a) && self.b.widen(simd, file, scales, b)) {
+    pub(super) fn run<S: Simd>(&self, simd: S, file: &mut File, scratch: &mut Scratch) -> bool {
+        let Scratch { panels, spoiled, sums, places, scales } = scratch;
+        for (factor, slot) in self.factors.iter().zip(self.slots) {
+            if !slot.is_ready {
+                spoiled[slot.first] = !factor.widen(simd, file, scales, &mut panels[slot.first..][..factor.len]);
+            }
+        }
+        let [a, b] = self.slots.map(|slot| slot.first);
+        if spoiled[a] || spoiled[b] {
             return false;
         }
         if !self.indexes.is_empty() {
             simd.call(Places { plan: self, file, places });
         }
-        let Some(staging) = &self.staging else {
-            self.tiles.accumulate(simd, panels, file);
-            return true;
-        };
-        staging.begin(simd, file, sums);
-        self.tiles.accumulate(simd, panels, sums);
-        staging.finish(simd, file, sums)
+        let inputs = [&panels[a..], &panels[b..], places];
+        match &self.sums {
+            Sums::InPlace => {}
+            Sums::Copied(from, to) => file.copy_within(from.clone(), *to),
+            Sums::Filled(runs, word) => file[runs.clone()].fill([*word; 16]),
+            Sums::Staged(staging) => {
+                staging.begin(simd, file, sums);
+                self.tiles.accumulate(simd, inputs, sums);
+                return staging.finish(simd, file, sums);
+            }
+        }
+        self.tiles.accumulate(simd, inputs, file);
+        true
     }
 }
 
-/// The runs from D to C, if C's rows can be used as they are and D's can't overwrite one that is still needed.
-fn direct_distance(matrix: &Matrix, lanes: usize) -> Option<u16> {
-    let (d, Source::Registers(c)) = (matrix.d, &matrix.c.source) else { return None };
-    let plain = d.element == Element::F32 && !(matrix.c.absolute || matrix.c.negate || matrix.saturate);
-    let gap = usize::from(c.register.abs_diff(d.register));
-    let direct = plain && *c == Array { register: c.register, ..d } && (gap == 0 || gap >= d.registers().len());
-    direct.then(|| c.register.wrapping_sub(d.register).wrapping_mul(lanes as u16 / 16))
+/// `None` if the sums can't be accumulated in D's own registers.
+fn sums_in_registers(matrix: &Matrix, lanes: usize) -> Option<Sums> {
+    let d = matrix.d;
+    let runs = |array: &Array| usize::from(array.register) * lanes / 16..usize::from(array.registers().end) * lanes / 16;
+    let plain = d.element == Element::I32 || d.element == Element::F32 && !matrix.saturate;
+    match &matrix.c.source {
+        _ if !plain || matrix.c.absolute || matrix.c.negate => None,
+        &Source::Constant(element, bits) => (element == d.element).then(|| Sums::Filled(runs(&d), bits as u32)),
+        Source::Registers(c) if *c == d => Some(Sums::InPlace),
+        Source::Registers(c) => (*c == Array { register: c.register, ..d }).then(|| Sums::Copied(runs(c), runs(&d).start)),
+    }
 }
 
 fn index_fields(array: &Array, lanes: usize) -> Box<[Field]> {

@@ -1,4 +1,4 @@
-//! Sums that can't be accumulated where they are: C is brought to working space as f32, and D is stored from there.
+//! Float sums that can't be accumulated where they are. C is brought to working space as f32, and D is stored from there.
 
 use wavetank_ir::matrix::{Element, Matrix, Source};
 
@@ -11,7 +11,7 @@ pub(super) struct Staging {
     /// A field for each row of working space, or none if C is `constant`.
     addend: Box<[Field]>,
     addend_element: Element,
-    /// As an f32, or an i32 if D is.
+    /// As an f32.
     constant: u32,
     kept_bits: u32,
     flipped_bits: u32,
@@ -26,7 +26,6 @@ impl Staging {
         let fields = |array| rows.iter().map(|&index| Field::of(array, lanes, index)).collect();
         let (addend, addend_element, constant) = match &matrix.c.source {
             Source::Registers(array) => (fields(array), array.element, 0),
-            &Source::Constant(Element::I32, bits) => (Box::default(), Element::I32, bits as u32),
             &Source::Constant(element, bits) => (Box::default(), Element::F32, (value(element, bits) as f32).to_bits()),
         };
         Staging {
@@ -53,19 +52,6 @@ impl Staging {
         simd.call(Finish { plan: self, file, sums: &mut sums[..self.result.len()] })
     }
 
-    /// One row of C, as f32 or i32.
-    #[inline(always)]
-    fn addend<S: Simd>(&self, simd: S, file: &[Run], row: usize) -> S::V {
-        let Some(field) = self.addend.get(row) else { return simd.splat(self.constant) };
-        let word = simd.load(&file[usize::from(field.run)]);
-        match (self.addend_element, field.shift) {
-            (Element::F16, 0) => simd.widen_halves(word)[0],
-            (Element::F16, _) => simd.widen_halves(word)[1],
-            (Element::Bf16, 0) => simd.shift_left(word, 16),
-            (Element::Bf16, _) => simd.and(word, simd.splat(0xffff_0000)),
-            _ => word,
-        }
-    }
 }
 
 struct Begin<'a> {
@@ -79,14 +65,32 @@ impl Routine for Begin<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
-        let Begin { plan, file, sums } = self;
-        // An integer C is added last, since it may not fit an f32.
-        if plan.result_element == Element::I32 {
-            return sums.fill([0; 16]);
+        match self.plan.addend_element {
+            Element::F16 => self.rows(simd, Element::F16),
+            Element::Bf16 => self.rows(simd, Element::Bf16),
+            _ => self.rows(simd, Element::F32),
         }
-        for (row, sum) in sums.iter_mut().enumerate() {
-            let kept = simd.and(plan.addend(simd, file, row), simd.splat(plan.kept_bits));
-            *sum = simd.to_run(simd.xor(kept, simd.splat(plan.flipped_bits)));
+    }
+}
+
+impl Begin<'_> {
+    #[inline(always)]
+    fn rows<S: Simd>(self, simd: S, element: Element) {
+        let Begin { plan, file, sums } = self;
+        if plan.addend.is_empty() {
+            sums.fill([plan.constant & plan.kept_bits ^ plan.flipped_bits; 16]);
+        }
+        let (kept, flipped) = (simd.splat(plan.kept_bits), simd.splat(plan.flipped_bits));
+        for (field, sum) in plan.addend.iter().zip(sums) {
+            let word = simd.load(&file[usize::from(field.run)]);
+            let float = match (element, field.shift) {
+                (Element::F16, 0) => simd.widen_halves(word)[0],
+                (Element::F16, _) => simd.widen_halves(word)[1],
+                (Element::Bf16, 0) => simd.shift_left(word, 16),
+                (Element::Bf16, _) => simd.and(word, simd.splat(0xffff_0000)),
+                _ => word,
+            };
+            *sum = simd.to_run(simd.xor(simd.and(float, kept), flipped));
         }
     }
 }
@@ -103,16 +107,7 @@ impl Routine for Finish<'_> {
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) -> bool {
         let Finish { plan, file, sums } = self;
-        if plan.result_element == Element::I32 {
-            for (row, sum) in sums.iter_mut().enumerate() {
-                let (products, addend) = (simd.floats_to_integers(simd.load(sum)), plan.addend(simd, file, row));
-                *sum = simd.to_run(if plan.saturate {
-                    saturating_add(simd, products, addend)
-                } else {
-                    simd.add(products, addend)
-                });
-            }
-        } else if plan.saturate && any_beyond(plan.result_element, sums) {
+        if plan.saturate && any_beyond(plan.result_element, sums) {
             return false;
         }
         for (field, sum) in plan.result.iter().zip(&*sums) {
@@ -145,14 +140,6 @@ fn any_beyond(element: Element, sums: &[Run]) -> bool {
         beyond |= f32::from_bits(sum).abs() > largest;
     }
     beyond
-}
-
-#[inline(always)]
-fn saturating_add<S: Simd>(simd: S, x: S::V, y: S::V) -> S::V {
-    let sum = simd.add(x, y);
-    let overflowed = simd.signed_shift_right(simd.and(simd.xor(sum, x), simd.xor(sum, y)), 31);
-    let limit = simd.xor(simd.signed_shift_right(x, 31), simd.splat(!SIGN));
-    simd.xor(sum, simd.and(overflowed, simd.xor(sum, limit)))
 }
 
 /// Rounds to nearest even, into each low half.

@@ -74,7 +74,6 @@ impl Simd for Avx2 {
             let [first, second] = both!(x; widen(sort_halves(x)));
             [[first[0], second[0]], [first[1], second[1]]]
         };
-        widen_halves_in_order(x: V) -> [V; 2] = both!(x; widen(x));
         narrow_to_halves(x: V) -> V =
             both!(x; _mm256_cvtepu16_epi32(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(floats(x))));
         zip(low: V, high: V) -> [V; 2] = [

@@ -63,7 +63,6 @@ impl Simd for Avx512 {
         integers_to_floats(x: V) -> V = words(_mm512_cvtepi32_ps(x));
         floats_to_integers(x: V) -> V = _mm512_cvttps_epi32(floats(x));
         widen_halves(x: V) -> [V; 2] = widen(sort_halves(x));
-        widen_halves_in_order(x: V) -> [V; 2] = widen(x);
         narrow_to_halves(x: V) -> V =
             _mm512_cvtepu16_epi32(_mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(floats(x)));
         zip(low: V, high: V) -> [V; 2] = [

@@ -71,8 +71,6 @@ pub(crate) trait Simd: Copy {
     fn floats_to_integers(self, x: Self::V) -> Self::V;
     /// The f32 values of the low halves, and of the high ones.
     fn widen_halves(self, x: Self::V) -> [Self::V; 2];
-    /// The f32 values of all halves in memory order, which is cheaper.
-    fn widen_halves_in_order(self, x: Self::V) -> [Self::V; 2];
     /// The nearest f16, in each low half.
     fn narrow_to_halves(self, x: Self::V) -> Self::V;
     /// Pairs of a low and a high word: for lanes 0 and 1 of each four, and for lanes 2 and 3.

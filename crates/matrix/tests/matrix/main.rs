@@ -4,7 +4,7 @@ mod products;
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
-use wavetank_ir::VECTOR_WORDS;
+use wavetank_ir::{Builder, Exit, Location, Op, Reg, VECTOR_WORDS};
 use wavetank_ir::matrix::{Array, Element, Matrix, Source};
 use wavetank_isa::{Family, Opcode, Target};
 use wavetank_lift::Lifter;
@@ -36,6 +36,53 @@ fn every_product_has_microkernels_that_match_the_reference() {
     println!("{opcodes} opcodes on {:?}", Host::available().map(|host| host.to_string()).collect::<Vec<_>>());
 }
 
+#[test]
+fn sharing_factors_within_a_block_changes_nothing() {
+    let mut random = SmallRng::seed_from_u64(2);
+    for target in ["gfx90a", "gfx950", "gfx1250"].map(|name| Target::from_name(name).unwrap()) {
+        let (lifter, lanes) = (Lifter::new(target), target.default_wave_size().lanes() as usize);
+        for opcode in products::opcodes(target) {
+            let draw = || random_product(&mut random, &lifter, target, lanes, opcode);
+            let pattern = std::iter::repeat_with(draw).flatten().next().unwrap();
+            let mut before: Vec<u32> = (0..VECTOR_WORDS).map(|_| random.random::<u32>() & 0xb7b7_b7b7).collect();
+            [pattern.a.scale, pattern.b.scale].iter().flatten().for_each(|scale| fill(&mut random, scale, lanes, &mut before));
+
+            // Enough factors to fill the working space. Some are overwritten, by a product or otherwise.
+            let mut builder = Builder::new(Location::entry(0, lanes, 0));
+            let factors = [2, 4, 15][random.random_range(0..3)];
+            for _ in 0..60 {
+                let mut matrix = pattern.clone();
+                [matrix.a.array.register, matrix.b.array.register] = [0; 2].map(|_| 16 * random.random_range(0..factors));
+                matrix.d.register = if random.random_ratio(1, 12) { 16 * random.random_range(0..factors) } else { 300 };
+                if random.random_ratio(1, 6) {
+                    let value = builder.u32(random.random::<u32>() & 0xb7b7_b7b7);
+                    builder.write(Reg::Vector([0, 1, 16, 19, 250, 252][random.random_range(0..6)]), value);
+                }
+                builder.matrix(matrix);
+            }
+            let block = builder.finish(Exit::End);
+            for host in Host::available().map(Some) {
+                let alone = block.matrices.iter().map(|matrix| Kernel::for_host(matrix, lanes, host)).collect();
+                let [alone, shared] = [alone, Kernel::for_block(&block, host)].map(|kernels: Vec<Kernel>| {
+                    let (mut vectors, mut results) = (before.clone(), vec![]);
+                    for node in &block.nodes {
+                        if let Op::Write(Reg::Vector(number)) = node.op {
+                            let word = block.constant(node.args[0]).unwrap() as u32;
+                            vectors[usize::from(number) * lanes..][..lanes].fill(word);
+                        } else if let Op::Matrix(number) = node.op {
+                            kernels[number as usize].run(&mut vectors);
+                            let written = block.matrices[number as usize].writes();
+                            results.extend_from_slice(&vectors[usize::from(written.start) * lanes..][..written.len() * lanes]);
+                        }
+                    }
+                    results
+                });
+                assert!(alone == shared, "{} on {target}", opcode.name());
+            }
+        }
+    }
+}
+
 /// With random modifiers and MODE, and with operands that often overlap.
 fn random_product(random: &mut SmallRng, lifter: &Lifter, target: Target, lanes: usize, op: Opcode) -> Option<Matrix> {
     let span = if random.random() { 12 } else { 100 };
@@ -45,7 +92,7 @@ fn random_product(random: &mut SmallRng, lifter: &Lifter, target: Target, lanes:
     }
     let [modifiers, scale_modifiers] = [0; 2].map(|_| random.random::<u64>() & random.random::<u64>() & MODIFIERS);
     let code = products::encode(target, op, registers, modifiers, scale_modifiers);
-    let mut matrix = products::lift(lifter, lanes, random.random::<u32>() & MODE_BITS, &code)?;
+    let mut matrix = products::lift(lifter, lanes, random.random::<u32>() & MODE_BITS, &code).matrices.pop()?;
     if let (Source::Registers(c), 0) = (&matrix.c.source, random.random_range(0..6)) {
         matrix.c.source = Source::Constant(c.element, random.random::<u64>() >> (64 - c.element.bits()));
     }

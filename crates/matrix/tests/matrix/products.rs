@@ -1,7 +1,6 @@
 //! The products that real encodings lift to.
 
-use wavetank_ir::matrix::Matrix;
-use wavetank_ir::{Builder, Frontend, Location};
+use wavetank_ir::{Block, Builder, Frontend, Location};
 use wavetank_isa::{Generation, Opcode, Target};
 use wavetank_lift::Lifter;
 
@@ -30,7 +29,7 @@ pub fn encode(target: Target, opcode: Opcode, registers: [u32; 4], modifiers: u6
     [vop3p(prefix, scale_modifiers | sources([250, 252, 0])), product].concat()
 }
 
-/// What some code lifts to, if that is one product.
-pub fn lift(lifter: &Lifter, lanes: usize, mode: u32, code: &[u8]) -> Option<Matrix> {
-    lifter.lift(code, Builder::new(Location::entry(0, lanes, mode))).matrices.pop()
+/// The block at the start of some code.
+pub fn lift(lifter: &Lifter, lanes: usize, mode: u32, code: &[u8]) -> Block {
+    lifter.lift(code, Builder::new(Location::entry(0, lanes, mode)))
 }
