@@ -21,33 +21,47 @@ pub(super) enum Activity {
 }
 
 /// One wave's history.
+///
+/// A turn is some short slices, then a long one only if the wave keeps changing. One change says little, since a
+/// spinner's registers hold what it last loaded, and others have run since its last turn.
 pub(super) struct Watch {
     scalars: Option<u64>,
     vectors: Option<u64>,
+    has_changed_this_turn: bool,
     pub activity: Activity,
-    /// The length of its next slice: short unless it has been seen to work.
+    /// The length of its next slice.
     pub slice: u32,
 }
 
 impl Watch {
     pub fn new(slice: u32) -> Self {
-        Self { scalars: None, vectors: None, activity: Activity::Working, slice }
+        Self { scalars: None, vectors: None, has_changed_this_turn: false, activity: Activity::Working, slice }
     }
 
-    /// Looks at the wave at the end of a slice. The vector registers are read only if the scalars have stood still.
-    pub fn observe(&mut self, wave: &Wave, vgprs: usize, slept: bool) {
-        let differs = |old: &mut Option<u64>, new: u64| old.replace(new).map(|old| old != new);
-        let mut changed = differs(&mut self.scalars, digest(&wave.scalars) ^ wave.location.pc);
-        if changed == Some(false) {
-            let vectors = wave.vectors();
-            changed = differs(&mut self.vectors, digest(vectors.get(..vgprs * wave.lanes()).unwrap_or(vectors)));
-        }
+    /// Looks at the wave at the end of a slice, and tells whether its turn is over.
+    pub fn observe(&mut self, wave: &Wave, vgprs: usize, slept: bool) -> bool {
+        let changed = self.has_changed(wave, vgprs);
         self.activity = match changed {
             Some(false) => Activity::Idle,
             _ if slept => Activity::Polling,
             _ => Activity::Working,
         };
-        self.slice = if changed == Some(true) { LONG_SLICE } else { SHORT_SLICE };
+        let is_over = self.activity != Activity::Working || self.slice == LONG_SLICE;
+        let keeps_changing = !is_over && self.has_changed_this_turn && changed == Some(true);
+        self.has_changed_this_turn = !is_over && (self.has_changed_this_turn || changed == Some(true));
+        self.slice = if keeps_changing { LONG_SLICE } else { SHORT_SLICE };
+        is_over
+    }
+
+    /// `None` if there is nothing to compare with. The vector registers are read only if the scalars stand still.
+    fn has_changed(&mut self, wave: &Wave, vgprs: usize) -> Option<bool> {
+        let differs = |old: &mut Option<u64>, new: u64| old.replace(new).map(|old| old != new);
+        if differs(&mut self.scalars, digest(&wave.scalars) ^ wave.location.pc)? {
+            self.vectors = None;
+            return Some(true);
+        }
+        let vectors = wave.vectors();
+        differs(&mut self.vectors, digest(vectors.get(..vgprs * wave.lanes()).unwrap_or(vectors)))
     }
 }
 

@@ -39,7 +39,7 @@ impl Lds {
 #[derive(Clone, Copy)]
 enum State {
     Ready,
-    /// It has had its slice of this turn.
+    /// It has had its turn.
     Resting,
     AtBarrier(i32),
     AtGws(Ticket),
@@ -107,7 +107,7 @@ impl Resident {
         self.settle(shift, index, outcome)
     }
 
-    /// Runs waves until each has ended, is blocked, or has had a slice.
+    /// Runs waves until each has ended, is blocked, or has had its turn.
     pub fn take_turn(&mut self, shift: &mut Shift) -> Result<Turn, Stopped> {
         let (mut activity, mut runs) = (Activity::Idle, 0);
         loop {
@@ -118,7 +118,9 @@ impl Resident {
                     runs += 1;
                     let is_poll_due = runs % RUNS_BETWEEN_POLLS == 0 || matches!(outcome, Outcome::BudgetSpent);
                     self.settle(shift, index, outcome)?;
-                    activity = activity.max(self.waves[index].watch.activity);
+                    if !matches!(self.waves[index].state, State::Ready) {
+                        activity = activity.max(self.waves[index].watch.activity);
+                    }
                     if is_poll_due || shift.crew.is_some() { shift.poll() } else { shift.give_way() }?;
                 }
             }
@@ -173,7 +175,7 @@ impl Resident {
     fn settle(&mut self, shift: &mut Shift, index: usize, outcome: Outcome) -> Result<(), Stopped> {
         match outcome {
             Outcome::Ended => self.end(shift, index),
-            Outcome::BudgetSpent => self.waves[index].rest(&shift.job.plan, false),
+            Outcome::BudgetSpent => self.waves[index].end_slice(&shift.job.plan, false),
             Outcome::Fault(fault) => return Err(shift.stop(Stop::Fault(self.id(index), fault))),
             Outcome::Event { event, operand, pc } => return self.serve(shift, index, event, operand, pc),
         }
@@ -204,7 +206,7 @@ impl Resident {
             Event::BarrierJoin => barriers.join(who, id),
             Event::BarrierLeave => wave.reply(barriers.leave(who).into()),
             Event::BarrierState => wave.reply(barriers.state(who, id)),
-            Event::Sleep => wave.rest(&shift.job.plan, true),
+            Event::Sleep => wave.end_slice(&shift.job.plan, true),
             Event::Interrupt => shift.interrupt(operand as u32),
             Event::Gws(operation) => {
                 let (gws, id) = (&shift.job.machine.gws, id as u32);
@@ -252,11 +254,11 @@ impl Resident {
 }
 
 impl Occupant {
-    fn rest(&mut self, plan: &Plan, slept: bool) {
-        if let Some(slot) = &self.slot {
-            self.watch.observe(&slot.wave, plan.vgprs, slept);
+    fn end_slice(&mut self, plan: &Plan, slept: bool) {
+        if self.slot.as_ref().is_some_and(|slot| self.watch.observe(&slot.wave, plan.vgprs, slept)) {
+            self.state = State::Resting;
         }
-        (self.state, self.budget) = (State::Resting, self.watch.slice);
+        self.budget = self.watch.slice;
     }
 
     fn reply(&mut self, answer: u32) {

@@ -37,7 +37,7 @@ struct Bench {
 impl Bench {
     fn new(build: &str, threads: usize) -> Self {
         // The limit turns a scheduler's hang into a failure.
-        let timeout = Some(Duration::from_secs(60));
+        let timeout = Some(Duration::from_secs(20));
         Self::with(compile(build), &Options { threads: NonZeroUsize::new(threads), timeout, ..Options::default() })
     }
 

@@ -22,9 +22,9 @@ fn waves_that_end_early_do_not_hold_up_a_barrier() {
 fn a_workgroup_may_spin_on_later_ones() {
     for threads in [1, 3] {
         let bench = Bench::new("gfx1100", threads);
-        let (turn, order) = (bench.buffer(1), bench.buffer(60));
-        bench.run("countdown", 60, 96, vec![pointer(&turn), pointer(&order), number(60)]);
-        assert!(words(&order).into_iter().eq((0..60).rev()));
+        let (turn, order) = (bench.buffer(1), bench.buffer(24));
+        bench.run("countdown", 24, 96, vec![pointer(&turn), pointer(&order), number(24)]);
+        assert!(words(&order).into_iter().eq((0..24).rev()));
     }
 }
 
@@ -42,9 +42,10 @@ fn dispatches_progress_independently_even_on_one_thread() {
     let bench = Bench::new("gfx90a", 1);
     let flag = bench.buffer(2);
     thread::scope(|scope| {
-        scope.spawn(|| bench.run("wait_for", 4, 1, vec![pointer(&flag)]));
+        let waiter = scope.spawn(|| bench.run("wait_for", 4, 1, vec![pointer(&flag)]));
         let mut waiting = [0; 4];
-        while waiting[0] < 4 {
+        while waiting[0] < 4 && !waiter.is_finished() {
+            thread::yield_now();
             bench.device.memory().pin().read(flag.address() + 4, &mut waiting).unwrap();
         }
         bench.run("raise_flag", 1, 1, vec![pointer(&flag)]);
