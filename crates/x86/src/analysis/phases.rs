@@ -1,0 +1,266 @@
+//! Cuts a block into phases, and orders the nodes of each.
+//!
+//! Even phases run once, on scalars. Odd phases are loops that take one slice of lanes through all their nodes
+//! before the next slice starts, so that values stay in host registers. That reorders lanes, so a new phase begins
+//! wherever one lane could notice: at cross-lane operations, and between a store and any access that it may alias.
+//!
+//! ```text
+//! x = load lds[a];  y = x + 1;  store lds[b], y;  s = ballot(y < 0);  branch s
+//!
+//! 1 (loop): x, y        3 (loop): store, ballot        4: branch
+//! ```
+
+use arrayvec::ArrayVec;
+use wavetank_ir::{Block, File, Node, Op, Reg, SCALAR_REGISTERS, Shape, Space, Value};
+
+/// Where and when each node runs.
+pub struct Plan {
+    /// The nodes of each phase, in order. The last phase is scalar, and the exit follows it.
+    pub phases: Vec<Vec<Value>>,
+    pub nodes: Vec<Placement>,
+}
+
+/// The plan for one node.
+#[derive(Clone, Copy, Default)]
+pub struct Placement {
+    pub phase: u32,
+    /// The last phase that uses the value.
+    pub last_use: u32,
+    /// Whether later phases need the value stored for them. For a `Read`: whether it needs a copy, because the
+    /// register is overwritten before its last use.
+    pub stored: bool,
+    /// A register that takes the value in its own phase and keeps it, so that it needs no other store.
+    pub kept_in: Option<Reg>,
+    /// For a `Write`: the `Read` of the value that it overwrites.
+    pub displaces: Option<Value>,
+    /// Whether a loop reads other slices of it.
+    shuffled: bool,
+    uses: u32,
+}
+
+/// Whether a phase is a loop over slices.
+pub fn is_loop(phase: u32) -> bool {
+    phase % 2 == 1
+}
+
+fn runs_in_loop(node: &Node) -> bool {
+    node.shape == Shape::Lane || node.op == Op::Ballot
+}
+
+/// Nodes that take no code, and are at hand in every phase.
+fn is_free(op: Op) -> bool {
+    matches!(op, Op::Const(_) | Op::LaneId | Op::Words)
+}
+
+/// 1 if the result is whole only once its loop has ended, else 0.
+fn latency(op: Op) -> u32 {
+    matches!(op, Op::Ballot | Op::Scatter).into()
+}
+
+/// The computed values that a node uses, each with 1 if its loop must have ended by then, else 0.
+fn operands(block: &Block, node: &Node) -> ArrayVec<(Value, u32), 9> {
+    let mut all = ArrayVec::new();
+    for (position, arg) in node.args.iter().enumerate() {
+        let parts = if block[*arg].op == Op::Words { &block[*arg].args[..] } else { std::slice::from_ref(arg) };
+        let wait = u32::from(node.op == Op::Shuffle && position == 0);
+        all.extend(parts.iter().filter(|&&part| !is_free(block[part].op)).map(|&part| (part, wait)));
+    }
+    all
+}
+
+fn values(block: &Block) -> impl DoubleEndedIterator<Item = (Value, &Node)> {
+    block.nodes.iter().enumerate().map(|(index, node)| (Value(index as u32), node)).filter(|(_, node)| !is_free(node.op))
+}
+
+/// Whether a node may move to another phase, within what its operands and users allow.
+fn is_movable(op: Op) -> bool {
+    !op.has_effect() && !matches!(op, Op::Read(_) | Op::ReadIndexed(_) | Op::Word(_))
+}
+
+impl Plan {
+    /// Plans `block`.
+    pub fn of(block: &Block) -> Plan {
+        let mut plan = Plan { phases: vec![], nodes: vec![Placement::default(); block.nodes.len()] };
+        let last = plan.place_early(block);
+        plan.sink_to_users(block, last);
+        plan.lift_to_operands(block);
+        plan.find_stored_values(block, last);
+        plan.order(block, last);
+        plan
+    }
+
+    fn phase(&self, value: Value) -> u32 {
+        self.nodes[value.index()].phase
+    }
+
+    /// The first phase that has all of a node's operands.
+    fn ready(&self, block: &Block, node: &Node) -> u32 {
+        let each = operands(block, node).into_iter().map(|(arg, wait)| self.phase(arg) + wait.max(latency(block[arg].op)));
+        each.max().unwrap_or(0)
+    }
+
+    /// Puts each node as early as it can go, and gives the last phase.
+    fn place_early(&mut self, block: &Block) -> u32 {
+        /// The first phases open to the next access of a space.
+        #[derive(Clone, Copy, Default)]
+        struct Open {
+            load: u32,
+            store: u32,
+        }
+        let mut open = [Open::default(); 3];
+        // No effect or read goes before `floor`, and none so far has reached `ceiling`.
+        let (mut floor, mut ceiling, mut last) = (0, 0, 0);
+        for (value, node) in values(block) {
+            let alone = matches!(node.op, Op::Matrix(_) | Op::ReadIndexed(_) | Op::WriteIndexed(_) | Op::Clock);
+            let earliest = match node.op {
+                _ if alone => ceiling,
+                Op::Load(access) => floor.max(open[access.space as usize].load),
+                Op::Store(access) | Op::Atomic(access, _) => floor.max(open[access.space as usize].store),
+                Op::Fence => floor.max(open[Space::Global as usize].store),
+                Op::Read(_) | Op::Write(_) => floor,
+                _ => 0,
+            };
+            let earliest = earliest.max(self.ready(block, node));
+            let phase = earliest + u32::from(is_loop(earliest) != runs_in_loop(node));
+            self.nodes[value.index()].phase = phase;
+            last = last.max(phase);
+            if !is_movable(node.op) {
+                ceiling = ceiling.max(phase + 1);
+            }
+            if alone {
+                floor = phase + 1;
+            }
+            let fenced = (node.op == Op::Fence).then_some(Space::Global);
+            if let Some(space) = node.op.access().map(|access| access.space).or(fenced) {
+                // Lanes never share scratch, so program order within a phase is enough for it.
+                let (open, next) = (&mut open[space as usize], phase + u32::from(space != Space::Scratch));
+                open.store = open.store.max(next);
+                if !matches!(node.op, Op::Load(_)) {
+                    open.load = next;
+                }
+            }
+        }
+        last.next_multiple_of(2)
+    }
+
+    /// Moves pure nodes down to their first users, which keeps long chains of arithmetic in one loop.
+    fn sink_to_users(&mut self, block: &Block, last: u32) {
+        let mut latest = vec![last; block.nodes.len()];
+        block.exit.values().for_each(|value| self.nodes[value.index()].uses += 1);
+        for (value, node) in values(block).rev() {
+            if is_movable(node.op) {
+                let phase = latest[value.index()] - latency(node.op);
+                self.nodes[value.index()].phase = phase - u32::from(is_loop(phase) != runs_in_loop(node));
+            }
+            for (arg, wait) in operands(block, node) {
+                latest[arg.index()] = latest[arg.index()].min(self.phase(value) - wait);
+                self.nodes[arg.index()].uses += 1;
+            }
+        }
+    }
+
+    /// Moves a node back up where it is the only user of an earlier loop's values: one store then serves for all.
+    fn lift_to_operands(&mut self, block: &Block) {
+        for (value, node) in values(block).filter(|(_, node)| is_movable(node.op) && node.shape == Shape::Lane) {
+            let earliest = self.ready(block, node);
+            let is_computed = |arg: &Value| runs_in_loop(&block[*arg]) && !matches!(block[*arg].op, Op::Read(_));
+            let mut computed = operands(block, node).into_iter().map(|(arg, _)| arg).filter(is_computed).peekable();
+            let only_here = |arg: Value| self.phase(arg) == earliest && self.nodes[arg.index()].uses == 1;
+            if computed.peek().is_some() && computed.all(only_here) {
+                self.nodes[value.index()].phase = earliest;
+            }
+        }
+    }
+
+    fn find_stored_values(&mut self, block: &Block, last: u32) {
+        block.exit.values().for_each(|value| self.nodes[value.index()].last_use = last);
+        // For each register, the first phase in which its present value is gone.
+        let mut gone = vec![u32::MAX; Reg::COUNT];
+        let mut next_write: Vec<Option<Value>> = vec![None; Reg::COUNT];
+        for (value, node) in values(block).rev() {
+            let placement = &mut self.nodes[value.index()];
+            let phase = placement.phase;
+            placement.stored = match node.op {
+                Op::Read(reg) => placement.shuffled || placement.last_use >= gone[reg.index()],
+                _ => placement.last_use > phase,
+            };
+            placement.kept_in = placement.kept_in.filter(|_| !placement.shuffled);
+            match node.op {
+                Op::Read(reg) => {
+                    if let Some(write) = next_write[reg.index()].take() {
+                        self.nodes[write.index()].displaces = Some(value);
+                    }
+                }
+                Op::Write(reg) => {
+                    next_write[reg.index()] = Some(value);
+                    let source = node.args[0];
+                    let same_phase = self.phase(source) == phase && block[source].shape == node.shape;
+                    if gone[reg.index()] == u32::MAX && same_phase && !matches!(block[source].op, Op::Read(_)) {
+                        self.nodes[source.index()].kept_in = Some(reg);
+                    }
+                    // Within the write's own phase, the register allocator saves the old value.
+                    gone[reg.index()] = phase + 1;
+                }
+                Op::WriteIndexed(File::Scalar) => gone[..SCALAR_REGISTERS].fill(phase),
+                Op::WriteIndexed(File::Vector) => gone[SCALAR_REGISTERS..].fill(phase),
+                Op::Matrix(number) => {
+                    block.matrices[number as usize].writes().for_each(|number| gone[Reg::Vector(number).index()] = phase);
+                }
+                _ => {}
+            }
+            for (arg, wait) in operands(block, node) {
+                let used = &mut self.nodes[arg.index()];
+                used.last_use = used.last_use.max(phase);
+                used.shuffled |= wait != 0;
+            }
+        }
+    }
+
+    /// Orders each phase depth first from its results. An unrolled loop's chain of updates to one accumulator then
+    /// runs to its end in one host register, instead of going through memory at each step.
+    fn order(&mut self, block: &Block, last: u32) {
+        let mut depth = vec![0u32; block.nodes.len()];
+        // The nodes that follow another at once, as linked lists: a load's words, and a value's register writes.
+        let mut followers = vec![(None, None); block.nodes.len()];
+        for (value, node) in values(block) {
+            let local = operands(block, node).into_iter().filter(|&(arg, _)| self.phase(arg) == self.phase(value));
+            for (arg, _) in local {
+                depth[value.index()] = depth[value.index()].max(depth[arg.index()] + 1);
+                if matches!(node.op, Op::Word(_) | Op::Write(_)) && !matches!(block[arg].op, Op::Read(_)) {
+                    followers[value.index()].1 = followers[arg.index()].0.replace(value);
+                }
+            }
+        }
+        let turn = |value: Value, node: &Node| match node.op {
+            Op::Read(_) => self.nodes[value.index()].stored.then_some(0),
+            Op::Load(access) if access.space != Space::Scratch => Some(3),
+            Op::Word(_) => None,
+            op if op.access().is_some() => Some(1),
+            op => (op.has_effect() || self.nodes[value.index()].last_use > self.phase(value)).then_some(2),
+        };
+        let mut roots: Vec<_> = values(block).filter_map(|(value, node)| Some((turn(value, node)?, value))).collect();
+        roots.extend(block.exit.values().filter(|&value| !is_free(block[value].op)).map(|value| (4, value)));
+        roots.sort();
+
+        let mut phases = vec![vec![]; last as usize + 1];
+        let mut done = vec![false; block.nodes.len()];
+        let mut stack = vec![];
+        for (_, root) in roots {
+            stack.push(root);
+            while let Some(&value) = stack.last() {
+                let waiting = operands(block, &block[value]).into_iter().map(|(arg, _)| arg);
+                let waiting = waiting.filter(|&arg| !done[arg.index()] && self.phase(arg) == self.phase(value));
+                if let Some(deepest) = waiting.rev().max_by_key(|arg| depth[arg.index()]) {
+                    stack.push(deepest);
+                    continue;
+                }
+                stack.pop();
+                if !std::mem::replace(&mut done[value.index()], true) {
+                    phases[self.phase(value) as usize].push(value);
+                    stack.extend(std::iter::successors(followers[value.index()].0, |other| followers[other.index()].1));
+                }
+            }
+        }
+        self.phases = phases;
+    }
+}

@@ -1,0 +1,96 @@
+//! Memory for generated code. It is mapped twice, so that no page is both writable and executable.
+#![allow(unsafe_code, reason = "generated code lives in raw mappings")]
+
+use std::io;
+use std::ops::Range;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+
+use rustc_hash::FxHashMap;
+
+use super::Mem;
+use crate::SLICE;
+
+const MIB: usize = 1 << 20;
+/// Hot code, cold code and constants. Pages cost nothing until they are used.
+const SECTIONS: [Range<usize>; 3] = [0..256 * MIB, 256 * MIB..448 * MIB, 448 * MIB..512 * MIB];
+const CONSTANTS: usize = 2;
+const BYTES: usize = SECTIONS[CONSTANTS].end;
+/// More than any one block adds to a section.
+const MARGIN: usize = 32 * MIB;
+
+/// Generated code and its constants, all within reach of 32-bit displacements.
+pub struct CodeMemory {
+    writable: View,
+    executable: View,
+    /// Where the free part of each section starts.
+    ends: [usize; 3],
+    constants: FxHashMap<[u32; SLICE], Mem>,
+}
+
+struct View(usize);
+
+impl View {
+    fn new(file: &OwnedFd, protection: i32) -> io::Result<View> {
+        // SAFETY: a new mapping at an address of the kernel's choice overlaps nothing.
+        let start = unsafe { libc::mmap(std::ptr::null_mut(), BYTES, protection, libc::MAP_SHARED, file.as_raw_fd(), 0) };
+        if start == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(View(start as usize)) }
+    }
+}
+
+impl Drop for View {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours, and runners hold its epoch for as long as they run its code.
+        unsafe { libc::munmap(self.0 as *mut _, BYTES) };
+    }
+}
+
+impl CodeMemory {
+    /// Reserves the memory.
+    pub fn new() -> io::Result<CodeMemory> {
+        // SAFETY: the name is a C string.
+        let descriptor = unsafe { libc::memfd_create(c"wavetank-jit".as_ptr(), libc::MFD_CLOEXEC) };
+        if descriptor < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the descriptor is open, and nothing else owns it.
+        let file = unsafe { std::fs::File::from_raw_fd(descriptor) };
+        file.set_len(BYTES as u64)?;
+        let file = OwnedFd::from(file);
+        Ok(CodeMemory {
+            writable: View::new(&file, libc::PROT_READ | libc::PROT_WRITE)?,
+            executable: View::new(&file, libc::PROT_READ | libc::PROT_EXEC)?,
+            ends: SECTIONS.map(|section| section.start),
+            constants: FxHashMap::default(),
+        })
+    }
+
+    /// Whether another block might not fit.
+    pub fn is_nearly_full(&self) -> bool {
+        self.ends.iter().zip(SECTIONS).any(|(end, section)| end + MARGIN > section.end)
+    }
+
+    /// A vector constant.
+    pub fn constant(&mut self, words: [u32; SLICE]) -> Mem {
+        if let Some(&known) = self.constants.get(&words) {
+            return known;
+        }
+        let place = Mem::absolute(self.next_address(CONSTANTS));
+        self.append(CONSTANTS, words.map(u32::to_le_bytes).as_flattened());
+        self.constants.insert(words, place);
+        place
+    }
+
+    /// Where the next bytes of a section will run.
+    pub(super) fn next_address(&self, section: usize) -> u64 {
+        (self.executable.0 + self.ends[section]) as u64
+    }
+
+    pub(super) fn append(&mut self, section: usize, bytes: &[u8]) {
+        let start = self.ends[section];
+        assert!(start + bytes.len() <= SECTIONS[section].end, "a block outgrew the margin of code memory");
+        // SAFETY: the range lies in the writable view, past all that has been handed out.
+        unsafe { std::ptr::copy_nonoverlapping(bytes.as_ptr(), (self.writable.0 + start) as *mut u8, bytes.len()) };
+        // Fresh code never shares a cache line with code that another core is running.
+        self.ends[section] = (start + bytes.len()).next_multiple_of(if section == CONSTANTS { 1 } else { 64 });
+    }
+}

@@ -1,0 +1,95 @@
+//! Operations between lanes. An earlier loop has left their sources in memory, whole.
+
+use iced_x86::Code::*;
+use iced_x86::ConditionCode;
+use iced_x86::Register::{self, EAX, ECX, EDX, RAX, RDX};
+use wavetank_ir::{Op, Value};
+
+use super::Lowering;
+use super::masks::Mask;
+use crate::SLICE;
+use crate::host::{Home, Mem, Operands, Width, emit};
+use crate::runtime::layout::staging;
+
+impl Lowering<'_> {
+    /// The first lane of a value in memory. In a loop, that must not be a guest register.
+    fn whole(&self, value: Value) -> Mem {
+        self.home(value)[0].indexed(Register::None, 1)
+    }
+
+    /// Before their loop: makes room for the results that all slices add to, and zeroes it.
+    pub(super) fn clear_accumulated(&mut self, value: Value) {
+        match self.node(value).op {
+            Op::Ballot => {
+                let home = self.storage.scalar(8);
+                self.set_scalar_home(value, home);
+                self.program.fixed(move |assembler| emit!(assembler, Mov_rm64_imm32, home, 0i32));
+            }
+            Op::Scatter => {
+                self.homes[value.index()] = Some([self.storage.temporary(self.plan.nodes[value.index()].last_use); 2]);
+                let (home, lanes) = (self.whole(value), self.lanes as i64);
+                self.program.fixed(move |assembler| {
+                    (0..lanes / 2).for_each(|pair| emit!(assembler, Mov_rm64_imm32, home.plus(8 * pair), 0i32));
+                });
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn read_lane(&mut self, value: Value) {
+        let args = &self.node(value).args;
+        let (source, last_lane) = (self.whole(args[0]), self.lanes as u32 - 1);
+        let result = if let Some(lane) = self.block.constant(args[1]) {
+            self.program.var(Width::Word, Home::Memory(source.plus(4 * i64::from(lane as u32 & last_lane))))
+        } else {
+            let (lane, result) = (self.general(args[1]), self.program.var(Width::Word, Home::None));
+            let operands = Operands { inputs: vec![lane], outputs: vec![result], pure: true, ..Operands::default() };
+            self.program.sequence(operands, move |assembler, at| {
+                emit!(assembler, Mov_r32_rm32, EAX, at.register(lane));
+                emit!(assembler, And_rm32_imm32, EAX, last_lane);
+                emit!(assembler, Mov_r32_rm32, at.register(result), source.indexed(RAX, 4));
+            });
+            result
+        };
+        self.forms(value).general = Some(result);
+    }
+
+    /// Permutes every slice of the source, then picks among them by the higher bits of the lane number.
+    pub(super) fn shuffle(&mut self, value: Value) {
+        let args = &self.node(value).args;
+        let (source, lane) = (self.whole(args[0]), self.words(args[1]));
+        let mut candidates: Vec<_> = (0..self.lanes as i64)
+            .step_by(SLICE)
+            .map(|first| {
+                let slice = self.program.var(Width::Vector, Home::Memory(source.plus(4 * first)));
+                self.binary(VEX_Vpermd_ymm_ymm_ymmm256, lane, slice)
+            })
+            .collect();
+        for bit in SLICE.ilog2()..self.lanes.ilog2() {
+            // A blend looks only at the top bit.
+            let upper = Mask::upright(self.shl(lane, 31 - bit as u8));
+            candidates = candidates.chunks(2).map(|pair| self.blend(upper, pair[1], pair[0])).collect();
+        }
+        self.define_words(value, candidates[0]);
+    }
+
+    pub(super) fn scatter(&mut self, value: Value) {
+        let args = &self.node(value).args;
+        let (data, lane, mask) = (self.words(args[0]), self.words(args[1]), self.mask(args[2]));
+        let (lane, mask, result) = (self.and_with(lane, self.lanes as u32 - 1), self.upright(mask), self.whole(value));
+        self.program.sequence(Operands { inputs: vec![data, lane, mask], ..Operands::default() }, move |assembler, at| {
+            for (number, vector) in [data, lane, mask].into_iter().enumerate() {
+                emit!(assembler, VEX_Vmovups_ymmm256_ymm, staging(number), at.register(vector));
+            }
+            for offset in (0..4 * SLICE as i64).step_by(4) {
+                let skip = assembler.label();
+                emit!(assembler, Cmp_rm32_imm32, staging(2).plus(offset), 0u32);
+                assembler.jump_if(ConditionCode::e, skip);
+                emit!(assembler, Mov_r32_rm32, ECX, staging(0).plus(offset));
+                emit!(assembler, Mov_r32_rm32, EDX, staging(1).plus(offset));
+                emit!(assembler, Mov_rm32_r32, result.indexed(RDX, 4), ECX);
+                assembler.bind(skip);
+            }
+        });
+    }
+}

@@ -1,0 +1,102 @@
+//! The end of a block: straight on to the next one where that is known, else back to the runner.
+
+use iced_x86::Code::*;
+use iced_x86::ConditionCode;
+use iced_x86::Register::{EAX, EDX, RAX};
+use wavetank_ir::{Exit, Location, Reg, scalar};
+
+use super::Lowering;
+use crate::analysis::leaves_exec_full;
+use crate::host::{Assembler, Mem, Operands, emit};
+use crate::runtime::layout::{self, header};
+use crate::runtime::{Departure, Reason};
+
+/// A jump to another block.
+#[derive(Clone, Copy)]
+struct Edge {
+    /// For a partial EXEC, and for a full one.
+    links: [u64; 2],
+    exec_is_full: Option<bool>,
+    lanes: usize,
+    backward: bool,
+    leave: u64,
+}
+
+impl Edge {
+    fn emit(self, assembler: &mut Assembler<'_>) {
+        if let Some(full) = self.exec_is_full {
+            return self.follow(assembler, full);
+        }
+        let (exec, partial) = (layout::guest_register(Reg::Scalar(scalar::EXEC), self.lanes), assembler.label());
+        emit!(assembler, Mov_r32_rm32, EAX, exec);
+        if self.lanes == 64 {
+            emit!(assembler, And_r32_rm32, EAX, exec.plus(4));
+        }
+        emit!(assembler, Inc_rm32, EAX);
+        assembler.jump_if(ConditionCode::ne, partial);
+        self.follow(assembler, true);
+        assembler.bind(partial);
+        self.follow(assembler, false);
+    }
+
+    fn follow(self, assembler: &mut Assembler<'_>, full: bool) {
+        emit!(assembler, Mov_r64_imm64, RAX, self.links[usize::from(full)]);
+        if self.backward {
+            let spent = assembler.cold(|assembler| leave(assembler, self.leave, Reason::BudgetSpent));
+            emit!(assembler, Dec_rm32, header!(budget));
+            assembler.jump_if(ConditionCode::e, spent);
+        }
+        emit!(assembler, Jmp_rm64, Mem::at(RAX, 0));
+    }
+}
+
+fn leave(assembler: &mut Assembler<'_>, stub: u64, reason: Reason) {
+    emit!(assembler, Mov_r32_imm32, EDX, reason as u32);
+    let stub = assembler.label_at(stub);
+    assembler.jump(stub);
+}
+
+impl Lowering<'_> {
+    pub(super) fn exit(&mut self) {
+        let (block, stub) = (self.block, self.translator.stubs().leave);
+        match block.exit {
+            Exit::End => self.program.fixed(move |assembler| leave(assembler, stub, Reason::Ended)),
+            Exit::Jump(next) => {
+                let edge = self.edge(next);
+                self.program.fixed(move |assembler| edge.emit(assembler));
+            }
+            Exit::Branch { condition, taken, not_taken } => {
+                let (test, taken, not_taken) = (self.test(condition), self.edge(taken), self.edge(not_taken));
+                self.program.sequence(Operands { inputs: test.inputs(), ..Operands::default() }, move |assembler, at| {
+                    let holds = assembler.label();
+                    test.emit(assembler, at);
+                    assembler.jump_if(test.condition, holds);
+                    not_taken.emit(assembler);
+                    assembler.bind(holds);
+                    taken.emit(assembler);
+                });
+            }
+            _ => {
+                for (position, value) in (0..).zip(block.exit.values()) {
+                    let value = self.general(value);
+                    self.store(header!(exit_values).plus(8 * position), value);
+                }
+                let departure = Departure { exit: block.exit.clone(), pc: block.last_pc() };
+                self.program.fixed(move |assembler| {
+                    emit!(assembler, Mov_r64_imm64, RAX, assembler.keep(departure));
+                    leave(assembler, stub, Reason::Departure);
+                });
+            }
+        }
+    }
+
+    fn edge(&mut self, to: Location) -> Edge {
+        Edge {
+            links: self.translator.links(to),
+            exec_is_full: leaves_exec_full(self.block, self.variant.full_exec),
+            lanes: self.lanes,
+            backward: to.pc <= self.block.last_pc(),
+            leave: self.translator.stubs().leave,
+        }
+    }
+}

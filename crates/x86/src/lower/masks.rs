@@ -1,0 +1,136 @@
+//! Masks: their logic, the comparisons that make them, and their passage to and from scalars.
+
+use iced_x86::Code::*;
+use iced_x86::Register::{EAX, RAX};
+use wavetank_ir::{Sign, Value};
+
+use super::Lowering;
+use crate::host::{Form, Home, Operands, Var, Width, emit};
+use crate::runtime::layout::{BALLOT_BYTE, FIRST_LANE};
+
+/// A word a lane: all ones or all zeros. AVX2 has few comparisons, so many come out inverted; most users can
+/// take them that way at no cost.
+#[derive(Clone, Copy)]
+pub struct Mask {
+    pub words: Var,
+    pub inverted: bool,
+}
+
+impl Mask {
+    pub fn upright(words: Var) -> Mask {
+        Mask { words, inverted: false }
+    }
+}
+
+impl std::ops::Not for Mask {
+    type Output = Mask;
+
+    fn not(self) -> Mask {
+        Mask { inverted: !self.inverted, ..self }
+    }
+}
+
+impl Lowering<'_> {
+    /// Words that are all ones in the mask's lanes.
+    pub(super) fn upright(&mut self, mask: Mask) -> Var {
+        if mask.inverted { self.not(mask.words) } else { mask.words }
+    }
+
+    pub(super) fn both(&mut self, a: Mask, b: Mask) -> Mask {
+        match (a.inverted, b.inverted) {
+            (false, false) => Mask::upright(self.and(a.words, b.words)),
+            (false, true) => Mask::upright(self.and_not(a.words, b.words)),
+            (true, false) => Mask::upright(self.and_not(b.words, a.words)),
+            (true, true) => !Mask::upright(self.or(a.words, b.words)),
+        }
+    }
+
+    pub(super) fn either(&mut self, a: Mask, b: Mask) -> Mask {
+        !self.both(!a, !b)
+    }
+
+    pub(super) fn just_one(&mut self, a: Mask, b: Mask) -> Mask {
+        Mask { words: self.xor(a.words, b.words), inverted: a.inverted != b.inverted }
+    }
+
+    pub(super) fn equal(&mut self, a: Var, b: Var) -> Mask {
+        Mask::upright(self.commutative(VEX_Vpcmpeqd_ymm_ymm_ymmm256, a, b))
+    }
+
+    pub(super) fn less(&mut self, sign: Sign, a: Var, b: Var) -> Mask {
+        if sign == Sign::Signed {
+            return Mask::upright(self.binary(VEX_Vpcmpgtd_ymm_ymm_ymmm256, b, a));
+        }
+        let greater = self.commutative(VEX_Vpmaxud_ymm_ymm_ymmm256, a, b);
+        !self.equal(greater, a)
+    }
+
+    /// `a` in the mask's lanes, and `b` in the others.
+    pub(super) fn blend(&mut self, mask: Mask, a: Var, b: Var) -> Var {
+        let (a, b) = if mask.inverted { (b, a) } else { (a, b) };
+        match (self.is_zero(a), self.is_zero(b)) {
+            _ if a == b => a,
+            (_, true) => self.and(mask.words, a),
+            (true, _) => self.and_not(b, mask.words),
+            _ => self.program.compute(Width::Vector, VEX_Vblendvps_ymm_ymm_ymmm256_ymm, Form::Plain, &[b, a, mask.words], None),
+        }
+    }
+
+    /// `a + 1` in the mask's lanes, and `a` in the others.
+    pub(super) fn increment(&mut self, mask: Mask, a: Var) -> Var {
+        if !mask.inverted {
+            return self.sub(a, mask.words);
+        }
+        let one = self.splat(1);
+        let incremented = self.add(a, one);
+        self.add(incremented, mask.words)
+    }
+
+    pub(super) fn mask_of_bits(&mut self, value: Value) {
+        let bits = self.node(value).args[0];
+        let home = match self.block.constant(bits) {
+            // Code memory cannot be indexed, so the slices' bytes are shifted out of a register.
+            Some(_) => return self.mask_of_constant(value, bits),
+            None => self.home(bits)[0],
+        };
+        let bytes = self.program.var(Width::Vector, Home::None);
+        let from = home.indexed(BALLOT_BYTE, 1);
+        self.program.sequence(Operands { outputs: vec![bytes], pure: true, ..Operands::default() }, move |assembler, at| {
+            emit!(assembler, VEX_Vpbroadcastb_ymm_xmmm8, at.register(bytes), from);
+        });
+        self.define_mask_from_bytes(value, bytes);
+    }
+
+    fn mask_of_constant(&mut self, value: Value, bits: Value) {
+        let bits = self.general(bits).seen_as(Width::Quad);
+        let bytes = self.program.var(Width::Vector, Home::None);
+        let operands = Operands { inputs: vec![bits], outputs: vec![bytes], pure: true, ..Operands::default() };
+        self.program.sequence(operands, move |assembler, at| {
+            let first = at.register(bytes.seen_as(Width::Half));
+            emit!(assembler, VEX_Shrx_r64_rm64_r64, RAX, at.register(bits), FIRST_LANE);
+            emit!(assembler, VEX_Vmovd_xmm_rm32, first, EAX);
+            emit!(assembler, VEX_Vpbroadcastd_ymm_xmmm32, at.register(bytes), first);
+        });
+        self.define_mask_from_bytes(value, bytes);
+    }
+
+    /// `bytes` has the slice's bits at the bottom of each lane.
+    fn define_mask_from_bytes(&mut self, value: Value, bytes: Var) {
+        let own_bits = self.constant(std::array::from_fn(|lane| 1 << lane));
+        let own = self.and(bytes, own_bits);
+        self.forms(value).mask = Some(self.equal(own, own_bits));
+    }
+
+    /// Adds the slice's bits to the ballot, which starts as 0. Whole-word updates spare its reader a stall.
+    pub(super) fn ballot(&mut self, value: Value) {
+        let (Mask { words, inverted }, [home, _]) = (self.mask(self.node(value).args[0]), self.home(value));
+        self.program.sequence(Operands { inputs: vec![words], ..Operands::default() }, move |assembler, at| {
+            emit!(assembler, VEX_Vmovmskps_r32_ymm, EAX, at.register(words));
+            if inverted {
+                emit!(assembler, Xor_rm32_imm32, EAX, 0xffu32);
+            }
+            emit!(assembler, VEX_Shlx_r64_rm64_r64, RAX, RAX, FIRST_LANE);
+            emit!(assembler, Or_rm64_r64, home, RAX);
+        });
+    }
+}

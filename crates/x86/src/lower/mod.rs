@@ -1,0 +1,163 @@
+//! Turns a planned block into x86 instructions on virtual registers.
+//!
+//! Each phase starts with everything in memory, at its home. Within a phase a value can exist in several forms
+//! (in a general register, as vectors of words, as vectors of doubles), each made when it is first asked for.
+
+mod access;
+mod cross_lane;
+mod exit;
+mod float;
+mod forms;
+mod integer;
+mod masks;
+mod registers;
+mod routes;
+mod scalar;
+mod slow;
+mod transfer;
+mod vector;
+
+use iced_x86::Code::*;
+use iced_x86::ConditionCode;
+use rustc_hash::FxHashMap;
+use wavetank_ir::{Block, Node, Op, Shape, Value};
+
+use crate::SLICE;
+use crate::analysis::Variant;
+use crate::analysis::patterns::Distances;
+use crate::analysis::phases::{Plan, is_loop};
+use crate::host::{Mem, Program, Var, emit};
+use crate::runtime::Stubs;
+use crate::runtime::layout::{self, BALLOT_BYTE, FIRST_LANE, VECTORS, header};
+use crate::translator::Translator;
+
+struct Lowering<'a> {
+    block: &'a Block,
+    variant: Variant,
+    plan: &'a Plan,
+    patterns: &'a FxHashMap<Value, Distances>,
+    translator: &'a mut Translator,
+    program: Program,
+    lanes: usize,
+    phase: u32,
+    forms: Vec<forms::Forms>,
+    /// Where each value waits for later phases; the second is for the high words of 64-bit lanes.
+    homes: Vec<Option<[Mem; 2]>>,
+    storage: forms::Storage,
+    /// The rest holds for the present phase only.
+    constants: FxHashMap<[u32; SLICE], Var>,
+    loaded: FxHashMap<Value, arrayvec::ArrayVec<Var, 4>>,
+    groups: FxHashMap<routes::GroupKey, routes::Group>,
+    mxcsr: Option<u32>,
+}
+
+/// The program for a block, unless it needs more working memory than there is.
+pub fn lower(block: &Block, variant: Variant, patterns: &FxHashMap<Value, Distances>, translator: &mut Translator) -> Option<Program> {
+    let plan = Plan::of(block);
+    let (program, storage, constants, loaded, groups) = Default::default();
+    let first_home = |node: &Node| match node.op {
+        Op::Read(reg) => Some([layout::guest_register(reg, block.location.lanes()); 2]),
+        Op::LaneId => Some([header!(lane_numbers).indexed(FIRST_LANE, 4); 2]),
+        _ => None,
+    };
+    let mut lowering = Lowering {
+        block,
+        variant,
+        plan: &plan,
+        patterns,
+        translator,
+        program,
+        lanes: block.location.lanes(),
+        phase: 0,
+        forms: vec![forms::Forms::default(); block.nodes.len()],
+        homes: block.nodes.iter().map(first_home).collect(),
+        storage,
+        constants,
+        loaded,
+        groups,
+        mxcsr: None,
+    };
+    let count = block.instructions.len() as i32;
+    lowering.program.fixed(move |assembler| emit!(assembler, Add_rm64_imm32, header!(instructions), count));
+    for (phase, nodes) in (0..).zip(&plan.phases) {
+        lowering.lower_phase(phase, nodes);
+    }
+    lowering.exit();
+    lowering.storage.fits().then_some(lowering.program)
+}
+
+impl<'a> Lowering<'a> {
+    fn lower_phase(&mut self, phase: u32, nodes: &[Value]) {
+        self.phase = phase;
+        self.constants.clear();
+        self.loaded.clear();
+        self.storage.reclaim(phase);
+        if nodes.is_empty() {
+            return;
+        }
+        if !is_loop(phase) {
+            return nodes.iter().for_each(|&value| self.lower_node(value));
+        }
+        self.group_accesses(nodes);
+        nodes.iter().for_each(|&value| self.clear_accumulated(value));
+        let start = std::rc::Rc::new(std::cell::Cell::new(0));
+        let noted = start.clone();
+        self.program.fixed(move |assembler| noted.set(assembler.here()));
+        // The jump back arrives with whatever MXCSR the loop's end left.
+        self.mxcsr = None;
+        nodes.iter().for_each(|&value| self.lower_node(value));
+        let lanes = self.lanes as i32;
+        self.program.fixed(move |assembler| {
+            for (register, step) in [(VECTORS, 4 * SLICE), (BALLOT_BYTE, SLICE / 8), (FIRST_LANE, SLICE)] {
+                emit!(assembler, Lea_r64_m, register, Mem::at(register, step));
+            }
+            emit!(assembler, Cmp_rm64_imm32, FIRST_LANE, lanes);
+            let start = assembler.label_at(start.get());
+            assembler.jump_if(ConditionCode::b, start);
+            emit!(assembler, Lea_r64_m, VECTORS, Mem::at(VECTORS, 0).plus(-4 * i64::from(lanes)));
+            Stubs::rewind_lanes(assembler);
+        });
+    }
+
+    fn lower_node(&mut self, value: Value) {
+        let node = self.node(value);
+        match node.op {
+            Op::Ballot => return self.ballot(value),
+            Op::Scatter => return self.scatter(value),
+            Op::Load(_) | Op::Store(_) | Op::Atomic(..) => return self.access(value),
+            Op::Word(word) if node.shape == Shape::Wave => return self.word_in_slot(value, word),
+            Op::Word(word) => self.define_words(value, self.loaded[&node.args[0]][usize::from(word)]),
+            Op::Read(_) => {}
+            Op::Write(reg) => self.write_register(value, reg),
+            Op::ReadIndexed(file) => self.read_indexed(value, file),
+            Op::WriteIndexed(file) => self.write_indexed(node, file),
+            Op::Matrix(number) => self.matrix(number),
+            Op::Clock => self.clock(value),
+            Op::Fence => self.program.fixed(|assembler| assembler.locked(Add_rm32_imm32, &[layout::staging(0).into(), 0u32.into()])),
+            Op::Mask => self.mask_of_bits(value),
+            Op::ReadLane => self.read_lane(value),
+            Op::Shuffle => self.shuffle(value),
+            Op::Routine(_) => self.evaluate_slowly(value, None),
+            Op::Float(op, mode) => self.float(value, op, mode),
+            _ if node.shape == Shape::Wave && node.op != Op::BitReverse => self.scalar(value),
+            Op::FloatNeg | Op::FloatAbs => self.float_sign(value),
+            _ => self.integer(value),
+        }
+        self.store_for_later(value);
+    }
+
+    fn node(&self, value: Value) -> &'a Node {
+        &self.block[value]
+    }
+
+    /// The node of a value that this phase computes with `op`. Its operands are at hand, so it can be fused.
+    fn local(&self, op: Op, value: Value) -> Option<&'a Node> {
+        Some(self.node(value)).filter(|node| node.op == op && self.plan.nodes[value.index()].phase == self.phase)
+    }
+
+    fn ensure_mxcsr(&mut self, mxcsr: u32) {
+        if self.mxcsr.replace(mxcsr) != Some(mxcsr) {
+            self.program.fixed(move |assembler| Stubs::ensure_mxcsr(assembler, mxcsr));
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Calls of the interpreter's routines.
+
+use iced_x86::Code::*;
+use iced_x86::ConditionCode;
+use iced_x86::Register::RDX;
+use wavetank_ir::{Op, Shape, Type, Value};
+
+use super::Lowering;
+use super::masks::Mask;
+use crate::host::{Assembler, Home, Locations, Operands, Place, Var, Width, emit};
+use crate::runtime::{Operand, Site, Task};
+
+/// A call whose operands have no places yet.
+pub struct SlowCall {
+    pub task: Task,
+    pc: u64,
+    operands: Vec<Operand<Var>>,
+    pub results: Vec<Operand<Var>>,
+    stub: u64,
+}
+
+impl SlowCall {
+    /// The virtual registers that it reads.
+    pub fn reads(&self) -> Vec<Var> {
+        let mut vars = Vec::with_capacity(self.operands.len());
+        self.operands.iter().for_each(|operand| _ = operand.map(|var| vars.push(var)));
+        vars
+    }
+
+    /// See [`Stubs::slow_path`](crate::runtime::Stubs::slow_path) for the flags afterwards.
+    pub fn emit(&self, assembler: &mut Assembler<'_>, at: &Locations) {
+        let place = |operands: &[Operand<Var>]| -> Box<[Operand<Place>]> {
+            operands.iter().map(|operand| operand.map(|var| at.place(var))).collect()
+        };
+        let site = assembler.keep(Site::new(self.task, self.pc, place(&self.operands), place(&self.results)));
+        emit!(assembler, Mov_r64_imm64, RDX, site);
+        assembler.call(self.stub);
+    }
+}
+
+impl Lowering<'_> {
+    /// A call on behalf of a node, with `args` in whatever forms they already have.
+    pub(super) fn slow_call(&mut self, task: Task, value: Value, args: &[Value]) -> SlowCall {
+        let mut operands = Vec::with_capacity(args.len());
+        for arg in args {
+            let node = self.node(*arg);
+            let parts = if node.op == Op::Words { &node.args[..] } else { std::slice::from_ref(arg) };
+            operands.extend(parts.iter().map(|&part| self.slow_operand(part)));
+        }
+        let (pc, stub) = (self.block.pc_of(self.node(value)), self.translator.stubs().slow_path);
+        SlowCall { task, pc, operands, results: vec![], stub }
+    }
+
+    fn slow_operand(&mut self, value: Value) -> Operand<Var> {
+        let node = self.node(value);
+        match (node.op, node.shape, node.ty) {
+            (Op::Const(bits), ..) => Operand::Constant(bits),
+            (_, Shape::Wave, Type::B64) => Operand::Quad(self.general(value)),
+            (_, Shape::Wave, _) => Operand::Word(self.general(value)),
+            (_, _, Type::Bool) => {
+                let Mask { words, inverted } = self.mask(value);
+                Operand::Mask { words, inverted }
+            }
+            (_, _, Type::B64) if self.is_only_doubles(value) => {
+                let [first, second] = self.doubles(value);
+                Operand::Doubles(first, second)
+            }
+            (_, _, Type::B64) => {
+                let [low, high] = self.halves(value);
+                Operand::Split(low, high)
+            }
+            _ => Operand::Lanes(self.words(value)),
+        }
+    }
+
+    /// Has the interpreter evaluate a node. `shortcut` is its result wherever a `B32` is 0 in all of the slice.
+    pub(super) fn evaluate_slowly(&mut self, value: Value, shortcut: Option<([Var; 2], Value)>) {
+        let node = self.node(value);
+        let mut call = self.slow_call(Task::Evaluate(node.op, self.node(node.args[0]).ty), value, &node.args);
+        let count = 1 + usize::from(node.ty == Type::B64);
+        let outputs: Vec<Var> = (0..count).map(|_| self.program.var(Width::Vector, Home::None)).collect();
+        let results = [outputs[0], outputs[count - 1]];
+        call.results.push(match node.ty {
+            Type::Bool => Operand::Mask { words: results[0], inverted: false },
+            Type::B64 => Operand::Doubles(results[0], results[1]),
+            _ => Operand::Lanes(results[0]),
+        });
+        let shortcut = shortcut.map(|(usual, unless)| (usual, self.words(unless)));
+        let inputs = shortcut.map_or(vec![], |([first, second], unless)| vec![first, second, unless]);
+        self.program.sequence(Operands { inputs, loose: call.reads(), outputs, pure: true, calls: false }, move |assembler, at| {
+            let Some((usual, unless)) = shortcut else { return call.emit(assembler, at) };
+            let done = assembler.label();
+            let slow = assembler.cold(|assembler| {
+                call.emit(assembler, at);
+                assembler.jump(done);
+            });
+            emit!(assembler, VEX_Vptest_ymm_ymmm256, at.register(unless), at.register(unless));
+            assembler.jump_if(ConditionCode::ne, slow);
+            (0..count).for_each(|part| emit!(assembler, VEX_Vmovups_ymm_ymmm256, at.register(results[part]), at.register(usual[part])));
+            assembler.bind(done);
+        });
+        if node.ty == Type::Bool { self.forms(value).mask = Some(Mask::upright(results[0])) } else { self.define_parts(value, results) }
+    }
+}

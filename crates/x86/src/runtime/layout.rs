@@ -1,0 +1,126 @@
+//! The conventions of generated code: its fixed registers, and the layout of a thread's working memory.
+
+use std::mem::offset_of;
+
+use iced_x86::Register::{self, *};
+use wavetank_ir::Reg;
+use wavetank_machine::Wave;
+
+use crate::SLICE;
+use crate::host::Mem;
+
+/// The working memory, which starts with a [`Header`].
+pub const CONTEXT: Register = RBX;
+/// The [`Wave`].
+pub const WAVE: Register = RBP;
+/// The slice's lanes of vector register 0. Outside loops, the slice is the first.
+pub const VECTORS: Register = R12;
+/// The number of the slice's first lane.
+pub const FIRST_LANE: Register = R13;
+/// The byte that holds the slice's bits in a ballot.
+pub const BALLOT_BYTE: Register = R14;
+/// What the allocator may hand out. Any sequence may overwrite the rest: `rax`, `rcx` and `rdx`.
+pub const GENERAL_REGISTERS: [Register; 7] = [RSI, RDI, R8, R9, R10, R11, R15];
+
+/// MXCSR as Rust code expects it.
+pub const DEFAULT_MXCSR: u32 = 0x1f80;
+
+/// The fixed part of the working memory.
+#[repr(C, align(64))]
+pub struct Header {
+    /// The host registers, while a slow path runs.
+    pub saved_vectors: [[u32; SLICE]; 16],
+    /// Vectors that a sequence takes apart lane by lane.
+    pub staging: [[u32; SLICE]; 8],
+    pub lane_numbers: [u32; 64],
+    pub saved_general: [u64; 16],
+    pub lds: u64,
+    pub lds_bytes: u64,
+    pub instructions: u64,
+    pub exit_values: [u64; 2],
+    /// The stack pointer that generated code starts from.
+    pub stack: u64,
+    /// The runner's state, for slow paths.
+    pub session: usize,
+    pub budget: u32,
+    /// What MXCSR was last set to. Setting it is slow, so code first looks here.
+    pub mxcsr: u32,
+}
+
+/// The addresses that one access in the code may use unchecked: those less than `limit` above `start`.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Window {
+    pub start: u64,
+    pub limit: u64,
+}
+
+/// A field of the [`Header`].
+macro_rules! header {
+    ($field:ident) => {
+        $crate::host::Mem::at($crate::runtime::layout::CONTEXT, std::mem::offset_of!($crate::runtime::layout::Header, $field))
+    };
+}
+pub(crate) use header;
+
+const VECTOR_BYTES: usize = 4 * SLICE;
+/// Room for one word of each lane of any wave.
+pub const TEMPORARY_BYTES: usize = 256;
+
+pub const MOST_SPILL_SLOTS: usize = 1 << 16;
+pub const MOST_SCALAR_BYTES: usize = 1 << 21;
+pub const MOST_TEMPORARIES: usize = 1 << 15;
+pub const MOST_WINDOWS: usize = 1 << 19;
+
+// The odd amounts keep the busiest parts out of each other's cache sets.
+const SPILL_SLOTS: usize = size_of::<Header>();
+const SCALARS: usize = SPILL_SLOTS + MOST_SPILL_SLOTS * VECTOR_BYTES + 1536;
+const TEMPORARIES: usize = SCALARS + MOST_SCALAR_BYTES + 512;
+const WINDOWS: usize = TEMPORARIES + (MOST_TEMPORARIES + 15) * TEMPORARY_BYTES;
+/// The size of the working memory. Little of it is ever touched.
+pub const BYTES: usize = WINDOWS + MOST_WINDOWS * size_of::<Window>();
+
+/// Where the allocator keeps an evicted value.
+pub fn spill_slot(number: usize) -> Mem {
+    Mem::at(CONTEXT, SPILL_SLOTS + number * VECTOR_BYTES)
+}
+
+/// Where wave-shaped values wait for later phases.
+pub fn scalar_slot(offset: usize) -> Mem {
+    Mem::at(CONTEXT, SCALARS + offset)
+}
+
+/// The slice's part of a lane-shaped value that waits for later phases.
+pub fn temporary(number: usize) -> Mem {
+    Mem::at(CONTEXT, TEMPORARIES + number * TEMPORARY_BYTES).indexed(FIRST_LANE, 4)
+}
+
+/// The two fields of a [`Window`].
+pub fn window(number: usize) -> (Mem, Mem) {
+    let start = Mem::at(CONTEXT, WINDOWS + number * size_of::<Window>());
+    (start, start.plus(offset_of!(Window, limit) as i64))
+}
+
+/// One of [`Header::staging`].
+pub fn staging(number: usize) -> Mem {
+    header!(staging).plus((number * VECTOR_BYTES) as i64)
+}
+
+/// Where a host register is while a slow path runs.
+pub fn saved(register: Register) -> Mem {
+    let (first, bytes) = if register.is_gpr() { (header!(saved_general), 8) } else { (header!(saved_vectors), VECTOR_BYTES) };
+    first.plus((register.number() * bytes) as i64)
+}
+
+/// A guest register; for a vector one, the slice's part.
+pub fn guest_register(reg: Reg, lanes: usize) -> Mem {
+    match reg {
+        Reg::Scalar(number) => Mem::at(WAVE, offset_of!(Wave, scalars) + 4 * usize::from(number)),
+        Reg::Vector(number) => Mem::at(VECTORS, 4 * lanes * usize::from(number)),
+    }
+}
+
+/// The address of the wave's scratch.
+pub const SCRATCH_BASE: Mem = Mem::at(WAVE, offset_of!(Wave, scratch.base));
+/// The size of each lane's scratch.
+pub const SCRATCH_BYTES: Mem = Mem::at(WAVE, offset_of!(Wave, scratch.bytes_per_lane));

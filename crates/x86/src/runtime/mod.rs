@@ -1,0 +1,29 @@
+//! What surrounds generated code while it runs.
+
+pub mod layout;
+mod runner;
+mod slow_path;
+mod stubs;
+
+use std::sync::atomic::AtomicU64;
+
+pub use runner::JitRunner;
+pub use slow_path::{Operand, Site, Task, WindowSpec};
+pub use stubs::{Reason, Stubs};
+use wavetank_ir::Exit;
+
+use crate::analysis::Variant;
+
+/// The way into one variant of a block. Code jumps through it, so a translation can come or go at any time.
+#[repr(C)]
+pub struct Link {
+    /// The code, or [`Stubs::untranslated`]. Both expect the link's address in `rax`.
+    pub entry: AtomicU64,
+    pub variant: Variant,
+}
+
+/// An exit that generated code leaves to the runner. Its values are in [`layout::Header::exit_values`].
+pub struct Departure {
+    pub exit: Exit,
+    pub pc: u64,
+}

@@ -1,0 +1,266 @@
+//! Does what a fast path cannot, with the interpreter's routines, for one slice of one operation.
+//!
+//! Generated code saves its registers and names a [`Site`], which says where the operands are and where the
+//! results go. So a slow path costs the fast one nothing but a branch.
+#![allow(unsafe_code, reason = "operands lie wherever generated code left them")]
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use iced_x86::Register;
+use wavetank_interp::{Guest, LaneAccess};
+use wavetank_ir::eval::evaluate;
+use wavetank_ir::{Op, Shape, Type, operand};
+use wavetank_machine::{Epoch, Fault, Pinned};
+
+use super::layout::{self, FIRST_LANE, Header, Window};
+use crate::SLICE;
+use crate::analysis::Variant;
+use crate::host::{Mem, Place};
+use crate::translator::Translator;
+
+/// A pattern is given up after this many misses within [`MISS_PERIOD`] wave instructions. Rarer misses, as at the
+/// edges of a grid, cost less than doing without it would.
+const MOST_MISSES: u32 = 16;
+const MISS_PERIOD: u64 = 16_000;
+
+/// How a value is laid out, in places of type `P`.
+#[derive(Clone, Copy, Debug)]
+pub enum Operand<P> {
+    Constant(u64),
+    Word(P),
+    Quad(P),
+    /// A word a lane.
+    Lanes(P),
+    /// The low and high words of each lane.
+    Split(P, P),
+    /// 64 bits a lane: lanes 0, 1, 4 and 5, then the rest.
+    Doubles(P, P),
+    /// A word a lane, all ones for true, unless it is inverted.
+    Mask { words: P, inverted: bool },
+}
+
+impl<P: Copy> Operand<P> {
+    /// The same layout in other places.
+    pub fn map<Q>(self, mut convert: impl FnMut(P) -> Q) -> Operand<Q> {
+        match self {
+            Operand::Constant(bits) => Operand::Constant(bits),
+            Operand::Word(place) => Operand::Word(convert(place)),
+            Operand::Quad(place) => Operand::Quad(convert(place)),
+            Operand::Lanes(place) => Operand::Lanes(convert(place)),
+            Operand::Split(low, high) => Operand::Split(convert(low), convert(high)),
+            Operand::Doubles(first, second) => Operand::Doubles(convert(first), convert(second)),
+            Operand::Mask { words, inverted } => Operand::Mask { words: convert(words), inverted },
+        }
+    }
+}
+
+/// What a [`Window`] is for.
+#[derive(Clone, Copy, Debug)]
+pub struct WindowSpec {
+    pub number: usize,
+    /// The bytes that are touched from each address in it.
+    pub span: u64,
+    pub write: bool,
+    /// What its start must be a multiple of.
+    pub alignment: u64,
+}
+
+/// The work of a site.
+#[derive(Clone, Copy, Debug)]
+pub enum Task {
+    /// Moves a window to the address in `rax`. It is never done: the fast path is retried, or else gives up.
+    MoveWindow(WindowSpec),
+    /// An elementwise operation, with the type of its first operand.
+    Evaluate(Op, Type),
+    /// An access. If it has a window that is in the wrong place, the fast path is retried with that moved.
+    Access { op: Op, shape: Shape, window: Option<WindowSpec>, guessed_for: Option<Variant> },
+}
+
+/// A place in generated code that calls [`serve`].
+pub struct Site {
+    task: Task,
+    pc: u64,
+    operands: Box<[Operand<Place>]>,
+    results: Box<[Operand<Place>]>,
+    /// A thread's instruction count when the site last ran, and when its misses were last reset.
+    last_run: AtomicU64,
+    misses_since: AtomicU64,
+    misses: AtomicU32,
+}
+
+/// What [`serve`] tells generated code.
+#[repr(u32)]
+pub enum Verdict {
+    Done,
+    Retry,
+    Fault,
+}
+
+/// What slow paths need of the runner.
+pub struct Session<'a> {
+    pub guest: Guest<'a>,
+    pub memory: &'a Pinned<'a>,
+    pub epoch: &'a Epoch<Translator>,
+    pub open_windows: &'a mut Vec<usize>,
+    pub interpreted_instructions: &'a mut u64,
+    pub fault: Option<Box<Fault>>,
+}
+
+/// The working memory, with the saved registers of the code that called.
+#[derive(Clone, Copy)]
+struct Frame(*mut Header);
+
+/// The entry for generated code.
+///
+/// # Safety
+/// `header` is the working memory of the caller, with its registers saved and a live [`Session`], and `site`
+/// describes that caller.
+pub unsafe extern "C" fn serve(header: *mut Header, site: &Site) -> Verdict {
+    // SAFETY: the runner does not touch its session while generated code runs.
+    let session = unsafe { &mut *((*header).session as *mut Session<'_>) };
+    site.serve(Frame(header), session).unwrap_or_else(|fault| {
+        session.fault = Some(Box::new(fault));
+        Verdict::Fault
+    })
+}
+
+impl Site {
+    /// A site for the instruction at `pc`.
+    pub fn new(task: Task, pc: u64, operands: Box<[Operand<Place>]>, results: Box<[Operand<Place>]>) -> Site {
+        let (last_run, misses_since, misses) = Default::default();
+        Site { task, pc, operands, results, last_run, misses_since, misses }
+    }
+
+    fn serve(&self, frame: Frame, session: &mut Session<'_>) -> Result<Verdict, Fault> {
+        match self.task {
+            Task::MoveWindow(window) => {
+                let moved = frame.move_window(window, frame.register(Register::RAX), session);
+                return Ok(if moved { Verdict::Retry } else { Verdict::Done });
+            }
+            Task::Evaluate(op, ty) => {
+                for lane in 0..SLICE {
+                    let args = std::array::from_fn(|n| self.operands.get(n).map_or(0, |&arg| frame.read(arg, lane)));
+                    frame.write(self.results[0], lane, evaluate(op, ty, args));
+                }
+            }
+            Task::Access { op, shape, window, guessed_for } => {
+                let lanes = (0..if shape == Shape::Lane { SLICE } else { 1 }).map(|lane| self.operands_in(frame, shape, lane));
+                if let (Some(window), Some(access)) = (window, op.access())
+                    && let Some(first) = lanes.clone().find(|lane| lane.reaches(access.bytes.into()))
+                    && frame.move_window(window, first.word_address(access, 0), session)
+                {
+                    return Ok(Verdict::Retry);
+                }
+                for (lane, operands) in lanes.enumerate() {
+                    let words = session.guest.access(op, &operands).map_err(|cause| Fault { pc: self.pc, cause })?;
+                    self.results.iter().zip(words).for_each(|(&result, word)| frame.write(result, lane, word.into()));
+                }
+                if let Some(variant) = guessed_for.filter(|_| self.misses_too_often(frame.instructions())) {
+                    session.epoch.translations().give_up_pattern(variant, self.pc);
+                }
+            }
+        }
+        // The count moves on once a block, so the slices of one instruction count once.
+        *session.interpreted_instructions += u64::from(self.last_run.swap(frame.instructions(), Relaxed) != frame.instructions());
+        Ok(Verdict::Done)
+    }
+
+    fn operands_in(&self, frame: Frame, shape: Shape, lane: usize) -> LaneAccess {
+        let read = |position: usize| self.operands.get(position).map_or(0, |&operand| frame.read(operand, lane));
+        LaneAccess {
+            lane: (shape == Shape::Lane).then(|| frame.register(FIRST_LANE) as u32 + lane as u32),
+            address: std::array::from_fn(read),
+            data: std::array::from_fn(|word| read(operand::DATA + word) as u32),
+        }
+    }
+
+    fn misses_too_often(&self, now: u64) -> bool {
+        let earlier = self.misses.fetch_add(1, Relaxed) % MOST_MISSES;
+        if earlier == 0 {
+            self.misses_since.store(now, Relaxed);
+        }
+        earlier == MOST_MISSES - 1 && now.wrapping_sub(self.misses_since.load(Relaxed)) < MISS_PERIOD
+    }
+}
+
+impl Frame {
+    fn register(self, register: Register) -> u64 {
+        // SAFETY: the header is live, by the promise of `serve`.
+        unsafe { (*self.0).saved_general[register.number()] }
+    }
+
+    fn instructions(self) -> u64 {
+        // SAFETY: as above.
+        unsafe { (*self.0).instructions }
+    }
+
+    fn address<T>(self, mem: Mem) -> *mut T {
+        let part = |register: Register| if register.is_gpr() { self.register(register) } else { 0 };
+        (part(mem.base) + part(mem.index) * u64::from(mem.scale)).wrapping_add_signed(mem.displacement) as *mut T
+    }
+
+    fn element<T: Into<u64>>(self, place: Place, index: usize) -> u64 {
+        let (mem, index) = match place {
+            Place::Memory(mem) => (mem, index),
+            Place::Repeated(mem) => (mem, 0),
+            Place::Number(number) => return number,
+        };
+        // SAFETY: generated code keeps a value of this layout there.
+        unsafe { self.address::<T>(mem).add(index).read_unaligned() }.into()
+    }
+
+    fn set_element<T>(self, place: Place, index: usize, value: T) {
+        let Place::Memory(mem) = place else { unreachable!("results go to registers or memory") };
+        // SAFETY: generated code has set this place aside for a result of this layout.
+        unsafe { self.address::<T>(mem).add(index).write_unaligned(value) };
+    }
+
+    fn read(self, operand: Operand<Place>, lane: usize) -> u64 {
+        let word = |place| self.element::<u32>(place, lane);
+        match operand {
+            Operand::Constant(bits) => bits,
+            Operand::Word(place) => self.element::<u32>(place, 0),
+            Operand::Quad(place) => self.element::<u64>(place, 0),
+            Operand::Lanes(place) => word(place),
+            Operand::Split(low, high) => word(low) | word(high) << 32,
+            Operand::Doubles(first, second) => self.element::<u64>([first, second][lane / 2 % 2], double_index(lane)),
+            Operand::Mask { words, inverted } => ((word(words) != 0) != inverted).into(),
+        }
+    }
+
+    fn write(self, result: Operand<Place>, lane: usize, bits: u64) {
+        match result {
+            Operand::Word(place) | Operand::Lanes(place) => self.set_element(place, lane, bits as u32),
+            Operand::Split(low, high) => {
+                self.set_element(low, lane, bits as u32);
+                self.set_element(high, lane, (bits >> 32) as u32);
+            }
+            Operand::Doubles(first, second) => self.set_element([first, second][lane / 2 % 2], double_index(lane), bits),
+            Operand::Mask { words, inverted } => self.set_element(words, lane, -i32::from((bits != 0) != inverted)),
+            Operand::Constant(_) | Operand::Quad(_) => unreachable!("no result has this layout"),
+        }
+    }
+
+    /// Puts a window around `address`, and says whether that changed it.
+    fn move_window(self, spec: WindowSpec, address: u64, session: &mut Session<'_>) -> bool {
+        /// Vector code measures addresses from a window's start in 32 bits, so windows span at most three of these.
+        const CHUNK: u64 = 1 << 30;
+        let Some(mapping) = session.memory.mapping(address).filter(|mapping| mapping.writable || !spec.write) else {
+            return false;
+        };
+        let start = mapping.range.start.max((address / CHUNK).saturating_sub(1) * CHUNK).next_multiple_of(spec.alignment);
+        let wanted = Window { start, limit: (mapping.range.end + 1).saturating_sub(start + spec.span).min(3 * CHUNK) };
+        // SAFETY: the window lies in the working memory, which only this thread uses.
+        let previous = unsafe { self.address::<Window>(layout::window(spec.number).0).replace(wanted) };
+        if previous == Window::default() {
+            session.open_windows.push(spec.number);
+        }
+        previous != wanted
+    }
+}
+
+/// A lane's position within its vector of doubles.
+fn double_index(lane: usize) -> usize {
+    lane / 4 * 2 + lane % 2
+}

@@ -1,0 +1,126 @@
+//! The fixed code that enters and leaves blocks, and calls slow paths.
+
+use iced_x86::Code::*;
+use iced_x86::ConditionCode;
+use iced_x86::Register::{self, *};
+
+use super::layout::{self, BALLOT_BYTE, CONTEXT, DEFAULT_MXCSR, FIRST_LANE, VECTORS, WAVE, header};
+use super::slow_path::{self, Verdict};
+use crate::host::{Assembler, Mem, emit};
+
+const CALLEE_SAVED: [Register; 6] = [RBX, RBP, R12, R13, R14, R15];
+
+/// Why generated code returned. It is passed in `edx`, with a pointer in `rax`.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Reason {
+    Ended,
+    /// Points to the [`Link`](super::Link) that has no code yet.
+    Untranslated,
+    /// Points to the link where the wave goes on.
+    BudgetSpent,
+    /// Points to a [`Departure`](super::Departure).
+    Departure,
+    /// A slow path has recorded a fault.
+    Fault,
+}
+
+/// The addresses of the fixed code.
+#[derive(Clone, Copy)]
+pub struct Stubs {
+    /// A function of the working memory, the wave, its vector file and a link.
+    pub enter: u64,
+    /// Returns from `enter`, with a [`Reason`].
+    pub leave: u64,
+    /// Stands in for a link's code.
+    pub untranslated: u64,
+    /// Serves the [`Site`](super::Site) in `rdx`, and keeps all other registers but `rax`. Afterwards the zero
+    /// flag is set if the site's work is done, and clear if its fast path should be tried again.
+    pub slow_path: u64,
+}
+
+impl Stubs {
+    /// Emits the stubs.
+    pub fn new(assembler: &mut Assembler<'_>) -> Stubs {
+        let enter = assembler.here();
+        CALLEE_SAVED.iter().for_each(|&register| emit!(assembler, Push_r64, register));
+        // One more push aligns the stack for calls.
+        emit!(assembler, Push_r64, RAX);
+        for (to, from) in [(CONTEXT, RDI), (WAVE, RSI), (VECTORS, RDX), (RAX, RCX)] {
+            emit!(assembler, Mov_r64_rm64, to, from);
+        }
+        emit!(assembler, Mov_rm64_r64, header!(stack), RSP);
+        Self::rewind_lanes(assembler);
+        emit!(assembler, Jmp_rm64, Mem::at(RAX, 0));
+
+        let untranslated = assembler.here();
+        emit!(assembler, Mov_r32_imm32, EDX, Reason::Untranslated as u32);
+        let leave = assembler.here();
+        Self::ensure_mxcsr(assembler, DEFAULT_MXCSR);
+        emit!(assembler, VEX_Vzeroupper);
+        emit!(assembler, Pop_r64, RCX);
+        CALLEE_SAVED.iter().rev().for_each(|&register| emit!(assembler, Pop_r64, register));
+        emit!(assembler, Retnq);
+
+        let slow_path = assembler.here();
+        Self::emit_slow_path(assembler, leave);
+        Stubs { enter, leave, untranslated, slow_path }
+    }
+
+    fn emit_slow_path(assembler: &mut Assembler<'_>, leave: u64) {
+        let general = layout::GENERAL_REGISTERS.into_iter().chain([RCX]);
+        let vectors = (0..16).map(|number: u32| YMM0 + number);
+        for register in general.clone().chain([RAX, CONTEXT, WAVE, VECTORS, FIRST_LANE]) {
+            emit!(assembler, Mov_rm64_r64, layout::saved(register), register);
+        }
+        vectors.clone().for_each(|vector| emit!(assembler, VEX_Vmovups_ymmm256_ymm, layout::saved(vector), vector));
+        emit!(assembler, VEX_Vzeroupper);
+        emit!(assembler, Mov_r32_rm32, R15D, header!(mxcsr));
+        Self::ensure_mxcsr(assembler, DEFAULT_MXCSR);
+        emit!(assembler, Mov_r64_rm64, RDI, CONTEXT);
+        emit!(assembler, Mov_r64_rm64, RSI, RDX);
+        emit!(assembler, Mov_r64_imm64, RAX, slow_path::serve as *const () as u64);
+        emit!(assembler, Push_r64, RAX);
+        emit!(assembler, Call_rm64, RAX);
+        emit!(assembler, Pop_r64, RCX);
+
+        let fault = assembler.cold(|assembler| {
+            emit!(assembler, Mov_r64_rm64, RSP, header!(stack));
+            emit!(assembler, Mov_r32_imm32, EDX, Reason::Fault as u32);
+            let leave = assembler.label_at(leave);
+            assembler.jump(leave);
+        });
+        emit!(assembler, Cmp_rm32_imm32, EAX, Verdict::Fault as u32);
+        assembler.jump_if(ConditionCode::e, fault);
+        let restored = assembler.label();
+        emit!(assembler, Cmp_rm32_imm32, R15D, DEFAULT_MXCSR);
+        assembler.jump_if(ConditionCode::e, restored);
+        emit!(assembler, Mov_rm32_r32, header!(mxcsr), R15D);
+        emit!(assembler, VEX_Vldmxcsr_m32, header!(mxcsr));
+        assembler.bind(restored);
+        general.for_each(|register| emit!(assembler, Mov_r64_rm64, register, layout::saved(register)));
+        vectors.for_each(|vector| emit!(assembler, VEX_Vmovups_ymm_ymmm256, vector, layout::saved(vector)));
+        emit!(assembler, Cmp_rm32_imm32, EAX, Verdict::Done as u32);
+        emit!(assembler, Retnq);
+    }
+
+    /// Makes the first slice the present one, except in [`VECTORS`].
+    pub fn rewind_lanes(assembler: &mut Assembler<'_>) {
+        for register in [FIRST_LANE, BALLOT_BYTE].map(Register::full_register32) {
+            emit!(assembler, Xor_r32_rm32, register, register);
+        }
+    }
+
+    /// Sets MXCSR, unless it has that value already.
+    pub fn ensure_mxcsr(assembler: &mut Assembler<'_>, mxcsr: u32) {
+        let ready = assembler.label();
+        let set = assembler.cold(|assembler| {
+            emit!(assembler, Mov_rm32_imm32, header!(mxcsr), mxcsr);
+            emit!(assembler, VEX_Vldmxcsr_m32, header!(mxcsr));
+            assembler.jump(ready);
+        });
+        emit!(assembler, Cmp_rm32_imm32, header!(mxcsr), mxcsr);
+        assembler.jump_if(ConditionCode::ne, set);
+        assembler.bind(ready);
+    }
+}
