@@ -67,7 +67,9 @@ impl Translator {
     /// Has a block compiled anew, with no guess about the addresses of the instruction at `pc`.
     pub fn give_up_pattern(&mut self, variant: Variant, pc: u64) {
         self.irregular.insert(pc);
-        self.links[&variant.location][usize::from(variant.full_exec)].entry.store(self.stubs.untranslated, Ordering::Release);
+        self.links[&variant.location][usize::from(variant.full_exec)]
+            .entry
+            .store(self.stubs.untranslated, Ordering::Release);
     }
 
     /// Gives `link` its code, unless another thread has. `wave` is about to run it.
@@ -105,7 +107,8 @@ impl Translator {
 }
 
 fn name(block: &Block, variant: Variant) -> impl std::fmt::Display {
-    let (pc, count, exec) = (block.location.pc, block.instructions.len(), if variant.full_exec { "full" } else { "partial" });
+    let (pc, count, exec) =
+        (block.location.pc, block.instructions.len(), if variant.full_exec { "full" } else { "partial" });
     std::fmt::from_fn(move |f| write!(f, "guest {pc:#x} ({count} instructions, {exec} EXEC)"))
 }
 

@@ -73,7 +73,11 @@ impl Summary {
                 Op::ReadIndexed(_) => reads.extend(&Registers::ALL, &overwrites),
                 Op::Matrix(number) => {
                     let matrix = &block.matrices[number as usize];
-                    matrix.reads().map(Reg::Vector).filter(|&reg| !overwrites.contains(reg)).for_each(|reg| reads.insert(reg));
+                    matrix
+                        .reads()
+                        .map(Reg::Vector)
+                        .filter(|&reg| !overwrites.contains(reg))
+                        .for_each(|reg| reads.insert(reg));
                     matrix.writes().for_each(|number| overwrites.insert(Reg::Vector(number)));
                 }
                 _ => {}
@@ -81,7 +85,8 @@ impl Summary {
         }
         // What the general variant of a successor needs is enough for the full one too.
         let full_exec = leaves_exec_full(block, variant.full_exec) == Some(true);
-        let successors = successors(block).map(|all| all.into_iter().map(|location| Variant { location, full_exec }).collect());
+        let successors =
+            successors(block).map(|all| all.into_iter().map(|location| Variant { location, full_exec }).collect());
         Summary { reads, overwrites, successors, instructions: block.instructions.len() }
     }
 }
@@ -110,7 +115,9 @@ impl Liveness {
                 Op::Write(reg) => return live.contains(reg),
                 Op::Read(reg) => live.insert(reg),
                 Op::ReadIndexed(_) => live = Registers::ALL,
-                Op::Matrix(number) => matrices[number as usize].reads().for_each(|number| live.insert(Reg::Vector(number))),
+                Op::Matrix(number) => {
+                    matrices[number as usize].reads().for_each(|number| live.insert(Reg::Vector(number)))
+                }
                 _ => {}
             }
             node.op.has_effect()

@@ -31,7 +31,11 @@ pub fn leaves_exec_full(block: &Block, entered_full: bool) -> Option<bool> {
         return Some(entered_full);
     }
     let halves = || written.iter().map(|half| half.unwrap_or(entered_full.then_some(true)));
-    if halves().any(|half| half == Some(false)) { Some(false) } else { halves().all(|half| half.is_some()).then_some(true) }
+    if halves().any(|half| half == Some(false)) {
+        Some(false)
+    } else {
+        halves().all(|half| half.is_some()).then_some(true)
+    }
 }
 
 /// Where a block can go on, if that is known now and nothing looks at the registers on the way.

@@ -17,7 +17,12 @@ const MOST_DISTANCE: u64 = 1 << 28;
 pub type Distances = [i32; SLICE];
 
 /// The pattern of each access that shows one. `irregular` holds the instructions whose guess has proved wrong.
-pub fn learn(block: &Block, irregular: &FxHashSet<u64>, wave: &mut Wave, guest: &mut Guest<'_>) -> FxHashMap<Value, Distances> {
+pub fn learn(
+    block: &Block,
+    irregular: &FxHashSet<u64>,
+    wave: &mut Wave,
+    guest: &mut Guest<'_>,
+) -> FxHashMap<Value, Distances> {
     let is_candidate = |node: &Node| {
         let near = |access: wavetank_ir::Access| u64::from(access.displacement.unsigned_abs()) < MOST_DISTANCE;
         matches!(node.op, Op::Load(access) | Op::Store(access) if near(access))

@@ -69,7 +69,12 @@ fn operands(block: &Block, node: &Node) -> ArrayVec<(Value, u32), 9> {
 }
 
 fn values(block: &Block) -> impl DoubleEndedIterator<Item = (Value, &Node)> {
-    block.nodes.iter().enumerate().map(|(index, node)| (Value(index as u32), node)).filter(|(_, node)| !is_free(node.op))
+    block
+        .nodes
+        .iter()
+        .enumerate()
+        .map(|(index, node)| (Value(index as u32), node))
+        .filter(|(_, node)| !is_free(node.op))
 }
 
 /// Whether a node may move to another phase, within what its operands and users allow.
@@ -95,7 +100,8 @@ impl Plan {
 
     /// The first phase that has all of a node's operands.
     fn ready(&self, block: &Block, node: &Node) -> u32 {
-        let each = operands(block, node).into_iter().map(|(arg, wait)| self.phase(arg) + wait.max(latency(block[arg].op)));
+        let each =
+            operands(block, node).into_iter().map(|(arg, wait)| self.phase(arg) + wait.max(latency(block[arg].op)));
         each.max().unwrap_or(0)
     }
 
@@ -108,6 +114,8 @@ impl Plan {
             store: u32,
         }
         let mut open = [Open::default(); 3];
+        // For each register, the phase after its last write.
+        let mut written = vec![0; Reg::COUNT];
         // No effect or read goes before `floor`, and none so far has reached `ceiling`.
         let (mut floor, mut ceiling, mut last) = (0, 0, 0);
         for (value, node) in values(block) {
@@ -117,7 +125,8 @@ impl Plan {
                 Op::Load(access) => floor.max(open[access.space as usize].load),
                 Op::Store(access) | Op::Atomic(access, _) => floor.max(open[access.space as usize].store),
                 Op::Fence => floor.max(open[Space::Global as usize].store),
-                Op::Read(_) | Op::Write(_) => floor,
+                Op::Read(_) => floor,
+                Op::Write(reg) => floor.max(written[reg.index()]),
                 _ => 0,
             };
             let earliest = earliest.max(self.ready(block, node));
@@ -129,6 +138,9 @@ impl Plan {
             }
             if alone {
                 floor = phase + 1;
+            }
+            if let Op::Write(reg) = node.op {
+                written[reg.index()] = phase + 1;
             }
             let fenced = (node.op == Op::Fence).then_some(Space::Global);
             if let Some(space) = node.op.access().map(|access| access.space).or(fenced) {
@@ -204,7 +216,9 @@ impl Plan {
                 Op::WriteIndexed(File::Scalar) => gone[..SCALAR_REGISTERS].fill(phase),
                 Op::WriteIndexed(File::Vector) => gone[SCALAR_REGISTERS..].fill(phase),
                 Op::Matrix(number) => {
-                    block.matrices[number as usize].writes().for_each(|number| gone[Reg::Vector(number).index()] = phase);
+                    block.matrices[number as usize]
+                        .writes()
+                        .for_each(|number| gone[Reg::Vector(number).index()] = phase);
                 }
                 _ => {}
             }

@@ -6,7 +6,7 @@ use arrayvec::ArrayVec;
 use iced_x86::Code::{self, *};
 use iced_x86::Register;
 
-use super::{Arg, Assembler, Form, Home, Mem, Program, Sequence, Step, Var, Width, emit};
+use super::{Arg, Assembler, Form, Home, Mem, Program, Sequence, Step, Var, Views, Width, emit};
 use crate::runtime::layout;
 
 const NEVER: u32 = u32::MAX;
@@ -60,13 +60,7 @@ impl Locations {
 }
 
 fn host_register(number: u8, width: Width) -> Register {
-    let first = match width {
-        Width::Word => Register::EAX,
-        Width::Quad => Register::RAX,
-        Width::Half => Register::XMM0,
-        Width::Vector => Register::YMM0,
-    };
-    first + u32::from(number % FIRST_VECTOR)
+    width.register((number % FIRST_VECTOR).into())
 }
 
 /// The instructions that load (or copy) and that store a register.
@@ -137,7 +131,9 @@ impl Allocator<'_, '_> {
 
     fn step(&mut self, step: Step) {
         match step {
-            Step::Compute { code, form, result, sources, immediate } => self.compute(code, form, result, sources, immediate),
+            Step::Compute { code, form, result, sources, immediate } => {
+                self.compute(code, form, result, sources, immediate)
+            }
             Step::MultiplyAdd { codes: [over_factor, over_addend], result, sources: [a, b, c] } => {
                 let dies = |var: Var| self.later_use(var.id) == NEVER;
                 let (a, b) = self.register_first(a, b);
@@ -217,7 +213,9 @@ impl Allocator<'_, '_> {
 
     fn store(&mut self, to: Mem, source: Var, displaced: Option<Var>) {
         self.lock_resident(&[source]);
-        if let Some(old) = displaced.filter(|old| self.later_use(old.id) != NEVER && self.state(*old).home == Home::Memory(to)) {
+        if let Some(old) =
+            displaced.filter(|old| self.later_use(old.id) != NEVER && self.state(*old).home == Home::Memory(to))
+        {
             self.load(old);
             self.state(old).home = Home::None;
         }
@@ -264,7 +262,7 @@ impl Allocator<'_, '_> {
                 Home::EachWord(mem) => emit!(self.assembler, VEX_Vbroadcastss_ymm_m32, register, mem),
                 Home::EachQuad(mem) => emit!(self.assembler, VEX_Vbroadcastsd_ymm_m64, register, mem),
                 Home::Number(number) => match u32::try_from(number) {
-                    Ok(word) => emit!(self.assembler, Mov_r32_imm32, register.full_register32(), word),
+                    Ok(word) => emit!(self.assembler, Mov_r32_imm32, register.word(), word),
                     Err(_) => emit!(self.assembler, Mov_r64_imm64, register, number),
                 },
                 Home::None => unreachable!("a value is defined before its uses"),
@@ -276,7 +274,8 @@ impl Allocator<'_, '_> {
 
     /// The unlocked register of a class whose value is next used latest, with that position.
     fn victim(&self, class: u32) -> (u8, u32) {
-        let uses = members(class & self.taken & !self.locked).map(|n| (n, self.later_use(self.holders[usize::from(n)])));
+        let uses =
+            members(class & self.taken & !self.locked).map(|n| (n, self.later_use(self.holders[usize::from(n)])));
         uses.max_by_key(|&(_, position)| position).expect("no step needs every register")
     }
 
@@ -332,8 +331,8 @@ impl Allocator<'_, '_> {
 
 /// The host registers that can hold a value of some width.
 fn class_of(width: Width) -> u32 {
-    let general = || layout::GENERAL_REGISTERS.iter().map(|register| 1 << register.number()).sum();
-    if width >= Width::Half { VECTORS } else { general() }
+    let general = layout::GENERAL_REGISTERS.map(|register| 1 << (register as u32 - Register::RAX as u32));
+    if width >= Width::Half { VECTORS } else { general.iter().sum() }
 }
 
 fn members(mut set: u32) -> impl Iterator<Item = u8> {

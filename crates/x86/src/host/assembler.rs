@@ -3,9 +3,9 @@
 use std::any::Any;
 use std::ops::Range;
 
-use iced_x86::{Code, ConditionCode, Encoder, Instruction, OpKind, Register};
+use iced_x86::{Code, Encoder, Instruction, OpKind, Register};
 
-use super::CodeMemory;
+use super::{CodeMemory, Condition};
 use crate::SLICE;
 
 /// A memory operand. With `RIP` as its base, the displacement is the absolute address.
@@ -165,8 +165,8 @@ impl<'a> Assembler<'a> {
     }
 
     /// Jumps to `label` if the flags meet `condition`.
-    pub fn jump_if(&mut self, condition: ConditionCode, label: Label) {
-        self.branch(&[0x0f, 0x80 + (condition as u8 - ConditionCode::o as u8)], label);
+    pub fn jump_if(&mut self, condition: Condition, label: Label) {
+        self.branch(&[0x0f, 0x80 + condition as u8], label);
     }
 
     /// Calls an address in code memory.
@@ -207,7 +207,8 @@ impl<'a> Assembler<'a> {
 }
 
 fn instruction(code: Code, args: &[Arg]) -> Instruction {
-    let mut instruction = Instruction::with(code);
+    let mut instruction = Instruction::new();
+    instruction.set_code(code);
     for (position, &arg) in (0..).zip(args) {
         let kind = match arg {
             Arg::Reg(register) => {
@@ -220,7 +221,11 @@ fn instruction(code: Code, args: &[Arg]) -> Instruction {
                 instruction.set_memory_index_scale(mem.scale.into());
                 instruction.set_memory_displacement64(mem.displacement as u64);
                 // Size 1 means the shortest that fits.
-                instruction.set_memory_displ_size(if mem.base == Register::RIP { 8 } else { (mem.displacement != 0).into() });
+                instruction.set_memory_displ_size(if mem.base == Register::RIP {
+                    8
+                } else {
+                    (mem.displacement != 0).into()
+                });
                 OpKind::Memory
             }
             Arg::Byte(byte) => {

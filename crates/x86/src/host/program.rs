@@ -58,11 +58,25 @@ pub enum Form {
 /// A step of a program.
 pub enum Step {
     /// One instruction with no effect but its result.
-    Compute { code: Code, form: Form, result: Var, sources: ArrayVec<Var, 3>, immediate: Option<Arg> },
+    Compute {
+        code: Code,
+        form: Form,
+        result: Var,
+        sources: ArrayVec<Var, 3>,
+        immediate: Option<Arg>,
+    },
     /// `a * b + c`. The codes are the 213 and 231 forms, which overwrite a factor and the addend.
-    MultiplyAdd { codes: [Code; 2], result: Var, sources: [Var; 3] },
+    MultiplyAdd {
+        codes: [Code; 2],
+        result: Var,
+        sources: [Var; 3],
+    },
     /// `displaced` is the value whose home that is.
-    Store { to: Mem, source: Var, displaced: Option<Var> },
+    Store {
+        to: Mem,
+        source: Var,
+        displaced: Option<Var>,
+    },
     Sequence(Box<Sequence>),
 }
 

@@ -1,15 +1,14 @@
 //! Loads, stores and atomics: the checks before them, and their way out to the slow path.
 
 use iced_x86::Code::*;
-use iced_x86::ConditionCode;
-use iced_x86::Register::{self, EAX, ECX, RAX, RCX, XMM0};
+use iced_x86::Register::{self, EAX, ECX, RAX, RCX};
 use wavetank_ir::{Access, Atomic, Op, Shape, Sign, Space, Value, operand};
 
 use super::Lowering;
 use super::masks::Mask;
 use super::routes::{Route, check_window, segment_pointer};
 use super::transfer::{Lanes, Transfer};
-use crate::host::{Home, Mem, Operands, Var, Width, emit};
+use crate::host::{Condition, Home, Mem, Operands, Var, Views, Width, emit};
 use crate::runtime::{Operand, Task};
 
 impl Lowering<'_> {
@@ -33,22 +32,33 @@ impl Lowering<'_> {
         self.set_scalar_home(value, slot);
         let fast = matches!(op, Op::Load(_));
         let window = if fast { self.window(value, bytes as u64, 1) } else { None };
-        let mut call = self.slow_call(Task::Access { op, shape: Shape::Wave, window, guessed_for: None }, value, &node.args);
+        let mut call =
+            self.slow_call(Task::Access { op, shape: Shape::Wave, window, guessed_for: None }, value, &node.args);
         let word = |word: usize| Operand::Word(self.program.var(Width::Word, Home::Memory(slot.plus(4 * word as i64))));
         call.results = (0..access.words()).map(word).collect();
         if !fast {
-            return self.program.sequence(Operands { loose: call.reads(), ..Operands::default() }, move |assembler, at| call.emit(assembler, at));
+            return self
+                .program
+                .sequence(Operands { loose: call.reads(), ..Operands::default() }, move |assembler, at| {
+                    call.emit(assembler, at)
+                });
         }
-        let conditions = [(operand::MASK, 1, ConditionCode::b), (operand::ROOM, bytes as u32, ConditionCode::b), (operand::STEP, 4, ConditionCode::ne)];
+        let conditions = [
+            (operand::MASK, 1, Condition::Below),
+            (operand::ROOM, bytes as u32, Condition::Below),
+            (operand::STEP, 4, Condition::NotEqual),
+        ];
         let mut guards = vec![];
         for (position, wanted, fails) in conditions {
-            let holds = |known: u64| if fails == ConditionCode::ne { known == wanted.into() } else { known >= wanted.into() };
+            let holds =
+                |known: u64| if fails == Condition::NotEqual { known == wanted.into() } else { known >= wanted.into() };
             if !self.block.constant(node.args[position]).is_some_and(holds) {
                 guards.push((self.general(node.args[position]), wanted, fails));
             }
         }
         let [base, offset] = [operand::BASE, operand::OFFSET].map(|position| node.args[position]);
-        let [base, offset] = [base, offset].map(|part| (self.block.constant(part) != Some(0)).then(|| self.general(part).seen_as(Width::Quad)));
+        let [base, offset] = [base, offset]
+            .map(|part| (self.block.constant(part) != Some(0)).then(|| self.general(part).seen_as(Width::Quad)));
         let inputs = guards.iter().map(|guard| guard.0).chain(base).chain(offset).collect();
         let vector = self.program.var(Width::Vector, Home::None);
         let operands = Operands { inputs, loose: call.reads(), outputs: vec![vector], ..Operands::default() };
@@ -56,7 +66,7 @@ impl Lowering<'_> {
             let (start, done) = (assembler.label_here(), assembler.label());
             let slow = assembler.cold(|assembler| {
                 call.emit(assembler, at);
-                assembler.jump_if(ConditionCode::ne, start);
+                assembler.jump_if(Condition::NotEqual, start);
                 assembler.jump(done);
             });
             for (actual, wanted, fails) in guards {
@@ -77,17 +87,17 @@ impl Lowering<'_> {
             }
             let (whole, mut copied) = (at.register(vector), 0);
             let pieces = [
-                (32, whole, VEX_Vmovups_ymm_ymmm256, whole, VEX_Vmovups_ymmm256_ymm),
-                (16, XMM0 + whole.number() as u32, VEX_Vmovups_xmm_xmmm128, XMM0 + whole.number() as u32, VEX_Vmovups_xmmm128_xmm),
-                (8, RAX, Mov_r64_rm64, RAX, Mov_rm64_r64),
-                (4, EAX, Mov_r32_rm32, EAX, Mov_rm32_r32),
-                (2, EAX, Movzx_r32_rm16, EAX, Mov_rm32_r32),
-                (1, EAX, Movzx_r32_rm8, EAX, Mov_rm32_r32),
+                (32, whole, VEX_Vmovups_ymm_ymmm256, VEX_Vmovups_ymmm256_ymm),
+                (16, whole.half(), VEX_Vmovups_xmm_xmmm128, VEX_Vmovups_xmmm128_xmm),
+                (8, RAX, Mov_r64_rm64, Mov_rm64_r64),
+                (4, EAX, Mov_r32_rm32, Mov_rm32_r32),
+                (2, EAX, Movzx_r32_rm16, Mov_rm32_r32),
+                (1, EAX, Movzx_r32_rm8, Mov_rm32_r32),
             ];
-            for (size, loaded, load, stored, store) in pieces {
+            for (size, register, load, store) in pieces {
                 while bytes - copied >= size {
-                    emit!(assembler, load, loaded, Mem::at(RCX, copied));
-                    emit!(assembler, store, slot.plus(copied as i64), stored);
+                    emit!(assembler, load, register, Mem::at(RCX, copied));
+                    emit!(assembler, store, slot.plus(copied as i64), register);
                     copied += size;
                 }
             }
@@ -98,7 +108,8 @@ impl Lowering<'_> {
     /// The lanes that the fast path serves, unless that is all of them; and the lanes that it cannot serve, if any.
     fn participants(&mut self, value: Value, access: Access) -> (Option<Var>, Option<Var>) {
         let args = &self.node(value).args;
-        let (bytes, [mask, room, step]) = (u32::from(access.bytes), [operand::MASK, operand::ROOM, operand::STEP].map(|at| args[at]));
+        let (bytes, [mask, room, step]) =
+            (u32::from(access.bytes), [operand::MASK, operand::ROOM, operand::STEP].map(|at| args[at]));
         let mut served = (self.block.constant(mask) != Some(1)).then(|| self.mask(mask));
         let mut refused = None;
         if self.block.constant(room).is_none_or(|room| room < bytes.into()) {
@@ -116,7 +127,11 @@ impl Lowering<'_> {
             let (step, four) = (self.words(step), self.splat(4));
             let mut split = !self.equal(step, four);
             if bytes <= 4 {
-                let (base, offset, displacement) = (self.halves(args[operand::BASE])[0], self.words(args[operand::OFFSET]), self.splat(access.displacement as u32));
+                let (base, offset, displacement) = (
+                    self.halves(args[operand::BASE])[0],
+                    self.words(args[operand::OFFSET]),
+                    self.splat(access.displacement as u32),
+                );
                 let (address, zero) = (self.add(base, offset), self.splat(0));
                 let address = self.add(address, displacement);
                 let excess = self.and_with(address, bytes - 1);
@@ -142,7 +157,10 @@ impl Lowering<'_> {
         if let Op::Atomic(_, Atomic::FloatAdd(mode)) = op {
             self.ensure_mxcsr(super::float::mxcsr(mode));
         }
-        let data: Vec<Var> = node.args.get(operand::DATA).map_or(vec![], |&data| self.node(data).args.iter().map(|&word| self.words(word)).collect());
+        let data: Vec<Var> = node
+            .args
+            .get(operand::DATA)
+            .map_or(vec![], |&data| self.node(data).args.iter().map(|&word| self.words(word)).collect());
 
         let (window, guessed_for) = match route {
             Some(Route::Scattered(scattered)) => (scattered.window, None),
@@ -150,7 +168,8 @@ impl Lowering<'_> {
         };
         let mut call = self.slow_call(Task::Access { op, shape: Shape::Lane, window, guessed_for }, value, &node.args);
         let (vectors, general) = Transfer::temporaries(op, matches!(route, Some(Route::Scattered(_))), mask.is_some());
-        let mut fresh = |count, width| -> Vec<Var> { (0..count).map(|_| self.program.var(width, Home::None)).collect() };
+        let mut fresh =
+            |count, width| -> Vec<Var> { (0..count).map(|_| self.program.var(width, Home::None)).collect() };
         let results = fresh(if matches!(op, Op::Store(_)) { 0 } else { access.words() }, Width::Vector);
         let (vectors, general) = (fresh(vectors, Width::Vector), fresh(general, Width::Quad));
         call.results = results.iter().map(|&word| Operand::Lanes(word)).collect();
@@ -163,18 +182,24 @@ impl Lowering<'_> {
             None => {}
         }
         let word_step = if access.space == Space::Scratch { 4 * self.lanes as i64 } else { 4 };
-        let operands = Operands { inputs, loose: call.reads(), outputs: [&results[..], &vectors, &general].concat(), ..Operands::default() };
+        let operands = Operands {
+            inputs,
+            loose: call.reads(),
+            outputs: [&results[..], &vectors, &general].concat(),
+            ..Operands::default()
+        };
         self.program.sequence(operands, move |assembler, at| {
-            let [results, data, vectors, general] = [results, data, vectors, general].map(|vars| vars.iter().map(|&var| at.register(var)).collect::<Vec<_>>());
+            let [results, data, vectors, general] = [results, data, vectors, general]
+                .map(|vars| vars.iter().map(|&var| at.register(var)).collect::<Vec<_>>());
             let (mask, start, done) = (mask.map(|mask| at.register(mask)), assembler.label_here(), assembler.label());
             let slow = assembler.cold(|assembler| {
                 call.emit(assembler, at);
-                assembler.jump_if(ConditionCode::ne, start);
+                assembler.jump_if(Condition::NotEqual, start);
                 assembler.jump(done);
             });
             if let Some(refused) = refused {
                 emit!(assembler, VEX_Vtestps_ymm_ymmm256, at.register(refused), at.register(refused));
-                assembler.jump_if(ConditionCode::ne, slow);
+                assembler.jump_if(Condition::NotEqual, slow);
             }
             if let Some(mask) = mask {
                 let nobody = assembler.cold(|assembler| {
@@ -182,12 +207,12 @@ impl Lowering<'_> {
                     assembler.jump(done);
                 });
                 emit!(assembler, VEX_Vtestps_ymm_ymmm256, mask, mask);
-                assembler.jump_if(ConditionCode::e, nobody);
+                assembler.jump_if(Condition::Equal, nobody);
             }
             let lanes = match route {
                 Some(Route::Patterned { pointer, offsets }) => {
                     emit!(assembler, Test_rm64_r64, at.register(pointer), at.register(pointer));
-                    assembler.jump_if(ConditionCode::e, slow);
+                    assembler.jump_if(Condition::Equal, slow);
                     Lanes::Fixed(at.register(pointer), offsets)
                 }
                 Some(Route::Scattered(scattered)) => {
@@ -199,7 +224,8 @@ impl Lowering<'_> {
                     return assembler.bind(done);
                 }
             };
-            let mut transfer = Transfer { assembler, lanes, access, word_step, mask, vectors: &vectors, general: &general };
+            let mut transfer =
+                Transfer { assembler, lanes, access, word_step, mask, vectors: &vectors, general: &general };
             match op {
                 Op::Load(_) => transfer.load(&results),
                 Op::Atomic(_, atomic) => transfer.update(atomic, &data, &results),

@@ -1,14 +1,13 @@
 //! Operations between lanes. An earlier loop has left their sources in memory, whole.
 
 use iced_x86::Code::*;
-use iced_x86::ConditionCode;
 use iced_x86::Register::{self, EAX, ECX, EDX, RAX, RDX};
 use wavetank_ir::{Op, Value};
 
 use super::Lowering;
 use super::masks::Mask;
 use crate::SLICE;
-use crate::host::{Home, Mem, Operands, Width, emit};
+use crate::host::{Condition, Home, Mem, Operands, Width, emit};
 use crate::runtime::layout::staging;
 
 impl Lowering<'_> {
@@ -77,19 +76,22 @@ impl Lowering<'_> {
         let args = &self.node(value).args;
         let (data, lane, mask) = (self.words(args[0]), self.words(args[1]), self.mask(args[2]));
         let (lane, mask, result) = (self.and_with(lane, self.lanes as u32 - 1), self.upright(mask), self.whole(value));
-        self.program.sequence(Operands { inputs: vec![data, lane, mask], ..Operands::default() }, move |assembler, at| {
-            for (number, vector) in [data, lane, mask].into_iter().enumerate() {
-                emit!(assembler, VEX_Vmovups_ymmm256_ymm, staging(number), at.register(vector));
-            }
-            for offset in (0..4 * SLICE as i64).step_by(4) {
-                let skip = assembler.label();
-                emit!(assembler, Cmp_rm32_imm32, staging(2).plus(offset), 0u32);
-                assembler.jump_if(ConditionCode::e, skip);
-                emit!(assembler, Mov_r32_rm32, ECX, staging(0).plus(offset));
-                emit!(assembler, Mov_r32_rm32, EDX, staging(1).plus(offset));
-                emit!(assembler, Mov_rm32_r32, result.indexed(RDX, 4), ECX);
-                assembler.bind(skip);
-            }
-        });
+        self.program.sequence(
+            Operands { inputs: vec![data, lane, mask], ..Operands::default() },
+            move |assembler, at| {
+                for (number, vector) in [data, lane, mask].into_iter().enumerate() {
+                    emit!(assembler, VEX_Vmovups_ymmm256_ymm, staging(number), at.register(vector));
+                }
+                for offset in (0..4 * SLICE as i64).step_by(4) {
+                    let skip = assembler.label();
+                    emit!(assembler, Cmp_rm32_imm32, staging(2).plus(offset), 0u32);
+                    assembler.jump_if(Condition::Equal, skip);
+                    emit!(assembler, Mov_r32_rm32, ECX, staging(0).plus(offset));
+                    emit!(assembler, Mov_r32_rm32, EDX, staging(1).plus(offset));
+                    emit!(assembler, Mov_rm32_r32, result.indexed(RDX, 4), ECX);
+                    assembler.bind(skip);
+                }
+            },
+        );
     }
 }

@@ -1,13 +1,12 @@
 //! The end of a block: straight on to the next one where that is known, else back to the runner.
 
 use iced_x86::Code::*;
-use iced_x86::ConditionCode;
 use iced_x86::Register::{EAX, EDX, RAX};
 use wavetank_ir::{Exit, Location, Reg, scalar};
 
 use super::Lowering;
 use crate::analysis::leaves_exec_full;
-use crate::host::{Assembler, Mem, Operands, emit};
+use crate::host::{Assembler, Condition, Mem, Operands, emit};
 use crate::runtime::layout::{self, header};
 use crate::runtime::{Departure, Reason};
 
@@ -33,7 +32,7 @@ impl Edge {
             emit!(assembler, And_r32_rm32, EAX, exec.plus(4));
         }
         emit!(assembler, Inc_rm32, EAX);
-        assembler.jump_if(ConditionCode::ne, partial);
+        assembler.jump_if(Condition::NotEqual, partial);
         self.follow(assembler, true);
         assembler.bind(partial);
         self.follow(assembler, false);
@@ -44,7 +43,7 @@ impl Edge {
         if self.backward {
             let spent = assembler.cold(|assembler| leave(assembler, self.leave, Reason::BudgetSpent));
             emit!(assembler, Dec_rm32, header!(budget));
-            assembler.jump_if(ConditionCode::e, spent);
+            assembler.jump_if(Condition::Equal, spent);
         }
         emit!(assembler, Jmp_rm64, Mem::at(RAX, 0));
     }
@@ -67,14 +66,17 @@ impl Lowering<'_> {
             }
             Exit::Branch { condition, taken, not_taken } => {
                 let (test, taken, not_taken) = (self.test(condition), self.edge(taken), self.edge(not_taken));
-                self.program.sequence(Operands { inputs: test.inputs(), ..Operands::default() }, move |assembler, at| {
-                    let holds = assembler.label();
-                    test.emit(assembler, at);
-                    assembler.jump_if(test.condition, holds);
-                    not_taken.emit(assembler);
-                    assembler.bind(holds);
-                    taken.emit(assembler);
-                });
+                self.program.sequence(
+                    Operands { inputs: test.inputs(), ..Operands::default() },
+                    move |assembler, at| {
+                        let holds = assembler.label();
+                        test.emit(assembler, at);
+                        assembler.jump_if(test.condition, holds);
+                        not_taken.emit(assembler);
+                        assembler.bind(holds);
+                        taken.emit(assembler);
+                    },
+                );
             }
             _ => {
                 for (position, value) in (0..).zip(block.exit.values()) {

@@ -23,16 +23,29 @@ const COMPARE: Twins = [VEX_Vcmpps_ymm_ymm_ymmm256_imm8, VEX_Vcmppd_ymm_ymm_ymmm
 /// By precision, then by whether the product is negated, then the addend; each in its 213 and 231 forms.
 const MULTIPLY_ADD: [[[[Code; 2]; 2]; 2]; 2] = [
     [
-        [[VEX_Vfmadd213ps_ymm_ymm_ymmm256, VEX_Vfmadd231ps_ymm_ymm_ymmm256], [VEX_Vfmsub213ps_ymm_ymm_ymmm256, VEX_Vfmsub231ps_ymm_ymm_ymmm256]],
-        [[VEX_Vfnmadd213ps_ymm_ymm_ymmm256, VEX_Vfnmadd231ps_ymm_ymm_ymmm256], [VEX_Vfnmsub213ps_ymm_ymm_ymmm256, VEX_Vfnmsub231ps_ymm_ymm_ymmm256]],
+        [
+            [VEX_Vfmadd213ps_ymm_ymm_ymmm256, VEX_Vfmadd231ps_ymm_ymm_ymmm256],
+            [VEX_Vfmsub213ps_ymm_ymm_ymmm256, VEX_Vfmsub231ps_ymm_ymm_ymmm256],
+        ],
+        [
+            [VEX_Vfnmadd213ps_ymm_ymm_ymmm256, VEX_Vfnmadd231ps_ymm_ymm_ymmm256],
+            [VEX_Vfnmsub213ps_ymm_ymm_ymmm256, VEX_Vfnmsub231ps_ymm_ymm_ymmm256],
+        ],
     ],
     [
-        [[VEX_Vfmadd213pd_ymm_ymm_ymmm256, VEX_Vfmadd231pd_ymm_ymm_ymmm256], [VEX_Vfmsub213pd_ymm_ymm_ymmm256, VEX_Vfmsub231pd_ymm_ymm_ymmm256]],
-        [[VEX_Vfnmadd213pd_ymm_ymm_ymmm256, VEX_Vfnmadd231pd_ymm_ymm_ymmm256], [VEX_Vfnmsub213pd_ymm_ymm_ymmm256, VEX_Vfnmsub231pd_ymm_ymm_ymmm256]],
+        [
+            [VEX_Vfmadd213pd_ymm_ymm_ymmm256, VEX_Vfmadd231pd_ymm_ymm_ymmm256],
+            [VEX_Vfmsub213pd_ymm_ymm_ymmm256, VEX_Vfmsub231pd_ymm_ymm_ymmm256],
+        ],
+        [
+            [VEX_Vfnmadd213pd_ymm_ymm_ymmm256, VEX_Vfnmadd231pd_ymm_ymm_ymmm256],
+            [VEX_Vfnmsub213pd_ymm_ymm_ymmm256, VEX_Vfnmsub231pd_ymm_ymm_ymmm256],
+        ],
     ],
 ];
 /// `vcmpps`'s predicate for each set of relations.
-const PREDICATES: [u8; 16] = [0x0b, 0x11, 0x00, 0x12, 0x1e, 0x0c, 0x1d, 0x07, 0x03, 0x19, 0x08, 0x1a, 0x16, 0x04, 0x15, 0x0f];
+const PREDICATES: [u8; 16] =
+    [0x0b, 0x11, 0x00, 0x12, 0x1e, 0x0c, 0x1d, 0x07, 0x03, 0x19, 0x08, 0x1a, 0x16, 0x04, 0x15, 0x0f];
 const AT_LEAST: u8 = 6;
 const ORDERED: u8 = 7;
 const UNORDERED: u8 = 8;
@@ -98,7 +111,13 @@ impl Lowering<'_> {
             }
             FloatOp::SingleToHalf => {
                 let rounding = Some(rounding_control(mode.rounding).into());
-                let packed = self.program.compute(Width::Half, VEX_Vcvtps2ph_xmmm128_ymm_imm8, Form::Registers, &a[..1], rounding);
+                let packed = self.program.compute(
+                    Width::Half,
+                    VEX_Vcvtps2ph_xmmm128_ymm_imm8,
+                    Form::Registers,
+                    &a[..1],
+                    rounding,
+                );
                 [self.unary(VEX_Vpmovzxwd_ymm_xmmm128, packed); 2]
             }
         };
@@ -134,7 +153,8 @@ impl Lowering<'_> {
     fn multiply_add(&mut self, double: bool, args: &[Value]) -> [Var; 2] {
         let operands = [0, 1, 2].map(|position| self.without_sign(args[position]));
         let [a, b, c] = operands.map(|(_, negated)| usize::from(negated));
-        let (codes, operands) = (MULTIPLY_ADD[usize::from(double)][a ^ b][c], operands.map(|(value, _)| self.parts(value)));
+        let (codes, operands) =
+            (MULTIPLY_ADD[usize::from(double)][a ^ b][c], operands.map(|(value, _)| self.parts(value)));
         self.each_part(double, |this, part| this.fused(codes, operands.map(|parts| parts[part])))
     }
 
@@ -156,8 +176,13 @@ impl Lowering<'_> {
     fn extreme(&mut self, double: bool, maximum: bool, args: &[Value]) -> [Var; 2] {
         let code = if maximum { MAX } else { MIN }[usize::from(double)];
         let wins_ties = |value: Value| {
-            let number = self.block.constant(value).map(|bits| if double { f64::from_bits(bits) } else { f32::from_bits(bits as u32).into() });
-            number.is_some_and(|number| number.abs() >= f32::MIN_POSITIVE.into() || number == 0.0 && number.is_sign_positive() == maximum)
+            let number = self
+                .block
+                .constant(value)
+                .map(|bits| if double { f64::from_bits(bits) } else { f32::from_bits(bits as u32).into() });
+            number.is_some_and(|number| {
+                number.abs() >= f32::MIN_POSITIVE.into() || number == 0.0 && number.is_sign_positive() == maximum
+            })
         };
         if let Some(second) = args.iter().position(|&arg| wins_ties(arg)) {
             return self.arithmetic(double, [code; 2], Form::Plain, args[1 - second], args[second]);
@@ -170,14 +195,16 @@ impl Lowering<'_> {
             let first = this.blend(Mask::upright(b_is_nan), or_a, or_b);
             let second = this.blend(Mask::upright(a_is_nan), or_b, or_a);
             // The two differ only for zeros of both signs, or for two NaNs, where all ones make a quiet one.
-            let (merged, no_number) = (if maximum { this.and(first, second) } else { this.or(first, second) }, this.and(a_is_nan, b_is_nan));
+            let (merged, no_number) =
+                (if maximum { this.and(first, second) } else { this.or(first, second) }, this.and(a_is_nan, b_is_nan));
             this.or(merged, no_number)
         })
     }
 
     pub(super) fn float_sign(&mut self, value: Value) {
         let node = self.node(value);
-        let change = |this: &mut Self, a, sign| if node.op == Op::FloatNeg { this.xor(a, sign) } else { this.and_not(a, sign) };
+        let change =
+            |this: &mut Self, a, sign| if node.op == Op::FloatNeg { this.xor(a, sign) } else { this.and_not(a, sign) };
         if self.is_only_doubles(node.args[0]) {
             let (a, sign) = (self.doubles(node.args[0]), self.splat_quad(1 << 63));
             return self.forms(value).doubles = Some(a.map(|part| change(self, part, sign)));
@@ -189,7 +216,13 @@ impl Lowering<'_> {
 
     fn widen(&mut self, code: Code, words: Var) -> [Var; 2] {
         let ordered = self.with_byte(VEX_Vpermq_ymm_ymmm256_imm8, &[words], SWAP_MIDDLE);
-        let upper = self.program.compute(Width::Half, VEX_Vextracti128_xmmm128_ymm_imm8, Form::Registers, &[ordered], Some(1u8.into()));
+        let upper = self.program.compute(
+            Width::Half,
+            VEX_Vextracti128_xmmm128_ymm_imm8,
+            Form::Registers,
+            &[ordered],
+            Some(1u8.into()),
+        );
         [ordered.seen_as(Width::Half), upper].map(|half| self.unary(code, half))
     }
 
@@ -204,7 +237,8 @@ impl Lowering<'_> {
             return self.unary(VEX_Vcvtdq2ps_ymm_ymmm256, a);
         }
         // Both halves convert exactly, so only their sum rounds.
-        let [high, low] = [self.shr(a, 16), self.and_with(a, 0xffff)].map(|half| self.unary(VEX_Vcvtdq2ps_ymm_ymmm256, half));
+        let [high, low] =
+            [self.shr(a, 16), self.and_with(a, 0xffff)].map(|half| self.unary(VEX_Vcvtdq2ps_ymm_ymmm256, half));
         let scale = self.splat(65536f32.to_bits());
         self.fused(MULTIPLY_ADD[0][0][0], [high, scale, low])
     }
@@ -215,7 +249,8 @@ impl Lowering<'_> {
         }
         // The word becomes the low bits of 2^52. Taking that away gives -0 for 0 when rounding down.
         let two_to_52 = 2f64.powi(52).to_bits();
-        let (exponent, bias, magnitude) = (self.splat((two_to_52 >> 32) as u32), self.splat_quad(two_to_52), self.splat_quad(!0 >> 1));
+        let (exponent, bias, magnitude) =
+            (self.splat((two_to_52 >> 32) as u32), self.splat_quad(two_to_52), self.splat_quad(!0 >> 1));
         self.interleave(a, exponent).map(|biased| {
             let number = self.binary(SUB[1], biased, bias);
             self.and(number, magnitude)
@@ -226,7 +261,8 @@ impl Lowering<'_> {
     fn single_to_int(&mut self, sign: Sign, a: Var) -> Var {
         let two_to_31 = self.splat(2f32.powi(31).to_bits());
         if sign == Sign::Signed {
-            let (truncated, too_large) = (self.unary(VEX_Vcvttps2dq_ymm_ymmm256, a), self.compare(false, AT_LEAST, a, two_to_31));
+            let (truncated, too_large) =
+                (self.unary(VEX_Vcvttps2dq_ymm_ymmm256, a), self.compare(false, AT_LEAST, a, two_to_31));
             let (saturated, is_number) = (self.xor(truncated, too_large), self.compare(false, ORDERED, a, a));
             return self.and(saturated, is_number);
         }
@@ -241,7 +277,11 @@ impl Lowering<'_> {
     }
 
     fn double_to_int(&mut self, sign: Sign, a: [Var; 2]) -> Var {
-        let limits: [f64; 3] = if sign == Sign::Signed { [i32::MIN.into(), i32::MAX.into(), 0.0] } else { [0.0, u32::MAX.into(), 2f64.powi(31)] };
+        let limits: [f64; 3] = if sign == Sign::Signed {
+            [i32::MIN.into(), i32::MAX.into(), 0.0]
+        } else {
+            [0.0, u32::MAX.into(), 2f64.powi(31)]
+        };
         let [least, most, bias] = limits.map(|limit| self.splat_quad(limit.to_bits()));
         let in_range = a.map(|part| {
             let is_number = self.compare(true, ORDERED, part, part);

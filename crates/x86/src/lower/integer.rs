@@ -194,7 +194,8 @@ impl Lowering<'_> {
                 [self.sub(a[0], b[0]), self.sub(a[1], taken)]
             }
             Op::Mul => {
-                let (carry, left, right) = (self.mul_high(Sign::Unsigned, a[0], b[0]), self.mul(a[0], b[1]), self.mul(a[1], b[0]));
+                let (carry, left, right) =
+                    (self.mul_high(Sign::Unsigned, a[0], b[0]), self.mul(a[0], b[1]), self.mul(a[1], b[0]));
                 let cross = self.add(left, right);
                 [self.mul(a[0], b[0]), self.add(carry, cross)]
             }
@@ -217,7 +218,8 @@ impl Lowering<'_> {
     }
 
     fn pair_less(&mut self, sign: Sign, a: [Var; 2], b: [Var; 2]) -> Mask {
-        let (low, tie, high) = (self.less(Sign::Unsigned, a[0], b[0]), self.equal(a[1], b[1]), self.less(sign, a[1], b[1]));
+        let (low, tie, high) =
+            (self.less(Sign::Unsigned, a[0], b[0]), self.equal(a[1], b[1]), self.less(sign, a[1], b[1]));
         let by_low = self.both(tie, low);
         self.either(high, by_low)
     }
@@ -227,11 +229,20 @@ impl Lowering<'_> {
             return self.shift_pair_by_lane(op, [low, high], count);
         };
         let signed = op == Op::Shr(Sign::Signed);
-        let down = |this: &mut Self, count| if signed { this.sar(high, count) } else if this.is_zero(high) { high } else { this.shr(high, count) };
+        let down = |this: &mut Self, count| {
+            if signed {
+                this.sar(high, count)
+            } else if this.is_zero(high) {
+                high
+            } else {
+                this.shr(high, count)
+            }
+        };
         match (op, count) {
             (_, 0) => [low, high],
             (Op::Shl, ..32) => {
-                let (moved, kept) = (self.shr(low, 32 - count), if self.is_zero(high) { high } else { self.shl(high, count) });
+                let (moved, kept) =
+                    (self.shr(low, 32 - count), if self.is_zero(high) { high } else { self.shl(high, count) });
                 [self.shl(low, count), self.or(kept, moved)]
             }
             (Op::Shl, _) => [self.splat(0), self.shl(low, count - 32)],

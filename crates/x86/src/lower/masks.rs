@@ -72,7 +72,13 @@ impl Lowering<'_> {
             _ if a == b => a,
             (_, true) => self.and(mask.words, a),
             (true, _) => self.and_not(b, mask.words),
-            _ => self.program.compute(Width::Vector, VEX_Vblendvps_ymm_ymm_ymmm256_ymm, Form::Plain, &[b, a, mask.words], None),
+            _ => self.program.compute(
+                Width::Vector,
+                VEX_Vblendvps_ymm_ymm_ymmm256_ymm,
+                Form::Plain,
+                &[b, a, mask.words],
+                None,
+            ),
         }
     }
 
@@ -95,9 +101,12 @@ impl Lowering<'_> {
         };
         let bytes = self.program.var(Width::Vector, Home::None);
         let from = home.indexed(BALLOT_BYTE, 1);
-        self.program.sequence(Operands { outputs: vec![bytes], pure: true, ..Operands::default() }, move |assembler, at| {
-            emit!(assembler, VEX_Vpbroadcastb_ymm_xmmm8, at.register(bytes), from);
-        });
+        self.program.sequence(
+            Operands { outputs: vec![bytes], pure: true, ..Operands::default() },
+            move |assembler, at| {
+                emit!(assembler, VEX_Vpbroadcastb_ymm_xmmm8, at.register(bytes), from);
+            },
+        );
         self.define_mask_from_bytes(value, bytes);
     }
 

@@ -18,7 +18,6 @@ mod transfer;
 mod vector;
 
 use iced_x86::Code::*;
-use iced_x86::ConditionCode;
 use rustc_hash::FxHashMap;
 use wavetank_ir::{Block, Node, Op, Shape, Value};
 
@@ -26,7 +25,7 @@ use crate::SLICE;
 use crate::analysis::Variant;
 use crate::analysis::patterns::Distances;
 use crate::analysis::phases::{Plan, is_loop};
-use crate::host::{Mem, Program, Var, emit};
+use crate::host::{Condition, Mem, Program, Var, emit};
 use crate::runtime::Stubs;
 use crate::runtime::layout::{self, BALLOT_BYTE, FIRST_LANE, VECTORS, header};
 use crate::translator::Translator;
@@ -52,7 +51,12 @@ struct Lowering<'a> {
 }
 
 /// The program for a block, unless it needs more working memory than there is.
-pub fn lower(block: &Block, variant: Variant, patterns: &FxHashMap<Value, Distances>, translator: &mut Translator) -> Option<Program> {
+pub fn lower(
+    block: &Block,
+    variant: Variant,
+    patterns: &FxHashMap<Value, Distances>,
+    translator: &mut Translator,
+) -> Option<Program> {
     let plan = Plan::of(block);
     let (program, storage, constants, loaded, groups) = Default::default();
     let first_home = |node: &Node| match node.op {
@@ -113,7 +117,7 @@ impl<'a> Lowering<'a> {
             }
             emit!(assembler, Cmp_rm64_imm32, FIRST_LANE, lanes);
             let start = assembler.label_at(start.get());
-            assembler.jump_if(ConditionCode::b, start);
+            assembler.jump_if(Condition::Below, start);
             emit!(assembler, Lea_r64_m, VECTORS, Mem::at(VECTORS, 0).plus(-4 * i64::from(lanes)));
             Stubs::rewind_lanes(assembler);
         });
@@ -133,7 +137,9 @@ impl<'a> Lowering<'a> {
             Op::WriteIndexed(file) => self.write_indexed(node, file),
             Op::Matrix(number) => self.matrix(number),
             Op::Clock => self.clock(value),
-            Op::Fence => self.program.fixed(|assembler| assembler.locked(Add_rm32_imm32, &[layout::staging(0).into(), 0u32.into()])),
+            Op::Fence => self
+                .program
+                .fixed(|assembler| assembler.locked(Add_rm32_imm32, &[layout::staging(0).into(), 0u32.into()])),
             Op::Mask => self.mask_of_bits(value),
             Op::ReadLane => self.read_lane(value),
             Op::Shuffle => self.shuffle(value),

@@ -1,13 +1,12 @@
 //! Guest registers, and the operations that call host functions.
 
 use iced_x86::Code::*;
-use iced_x86::ConditionCode;
 use iced_x86::Register::{EAX, ECX, RAX, RDI, RSI};
 use wavetank_ir::{File, Node, Reg, SCALAR_REGISTERS, VECTOR_WORDS, Value};
 use wavetank_matrix::Kernel;
 
 use super::Lowering;
-use crate::host::{Assembler, Home, Locations, Mem, Operands, Step, Var, Width, emit};
+use crate::host::{Assembler, Condition, Home, Locations, Mem, Operands, Step, Var, Width, emit};
 use crate::runtime::layout::{self, DEFAULT_MXCSR, VECTORS};
 
 /// How generated code calls a matrix kernel.
@@ -45,7 +44,8 @@ impl Lowering<'_> {
     pub(super) fn write_register(&mut self, write: Value, reg: Reg) {
         let source = self.register_form(reg.file(), self.node(write).args[0]);
         // The old value may still be wanted in this phase, so the allocator must know that it loses its home.
-        let old = self.plan.nodes[write.index()].displaces.filter(|old| self.plan.nodes[old.index()].last_use >= self.phase);
+        let old =
+            self.plan.nodes[write.index()].displaces.filter(|old| self.plan.nodes[old.index()].last_use >= self.phase);
         let displaced = old.map(|old| self.register_form(reg.file(), old));
         self.program.steps.push(Step::Store { to: layout::guest_register(reg, self.lanes), source, displaced });
     }
@@ -55,12 +55,17 @@ impl Lowering<'_> {
             File::Scalar => (Reg::Scalar(0), SCALAR_REGISTERS, 1),
             File::Vector => (Reg::Vector(0), VECTOR_WORDS / self.lanes, self.lanes),
         };
-        Indexed { first: layout::guest_register(first, self.lanes), count: count as u32, register_bytes: 4 * words as u32 }
+        Indexed {
+            first: layout::guest_register(first, self.lanes),
+            count: count as u32,
+            register_bytes: 4 * words as u32,
+        }
     }
 
     pub(super) fn read_indexed(&mut self, value: Value, file: File) {
         let (number, indexed) = (self.general(self.node(value).args[0]), self.indexed(file));
-        let (width, load) = if file == File::Scalar { (Width::Word, Mov_r32_rm32) } else { (Width::Vector, VEX_Vmovups_ymm_ymmm256) };
+        let (width, load) =
+            if file == File::Scalar { (Width::Word, Mov_r32_rm32) } else { (Width::Vector, VEX_Vmovups_ymm_ymmm256) };
         let result = self.program.var(width, Home::None);
         let operands = Operands { inputs: vec![number], outputs: vec![result], ..Operands::default() };
         self.program.sequence(operands, move |assembler, at| {
@@ -73,14 +78,18 @@ impl Lowering<'_> {
     }
 
     pub(super) fn write_indexed(&mut self, node: &Node, file: File) {
-        let (number, source, indexed) = (self.general(node.args[0]), self.register_form(file, node.args[1]), self.indexed(file));
+        let (number, source, indexed) =
+            (self.general(node.args[0]), self.register_form(file, node.args[1]), self.indexed(file));
         let store = if file == File::Scalar { Mov_rm32_r32 } else { VEX_Vmovups_ymmm256_ymm };
-        self.program.sequence(Operands { inputs: vec![number, source], ..Operands::default() }, move |assembler, at| {
-            let (register, done) = (indexed.locate(assembler, at, number), assembler.label());
-            assembler.jump_if(ConditionCode::ae, done);
-            emit!(assembler, store, register, at.register(source));
-            assembler.bind(done);
-        });
+        self.program.sequence(
+            Operands { inputs: vec![number, source], ..Operands::default() },
+            move |assembler, at| {
+                let (register, done) = (indexed.locate(assembler, at, number), assembler.label());
+                assembler.jump_if(Condition::NotBelow, done);
+                emit!(assembler, store, register, at.register(source));
+                assembler.bind(done);
+            },
+        );
     }
 
     pub(super) fn matrix(&mut self, number: u32) {
@@ -95,10 +104,13 @@ impl Lowering<'_> {
 
     pub(super) fn clock(&mut self, value: Value) {
         let result = self.program.var(Width::Quad, Home::None);
-        self.program.sequence(Operands { outputs: vec![result], calls: true, ..Operands::default() }, move |assembler, at| {
-            call(assembler, read_clock as *const ());
-            emit!(assembler, Mov_r64_rm64, at.register(result), RAX);
-        });
+        self.program.sequence(
+            Operands { outputs: vec![result], calls: true, ..Operands::default() },
+            move |assembler, at| {
+                call(assembler, read_clock as *const ());
+                emit!(assembler, Mov_r64_rm64, at.register(result), RAX);
+            },
+        );
         self.forms(value).general = Some(result);
     }
 }

@@ -5,14 +5,13 @@
 //! about faults, LDS overruns and accesses that span mappings.
 
 use iced_x86::Code::*;
-use iced_x86::ConditionCode;
 use iced_x86::Register::{self, EAX, ECX, RAX, RCX};
 use wavetank_ir::{Access, Op, Shape, Space, Value, operand};
 
 use super::Lowering;
 use crate::SLICE;
 use crate::analysis::patterns::Distances;
-use crate::host::{Assembler, Home, Label, Locations, Mem, Operands, Var, Width, emit};
+use crate::host::{Assembler, Condition, Home, Label, Locations, Mem, Operands, Var, Views, Width, emit};
 use crate::runtime::layout::{self, FIRST_LANE, SCRATCH_BASE, SCRATCH_BYTES, header, staging};
 use crate::runtime::{Task, WindowSpec};
 
@@ -46,7 +45,10 @@ struct Addresses {
 #[derive(Clone, Copy)]
 pub enum Route {
     /// Each lane is a known distance above a pointer, which is null if a check failed.
-    Patterned { pointer: Var, offsets: [u32; SLICE] },
+    Patterned {
+        pointer: Var,
+        offsets: [u32; SLICE],
+    },
     Scattered(Scattered),
 }
 
@@ -68,9 +70,15 @@ fn scratch_alignment(access: Access) -> u32 {
 impl Lowering<'_> {
     fn group_key(&self, value: Value, access: Access) -> GroupKey {
         let node = self.node(value);
-        let shares = access.space != Space::Scratch && self.block.constant(node.args[operand::ROOM]).is_some_and(|room| room >= 64);
+        let shares = access.space != Space::Scratch
+            && self.block.constant(node.args[operand::ROOM]).is_some_and(|room| room >= 64);
         let address = [operand::MASK, operand::BASE, operand::OFFSET].map(|position| node.args[position]);
-        GroupKey { space: access.space, write: matches!(node.op, Op::Store(_)), address, alone: (!shares).then_some(value) }
+        GroupKey {
+            space: access.space,
+            write: matches!(node.op, Op::Store(_)),
+            address,
+            alone: (!shares).then_some(value),
+        }
     }
 
     /// Forms the groups of a loop.
@@ -79,7 +87,8 @@ impl Lowering<'_> {
         for &value in nodes {
             if let Some(access) = self.node(value).op.access().filter(|_| self.patterns.contains_key(&value)) {
                 let (first, end) = (access.displacement, access.displacement + i32::from(access.bytes));
-                let group = self.groups.entry(self.group_key(value, access)).or_insert(Group { first, end, pointer: None });
+                let group =
+                    self.groups.entry(self.group_key(value, access)).or_insert(Group { first, end, pointer: None });
                 (group.first, group.end) = (group.first.min(first), group.end.max(end));
             }
         }
@@ -89,7 +98,11 @@ impl Lowering<'_> {
         let args = &self.node(value).args;
         let (base, offset) = (args[operand::BASE], self.words(args[operand::OFFSET]));
         if self.node(base).shape == Shape::Wave {
-            return Addresses { origin: (self.block.constant(base) != Some(0)).then(|| self.general(base)), low: offset, high: None };
+            return Addresses {
+                origin: (self.block.constant(base) != Some(0)).then(|| self.general(base)),
+                low: offset,
+                high: None,
+            };
         }
         let (base, zero) = (self.halves(base), self.splat(0));
         let [low, high] = self.add_pairs(base, [offset, zero]);
@@ -99,7 +112,12 @@ impl Lowering<'_> {
     pub(super) fn window(&mut self, value: Value, span: u64, alignment: u32) -> Option<WindowSpec> {
         let op = self.node(value).op;
         let global = op.access().is_some_and(|access| access.space == Space::Global);
-        global.then(|| WindowSpec { number: self.translator.new_window(), span, write: !matches!(op, Op::Load(_)), alignment: alignment.into() })
+        global.then(|| WindowSpec {
+            number: self.translator.new_window(),
+            span,
+            write: !matches!(op, Op::Load(_)),
+            alignment: alignment.into(),
+        })
     }
 
     /// `mask` holds the lanes that take part, unless all do.
@@ -108,7 +126,13 @@ impl Lowering<'_> {
             let atomic = matches!(self.node(value).op, Op::Atomic(..)) && access.space == Space::Global;
             let alignment = if atomic { access.bytes.into() } else { scratch_alignment(access) };
             let window = self.window(value, access.bytes.into(), alignment);
-            return Route::Scattered(Scattered { addresses: self.addresses(value), access, alignment, lanes: self.lanes, window });
+            return Route::Scattered(Scattered {
+                addresses: self.addresses(value),
+                access,
+                alignment,
+                lanes: self.lanes,
+                window,
+            });
         };
         let key = self.group_key(value, access);
         let group = self.groups[&key];
@@ -131,65 +155,81 @@ impl Lowering<'_> {
     }
 
     /// The host address of the lowest byte that a group touches, or null.
-    fn group_pointer(&mut self, value: Value, access: Access, group: Group, distances: Distances, mask: Option<Var>) -> Var {
+    fn group_pointer(
+        &mut self,
+        value: Value,
+        access: Access,
+        group: Group,
+        distances: Distances,
+        mask: Option<Var>,
+    ) -> Var {
         let Addresses { origin, low, high } = self.addresses(value);
         let args = &self.node(value).args;
-        let uniform = [operand::BASE, operand::OFFSET].iter().all(|&position| self.node(args[position]).shape == Shape::Wave);
+        let uniform =
+            [operand::BASE, operand::OFFSET].iter().all(|&position| self.node(args[position]).shape == Shape::Wave);
         let mut deviation = (!uniform).then(|| self.deviation(low, distances));
-        let first_low = if uniform { self.general(args[operand::OFFSET]) } else { self.first_element(Width::Word, low) };
+        let first_low =
+            if uniform { self.general(args[operand::OFFSET]) } else { self.first_element(Width::Word, low) };
         let first_high = high.map(|high| {
             let uneven = self.deviation(high, [0; SLICE]);
             deviation = deviation.map(|low| self.or(low, uneven));
             self.first_element(Width::Word, high)
         });
-        let (least, most) = distances.into_iter().fold((0, 0), |(least, most), distance| (distance.min(least), distance.max(most)));
+        let (least, most) =
+            distances.into_iter().fold((0, 0), |(least, most), distance| (distance.min(least), distance.max(most)));
         let span = most - least + group.end - group.first;
-        let window = self.window(value, span as u64, 1).map(|window| (window, self.slow_call(Task::MoveWindow(window), value, &[])));
+        let window = self
+            .window(value, span as u64, 1)
+            .map(|window| (window, self.slow_call(Task::MoveWindow(window), value, &[])));
 
         let (pointer, lanes) = (self.program.var(Width::Quad, Home::None), self.lanes);
         let inputs = [Some(first_low), first_high, origin, deviation, mask].into_iter().flatten().collect();
-        self.program.sequence(Operands { inputs, outputs: vec![pointer], ..Operands::default() }, move |assembler, at| {
-            let (pointer, done) = (at.register(pointer), assembler.label());
-            let first = Mem::at(at.register(first_low.seen_as(Width::Quad)), 0);
-            let fail = assembler.cold(|assembler| {
-                emit!(assembler, Xor_r64_rm64, pointer, pointer);
-                assembler.jump(done);
-            });
-            if let Some(deviation) = deviation {
-                emit!(assembler, VEX_Vptest_ymm_ymmm256, at.register(deviation), at.register(deviation));
-                assembler.jump_if(ConditionCode::ne, fail);
-            }
-            let Some((window, move_window)) = window else {
-                emit!(assembler, Lea_r32_m, pointer.full_register32(), first.plus((least + group.first).into()));
-                segment_pointer(assembler, pointer, access, span, lanes, fail);
-                return assembler.bind(done);
-            };
-            if most > least {
-                // The vector comparison was modulo 2^32, so the low words must not wrap.
-                emit!(assembler, Lea_r32_m, EAX, first.plus(least.into()));
-                emit!(assembler, Add_rm32_imm32, EAX, (most - least) as u32);
-                assembler.jump_if(ConditionCode::b, fail);
-            }
-            if let Some(high) = first_high {
-                emit!(assembler, VEX_Rorx_r64_rm64_imm8, RAX, at.register(high.seen_as(Width::Quad)), 32u8);
-            }
-            let above = origin.map(|origin| at.register(origin)).or(first_high.map(|_| RAX)).unwrap_or(Register::None);
-            emit!(assembler, Lea_r64_m, pointer, first.indexed(above, 1).plus((least + group.first).into()));
-            let check = assembler.label_here();
-            let miss = assembler.cold(|assembler| {
-                // Lanes that take no part often point nowhere.
-                if let Some(mask) = mask {
-                    emit!(assembler, VEX_Vtestps_ymm_ymmm256, at.register(mask), at.register(mask));
-                    assembler.jump_if(ConditionCode::e, fail);
+        self.program.sequence(
+            Operands { inputs, outputs: vec![pointer], ..Operands::default() },
+            move |assembler, at| {
+                let (pointer, done) = (at.register(pointer), assembler.label());
+                let first = Mem::at(at.register(first_low.seen_as(Width::Quad)), 0);
+                let fail = assembler.cold(|assembler| {
+                    emit!(assembler, Xor_r64_rm64, pointer, pointer);
+                    assembler.jump(done);
+                });
+                if let Some(deviation) = deviation {
+                    emit!(assembler, VEX_Vptest_ymm_ymmm256, at.register(deviation), at.register(deviation));
+                    assembler.jump_if(Condition::NotEqual, fail);
                 }
-                emit!(assembler, Mov_r64_rm64, RAX, pointer);
-                move_window.emit(assembler, at);
-                assembler.jump_if(ConditionCode::ne, check);
-                assembler.jump(fail);
-            });
-            check_window(assembler, pointer, window, miss);
-            assembler.bind(done);
-        });
+                let Some((window, move_window)) = window else {
+                    emit!(assembler, Lea_r32_m, pointer.word(), first.plus((least + group.first).into()));
+                    segment_pointer(assembler, pointer, access, span, lanes, fail);
+                    return assembler.bind(done);
+                };
+                if most > least {
+                    // The vector comparison was modulo 2^32, so the low words must not wrap.
+                    emit!(assembler, Lea_r32_m, EAX, first.plus(least.into()));
+                    emit!(assembler, Add_rm32_imm32, EAX, (most - least) as u32);
+                    assembler.jump_if(Condition::Below, fail);
+                }
+                if let Some(high) = first_high {
+                    emit!(assembler, VEX_Rorx_r64_rm64_imm8, RAX, at.register(high.seen_as(Width::Quad)), 32u8);
+                }
+                let above =
+                    origin.map(|origin| at.register(origin)).or(first_high.map(|_| RAX)).unwrap_or(Register::None);
+                emit!(assembler, Lea_r64_m, pointer, first.indexed(above, 1).plus((least + group.first).into()));
+                let check = assembler.label_here();
+                let miss = assembler.cold(|assembler| {
+                    // Lanes that take no part often point nowhere.
+                    if let Some(mask) = mask {
+                        emit!(assembler, VEX_Vtestps_ymm_ymmm256, at.register(mask), at.register(mask));
+                        assembler.jump_if(Condition::Equal, fail);
+                    }
+                    emit!(assembler, Mov_r64_rm64, RAX, pointer);
+                    move_window.emit(assembler, at);
+                    assembler.jump_if(Condition::NotEqual, check);
+                    assembler.jump(fail);
+                });
+                check_window(assembler, pointer, window, miss);
+                assembler.bind(done);
+            },
+        );
         pointer
     }
 }
@@ -200,22 +240,29 @@ pub fn check_window(assembler: &mut Assembler<'_>, address: Register, window: Wi
     emit!(assembler, Mov_r64_rm64, RAX, address);
     emit!(assembler, Sub_r64_rm64, RAX, start);
     emit!(assembler, Cmp_r64_rm64, RAX, limit);
-    assembler.jump_if(ConditionCode::ae, miss);
+    assembler.jump_if(Condition::NotBelow, miss);
 }
 
 /// Turns an offset in LDS or scratch into a host address, or jumps to `fail` if `span` bytes from it do not fit.
-pub fn segment_pointer(assembler: &mut Assembler<'_>, offset: Register, access: Access, span: i32, lanes: usize, fail: Label) {
+pub fn segment_pointer(
+    assembler: &mut Assembler<'_>,
+    offset: Register,
+    access: Access,
+    span: i32,
+    lanes: usize,
+    fail: Label,
+) {
     emit!(assembler, Lea_r64_m, RAX, Mem::at(offset, span as usize));
     if access.space == Space::Lds {
         emit!(assembler, Cmp_r64_rm64, RAX, header!(lds_bytes));
-        assembler.jump_if(ConditionCode::a, fail);
+        assembler.jump_if(Condition::Above, fail);
         return emit!(assembler, Add_r64_rm64, offset, header!(lds));
     }
     emit!(assembler, Mov_r32_rm32, ECX, SCRATCH_BYTES);
     emit!(assembler, Cmp_r64_rm64, RAX, RCX);
-    assembler.jump_if(ConditionCode::a, fail);
+    assembler.jump_if(Condition::Above, fail);
     emit!(assembler, Test_rm64_imm32, offset, scratch_alignment(access) as i32 - 1);
-    assembler.jump_if(ConditionCode::ne, fail);
+    assembler.jump_if(Condition::NotEqual, fail);
     emit!(assembler, Mov_r64_rm64, RAX, offset);
     emit!(assembler, And_rm64_imm32, offset, 3i32);
     emit!(assembler, Sub_r64_rm64, RAX, offset);
@@ -232,18 +279,41 @@ impl Scattered {
 
     /// Jumps to `slow` unless every lane in the mask may go ahead. Leaves a host address in `rcx`, and each lane's
     /// distance above it in the first staging vector; that is 0 for the lanes outside the mask.
-    pub fn emit(self, assembler: &mut Assembler<'_>, at: &Locations, mask: Option<Register>, temporaries: &[Register], slow: Label) {
+    pub fn emit(
+        self,
+        assembler: &mut Assembler<'_>,
+        at: &Locations,
+        mask: Option<Register>,
+        temporaries: &[Register],
+        slow: Label,
+    ) {
         let (&[good, offsets, spare, ..], low) = (temporaries, at.register(self.addresses.low)) else {
             unreachable!("scattered accesses have three temporaries")
         };
         if let Some(window) = self.window {
             self.emit_window_check(assembler, at, window, [good, offsets, spare]);
         } else {
-            let (base, bytes) = if self.access.space == Space::Lds { (header!(lds), header!(lds_bytes)) } else { (SCRATCH_BASE, SCRATCH_BYTES) };
+            let (base, bytes) = if self.access.space == Space::Lds {
+                (header!(lds), header!(lds_bytes))
+            } else {
+                (SCRATCH_BASE, SCRATCH_BYTES)
+            };
             emit!(assembler, Mov_r64_rm64, RCX, base);
-            emit!(assembler, VEX_Vpaddd_ymm_ymm_ymmm256, offsets, low, assembler.splat(self.access.displacement as u32));
+            emit!(
+                assembler,
+                VEX_Vpaddd_ymm_ymm_ymmm256,
+                offsets,
+                low,
+                assembler.splat(self.access.displacement as u32)
+            );
             emit!(assembler, VEX_Vpminud_ymm_ymm_ymmm256, spare, offsets, assembler.splat(i32::MAX as u32 - 64));
-            emit!(assembler, VEX_Vpaddd_ymm_ymm_ymmm256, spare, spare, assembler.splat(u32::from(self.access.bytes) - 1));
+            emit!(
+                assembler,
+                VEX_Vpaddd_ymm_ymm_ymmm256,
+                spare,
+                spare,
+                assembler.splat(u32::from(self.access.bytes) - 1)
+            );
             emit!(assembler, VEX_Vpbroadcastd_ymm_xmmm32, good, bytes);
             emit!(assembler, VEX_Vpcmpgtd_ymm_ymm_ymmm256, good, good, spare);
         }
@@ -256,7 +326,7 @@ impl Scattered {
             Some(mask) => emit!(assembler, VEX_Vtestps_ymm_ymmm256, good, mask),
             None => emit!(assembler, VEX_Vtestps_ymm_ymmm256, good, assembler.splat(!0)),
         }
-        assembler.jump_if(ConditionCode::ae, slow);
+        assembler.jump_if(Condition::NotBelow, slow);
         if self.access.space == Space::Scratch {
             emit!(assembler, VEX_Vpsrld_ymm_ymm_imm8, spare, offsets, 2u8);
             emit!(assembler, VEX_Vpslld_ymm_ymm_imm8, spare, spare, self.lanes.ilog2() as u8);
@@ -272,7 +342,13 @@ impl Scattered {
     }
 
     /// Subtracts the window's start from the 64-bit addresses: the high words must come to 0.
-    fn emit_window_check(self, assembler: &mut Assembler<'_>, at: &Locations, window: WindowSpec, [good, offsets, spare]: [Register; 3]) {
+    fn emit_window_check(
+        self,
+        assembler: &mut Assembler<'_>,
+        at: &Locations,
+        window: WindowSpec,
+        [good, offsets, spare]: [Register; 3],
+    ) {
         let ((start, limit), low) = (layout::window(window.number), at.register(self.addresses.low));
         emit!(assembler, Mov_r64_rm64, RCX, start);
         emit!(assembler, Mov_r64_rm64, RAX, RCX);

@@ -1,20 +1,19 @@
 //! Wave-shaped integer operations, in general registers.
 
 use iced_x86::Code::{self, *};
-use iced_x86::ConditionCode;
 use iced_x86::Register::{AL, EAX, RAX};
 use wavetank_ir::{Op, Sign, Type, Value};
 
 use super::Lowering;
 use super::forms::general_width;
-use crate::host::{Arg, Assembler, Form, Home, Locations, Operands, Var, Width, emit};
+use crate::host::{Arg, Assembler, Condition, Form, Home, Locations, Operands, Var, Width, emit};
 
 /// A comparison, and the flags that mean it holds. Its user emits it, so that nothing comes between the two.
 #[derive(Clone, Copy)]
 pub struct Test {
     left: Var,
     right: Result<Var, Arg>,
-    pub condition: ConditionCode,
+    pub condition: Condition,
 }
 
 impl Test {
@@ -31,20 +30,17 @@ impl Test {
     }
 
     fn negated(self) -> Test {
-        use ConditionCode::*;
-        let pairs = [(e, ne), (b, ae), (l, ge)];
-        let opposite = |&(x, y): &(_, _)| [(x, y), (y, x)].into_iter().find(|pair| pair.0 == self.condition);
-        Test { condition: pairs.iter().find_map(opposite).expect("a condition that tests use").1, ..self }
+        Test { condition: !self.condition, ..self }
     }
 
     /// The instructions that set a byte, and that move 64 bits, if the test holds.
     fn users(self) -> (Code, Code) {
         match self.condition {
-            ConditionCode::e => (Sete_rm8, Cmove_r64_rm64),
-            ConditionCode::ne => (Setne_rm8, Cmovne_r64_rm64),
-            ConditionCode::b => (Setb_rm8, Cmovb_r64_rm64),
-            ConditionCode::ae => (Setae_rm8, Cmovae_r64_rm64),
-            ConditionCode::l => (Setl_rm8, Cmovl_r64_rm64),
+            Condition::Equal => (Sete_rm8, Cmove_r64_rm64),
+            Condition::NotEqual => (Setne_rm8, Cmovne_r64_rm64),
+            Condition::Below => (Setb_rm8, Cmovb_r64_rm64),
+            Condition::NotBelow => (Setae_rm8, Cmovae_r64_rm64),
+            Condition::Less => (Setl_rm8, Cmovl_r64_rm64),
             _ => (Setge_rm8, Cmovge_r64_rm64),
         }
     }
@@ -113,7 +109,11 @@ impl Lowering<'_> {
     /// A constant as an immediate operand of its own width, if it fits.
     fn immediate(&self, value: Value) -> Option<Arg> {
         let bits = self.block.constant(value)?;
-        if self.node(value).ty == Type::B64 { i32::try_from(bits as i64).ok().map(Arg::from) } else { Some((bits as u32).into()) }
+        if self.node(value).ty == Type::B64 {
+            i32::try_from(bits as i64).ok().map(Arg::from)
+        } else {
+            Some((bits as u32).into())
+        }
     }
 
     fn in_place(&mut self, with_register: [Code; 2], with_immediate: [Code; 2], a: Var, b: Value) -> Var {
@@ -134,7 +134,8 @@ impl Lowering<'_> {
     }
 
     fn high_word(&mut self, quad: Var) -> Var {
-        let rotated = self.program.compute(Width::Quad, VEX_Rorx_r64_rm64_imm8, Form::Plain, &[quad], Some(32u8.into()));
+        let rotated =
+            self.program.compute(Width::Quad, VEX_Rorx_r64_rm64_imm8, Form::Plain, &[quad], Some(32u8.into()));
         self.program.compute(Width::Word, Mov_r32_rm32, Form::Plain, &[rotated.seen_as(Width::Word)], None)
     }
 
@@ -153,9 +154,9 @@ impl Lowering<'_> {
 
     fn comparison(&mut self, op: Op, a: Value, b: Value) -> Test {
         let condition = match op {
-            Op::Less(Sign::Signed) => ConditionCode::l,
-            Op::Less(Sign::Unsigned) => ConditionCode::b,
-            _ => ConditionCode::e,
+            Op::Less(Sign::Signed) => Condition::Less,
+            Op::Less(Sign::Unsigned) => Condition::Below,
+            _ => Condition::Equal,
         };
         let right = self.immediate(b).map_or_else(|| Ok(self.general(b)), Err);
         Test { left: self.general(a), right, condition }
@@ -167,7 +168,7 @@ impl Lowering<'_> {
         match self.local(op, truth) {
             Some(node) if op == Op::Not => self.test(node.args[0]).negated(),
             Some(node) if matches!(op, Op::Equal | Op::Less(_)) => self.comparison(op, node.args[0], node.args[1]),
-            _ => Test { left: self.general(truth), right: Err(0u32.into()), condition: ConditionCode::ne },
+            _ => Test { left: self.general(truth), right: Err(0u32.into()), condition: Condition::NotEqual },
         }
     }
 
@@ -193,12 +194,15 @@ impl Lowering<'_> {
         let (a, b) = (self.general(a), self.general(b));
         let result = self.program.var(a.width, Home::None);
         let inputs = [test.inputs(), vec![a, b]].concat();
-        self.program.sequence(Operands { inputs, outputs: vec![result], pure: true, ..Operands::default() }, move |assembler, at| {
-            let [result, a, b] = [result, a, b].map(|var| at.register(var.seen_as(Width::Quad)));
-            emit!(assembler, Mov_r64_rm64, result, b);
-            test.emit(assembler, at);
-            emit!(assembler, test.users().1, result, a);
-        });
+        self.program.sequence(
+            Operands { inputs, outputs: vec![result], pure: true, ..Operands::default() },
+            move |assembler, at| {
+                let [result, a, b] = [result, a, b].map(|var| at.register(var.seen_as(Width::Quad)));
+                emit!(assembler, Mov_r64_rm64, result, b);
+                test.emit(assembler, at);
+                emit!(assembler, test.users().1, result, a);
+            },
+        );
         result
     }
 }

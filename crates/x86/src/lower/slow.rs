@@ -1,13 +1,12 @@
 //! Calls of the interpreter's routines.
 
 use iced_x86::Code::*;
-use iced_x86::ConditionCode;
 use iced_x86::Register::RDX;
 use wavetank_ir::{Op, Shape, Type, Value};
 
 use super::Lowering;
 use super::masks::Mask;
-use crate::host::{Assembler, Home, Locations, Operands, Place, Var, Width, emit};
+use crate::host::{Assembler, Condition, Home, Locations, Operands, Place, Var, Width, emit};
 use crate::runtime::{Operand, Site, Task};
 
 /// A call whose operands have no places yet.
@@ -87,18 +86,27 @@ impl Lowering<'_> {
         });
         let shortcut = shortcut.map(|(usual, unless)| (usual, self.words(unless)));
         let inputs = shortcut.map_or(vec![], |([first, second], unless)| vec![first, second, unless]);
-        self.program.sequence(Operands { inputs, loose: call.reads(), outputs, pure: true, calls: false }, move |assembler, at| {
-            let Some((usual, unless)) = shortcut else { return call.emit(assembler, at) };
-            let done = assembler.label();
-            let slow = assembler.cold(|assembler| {
-                call.emit(assembler, at);
-                assembler.jump(done);
-            });
-            emit!(assembler, VEX_Vptest_ymm_ymmm256, at.register(unless), at.register(unless));
-            assembler.jump_if(ConditionCode::ne, slow);
-            (0..count).for_each(|part| emit!(assembler, VEX_Vmovups_ymm_ymmm256, at.register(results[part]), at.register(usual[part])));
-            assembler.bind(done);
-        });
-        if node.ty == Type::Bool { self.forms(value).mask = Some(Mask::upright(results[0])) } else { self.define_parts(value, results) }
+        self.program.sequence(
+            Operands { inputs, loose: call.reads(), outputs, pure: true, calls: false },
+            move |assembler, at| {
+                let Some((usual, unless)) = shortcut else { return call.emit(assembler, at) };
+                let done = assembler.label();
+                let slow = assembler.cold(|assembler| {
+                    call.emit(assembler, at);
+                    assembler.jump(done);
+                });
+                emit!(assembler, VEX_Vptest_ymm_ymmm256, at.register(unless), at.register(unless));
+                assembler.jump_if(Condition::NotEqual, slow);
+                (0..count).for_each(|part| {
+                    emit!(assembler, VEX_Vmovups_ymm_ymmm256, at.register(results[part]), at.register(usual[part]))
+                });
+                assembler.bind(done);
+            },
+        );
+        if node.ty == Type::Bool {
+            self.forms(value).mask = Some(Mask::upright(results[0]))
+        } else {
+            self.define_parts(value, results)
+        }
     }
 }

@@ -4,12 +4,11 @@
 //! Gather instructions would be slower than these loads and shuffles on most AVX2 processors.
 
 use iced_x86::Code::{self, *};
-use iced_x86::ConditionCode;
-use iced_x86::Register::{self, EAX, EDX, RAX, RCX, RDX, XMM0};
+use iced_x86::Register::{self, EAX, EDX, RAX, RCX, RDX};
 use wavetank_ir::{Access, Atomic, Op, Sign, Space};
 
 use crate::SLICE;
-use crate::host::{Assembler, Label, Mem, emit};
+use crate::host::{Assembler, Condition, Label, Mem, Views, emit};
 use crate::runtime::layout::staging;
 
 /// The staging vectors from here hold the data words; the one before holds the lanes' offsets.
@@ -37,10 +36,6 @@ pub struct Transfer<'a, 'b> {
     pub mask: Option<Register>,
     pub vectors: &'a [Register],
     pub general: &'a [Register],
-}
-
-fn half(vector: Register) -> Register {
-    XMM0 + vector.number() as u32
 }
 
 impl Transfer<'_, '_> {
@@ -80,7 +75,10 @@ impl Transfer<'_, '_> {
         let distinct = (0..SLICE).filter(|&lane| !(0..lane).any(|earlier| self.coincide(earlier, lane))).count();
         match *words {
             // A broadcast needs no shuffle, but could tear a 64-bit flag that another thread is writing.
-            _ if self.word_step != 4 || words.len() == 1 || distinct <= 2 && (self.access.space == Space::Lds || words.len() > 2) => {
+            _ if self.word_step != 4
+                || words.len() == 1
+                || distinct <= 2 && (self.access.space == Space::Lds || words.len() > 2) =>
+            {
                 (0..).zip(words).for_each(|(number, &word)| self.load_word(word, number * self.word_step));
             }
             [a, b, c, d] => self.load_four([a, b, c, d]),
@@ -104,7 +102,8 @@ impl Transfer<'_, '_> {
             let (address, to) = (self.address(lane).plus(offset), if position == 0 { into } else { self.vectors[0] });
             emit!(self.assembler, broadcast, to, address);
             if position > 0 {
-                let takers: u8 = (0..SLICE).map(|word| u8::from(self.coincide(lanes[word / width], lane)) << word).sum();
+                let takers: u8 =
+                    (0..SLICE).map(|word| u8::from(self.coincide(lanes[word / width], lane)) << word).sum();
                 emit!(self.assembler, VEX_Vpblendd_ymm_ymm_ymmm256_imm8, into, into, to, takers);
             }
         }
@@ -140,7 +139,7 @@ impl Transfer<'_, '_> {
 
     /// Loads 16 bytes from each of two lanes.
     fn load_halves(&mut self, into: Register, lower: usize, upper: usize) {
-        emit!(self.assembler, VEX_Vmovups_xmm_xmmm128, half(into), self.address(lower));
+        emit!(self.assembler, VEX_Vmovups_xmm_xmmm128, into.half(), self.address(lower));
         emit!(self.assembler, VEX_Vinsertf128_ymm_ymm_xmmm128_imm8, into, into, self.address(upper), 1u8);
     }
 
@@ -169,7 +168,7 @@ impl Transfer<'_, '_> {
         if let Some(mask) = self.mask {
             let full = self.assembler.label();
             emit!(self.assembler, VEX_Vtestps_ymm_ymmm256, mask, self.assembler.splat(!0));
-            self.assembler.jump_if(ConditionCode::b, full);
+            self.assembler.jump_if(Condition::Below, full);
             self.store_some(words, mask);
             self.assembler.jump(done);
             self.assembler.bind(full);
@@ -205,7 +204,14 @@ impl Transfer<'_, '_> {
                 } else {
                     // No other thread reaches these bytes, so the other lanes' may be written back.
                     emit!(self.assembler, VEX_Vmovups_ymm_ymmm256, self.vectors[0], to);
-                    emit!(self.assembler, VEX_Vblendvps_ymm_ymm_ymmm256_ymm, self.vectors[0], self.vectors[0], word, mask);
+                    emit!(
+                        self.assembler,
+                        VEX_Vblendvps_ymm_ymm_ymmm256_ymm,
+                        self.vectors[0],
+                        self.vectors[0],
+                        word,
+                        mask
+                    );
                     emit!(self.assembler, VEX_Vmovups_ymmm256_ymm, to, self.vectors[0]);
                 }
             }
@@ -225,20 +231,20 @@ impl Transfer<'_, '_> {
 
     /// A loop over the mask's lanes, with each one's number in `lane`.
     fn for_each_lane(&mut self, lane: Register, body: impl FnOnce(&mut Self)) {
-        let remaining = self.general[0].full_register32();
+        let remaining = self.general[0].word();
         match self.mask {
             Some(mask) => emit!(self.assembler, VEX_Vmovmskps_r32_ymm, remaining, mask),
             None => emit!(self.assembler, Mov_r32_imm32, remaining, (1u32 << SLICE) - 1),
         }
         let again = self.assembler.label_here();
-        emit!(self.assembler, Tzcnt_r32_rm32, lane.full_register32(), remaining);
+        emit!(self.assembler, Tzcnt_r32_rm32, lane.word(), remaining);
         body(self);
         emit!(self.assembler, VEX_Blsr_r32_rm32, remaining, remaining);
-        self.assembler.jump_if(ConditionCode::ne, again);
+        self.assembler.jump_if(Condition::NotEqual, again);
     }
 
     fn store_lane(&mut self, to: Mem, staged: impl Fn(usize) -> Mem) {
-        let (row, words) = (half(self.vectors[0]), self.access.words());
+        let (row, words) = (self.vectors[0].half(), self.access.words());
         let mut word = 0;
         while word < words {
             let to = to.plus(word as i64 * self.word_step);
@@ -265,7 +271,7 @@ impl Transfer<'_, '_> {
         self.unpack(QUADS, [x, y], y, z);
         let rows = [v, w, x, y];
         for (lane, row) in rows.into_iter().enumerate() {
-            emit!(self.assembler, VEX_Vmovups_xmmm128_xmm, self.address(lane), half(row));
+            emit!(self.assembler, VEX_Vmovups_xmmm128_xmm, self.address(lane), row.half());
         }
         for (lane, row) in rows.into_iter().enumerate() {
             emit!(self.assembler, VEX_Vextractf128_xmmm128_ymm_imm8, self.address(lane + 4), row, 1u8);
@@ -276,21 +282,21 @@ impl Transfer<'_, '_> {
     pub fn update(&mut self, atomic: Atomic, data: &[Register], old: &[Register]) {
         let &[_, lane, base, operand, expected] = self.general else { unreachable!("atomics have five temporaries") };
         let (words, shared) = (old.len(), self.access.space == Space::Global);
-        let sized = move |register: Register| if words == 2 { register } else { register.full_register32() };
+        let sized = move |register: Register| if words == 2 { register } else { register.word() };
         let pick = move |codes: [Code; 2]| codes[words - 1];
         let (load, cell) = (pick([Mov_r32_rm32, Mov_r64_rm64]), Mem::at(RCX, 0));
         self.stage(data);
         emit!(self.assembler, Mov_r64_rm64, base, RCX);
         self.for_each_lane(lane, |this| {
             for (register, first) in [operand, expected].into_iter().zip((0..data.len()).step_by(words)) {
-                emit!(this.assembler, Mov_r32_rm32, register.full_register32(), staging(DATA + first).indexed(lane, 4));
+                emit!(this.assembler, Mov_r32_rm32, register.word(), staging(DATA + first).indexed(lane, 4));
                 if words == 2 {
                     emit!(this.assembler, Mov_r32_rm32, EDX, staging(DATA + first + 1).indexed(lane, 4));
                     emit!(this.assembler, Shl_rm64_imm8, RDX, 32u8);
                     emit!(this.assembler, Or_r64_rm64, register, RDX);
                 }
             }
-            emit!(this.assembler, Mov_r32_rm32, RCX.full_register32(), staging(0).indexed(lane, 4));
+            emit!(this.assembler, Mov_r32_rm32, RCX.word(), staging(0).indexed(lane, 4));
             emit!(this.assembler, Add_r64_rm64, RCX, base);
             if shared && atomic == Atomic::Add {
                 emit!(this.assembler, load, sized(RAX), sized(operand));
@@ -300,8 +306,9 @@ impl Transfer<'_, '_> {
                 let retry = this.assembler.label_here();
                 this.new_value(atomic, [RDX, RAX, operand, expected].map(sized), pick);
                 if shared {
-                    this.assembler.locked(pick([Cmpxchg_rm32_r32, Cmpxchg_rm64_r64]), &[cell.into(), sized(RDX).into()]);
-                    this.assembler.jump_if(ConditionCode::ne, retry);
+                    this.assembler
+                        .locked(pick([Cmpxchg_rm32_r32, Cmpxchg_rm64_r64]), &[cell.into(), sized(RDX).into()]);
+                    this.assembler.jump_if(Condition::NotEqual, retry);
                 } else {
                     emit!(this.assembler, pick([Mov_rm32_r32, Mov_rm64_r64]), cell, sized(RDX));
                 }
@@ -320,7 +327,12 @@ impl Transfer<'_, '_> {
         }
     }
 
-    fn new_value(&mut self, atomic: Atomic, [new, old, operand, expected]: [Register; 4], pick: impl Fn([Code; 2]) -> Code) {
+    fn new_value(
+        &mut self,
+        atomic: Atomic,
+        [new, old, operand, expected]: [Register; 4],
+        pick: impl Fn([Code; 2]) -> Code,
+    ) {
         emit!(self.assembler, pick([Mov_r32_rm32, Mov_r64_rm64]), new, operand);
         let (codes, compared_with) = match atomic {
             Atomic::Swap => return,
@@ -334,7 +346,8 @@ impl Transfer<'_, '_> {
             Atomic::Max(Sign::Unsigned) => ([Cmova_r32_rm32, Cmova_r64_rm64], Some(operand)),
             Atomic::CompareSwap => ([Cmovne_r32_rm32, Cmovne_r64_rm64], Some(expected)),
             Atomic::FloatAdd(_) => {
-                let (a, b, insert) = (half(self.vectors[0]), half(self.vectors[1]), pick([VEX_Vmovd_xmm_rm32, VEX_Vmovq_xmm_rm64]));
+                let (a, b, insert) =
+                    (self.vectors[0].half(), self.vectors[1].half(), pick([VEX_Vmovd_xmm_rm32, VEX_Vmovq_xmm_rm64]));
                 emit!(self.assembler, insert, a, old);
                 emit!(self.assembler, insert, b, operand);
                 emit!(self.assembler, pick([VEX_Vaddss_xmm_xmm_xmmm32, VEX_Vaddsd_xmm_xmm_xmmm64]), a, a, b);

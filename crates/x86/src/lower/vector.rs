@@ -48,7 +48,11 @@ impl Lowering<'_> {
 
     /// A shift by a constant.
     pub(super) fn shift(&mut self, code: Code, a: Var, count: u8) -> Var {
-        if count == 0 { a } else { self.program.compute(Width::Vector, code, Form::Registers, &[a], Some(count.into())) }
+        if count == 0 {
+            a
+        } else {
+            self.program.compute(Width::Vector, code, Form::Registers, &[a], Some(count.into()))
+        }
     }
 
     pub(super) fn shl(&mut self, a: Var, count: u8) -> Var {
@@ -89,11 +93,19 @@ impl Lowering<'_> {
     }
 
     pub(super) fn mul(&mut self, a: Var, b: Var) -> Var {
-        if self.is_zero(a) || self.is_zero(b) { self.splat(0) } else { self.commutative(VEX_Vpmulld_ymm_ymm_ymmm256, a, b) }
+        if self.is_zero(a) || self.is_zero(b) {
+            self.splat(0)
+        } else {
+            self.commutative(VEX_Vpmulld_ymm_ymm_ymmm256, a, b)
+        }
     }
 
     pub(super) fn and(&mut self, a: Var, b: Var) -> Var {
-        if self.is_zero(a) || self.is_zero(b) { self.splat(0) } else { self.commutative(VEX_Vpand_ymm_ymm_ymmm256, a, b) }
+        if self.is_zero(a) || self.is_zero(b) {
+            self.splat(0)
+        } else {
+            self.commutative(VEX_Vpand_ymm_ymm_ymmm256, a, b)
+        }
     }
 
     pub(super) fn and_with(&mut self, a: Var, word: u32) -> Var {

@@ -7,7 +7,7 @@ use wavetank_ir::Reg;
 use wavetank_machine::Wave;
 
 use crate::SLICE;
-use crate::host::Mem;
+use crate::host::{Mem, Views};
 
 /// The working memory, which starts with a [`Header`].
 pub const CONTEXT: Register = RBX;
@@ -58,7 +58,10 @@ pub struct Window {
 /// A field of the [`Header`].
 macro_rules! header {
     ($field:ident) => {
-        $crate::host::Mem::at($crate::runtime::layout::CONTEXT, std::mem::offset_of!($crate::runtime::layout::Header, $field))
+        $crate::host::Mem::at(
+            $crate::runtime::layout::CONTEXT,
+            std::mem::offset_of!($crate::runtime::layout::Header, $field),
+        )
     };
 }
 pub(crate) use header;
@@ -108,7 +111,8 @@ pub fn staging(number: usize) -> Mem {
 
 /// Where a host register is while a slow path runs.
 pub fn saved(register: Register) -> Mem {
-    let (first, bytes) = if register.is_gpr() { (header!(saved_general), 8) } else { (header!(saved_vectors), VECTOR_BYTES) };
+    let (first, bytes) =
+        if register < XMM0 { (header!(saved_general), 8) } else { (header!(saved_vectors), VECTOR_BYTES) };
     first.plus((register.number() * bytes) as i64)
 }
 

@@ -53,7 +53,8 @@ unsafe impl Send for WorkingMemory {}
 
 impl WorkingMemory {
     fn new() -> io::Result<WorkingMemory> {
-        let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE);
+        let (protection, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE);
         // SAFETY: a new mapping at an address of the kernel's choice overlaps nothing.
         let start = unsafe { libc::mmap(std::ptr::null_mut(), layout::BYTES, protection, flags, -1, 0) };
         if start == libc::MAP_FAILED {
@@ -73,7 +74,9 @@ impl WorkingMemory {
     fn close_window(&mut self, number: usize) {
         assert!(number < layout::MOST_WINDOWS);
         // SAFETY: the window lies within the mapping.
-        unsafe { self.0.byte_offset(layout::window(number).0.displacement as isize).cast::<Window>().write(Window::default()) };
+        unsafe {
+            self.0.byte_offset(layout::window(number).0.displacement as isize).cast::<Window>().write(Window::default())
+        };
     }
 }
 
@@ -101,11 +104,13 @@ impl Attached {
             (self.generation, self.scratch_mapping) = (memory.generation(), 0..0);
             self.open_windows.drain(..).for_each(|number| self.working_memory.close_window(number));
         }
-        let (start, bytes) = (wave.scratch.base, u64::from(wave.scratch.bytes_per_lane.next_multiple_of(4)) * wave.lanes() as u64);
+        let (start, bytes) =
+            (wave.scratch.base, u64::from(wave.scratch.bytes_per_lane.next_multiple_of(4)) * wave.lanes() as u64);
         let holds_scratch = |range: &Range<u64>| range.contains(&start) && bytes <= range.end - start;
         if bytes != 0 && !holds_scratch(&self.scratch_mapping) {
             let mapping = memory.mapping(start).filter(|mapping| mapping.writable && holds_scratch(&mapping.range));
-            let mapping = mapping.ok_or_else(|| Cause::Host("the wave's scratch is not within one writable mapping".into()))?;
+            let mapping =
+                mapping.ok_or_else(|| Cause::Host("the wave's scratch is not within one writable mapping".into()))?;
             self.scratch_mapping = mapping.range.clone();
         }
         Ok(())
@@ -183,7 +188,9 @@ impl Attached {
                                 Err(cause) => return fault(pc, cause),
                             }
                         }
-                        Exit::Jump(_) | Exit::Branch { .. } | Exit::End => unreachable!("generated code takes these itself"),
+                        Exit::Jump(_) | Exit::Branch { .. } | Exit::End => {
+                            unreachable!("generated code takes these itself")
+                        }
                     };
                     if matches!(exit, Exit::Indirect { .. }) {
                         header.budget -= 1;

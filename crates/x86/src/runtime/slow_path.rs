@@ -16,7 +16,7 @@ use wavetank_machine::{Epoch, Fault, Pinned};
 use super::layout::{self, FIRST_LANE, Header, Window};
 use crate::SLICE;
 use crate::analysis::Variant;
-use crate::host::{Mem, Place};
+use crate::host::{Mem, Place, Views};
 use crate::translator::Translator;
 
 /// A pattern is given up after this many misses within [`MISS_PERIOD`] wave instructions. Rarer misses, as at the
@@ -37,7 +37,10 @@ pub enum Operand<P> {
     /// 64 bits a lane: lanes 0, 1, 4 and 5, then the rest.
     Doubles(P, P),
     /// A word a lane, all ones for true, unless it is inverted.
-    Mask { words: P, inverted: bool },
+    Mask {
+        words: P,
+        inverted: bool,
+    },
 }
 
 impl<P: Copy> Operand<P> {
@@ -145,7 +148,8 @@ impl Site {
                 }
             }
             Task::Access { op, shape, window, guessed_for } => {
-                let lanes = (0..if shape == Shape::Lane { SLICE } else { 1 }).map(|lane| self.operands_in(frame, shape, lane));
+                let lanes =
+                    (0..if shape == Shape::Lane { SLICE } else { 1 }).map(|lane| self.operands_in(frame, shape, lane));
                 if let (Some(window), Some(access)) = (window, op.access())
                     && let Some(first) = lanes.clone().find(|lane| lane.reaches(access.bytes.into()))
                     && frame.move_window(window, first.word_address(access, 0), session)
@@ -162,7 +166,8 @@ impl Site {
             }
         }
         // The count moves on once a block, so the slices of one instruction count once.
-        *session.interpreted_instructions += u64::from(self.last_run.swap(frame.instructions(), Relaxed) != frame.instructions());
+        *session.interpreted_instructions +=
+            u64::from(self.last_run.swap(frame.instructions(), Relaxed) != frame.instructions());
         Ok(Verdict::Done)
     }
 
@@ -196,7 +201,9 @@ impl Frame {
     }
 
     fn address<T>(self, mem: Mem) -> *mut T {
-        let part = |register: Register| if register.is_gpr() { self.register(register) } else { 0 };
+        let part = |register: Register| {
+            if matches!(register, Register::None | Register::RIP) { 0 } else { self.register(register) }
+        };
         (part(mem.base) + part(mem.index) * u64::from(mem.scale)).wrapping_add_signed(mem.displacement) as *mut T
     }
 
@@ -236,7 +243,9 @@ impl Frame {
                 self.set_element(low, lane, bits as u32);
                 self.set_element(high, lane, (bits >> 32) as u32);
             }
-            Operand::Doubles(first, second) => self.set_element([first, second][lane / 2 % 2], double_index(lane), bits),
+            Operand::Doubles(first, second) => {
+                self.set_element([first, second][lane / 2 % 2], double_index(lane), bits)
+            }
             Operand::Mask { words, inverted } => self.set_element(words, lane, -i32::from((bits != 0) != inverted)),
             Operand::Constant(_) | Operand::Quad(_) => unreachable!("no result has this layout"),
         }
@@ -249,7 +258,8 @@ impl Frame {
         let Some(mapping) = session.memory.mapping(address).filter(|mapping| mapping.writable || !spec.write) else {
             return false;
         };
-        let start = mapping.range.start.max((address / CHUNK).saturating_sub(1) * CHUNK).next_multiple_of(spec.alignment);
+        let start =
+            mapping.range.start.max((address / CHUNK).saturating_sub(1) * CHUNK).next_multiple_of(spec.alignment);
         let wanted = Window { start, limit: (mapping.range.end + 1).saturating_sub(start + spec.span).min(3 * CHUNK) };
         // SAFETY: the window lies in the working memory, which only this thread uses.
         let previous = unsafe { self.address::<Window>(layout::window(spec.number).0).replace(wanted) };

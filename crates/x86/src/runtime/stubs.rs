@@ -1,12 +1,11 @@
 //! The fixed code that enters and leaves blocks, and calls slow paths.
 
 use iced_x86::Code::*;
-use iced_x86::ConditionCode;
 use iced_x86::Register::{self, *};
 
 use super::layout::{self, BALLOT_BYTE, CONTEXT, DEFAULT_MXCSR, FIRST_LANE, VECTORS, WAVE, header};
 use super::slow_path::{self, Verdict};
-use crate::host::{Assembler, Mem, emit};
+use crate::host::{Assembler, Condition, Mem, Views, emit};
 
 const CALLEE_SAVED: [Register; 6] = [RBX, RBP, R12, R13, R14, R15];
 
@@ -91,10 +90,10 @@ impl Stubs {
             assembler.jump(leave);
         });
         emit!(assembler, Cmp_rm32_imm32, EAX, Verdict::Fault as u32);
-        assembler.jump_if(ConditionCode::e, fault);
+        assembler.jump_if(Condition::Equal, fault);
         let restored = assembler.label();
         emit!(assembler, Cmp_rm32_imm32, R15D, DEFAULT_MXCSR);
-        assembler.jump_if(ConditionCode::e, restored);
+        assembler.jump_if(Condition::Equal, restored);
         emit!(assembler, Mov_rm32_r32, header!(mxcsr), R15D);
         emit!(assembler, VEX_Vldmxcsr_m32, header!(mxcsr));
         assembler.bind(restored);
@@ -106,7 +105,7 @@ impl Stubs {
 
     /// Makes the first slice the present one, except in [`VECTORS`].
     pub fn rewind_lanes(assembler: &mut Assembler<'_>) {
-        for register in [FIRST_LANE, BALLOT_BYTE].map(Register::full_register32) {
+        for register in [FIRST_LANE, BALLOT_BYTE].map(Register::word) {
             emit!(assembler, Xor_r32_rm32, register, register);
         }
     }
@@ -120,7 +119,7 @@ impl Stubs {
             assembler.jump(ready);
         });
         emit!(assembler, Cmp_rm32_imm32, header!(mxcsr), mxcsr);
-        assembler.jump_if(ConditionCode::ne, set);
+        assembler.jump_if(Condition::NotEqual, set);
         assembler.bind(ready);
     }
 }

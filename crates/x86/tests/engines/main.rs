@@ -1,0 +1,122 @@
+//! The JIT against the interpreter, on random IR. `WAVETANK_SEEDS=FIRST..END` runs other seeds.
+
+mod generator;
+
+use std::sync::Arc;
+
+use generator::{
+    BUFFER_BYTES, BUFFER_REGISTER, CODE_BYTES, Generator, LDS_BYTES, REGISTERS, SCRATCH_BYTES, awkward_word,
+};
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use wavetank_interp::Interpreter;
+use wavetank_ir::{Builder, Frontend, Location, scalar};
+use wavetank_machine::{Engine, Mapping, Memory, Outcome, Runner, Scratch, Wave};
+use wavetank_x86::Jit;
+
+/// Code, then the buffer, then scratch, each a mapping of its own.
+const PARTS: [usize; 3] = [CODE_BYTES, BUFFER_BYTES, SCRATCH_BYTES * 64];
+
+struct Machine {
+    memory: Memory,
+    starts: [u64; 3],
+    _storage: Vec<u64>,
+}
+
+impl Machine {
+    #[allow(unsafe_code, reason = "the test provides guest memory")]
+    fn new() -> Machine {
+        let (memory, mut storage) = (Memory::default(), vec![0u64; 1 << 14]);
+        let starts = [0, 1, 2].map(|part| storage.as_mut_ptr() as u64 + (part << 15));
+        for (start, bytes) in starts.into_iter().zip(PARTS) {
+            // SAFETY: the machine owns the storage, and reaches it only through the mappings.
+            unsafe { memory.map(Mapping { range: start..start + bytes as u64, writable: true, label: String::new() }) };
+        }
+        Machine { memory, starts, _storage: storage }
+    }
+
+    /// Runs one wave from a random state, and lists all that can be seen afterwards. A fault gives nothing.
+    fn run(&self, runner: &mut dyn Runner, lanes: usize, seed: u64) -> Option<Vec<(String, Vec<u32>)>> {
+        let (mut random, mut wave, memory) = (SmallRng::seed_from_u64(seed), Wave::default(), self.memory.pin());
+        let mut noise = |bytes: usize| -> Vec<u8> {
+            (0..bytes / 4).flat_map(|_| awkward_word(&mut random).to_le_bytes()).collect()
+        };
+        let mut lds = noise(LDS_BYTES);
+        (1..3).for_each(|part| memory.write(self.starts[part], &noise(PARTS[part])).unwrap());
+        wave.location = Location::entry(self.starts[0], lanes, 0);
+        wave.scratch = Scratch { base: self.starts[2], bytes_per_lane: SCRATCH_BYTES as u32 };
+        wave.scalars[..REGISTERS.into()].fill_with(|| awkward_word(&mut random));
+        wave.vectors_mut()[..usize::from(REGISTERS) * lanes].fill_with(|| awkward_word(&mut random));
+        // Addresses that are regular in one wave and not in the next prove a learnt pattern wrong.
+        let stride = [0, 4, 4, 8, 16, 20][random.random_range(0..6)];
+        wave.vector_mut(0).iter_mut().zip(0..).for_each(|(word, lane)| *word = lane * stride);
+        let exec: u64 =
+            [!0, !0, random.random(), random.random::<u64>() & 0xff00_00ff_00ff_0f00][random.random_range(0..4)];
+        for (first, bits) in [(scalar::EXEC, exec), (BUFFER_REGISTER, self.starts[1])] {
+            wave.scalars[first.into()..][..2].copy_from_slice(&[bits as u32, (bits >> 32) as u32]);
+        }
+
+        let mut budget = 3;
+        let (outcome, counts) = (runner.run(&mut wave, &mut lds, &memory, &mut budget), runner.take_counts());
+        if let Outcome::Fault(_) = outcome {
+            return None;
+        }
+        let event = matches!(outcome, Outcome::Event { .. });
+        let words = |bytes: &[u8]| bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
+        let progress = vec![event.into(), budget, wave.location.pc as u32, counts.wave_instructions as u32];
+        let mut seen = vec![("progress".to_string(), progress), ("LDS".into(), words(&lds))];
+        for (part, name) in [(1, "buffer"), (2, "scratch")] {
+            let mut bytes = vec![0; PARTS[part]];
+            memory.read(self.starts[part], &mut bytes).unwrap();
+            seen.push((name.into(), words(&bytes)));
+        }
+        if event {
+            seen.push(("scalars".into(), wave.scalars.to_vec()));
+            seen.extend((0..REGISTERS).map(|number| (format!("v{number}"), wave.vector(number.into()).to_vec())));
+        }
+        Some(seen)
+    }
+}
+
+/// Compares the engines on one program, and gives how many of its first four waves fault.
+fn compare(machine: &Machine, seed: u64, length: u64) -> Result<u64, String> {
+    let (generator, lanes) = (Arc::new(Generator { seed, length, start: machine.starts[0] }), 32 << (seed % 2));
+    let jit = Jit::new(generator.clone()).expect("a CPU that runs the JIT");
+    let (mut runners, mut faults) = ([Interpreter::new(generator.clone()).runner(), jit.runner()], 0);
+    // Enough waves, now and then, for a wrong pattern to be given up.
+    for wave in 0..if seed % 16 < 2 { 24 } else { 4 } {
+        let [want, got] = runners.each_mut().map(|runner| machine.run(runner.as_mut(), lanes, seed << 8 | wave));
+        let failure = |what: String| {
+            let block = generator.lift(&[], Builder::new(Location::entry(machine.starts[0], lanes, 0)));
+            Err(format!("seed {seed}, length {length}, wave {wave}: {what}\n{block}"))
+        };
+        if want.is_none() != got.is_none() {
+            return failure(format!("only the {} faults", if got.is_none() { "JIT" } else { "interpreter" }));
+        }
+        faults += u64::from(want.is_none() && wave < 4);
+        for ((name, want), (_, got)) in want.into_iter().flatten().zip(got.into_iter().flatten()) {
+            if let Some(at) = want.iter().zip(&got).position(|(want, got)| want != got) {
+                return failure(format!("{name}[{at}] is {:#x}, not {:#x}", got[at], want[at]));
+            }
+        }
+    }
+    Ok(faults)
+}
+
+#[test]
+fn the_jit_agrees_with_the_interpreter() {
+    if Jit::new(Arc::new(Generator { seed: 0, length: 0, start: 0 })).is_none() {
+        return eprintln!("this CPU cannot run the JIT");
+    }
+    let seeds = std::env::var("WAVETANK_SEEDS").unwrap_or("0..1500".into());
+    let [first, end] =
+        <[_; 2]>::from(seeds.split_once("..").expect("FIRST..END")).map(|end| end.parse::<u64>().unwrap());
+    let (machine, mut faults) = (Machine::new(), 0);
+    for seed in first..end {
+        let length = 2 + seed % 149;
+        faults += compare(&machine, seed, length).unwrap_or_else(|failure| {
+            panic!("{}", (1..length).find_map(|shorter| compare(&machine, seed, shorter).err()).unwrap_or(failure))
+        });
+    }
+    assert!(faults <= end - first, "more than a quarter of the waves fault, so too little was compared");
+}
