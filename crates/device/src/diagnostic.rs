@@ -130,15 +130,15 @@ impl Subject<'_> {
         let nearest = memory.nearest(address).map(|mapping| {
             let (start, end) = (mapping.range.start, mapping.range.end);
             let relation = match address {
-                _ if address < start => format!("{} bytes before", start - address),
-                _ if address >= end => format!("{} bytes past the end of", address - end),
-                _ => format!("{} bytes into", address - start),
+                _ if address < start => format!("{} bytes before it", start - address),
+                _ if address >= end => format!("at offset {}, past its last page", address - start),
+                _ => format!("at offset {}", address - start),
             };
-            let extent = format!("mapped at {start:#x}..{end:#x}");
-            note("note", &format!("nearest allocation: the address is {relation} {}, {extent}", mapping.label))
+            let allocation = format!("the nearest allocation is {}, at {start:#x}..{end:#x}", mapping.label);
+            [note("note", &allocation), note("note", &format!("the address is {relation}"))]
         });
         let null = (address < NULL_REGION).then(|| note("help", "this looks like a null pointer"));
-        nearest.into_iter().chain(null).collect()
+        nearest.into_iter().flatten().chain(null).collect()
     }
 
     /// A headline, then the unfinished waves, grouped by where they stand.

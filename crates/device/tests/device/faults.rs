@@ -28,7 +28,7 @@ fn a_stray_store_is_explained() {
         assert_eq!(failure.kind, FailureKind::Memory { address: out.address() + 8000, write: true });
         let source = format!("kernels.hip:{line}:");
         assert_says(&failure, &["void stray<int>(int*, long)", "global_store_", &source, "workgroup (2, 0, 0)", wave]);
-        assert_says(&failure, &["3904 bytes past the end of the test's buffer"]);
+        assert_says(&failure, &["nearest allocation is the test's buffer", "at offset 8000, past its last page"]);
     }
 }
 
