@@ -3,7 +3,7 @@
 //! A copy ends before the next instruction starts. Every workgroup that a multicast load reaches also asks for it, so
 //! each fetches its own copy.
 
-use wavetank_ir::{Aborted, Exit, Service, ServiceContext, Space, Stop};
+use wavetank_ir::{Aborted, Exit, Service, ServiceContext, Space, Stop, scalar};
 use wavetank_isa::Role;
 
 use super::atomic::arrive_at_barrier;
@@ -132,7 +132,9 @@ fn run(wave: &mut dyn ServiceContext, groups: u64, service: &Service) -> Result<
     let mut tile = vec![0; tile_bytes as usize];
     for _ in 0..=repeats {
         if !is_load {
-            wave.read(Space::Lds, lds, &mut tile)?;
+            let inside = bytes_in_lds(wave, lds, &tile);
+            tile[inside..].fill(0);
+            wave.read(Space::Lds, lds, &mut tile[..inside])?;
         }
         for (row, bytes) in (0..).zip(tile.chunks_mut(row_bytes.max(1) as usize)) {
             let Some(start) = descriptor.row_start(&dimensions, row).filter(|_| inside_bytes != 0) else { continue };
@@ -157,13 +159,19 @@ fn run(wave: &mut dyn ServiceContext, groups: u64, service: &Service) -> Result<
     Ok(())
 }
 
+/// How much of `bytes`, placed at `address`, lies within the workgroup's segment.
+fn bytes_in_lds(wave: &dyn ServiceContext, address: u64, bytes: &[u8]) -> usize {
+    bytes.len().min(u64::from(wave.scalar(scalar::LDS_BYTES)).saturating_sub(address) as usize)
+}
+
 /// Padding skips some words of LDS after every so many.
 fn write_padded(wave: &mut dyn ServiceContext, descriptor: &Descriptor, lds: u64, tile: &[u8]) -> Result<(), Aborted> {
-    if !descriptor.flag(1, 20) {
-        return wave.write(Space::Lds, lds, tile);
-    }
-    let (interval, gap) = (8 << descriptor.bits(1, 22, 3), 4 * (descriptor.bits(1, 25, 7) + 1));
-    (0..)
-        .zip(tile.chunks(interval as usize))
-        .try_for_each(|(run, bytes)| wave.write(Space::Lds, lds + run * (interval + gap), bytes))
+    let (interval, gap) = match descriptor.flag(1, 20) {
+        true => (8 << descriptor.bits(1, 22, 3), 4 * (descriptor.bits(1, 25, 7) + 1)),
+        false => (MOST_TILE_BYTES, 0),
+    };
+    (0..).zip(tile.chunks(interval as usize)).try_for_each(|(run, bytes)| {
+        let address = lds + run * (interval + gap);
+        wave.write(Space::Lds, address, &bytes[..bytes_in_lds(wave, address, bytes)])
+    })
 }
