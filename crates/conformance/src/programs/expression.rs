@@ -57,7 +57,7 @@ const INTEGER_FORMS: &[&str] = &[
     "funnel_`T`($, $, `u32`)",
     "funnel_`T`($, $, `shift`)",
     "__builtin_popcountg((`unsigned`)$) + (`wide`)$",
-    "__builtin_clzg((`unsigned`)$, -1)",
+    "__builtin_clzg((`unsigned`)$, `bits` < 32 ? `bits` : -1)",
     "__builtin_ctzg((`unsigned`)$, -1)",
     "__builtin_bitreverse`bits`($)",
     "`condition` ? $ : $",

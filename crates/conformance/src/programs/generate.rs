@@ -1,6 +1,7 @@
 //! Random kernels in C, whose results are fully defined and the same for either wave size.
 //!
 //! Work-items share memory only across barriers, or through atomics whose order doesn't matter.
+//! The templates avoid what clang 22 is known to miscompile; `docs/testing.md` lists it.
 
 use rand::{Rng, RngCore};
 
@@ -56,8 +57,8 @@ const PRIVATE_STATEMENTS: &[&str] = &[
 const CONVERGENT_STATEMENTS: &[&str] = &[
     "hash += SHUFFLE(`u32`, `index`);",
     "hash += SWIZZLE(`u32`, `nibble` + `nibble`);",
-    "hash += ROTATE_ROW(`u32`, `nibble`);",
-    "hash += BALLOT(`condition`);",
+    "hash += ROTATE_ROW(`u32` + item, `nibble`);",
+    "hash += BALLOT(`integer` < `integer`);",
     "BARRIER(); hash += (u64)AT(`T`, LOCAL, lds, `index` % (ITEMS * 128 / `bits`)); BARRIER();",
     "BARRIER(); hash += AT(u32, LOCAL, lds, (item + `nibble`) % ITEMS * 4) * AT(u32, LOCAL, lds, item + 40); BARRIER();",
     "BARRIER(); hash += (u64)AT(`T`, GLOBAL, mine - item * 64, (item + `nibble`) % ITEMS * (512 / `bits`)); BARRIER();",
@@ -145,7 +146,7 @@ impl Generator {
              u32x4 own[2] = {{*near = AT(u32x4, GLOBAL, in, id), AT(u32x4, GLOBAL, in, 255 - id)}};\n"
         );
         self.variables();
-        for _ in 0..self.scope.random.random_range(8..14) {
+        for _ in 0..self.scope.random.random_range(7..13) {
             self.statement(Context::default());
         }
         self.results();
@@ -269,7 +270,7 @@ impl Generator {
             }
             3 => {
                 self.line(context, "switch (`u32` & 7) {", "u32", 0);
-                for label in ["case 0: case 5:", "case 2:", "break; default:"] {
+                for label in ["case 0: case 5:", "break; case 2:", "break; default:"] {
                     self.block(Context { nesting: 2, in_loop: false, ..inner }, label, 0);
                 }
                 self.line(context, "}", "u32", 0);

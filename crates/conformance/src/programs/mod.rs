@@ -123,5 +123,6 @@ fn keep_files(build: Build, seed: u64, object: &[u8]) -> Result<String> {
     let object_path = format!("{stem}.{}.{}.co", build.processor, if build.optimized { "O2" } else { "O0" });
     fs::write(format!("{stem}.c"), generate::source(&[seed]))?;
     fs::write(&object_path, object)?;
+    fs::write(tools::cache_folder().join("input"), generate::input())?;
     Ok(format!("{build} {stem}.c\n  its batch's code object is {object_path}"))
 }
