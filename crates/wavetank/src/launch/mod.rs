@@ -86,7 +86,9 @@ pub fn main(args: Args) -> Result<ExitCode> {
     if let Err(failure) = module.initialize().and_then(|()| module.launch(kernel, &launch)) {
         return Ok(explain(&failure, kernel));
     }
-    output::save_all(buffers.iter().filter_map(|(buffer, output)| Some((buffer, output.as_ref()?))))?;
+    let outputs = buffers.iter().filter_map(|(buffer, output)| Some((buffer, output.as_ref()?)));
+    // As plain text, so that a broken pipe counts as a failure here.
+    output::save_all(outputs).map_err(|error| anyhow!("{error:#}"))?;
     Ok(ExitCode::SUCCESS)
 }
 
