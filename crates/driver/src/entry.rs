@@ -134,13 +134,11 @@ extern "C" fn yielding() {
 }
 
 unsafe extern "C" fn call(call: Call, real: Function, arguments: &Arguments) -> usize {
-    let &[a, b, c, d, e, f, g, h] = arguments;
     // SAFETY: the program has called this function with these arguments.
     unsafe {
-        let original = || real(a, b, c, d, e, f, g, h);
         match process() {
-            Some(process) => runtime::call(process, call, arguments, original),
-            None => original(),
+            Some(process) => runtime::call(process, call, real, arguments),
+            None => runtime::invoke(real, arguments),
         }
     }
 }

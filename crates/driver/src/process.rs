@@ -51,8 +51,8 @@ pub(crate) struct Process {
     pub devices: Arc<[Device]>,
     /// Each node is a memory file, so that even a client that goes around the `mmap` hook can map it.
     files: Vec<(DeviceFile, FileId, File)>,
-    /// The contents of `/dev/kfd`.
-    pub kfd_words: &'static [AtomicU64],
+    /// Each GPU's doorbells.
+    pub doorbells: Vec<&'static [AtomicU64]>,
     pub space: Arc<AddressSpace>,
     buffers: Mutex<Buffers>,
     pub events: Events,
@@ -91,11 +91,13 @@ impl Process {
             files.push((device, os::file_id(file.as_raw_fd()).ok_or(Errno(libc::EIO))?, file));
         }
 
+        let doorbells = Node::all(session.gpus)
+            .map(|node| pages::words_of(&files[0].2, layout::doorbells(node), layout::DOORBELLS * 8));
         let space = Arc::new(AddressSpace::new(devices.clone()));
         Ok(Self {
             session,
             devices,
-            kfd_words: pages::words_of(&files[0].2, layout::SIZE)?,
+            doorbells: doorbells.collect::<std::io::Result<_>>()?,
             files,
             buffers: Mutex::new(Buffers::new(space.clone(), render_files, session.gpu.memory_mib << 20)),
             space,

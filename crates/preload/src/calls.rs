@@ -38,6 +38,10 @@ runtime_hooks! { "libhsa-runtime64":
     hsa_signal_wait_scacquire => SignalWait,
 }
 
+runtime_hooks! { "libamdhip64":
+    hipHostUnregister => HostUnregister,
+}
+
 runtime_hooks! { "libhsakmt":
     hsaKmtMapMemoryToGPU => ThunkMap,
     hsaKmtMapMemoryToGPUNodes => ThunkMap,

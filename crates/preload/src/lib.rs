@@ -67,6 +67,8 @@ pub enum Call {
     MemoryUnlock,
     /// `hsaKmtMapMemoryToGPU` and `hsaKmtMapMemoryToGPUNodes`
     ThunkMap,
+    /// `hipHostUnregister`
+    HostUnregister,
 }
 
 /// What the hooks ask of the driver.

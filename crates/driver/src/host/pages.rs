@@ -83,9 +83,9 @@ pub fn move_to_file(range: &Range<u64>, file: &File) -> io::Result<()> {
     back_with_file(range, file, 0)
 }
 
-/// The start of a file as words, mapped for the rest of the process's life.
-pub fn words_of(file: &File, bytes: u64) -> io::Result<&'static [AtomicU64]> {
-    let start = map(&(0..bytes), READ_WRITE, libc::MAP_SHARED, file.as_raw_fd(), 0)?;
+/// Part of a file as words, mapped for the rest of the process's life.
+pub fn words_of(file: &File, offset: u64, bytes: u64) -> io::Result<&'static [AtomicU64]> {
+    let start = map(&(0..bytes), READ_WRITE, libc::MAP_SHARED, file.as_raw_fd(), offset)?;
     // SAFETY: the mapping is new, aligned, and never removed.
     Ok(unsafe { std::slice::from_raw_parts(start as *const AtomicU64, bytes as usize / 8) })
 }

@@ -28,7 +28,8 @@ const VERSION: Version = Version { major: 1, minor: 16 };
 pub(crate) mod layout {
     use crate::node::{MOST_GPUS, Node};
 
-    const STRIDE: u64 = 1 << 16;
+    /// ROCm 5.2 takes the low half of a queue's doorbell offset to be its place within the page.
+    const STRIDE: u64 = 1 << 32;
     /// The doorbells of one GPU, of 8 bytes each.
     pub const DOORBELLS: u64 = 1024;
     pub const EVENT_PAGE: u64 = STRIDE * MOST_GPUS as u64;

@@ -155,6 +155,11 @@ impl AddressSpace {
         self.grant(&range, Grant { holder: Holder::Lock(serial), nodes: Nodes::ALL, writable: true, label });
     }
 
+    /// How many times over a pointer is locked.
+    pub fn lock_count(&self, pointer: u64) -> usize {
+        lock(&self.locks).held.get(&pointer).map_or(0, Vec::len)
+    }
+
     pub fn unlock(&self, pointer: u64) {
         let mut locks = lock(&self.locks);
         let Some(held) = locks.held.get_mut(&pointer) else { return };

@@ -168,7 +168,7 @@ impl Queues {
             return Err(Errno::NO_MEMORY);
         }
         let doorbell_offset = layout::doorbells(node) + id as u64 * 8;
-        let doorbell = &process.kfd_words[doorbell_offset as usize / 8];
+        let doorbell = &process.doorbells[node.0][id];
         doorbell.store(NEVER_RUNG, Ordering::Release);
         let queue = Arc::new(Queue {
             process,
@@ -239,7 +239,8 @@ impl Queues {
             queue.announced.swap(doorbell, Ordering::Relaxed) != doorbell
         };
         // Waking a thread may hand it this core, so not with the lock held.
-        let rung: Vec<_> = lock(&self.slots).iter().flatten().map(|(queue, _)| queue).filter(is_news).cloned().collect();
+        let rung: Vec<_> =
+            lock(&self.slots).iter().flatten().map(|(queue, _)| queue).filter(is_news).cloned().collect();
         rung.iter().for_each(|queue| queue.wake.announce());
         !rung.is_empty()
     }

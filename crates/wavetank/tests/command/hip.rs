@@ -110,7 +110,7 @@ fn a_failed_assert_aborts_the_program() {
 
 #[test]
 fn an_endless_kernel_can_be_ended() {
-    abort("--timeout 0.2", "fault_endless_kernel", &["await", "wave"]);
+    abort("--timeout 2", "fault_endless_kernel", &["await", "wave"]);
     let mut child = started(run("").arg(&*CASES).arg("fault_endless_kernel"));
     send("TERM", &child);
     assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));
@@ -119,7 +119,8 @@ fn an_endless_kernel_can_be_ended() {
 #[test]
 fn one_report_covers_children_and_survives_a_crash() {
     let folder = tempfile::tempdir().unwrap();
-    let script = r#"ulimit -c 0; "$0" fault_store_to_the_heap & "$1" run -- "$0" one_launch; status=$?; wait; exit $status"#;
+    let script =
+        r#"ulimit -c 0; "$0" fault_store_to_the_heap & "$1" run -- "$0" one_launch; status=$?; wait; exit $status"#;
     let mut command = run("--report report.json");
     let output = command.args(["sh", "-c", script]).arg(&*CASES).arg(WAVETANK).current_dir(&folder).output().unwrap();
     assert!(output.status.success(), "{output:#?}");

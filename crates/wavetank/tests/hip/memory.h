@@ -54,6 +54,12 @@ CASE(registered_arrays_share_a_page) {
   add<<<1, 64>>>(second, 5);
   HIP(hipDeviceSynchronize());
   for (int i = 0; i < 128; i++) EXPECT(host[i] == i + (i < 64 ? 0 : 5));
+  HIP(hipHostUnregister(&host[64]));
+  EXPECT(hipHostGetDevicePointer((void**)&second, &host[64], 0) != hipSuccess);
+  (void)hipGetLastError();
+  HIP(hipHostRegister(&host[0], 128 * sizeof(int), hipHostRegisterMapped));
+  EXPECT(to_host(to_device(host), 128) == host);
+  HIP(hipHostUnregister(&host[0]));
 }
 
 CASE(managed_memory_takes_advice) {

@@ -1,44 +1,47 @@
-//! The calls of the HSA runtime that pass through the driver.
+//! The calls of the HSA and HIP runtimes that pass through the driver.
 //!
 //! None changes what the runtime does for the program. They make up for what a process can't do and hardware can:
 //! notice a store to a doorbell, spin at no cost to the GPU, and give host memory a second address.
 #![allow(unsafe_code, reason = "the runtime's arguments are raw pointers")]
 
+mod host_memory;
+
 use std::cell::Cell;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
-use wavetank_preload::{Arguments, Call};
+use wavetank_preload::{Arguments, Call, Function};
 
+pub(crate) use self::host_memory::is_locking;
 use crate::entry::in_driver;
 use crate::host::os;
 use crate::process::Process;
 use crate::queue::Condition;
 use crate::say;
 
-const SUCCESS: u32 = 0;
 /// `amd_signal_t::kind` of an ordinary signal. Doorbells have negative kinds.
 const USER_SIGNAL: i64 = 1;
 
 thread_local! {
-    static LOCKING: Cell<bool> = const { Cell::new(false) };
     /// When this thread began to call `sched_yield` in a loop, and when it last did.
     static YIELDS: Cell<Option<(Instant, Instant)>> = const { Cell::new(None) };
 }
 
-/// Whether this thread is inside `hsa_amd_memory_lock`, which the driver will account for as a whole.
-pub(crate) fn is_locking() -> bool {
-    LOCKING.get()
+/// Calls a runtime's function.
+///
+/// # Safety
+/// `arguments` keep its contract.
+pub(crate) unsafe fn invoke(function: Function, arguments: &[usize]) -> usize {
+    let [a, b, c, d, e, f, g, h] = std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
+    // SAFETY: the caller's promise.
+    unsafe { function(a, b, c, d, e, f, g, h) }
 }
 
 /// # Safety
-/// `arguments` keep the contract of the runtime's function, which `original` calls with them.
-pub(crate) unsafe fn call(
-    process: &'static Process,
-    call: Call,
-    arguments: &Arguments,
-    original: impl FnOnce() -> usize,
-) -> usize {
+/// `real` is the function that `call` names, and `arguments` keep its contract.
+pub(crate) unsafe fn call(process: &'static Process, call: Call, real: Function, arguments: &Arguments) -> usize {
+    // SAFETY: the caller's promise.
+    let original = || unsafe { invoke(real, arguments) };
     let [first, second, third, fourth, ..] = *arguments;
     // SAFETY: a signal's handle is the address of an `amd_signal_t`, which starts with its kind and value.
     let signal = || unsafe { (first as *const [AtomicI64; 2]).as_ref() };
@@ -70,34 +73,16 @@ pub(crate) unsafe fn call(
             }
             result
         }
-        Call::MemoryLock | Call::MemoryLockToPool => {
-            LOCKING.set(true);
-            let status = original();
-            LOCKING.set(false);
-            if status as u32 == SUCCESS {
-                in_driver(|| process.space.lock(first as u64, second as u64));
-                let device_pointer = arguments[if matches!(call, Call::MemoryLock) { 4 } else { 6 }];
-                // SAFETY: the runtime has just written its own answer there.
-                unsafe { *(device_pointer as *mut usize) = first };
-            }
-            status
-        }
-        Call::MemoryUnlock => {
-            let status = original();
-            if status as u32 == SUCCESS {
-                in_driver(|| process.space.unlock(first as u64));
-            }
-            status
-        }
-        // Before ROCm 5.4, host memory gets a second address for the GPU. Here the GPU uses the first.
-        Call::ThunkMap => {
-            let status = original();
-            // SAFETY: the third argument is null, or where the thunk has written that address or zero.
-            if let (SUCCESS, Some(alternate @ 1..)) = (status as u32, unsafe { (third as *mut usize).as_mut() }) {
-                *alternate = first;
-            }
-            status
-        }
+        // SAFETY: each gets the call that it is written for.
+        Call::MemoryLock => unsafe { host_memory::lock(process, real, arguments, 4) },
+        // SAFETY: as above.
+        Call::MemoryLockToPool => unsafe { host_memory::lock(process, real, arguments, 6) },
+        // SAFETY: as above.
+        Call::MemoryUnlock => unsafe { host_memory::unlock(process, real, first) },
+        // SAFETY: as above.
+        Call::ThunkMap => unsafe { host_memory::thunk_map(real, arguments) },
+        // SAFETY: as above.
+        Call::HostUnregister => unsafe { host_memory::unregister(process, real, first) },
     }
 }
 
