@@ -59,7 +59,7 @@ impl Printer<'_> {
     fn is_plain_constant(&self, operand: &Operand) -> bool {
         match operand.value {
             Value::InlineInt(_) | Value::InlineFloat(_) => true,
-            Value::Literal(bits) => !self.could_be_inline(bits, self.written_type(operand)),
+            Value::Literal(bits) => !self.could_be_inline(operand, bits),
             Value::Literal64(bits) => bits >> 32 != 0,
             _ => false,
         }
@@ -141,7 +141,7 @@ impl Printer<'_> {
             Generation::Gfx11 => true,
             Generation::Gfx12 => self.has(Flag::Halves) || is_short && uses_high_half(),
         };
-        shown && self.shape.slot(operand.role).is_some_and(|slot| slot.is(Trait::Half))
+        shown && self.slot_is(operand, Trait::Half)
     }
 
     fn float(&mut self, float: InlineFloat, ty: ValueType) {
@@ -162,14 +162,21 @@ impl Printer<'_> {
         };
     }
 
-    fn is_fixed_constant(&self, operand: &Operand) -> bool {
-        self.shape.slot(operand.role).is_some_and(|slot| slot.is(Trait::K))
+    fn slot_is(&self, operand: &Operand, wanted: Trait) -> bool {
+        self.shape.slot(operand.role).is_some_and(|slot| slot.is(wanted))
     }
 
     /// Whether the assembler would have used an inline constant, so that the literal must be marked with `lit`.
-    fn could_be_inline(&self, bits: u32, ty: ValueType) -> bool {
+    fn could_be_inline(&self, operand: &Operand, bits: u32) -> bool {
         let (whole, low) = (is_inline_integer((bits as i32).into()), is_inline_integer((bits as i16).into()));
-        match ty {
+        match self.written_type(operand) {
+            _ if self.slot_is(operand, Trait::Noinline) => false,
+            // From gfx11, this one instruction copies an inline float to both halves.
+            ValueType::PackedF16
+                if self.generation >= Generation::Gfx11 && self.instruction.name() == "v_pk_fmac_f16" =>
+            {
+                whole || inline_float(bits, |float| u32::from(float.f16_bits()) * 0x1_0001).is_some()
+            }
             ValueType::F16 => low || inline_float(bits as u16, InlineFloat::f16_bits).is_some(),
             ValueType::Bf16 => low || inline_float(bits as u16, InlineFloat::bf16_bits).is_some(),
             ValueType::PackedF16 => whole || inline_float(bits, InlineFloat::f16_bits).is_some(),
@@ -183,8 +190,11 @@ impl Printer<'_> {
     fn literal(&mut self, operand: &Operand, bits: u32) {
         match self.written_type(operand) {
             _ if self.instruction.encoding == Encoding::Sopk => self.integer(bits),
-            _ if self.is_fixed_constant(operand) => _ = self.hex(bits),
-            ty if self.could_be_inline(bits, ty) => _ = self.text("lit(").hex(bits).text(")"),
+            _ if self.slot_is(operand, Trait::K) => _ = self.hex(bits),
+            _ if self.could_be_inline(operand, bits) => _ = self.text("lit(").hex(bits).text(")"),
+            _ if self.slot_is(operand, Trait::Noinline) && is_inline_integer((bits as i32).into()) => {
+                self.integer(bits)
+            }
             ValueType::F64 => self.constant64(u64::from(bits) << 32, ValueType::F64),
             ValueType::B16 | ValueType::F16 => _ = self.hex(bits as u16),
             _ => _ = self.hex(bits),
@@ -194,7 +204,7 @@ impl Printer<'_> {
     fn literal64(&mut self, operand: &Operand, bits: u64) {
         if bits >> 32 == 0 {
             self.text("lit64(").hex(bits).text(")");
-        } else if self.is_fixed_constant(operand) {
+        } else if self.slot_is(operand, Trait::K) {
             self.hex(if bits as u32 == 0 { bits >> 32 } else { bits });
         } else {
             self.constant64(bits, operand.ty);

@@ -3,7 +3,7 @@
 //! Three rules hold for each encoding: what both decode, they print alike; what we decode, LLVM decodes; and what we
 //! refuse, LLVM's assembler cannot produce. `WAVETANK_ISA_VARIATIONS` deepens the run and extends it to all targets.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
@@ -16,6 +16,8 @@ use crate::llvm_mc::{LlvmMc, looks_like_marker};
 use crate::probes;
 
 const QUICK_VARIATIONS: usize = 4;
+/// Literals that some operand types could have as inline constants.
+const SPECIAL_LITERALS: [u32; 8] = [1, 0xffff_ffff, 0xfff0, 0x3c00, 0x3c00_3c00, 0x3f80, 0x3f80_0000, 0x3ff0_0000];
 
 fn deep_variations() -> Option<usize> {
     std::env::var("WAVETANK_ISA_VARIATIONS").ok().map(|text| text.parse().expect("a number of variations"))
@@ -39,8 +41,7 @@ fn form(instruction: &Instruction) -> (Vec<Opcode>, Encoding, [bool; 4]) {
 }
 
 fn literal(random: &mut SmallRng) -> u32 {
-    const SPECIAL: [u32; 8] = [0, 1, 0xffff_ffff, 0xfff0, 0x3c00, 0x3f80, 0x3f80_0000, 0x3ff0_0000];
-    if random.random() { random.random() } else { *SPECIAL.choose(random).unwrap() }
+    if random.random() { random.random() } else { *SPECIAL_LITERALS.choose(random).unwrap() }
 }
 
 /// Changes one field or bit, favouring the values that mean something special.
@@ -77,23 +78,39 @@ fn vary(llvm: LlvmMc, seed: &Instruction, random: &mut SmallRng, encodings: &mut
     encodings.extend(refused.filter(|words| random.random_ratio(1, 3) && !has_reserved_sdwa_select(words)));
 }
 
+/// `seed` with each of the special literals for its first source.
+fn literal_forms(seed: &Instruction) -> Vec<Vec<u32>> {
+    let Some(index) = first_source_word(seed)
+        .filter(|_| seed.words().len() <= 2 && seed.modifiers.dpp.is_none() && seed.modifiers.sdwa.is_none())
+    else {
+        return Vec::new();
+    };
+    SPECIAL_LITERALS.iter().map(|&literal| with_extra_word(seed, index, (0xff, literal))).collect()
+}
+
+/// Which dword holds the first source, in the vector encodings where it can announce another dword.
+fn first_source_word(seed: &Instruction) -> Option<usize> {
+    match seed.encoding {
+        Encoding::Vop1 | Encoding::Vop2 | Encoding::Vopc => Some(0),
+        Encoding::Vop3 | Encoding::Vop3p if seed.target.generation() >= Generation::Gfx11 => Some(1),
+        _ => None,
+    }
+}
+
+fn with_extra_word(seed: &Instruction, index: usize, (code, extra_word): (u32, u32)) -> Vec<u32> {
+    let mut words = seed.words()[..=index].to_vec();
+    words[index] = words[index] & !0x1ff | code;
+    words.push(extra_word);
+    words
+}
+
 /// `seed` with SDWA, DPP16 and DPP8, whether it has them or not: its first source's code announces them.
 fn extended_forms(seed: &Instruction) -> Vec<Vec<u32>> {
-    let index = match seed.encoding {
-        Encoding::Vop1 | Encoding::Vop2 | Encoding::Vopc => 0,
-        Encoding::Vop3 | Encoding::Vop3p if seed.target.generation() >= Generation::Gfx11 => 1,
-        _ => return Vec::new(),
-    };
-    let extend = |(code, extra_word): (u32, u32)| {
-        let mut words = seed.words()[..=index].to_vec();
-        words[index] = words[index] & !0x1ff | code;
-        words.push(extra_word);
-        words
-    };
+    let Some(index) = first_source_word(seed) else { return Vec::new() };
     let sdwa = (seed.target.generation() <= Generation::Gfx10).then_some((0xf9, 0x0006_0600));
     let dpp8 = (seed.target.generation() >= Generation::Gfx10).then_some((0xe9, 0));
     let dpp16 = (0xfa, if seed.target.family() >= Family::Gfx90a { 0x0001_5100 } else { 0 });
-    [dpp16].into_iter().chain(sdwa).chain(dpp8).map(extend).collect()
+    [dpp16].into_iter().chain(sdwa).chain(dpp8).map(|extension| with_extra_word(seed, index, extension)).collect()
 }
 
 /// LLVM's printer has undefined behaviour on these.
@@ -204,6 +221,14 @@ fn check(llvm: LlvmMc, variations: usize, faults: &mut Vec<String>) {
                 seeds.insert(form(&seed), seed);
             }
             None => encodings.push(words),
+        }
+    }
+    // How a literal prints depends on its operand's type, so the quick run takes one row for each list of types.
+    let mut types = HashSet::new();
+    for seed in seeds.values() {
+        let key: Vec<_> = seed.operands().iter().map(|operand| (operand.ty, operand.implicit)).collect();
+        if types.insert((seed.encoding, key)) || deep_variations().is_some() {
+            encodings.extend(literal_forms(seed));
         }
     }
     let mut random = SmallRng::seed_from_u64(u64::from(llvm.target.elf_machine() + llvm.wave_size.lanes()));
