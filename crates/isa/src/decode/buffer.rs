@@ -44,8 +44,9 @@ impl Decoder {
         if !self.shape.slots.is_empty() {
             modifiers.offset = self.bits(0, 12) as i32;
         } else {
-            require(self.has(Flag::Cache) || Cache { slc: false, ..modifiers.cache } == Cache::default())?;
-            modifiers.cache.slc = false;
+            // Cache control ignores the policy bits that it doesn't have. Compilers do set them, on gfx90a's `buffer_wbl2`.
+            modifiers.cache =
+                if self.has(Flag::Cache) { Cache { slc: false, ..modifiers.cache } } else { Cache::default() };
         }
         self.instruction.modifiers = modifiers;
         let (vaddr, vdata) = (self.bits(32, 8), self.bits(40, 8));

@@ -138,6 +138,8 @@ fn compare(llvm: LlvmMc, encodings: &[Vec<u32>], faults: &mut Vec<String>) -> BT
         let text = ours.to_string();
         if Some(&text) == theirs.as_ref() {
             agreed.extend(opcodes(&ours));
+        } else if theirs.is_none() && ours.encoding == Encoding::Mubuf && ours.operands().is_empty() {
+            // Cache control takes any policy bits here; LLVM does so only for the instruction on which compilers set them.
         } else if !llvm.real_true16 && needs_real_true16(llvm, &text) {
             true16.push(words.clone());
         } else if !theirs.as_deref().is_some_and(is_flagged) && !llvm_misreads(&ours) {

@@ -104,3 +104,11 @@ fn a_pair_splits_into_ordinary_instructions() {
     let operands = [(Dst, Vgpr(3), 1), (Src0, Vgpr(1), 1), (Src1, Vgpr(2), 1), (Src2, Sgpr(sgpr::VCC_LO), 1)];
     expect(&y, "v_cndmask_b32", &operands);
 }
+
+/// clang emits this for a system-scope release; the assembler never sets those two bits.
+#[test]
+fn cache_control_ignores_policy_bits() {
+    let gfx90a = Target::from_name("gfx90a").unwrap();
+    let write_back = decode(gfx90a, gfx90a.default_wave_size(), &0xe0a0_c000_u64.to_le_bytes()).unwrap();
+    assert_eq!(write_back.to_string(), "buffer_wbl2");
+}
