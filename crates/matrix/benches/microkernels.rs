@@ -26,7 +26,11 @@ fn main() {
         for target in ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250"] {
             let target = Target::from_name(target).expect("a known target");
             // An opcode may have a row for each wave size.
-            for opcode in products::opcodes(target).map(|opcode| (opcode.name(), opcode)).collect::<BTreeMap<_, _>>().into_values() {
+            for opcode in products::opcodes(target)
+                .map(|opcode| (opcode.name(), opcode))
+                .collect::<BTreeMap<_, _>>()
+                .into_values()
+            {
                 let name = format!("{target} | {}", opcode.name());
                 if wanted.is_empty() || wanted.iter().any(|part| name.contains(part)) {
                     measure(host, target, opcode, &name);
@@ -40,7 +44,9 @@ fn measure(host: Host, target: Target, opcode: Opcode, name: &str) {
     let (lifter, lanes) = (Lifter::new(target), target.default_wave_size().lanes() as usize);
     let encode = |d: u32, turn: u32| {
         let registers = [d, 128 + 16 * (turn % 2), 160 + 16 * (turn / 2 % 4), d];
-        let mut encodings = [0, 3 << 59 | 1 << 14, 1 << 11].map(|bits| products::encode(target, opcode, registers, bits, 0)).into_iter();
+        let mut encodings = [0, 3 << 59 | 1 << 14, 1 << 11]
+            .map(|bits| products::encode(target, opcode, registers, bits, 0))
+            .into_iter();
         encodings.find(|code| !products::lift(&lifter, lanes, 0xf0, code).matrices.is_empty())
     };
     let Some(code) = encode(0, 0) else { return };
@@ -57,7 +63,8 @@ fn measure(host: Host, target: Target, opcode: Opcode, name: &str) {
     // A sparse product's zeros don't count.
     let flops = 2 * first.d.layout.extents().iter().product::<usize>() * first.a.array.layout.extents()[2];
     let [alone, shared] = sets.map(|kernels| {
-        let seconds = best(|| (0..4).for_each(|_| kernels.iter().for_each(|kernel| kernel.run(black_box(&mut file.0)))));
+        let seconds =
+            best(|| (0..4).for_each(|_| kernels.iter().for_each(|kernel| kernel.run(black_box(&mut file.0)))));
         (4 * kernels.len() * flops) as f64 / seconds
     });
     println!("| {host} | {name} | {:.1} | {:.2} | {:.2} |", shared / 1e9, shared / peak, alone / peak);
@@ -69,7 +76,7 @@ fn best(mut work: impl FnMut()) -> f64 {
         work();
         start.elapsed().as_secs_f64()
     };
-    (0..300).map(time).fold(f64::INFINITY, f64::min)
+    (0..2000).map(time).fold(f64::INFINITY, f64::min)
 }
 
 fn peak(host: Host) -> f64 {

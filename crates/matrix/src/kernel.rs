@@ -102,7 +102,8 @@ impl Kernel {
     /// the first converts it. So the block must be run from its start, with no other kernel on the thread in between.
     pub fn for_block(block: &Block, host: Option<Host>) -> Vec<Kernel> {
         let lanes = block.location.lanes();
-        let mut kernels: Vec<Kernel> = block.matrices.iter().map(|matrix| Kernel::for_host(matrix, lanes, host)).collect();
+        let mut kernels: Vec<Kernel> =
+            block.matrices.iter().map(|matrix| Kernel::for_host(matrix, lanes, host)).collect();
         let mut sharing = Sharing::default();
         let mut unseen: Vec<Option<&mut Kernel>> = kernels.iter_mut().map(Some).collect();
         for node in &block.nodes {

@@ -53,7 +53,7 @@ impl Scales {
             let word = simd.shift_right(simd.load(&file[usize::from(field.run)]), field.shift.into());
             let bytes = simd.and(word, simd.splat(0xff));
             let floats = if self.element != Element::E8M0 {
- let values = if self.element == Element::E4M3 { &*E4M3 } else { &*E5M3 };
+                let values = if self.element == Element::E4M3 { &*E4M3 } else { &*E5M3 };
                 let mut floats = simd.to_run(bytes);
                 for float in &mut floats {
                     *float = values[usize::from(*float as u8)].to_bits();

@@ -126,13 +126,16 @@ impl Singles {
 /// `None` if the sums can't be accumulated in D's own registers.
 fn sums_in_registers(matrix: &Matrix, lanes: usize) -> Option<Sums> {
     let d = matrix.d;
-    let runs = |array: &Array| usize::from(array.register) * lanes / 16..usize::from(array.registers().end) * lanes / 16;
+    let runs =
+        |array: &Array| usize::from(array.register) * lanes / 16..usize::from(array.registers().end) * lanes / 16;
     let plain = d.element == Element::I32 || d.element == Element::F32 && !matrix.saturate;
     match &matrix.c.source {
         _ if !plain || matrix.c.absolute || matrix.c.negate => None,
         &Source::Constant(element, bits) => (element == d.element).then(|| Sums::Filled(runs(&d), bits as u32)),
         Source::Registers(c) if *c == d => Some(Sums::InPlace),
-        Source::Registers(c) => (*c == Array { register: c.register, ..d }).then(|| Sums::Copied(runs(c), runs(&d).start)),
+        Source::Registers(c) => {
+            (*c == Array { register: c.register, ..d }).then(|| Sums::Copied(runs(c), runs(&d).start))
+        }
     }
 }
 

@@ -51,7 +51,6 @@ impl Staging {
     pub(super) fn finish<S: Simd>(&self, simd: S, file: &mut [Run], sums: &mut [Run]) -> bool {
         simd.call(Finish { plan: self, file, sums: &mut sums[..self.result.len()] })
     }
-
 }
 
 struct Begin<'a> {

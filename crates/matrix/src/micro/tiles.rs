@@ -14,14 +14,6 @@ pub(super) struct Tile {
     pub rows: [u16; 16],
 }
 
-impl Tile {
-    /// The run of a row. The remainder changes nothing, but saves a bounds check.
-    #[inline(always)]
-    fn run(&self, row: usize) -> usize {
-        usize::from(self.rows[row]) / 16 % FILE_RUNS
-    }
-}
-
 /// Which loop a product needs.
 #[derive(Clone, Copy)]
 pub(super) enum Form {
@@ -31,11 +23,12 @@ pub(super) enum Form {
     Quads([u8; 4]),
 }
 
-/// How sums are stored. Those of integers start from zero, since C may not fit an f32.
+/// How sums start and end.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Ending {
     Plain,
     Flushed,
+    /// These start from zero, since C may not fit an f32.
     Integers,
     SaturatingIntegers,
 }
@@ -44,7 +37,7 @@ pub(super) enum Ending {
 pub(super) struct Tiles {
     pub form: Form,
     pub ending: Ending,
-    /// A's extent in `k`.
+    /// A's extent in `k`, a power of two.
     pub depth: usize,
     pub tiles: ArrayVec<Tile, 8>,
 }
@@ -55,10 +48,15 @@ impl Tiles {
     #[inline(always)]
     pub(super) fn accumulate<S: Simd>(&self, simd: S, [a, b, places]: [&[Run]; 3], sums: &mut File) {
         let work = Work { tiles: &self.tiles, depth: self.depth, ending: self.ending, a, b, sums };
-        match self.form {
-            Form::Dense => simd.call(Dense(work)),
-            Form::Sparse => simd.call(Sparse(work, places)),
-            Form::Quads(quads) => simd.call(Quads(work, quads)),
+        match (self.form, self.ending, self.depth) {
+            (Form::Dense, Ending::Plain, 8..) => simd.call(Floats::<8, false>(work)),
+            (Form::Dense, Ending::Flushed, 8..) => simd.call(Floats::<8, true>(work)),
+            (Form::Dense, Ending::Plain, 2..) => simd.call(Floats::<2, false>(work)),
+            (Form::Dense, Ending::Flushed, 2..) => simd.call(Floats::<2, true>(work)),
+            (Form::Dense, Ending::Integers, 4..) => simd.call(Integers(work)),
+            (Form::Dense, ..) => simd.call(AnyDense(work)),
+            (Form::Sparse, ..) => simd.call(Sparse(work, places)),
+            (Form::Quads(quads), ..) => simd.call(Quads(work, quads)),
         }
     }
 }
@@ -72,38 +70,149 @@ struct Work<'a> {
     sums: &'a mut File,
 }
 
+/// Some rows of a tile, in host registers.
+struct Rows<S: Simd, const COUNT: usize> {
+    /// The first word of each.
+    words: [usize; COUNT],
+    sums: [S::V; COUNT],
+}
+
 impl Work<'_> {
     #[inline(always)]
-    fn load<S: Simd, const ROWS: usize>(&self, simd: S, tile: &Tile, first: usize) -> [S::V; ROWS] {
-        let mut sums = [simd.splat(0); ROWS];
-        if matches!(self.ending, Ending::Plain | Ending::Flushed) {
-            for (row, sum) in (first..).zip(&mut sums) {
-                *sum = simd.load(&self.sums[tile.run(row)]);
+    fn load<S: Simd, const COUNT: usize>(&self, simd: S, tile: &Tile, first: usize) -> Rows<S, COUNT> {
+        let mut rows = Rows { words: [0; COUNT], sums: [simd.splat(0); COUNT] };
+        for row in 0..COUNT {
+            // The mask changes nothing, but saves bounds checks.
+            rows.words[row] = usize::from(tile.rows[first + row]) & (16 * (FILE_RUNS - 1));
+            if matches!(self.ending, Ending::Plain | Ending::Flushed) {
+                rows.sums[row] = simd.load(&self.sums.as_flattened()[rows.words[row]..].as_chunks().0[0]);
             }
         }
-        sums
+        rows
     }
 
     #[inline(always)]
-    fn store<S: Simd, const ROWS: usize>(&mut self, simd: S, tile: &Tile, first: usize, sums: [S::V; ROWS]) {
-        match self.ending {
-            Ending::Plain => self.store_as(simd, Ending::Plain, tile, first, sums),
-            Ending::Flushed => self.store_as(simd, Ending::Flushed, tile, first, sums),
-            Ending::Integers => self.store_as(simd, Ending::Integers, tile, first, sums),
-            Ending::SaturatingIntegers => self.store_as(simd, Ending::SaturatingIntegers, tile, first, sums),
-        }
-    }
-
-    #[inline(always)]
-    fn store_as<S: Simd, const ROWS: usize>(&mut self, simd: S, ending: Ending, tile: &Tile, first: usize, sums: [S::V; ROWS]) {
-        for (row, &sum) in (first..).zip(&sums) {
-            let out = &mut self.sums[tile.run(row)];
-            *out = simd.to_run(match ending {
+    fn store<S: Simd, const COUNT: usize>(&mut self, simd: S, rows: Rows<S, COUNT>) {
+        for row in 0..COUNT {
+            let (out, sum) = (&mut self.sums.as_flattened_mut()[rows.words[row]..].as_chunks_mut().0[0], rows.sums[row]);
+            *out = simd.to_run(match self.ending {
                 Ending::Plain => sum,
                 Ending::Flushed => simd.keep_if_any(sum, simd.splat(F32_EXPONENT)),
                 Ending::Integers => simd.add(simd.floats_to_integers(sum), simd.load(out)),
                 Ending::SaturatingIntegers => saturating_add(simd, simd.floats_to_integers(sum), simd.load(out)),
             });
+        }
+    }
+
+    /// Takes `STEP` values of `k` at a time.
+    #[inline(always)]
+    fn dense<S: Simd, const STEP: usize>(mut self, simd: S) {
+        for tile in self.tiles {
+            let (a, b) = (panel(self.a, tile.a, self.depth).as_chunks().0, panel(self.b, tile.b, self.depth).as_chunks().0);
+            if S::HOLDS_TILE {
+                self.dense_rows::<S, STEP, 16>(simd, tile, [a, b], 0);
+            } else {
+                // Ten or twelve registers of sums hide the latency of two FMA pipes, and leave room for the factors.
+                self.dense_rows::<S, STEP, 6>(simd, tile, [a, b], 0);
+                self.dense_rows::<S, STEP, 5>(simd, tile, [a, b], 6);
+                self.dense_rows::<S, STEP, 5>(simd, tile, [a, b], 11);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn dense_rows<S: Simd, const STEP: usize, const COUNT: usize>(&mut self, simd: S, tile: &Tile, [a, b]: [&[[Run; STEP]]; 2], first: usize) {
+        let mut rows = self.load::<S, COUNT>(simd, tile, first);
+        for (a, b) in a.iter().zip(b) {
+            for k in 0..STEP {
+                let b = simd.load(&b[k]);
+                for (row, sum) in (first..).zip(&mut rows.sums) {
+                    *sum = simd.fma(simd.splat(a[k][row]), b, *sum);
+                }
+            }
+        }
+        self.store(simd, rows);
+    }
+}
+
+/// The common dense loops have copies of their own, in which the ending is known.
+struct Floats<'a, const STEP: usize, const FLUSH: bool>(Work<'a>);
+
+impl<const STEP: usize, const FLUSH: bool> Routine for Floats<'_, STEP, FLUSH> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        Work { ending: if FLUSH { Ending::Flushed } else { Ending::Plain }, ..self.0 }.dense::<S, STEP>(simd);
+    }
+}
+
+struct Integers<'a>(Work<'a>);
+
+impl Routine for Integers<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        Work { ending: Ending::Integers, ..self.0 }.dense::<S, 4>(simd);
+    }
+}
+
+struct AnyDense<'a>(Work<'a>);
+
+impl Routine for AnyDense<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        self.0.dense::<S, 1>(simd);
+    }
+}
+
+struct Sparse<'a>(Work<'a>, &'a [Run]);
+
+impl Routine for Sparse<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let Sparse(mut work, places) = self;
+        for tile in work.tiles {
+            let (a, b) = (panel(work.a, tile.a, work.depth), panel(work.b, tile.b, 2 * work.depth));
+            let places = panel(places, tile.a, work.depth);
+            for quarter in 0..4 {
+                let mut rows = work.load::<S, 4>(simd, tile, 4 * quarter);
+                for (a, places) in a.iter().zip(places) {
+                    for (row, sum) in (4 * quarter..).zip(&mut rows.sums) {
+                        *sum = simd.fma(simd.splat(a[row]), simd.load(&b[places[row] as usize]), *sum);
+                    }
+                }
+                work.store(simd, rows);
+            }
+        }
+    }
+}
+
+struct Quads<'a>(Work<'a>, [u8; 4]);
+
+impl Routine for Quads<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let Quads(mut work, quads) = self;
+        for tile in work.tiles {
+            let mut rows = work.load::<S, 4>(simd, tile, 0);
+            for (a, b) in panel(work.a, tile.a, work.depth).iter().zip(panel(work.b, tile.b, work.depth)) {
+                let mut chosen = [0; 16];
+                for (out, quad) in chosen.as_chunks_mut::<4>().0.iter_mut().zip(quads) {
+                    *out = a.as_chunks().0[usize::from(quad % 4)];
+                }
+                for (row, sum) in (0..).zip(&mut rows.sums) {
+                    *sum = simd.fma(simd.quad_broadcast(simd.load(&chosen), row), simd.load(b), *sum);
+                }
+            }
+            work.store(simd, rows);
         }
     }
 }
@@ -121,86 +230,3 @@ fn panel(panels: &[Run], first: u16, depth: usize) -> &[Run] {
     &panels[usize::from(first)..][..depth]
 }
 
-struct Dense<'a>(Work<'a>);
-
-impl Routine for Dense<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, simd: S) {
-        let Dense(mut work) = self;
-        for tile in work.tiles {
-            let panels = [panel(work.a, tile.a, work.depth), panel(work.b, tile.b, work.depth)];
-            if S::HOLDS_TILE {
-                work.dense_rows::<S, 16>(simd, tile, panels, 0);
-            } else {
-                // Ten or twelve registers of sums hide the latency of two FMA pipes, and leave room for the factors.
-                work.dense_rows::<S, 6>(simd, tile, panels, 0);
-                work.dense_rows::<S, 5>(simd, tile, panels, 6);
-                work.dense_rows::<S, 5>(simd, tile, panels, 11);
-            }
-        }
-    }
-}
-
-impl Work<'_> {
-    #[inline(always)]
-    fn dense_rows<S: Simd, const ROWS: usize>(&mut self, simd: S, tile: &Tile, [a, b]: [&[Run]; 2], first: usize) {
-        let mut sums = self.load::<S, ROWS>(simd, tile, first);
-        for (a, b) in a.iter().zip(b) {
-            let b = simd.load(b);
-            for (row, sum) in (first..).zip(&mut sums) {
-                *sum = simd.fma(simd.splat(a[row]), b, *sum);
-            }
-        }
-        self.store(simd, tile, first, sums);
-    }
-}
-
-struct Sparse<'a>(Work<'a>, &'a [Run]);
-
-impl Routine for Sparse<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, simd: S) {
-        let Sparse(mut work, places) = self;
-        for tile in work.tiles {
-            let (a, b) = (panel(work.a, tile.a, work.depth), panel(work.b, tile.b, 2 * work.depth));
-            let places = panel(places, tile.a, work.depth);
-            for quarter in 0..4 {
-                let mut sums = work.load::<S, 4>(simd, tile, 4 * quarter);
-                for (a, places) in a.iter().zip(places) {
-                    for (row, sum) in (4 * quarter..).zip(&mut sums) {
-                        *sum = simd.fma(simd.splat(a[row]), simd.load(&b[places[row] as usize]), *sum);
-                    }
-                }
-                work.store(simd, tile, 4 * quarter, sums);
-            }
-        }
-    }
-}
-
-struct Quads<'a>(Work<'a>, [u8; 4]);
-
-impl Routine for Quads<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, simd: S) {
-        let Quads(mut work, quads) = self;
-        for tile in work.tiles {
-            let mut sums = work.load::<S, 4>(simd, tile, 0);
-            for (a, b) in panel(work.a, tile.a, work.depth).iter().zip(panel(work.b, tile.b, work.depth)) {
-                let mut chosen = [0; 16];
-                for (out, quad) in chosen.as_chunks_mut::<4>().0.iter_mut().zip(quads) {
-                    *out = a.as_chunks().0[usize::from(quad % 4)];
-                }
-                for (row, sum) in (0..).zip(&mut sums) {
-                    *sum = simd.fma(simd.quad_broadcast(simd.load(&chosen), row), simd.load(b), *sum);
-                }
-            }
-            work.store(simd, tile, 0, sums);
-        }
-    }
-}

@@ -4,8 +4,8 @@ mod products;
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
-use wavetank_ir::{Builder, Exit, Location, Op, Reg, VECTOR_WORDS};
 use wavetank_ir::matrix::{Array, Element, Matrix, Source};
+use wavetank_ir::{Builder, Exit, Location, Op, Reg, VECTOR_WORDS};
 use wavetank_isa::{Family, Opcode, Target};
 use wavetank_lift::Lifter;
 use wavetank_matrix::{Host, Kernel, reference};
@@ -45,14 +45,18 @@ fn sharing_factors_within_a_block_changes_nothing() {
             let draw = || random_product(&mut random, &lifter, target, lanes, opcode);
             let pattern = std::iter::repeat_with(draw).flatten().next().unwrap();
             let mut before: Vec<u32> = (0..VECTOR_WORDS).map(|_| random.random::<u32>() & 0xb7b7_b7b7).collect();
-            [pattern.a.scale, pattern.b.scale].iter().flatten().for_each(|scale| fill(&mut random, scale, lanes, &mut before));
+            [pattern.a.scale, pattern.b.scale]
+                .iter()
+                .flatten()
+                .for_each(|scale| fill(&mut random, scale, lanes, &mut before));
 
             // Enough factors to fill the working space. Some are overwritten, by a product or otherwise.
             let mut builder = Builder::new(Location::entry(0, lanes, 0));
             let factors = [2, 4, 15][random.random_range(0..3)];
             for _ in 0..60 {
                 let mut matrix = pattern.clone();
-                [matrix.a.array.register, matrix.b.array.register] = [0; 2].map(|_| 16 * random.random_range(0..factors));
+                [matrix.a.array.register, matrix.b.array.register] =
+                    [0; 2].map(|_| 16 * random.random_range(0..factors));
                 matrix.d.register = if random.random_ratio(1, 12) { 16 * random.random_range(0..factors) } else { 300 };
                 if random.random_ratio(1, 6) {
                     let value = builder.u32(random.random::<u32>() & 0xb7b7_b7b7);
@@ -72,7 +76,9 @@ fn sharing_factors_within_a_block_changes_nothing() {
                         } else if let Op::Matrix(number) = node.op {
                             kernels[number as usize].run(&mut vectors);
                             let written = block.matrices[number as usize].writes();
-                            results.extend_from_slice(&vectors[usize::from(written.start) * lanes..][..written.len() * lanes]);
+                            results.extend_from_slice(
+                                &vectors[usize::from(written.start) * lanes..][..written.len() * lanes],
+                            );
                         }
                     }
                     results
