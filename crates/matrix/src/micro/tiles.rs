@@ -2,7 +2,7 @@
 
 use arrayvec::ArrayVec;
 
-use super::{F32_EXPONENT, FILE_RUNS, File, SIGN};
+use super::{F32_EXPONENT, File, SIGN};
 use crate::simd::{Routine, Run, Simd};
 
 /// Sixteen columns of D by sixteen rows, or by four rows of four blocks.
@@ -79,13 +79,17 @@ struct Rows<S: Simd, const COUNT: usize> {
 
 impl Work<'_> {
     #[inline(always)]
-    fn load<S: Simd, const COUNT: usize>(&self, simd: S, tile: &Tile, first: usize) -> Rows<S, COUNT> {
+    fn row(&mut self, word: usize) -> &mut Run {
+        &mut self.sums.as_flattened_mut()[word..word + 16].as_chunks_mut().0[0]
+    }
+
+    #[inline(always)]
+    fn load<S: Simd, const COUNT: usize>(&mut self, simd: S, tile: &Tile, first: usize) -> Rows<S, COUNT> {
         let mut rows = Rows { words: [0; COUNT], sums: [simd.splat(0); COUNT] };
         for row in 0..COUNT {
-            // The mask changes nothing, but saves bounds checks.
-            rows.words[row] = usize::from(tile.rows[first + row]) & (16 * (FILE_RUNS - 1));
+            rows.words[row] = usize::from(tile.rows[first + row]);
             if matches!(self.ending, Ending::Plain | Ending::Flushed) {
-                rows.sums[row] = simd.load(&self.sums.as_flattened()[rows.words[row]..].as_chunks().0[0]);
+                rows.sums[row] = simd.load(self.row(rows.words[row]));
             }
         }
         rows
@@ -93,9 +97,10 @@ impl Work<'_> {
 
     #[inline(always)]
     fn store<S: Simd, const COUNT: usize>(&mut self, simd: S, rows: Rows<S, COUNT>) {
+        let ending = self.ending;
         for row in 0..COUNT {
-            let (out, sum) = (&mut self.sums.as_flattened_mut()[rows.words[row]..].as_chunks_mut().0[0], rows.sums[row]);
-            *out = simd.to_run(match self.ending {
+            let (out, sum) = (self.row(rows.words[row]), rows.sums[row]);
+            *out = simd.to_run(match ending {
                 Ending::Plain => sum,
                 Ending::Flushed => simd.keep_if_any(sum, simd.splat(F32_EXPONENT)),
                 Ending::Integers => simd.add(simd.floats_to_integers(sum), simd.load(out)),
@@ -108,20 +113,28 @@ impl Work<'_> {
     #[inline(always)]
     fn dense<S: Simd, const STEP: usize>(mut self, simd: S) {
         for tile in self.tiles {
-            let (a, b) = (panel(self.a, tile.a, self.depth).as_chunks().0, panel(self.b, tile.b, self.depth).as_chunks().0);
+            let (a, b) =
+                (panel(self.a, tile.a, self.depth).as_chunks().0, panel(self.b, tile.b, self.depth).as_chunks().0);
             if S::HOLDS_TILE {
                 self.dense_rows::<S, STEP, 16>(simd, tile, [a, b], 0);
             } else {
-                // Ten or twelve registers of sums hide the latency of two FMA pipes, and leave room for the factors.
-                self.dense_rows::<S, STEP, 6>(simd, tile, [a, b], 0);
-                self.dense_rows::<S, STEP, 5>(simd, tile, [a, b], 6);
-                self.dense_rows::<S, STEP, 5>(simd, tile, [a, b], 11);
+                // Eight registers of sums just hide the latency of two FMA pipes. More are slower: the CPU then can't look
+                // far enough ahead to overlap the stores of some rows with the arithmetic of the next.
+                for quarter in 0..4 {
+                    self.dense_rows::<S, STEP, 4>(simd, tile, [a, b], 4 * quarter);
+                }
             }
         }
     }
 
     #[inline(always)]
-    fn dense_rows<S: Simd, const STEP: usize, const COUNT: usize>(&mut self, simd: S, tile: &Tile, [a, b]: [&[[Run; STEP]]; 2], first: usize) {
+    fn dense_rows<S: Simd, const STEP: usize, const COUNT: usize>(
+        &mut self,
+        simd: S,
+        tile: &Tile,
+        [a, b]: [&[[Run; STEP]]; 2],
+        first: usize,
+    ) {
         let mut rows = self.load::<S, COUNT>(simd, tile, first);
         for (a, b) in a.iter().zip(b) {
             for k in 0..STEP {
@@ -229,4 +242,3 @@ fn saturating_add<S: Simd>(simd: S, x: S::V, y: S::V) -> S::V {
 fn panel(panels: &[Run], first: u16, depth: usize) -> &[Run] {
     &panels[usize::from(first)..][..depth]
 }
-

@@ -64,7 +64,9 @@ struct Inputs {
 impl Inputs {
     fn new(random: &mut SmallRng, entry: &Entry, lanes: usize) -> Inputs {
         let narrow_result = bits_of(entry.formats[2]) == 16;
-        let mut draw = |name: &str, format, choices: &[Vec<f64>]| Operand::new(random, &entry.layouts[name], format, lanes, choices);
+        let mut draw = |name: &str, format, choices: &[Vec<f64>]| {
+            Operand::new(random, &entry.layouts[name], format, lanes, choices)
+        };
         let mut factors = [0, 1].map(|side| {
             let format = match (entry.formats[side], flag(entry, "neg_lo", side)) {
                 ("u8", true) => "i8",
@@ -78,7 +80,9 @@ impl Inputs {
         }
         let scales = entry.mnemonic.contains("scale").then(|| {
             [("SA", 'a'), ("SB", 'b')].map(|(name, letter)| {
-                let named = |format: &&str| entry.modifiers.contains(&format!("{letter}_scale_fmt:MATRIX_SCALE_FMT_{}", format.to_uppercase()));
+                let named = |format: &&str| {
+                    entry.modifiers.contains(&format!("{letter}_scale_fmt:MATRIX_SCALE_FMT_{}", format.to_uppercase()))
+                };
                 match ["e4m3", "e5m3"].into_iter().find(named) {
                     Some(format) => draw(name, format, &[vec![0.5], vec![1.5], vec![2.0]]),
                     None => draw(name, "e8m0", &[vec![0.5], vec![1.0], vec![2.0]]),
@@ -98,7 +102,8 @@ impl Inputs {
         let mut line = vec![0.0; self.factors[1].layout.extents()[2]];
         for k in 0..stored {
             let negated = entry.formats[2] != "i32" && flag(entry, ["neg_lo", "neg_hi"][k % 2], side);
-            let scale = |scales: &[Operand; 2]| scales[side].get([block, row, k * scales[side].layout.extents()[2] / stored]);
+            let scale =
+                |scales: &[Operand; 2]| scales[side].get([block, row, k * scales[side].layout.extents()[2] / stored]);
             let value = factor.get([block, row, k]) * self.scales.as_ref().map_or(1.0, scale);
             let dense_k = indexes.map_or(k, |indexes| k / 2 * 4 + indexes.get([block, row, k]) as usize);
             line[dense_k] = if negated { -value } else { value };
@@ -146,5 +151,10 @@ fn case(random: &mut SmallRng, entry: &Entry) -> String {
     }
     inputs.multiply(entry, &mut d);
     let Entry { mnemonic, modifiers, families, .. } = entry;
-    format!("> {mnemonic} {} {modifiers}\non {families}\n{} ->{}\n\n", operands.join(", "), cells.trim(), d.cells(file, 0))
+    format!(
+        "> {mnemonic} {} {modifiers}\non {families}\n{} ->{}\n\n",
+        operands.join(", "),
+        cells.trim(),
+        d.cells(file, 0)
+    )
 }

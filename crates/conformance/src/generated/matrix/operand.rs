@@ -47,7 +47,13 @@ pub struct Operand {
 
 impl Operand {
     /// Every item is drawn from `choices`, also those that hold no element. A choice may be several items long.
-    pub fn new(random: &mut SmallRng, layout: &Layout, format: &'static str, lanes: usize, choices: &[Vec<f64>]) -> Self {
+    pub fn new(
+        random: &mut SmallRng,
+        layout: &Layout,
+        format: &'static str,
+        lanes: usize,
+        choices: &[Vec<f64>],
+    ) -> Self {
         let count = layout.registers(bits_of(format)) * 32 / bits_of(format) / choices[0].len();
         let mut lane = |_| (0..count).flat_map(|_| choices.choose(random).expect("a choice")).copied().collect();
         Operand { layout: layout.clone(), format, items: (0..lanes).map(&mut lane).collect() }
