@@ -29,7 +29,7 @@ pub(super) fn attach(c: &mut Context, product: &Product, run: usize, matrix: &mu
         match c.vector_number(&operand) {
             Some(register) => factor.scale = Some(Array { register, element, layout }),
             None => {
-                let word = uniform_word(c, product.unit, &operand);
+                let word = uniform_word(c, &operand);
                 if element != Element::E8M0 || c.as_constant(word) != Some(repeated(UNIT_SCALE).into()) {
                     uniform.push((side, word, Array { register: 0, element, layout }));
                 }
@@ -51,17 +51,12 @@ pub(super) fn attach(c: &mut Context, product: &Product, run: usize, matrix: &mu
     Some(borrowed)
 }
 
-/// What each word of a vector operand would hold to mean the same as a scalar or constant one.
-fn uniform_word(c: &mut Context, unit: Unit, operand: &Operand) -> Value {
-    match (unit, operand.value) {
-        (Unit::Mfma, Where::InlineFloat(constant)) => return c.u32(repeated(constant.f32_bits() >> 23 & 0xff)),
-        (Unit::Wmma, Where::InlineInt(0)) => return c.u32(repeated(UNIT_SCALE)),
-        _ => {}
+/// What each word of a vector operand would hold to mean the same as a scalar or constant one. Only gfx1250 has those.
+fn uniform_word(c: &mut Context, operand: &Operand) -> Value {
+    if operand.value == Where::InlineInt(0) {
+        return c.u32(repeated(UNIT_SCALE));
     }
     let word = c.operand_word(operand, 0);
-    if unit == Unit::Mfma {
-        return word;
-    }
     let byte = c.and(word, 0xff);
     c.mul(byte, u64::from(repeated(1)))
 }
