@@ -1,11 +1,20 @@
 //! Barriers, and kernels that wait for each other.
 
 use std::sync::mpsc;
-use std::thread;
+use std::thread::{self, ScopedJoinHandle};
 
-use wavetank_device::{Cancel, Dispatch, FailureKind, KernelCall, Launch, Program};
+use wavetank_device::{Buffer, Cancel, Dispatch, FailureKind, KernelCall, Launch, Program};
 
 use crate::{Bench, number, pointer, words};
+
+/// Returns once so many work-items are inside the kernel `wait_for`, or its dispatch is over.
+fn await_arrivals<T>(bench: &Bench, flag: &Buffer, count: u32, dispatch: &ScopedJoinHandle<T>) {
+    let mut arrived = [0; 4];
+    while u32::from_le_bytes(arrived) < count && !dispatch.is_finished() {
+        thread::yield_now();
+        bench.device.memory().pin().read(flag.address() + 4, &mut arrived).unwrap();
+    }
+}
 
 #[test]
 fn waves_that_end_early_do_not_hold_up_a_barrier() {
@@ -43,11 +52,7 @@ fn dispatches_progress_independently_even_on_one_thread() {
     let flag = bench.buffer(2);
     thread::scope(|scope| {
         let waiter = scope.spawn(|| bench.run("wait_for", 4, 1, vec![pointer(&flag)]));
-        let mut waiting = [0; 4];
-        while waiting[0] < 4 && !waiter.is_finished() {
-            thread::yield_now();
-            bench.device.memory().pin().read(flag.address() + 4, &mut waiting).unwrap();
-        }
+        await_arrivals(&bench, &flag, 4, &waiter);
         bench.run("raise_flag", 1, 1, vec![pointer(&flag)]);
     });
     assert_eq!(words(&flag), [1, 4]);
@@ -90,6 +95,7 @@ fn an_endless_dispatch_can_be_cancelled() {
     let dispatch = Dispatch::new(Program::Descriptor(call), [8 * 64, 1, 1], [64, 1, 1]);
     let failure = thread::scope(|scope| {
         let running = scope.spawn(|| bench.device.run_until(&dispatch, &cancel));
+        await_arrivals(&bench, &flag, 1, &running);
         cancel.cancel();
         running.join().unwrap().unwrap_err()
     });

@@ -78,3 +78,22 @@ fn raw_registers_start_a_wave_too() {
     bench.device.run(&Dispatch { first_workgroup: [0, 5, 0], ..Dispatch::new(program, [1; 3], [1; 3]) }).unwrap();
     assert_eq!(words(&out), [5, 0x8000_0001, 0x2c1]);
 }
+
+#[test]
+fn rewritten_code_is_translated_anew() {
+    let bench = Bench::new("gfx1100", 1);
+    let (mut code, out) = (bench.buffer(16), bench.buffer(1));
+    let mut user_data = [0; 32];
+    user_data[..2].copy_from_slice(&[out.address() as u32, (out.address() >> 32) as u32]);
+    let registers = ComputeRegisters { entry: code.address(), rsrc: [0, 2 << 1, 0], user_data, wave32: true };
+    for value in [7, 8] {
+        let target = ".amdgcn_target \"amdgcn-amd-amdhsa--gfx1100\"";
+        let object =
+            assemble(&format!("{target}\nv_mov_b32 v1, {value}\nglobal_store_b32 v0, v1, s[0:1]\ns_endpgm")).unwrap();
+        let bytes = object.code_sections().next().unwrap().bytes;
+        code.bytes_mut()[..bytes.len()].copy_from_slice(bytes);
+        bench.device.invalidate_code(code.address()..code.address() + 64);
+        bench.device.run(&Dispatch::new(Program::Registers(registers.clone()), [1; 3], [1; 3])).unwrap();
+        assert_eq!(words(&out), [value]);
+    }
+}
