@@ -20,6 +20,7 @@ mod vector;
 use iced_x86::Code::*;
 use rustc_hash::FxHashMap;
 use wavetank_ir::{Block, Node, Op, Shape, Value};
+use wavetank_matrix::{Host, Kernel};
 
 use crate::SLICE;
 use crate::analysis::Variant;
@@ -43,6 +44,8 @@ struct Lowering<'a> {
     /// Where each value waits for later phases; the second is for the high words of 64-bit lanes.
     homes: Vec<Option<[Mem; 2]>>,
     storage: forms::Storage,
+    /// For the block's matrix products, until each is lowered.
+    kernels: Vec<Option<Kernel>>,
     /// The rest holds for the present phase only.
     constants: FxHashMap<[u32; SLICE], Var>,
     loaded: FxHashMap<Value, arrayvec::ArrayVec<Var, 4>>,
@@ -76,6 +79,7 @@ pub fn lower(
         forms: vec![forms::Forms::default(); block.nodes.len()],
         homes: block.nodes.iter().map(first_home).collect(),
         storage,
+        kernels: Kernel::for_block(block, Host::fastest()).into_iter().map(Some).collect(),
         constants,
         loaded,
         groups,

@@ -93,7 +93,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn matrix(&mut self, number: u32) {
-        let kernel = Kernel::new(&self.block.matrices[number as usize], self.lanes);
+        let kernel = self.kernels[number as usize].take().expect("a product is lowered once");
         self.ensure_mxcsr(DEFAULT_MXCSR);
         self.program.sequence(Operands { calls: true, ..Operands::default() }, move |assembler, _| {
             emit!(assembler, Mov_r64_imm64, RDI, assembler.keep(kernel));
