@@ -1,12 +1,34 @@
 //! Sleeping until something happens that may also happen unannounced, such as a plain store to memory.
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
+
+use wavetank_machine::clock_nanoseconds;
 
 use crate::host::os;
 
 /// How long a thread that has nothing to do stays awake, because being woken would take about as long.
-pub(crate) const AWAKE: Duration = Duration::from_micros(60);
+const AWAKE: Duration = Duration::from_micros(60);
+
+/// Yields and returns true, if a thread that has waited this long should look again without sleeping.
+///
+/// On a crowded machine a yield gives away a whole time slice, where a sleeper would run as soon as it was woken.
+/// So after one slow yield, all threads sleep instead for a while.
+pub(crate) fn stay_awake(waited: Duration) -> bool {
+    const SLOW_YIELD_NS: u64 = 500_000;
+    const CROWDED_NS: u64 = 100_000_000;
+    static CROWDED_UNTIL: AtomicU64 = AtomicU64::new(0);
+    let before = clock_nanoseconds();
+    if waited >= AWAKE || before < CROWDED_UNTIL.load(Ordering::Relaxed) {
+        return false;
+    }
+    os::yield_now();
+    let after = clock_nanoseconds();
+    if after - before > SLOW_YIELD_NS {
+        CROWDED_UNTIL.store(after + CROWDED_NS, Ordering::Relaxed);
+    }
+    true
+}
 
 /// A count of announcements that threads can sleep on.
 #[derive(Default)]
@@ -45,9 +67,7 @@ impl Beacon {
             let waited = start.elapsed();
             if done() || waited >= timeout {
                 return;
-            } else if waited < AWAKE {
-                os::yield_now();
-            } else {
+            } else if !stay_awake(waited) {
                 self.sleep(epoch, (waited / 2).clamp(SHORTEST_NAP, LONGEST_NAP).min(timeout - waited));
             }
         }

@@ -21,13 +21,13 @@ pub(crate) use self::condition::Condition;
 use self::ring::Ring;
 use self::stop::Stop;
 use crate::entry::in_driver;
-use crate::host::os::{self, Affinity};
+use crate::host::os::Affinity;
 use crate::kfd::abi::{CreateQueue, QueueGws, UpdateQueue};
 use crate::kfd::layout;
 use crate::memory::Guest;
 use crate::node::Node;
 use crate::process::Process;
-use crate::waiting::{AWAKE, Beacon};
+use crate::waiting::{Beacon, stay_awake};
 use crate::{Errno, Result, lock};
 
 /// A doorbell's value before its first ring, which may well write 0.
@@ -125,9 +125,7 @@ impl Queue {
                 let doorbell = self.doorbell.load(Ordering::Acquire);
                 self.seen.store(doorbell, Ordering::Relaxed);
                 return Some(doorbell);
-            } else if start.elapsed() < AWAKE {
-                os::yield_now();
-            } else {
+            } else if !stay_awake(start.elapsed()) {
                 self.wake.sleep(epoch, Duration::from_secs(3600));
             }
         }

@@ -14,10 +14,10 @@ use wavetank_preload::{Arguments, Call, Function};
 
 pub(crate) use self::host_memory::is_locking;
 use crate::entry::in_driver;
-use crate::host::os;
 use crate::process::Process;
 use crate::queue::Condition;
 use crate::say;
+use crate::waiting::stay_awake;
 
 /// `amd_signal_t::kind` of an ordinary signal. Doorbells have negative kinds.
 const USER_SIGNAL: i64 = 1;
@@ -101,17 +101,17 @@ fn warn_of_unknown_gpu(process: &Process) {
 /// HIP and RCCL also wait for the GPU in loops of `sched_yield`. Once such a loop has gone on for a while, sleep.
 pub(crate) fn yielding(process: &'static Process) {
     const LOOP_GAP: Duration = Duration::from_micros(50);
+    const SHORTEST_NAP: Duration = Duration::from_micros(10);
     const LONGEST_NAP: Duration = Duration::from_millis(1);
     let now = Instant::now();
     let began = YIELDS.get().filter(|(_, last)| now - *last < LOOP_GAP).map_or(now, |(began, _)| began);
-    if now - began > LOOP_GAP {
-        let epoch = process.progress.epoch();
+    let epoch = process.progress.epoch();
+    if !stay_awake(now - began) {
         process.queues.nudge();
-        if process.queues.are_busy() {
-            process.progress.sleep(epoch, ((now - began) / 4).min(LONGEST_NAP));
-        }
+        // With the GPU idle, the loop waits for another thread, and nothing will announce the end of that.
+        let longest = if process.queues.are_busy() { LONGEST_NAP } else { Duration::ZERO };
+        process.progress.sleep(epoch, ((now - began) / 4).min(longest).max(SHORTEST_NAP));
     }
-    // This may take a whole time slice, which must not count as a gap in the loop.
-    os::yield_now();
+    // The time spent here is no gap in the loop.
     YIELDS.set(Some((began, Instant::now())));
 }
