@@ -139,9 +139,10 @@ impl Decoder {
             require(op_sel & !sources == 0)?;
             (modifiers.op_sel, modifiers.op_sel_hi) = (op_sel, op_sel_hi & sources);
         } else {
-            // gfx12 wants ones in the bits of `op_sel_hi` that have no use.
+            // gfx12 wants ones in the bits of `op_sel_hi` that have no use, except in integer dot products.
+            let is_integer_dot = self.has(Flag::Clamp) && mask(|slot| slot.is(Trait::V)) == 0;
             let reused = u8::from(start == 0 && self.has(Flag::Reuse)) << 2;
-            require(self.generation != Generation::Gfx12 || op_sel_hi | reused == 7)?;
+            require(self.generation != Generation::Gfx12 || is_integer_dot || op_sel_hi | reused == 7)?;
             require(op_sel >> shape.index_key == 0)?;
             modifiers.matrix.index_key = op_sel;
         }

@@ -5,7 +5,7 @@ use super::operands::FIRST_VGPR;
 use super::{Decoder, Step, require};
 use crate::opcode::Table;
 use crate::shape::{Flag, NO_BIT, Slot, Trait};
-use crate::{Family, Generation, Operand, OutputModifier, Role, Value, ValueType, sgpr};
+use crate::{Generation, Operand, OutputModifier, Role, Value, ValueType, sgpr};
 
 impl OutputModifier {
     pub(super) fn from_field(field: u32) -> OutputModifier {
@@ -77,9 +77,7 @@ impl Decoder {
     pub(super) fn long_vector(&mut self) -> Step {
         self.select(Table::Vop3, self.bits(16, 10), 2)?;
         let first_source = self.long_first_source()?;
-        // DPP allows a scalar second source from gfx115x on.
-        let needs_vgpr = self.family() == Family::Gfx110x && self.instruction.modifiers.dpp.is_some();
-        require(!needs_vgpr || self.bits(41, 9) >= FIRST_VGPR || self.shape.slot(Role::Src1).is_none())?;
+
         let has_carry_out = matches!(self.shape.slots, [_, Slot { role: Role::Sdst, .. }, ..]);
         let (mut abs, op_sel) = if has_carry_out { (0, 0) } else { (self.bits(8, 3), self.bits(11, 4)) };
         let mut neg = self.bits(61, 3);

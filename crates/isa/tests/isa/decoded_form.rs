@@ -105,10 +105,16 @@ fn a_pair_splits_into_ordinary_instructions() {
     expect(&y, "v_cndmask_b32", &operands);
 }
 
-/// clang emits this for a system-scope release; the assembler never sets those two bits.
+/// clang 22 emits these, though its assembler refuses or never produces them.
 #[test]
-fn cache_control_ignores_policy_bits() {
-    let gfx90a = Target::from_name("gfx90a").unwrap();
-    let write_back = decode(gfx90a, gfx90a.default_wave_size(), &0xe0a0_c000_u64.to_le_bytes()).unwrap();
-    assert_eq!(write_back.to_string(), "buffer_wbl2");
+fn encodings_that_only_the_compiler_makes_decode() {
+    let add = "v_add3_u32_e64_dpp v6, v5, s8, v13 row_ror:6 row_mask:0xf bank_mask:0xf bound_ctrl:1";
+    for (target, words, text) in [
+        ("gfx90a", &[0xe0a0_c000_u32, 0][..], "buffer_wbl2"),
+        ("gfx1100", &[0xd655_0006, 0x0434_10fa, 0xff09_2605], add),
+    ] {
+        let target = Target::from_name(target).unwrap();
+        let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+        assert_eq!(decode(target, target.default_wave_size(), &bytes).unwrap().to_string(), text);
+    }
 }
