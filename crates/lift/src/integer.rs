@@ -36,6 +36,9 @@ impl Integer {
 /// An operation on two values.
 pub(crate) type Binary = fn(&mut Builder, Value, Value) -> Value;
 
+/// An operation that depends on how two values are ordered.
+pub(crate) type Ordered = fn(&mut Builder, Sign, Value, Value) -> Value;
+
 /// The bitwise operation that a name stands for.
 pub(crate) fn logic(name: &str) -> Option<Binary> {
     Some(match name {
@@ -64,7 +67,7 @@ fn inverse_of(b: &mut Builder, operation: Binary, x: Value, y: Value) -> Value {
 }
 
 /// The comparison that a name stands for.
-pub(crate) fn comparison(name: &str) -> Option<fn(&mut Builder, Sign, Value, Value) -> Value> {
+pub(crate) fn comparison(name: &str) -> Option<Ordered> {
     Some(match name {
         "f" => |b, _, _, _| b.bool(false),
         "t" => |b, _, _, _| b.bool(true),

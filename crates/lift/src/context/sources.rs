@@ -126,15 +126,18 @@ impl Context<'_> {
 
     fn inline_float(&self, float: InlineFloat, operand: &Operand) -> u64 {
         use ValueType::*;
+        // gfx12's manuals put a bf16 in the high half and LLVM in the low one, so code that reads only the high half
+        // follows the manuals: see docs/errata.md.
+        let reads_only_high = operand.op_sel && (operand.is_16_bit() || operand.op_sel_hi);
         let half = match operand.ty {
             F64 | B64 | I64 => return float.f64_bits(),
             LaneMask if operand.dwords == 2 => return float.f64_bits(),
             F16 | PackedF16 => float.f16_bits(),
-            Bf16 | PackedBf16 if self.family() != Family::Gfx1250 => float.bf16_bits(),
+            Bf16 | PackedBf16 if !(reads_only_high && self.generation() == Generation::Gfx12) => float.bf16_bits(),
             // 16-bit integers too, whatever the manuals say: see docs/errata.md.
             _ => return float.f32_bits().into(),
         };
-        let repeats = self.generation() >= Generation::Gfx11 && self.instruction.name().starts_with("v_dot2");
+        let repeats = matches!(self.instruction.name(), "v_dot2_f16_f16" | "v_dot2_bf16_bf16") && !operand.is_16_bit();
         u64::from(half) * if repeats { 0x1_0001 } else { 1 }
     }
 

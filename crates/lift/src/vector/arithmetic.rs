@@ -5,10 +5,8 @@ use wavetank_ir::{Builder, Value};
 use wavetank_isa::Role;
 
 use super::Operation;
-use crate::integer::{Integer, Overflowing, overflowing_add, overflowing_sub, saturate, with_carry};
+use crate::integer::{Integer, Ordered, Overflowing, overflowing_add, overflowing_sub, saturate, with_carry};
 use crate::{Context, Semantic, semantic};
-
-type Choice = fn(&mut Builder, Sign, Value, Value) -> Value;
 
 /// The instructions that also write a lane mask.
 pub(super) fn lookup(stem: &str, ty: Integer) -> Option<Semantic> {
@@ -124,7 +122,7 @@ fn carrying(c: &mut Context, step: Overflowing, order: [usize; 2]) {
 }
 
 /// A choice is always in range, so `clamp` does nothing, except where gfx1250 makes it mean "not below 0".
-fn choose(c: &mut Context, ty: Integer, choice: Choice, a: Value, b: Value) -> Value {
+fn choose(c: &mut Context, ty: Integer, choice: Ordered, a: Value, b: Value) -> Value {
     let chosen = choice(c, ty.sign, a, b);
     let rectifies = c.clamp() && {
         let name = c.instruction.name();
@@ -133,13 +131,13 @@ fn choose(c: &mut Context, ty: Integer, choice: Choice, a: Value, b: Value) -> V
     if rectifies && ty.sign == Signed { c.max(Signed, chosen, 0) } else { chosen }
 }
 
-fn choose_twice(c: &mut Context, ty: Integer, first: Choice, second: Choice, [a, b, d]: [Value; 3]) -> Value {
+fn choose_twice(c: &mut Context, ty: Integer, first: Ordered, second: Ordered, [a, b, d]: [Value; 3]) -> Value {
     let chosen = first(c, ty.sign, a, b);
     choose(c, ty, second, chosen, d)
 }
 
 /// The sum always saturates.
-fn add_and_choose(c: &mut Context, ty: Integer, choice: Choice, [a, b, d]: [Value; 3]) -> Value {
+fn add_and_choose(c: &mut Context, ty: Integer, choice: Ordered, [a, b, d]: [Value; 3]) -> Value {
     let sum = saturating(c, ty, false, a, b);
     choose(c, ty, choice, sum, d)
 }
