@@ -16,7 +16,7 @@ pub const KINDS: [EngineKind; 2] = [EngineKind::Interp, EngineKind::Jit];
 pub fn engine(kind: EngineKind, frontend: Arc<dyn Frontend>) -> Option<Box<dyn Engine>> {
     match kind {
         EngineKind::Interp => Some(Box::new(wavetank_interp::Interpreter::new(frontend))),
-        EngineKind::Jit => None,
+        EngineKind::Jit => Some(Box::new(wavetank_x86::Jit::new(frontend)?)),
     }
 }
 

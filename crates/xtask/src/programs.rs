@@ -1,7 +1,8 @@
 //! `cargo xtask programs`: random programs against the host's build.
 
 use anyhow::{Result, ensure};
-use wavetank_conformance::{EngineKind, Settings, programs};
+use wavetank_conformance::programs::{self, Tally};
+use wavetank_conformance::{EngineKind, Settings};
 use wavetank_isa::Family;
 
 #[derive(clap::Args)]
@@ -24,19 +25,14 @@ pub fn main(args: Args) -> Result<()> {
     let settings = Settings::parse(&args.on)?;
     let seeds = u64::from(args.first)..u64::from(args.first) + u64::from(args.count);
     let mut differences = 0;
-    println!(
-        "| Family | Targets | Launches | Differences | Wave instructions on the JIT | Handed to the interpreter |"
-    );
-    println!("|---|--:|--:|--:|--:|--:|");
+    println!("| Family | Targets | Matched | Miscompiled | Differed | JIT instructions | Interpreted |");
+    println!("|---|--:|--:|--:|--:|--:|--:|");
     for family in Family::ALL.into_iter().filter(|&family| settings.iter().any(|setting| setting.family == family)) {
         let tally = programs::run(family, seeds.clone(), args.engine)?;
         tally.differences.iter().for_each(|difference| eprintln!("{difference}"));
         let (targets, failed, share) = (tally.targets.len(), tally.differences.len(), tally.interpreted_percent());
-        println!(
-            "| {family} | {targets} | {} | {failed} | {} | {share:.2}% |",
-            tally.passed + failed,
-            tally.instructions
-        );
+        let Tally { passed, miscompiled, instructions, .. } = tally;
+        println!("| {family} | {targets} | {passed} | {miscompiled} | {failed} | {instructions} | {share:.2}% |");
         differences += failed;
     }
     ensure!(differences == 0, "{differences} launches differ from the host");

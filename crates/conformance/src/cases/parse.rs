@@ -80,6 +80,8 @@ impl Parser {
 
     fn line(&mut self, number: usize, line: &str) -> Result<()> {
         let (keyword, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        // A row may start with the cell `or`.
+        let keyword = if keyword == "or" && rest.contains("->") { "" } else { keyword };
         let was_in_program = std::mem::replace(&mut self.in_program, matches!(keyword, ">" | "or"));
         match keyword {
             ">" | "or" => {

@@ -131,8 +131,9 @@ impl Rig {
     pub fn reset(&mut self) {
         self.before.clone_from(&self.noise);
         for area in Area::ALL {
-            let noise = self.noise[area as usize].clone();
+            let noise = std::mem::take(&mut self.noise[area as usize]);
             self.area(area).copy_from_slice(&noise);
+            self.noise[area as usize] = noise;
         }
     }
 
@@ -191,10 +192,15 @@ impl Rig {
         if let Some(&(slot, bits)) = self.other_changes(trial.outputs.iter().map(|&(slot, _)| slot), ending).first() {
             bail!("{} changed to {bits:#x}, and the row doesn't list it", slot.describe());
         }
-        for &(slot, _) in &trial.inputs {
+        self.restore(&trial.inputs);
+        Ok(())
+    }
+
+    /// Puts the noise back in those slots.
+    pub fn restore(&mut self, slots: &[(Slot, u64)]) {
+        for &(slot, _) in slots {
             self.set(slot, slot.read(&self.noise[slot.area as usize]));
         }
-        Ok(())
     }
 
     /// Undoes the changes to `known` slots, and gives the words that still differ from before the run.
@@ -212,13 +218,21 @@ impl Rig {
             if *ending == Ending::Ended && matches!(area, Area::Scalars | Area::Vectors) {
                 after.copy_from_slice(&before);
             } else if *after != before {
-                let words = (0..before.len() / 4).filter(|word| after[word * 4..][..4] != before[word * 4..][..4]);
+                let words = differing(&before, after, 256).flat_map(|row| {
+                    let bytes = row * 256..before.len().min(row * 256 + 256);
+                    differing(&before[bytes.clone()], &after[bytes], 4).map(move |word| row * 64 + word)
+                });
                 changes.extend(words.map(|word| Slot::word(area, word, lanes)).map(|slot| (slot, slot.read(after))));
             }
             self.before[area as usize] = before;
         }
         changes
     }
+}
+
+/// The numbers of the chunks in which two slices differ.
+fn differing<'a>(a: &'a [u8], b: &'a [u8], size: usize) -> impl Iterator<Item = usize> + 'a {
+    a.chunks(size).zip(b.chunks(size)).enumerate().filter(|(_, (a, b))| a != b).map(|(number, _)| number)
 }
 
 fn noise(scratch: u64) -> [Vec<u8>; 6] {

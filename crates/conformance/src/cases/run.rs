@@ -199,7 +199,8 @@ impl Tester {
             self.rig.prepare(&trial);
             let ending = self.rig.run(engine, code);
             let changes = self.rig.other_changes(trial.outputs.iter().map(|&(slot, _)| slot), &ending);
-            self.rig.reset();
+            self.rig.restore(&changes);
+            self.rig.restore(&trial.inputs);
             (ending, changes)
         });
         ensure!(translated.0 == interpreted.0, "the JIT ends with {:?}, not {:?}", translated.0, interpreted.0);

@@ -34,7 +34,10 @@ pub struct Speller {
 impl Speller {
     pub fn new(setting: Setting) -> Speller {
         let mut mnemonics = HashMap::new();
-        for opcode in Opcode::all() {
+        // Loads straight to LDS share the names of ordinary loads, and are written with their own mnemonics.
+        for opcode in
+            Opcode::all().filter(|it| it.mnemonic().contains("_load_lds_") == it.name().contains("_load_lds_"))
+        {
             let name = match opcode.encoding() {
                 Encoding::Vopd => opcode.name().replacen("v_", "v_dual_", 1),
                 _ => opcode.name().into(),

@@ -3,6 +3,7 @@
 mod build;
 mod expression;
 mod generate;
+mod miscompiled;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -25,8 +26,10 @@ pub const BATCH: u64 = 25;
 pub struct Tally {
     /// Launches that gave the host's results.
     pub passed: usize,
-    /// A message for each that didn't.
+    /// A message for each that didn't, unless it is among those below.
     pub differences: Vec<String>,
+    /// Launches that didn't, where clang is known to compile their program wrongly.
+    pub miscompiled: usize,
     /// Wave instructions on the JIT.
     pub instructions: u64,
     /// Those of them that it handed to interpreter routines.
@@ -44,6 +47,7 @@ impl Tally {
     fn add(&mut self, other: Tally) {
         self.passed += other.passed;
         self.differences.extend(other.differences);
+        self.miscompiled += other.miscompiled;
         self.instructions += other.instructions;
         self.interpreted += other.interpreted;
         self.targets.extend(other.targets);
@@ -71,6 +75,7 @@ pub fn run(family: Family, seeds: Range<u64>, engine: Option<EngineKind>) -> Res
 
 fn run_batch(build: Build, seeds: &[u64], expected: &[u8], only: Option<EngineKind>) -> Result<Tally> {
     let object = build.compile(seeds)?;
+    let miscompiled = miscompiled::seeds(build)?;
     let mut tally = Tally { targets: [build.target].into(), ..Tally::default() };
     for engine in engines::available(build.processor).into_iter().filter(|&it| only.is_none_or(|only| only == it)) {
         let device = engines::device(build.processor, engine)?;
@@ -84,11 +89,11 @@ fn run_batch(build: Build, seeds: &[u64], expected: &[u8], only: Option<EngineKi
                         tally.interpreted += stats.fallback_instructions;
                     }
                 }
+                Err(_) if miscompiled.contains(&seed) => tally.miscompiled += 1,
                 Err(error) => {
                     let files = keep_files(build, seed, &object)?;
-                    tally
-                        .differences
-                        .push(format!("program {seed} on {}, {engine}: {error:#}\n  {files}", build.processor));
+                    let message = format!("program {seed} on {}, {engine}: {error:#}\n  {files}", build.processor);
+                    tally.differences.push(message);
                 }
             }
         }
