@@ -1,5 +1,6 @@
 //! The instruction tests, a sample of random programs, and tests of the runner itself.
 
+mod float_accuracy;
 mod runner;
 
 use wavetank_conformance::{Settings, cases, coverage, programs};

@@ -1,6 +1,7 @@
 //! Operations whose operands and result have one format. One row serves every format, scalar, vector and packed.
 
 use wavetank_ir::{Rounding, Value};
+use wavetank_isa::SdwaSelect;
 
 use super::alu::{Alu, Precision};
 use super::term::{Bits, Real, two_to};
@@ -51,12 +52,17 @@ fn operation(stem: &str, precision: Precision) -> Option<Operation> {
         ("div_fixup" | "div_fixup_legacy", _) => |alu| division::fixup(alu.inputs(), alu.precision),
         ("trig_preop", _) => |alu| trig_preop::segment(alu.input(0), alu.raw(1)),
         _ => {
-            return [extremes::operation, transcendental::operation, cube::operation].iter().find_map(|find| find(stem));
+            return [extremes::operation, transcendental::operation, cube::operation]
+                .iter()
+                .find_map(|find| find(stem));
         }
     })
 }
 
 fn lift_packed(c: &mut Context, precision: Precision, operation: Operation) {
+    if c.modifiers().sdwa.is_some_and(|sdwa| sdwa.src_sel != [SdwaSelect::Dword; 2]) {
+        return c.unsupported("the manuals give no meaning to a part of a packed source");
+    }
     let pairs: Vec<[Value; 2]> = (0..c.source_count()).map(|index| c.packed_source(index)).collect();
     let results = [0, 1].map(|half| {
         let sources: Vec<Value> = pairs.iter().map(|pair| pair[half]).collect();

@@ -8,7 +8,7 @@ use wavetank_ir::{FloatOp, Rounding, Sign};
 
 use super::alu::{Alu, Precision};
 use super::arithmetic::Operation;
-use super::term::{Real, two_to};
+use super::term::{Bits, Real, two_to};
 
 /// `2^f` on [-1/2, 1/2].
 const EXP2: [f32; 7] = [1.0, std::f32::consts::LN_2, 0.24022648, 0.0555036, 0.009618506, 0.0013390806, 0.00015326461];
@@ -100,12 +100,12 @@ fn log2_with_denormals(x: Real) -> Real {
 fn sine(turns: Real) -> Real {
     let angle = within_half_a_turn(turns);
     let mirrored = angle.constant(0.5) - angle.abs();
-    let magnitude = sine_within_a_quarter(angle.with_bits(angle.abs().bits.min(mirrored.bits)));
-    angle.with_bits(magnitude.bits ^ angle.sign())
+    sine_within_a_quarter(angle.with_bits(angle.abs().bits.min(mirrored.bits)), angle.sign())
 }
 
 fn cosine(turns: Real) -> Real {
-    sine_within_a_quarter(turns.constant(0.25) - within_half_a_turn(turns).abs())
+    let complement = turns.constant(0.25) - within_half_a_turn(turns).abs();
+    sine_within_a_quarter(complement.abs(), complement.sign())
 }
 
 /// Exact. Adding 0 keeps the sign of -0.
@@ -113,8 +113,10 @@ fn within_half_a_turn(turns: Real) -> Real {
     turns - (turns.round(Rounding::NearestEven) + 0.0)
 }
 
-fn sine_within_a_quarter(turns: Real) -> Real {
-    turns.fma(SINE_SLOPE, turns * (turns * turns).polynomial(&SINE))
+/// Rounding could take the result just past 1, where a later `sqrt(1 - s * s)` would give a NaN.
+fn sine_within_a_quarter<'a>(turns: Real<'a>, sign: Bits<'a>) -> Real<'a> {
+    let sine = turns.fma(SINE_SLOPE, turns * (turns * turns).polynomial(&SINE));
+    sine.with_bits(sine.unless(sine.gt(1.0), 1.0).bits ^ sign)
 }
 
 fn tanh(x: Real) -> Real {
