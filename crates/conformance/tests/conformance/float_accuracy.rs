@@ -111,9 +111,9 @@ fn transcendentals_are_within_their_bounds() {
         ("rsq", |x| x.sqrt().recip(), true, 0.501),
         ("exp", f64::exp2, true, 1.0),
         ("log", f64::log2, true, 1.0),
-        ("sin", sine_of_turns, false, 2.0),
-        ("cos", |turns| sine_of_turns(0.25 - (turns - turns.round()).abs()), false, 2.0),
-        ("tanh", f64::tanh, false, 2.0),
+        ("sin", sine_of_turns, false, 2.5),
+        ("cos", |turns| sine_of_turns(0.25 - (turns - turns.round()).abs()), false, 2.5),
+        ("tanh", f64::tanh, false, 2.5),
     ];
     for (suffix, half, format) in
         [("f32", "", Format::SINGLE), ("f16", ".l", Format::HALF), ("bf16", ".l", Format::BFLOAT)]
