@@ -39,6 +39,7 @@ impl LaneAccess {
 
 impl<'a> Guest<'a> {
     /// What `wave` can reach.
+    #[inline]
     pub fn of(wave: &Wave, lds: &'a mut [u8], memory: &'a Pinned<'a>) -> Guest<'a> {
         Guest { memory, lds, scratch: wave.scratch, lanes: wave.lanes() }
     }

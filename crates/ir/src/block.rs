@@ -13,6 +13,7 @@ pub struct Value(pub u32);
 
 impl Value {
     /// The node's position.
+    #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -65,6 +66,7 @@ impl Block {
     }
 
     /// The value of a constant.
+    #[inline]
     pub fn constant(&self, value: Value) -> Option<u64> {
         match self[value].op {
             Op::Const(bits) => Some(bits),
@@ -98,6 +100,7 @@ impl Block {
 impl Index<Value> for Block {
     type Output = Node;
 
+    #[inline]
     fn index(&self, value: Value) -> &Node {
         &self.nodes[value.index()]
     }

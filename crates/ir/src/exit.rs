@@ -22,6 +22,7 @@ impl Location {
     }
 
     /// The wave size.
+    #[inline]
     pub fn lanes(self) -> usize {
         if self.state & Self::WAVE64 == 0 { 32 } else { 64 }
     }

@@ -20,11 +20,13 @@ pub enum Type {
 
 impl Type {
     /// The largest value of a `Bool`, `B32` or `B64`.
+    #[inline]
     pub fn ones(self) -> u64 {
         u64::MAX >> (64 - self.bits())
     }
 
     /// The width of a `Bool`, `B32` or `B64`.
+    #[inline]
     pub fn bits(self) -> u32 {
         match self {
             Type::Bool => 1,
@@ -218,6 +220,7 @@ pub enum Op {
 
 impl Op {
     /// Whether a lane's result depends only on that lane's operands, so that [`crate::eval::evaluate`] defines it.
+    #[inline]
     pub fn is_elementwise(self) -> bool {
         use Op::*;
         !self.has_effect()
@@ -228,12 +231,14 @@ impl Op {
     }
 
     /// Whether it must run even if its result is unused. A load may fault, so it counts.
+    #[inline]
     pub fn has_effect(self) -> bool {
         use Op::*;
         matches!(self, Write(_) | WriteIndexed(_) | Load(_) | Store(_) | Atomic(..) | Fence | Matrix(_) | Clock)
     }
 
     /// The memory access that it makes, if any.
+    #[inline]
     pub fn access(self) -> Option<Access> {
         match self {
             Op::Load(access) | Op::Store(access) | Op::Atomic(access, _) => Some(access),

@@ -21,6 +21,7 @@ impl Reg {
     pub const COUNT: usize = SCALAR_REGISTERS + VECTOR_WORDS / 32;
 
     /// A dense number over both files.
+    #[inline]
     pub fn index(self) -> usize {
         match self {
             Reg::Scalar(number) => usize::from(number),
@@ -37,6 +38,7 @@ impl Reg {
     }
 
     /// The file that holds this register.
+    #[inline]
     pub fn file(self) -> File {
         match self {
             Reg::Scalar(_) => File::Scalar,

@@ -9,6 +9,7 @@
 
 mod analysis;
 mod host;
+mod listing;
 mod lower;
 mod runtime;
 mod translator;

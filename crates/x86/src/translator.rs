@@ -1,18 +1,19 @@
 //! The translations of one epoch, and the pipeline that makes them.
 
 use std::any::Any;
-use std::io::{self, Write};
-use std::ops::Range;
+use std::io;
 use std::sync::atomic::Ordering;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use wavetank_interp::Guest;
-use wavetank_ir::{Block, Builder, Location};
+use wavetank_ir::{Builder, Location};
 use wavetank_machine::{Cause, Epoch, Pinned, Wave};
 
 use crate::analysis::liveness::Liveness;
+use crate::analysis::merge::merge_loads;
 use crate::analysis::{Variant, patterns};
 use crate::host::{Assembler, CodeMemory, assemble};
+use crate::listing;
 use crate::lower::lower;
 use crate::runtime::{Link, Stubs, layout};
 
@@ -36,7 +37,7 @@ impl Translator {
         let (mut memory, mut kept) = (CodeMemory::new()?, vec![]);
         let mut assembler = Assembler::new(&mut memory, &mut kept);
         let stubs = Stubs::new(&mut assembler);
-        announce(assembler.finish(), format_args!("wavetank stubs"));
+        assembler.finish();
         let (links, windows, liveness, irregular) = Default::default();
         Ok(Translator { memory, stubs, links, kept, windows, liveness, irregular })
     }
@@ -91,7 +92,8 @@ impl Translator {
             }
             epoch.lift(builder, memory)
         };
-        let block = self.liveness.lift(link.variant, lift).ok_or(Cause::Fetch)?;
+        let mut block = self.liveness.lift(link.variant, lift).ok_or(Cause::Fetch)?;
+        merge_loads(&mut block);
         let patterns = patterns::learn(&block, &self.irregular, wave, guest);
         let too_large = || Cause::Host("a block is too large for the JIT; try --engine interp".into());
         let program = lower(&block, link.variant, &patterns, self).filter(|_| self.windows <= layout::MOST_WINDOWS);
@@ -101,26 +103,7 @@ impl Translator {
         }
         let code = assembler.finish();
         link.entry.store(code.start, Ordering::Release);
-        announce(code, format_args!("{}", name(&block, link.variant)));
+        listing::record(&block, link.variant, code, &self.memory);
         Ok(())
-    }
-}
-
-fn name(block: &Block, variant: Variant) -> impl std::fmt::Display {
-    let (pc, count, exec) =
-        (block.location.pc, block.instructions.len(), if variant.full_exec { "full" } else { "partial" });
-    std::fmt::from_fn(move |f| write!(f, "guest {pc:#x} ({count} instructions, {exec} EXEC)"))
-}
-
-/// Names generated code for `perf`, if `WAVETANK_PERF_MAP` is set.
-fn announce(code: Range<u64>, name: std::fmt::Arguments<'_>) {
-    static MAP: std::sync::LazyLock<Option<std::fs::File>> = std::sync::LazyLock::new(|| {
-        std::env::var_os("WAVETANK_PERF_MAP")?;
-        let path = format!("/tmp/perf-{}.map", std::process::id());
-        std::fs::File::create_new(&path).inspect_err(|error| eprintln!("wavetank: cannot create {path}: {error}")).ok()
-    });
-    if let Some(mut map) = MAP.as_ref() {
-        // A profile with a name missing is no reason to stop the program.
-        _ = writeln!(map, "{:x} {:x} {name}", code.start, code.end - code.start);
     }
 }

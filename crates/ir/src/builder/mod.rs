@@ -34,6 +34,7 @@ impl Builder {
     }
 
     /// The wave size.
+    #[inline]
     pub fn lanes(&self) -> usize {
         self.block.location.lanes()
     }
@@ -54,16 +55,19 @@ impl Builder {
     }
 
     /// The type of a value.
+    #[inline]
     pub fn ty(&self, value: Value) -> Type {
         self.block[value].ty
     }
 
     /// The shape of a value.
+    #[inline]
     pub fn shape(&self, value: Value) -> Shape {
         self.block[value].shape
     }
 
     /// A value's bits, if they are known now.
+    #[inline]
     pub fn as_constant(&self, value: Value) -> Option<u64> {
         self.block.constant(value)
     }

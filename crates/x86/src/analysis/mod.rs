@@ -1,6 +1,8 @@
 //! What is worked out about a block before it is lowered.
 
 pub mod liveness;
+pub mod merge;
+mod order;
 pub mod patterns;
 pub mod phases;
 

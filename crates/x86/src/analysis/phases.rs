@@ -1,4 +1,4 @@
-//! Cuts a block into phases, and orders the nodes of each.
+//! Cuts a block into phases.
 //!
 //! Even phases run once, on scalars. Odd phases are loops that take one slice of lanes through all their nodes
 //! before the next slice starts, so that values stay in host registers. That reorders lanes, so a new phase begins
@@ -35,7 +35,8 @@ pub struct Placement {
     pub displaces: Option<Value>,
     /// Whether a loop reads other slices of it.
     shuffled: bool,
-    uses: u32,
+    /// How many operands it is.
+    pub uses: u32,
 }
 
 /// Whether a phase is a loop over slices.
@@ -48,7 +49,7 @@ fn runs_in_loop(node: &Node) -> bool {
 }
 
 /// Nodes that take no code, and are at hand in every phase.
-fn is_free(op: Op) -> bool {
+pub fn is_free(op: Op) -> bool {
     matches!(op, Op::Const(_) | Op::LaneId | Op::Words)
 }
 
@@ -58,7 +59,7 @@ fn latency(op: Op) -> u32 {
 }
 
 /// The computed values that a node uses, each with 1 if its loop must have ended by then, else 0.
-fn operands(block: &Block, node: &Node) -> ArrayVec<(Value, u32), 9> {
+pub fn operands(block: &Block, node: &Node) -> ArrayVec<(Value, u32), 9> {
     let mut all = ArrayVec::new();
     for (position, arg) in node.args.iter().enumerate() {
         let parts = if block[*arg].op == Op::Words { &block[*arg].args[..] } else { std::slice::from_ref(arg) };
@@ -68,7 +69,8 @@ fn operands(block: &Block, node: &Node) -> ArrayVec<(Value, u32), 9> {
     all
 }
 
-fn values(block: &Block) -> impl DoubleEndedIterator<Item = (Value, &Node)> {
+/// The nodes that take code.
+pub fn values(block: &Block) -> impl DoubleEndedIterator<Item = (Value, &Node)> {
     block
         .nodes
         .iter()
@@ -90,7 +92,7 @@ impl Plan {
         plan.sink_to_users(block, last);
         plan.lift_to_operands(block);
         plan.find_stored_values(block, last);
-        plan.order(block, last);
+        plan.phases = super::order::order(block, &plan.nodes, last);
         plan
     }
 
@@ -228,53 +230,5 @@ impl Plan {
                 used.shuffled |= wait != 0;
             }
         }
-    }
-
-    /// Orders each phase depth first from its results. An unrolled loop's chain of updates to one accumulator then
-    /// runs to its end in one host register, instead of going through memory at each step.
-    fn order(&mut self, block: &Block, last: u32) {
-        let mut depth = vec![0u32; block.nodes.len()];
-        // The nodes that follow another at once, as linked lists: a load's words, and a value's register writes.
-        let mut followers = vec![(None, None); block.nodes.len()];
-        for (value, node) in values(block) {
-            let local = operands(block, node).into_iter().filter(|&(arg, _)| self.phase(arg) == self.phase(value));
-            for (arg, _) in local {
-                depth[value.index()] = depth[value.index()].max(depth[arg.index()] + 1);
-                if matches!(node.op, Op::Word(_) | Op::Write(_)) && !matches!(block[arg].op, Op::Read(_)) {
-                    followers[value.index()].1 = followers[arg.index()].0.replace(value);
-                }
-            }
-        }
-        let turn = |value: Value, node: &Node| match node.op {
-            Op::Read(_) => self.nodes[value.index()].stored.then_some(0),
-            Op::Load(access) if access.space != Space::Scratch => Some(3),
-            Op::Word(_) => None,
-            op if op.access().is_some() => Some(1),
-            op => (op.has_effect() || self.nodes[value.index()].last_use > self.phase(value)).then_some(2),
-        };
-        let mut roots: Vec<_> = values(block).filter_map(|(value, node)| Some((turn(value, node)?, value))).collect();
-        roots.extend(block.exit.values().filter(|&value| !is_free(block[value].op)).map(|value| (4, value)));
-        roots.sort();
-
-        let mut phases = vec![vec![]; last as usize + 1];
-        let mut done = vec![false; block.nodes.len()];
-        let mut stack = vec![];
-        for (_, root) in roots {
-            stack.push(root);
-            while let Some(&value) = stack.last() {
-                let waiting = operands(block, &block[value]).into_iter().map(|(arg, _)| arg);
-                let waiting = waiting.filter(|&arg| !done[arg.index()] && self.phase(arg) == self.phase(value));
-                if let Some(deepest) = waiting.rev().max_by_key(|arg| depth[arg.index()]) {
-                    stack.push(deepest);
-                    continue;
-                }
-                stack.pop();
-                if !std::mem::replace(&mut done[value.index()], true) {
-                    phases[self.phase(value) as usize].push(value);
-                    stack.extend(std::iter::successors(followers[value.index()].0, |other| followers[other.index()].1));
-                }
-            }
-        }
-        self.phases = phases;
     }
 }

@@ -81,6 +81,13 @@ impl CodeMemory {
         place
     }
 
+    /// The finished code at some addresses.
+    pub fn code(&self, addresses: Range<u64>) -> &[u8] {
+        assert!(self.executable.0 as u64 <= addresses.start && addresses.end <= self.next_address(0));
+        // SAFETY: the range lies in the executable view, and is never written again.
+        unsafe { std::slice::from_raw_parts(addresses.start as *const u8, addresses.count()) }
+    }
+
     /// Where the next bytes of a section will run.
     pub(super) fn next_address(&self, section: usize) -> u64 {
         (self.executable.0 + self.ends[section]) as u64

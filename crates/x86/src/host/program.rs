@@ -6,7 +6,7 @@ use iced_x86::Code;
 use super::{Arg, Assembler, Locations, Mem};
 
 /// The part of a host register that an operand names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Width {
     /// A general register. Its high half is always 0.
     Word,
@@ -17,7 +17,7 @@ pub enum Width {
 }
 
 /// A virtual register, seen at some width.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Var {
     pub(super) id: u32,
     pub width: Width,

@@ -181,6 +181,7 @@ impl Lowering<'_> {
             Some(Route::Scattered(scattered)) => inputs.extend(scattered.inputs()),
             None => {}
         }
+        let unused = self.plan.nodes[value.index()].uses == 0;
         let word_step = if access.space == Space::Scratch { 4 * self.lanes as i64 } else { 4 };
         let operands = Operands {
             inputs,
@@ -228,7 +229,10 @@ impl Lowering<'_> {
                 Transfer { assembler, lanes, access, word_step, mask, vectors: &vectors, general: &general };
             match op {
                 Op::Load(_) => transfer.load(&results),
-                Op::Atomic(_, atomic) => transfer.update(atomic, &data, &results),
+                Op::Atomic(_, atomic) => match Transfer::blind_update(atomic, access).filter(|_| unused) {
+                    Some(code) => transfer.update_blindly(code, data[0]),
+                    None => transfer.update(atomic, &data, &results),
+                },
                 _ => transfer.store(&data, done),
             }
             assembler.bind(done);

@@ -22,7 +22,9 @@ impl Lowering<'_> {
             Op::Ballot => {
                 let home = self.storage.scalar(8);
                 self.set_scalar_home(value, home);
-                self.program.fixed(move |assembler| emit!(assembler, Mov_rm64_imm32, home, 0i32));
+                self.first_ballot.get_or_insert(value);
+                let gathered = self.ballot_so_far(value);
+                self.program.fixed(move |assembler| emit!(assembler, Mov_rm64_imm32, gathered, 0i32));
             }
             Op::Scatter => {
                 self.homes[value.index()] = Some([self.storage.temporary(self.plan.nodes[value.index()].last_use); 2]);

@@ -5,8 +5,8 @@ use iced_x86::Register::{EAX, RAX};
 use wavetank_ir::{Sign, Value};
 
 use super::Lowering;
-use crate::host::{Form, Home, Operands, Var, Width, emit};
-use crate::runtime::layout::{BALLOT_BYTE, FIRST_LANE};
+use crate::host::{Arg, Form, Home, Operands, Var, Width, emit};
+use crate::runtime::layout::{BALLOT, BALLOT_BYTE, FIRST_LANE};
 
 /// A word a lane: all ones or all zeros. AVX2 has few comparisons, so many come out inverted; most users can
 /// take them that way at no cost.
@@ -130,16 +130,21 @@ impl Lowering<'_> {
         self.forms(value).mask = Some(self.equal(own, own_bits));
     }
 
+    /// Where a loop gathers a ballot. Most loops have just one, and a branch often waits for it.
+    pub(super) fn ballot_so_far(&self, ballot: Value) -> Arg {
+        if self.first_ballot == Some(ballot) { BALLOT.into() } else { self.home(ballot)[0].into() }
+    }
+
     /// Adds the slice's bits to the ballot, which starts as 0. Whole-word updates spare its reader a stall.
     pub(super) fn ballot(&mut self, value: Value) {
-        let (Mask { words, inverted }, [home, _]) = (self.mask(self.node(value).args[0]), self.home(value));
+        let (Mask { words, inverted }, gathered) = (self.mask(self.node(value).args[0]), self.ballot_so_far(value));
         self.program.sequence(Operands { inputs: vec![words], ..Operands::default() }, move |assembler, at| {
             emit!(assembler, VEX_Vmovmskps_r32_ymm, EAX, at.register(words));
             if inverted {
                 emit!(assembler, Xor_rm32_imm32, EAX, 0xffu32);
             }
             emit!(assembler, VEX_Shlx_r64_rm64_r64, RAX, RAX, FIRST_LANE);
-            emit!(assembler, Or_rm64_r64, home, RAX);
+            emit!(assembler, Or_rm64_r64, gathered, RAX);
         });
     }
 }

@@ -50,6 +50,9 @@ struct Lowering<'a> {
     constants: FxHashMap<[u32; SLICE], Var>,
     loaded: FxHashMap<Value, arrayvec::ArrayVec<Var, 4>>,
     groups: FxHashMap<routes::GroupKey, routes::Group>,
+    deviations: FxHashMap<(Var, Distances), Var>,
+    /// The ballot that this loop gathers in [`layout::BALLOT`].
+    first_ballot: Option<Value>,
     mxcsr: Option<u32>,
 }
 
@@ -83,6 +86,8 @@ pub fn lower(
         constants,
         loaded,
         groups,
+        deviations: FxHashMap::default(),
+        first_ballot: None,
         mxcsr: None,
     };
     let count = block.instructions.len() as i32;
@@ -125,6 +130,9 @@ impl<'a> Lowering<'a> {
             emit!(assembler, Lea_r64_m, VECTORS, Mem::at(VECTORS, 0).plus(-4 * i64::from(lanes)));
             Stubs::rewind_lanes(assembler);
         });
+        if let Some([home, _]) = self.first_ballot.take().map(|ballot| self.home(ballot)) {
+            self.program.fixed(move |assembler| emit!(assembler, Mov_rm64_r64, home, layout::BALLOT));
+        }
     }
 
     fn lower_node(&mut self, value: Value) {

@@ -84,6 +84,7 @@ impl Lowering<'_> {
     /// Forms the groups of a loop.
     pub(super) fn group_accesses(&mut self, nodes: &[Value]) {
         self.groups.clear();
+        self.deviations.clear();
         for &value in nodes {
             if let Some(access) = self.node(value).op.access().filter(|_| self.patterns.contains_key(&value)) {
                 let (first, end) = (access.displacement, access.displacement + i32::from(access.bytes));
@@ -148,10 +149,15 @@ impl Lowering<'_> {
 
     /// A vector that is 0 if `words` are `distances` above their first.
     fn deviation(&mut self, words: Var, distances: Distances) -> Var {
+        if let Some(&known) = self.deviations.get(&(words, distances)) {
+            return known;
+        }
         let first = self.unary(VEX_Vpbroadcastd_ymm_xmmm32, words.seen_as(Width::Half));
-        let distances = self.constant(distances.map(|distance| distance as u32));
-        let expected = self.add(first, distances);
-        self.xor(expected, words)
+        let steps = self.constant(distances.map(|distance| distance as u32));
+        let expected = self.add(first, steps);
+        let deviation = self.xor(expected, words);
+        self.deviations.insert((words, distances), deviation);
+        deviation
     }
 
     /// The host address of the lowest byte that a group touches, or null.

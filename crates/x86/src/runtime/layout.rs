@@ -19,8 +19,10 @@ pub const VECTORS: Register = R12;
 pub const FIRST_LANE: Register = R13;
 /// The byte that holds the slice's bits in a ballot.
 pub const BALLOT_BYTE: Register = R14;
+/// The bits that a loop's first ballot has so far.
+pub const BALLOT: Register = R15;
 /// What the allocator may hand out. Any sequence may overwrite the rest: `rax`, `rcx` and `rdx`.
-pub const GENERAL_REGISTERS: [Register; 7] = [RSI, RDI, R8, R9, R10, R11, R15];
+pub const GENERAL_REGISTERS: [Register; 6] = [RSI, RDI, R8, R9, R10, R11];
 
 /// MXCSR as Rust code expects it.
 pub const DEFAULT_MXCSR: u32 = 0x1f80;

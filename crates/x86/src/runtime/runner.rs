@@ -116,6 +116,7 @@ impl Attached {
         Ok(())
     }
 
+    #[inline]
     fn link_for(&mut self, wave: &Wave) -> *const Link {
         let location = wave.location;
         let pair = match self.last_link {
@@ -123,7 +124,7 @@ impl Attached {
             _ => *self.links.entry(location).or_insert_with(|| self.epoch.translations().links(location)[0] as usize),
         };
         self.last_link = Some((location, pair));
-        (pair as *const Link).wrapping_add(usize::from(wave.exec().count_ones() as usize == wave.lanes()))
+        (pair as *const Link).wrapping_add(usize::from(wave.exec() == u64::MAX >> (64 - wave.lanes())))
     }
 
     /// Runs the wave until it stops, or gives nothing if the epoch ends first.

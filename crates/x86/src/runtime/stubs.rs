@@ -67,7 +67,7 @@ impl Stubs {
     }
 
     fn emit_slow_path(assembler: &mut Assembler<'_>, leave: u64) {
-        let general = layout::GENERAL_REGISTERS.into_iter().chain([RCX]);
+        let general = layout::GENERAL_REGISTERS.into_iter().chain([RCX, layout::BALLOT]);
         let vectors = (0..16).map(|number: u32| YMM0 + number);
         for register in general.clone().chain([RAX, CONTEXT, WAVE, VECTORS, FIRST_LANE]) {
             emit!(assembler, Mov_rm64_r64, layout::saved(register), register);

@@ -298,10 +298,12 @@ impl Maker {
                         data[0] = self.b.and(data[0], !(1 << (ty.bits() - 2)));
                     }
                     let old = self.b.atomic(shape, address, atomic, &data);
-                    self.keep(old, shape);
+                    if self.chance(0.7) {
+                        self.keep(old, shape);
+                    }
                 }
             }
-            address = address.displaced(8);
+            address = address.displaced(if kind == 4 || self.chance(0.5) { 8 } else { bytes.into() });
         }
     }
 

@@ -1,0 +1,164 @@
+//! Orders the nodes within each phase, for few live values and for independent work side by side.
+//!
+//! The order is depth first from the results. An unrolled loop's updates of one accumulator then run to their end
+//! in one host register, instead of going through memory at each step. Such a chain waits on itself, so several
+//! are woven together:
+//!
+//! ```text
+//! guest:        a1 b1 c1 ... z1   a2 b2 c2 ... z2
+//! depth first:  a1 a2   b1 b2   c1 c2   d1 d2 ...
+//! woven:        a1 b1 a2 b2   c1 d1 c2 d2 ...
+//! ```
+
+use std::cmp::Reverse;
+
+use wavetank_ir::{Block, Node, Op, Space, Type, Value};
+
+use super::phases::{Placement, is_free, is_loop, operands, values};
+
+/// The host registers that woven chains may hold between them. The rest are for their operands.
+const WOVEN_REGISTERS: u32 = 8;
+
+/// When a node that nothing else in its phase needs gets its turn.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Turn {
+    /// Copies of registers, before anything overwrites them.
+    Copy,
+    /// Accesses that must keep their order.
+    Access,
+    Result,
+    /// Other loads wait for their first user, since no store of their phase can alias them.
+    Load,
+}
+
+struct Orderer<'a> {
+    block: &'a Block,
+    placements: &'a [Placement],
+    /// The longest chain of operands within the phase, below each node.
+    depth: Vec<u32>,
+    /// The longest chain of users, above each node of the batch that is being woven.
+    height: Vec<u32>,
+    /// What follows a node at once, as a linked list of (first, next): a load's words, and a value's register writes.
+    followers: Vec<(Option<Value>, Option<Value>)>,
+    done: Vec<bool>,
+    stack: Vec<Value>,
+}
+
+/// The nodes of each phase up to `last`, in order.
+pub fn order(block: &Block, placements: &[Placement], last: u32) -> Vec<Vec<Value>> {
+    let count = block.nodes.len();
+    let (depth, height, followers, done) = (vec![0; count], vec![0; count], vec![(None, None); count], vec![false; count]);
+    let mut orderer = Orderer { block, placements, depth, height, followers, done, stack: vec![] };
+    let mut roots = vec![];
+    for (value, node) in values(block) {
+        orderer.link(value, node);
+        roots.extend(orderer.turn(value, node).map(|turn| (orderer.phase(value), turn, value)));
+    }
+    let exit_values = block.exit.values().filter(|&value| !is_free(block[value].op));
+    roots.extend(exit_values.map(|value| (orderer.phase(value), Turn::Result, value)));
+    roots.sort();
+
+    let mut phases = vec![vec![]; last as usize + 1];
+    for roots in roots.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
+        let (phase, turn, _) = roots[0];
+        let nodes = &mut phases[phase as usize];
+        let (mut batch_start, mut batch_registers, mut chains) = (nodes.len(), 0, 0);
+        for &(.., root) in roots {
+            let start = nodes.len();
+            orderer.visit(root, nodes);
+            if turn == Turn::Result && is_loop(phase) {
+                let registers = orderer.registers_of(&nodes[start..]);
+                if batch_registers + registers > WOVEN_REGISTERS {
+                    orderer.weave(&mut nodes[batch_start..start], chains);
+                    (batch_start, batch_registers, chains) = (start, 0, 0);
+                }
+                (batch_registers, chains) = (batch_registers + registers, chains + u32::from(registers > 0));
+            }
+        }
+        orderer.weave(&mut nodes[batch_start..], chains);
+    }
+    phases
+}
+
+impl<'a> Orderer<'a> {
+    fn phase(&self, value: Value) -> u32 {
+        self.placements[value.index()].phase
+    }
+
+    /// A node's operands in its own phase.
+    fn local_operands(&self, value: Value) -> impl DoubleEndedIterator<Item = Value> + use<'a> {
+        let (placements, phase) = (self.placements, self.phase(value));
+        let all = operands(self.block, &self.block[value]).into_iter().map(|(arg, _)| arg);
+        all.filter(move |arg| placements[arg.index()].phase == phase)
+    }
+
+    fn link(&mut self, value: Value, node: &Node) {
+        for arg in self.local_operands(value) {
+            self.depth[value.index()] = self.depth[value.index()].max(self.depth[arg.index()] + 1);
+            if matches!(node.op, Op::Word(_) | Op::Write(_)) && !matches!(self.block[arg].op, Op::Read(_)) {
+                self.followers[value.index()].1 = self.followers[arg.index()].0.replace(value);
+            }
+        }
+    }
+
+    fn turn(&self, value: Value, node: &Node) -> Option<Turn> {
+        let placement = self.placements[value.index()];
+        match node.op {
+            Op::Read(_) => placement.stored.then_some(Turn::Copy),
+            Op::Load(access) if access.space != Space::Scratch => Some(Turn::Load),
+            Op::Word(_) => None,
+            op if op.access().is_some() => Some(Turn::Access),
+            op => (op.has_effect() || placement.last_use > placement.phase).then_some(Turn::Result),
+        }
+    }
+
+    /// Appends `root` after all that it still needs, the deepest operand first.
+    fn visit(&mut self, root: Value, nodes: &mut Vec<Value>) {
+        self.stack.push(root);
+        while let Some(&value) = self.stack.last() {
+            let waiting = self.local_operands(value).filter(|arg| !self.done[arg.index()]);
+            if let Some(deepest) = waiting.rev().max_by_key(|arg| self.depth[arg.index()]) {
+                self.stack.push(deepest);
+                continue;
+            }
+            self.stack.pop();
+            if !std::mem::replace(&mut self.done[value.index()], true) {
+                nodes.push(value);
+                let next = |follower: &Value| self.followers[follower.index()].1;
+                self.stack.extend(std::iter::successors(self.followers[value.index()].0, next));
+            }
+        }
+    }
+
+    /// Roughly how many registers some nodes keep busy, were they run level by level.
+    fn registers_of(&self, nodes: &[Value]) -> u32 {
+        let computes = |value: &&Value| !matches!(self.block[**value].op, Op::Read(_) | Op::Write(_) | Op::Load(_) | Op::Word(_));
+        let (mut work, mut shallowest, mut deepest) = (0u32, u32::MAX, 0);
+        for value in nodes.iter().filter(computes) {
+            work += 1 + u32::from(self.block[*value].ty == Type::B64);
+            (shallowest, deepest) = (shallowest.min(self.depth[value.index()]), deepest.max(self.depth[value.index()]));
+        }
+        work.div_ceil(deepest.saturating_sub(shallowest) + 1)
+    }
+
+    /// Reorders a batch level by level, with each node as late as its users allow.
+    fn weave(&mut self, batch: &mut [Value], chains: u32) {
+        if chains < 2 {
+            return;
+        }
+        batch.iter().for_each(|value| self.height[value.index()] = 0);
+        for &value in batch.iter().rev() {
+            for arg in self.local_operands(value) {
+                self.height[arg.index()] = self.height[arg.index()].max(self.height[value.index()] + 1);
+            }
+        }
+        // A store or a word costs no register, and may free one, so it stays right behind its operand.
+        for &value in batch.iter() {
+            let follows = |arg: &Value| !matches!(self.block[*arg].op, Op::Read(_));
+            if let (Op::Word(_) | Op::Write(_), Some(arg)) = (self.block[value].op, self.local_operands(value).find(follows)) {
+                self.height[value.index()] = self.height[arg.index()];
+            }
+        }
+        batch.sort_by_key(|value| Reverse(self.height[value.index()]));
+    }
+}
