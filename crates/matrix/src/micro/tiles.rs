@@ -49,10 +49,8 @@ impl Tiles {
     pub(super) fn accumulate<S: Simd>(&self, simd: S, [a, b, places]: [&[Run]; 3], sums: &mut File) {
         let work = Work { tiles: &self.tiles, depth: self.depth, ending: self.ending, a, b, sums };
         match (self.form, self.ending, self.depth) {
-            (Form::Dense, Ending::Plain, 8..) => simd.call(Floats::<8, false>(work)),
-            (Form::Dense, Ending::Flushed, 8..) => simd.call(Floats::<8, true>(work)),
-            (Form::Dense, Ending::Plain, 2..) => simd.call(Floats::<2, false>(work)),
-            (Form::Dense, Ending::Flushed, 2..) => simd.call(Floats::<2, true>(work)),
+            (Form::Dense, Ending::Plain, _) => work.floats::<S, false>(simd),
+            (Form::Dense, Ending::Flushed, _) => work.floats::<S, true>(simd),
             (Form::Dense, Ending::Integers, 4..) => simd.call(Integers(work)),
             (Form::Dense, ..) => simd.call(AnyDense(work)),
             (Form::Sparse, ..) => simd.call(Sparse(work, places)),
@@ -109,6 +107,17 @@ impl Work<'_> {
         }
     }
 
+    #[inline(always)]
+    fn floats<S: Simd, const FLUSH: bool>(self, simd: S) {
+        match self.depth {
+            1 => simd.call(Floats::<1, FLUSH>(self)),
+            2 => simd.call(Floats::<2, FLUSH>(self)),
+            4 => simd.call(Floats::<4, FLUSH>(self)),
+            8 => simd.call(Floats::<8, FLUSH>(self)),
+            _ => simd.call(Floats::<DEEP, FLUSH>(self)),
+        }
+    }
+
     /// Takes `STEP` values of `k` at a time.
     #[inline(always)]
     fn dense<S: Simd, const STEP: usize>(mut self, simd: S) {
@@ -148,15 +157,19 @@ impl Work<'_> {
     }
 }
 
-/// The common dense loops have copies of their own, in which the ending is known.
-struct Floats<'a, const STEP: usize, const FLUSH: bool>(Work<'a>);
+/// Stands for any depth from 16.
+const DEEP: usize = 16;
 
-impl<const STEP: usize, const FLUSH: bool> Routine for Floats<'_, STEP, FLUSH> {
+/// The common dense loops have copies of their own, in which the ending and a small depth are known.
+struct Floats<'a, const DEPTH: usize, const FLUSH: bool>(Work<'a>);
+
+impl<const DEPTH: usize, const FLUSH: bool> Routine for Floats<'_, DEPTH, FLUSH> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
-        Work { ending: if FLUSH { Ending::Flushed } else { Ending::Plain }, ..self.0 }.dense::<S, STEP>(simd);
+        let work = Work { ending: if FLUSH { Ending::Flushed } else { Ending::Plain }, ..self.0 };
+        if DEPTH == DEEP { work.dense::<S, 8>(simd) } else { Work { depth: DEPTH, ..work }.dense::<S, DEPTH>(simd) }
     }
 }
 
