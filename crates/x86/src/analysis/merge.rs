@@ -47,5 +47,6 @@ pub fn merge_loads(block: &mut Block) {
 
 fn is_plain(block: &Block, load: Value) -> bool {
     let constant = |position: usize| block.constant(block[load].args[position]);
-    block[load].shape == Shape::Lane && [operand::BASE, operand::ROOM, operand::STEP].map(constant) == [0, 0xffff_ffff, 4].map(Some)
+    block[load].shape == Shape::Lane
+        && [operand::BASE, operand::ROOM, operand::STEP].map(constant) == [0, 0xffff_ffff, 4].map(Some)
 }

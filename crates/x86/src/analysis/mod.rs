@@ -1,5 +1,6 @@
 //! What is worked out about a block before it is lowered.
 
+pub mod idle;
 pub mod liveness;
 pub mod merge;
 mod order;

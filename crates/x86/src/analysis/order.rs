@@ -47,7 +47,8 @@ struct Orderer<'a> {
 /// The nodes of each phase up to `last`, in order.
 pub fn order(block: &Block, placements: &[Placement], last: u32) -> Vec<Vec<Value>> {
     let count = block.nodes.len();
-    let (depth, height, followers, done) = (vec![0; count], vec![0; count], vec![(None, None); count], vec![false; count]);
+    let (depth, height, followers, done) =
+        (vec![0; count], vec![0; count], vec![(None, None); count], vec![false; count]);
     let mut orderer = Orderer { block, placements, depth, height, followers, done, stack: vec![] };
     let mut roots = vec![];
     for (value, node) in values(block) {
@@ -132,7 +133,8 @@ impl<'a> Orderer<'a> {
 
     /// Roughly how many registers some nodes keep busy, were they run level by level.
     fn registers_of(&self, nodes: &[Value]) -> u32 {
-        let computes = |value: &&Value| !matches!(self.block[**value].op, Op::Read(_) | Op::Write(_) | Op::Load(_) | Op::Word(_));
+        let computes =
+            |value: &&Value| !matches!(self.block[**value].op, Op::Read(_) | Op::Write(_) | Op::Load(_) | Op::Word(_));
         let (mut work, mut shallowest, mut deepest) = (0u32, u32::MAX, 0);
         for value in nodes.iter().filter(computes) {
             work += 1 + u32::from(self.block[*value].ty == Type::B64);
@@ -155,7 +157,9 @@ impl<'a> Orderer<'a> {
         // A store or a word costs no register, and may free one, so it stays right behind its operand.
         for &value in batch.iter() {
             let follows = |arg: &Value| !matches!(self.block[*arg].op, Op::Read(_));
-            if let (Op::Word(_) | Op::Write(_), Some(arg)) = (self.block[value].op, self.local_operands(value).find(follows)) {
+            if let (Op::Word(_) | Op::Write(_), Some(arg)) =
+                (self.block[value].op, self.local_operands(value).find(follows))
+            {
                 self.height[value.index()] = self.height[arg.index()];
             }
         }

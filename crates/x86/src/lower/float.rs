@@ -52,6 +52,9 @@ const UNORDERED: u8 = 8;
 /// Swaps the middle two of a vector's four 64-bit elements.
 const SWAP_MIDDLE: u8 = 0xd8;
 
+/// MXCSR's denormals-are-zeros bit.
+const FLUSH_INPUTS: u32 = 1 << 6;
+
 /// x86's encoding of a rounding direction.
 fn rounding_control(rounding: Rounding) -> u8 {
     match rounding {
@@ -64,17 +67,24 @@ fn rounding_control(rounding: Rounding) -> u8 {
 
 pub fn mxcsr(mode: FloatMode) -> u32 {
     let rounding = u32::from(rounding_control(mode.rounding));
-    DEFAULT_MXCSR | u32::from(mode.flush_inputs) << 6 | rounding << 13 | u32::from(mode.flush_results) << 15
+    DEFAULT_MXCSR | (u32::from(mode.flush_inputs) * FLUSH_INPUTS) | rounding << 13 | u32::from(mode.flush_results) << 15
+}
+
+/// The bits of MXCSR that an operation's result depends on.
+fn heeded_controls(op: FloatOp) -> u32 {
+    use FloatOp::*;
+    match op {
+        HalfToSingle | IntToDouble(_) => 0,
+        Compare(_) | Min | Max | Round(_) | ToInt(_) | SingleToDouble | SingleToHalf => FLUSH_INPUTS,
+        _ => !0,
+    }
 }
 
 impl Lowering<'_> {
     pub(super) fn float(&mut self, value: Value, op: FloatOp, mode: FloatMode) {
         let args = &self.node(value).args;
         let double = self.node(args[0]).ty == Type::B64;
-        // An f16, and an integer as an f64, convert exactly under any MXCSR.
-        if !matches!(op, FloatOp::HalfToSingle | FloatOp::IntToDouble(_)) {
-            self.ensure_mxcsr(mxcsr(mode));
-        }
+        self.enter_mode(op, mode);
         let a = self.parts(args[0]);
         let result = match op {
             FloatOp::Compare(relations) => {
@@ -122,6 +132,21 @@ impl Lowering<'_> {
             }
         };
         self.define_parts(value, result);
+    }
+
+    /// Changing MXCSR is slow, so the controls that an operation ignores stay as they are, or as the block wants them.
+    fn enter_mode(&mut self, op: FloatOp, mode: FloatMode) {
+        let heeded = heeded_controls(op);
+        if heeded != 0 {
+            let usual = || {
+                self.block.nodes.iter().find_map(|node| match node.op {
+                    Op::Float(op, mode) if heeded_controls(op) == !0 => Some(mxcsr(mode)),
+                    _ => None,
+                })
+            };
+            let others = self.mxcsr.or_else(usual).unwrap_or(mxcsr(mode));
+            self.ensure_mxcsr(mxcsr(mode) & heeded | others & !heeded);
+        }
     }
 
     /// The vectors that hold a float: two of f64, or one of f32 twice.

@@ -13,6 +13,7 @@ mod masks;
 mod registers;
 mod routes;
 mod scalar;
+mod slices;
 mod slow;
 mod transfer;
 mod vector;
@@ -26,9 +27,9 @@ use crate::SLICE;
 use crate::analysis::Variant;
 use crate::analysis::patterns::Distances;
 use crate::analysis::phases::{Plan, is_loop};
-use crate::host::{Condition, Mem, Program, Var, emit};
+use crate::host::{Mem, Program, Var, emit};
 use crate::runtime::Stubs;
-use crate::runtime::layout::{self, BALLOT_BYTE, FIRST_LANE, VECTORS, header};
+use crate::runtime::layout::{self, FIRST_LANE, header};
 use crate::translator::Translator;
 
 struct Lowering<'a> {
@@ -53,6 +54,7 @@ struct Lowering<'a> {
     deviations: FxHashMap<(Var, Distances), Var>,
     /// The ballot that this loop gathers in [`layout::BALLOT`].
     first_ballot: Option<Value>,
+    working_lanes: slices::WorkingLanes,
     mxcsr: Option<u32>,
 }
 
@@ -88,6 +90,7 @@ pub fn lower(
         groups,
         deviations: FxHashMap::default(),
         first_ballot: None,
+        working_lanes: slices::WorkingLanes::of(block),
         mxcsr: None,
     };
     let count = block.instructions.len() as i32;
@@ -111,28 +114,7 @@ impl<'a> Lowering<'a> {
         if !is_loop(phase) {
             return nodes.iter().for_each(|&value| self.lower_node(value));
         }
-        self.group_accesses(nodes);
-        nodes.iter().for_each(|&value| self.clear_accumulated(value));
-        let start = std::rc::Rc::new(std::cell::Cell::new(0));
-        let noted = start.clone();
-        self.program.fixed(move |assembler| noted.set(assembler.here()));
-        // The jump back arrives with whatever MXCSR the loop's end left.
-        self.mxcsr = None;
-        nodes.iter().for_each(|&value| self.lower_node(value));
-        let lanes = self.lanes as i32;
-        self.program.fixed(move |assembler| {
-            for (register, step) in [(VECTORS, 4 * SLICE), (BALLOT_BYTE, SLICE / 8), (FIRST_LANE, SLICE)] {
-                emit!(assembler, Lea_r64_m, register, Mem::at(register, step));
-            }
-            emit!(assembler, Cmp_rm64_imm32, FIRST_LANE, lanes);
-            let start = assembler.label_at(start.get());
-            assembler.jump_if(Condition::Below, start);
-            emit!(assembler, Lea_r64_m, VECTORS, Mem::at(VECTORS, 0).plus(-4 * i64::from(lanes)));
-            Stubs::rewind_lanes(assembler);
-        });
-        if let Some([home, _]) = self.first_ballot.take().map(|ballot| self.home(ballot)) {
-            self.program.fixed(move |assembler| emit!(assembler, Mov_rm64_r64, home, layout::BALLOT));
-        }
+        self.lower_loop(nodes);
     }
 
     fn lower_node(&mut self, value: Value) {

@@ -280,7 +280,12 @@ impl Transfer<'_, '_> {
 
     /// The one instruction for a 32-bit atomic whose old value nobody wants, if there is one.
     pub fn blind_update(atomic: Atomic, access: Access) -> Option<Code> {
-        let codes = [(Atomic::Add, Add_rm32_r32), (Atomic::And, And_rm32_r32), (Atomic::Or, Or_rm32_r32), (Atomic::Xor, Xor_rm32_r32)];
+        let codes = [
+            (Atomic::Add, Add_rm32_r32),
+            (Atomic::And, And_rm32_r32),
+            (Atomic::Or, Or_rm32_r32),
+            (Atomic::Xor, Xor_rm32_r32),
+        ];
         codes.into_iter().find(|pair| pair.0 == atomic && access.bytes == 4).map(|pair| pair.1)
     }
 
@@ -291,10 +296,15 @@ impl Transfer<'_, '_> {
             emit!(this.assembler, Mov_r32_rm32, EAX, offset);
             emit!(this.assembler, Mov_r32_rm32, EDX, operand);
             let args = [Mem::at(RCX, 0).indexed(RAX, 1).into(), EDX.into()];
-            if this.access.space == Space::Global { this.assembler.locked(code, &args) } else { this.assembler.instruction(code, &args) }
+            if this.access.space == Space::Global {
+                this.assembler.locked(code, &args)
+            } else {
+                this.assembler.instruction(code, &args)
+            }
         };
         if self.mask.is_none() {
-            return (0..SLICE as i64).for_each(|lane| update(self, staging(0).plus(4 * lane), staging(DATA).plus(4 * lane)));
+            return (0..SLICE as i64)
+                .for_each(|lane| update(self, staging(0).plus(4 * lane), staging(DATA).plus(4 * lane)));
         }
         let lane = self.general[1];
         self.for_each_lane(lane, |this| update(this, staging(0).indexed(lane, 4), staging(DATA).indexed(lane, 4)));

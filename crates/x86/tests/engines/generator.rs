@@ -66,8 +66,12 @@ impl Frontend for Generator {
         let location = builder.location();
         let number = (location.pc - self.start) / 4;
         builder.begin_instruction(GuestInstruction { pc: location.pc, bytes: 4 });
-        let mut maker =
-            Maker { b: builder, random: SmallRng::seed_from_u64(self.seed * BLOCKS + number), pool: vec![] };
+        let mut maker = Maker {
+            b: builder,
+            random: SmallRng::seed_from_u64(self.seed * BLOCKS + number),
+            pool: vec![],
+            tame: self.seed % 5 == 0,
+        };
         for _ in 0..if number == 0 || self.seed % 3 == 0 { self.length } else { 0 } {
             maker.statement();
         }
@@ -87,6 +91,8 @@ struct Maker {
     random: SmallRng,
     /// Values with the widest shape that they can have.
     pool: Vec<(Value, Type, Shape)>,
+    /// Whether to leave inactive lanes alone, as most real blocks do.
+    tame: bool,
 }
 
 impl Maker {
@@ -123,13 +129,21 @@ impl Maker {
         }
     }
 
+    fn tamed(&mut self, mask: Value) -> Value {
+        let exec = self.b.exec();
+        if self.tame { self.b.and(exec, mask) } else { mask }
+    }
+
     /// Adds a result to the pool, and often to a register, where it can be seen.
     fn keep(&mut self, value: Value, shape: Shape) {
         let (ty, register) = (self.b.ty(value), self.register());
         self.pool.push((value, ty, shape));
         match (ty, shape) {
             _ if self.chance(0.4) => {}
-            (Type::Bool, _) => self.b.write_mask(register, value),
+            (Type::Bool, _) => {
+                let mask = self.tamed(value);
+                self.b.write_mask(register, mask);
+            }
             (_, Shape::Wave) => self.b.write_scalars(register, value),
             (Type::B32, _) => self.b.write_active(register, value),
             _ => {
@@ -150,6 +164,7 @@ impl Maker {
             0..8 => self.integer(shape),
             8..13 => self.float(shape),
             13..17 => self.memory(shape),
+            _ if self.tame => {}
             _ => self.other(),
         }
     }
@@ -244,6 +259,7 @@ impl Maker {
         let offset = self.b.and(index, if wild { 0xffff } else { most & !(alignment - 1) });
         let (always, exec, other) = (self.b.bool(true), self.b.exec(), self.value(Type::Bool, shape));
         let mask = self.pick(&[always, if shape == Shape::Lane { exec } else { always }, other]);
+        let mask = if shape == Shape::Lane { self.tamed(mask) } else { mask };
         let (base, zero) = (self.b.read_scalar_pair(BUFFER_REGISTER), self.b.u32(0));
         let mut address = match space {
             Space::Global if self.chance(0.5) => self.b.global(mask, base, offset),

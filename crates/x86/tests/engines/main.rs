@@ -1,6 +1,7 @@
 //! The JIT against the interpreter, on random IR. `WAVETANK_SEEDS=FIRST..END` runs other seeds.
 
 mod generator;
+mod mappings;
 
 use std::sync::Arc;
 

@@ -1,0 +1,84 @@
+//! The loop that takes each slice of lanes through a phase.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use iced_x86::Code::*;
+use iced_x86::Register::RAX;
+use wavetank_ir::{Block, Op, Type, Value};
+
+use super::Lowering;
+use crate::SLICE;
+use crate::analysis::idle::working_lanes;
+use crate::host::{Condition, Mem, Views, emit};
+use crate::runtime::Stubs;
+use crate::runtime::layout::{BALLOT, BALLOT_BYTE, FIRST_LANE, VECTORS};
+
+/// The lanes outside which the block does nothing.
+#[derive(Clone, Copy)]
+pub enum WorkingLanes {
+    All,
+    /// Until the first loop: the scalar that will hold their bits.
+    Expected(Value),
+    At(Mem),
+}
+
+impl WorkingLanes {
+    pub fn of(block: &Block) -> WorkingLanes {
+        working_lanes(block).map_or(WorkingLanes::All, WorkingLanes::Expected)
+    }
+}
+
+impl Lowering<'_> {
+    pub(super) fn lower_loop(&mut self, nodes: &[Value]) {
+        self.group_accesses(nodes);
+        nodes.iter().for_each(|&value| self.clear_accumulated(value));
+        let (working, lanes) = (self.settle_working_lanes(), self.lanes as i32);
+        let labels = Rc::new(Cell::new(None));
+        let noted = labels.clone();
+        self.program.fixed(move |assembler| {
+            let (start, next) = (assembler.label_here(), assembler.label());
+            noted.set(Some((start, next)));
+            if let Some(bits) = working {
+                emit!(assembler, Cmp_rm8_imm8, bits.indexed(BALLOT_BYTE, 1), 0u8);
+                assembler.jump_if(Condition::Equal, next);
+            }
+        });
+        // The jump back arrives with whatever MXCSR the loop's end left, and so does the way out past a skipped slice.
+        self.mxcsr = None;
+        nodes.iter().for_each(|&value| self.lower_node(value));
+        self.mxcsr = self.mxcsr.filter(|_| working.is_none());
+        self.program.fixed(move |assembler| {
+            let (start, next) = labels.get().expect("a loop's start comes before its end");
+            assembler.bind(next);
+            for (register, step) in [(VECTORS, 4 * SLICE), (BALLOT_BYTE, SLICE / 8), (FIRST_LANE, SLICE)] {
+                emit!(assembler, Lea_r64_m, register, Mem::at(register, step));
+            }
+            emit!(assembler, Cmp_rm64_imm32, FIRST_LANE, lanes);
+            assembler.jump_if(Condition::Below, start);
+            emit!(assembler, Lea_r64_m, VECTORS, Mem::at(VECTORS, 0).plus(-4 * i64::from(lanes)));
+            Stubs::rewind_lanes(assembler);
+        });
+        if let Some([home, _]) = self.first_ballot.take().map(|ballot| self.home(ballot)) {
+            self.program.fixed(move |assembler| emit!(assembler, Mov_rm64_r64, home, BALLOT));
+        }
+    }
+
+    /// Copies the working lanes' bits where they outlast every loop. If the first loop lacks them, none skips a slice.
+    fn settle_working_lanes(&mut self) -> Option<Mem> {
+        if let WorkingLanes::Expected(bits) = self.working_lanes {
+            let node = self.node(bits);
+            let ready = self.plan.nodes[bits.index()].phase < self.phase && node.op != Op::Ballot;
+            self.working_lanes = self.homes[bits.index()].filter(|_| ready).map_or(WorkingLanes::All, |[home, _]| {
+                let (copy, wide) = (self.storage.scalar(8), node.ty == Type::B64);
+                self.program.fixed(move |assembler| {
+                    let (load, register) = if wide { (Mov_r64_rm64, RAX) } else { (Mov_r32_rm32, RAX.word()) };
+                    emit!(assembler, load, register, home);
+                    emit!(assembler, Mov_rm64_r64, copy, RAX);
+                });
+                WorkingLanes::At(copy)
+            });
+        }
+        if let WorkingLanes::At(bits) = self.working_lanes { Some(bits) } else { None }
+    }
+}
