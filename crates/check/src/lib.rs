@@ -1,0 +1,3 @@
+//! The checker.
+mod finding;
+pub use finding::*;
