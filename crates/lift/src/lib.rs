@@ -6,6 +6,7 @@
 mod context;
 mod control;
 mod float;
+pub mod hazards;
 mod integer;
 mod lifter;
 mod matrix;
