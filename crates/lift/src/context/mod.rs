@@ -16,7 +16,7 @@ mod sources;
 use std::ops::{Deref, DerefMut};
 
 use arrayvec::ArrayVec;
-pub(crate) use registers::Place;
+pub(crate) use registers::{Place, control_of};
 use wavetank_ir::{Builder, Event, Exit, GuestInstruction, Location, Reg, Stop, Value, scalar};
 use wavetank_isa::{Encoding, Family, Generation, Instruction, Modifiers, Operand, OutputModifier, Role, Target};
 

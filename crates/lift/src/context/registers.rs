@@ -14,7 +14,7 @@ pub(crate) enum Place {
 }
 
 /// Which of the result's and the three sources' controls, in that order, applies to an operand.
-fn control_of(operand: &Operand, encoding: Encoding) -> Option<u8> {
+pub(crate) fn control_of(operand: &Operand, encoding: Encoding) -> Option<u8> {
     match operand.role {
         Role::Dst => Some(0),
         // An accumulating instruction's last source is its destination.

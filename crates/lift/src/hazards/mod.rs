@@ -1,11 +1,25 @@
 //! Missing waits and missing wait states, found by following the instructions that one wave executes.
+//!
+//! [`advance`] is a pure function of a block and of what was [`Pending`] before it, so its answers can be memoised.
+//! It sees no addresses and no EXEC mask. Where a rule would need them, it stays silent.
+
+mod counters;
+mod loads;
+mod matrix;
+mod step;
+mod wait_states;
 
 use wavetank_ir::Location;
-use wavetank_isa::{Target, WaveSize, decode};
+use wavetank_isa::{Generation, Target, WaveSize, decode};
+
+use self::step::Step;
 
 /// What is outstanding in a wave. It is canonical and bounded, so a loop soon repeats its states.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Pending {}
+pub struct Pending {
+    loads: loads::InFlight,
+    recent: wait_states::Recent,
+}
 
 /// What is missing between two instructions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,13 +49,40 @@ pub struct Hazard {
     pub help: String,
 }
 
-/// Follows one block, whose bytes are `code`, and gives its hazards.
-pub fn advance(_target: Target, _location: Location, _code: &[u8], _pending: &mut Pending) -> Vec<Hazard> {
-    Vec::new()
+/// Follows one block, whose bytes are `code`, and gives its hazards. It stops at bytes that are no instruction.
+pub fn advance(target: Target, location: Location, mut code: &[u8], pending: &mut Pending) -> Vec<Hazard> {
+    let (mut pc, mut mode) = (location.pc, location.mode());
+    let mut hazards = Vec::new();
+    while let Ok(instruction) = decode(target, wave_size(location.lanes()), code) {
+        let step = Step::new(&instruction, pc, mode);
+        if !step.is_skipped {
+            pending.loads.advance(&step, &mut hazards);
+        }
+        pending.recent.advance(&step, &mut hazards);
+        mode = step::mode_after(&instruction, mode);
+        pc = pc.wrapping_add(instruction.size.into());
+        code = &code[usize::from(instruction.size)..];
+    }
+    hazards
 }
 
-/// Whether a load or store has the coherence bits or the scope of an atomic or volatile access.
+/// Whether a load or store has the coherence bits or the scope that AMDGPUUsage gives atomic and volatile accesses.
+///
+/// Some atomic accesses have none, and look like plain ones: those of wavefront scope, most of workgroup scope, and
+/// every store on gfx900 to gfx90a, gfx10 and gfx11.
 pub fn is_coherent(target: Target, instruction_bytes: &[u8], lanes: usize) -> bool {
-    let wave_size = if lanes == 64 { WaveSize::Wave64 } else { WaveSize::Wave32 };
-    decode(target, wave_size, instruction_bytes).is_ok_and(|instruction| instruction.modifiers.cache.is_coherent())
+    decode(target, wave_size(lanes), instruction_bytes).is_ok_and(|instruction| {
+        let cache = instruction.modifiers.cache;
+        match target.generation() {
+            // `glc slc` is also what a non-temporal access has, but assembly uses the pair for flags.
+            Generation::Gfx9 | Generation::Gfx10 => cache.is_coherent(),
+            // Here `slc dlc` is a non-temporal load, and `dlc` alone a volatile store.
+            Generation::Gfx11 => cache.glc || cache.dlc && !cache.slc,
+            Generation::Gfx12 => cache.scope != 0,
+        }
+    })
+}
+
+fn wave_size(lanes: usize) -> WaveSize {
+    if lanes == 64 { WaveSize::Wave64 } else { WaveSize::Wave32 }
 }

@@ -1,0 +1,179 @@
+//! Loads that no wait has covered yet, and what touches their results too early.
+
+use wavetank_isa::{Encoding, Role};
+
+use super::counters::Queue;
+use super::step::{Span, Step};
+use super::{Hazard, HazardKind};
+
+/// Where an outstanding instruction will put its data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Destination {
+    Registers(Span),
+    /// LDS, from memory. Not even this wave may read it yet.
+    LdsByLoad,
+    /// LDS, from registers. This wave's later reads follow it in order.
+    LdsByStore,
+    /// The same, once a barrier has told other waves to go on.
+    LdsByStoreBeforeBarrier,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Entry {
+    queue: Queue,
+    /// How many instructions are known to finish after it, which is the largest count that waits for it.
+    younger: u8,
+    destination: Destination,
+    pc: u64,
+}
+
+/// A wave's outstanding instructions.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct InFlight {
+    /// Sorted. A flat load has an entry in each of its queues.
+    entries: Vec<Entry>,
+    /// Whether any write of this wave to LDS may have finished. From then on a read may be of older bytes, as in
+    /// double buffering, which only addresses could tell; so writes to LDS are no longer followed.
+    lds_is_filled: bool,
+}
+
+impl InFlight {
+    pub(super) fn advance(&mut self, step: &Step, hazards: &mut Vec<Hazard>) {
+        if step.name.starts_with("s_wait") {
+            self.retire(|entry| entry.queue.left_by(step).is_some_and(|left| entry.younger >= left));
+        }
+        let queues = Queue::joined_by(step);
+        // Coherence bits mean nothing to LDS, so assembly that gives them to a flat load may wait on memory alone.
+        let is_global = step.instruction.encoding == Encoding::Flat && step.instruction.modifiers.cache.is_coherent();
+        let result_queues = if is_global { &queues[..1] } else { queues };
+        self.check_registers(step, result_queues, hazards);
+        self.check_lds(step, hazards);
+        if !queues.is_empty() {
+            self.issue(step, queues, result_queues);
+        }
+        if step.name == "tensor_load_to_lds" {
+            self.lds_is_filled = true;
+            self.retire(|_| false);
+        }
+        if step.name == "s_barrier" || step.name.starts_with("s_barrier_signal") {
+            for entry in self.entries.iter_mut().filter(|entry| entry.destination == Destination::LdsByStore) {
+                entry.destination = Destination::LdsByStoreBeforeBarrier;
+            }
+        }
+    }
+
+    fn retire(&mut self, is_done: impl Fn(&Entry) -> bool) {
+        let writes_lds = |entry: &Entry| !matches!(entry.destination, Destination::Registers(_));
+        self.lds_is_filled |= self.entries.iter().any(|entry| writes_lds(entry) && is_done(entry));
+        self.entries.retain(|entry| !(is_done(entry) || self.lds_is_filled && writes_lds(entry)));
+    }
+
+    /// Reports the youngest load that is touched in each queue, and goes on as if the wait for it were there. So one
+    /// missing wait is one finding.
+    fn check_registers(&mut self, step: &Step, result_queues: &[Queue], hazards: &mut Vec<Hazard>) {
+        let conflict = |entry: &Entry| {
+            let Destination::Registers(loaded) = entry.destination else { return None };
+            let follows_in_order = result_queues == [entry.queue] && entry.queue.is_in_order();
+            let mut accesses = step.accesses.iter().filter(|access| !(access.writes && follows_in_order));
+            accesses.find_map(|access| Some((*entry, loaded, *access, access.span.shared(loaded)?)))
+        };
+        while let Some((entry, loaded, access, shared)) = self.entries.iter().find_map(conflict) {
+            let parts: Vec<Entry> = self.entries.iter().filter_map(conflict).map(|found| found.0).collect();
+            let other_queue = parts.into_iter().find(|part| part.pc == entry.pc && part.queue != entry.queue);
+            let waited: Vec<Entry> = [entry].into_iter().chain(other_queue).collect();
+            let waits: Vec<String> = waited.iter().map(|entry| format!("`{}`", wait_for(entry, step))).collect();
+            let reason = match (entry.queue, other_queue) {
+                (Queue::Scalar, _) => "; scalar loads return in any order, so only 0 will do",
+                (_, Some(_)) => "; a flat load is on both counters",
+                _ => "",
+            };
+            let used = if access.writes { "overwritten" } else { "read" };
+            hazards.push(Hazard {
+                kind: HazardKind::Wait,
+                pc: step.pc,
+                earlier_pc: entry.pc,
+                summary: format!("{shared} is {used} while a load to it is outstanding"),
+                role: format!("{} {shared}", access.verb()),
+                earlier_role: format!("loads {loaded}, and no wait covers it"),
+                help: format!("put {} before this instruction{reason}", waits.join(" and ")),
+            });
+            self.retire(|other| waited.iter().any(|it| other.queue == it.queue && other.younger >= it.younger));
+        }
+    }
+
+    /// Reports a read of LDS when all that the wave has ever put there is still outstanding.
+    fn check_lds(&mut self, step: &Step, hazards: &mut Vec<Hazard>) {
+        let reads_lds = step.name.starts_with("ds_load") || step.name.starts_with("ds_read");
+        let may_be_own_store = || self.entries.iter().any(|entry| entry.destination == Destination::LdsByStore);
+        if !reads_lds || step.instruction.modifiers.gds || may_be_own_store() {
+            return;
+        }
+        let youngest = |destination| self.entries.iter().find(|entry| entry.destination == destination);
+        let (entry, summary, earlier_role, place) =
+            match (youngest(Destination::LdsByStoreBeforeBarrier), youngest(Destination::LdsByLoad)) {
+                (Some(store), _) => (
+                    store,
+                    "LDS is read after a barrier that did not wait for the writes to it",
+                    "writes LDS, and is still outstanding at the barrier",
+                    "before the barrier",
+                ),
+                (None, Some(load)) => (
+                    load,
+                    "LDS is read while the loads to it are outstanding",
+                    "loads to LDS, and no wait covers it",
+                    "before this instruction, and before the barrier if other waves read the data",
+                ),
+                (None, None) => return,
+            };
+        hazards.push(Hazard {
+            kind: HazardKind::Wait,
+            pc: step.pc,
+            earlier_pc: entry.pc,
+            summary: summary.into(),
+            role: "reads LDS".into(),
+            earlier_role: earlier_role.into(),
+            help: format!("put `{}` {place}", wait_for(entry, step)),
+        });
+        self.lds_is_filled = true;
+        self.retire(|_| false);
+    }
+
+    fn issue(&mut self, step: &Step, queues: &[Queue], result_queues: &[Queue]) {
+        for entry in self.entries.iter_mut().filter(|entry| entry.queue.is_in_order()) {
+            entry.younger += u8::from(queues.contains(&entry.queue));
+        }
+        let mut add = |queue, destination| self.entries.push(Entry { queue, younger: 0, destination, pc: step.pc });
+        if let Some(result) = step.result() {
+            result_queues.iter().for_each(|&queue| add(queue, Destination::Registers(result)));
+        }
+        let has_data = step.source(Role::Data).is_some();
+        match step.instruction.encoding {
+            Encoding::Ds if step.name.starts_with("ds_store_") && queues == [Queue::Lds] => {
+                add(Queue::Lds, Destination::LdsByStore)
+            }
+            Encoding::Ds if step.name.contains("permute") || step.name.contains("swizzle") => {}
+            // Atomics and flat stores may fill LDS too, or signal that something else has.
+            Encoding::Ds | Encoding::Flat => self.lds_is_filled |= has_data || queues == [Queue::Async],
+            _ if step.name.starts_with("cluster_load_async") => self.lds_is_filled = true,
+            _ if step.name.starts_with("global_load_async") => add(Queue::Async, Destination::LdsByLoad),
+            _ if step.instruction.modifiers.lds && step.name.contains("_load") => {
+                add(Queue::Vector, Destination::LdsByLoad)
+            }
+            _ => {}
+        }
+        // A wait for the new load also covers an older one to the same registers.
+        if let (Some(result), &[queue]) = (step.result(), result_queues) {
+            self.entries.retain(|entry| match entry.destination {
+                Destination::Registers(older) => !(entry.queue == queue && entry.younger > 0 && result.covers(older)),
+                _ => true,
+            });
+        }
+        self.retire(|entry| entry.younger >= entry.queue.capacity(step.instruction.target));
+        self.entries.sort_unstable();
+        self.entries.dedup();
+    }
+}
+
+fn wait_for(entry: &Entry, step: &Step) -> String {
+    entry.queue.wait(step.instruction.target, entry.younger)
+}
