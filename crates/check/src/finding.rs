@@ -91,3 +91,10 @@ pub struct Allocation {
     pub label: Arc<str>,
     pub freed: bool,
 }
+
+impl Finding {
+    /// A finding that has not been counted yet.
+    pub(crate) fn new(kind: Kind, summary: impl Into<String>, parties: Vec<Party>, help: impl Into<String>) -> Finding {
+        Finding { kind, summary: summary.into(), parties, allocation: None, notes: vec![], help: help.into(), count: 0 }
+    }
+}

@@ -118,6 +118,10 @@ impl Values {
             Op::Matrix(number) => {
                 wavetank_matrix::reference(&block.matrices[number as usize], all_lanes, wave.vectors_mut());
             }
+            Op::Probe(number) => {
+                let (scalars, vectors) = wave.tool_registers();
+                block.probes[number as usize].probe.run(scalars, vectors);
+            }
             Op::Clock => self.cells.push(clock_nanoseconds()),
             // Naming the commonest operations lets the compiler take the choice out of the loop over lanes.
             Op::Add => self.elementwise(block, node, lanes, Op::Add),
@@ -148,16 +152,16 @@ impl Values {
         }
     }
 
-    fn read(&mut self, wave: &Wave, reg: Reg) {
+    fn read(&mut self, wave: &mut Wave, reg: Reg) {
         match reg {
-            Reg::Scalar(number) => self.cells.push(wave.scalars[usize::from(number)].into()),
+            Reg::Scalar(number) => self.cells.push((*wave.scalar_mut(number.into())).into()),
             Reg::Vector(number) => self.cells.extend(wave.vector(number.into()).iter().map(|&word| u64::from(word))),
         }
     }
 
     fn write(&self, wave: &mut Wave, reg: Reg, value: Value) {
         let words = match reg {
-            Reg::Scalar(number) => std::slice::from_mut(&mut wave.scalars[usize::from(number)]),
+            Reg::Scalar(number) => std::slice::from_mut(wave.scalar_mut(number.into())),
             Reg::Vector(number) => wave.vector_mut(number.into()),
         };
         words.iter_mut().enumerate().for_each(|(lane, word)| *word = self.get(value, lane) as u32);

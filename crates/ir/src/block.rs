@@ -5,7 +5,7 @@ use std::ops::Index;
 use arrayvec::ArrayVec;
 
 use crate::matrix::Matrix;
-use crate::{Exit, Location, Op, Shape, Type};
+use crate::{Exit, Location, Op, ProbeCall, Reg, Shape, Type};
 
 /// The result of a [`Node`], named by the node's position in its block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -46,6 +46,7 @@ pub struct Block {
     pub instructions: Vec<GuestInstruction>,
     pub nodes: Vec<Node>,
     pub matrices: Vec<Matrix>,
+    pub probes: Vec<ProbeCall>,
     pub exit: Exit,
 }
 
@@ -74,12 +75,30 @@ impl Block {
         }
     }
 
+    /// The registers that a matrix product or a probe reads by itself. Other operations have none.
+    pub fn registers_read(&self, op: Op) -> Vec<Reg> {
+        match op {
+            Op::Matrix(number) => self.matrices[number as usize].reads().map(Reg::Vector).collect(),
+            Op::Probe(number) => self.probes[number as usize].reads.clone(),
+            _ => vec![],
+        }
+    }
+
+    /// The registers that it may change by itself.
+    pub fn registers_changed(&self, op: Op) -> Vec<Reg> {
+        match op {
+            Op::Matrix(number) => self.matrices[number as usize].writes().map(Reg::Vector).collect(),
+            Op::Probe(number) => self.probes[number as usize].writes.clone(),
+            _ => vec![],
+        }
+    }
+
     /// Removes every node that neither the exit nor a node for which `needed` holds depends on.
-    pub fn retain(&mut self, mut needed: impl FnMut(&Node) -> bool) {
+    pub fn retain(&mut self, mut needed: impl FnMut(&Block, &Node) -> bool) {
         let mut live = vec![false; self.nodes.len()];
         self.exit.values().for_each(|value| live[value.index()] = true);
         for (index, node) in self.nodes.iter().enumerate().rev() {
-            if needed(node) || live[index] {
+            if needed(self, node) || live[index] {
                 live[index] = true;
                 node.args.iter().for_each(|arg| live[arg.index()] = true);
             }

@@ -70,7 +70,8 @@ impl Exit {
         self.clone().values_mut().map(|value| value.copied()).into_iter().flatten()
     }
 
-    pub(crate) fn values_mut(&mut self) -> [Option<&mut Value>; 2] {
+    /// The values that it uses, to change.
+    pub fn values_mut(&mut self) -> [Option<&mut Value>; 2] {
         match self {
             Exit::Branch { condition: value, .. } | Exit::Yield { operand: value, .. } => [Some(value), None],
             Exit::Indirect { pc, state } => [Some(pc), Some(state)],

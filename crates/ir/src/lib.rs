@@ -11,6 +11,7 @@ pub mod eval;
 mod exit;
 pub mod matrix;
 mod op;
+mod probe;
 mod register;
 mod text;
 mod verify;
@@ -20,6 +21,7 @@ pub use block::*;
 pub use builder::{Builder, Operand};
 pub use exit::*;
 pub use op::*;
+pub use probe::*;
 pub use register::*;
 pub use verify::verify;
 

@@ -214,6 +214,8 @@ pub enum Op {
 
     /// The product `Block::matrices[n]`, which reads and writes guest registers itself.
     Matrix(u32),
+    /// The call `Block::probes[n]`.
+    Probe(u32),
     /// Nanoseconds on the host's monotonic clock, as a `B64`.
     Clock,
 }
@@ -234,7 +236,7 @@ impl Op {
     #[inline]
     pub fn has_effect(self) -> bool {
         use Op::*;
-        matches!(self, Write(_) | WriteIndexed(_) | Load(_) | Store(_) | Atomic(..) | Fence | Matrix(_) | Clock)
+        matches!(self, Write(_) | WriteIndexed(_) | Load(_) | Store(_) | Atomic(..) | Fence | Matrix(_) | Probe(_) | Clock)
     }
 
     /// The memory access that it makes, if any.

@@ -18,22 +18,16 @@ pub enum Reg {
 
 impl Reg {
     /// How many values [`Reg::index`] takes.
-    pub const COUNT: usize = SCALAR_REGISTERS + VECTOR_WORDS / 32;
+    pub const COUNT: usize = Self::SCALARS + (VECTOR_WORDS + crate::TOOL_VECTOR_WORDS) / 32;
+    /// How many of them are scalar, a tool's included.
+    pub const SCALARS: usize = SCALAR_REGISTERS + crate::TOOL_SCALARS;
 
     /// A dense number over both files.
     #[inline]
     pub fn index(self) -> usize {
         match self {
             Reg::Scalar(number) => usize::from(number),
-            Reg::Vector(number) => SCALAR_REGISTERS + usize::from(number),
-        }
-    }
-
-    /// The inverse of [`Reg::index`].
-    pub fn from_index(index: usize) -> Reg {
-        match index.checked_sub(SCALAR_REGISTERS) {
-            None => Reg::Scalar(index as u16),
-            Some(number) => Reg::Vector(number as u16),
+            Reg::Vector(number) => Self::SCALARS + usize::from(number),
         }
     }
 

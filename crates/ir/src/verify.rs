@@ -43,8 +43,8 @@ fn types_fit(block: &Block, node: &Node) -> bool {
     let number = if types.first() == Some(&B64) { B64 } else { B32 };
     let numbers = |count: usize| types == [number; 3][..count];
     let exists = |reg| match reg {
-        Reg::Scalar(number) => usize::from(number) < crate::SCALAR_REGISTERS,
-        Reg::Vector(number) => usize::from(number) < crate::VECTOR_WORDS / block.location.lanes(),
+        Reg::Scalar(number) => usize::from(number) < Reg::SCALARS,
+        Reg::Vector(number) => usize::from(number) < (crate::VECTOR_WORDS + crate::TOOL_VECTOR_WORDS) / block.location.lanes(),
     };
     match node.op {
         Op::Const(_) | Op::LaneId | Op::Fence | Op::Clock => types.is_empty(),
@@ -52,6 +52,7 @@ fn types_fit(block: &Block, node: &Node) -> bool {
             .matrices
             .get(number as usize)
             .is_some_and(|matrix| matrix.reads().chain(matrix.writes()).all(|number| exists(Reg::Vector(number)))),
+        Op::Probe(number) => block.probes.get(number as usize).is_some_and(|call| call.reads.iter().chain(&call.writes).all(|&reg| exists(reg))),
         Op::Read(reg) => types.is_empty() && exists(reg),
         Op::Write(reg) => types == [B32] && exists(reg),
         Op::Add | Op::Sub | Op::Mul | Op::Min(_) | Op::Max(_) | Op::Equal | Op::Less(_) => numbers(2),

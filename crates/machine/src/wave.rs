@@ -1,6 +1,8 @@
 //! A wave: plain data that any engine can resume.
 
-use wavetank_ir::{Location, SCALAR_REGISTERS, VECTOR_WORDS, scalar};
+use std::any::Any;
+
+use wavetank_ir::{Location, SCALAR_REGISTERS, TOOL_SCALARS, TOOL_VECTOR_WORDS, VECTOR_WORDS, scalar};
 
 /// Words in a cache line, to which the vector file is aligned.
 const LINE_WORDS: usize = 16;
@@ -27,9 +29,13 @@ impl Scratch {
 pub struct Wave {
     /// Numbered as in [`wavetank_ir::Reg::Scalar`]. SCC must hold 0 or 1.
     pub scalars: [u32; SCALAR_REGISTERS],
+    /// Their numbers go on from the guest's, and so do their addresses.
+    tool_scalars: [u32; TOOL_SCALARS],
     /// Where it goes on; this also holds its size and MODE.
     pub location: Location,
     pub scratch: Scratch,
+    /// What a tool knows about the wave.
+    pub tool: Option<Box<dyn Any + Send>>,
     /// Room for every register that code can name, whatever its descriptor declares. Untouched pages cost nothing.
     storage: Vec<u32>,
     first_word: usize,
@@ -37,10 +43,10 @@ pub struct Wave {
 
 impl Default for Wave {
     fn default() -> Wave {
-        let storage = vec![0; VECTOR_WORDS + LINE_WORDS];
+        let storage = vec![0; VECTOR_WORDS + TOOL_VECTOR_WORDS + LINE_WORDS];
         let first_word = storage.as_ptr().addr().wrapping_neg() / 4 % LINE_WORDS;
         let (location, scratch) = Default::default();
-        Wave { scalars: [0; SCALAR_REGISTERS], location, scratch, storage, first_word }
+        Wave { scalars: [0; SCALAR_REGISTERS], tool_scalars: [0; TOOL_SCALARS], location, scratch, tool: None, storage, first_word }
     }
 }
 
@@ -70,16 +76,37 @@ impl Wave {
         &mut self.storage[self.first_word..][..VECTOR_WORDS]
     }
 
+    /// A scalar register of the guest's or of a tool's.
+    #[inline]
+    pub fn scalar_mut(&mut self, number: usize) -> &mut u32 {
+        match number.checked_sub(SCALAR_REGISTERS) {
+            None => &mut self.scalars[number],
+            Some(number) => &mut self.tool_scalars[number],
+        }
+    }
+
+    /// A tool's registers.
+    pub fn tool_registers(&mut self) -> (&mut [u32; TOOL_SCALARS], &mut [u32; TOOL_VECTOR_WORDS]) {
+        let vectors = self.storage[self.first_word + VECTOR_WORDS..].first_chunk_mut();
+        (&mut self.tool_scalars, vectors.expect("the storage has room for them"))
+    }
+
+    /// The start of the vector file, a tool's part included, for generated code.
+    #[inline]
+    pub fn vectors_ptr(&mut self) -> *mut u32 {
+        self.storage[self.first_word..].as_mut_ptr()
+    }
+
     /// The lanes of one vector register.
     #[inline]
     pub fn vector(&self, number: usize) -> &[u32] {
-        &self.vectors()[number * self.lanes()..][..self.lanes()]
+        &self.storage[self.first_word + number * self.lanes()..][..self.lanes()]
     }
 
     /// The lanes of one vector register, to write.
     #[inline]
     pub fn vector_mut(&mut self, number: usize) -> &mut [u32] {
         let lanes = self.lanes();
-        &mut self.vectors_mut()[number * lanes..][..lanes]
+        &mut self.storage[self.first_word + number * lanes..][..lanes]
     }
 }

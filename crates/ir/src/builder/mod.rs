@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use crate::{Block, Exit, GuestInstruction, Location, Node, Op, Shape, Type, Value};
 
 /// A block under construction.
+#[derive(Clone)]
 pub struct Builder {
     block: Block,
     /// What is known of each node's bits.
@@ -24,7 +25,7 @@ pub struct Builder {
 impl Builder {
     /// An empty block at `location`.
     pub fn new(location: Location) -> Builder {
-        let block = Block { location, instructions: vec![], nodes: vec![], matrices: vec![], exit: Exit::End };
+        let block = Block { location, instructions: vec![], nodes: vec![], matrices: vec![], probes: vec![], exit: Exit::End };
         Builder { block, facts: vec![], shared: FxHashMap::default(), registers: registers::Registers::new() }
     }
 
@@ -86,7 +87,7 @@ impl Builder {
             },
             _ => exit,
         };
-        self.block.retain(|node| node.op.has_effect());
+        self.block.retain(|_, node| node.op.has_effect());
         debug_assert_eq!(crate::verify(&self.block), Ok(()), "in\n{}", self.block);
         self.block
     }

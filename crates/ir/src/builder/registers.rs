@@ -2,7 +2,7 @@
 
 use super::Builder;
 use crate::matrix::Matrix;
-use crate::{File, Op, Reg, Shape, Type, Value, scalar};
+use crate::{File, Op, ProbeCall, Reg, Shape, Type, Value, scalar};
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
@@ -12,6 +12,7 @@ struct Slot {
     stored: Option<Value>,
 }
 
+#[derive(Clone)]
 pub(super) struct Registers {
     slots: Vec<Slot>,
     /// The registers written since they were last stored, in the order of their first writes.
@@ -127,7 +128,7 @@ impl Builder {
     pub fn write_indexed(&mut self, file: File, number: Value, value: Value) {
         self.write_back(|reg| reg.file() == file);
         self.push(Op::WriteIndexed(file), &[number, value], Type::Unit, shape_of(file));
-        let (scalars, vectors) = self.registers.slots.split_at_mut(crate::SCALAR_REGISTERS);
+        let (scalars, vectors) = self.registers.slots.split_at_mut(Reg::SCALARS);
         if file == File::Scalar { scalars } else { vectors }.fill(Slot::default());
         self.registers.exec = None;
     }
@@ -142,6 +143,14 @@ impl Builder {
         }
         self.push(Op::Matrix(self.block.matrices.len() as u32), &[], Type::Unit, Shape::Wave);
         self.block.matrices.push(matrix);
+    }
+
+    /// A call of a tool's host code.
+    pub fn probe(&mut self, call: ProbeCall) {
+        call.reads.iter().chain(&call.writes).for_each(|&reg| self.store_register(reg));
+        call.writes.iter().for_each(|reg| self.registers.slots[reg.index()] = Slot::default());
+        self.push(Op::Probe(self.block.probes.len() as u32), &[], Type::Unit, Shape::Wave);
+        self.block.probes.push(call);
     }
 
     pub(super) fn write_back(&mut self, wanted: impl Fn(Reg) -> bool) {

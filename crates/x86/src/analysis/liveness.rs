@@ -71,16 +71,13 @@ impl Summary {
                 Op::Read(reg) if !overwrites.contains(reg) => reads.insert(reg),
                 Op::Write(reg) if !kept.contains(reg) => overwrites.insert(reg),
                 Op::ReadIndexed(_) => reads.extend(&Registers::ALL, &overwrites),
-                Op::Matrix(number) => {
-                    let matrix = &block.matrices[number as usize];
-                    matrix
-                        .reads()
-                        .map(Reg::Vector)
-                        .filter(|&reg| !overwrites.contains(reg))
-                        .for_each(|reg| reads.insert(reg));
-                    matrix.writes().for_each(|number| overwrites.insert(Reg::Vector(number)));
+                op => {
+                    block.registers_read(op).into_iter().filter(|&reg| !overwrites.contains(reg)).for_each(|reg| reads.insert(reg));
+                    // A probe may leave a register as it was.
+                    if let Op::Matrix(_) = op {
+                        block.registers_changed(op).into_iter().for_each(|reg| overwrites.insert(reg));
+                    }
                 }
-                _ => {}
             }
         }
         // What the general variant of a successor needs is enough for the full one too.
@@ -109,20 +106,16 @@ impl Liveness {
         // The choice of variant reads EXEC.
         live.insert(Reg::Scalar(scalar::EXEC));
         live.insert(Reg::Scalar(scalar::EXEC + 1));
-        let matrices = std::mem::take(&mut block.matrices);
-        block.retain(|node| {
+        block.retain(|block, node| {
             match node.op {
                 Op::Write(reg) => return live.contains(reg),
                 Op::Read(reg) => live.insert(reg),
                 Op::ReadIndexed(_) => live = Registers::ALL,
-                Op::Matrix(number) => {
-                    matrices[number as usize].reads().for_each(|number| live.insert(Reg::Vector(number)))
-                }
-                _ => {}
+                op => block.registers_read(op).into_iter().for_each(|reg| live.insert(reg)),
             }
             node.op.has_effect()
         });
-        Some(Block { matrices, ..block })
+        Some(block)
     }
 
     /// `first` and the nearest blocks that it reaches, all with summaries.

@@ -11,7 +11,7 @@
 //! ```
 
 use arrayvec::ArrayVec;
-use wavetank_ir::{Block, File, Node, Op, Reg, SCALAR_REGISTERS, Shape, Space, Value};
+use wavetank_ir::{Block, File, Node, Op, Reg, Shape, Space, Value};
 
 /// Where and when each node runs.
 pub struct Plan {
@@ -121,7 +121,7 @@ impl Plan {
         // No effect or read goes before `floor`, and none so far has reached `ceiling`.
         let (mut floor, mut ceiling, mut last) = (0, 0, 0);
         for (value, node) in values(block) {
-            let alone = matches!(node.op, Op::Matrix(_) | Op::ReadIndexed(_) | Op::WriteIndexed(_) | Op::Clock);
+            let alone = matches!(node.op, Op::Matrix(_) | Op::Probe(_) | Op::ReadIndexed(_) | Op::WriteIndexed(_) | Op::Clock);
             let earliest = match node.op {
                 _ if alone => ceiling,
                 Op::Load(access) => floor.max(open[access.space as usize].load),
@@ -215,14 +215,9 @@ impl Plan {
                     // Within the write's own phase, the register allocator saves the old value.
                     gone[reg.index()] = phase + 1;
                 }
-                Op::WriteIndexed(File::Scalar) => gone[..SCALAR_REGISTERS].fill(phase),
-                Op::WriteIndexed(File::Vector) => gone[SCALAR_REGISTERS..].fill(phase),
-                Op::Matrix(number) => {
-                    block.matrices[number as usize]
-                        .writes()
-                        .for_each(|number| gone[Reg::Vector(number).index()] = phase);
-                }
-                _ => {}
+                Op::WriteIndexed(File::Scalar) => gone[..Reg::SCALARS].fill(phase),
+                Op::WriteIndexed(File::Vector) => gone[Reg::SCALARS..].fill(phase),
+                op => block.registers_changed(op).iter().for_each(|reg| gone[reg.index()] = phase),
             }
             for (arg, wait) in operands(block, node) {
                 let used = &mut self.nodes[arg.index()];

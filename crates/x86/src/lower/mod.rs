@@ -130,6 +130,7 @@ impl<'a> Lowering<'a> {
             Op::ReadIndexed(file) => self.read_indexed(value, file),
             Op::WriteIndexed(file) => self.write_indexed(node, file),
             Op::Matrix(number) => self.matrix(number),
+            Op::Probe(number) => self.probe(number),
             Op::Clock => self.clock(value),
             Op::Fence => self
                 .program

@@ -1,8 +1,10 @@
 //! Guest registers, and the operations that call host functions.
 
+use std::sync::Arc;
+
 use iced_x86::Code::*;
-use iced_x86::Register::{EAX, ECX, RAX, RDI, RSI};
-use wavetank_ir::{File, Node, Reg, SCALAR_REGISTERS, VECTOR_WORDS, Value};
+use iced_x86::Register::{EAX, ECX, RAX, RDI, RDX, RSI};
+use wavetank_ir::{File, Node, Probe, Reg, SCALAR_REGISTERS, TOOL_SCALARS, TOOL_VECTOR_WORDS, VECTOR_WORDS, Value};
 use wavetank_matrix::Kernel;
 
 use super::Lowering;
@@ -12,6 +14,10 @@ use crate::runtime::layout::{self, DEFAULT_MXCSR, VECTORS};
 /// How generated code calls a matrix kernel.
 extern "C" fn run_kernel(kernel: &Kernel, vectors: &mut [u32; VECTOR_WORDS]) {
     kernel.run(vectors);
+}
+
+extern "C" fn run_probe(probe: &Arc<dyn Probe>, scalars: &mut [u32; TOOL_SCALARS], vectors: &mut [u32; TOOL_VECTOR_WORDS]) {
+    probe.run(scalars, vectors);
 }
 
 extern "C" fn read_clock() -> u64 {
@@ -99,6 +105,18 @@ impl Lowering<'_> {
             emit!(assembler, Mov_r64_imm64, RDI, assembler.keep(kernel));
             emit!(assembler, Mov_r64_rm64, RSI, VECTORS);
             call(assembler, run_kernel as *const ());
+        });
+    }
+
+    pub(super) fn probe(&mut self, number: u32) {
+        let probe = self.block.probes[number as usize].probe.clone();
+        let scalars = layout::guest_register(Reg::Scalar(SCALAR_REGISTERS as u16), self.lanes);
+        self.ensure_mxcsr(DEFAULT_MXCSR);
+        self.program.sequence(Operands { calls: true, ..Operands::default() }, move |assembler, _| {
+            emit!(assembler, Mov_r64_imm64, RDI, assembler.keep(probe));
+            emit!(assembler, Lea_r64_m, RSI, scalars);
+            emit!(assembler, Lea_r64_m, RDX, Mem::at(VECTORS, 4 * VECTOR_WORDS));
+            call(assembler, run_probe as *const ());
         });
     }
 

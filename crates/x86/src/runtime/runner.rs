@@ -147,7 +147,7 @@ impl Attached {
                 fault: None,
             };
             header.session = &raw mut session as usize;
-            let vectors = wave.vectors_mut().as_mut_ptr();
+            let vectors = wave.vectors_ptr();
             // SAFETY: the link is the epoch's, for this wave's size and EXEC. Generated code touches only the
             // working memory, the wave, and guest memory that it has checked against mappings which the pin holds.
             let Returned { pointer, reason } = unsafe { (self.enter)(self.working_memory.0, wave, vectors, link) };

@@ -1,0 +1,161 @@
+//! Global memory: its undefined bytes, and races between waves, workgroups and dispatches.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::shadow::{Mark, REGION_BYTES, Region, bits_of, bytes_of};
+use super::{Action, Conflict, Piece, Visit, after};
+use crate::dispatch::Record;
+use crate::watch::{GroupWatch, Watch, WaveWatch};
+use crate::{Checker, Kind, lock};
+
+const WAYS: usize = 32;
+
+/// One thread's recent look-ups, by site, to spare it the locks.
+#[derive(Default)]
+pub struct Lookups {
+    /// That of the allocations, for which `valid` and `regions` hold.
+    generation: u64,
+    valid: [Range<u64>; WAYS],
+    regions: [Option<(u64, Arc<Region>)>; WAYS],
+    dispatch: Option<Arc<Record>>,
+}
+
+impl Lookups {
+    /// A range that the site may access.
+    pub fn valid_range(&mut self, site: u16, generation: u64) -> &mut Range<u64> {
+        if self.generation != generation {
+            *self = Lookups { generation, ..Lookups::default() };
+        }
+        &mut self.valid[usize::from(site) % WAYS]
+    }
+}
+
+#[inline]
+fn region<'a>(regions: &'a mut [Option<(u64, Arc<Region>)>; WAYS], checker: &Checker, address: u64) -> &'a Region {
+    let number = address / REGION_BYTES;
+    match &mut regions[number as usize % WAYS] {
+        Some((known, region)) if *known == number => &*region,
+        other => &other.insert((number, checker.shadow.region(address))).1,
+    }
+}
+
+/// Decides whether earlier accesses happen before the running wave's.
+struct Order<'a> {
+    wave: &'a WaveWatch,
+    group: &'a GroupWatch,
+    number: u32,
+    dispatch: &'a mut Option<Arc<Record>>,
+}
+
+impl Order<'_> {
+    fn dispatch_of(&mut self, mark: Mark) -> &Record {
+        let own = &self.wave.dispatch;
+        if own.record.waves.contains(&mark.wave()) {
+            return &own.record;
+        }
+        self.dispatch.take_if(|known| !known.waves.contains(&mark.wave()));
+        self.dispatch.get_or_insert_with(|| lock(&own.checker.history).of_wave(mark.wave()))
+    }
+
+    #[inline]
+    fn is_concurrent(&mut self, mark: Mark) -> bool {
+        mark.bytes() != 0 && mark.wave() != self.number && !self.is_ordered(mark)
+    }
+
+    fn is_ordered(&mut self, mark: Mark) -> bool {
+        let (wave, group, number) = (self.wave, self.group, self.number);
+        let earlier = self.dispatch_of(mark);
+        if !earlier.waves.contains(&number) {
+            if wave.dispatch.follows(earlier) {
+                return true;
+            }
+        } else if (number - wave.name.wave..number - wave.name.wave + earlier.waves_per_workgroup).contains(&mark.wave()) {
+            let by_barrier = mark.signals() < wave.waits || mark.signals() == Mark::MOST_SIGNALS;
+            let other = (mark.wave() + wave.name.wave - number) as usize;
+            return by_barrier || group.is_opaque || wave.has_acquired && group.releases[other] > 0;
+        }
+        group.has_acquired && (mark.releases() == Mark::MOST_RELEASES || earlier.releases(mark.wave()) > mark.releases())
+    }
+}
+
+impl Visit<'_> {
+    pub(super) fn global(&mut self, watch: &mut Watch<'_>) {
+        self.check_allocations(watch);
+        let (probe, wave) = (self.probe, &*watch.wave);
+        let (action, is_atomic, dispatch) = (probe.site.action, probe.site.is_atomic(), &*wave.dispatch);
+        let number = wave.number.filter(|_| !dispatch.quiet && dispatch.checker.wants(Kind::GlobalRace));
+        // A load or store that may be an atomic one races with nothing.
+        let is_racing = number.is_some() && (is_atomic || !probe.is_coherent);
+        let this = number.map_or(Mark::default(), |number| Mark::new(number, probe.number, wave.signals, dispatch.record.releases(number), is_atomic));
+        let Lookups { regions, dispatch: recent, .. } = &mut *watch.lookups;
+        let mut order = Order { wave, group: watch.group, number: number.unwrap_or(0), dispatch: recent };
+        let (mut conflict, mut undefined_store) = (None, None);
+        let holds_already = |piece: Piece| {
+            let mut word = [0; 4];
+            watch.memory.read(piece.address, &mut word).is_ok() && u32::from_le_bytes(word) & piece.bits == piece.data
+        };
+        self.for_each_piece(|piece| {
+            let (cell, bytes) = (region(regions, &dispatch.checker, piece.address).cell(piece.address), piece.bytes());
+            let ((writer, undefined), reader) = (cell.writer(), Mark(cell.reader.load(Relaxed)));
+            let before = bits_of(undefined);
+            let mut note = |order: &mut Order<'_>, earlier: Mark, both_write| {
+                let wave = order.dispatch_of(earlier).name_of(earlier.wave());
+                conflict = conflict.or(Some((Conflict { piece, site: earlier.site(), wave }, both_write)));
+            };
+            if number.is_some() && writer.bytes() & bytes != 0 && !(writer.is_atomic() && action != Action::Write) && order.is_concurrent(writer) {
+                let both_write = action == Action::Write && !writer.is_atomic() && !dispatch.checker.settings.same_value_races;
+                match action {
+                    // On RDNA an atomic store looks like any other, until an atomic load reads it.
+                    Action::Read if !is_racing => order.dispatch_of(writer).release(writer.wave()),
+                    _ if is_racing && !(both_write && holds_already(piece)) => note(&mut order, writer, both_write),
+                    _ => {}
+                }
+            }
+            if action == Action::Read {
+                // An unordered reader stays, since this wave may well be the next to write.
+                if is_racing && !order.is_concurrent(reader) {
+                    cell.reader.store(this.with_bytes(bytes).0, Relaxed);
+                }
+                return before;
+            }
+            if is_racing && !is_atomic && reader.bytes() & bytes != 0 && order.is_concurrent(reader) {
+                note(&mut order, reader, false);
+            }
+            let stored = after(action, before, piece) & piece.bits;
+            undefined_store = undefined_store.or((stored != 0).then_some(piece));
+            // Once it is reported, the value counts as defined, so that one mistake gives one finding.
+            cell.write(if is_racing { this.with_bytes(bytes) } else { Mark::default() }, bytes, if dispatch.quiet { bytes_of(stored) } else { 0 });
+            if number.is_none() {
+                cell.reader.store(0, Relaxed);
+            }
+            0
+        });
+        if let Some(piece) = undefined_store {
+            let what = if is_atomic { "works on a value that was never written" } else { "stores a value that was never written" };
+            self.report_undefined(watch, piece.lane, what, Some(piece.first_byte()));
+        }
+        if let Some((conflict, both_write)) = conflict {
+            // Another thread's store of the same value may lie between its probe and memory.
+            let is_first = both_write && !dispatch.has_reported(Kind::GlobalRace, self.race_key(watch, conflict).0);
+            let arrives = |_| {
+                std::thread::sleep(Duration::from_millis(1));
+                holds_already(conflict.piece)
+            };
+            if !(is_first && (0..20).any(arrives)) {
+                self.report_race(watch, Kind::GlobalRace, conflict);
+            }
+        }
+        if action != Action::Read {
+            watch.check_absent(if probe.shape == wavetank_ir::Shape::Lane { self.mask } else { 0 }, probe.site.pc, "store");
+        }
+        if is_atomic || probe.is_coherent && action == Action::Write {
+            watch.release(true);
+        }
+        if probe.is_used && (is_atomic || probe.is_coherent) {
+            watch.acquire(true);
+        }
+    }
+}

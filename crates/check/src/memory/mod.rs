@@ -1,0 +1,301 @@
+//! The probe before each memory access: bounds, definedness and races.
+
+mod bounds;
+mod global;
+mod lds;
+mod shadow;
+
+pub use global::Lookups;
+pub use lds::LdsShadow;
+use rustc_hash::FxHashMap;
+pub use shadow::Shadow;
+use wavetank_ir::{Access, Atomic, Op, Probe, Shape, Space, TOOL_SCALARS, TOOL_VECTOR_WORDS, VECTOR_WORDS};
+
+use crate::instrument::slot;
+use crate::watch::Watch;
+use crate::{Finding, Kind, Party, WaveName, lock};
+
+/// What an access does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Action {
+    Read,
+    Write,
+    /// An atomic that takes no notice of the old value.
+    Swap,
+    Update,
+}
+
+impl From<Op> for Action {
+    fn from(op: Op) -> Action {
+        match op {
+            Op::Load(_) => Action::Read,
+            Op::Atomic(_, Atomic::Swap) => Action::Swap,
+            Op::Atomic(..) => Action::Update,
+            _ => Action::Write,
+        }
+    }
+}
+
+/// An access in the code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Site {
+    pub pc: u64,
+    pub bytes: u8,
+    pub action: Action,
+}
+
+impl Site {
+    fn is_atomic(self) -> bool {
+        matches!(self.action, Action::Swap | Action::Update)
+    }
+
+    fn role(self) -> String {
+        let verb = [(Action::Read, "read"), (Action::Write, "write")].into_iter().find(|pair| pair.0 == self.action);
+        format!("{}-byte {}", self.bytes, verb.map_or("atomic update", |pair| pair.1))
+    }
+}
+
+/// Numbers sites, so that shadow memory can name them in a few bits. 0 stands for all that come too late.
+#[derive(Default)]
+pub struct Sites {
+    sites: Vec<Site>,
+    numbers: FxHashMap<Site, u16>,
+}
+
+impl Sites {
+    pub fn number(&mut self, site: Site) -> u16 {
+        if self.sites.len() < shadow::MOST_SITES && !self.numbers.contains_key(&site) {
+            self.sites.push(site);
+            self.numbers.insert(site, self.sites.len() as u16);
+        }
+        self.numbers.get(&site).copied().unwrap_or(0)
+    }
+
+    fn get(&self, number: u16) -> Option<Site> {
+        self.sites.get(usize::from(number).checked_sub(1)?).copied()
+    }
+}
+
+#[derive(Debug)]
+pub struct AccessProbe {
+    pub site: Site,
+    pub number: u16,
+    pub access: Access,
+    pub shape: Shape,
+    /// Whether it has a buffer's range check.
+    pub is_ranged: bool,
+    /// Whether it is a load or store that may be an atomic one.
+    pub is_coherent: bool,
+    /// Whether what it reads is used.
+    pub is_used: bool,
+}
+
+/// The part of a lane's access that lies in one aligned word.
+#[derive(Clone, Copy)]
+struct Piece {
+    lane: usize,
+    /// Of the aligned word.
+    address: u64,
+    /// The bits of that word which it touches.
+    bits: u32,
+    /// What it stores, and that value's undefined bits, in their places in the word.
+    data: u32,
+    undefined: u32,
+}
+
+impl Piece {
+    /// A bit for each byte.
+    fn bytes(self) -> u8 {
+        shadow::bytes_of(self.bits)
+    }
+
+    fn first_byte(self) -> u64 {
+        self.address + u64::from(self.bits.trailing_zeros() / 8)
+    }
+}
+
+/// One execution of an access.
+struct Visit<'a> {
+    probe: &'a AccessProbe,
+    /// The operand slots, `stride` words each.
+    slots: &'a mut [u32],
+    stride: usize,
+    mask: u64,
+    step: u64,
+}
+
+/// An unordered earlier access.
+#[derive(Clone, Copy)]
+struct Conflict {
+    piece: Piece,
+    site: u16,
+    wave: WaveName,
+}
+
+impl Probe for AccessProbe {
+    fn run(&self, scalars: &mut [u32; TOOL_SCALARS], vectors: &mut [u32; TOOL_VECTOR_WORDS]) {
+        let (mask, undefined, step) = (slot::pair(scalars, slot::MASK), slot::pair(scalars, slot::UNDEFINED), scalars[slot::scalar(slot::STEP)]);
+        Watch::with(|watch| {
+            let (slots, stride) = match self.shape {
+                Shape::Wave => (&mut scalars[slot::scalar(0)..], 1),
+                Shape::Lane => (&mut vectors[VECTOR_WORDS..], watch.wave.lanes),
+            };
+            if self.site.action == Action::Read {
+                slots[slot::SHADOW * stride..][..self.access.words() * stride].fill(0);
+            }
+            let mut visit = Visit { probe: self, slots, stride, mask, step: step.into() };
+            // A lane that fails a buffer's range check goes nowhere, whatever its address.
+            if let Some(lane) = lanes_of(undefined).find(|&lane| !self.is_ranged || visit.slot(slot::ROOM, lane) != 0) {
+                visit.report_undefined(watch, lane, "has an address or a condition that was never written", None);
+            }
+            let Some(first) = lanes_of(mask).next() else { return };
+            match self.access.space {
+                Space::Lds => visit.lds(watch),
+                Space::Global if !watch.wave.is_scratch(visit.address(first)) => visit.global(watch),
+                _ => visit.scratch(watch),
+            }
+        });
+    }
+}
+
+fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let first = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
+        mask &= mask - 1;
+        Some(first)
+    })
+}
+
+impl crate::watch::WaveWatch {
+    /// gfx9 reaches scratch through a buffer descriptor.
+    fn is_scratch(&self, address: u64) -> bool {
+        address.wrapping_sub(self.scratch.base) < u64::from(self.scratch.bytes_per_lane) * self.lanes as u64
+    }
+}
+
+impl Visit<'_> {
+    #[inline]
+    fn slot(&self, slot: usize, lane: usize) -> u32 {
+        self.slots[slot * self.stride + lane]
+    }
+
+    #[inline]
+    fn address(&self, lane: usize) -> u64 {
+        let (low, access) = (self.slot(slot::ADDRESS, lane), self.probe.access);
+        match access.space {
+            Space::Global => (u64::from(self.slot(slot::ADDRESS + 1, lane)) << 32 | u64::from(low)).wrapping_add_signed(access.displacement.into()),
+            _ => low.wrapping_add_signed(access.displacement).into(),
+        }
+    }
+
+    /// How many of a lane's words pass the range check.
+    #[inline]
+    fn words(&self, lane: usize) -> usize {
+        let access = self.probe.access;
+        match self.probe.is_ranged.then(|| self.slot(slot::ROOM, lane)) {
+            Some(room) if room < access.bytes.into() => if self.probe.site.is_atomic() { 0 } else { room as usize / 4 },
+            _ => access.words(),
+        }
+    }
+
+    /// Calls `visit` for each piece. It gives the word's undefined bits before the access, which a read takes on.
+    #[inline]
+    fn for_each_piece(&mut self, mut visit: impl FnMut(Piece) -> u32) {
+        let action = self.probe.site.action;
+        let bits = u64::from(u32::MAX >> (32 - 8 * self.probe.access.bytes.min(4)));
+        for lane in lanes_of(self.mask) {
+            let start = self.address(lane);
+            for word in 0..self.words(lane) {
+                let address = start.wrapping_add(word as u64 * self.step);
+                let (shift, shadow) = (address % 4 * 8, (slot::SHADOW + word) * self.stride + lane);
+                let [data, undefined] = if action == Action::Read { [0; 2] } else { [self.slot(slot::DATA + word, lane), self.slots[shadow]] };
+                let mut part = |address, down: u32| {
+                    let [bits, data, undefined] = [bits, data.into(), undefined.into()].map(|word: u64| ((word & bits) << shift >> down) as u32);
+                    u64::from(visit(Piece { lane, address, bits, data, undefined })) << down
+                };
+                let mut before = part(address & !3, 0);
+                if bits << shift >> 32 != 0 {
+                    before |= part((address & !3).wrapping_add(self.step), 32);
+                }
+                if action != Action::Write {
+                    self.slots[shadow] = (before >> shift & bits) as u32;
+                }
+            }
+        }
+    }
+
+    fn party(&self, watch: &Watch<'_>, lane: usize) -> Party {
+        watch.wave.party(self.probe.site.pc, self.probe.site.role(), (self.probe.shape == Shape::Lane).then_some(lane as u32))
+    }
+
+    /// Scratch is private, so it only carries definedness.
+    fn scratch(&mut self, watch: &mut Watch<'_>) {
+        let (scratch, lanes, action) = (watch.wave.scratch, watch.wave.lanes, self.probe.site.action);
+        let is_offset = self.probe.access.space == Space::Scratch;
+        if is_offset {
+            self.check_segment(watch, "scratch", scratch.bytes_per_lane.into());
+        }
+        let (defined, words) = (&mut watch.wave.defined_scratch, scratch.bytes_per_lane as usize / 4 * lanes);
+        self.for_each_piece(|piece| {
+            let index = if is_offset { piece.address as usize / 4 * lanes + piece.lane } else { piece.address.wrapping_sub(scratch.base) as usize / 4 };
+            if index >= words {
+                return 0;
+            }
+            if index >= defined.len() {
+                defined.resize(index + 1, 0);
+            }
+            let before = !defined[index];
+            defined[index] = !after(action, before, piece);
+            before
+        });
+    }
+
+    fn report_undefined(&self, watch: &Watch<'_>, lane: usize, what: &str, address: Option<u64>) {
+        let (site, dispatch) = (self.probe.site, &watch.wave.dispatch);
+        dispatch.report(Kind::Uninitialized, [site.pc, 0], || Finding {
+            allocation: address.and_then(|address| dispatch.checker.allocations.at(address)),
+            ..Finding::new(
+                Kind::Uninitialized,
+                format!("a {} {what}", site.role()),
+                vec![self.party(watch, lane)],
+                "write the memory, LDS or register that the value comes from before reading it",
+            )
+        });
+    }
+
+    /// The instructions of a race, whichever of them ran first.
+    fn race_key(&self, watch: &Watch<'_>, conflict: Conflict) -> ([u64; 2], Option<Site>) {
+        let earlier = lock(&watch.wave.dispatch.checker.sites).get(conflict.site);
+        let (this, other) = (self.probe.site.pc, earlier.map_or(0, |site| site.pc));
+        ([this.min(other), this.max(other)], earlier)
+    }
+
+    fn report_race(&self, watch: &Watch<'_>, kind: Kind, conflict: Conflict) {
+        let ((key, earlier), dispatch, address) = (self.race_key(watch, conflict), &watch.wave.dispatch, conflict.piece.first_byte());
+        let (this, other) = (watch.wave.name, conflict.wave);
+        dispatch.report(kind, key, || {
+            let (who, help) = match (this.dispatch == other.dispatch, this.workgroup == other.workgroup) {
+                (true, true) => ("waves", "put a barrier (__syncthreads) between the two, or make both atomic"),
+                (true, false) => ("workgroups", "make both atomic, or give each workgroup its own elements"),
+                (false, _) => ("dispatches", "put both on one stream, or order them with an event or a synchronisation"),
+            };
+            let place = if kind == Kind::LdsRace { format!("LDS byte {address}") } else { format!("{address:#x}") };
+            let mut parties = vec![self.party(watch, conflict.piece.lane)];
+            parties.extend(earlier.map(|site| Party { pc: site.pc, role: site.role(), wave: Some(other), lane: None }));
+            Finding {
+                allocation: dispatch.checker.allocations.at(address).filter(|_| kind == Kind::GlobalRace),
+                ..Finding::new(kind, format!("two {who} access {place} in no fixed order, and at least one writes"), parties, help)
+            }
+        });
+    }
+}
+
+/// A word's undefined bits after a piece of an access.
+#[inline]
+fn after(action: Action, before: u32, piece: Piece) -> u32 {
+    match action {
+        Action::Read => before,
+        Action::Write | Action::Swap => before & !piece.bits | piece.undefined,
+        Action::Update => before | piece.undefined,
+    }
+}
