@@ -74,25 +74,41 @@ impl Allocations {
     /// The allocation that holds `address`.
     pub fn at(&self, address: u64) -> Option<Allocation> {
         let table = lock(&self.table);
-        table.allocations.range(..=address).next_back().map(|(_, below)| below).filter(|below| below.range.contains(&address)).cloned()
+        table
+            .allocations
+            .range(..=address)
+            .next_back()
+            .map(|(_, below)| below)
+            .filter(|below| below.range.contains(&address))
+            .cloned()
     }
 
     pub fn standing(&self, address: u64) -> Standing {
         let table = lock(&self.table);
-        let (mut below, mut above) = (table.allocations.range(..=address).rev().map(|entry| entry.1), table.allocations.range(address..).map(|entry| entry.1));
+        let (mut below, mut above) = (
+            table.allocations.range(..=address).rev().map(|entry| entry.1),
+            table.allocations.range(address..).map(|entry| entry.1),
+        );
         let (previous, next) = (below.clone().next(), above.clone().next());
         let (pool, next_pool) = (table.pools.range(..=address).next_back(), table.pools.range(address..).next());
         match previous.filter(|previous| previous.range.contains(&address)) {
             Some(holder) if holder.freed => Standing::Freed(holder.clone()),
             Some(holder) => Standing::Valid(holder.range.clone()),
             None if pool.is_some_and(|(_, pool)| pool.contains(&address)) => {
-                let distance = |near: &&Allocation| near.range.start.saturating_sub(address) + address.saturating_sub(near.range.end);
+                let distance = |near: &&Allocation| {
+                    near.range.start.saturating_sub(address) + address.saturating_sub(near.range.end)
+                };
                 let live = below.find(|near| !near.freed).into_iter().chain(above.find(|near| !near.freed));
                 Standing::Outside(live.min_by_key(distance).cloned())
             }
             None => {
                 let start = previous.map_or(0, |previous| previous.range.end).max(pool.map_or(0, |(_, pool)| pool.end));
-                Standing::Valid(start..next.map_or(u64::MAX, |next| next.range.start).min(next_pool.map_or(u64::MAX, |(&start, _)| start)))
+                Standing::Valid(
+                    start
+                        ..next
+                            .map_or(u64::MAX, |next| next.range.start)
+                            .min(next_pool.map_or(u64::MAX, |(&start, _)| start)),
+                )
             }
         }
     }

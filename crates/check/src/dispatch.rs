@@ -32,6 +32,8 @@ pub struct DispatchInfo {
     pub after: Clock,
     pub workgroups: [u32; 3],
     pub waves_per_workgroup: u32,
+    /// What the kernel asked for, which may be less than a workgroup is given.
+    pub lds_bytes: u32,
     /// The runtime's own kernels carry definedness, and report nothing.
     pub quiet: bool,
 }
@@ -89,6 +91,7 @@ pub struct CheckedDispatch {
     pub(crate) checker: Arc<Checker>,
     pub(crate) record: Arc<Record>,
     pub(crate) quiet: bool,
+    pub(crate) lds_bytes: usize,
     after: Clock,
     /// By kind and by the addresses of the instructions.
     findings: Mutex<BTreeMap<(Kind, [u64; 2]), Finding>>,
@@ -97,17 +100,27 @@ pub struct CheckedDispatch {
 impl Checker {
     /// Starts to check a dispatch.
     pub fn begin(self: &Arc<Self>, info: DispatchInfo) -> Arc<CheckedDispatch> {
-        let DispatchInfo { queue, after, workgroups, waves_per_workgroup, quiet } = info;
+        let DispatchInfo { queue, after, workgroups, waves_per_workgroup, lds_bytes, quiet } = info;
         let mut history = lock(&self.history);
         let first = history.0.last().map_or(1, |last| last.waves.end);
-        let end = workgroups.into_iter().try_fold(waves_per_workgroup, u32::checked_mul).and_then(|count| first.checked_add(count));
+        let end = workgroups
+            .into_iter()
+            .try_fold(waves_per_workgroup, u32::checked_mul)
+            .and_then(|count| first.checked_add(count));
         if end.is_none() && self.wants(Kind::GlobalRace) {
             eprintln!("warning: a dispatch is not checked for global races, since the process has run 2^32 waves");
         }
         let (serial, waves, releases) = (history.0.len() as u64, first..end.unwrap_or(first), OnceLock::new());
         let record = Arc::new(Record { serial, queue, workgroups, waves_per_workgroup, waves, releases });
         history.0.push(record.clone());
-        Arc::new(CheckedDispatch { checker: self.clone(), record, quiet, after, findings: Mutex::default() })
+        Arc::new(CheckedDispatch {
+            checker: self.clone(),
+            record,
+            quiet,
+            lds_bytes: lds_bytes as usize,
+            after,
+            findings: Mutex::default(),
+        })
     }
 }
 
@@ -131,7 +144,9 @@ impl CheckedDispatch {
     /// Starts to watch a wave that is ready to run. Its first `scalars` and `vectors` registers are defined.
     pub fn start_wave(self: &Arc<Self>, wave: &mut Wave, workgroup: [u32; 3], index: u32, scalars: u32, vectors: u32) {
         let Record { workgroups: [across, down, _], waves_per_workgroup, ref waves, .. } = *self.record;
-        let number = || waves.start + ((workgroup[2] * down + workgroup[1]) * across + workgroup[0]) * waves_per_workgroup + index;
+        let number = || {
+            waves.start + ((workgroup[2] * down + workgroup[1]) * across + workgroup[0]) * waves_per_workgroup + index
+        };
         let name = WaveName { dispatch: self.serial(), workgroup, wave: index };
         instrument::define_inputs(wave, scalars as usize, vectors as usize);
         let watch = WaveWatch::new(self.clone(), name, (!waves.is_empty()).then(number), wave, vectors as usize);

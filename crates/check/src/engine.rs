@@ -36,7 +36,7 @@ impl Runner for CheckedRunner {
             return Outcome::Fault(Box::new(Fault { pc: wave.location.pc, cause }));
         };
         let group = self.groups.entry(lds.as_ptr().addr()).or_default();
-        group.adopt(watched.name, lds.len());
+        group.adopt(watched.name, watched.dispatch.lds_bytes);
         let mut watch = Watch { wave: &mut watched, group, lookups: &mut self.lookups, memory };
         let outcome = watch.lend(|| self.inner.run(wave, lds, memory, budget));
         if let Outcome::Event { event, operand, pc } = outcome {

@@ -85,7 +85,10 @@ impl Probe for BlockStart {
             for hazard in &passage.hazards {
                 let kind = if matches!(hazard.kind, HazardKind::Wait) { Kind::MissingWait } else { Kind::MissingNop };
                 wave.dispatch.report(kind, [hazard.pc, hazard.earlier_pc], || {
-                    let parties = vec![wave.party(hazard.pc, &hazard.role, None), wave.party(hazard.earlier_pc, &hazard.earlier_role, None)];
+                    let parties = vec![
+                        wave.party(hazard.pc, &hazard.role, None),
+                        wave.party(hazard.earlier_pc, &hazard.earlier_role, None),
+                    ];
                     Finding::new(kind, &hazard.summary, parties, &hazard.help)
                 });
             }
@@ -108,7 +111,12 @@ impl Probe for Steering {
                 wave.dispatch.report(Kind::Uninitialized, [self.pc, 0], || {
                     let party = wave.party(self.pc, "branch", self.is_exec.then(|| undefined.trailing_zeros()));
                     let help = "write the memory, LDS or register that the condition comes from before reading it";
-                    Finding::new(Kind::Uninitialized, "a branch depends on a value that was never written", vec![party], help)
+                    Finding::new(
+                        Kind::Uninitialized,
+                        "a branch depends on a value that was never written",
+                        vec![party],
+                        help,
+                    )
                 });
             });
         }

@@ -1,5 +1,8 @@
 //! What is known about the running wave and its workgroup, where probes can reach it.
-#![allow(unsafe_code, reason = "probes run below generated code, so the runner lends them its borrows through a pointer")]
+#![allow(
+    unsafe_code,
+    reason = "probes run below generated code, so the runner lends them its borrows through a pointer"
+)]
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -63,10 +66,30 @@ impl GroupWatch {
 }
 
 impl WaveWatch {
-    pub fn new(dispatch: Arc<CheckedDispatch>, name: WaveName, number: Option<u32>, wave: &Wave, prepared_vectors: usize) -> WaveWatch {
+    pub fn new(
+        dispatch: Arc<CheckedDispatch>,
+        name: WaveName,
+        number: Option<u32>,
+        wave: &Wave,
+        prepared_vectors: usize,
+    ) -> WaveWatch {
         let (lanes, launched, scratch) = (wave.lanes(), wave.exec(), wave.scratch);
         let (signals, waits, has_acquired, absent, pending, defined_scratch) = Default::default();
-        WaveWatch { dispatch, name, number, lanes, launched, signals, waits, has_acquired, absent, prepared_vectors, pending, scratch, defined_scratch }
+        WaveWatch {
+            dispatch,
+            name,
+            number,
+            lanes,
+            launched,
+            signals,
+            waits,
+            has_acquired,
+            absent,
+            prepared_vectors,
+            pending,
+            scratch,
+            defined_scratch,
+        }
     }
 
     /// This wave at an instruction.
@@ -156,11 +179,17 @@ impl Watch<'_> {
         self.wave.absent.0 &= !active;
         let (wave, lane) = (&*self.wave, (active & absent).trailing_zeros());
         wave.dispatch.report(Kind::BarrierDivergence, [barrier, 0], || Finding {
-            notes: vec![format!("the lanes {:#x} were masked off at the barrier, and had not returned", active & absent)],
+            notes: vec![format!(
+                "the lanes {:#x} were masked off at the barrier, and had not returned",
+                active & absent
+            )],
             ..Finding::new(
                 Kind::BarrierDivergence,
                 "a barrier is reached by only some of a wave's live lanes",
-                vec![wave.party(barrier, "barrier", None), wave.party(pc, format!("later {role} by a lane that missed it"), Some(lane))],
+                vec![
+                    wave.party(barrier, "barrier", None),
+                    wave.party(pc, format!("later {role} by a lane that missed it"), Some(lane)),
+                ],
                 "move the barrier out of the branch or loop whose condition differs between work-items",
             )
         });

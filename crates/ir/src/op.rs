@@ -236,7 +236,10 @@ impl Op {
     #[inline]
     pub fn has_effect(self) -> bool {
         use Op::*;
-        matches!(self, Write(_) | WriteIndexed(_) | Load(_) | Store(_) | Atomic(..) | Fence | Matrix(_) | Probe(_) | Clock)
+        matches!(
+            self,
+            Write(_) | WriteIndexed(_) | Load(_) | Store(_) | Atomic(..) | Fence | Matrix(_) | Probe(_) | Clock
+        )
     }
 
     /// The memory access that it makes, if any.

@@ -44,7 +44,9 @@ fn types_fit(block: &Block, node: &Node) -> bool {
     let numbers = |count: usize| types == [number; 3][..count];
     let exists = |reg| match reg {
         Reg::Scalar(number) => usize::from(number) < Reg::SCALARS,
-        Reg::Vector(number) => usize::from(number) < (crate::VECTOR_WORDS + crate::TOOL_VECTOR_WORDS) / block.location.lanes(),
+        Reg::Vector(number) => {
+            usize::from(number) < (crate::VECTOR_WORDS + crate::TOOL_VECTOR_WORDS) / block.location.lanes()
+        }
     };
     match node.op {
         Op::Const(_) | Op::LaneId | Op::Fence | Op::Clock => types.is_empty(),
@@ -52,7 +54,10 @@ fn types_fit(block: &Block, node: &Node) -> bool {
             .matrices
             .get(number as usize)
             .is_some_and(|matrix| matrix.reads().chain(matrix.writes()).all(|number| exists(Reg::Vector(number)))),
-        Op::Probe(number) => block.probes.get(number as usize).is_some_and(|call| call.reads.iter().chain(&call.writes).all(|&reg| exists(reg))),
+        Op::Probe(number) => block
+            .probes
+            .get(number as usize)
+            .is_some_and(|call| call.reads.iter().chain(&call.writes).all(|&reg| exists(reg))),
         Op::Read(reg) => types.is_empty() && exists(reg),
         Op::Write(reg) => types == [B32] && exists(reg),
         Op::Add | Op::Sub | Op::Mul | Op::Min(_) | Op::Max(_) | Op::Equal | Op::Less(_) => numbers(2),

@@ -46,7 +46,15 @@ impl Default for Wave {
         let storage = vec![0; VECTOR_WORDS + TOOL_VECTOR_WORDS + LINE_WORDS];
         let first_word = storage.as_ptr().addr().wrapping_neg() / 4 % LINE_WORDS;
         let (location, scratch) = Default::default();
-        Wave { scalars: [0; SCALAR_REGISTERS], tool_scalars: [0; TOOL_SCALARS], location, scratch, tool: None, storage, first_word }
+        Wave {
+            scalars: [0; SCALAR_REGISTERS],
+            tool_scalars: [0; TOOL_SCALARS],
+            location,
+            scratch,
+            tool: None,
+            storage,
+            first_word,
+        }
     }
 }
 

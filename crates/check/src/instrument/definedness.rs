@@ -98,7 +98,8 @@ pub fn propagate(b: &mut Builder, op: Op, value: Value, args: &[Shadowed]) -> Sh
             bitwise(b.xor(can, must))
         }
         (Op::Select, &[condition, x, y]) => {
-            let (chosen, either, differing) = (b.select(condition.value, x.shadow, y.shadow), b.or(x.shadow, y.shadow), b.xor(x.value, y.value));
+            let (chosen, either, differing) =
+                (b.select(condition.value, x.shadow, y.shadow), b.or(x.shadow, y.shadow), b.xor(x.value, y.value));
             let unknown = b.or(either, differing);
             let whole = x.whole && y.whole && b.as_constant(condition.shadow) == Some(0);
             Shadowed { value, shadow: b.select(condition.shadow, unknown, chosen), whole }

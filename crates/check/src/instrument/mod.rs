@@ -8,8 +8,8 @@ use std::sync::Arc;
 use definedness::{Shadowed, any, propagate};
 use rustc_hash::FxHashMap;
 use wavetank_ir::{
-    Access, Address, Block, Builder, Exit, File, Frontend, Node, Op, Probe, ProbeCall, Reg, SCALAR_REGISTERS, Shape, Sign, Space, Type,
-    VECTOR_WORDS, Value, operand, scalar,
+    Access, Address, Block, Builder, Exit, File, Frontend, Node, Op, Probe, ProbeCall, Reg, SCALAR_REGISTERS, Shape,
+    Sign, Space, Type, VECTOR_WORDS, Value, operand, scalar,
 };
 use wavetank_isa::Target;
 use wavetank_lift::{Lifter, hazards};
@@ -76,7 +76,9 @@ impl Rewriter<'_> {
             Op::Read(reg) | Op::Write(reg) => vec![reg],
             op => block.registers_changed(op),
         });
-        let vectors = named.filter_map(|reg| if let Reg::Vector(number) = reg { Some(usize::from(number) + 1) } else { None }).max();
+        let vectors = named
+            .filter_map(|reg| if let Reg::Vector(number) = reg { Some(usize::from(number) + 1) } else { None })
+            .max();
         let wants_hazards = checker.wants(Kind::MissingWait) || checker.wants(Kind::MissingNop);
         let code = wants_hazards.then(|| &self.code[..block.code_bytes()]);
         self.probe(BlockStart::new(self.tool.target, block.location, code, vectors.unwrap_or(0)), vec![], vec![]);
@@ -84,7 +86,9 @@ impl Rewriter<'_> {
         let mut begun = 0;
         for (value, node) in (0..).map(Value).zip(&block.nodes) {
             let end = (node.origin as usize + 1).clamp(begun, block.instructions.len());
-            block.instructions[std::mem::replace(&mut begun, end)..end].iter().for_each(|&next| self.b.begin_instruction(next));
+            block.instructions[std::mem::replace(&mut begun, end)..end]
+                .iter()
+                .for_each(|&next| self.b.begin_instruction(next));
             let rewritten = self.node(value, node);
             self.values.push(rewritten);
         }
@@ -123,7 +127,8 @@ impl Rewriter<'_> {
 
     /// Puts a `B32` or a `B64` into slots, and adds them to `reads`.
     fn pass(&mut self, reads: &mut Vec<Reg>, shape: Shape, first: usize, value: Value) {
-        let words = if self.b.ty(value) == Type::B64 { vec![self.b.low(value), self.b.high(value)] } else { vec![value] };
+        let words =
+            if self.b.ty(value) == Type::B64 { vec![self.b.low(value), self.b.high(value)] } else { vec![value] };
         for (slot, word) in (first..).zip(words) {
             reads.push(slot::register(slot, shape, self.b.lanes()));
             self.b.write(reads[reads.len() - 1], word);
@@ -172,7 +177,11 @@ impl Rewriter<'_> {
                 let args: Vec<Shadowed> = node.args.iter().map(|&arg| self.get(arg)).collect();
                 let result = self.b.apply(op, &args.iter().map(|arg| arg.value).collect::<Vec<_>>());
                 let all_defined = args.iter().all(|arg| self.b.as_constant(arg.shadow) == Some(0));
-                return Some(if all_defined { self.defined(result) } else { propagate(&mut self.b, op, result, &args) });
+                return Some(if all_defined {
+                    self.defined(result)
+                } else {
+                    propagate(&mut self.b, op, result, &args)
+                });
             }
         }
         None
@@ -205,7 +214,10 @@ impl Rewriter<'_> {
 
     fn access(&mut self, value: Value, node: &Node, access: Access) {
         let [mask, base, offset, room, step] = std::array::from_fn(|position| self.get(node.args[position]));
-        let data: Vec<Shadowed> = node.args.get(operand::DATA).map_or(vec![], |&data| self.block[data].args.iter().map(|&word| self.get(word)).collect());
+        let data: Vec<Shadowed> = node
+            .args
+            .get(operand::DATA)
+            .map_or(vec![], |&data| self.block[data].args.iter().map(|&word| self.get(word)).collect());
         let (shape, mut reads) = (node.shape, vec![]);
 
         let wide_offset = self.b.widen(Sign::Unsigned, offset.value);
@@ -231,18 +243,31 @@ impl Rewriter<'_> {
         self.pass(&mut reads, Shape::Wave, slot::STEP, step.value);
 
         let (pc, lanes) = (self.block.pc_of(node), self.b.lanes());
-        let is_used = self.block.nodes[value.index()..].iter().take(access.words() + 1).any(|user| user.args.first() == Some(&value));
+        let is_used = self.block.nodes[value.index()..]
+            .iter()
+            .take(access.words() + 1)
+            .any(|user| user.args.first() == Some(&value));
         let results = if matches!(node.op, Op::Store(_)) { 0 } else { access.words() };
         let shadows: Vec<Reg> = (0..results).map(|word| slot::register(slot::SHADOW + word, shape, lanes)).collect();
-        let is_coherent = access.space == Space::Global && hazards::is_coherent(self.tool.target, &self.code[(pc - self.block.location.pc) as usize..], lanes);
+        let is_coherent = access.space == Space::Global
+            && hazards::is_coherent(self.tool.target, &self.code[(pc - self.block.location.pc) as usize..], lanes);
         let site = Site { pc, bytes: access.bytes, action: node.op.into() };
         let number = lock(&self.tool.checker.sites).number(site);
-        self.probe(AccessProbe { site, number, access, shape, is_ranged, is_coherent, is_used }, reads, shadows.clone());
+        self.probe(
+            AccessProbe { site, number, access, shape, is_ranged, is_coherent, is_used },
+            reads,
+            shadows.clone(),
+        );
 
         let [mask, base, offset, room, step] = [mask, base, offset, room, step].map(|part| part.value);
-        let address = Address { space: access.space, mask, base, offset, displacement: access.displacement, room, step };
+        let address =
+            Address { space: access.space, mask, base, offset, displacement: access.displacement, room, step };
         let words = self.repeat_access(node, address, access, &data.iter().map(|word| word.value).collect::<Vec<_>>());
-        let words = words.into_iter().zip(shadows).map(|(word, shadow)| self.shadowed_by(word, self.follows_bits.then_some(shadow))).collect();
+        let words = words
+            .into_iter()
+            .zip(shadows)
+            .map(|(word, shadow)| self.shadowed_by(word, self.follows_bits.then_some(shadow)))
+            .collect();
         self.loaded.insert(value, words);
     }
 

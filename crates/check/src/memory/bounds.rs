@@ -19,7 +19,8 @@ impl Visit<'_> {
         let outside = |lane| Some((lane, self.extent(lane).filter(|&(_, end)| end > size)?.0));
         let Some((lane, offset)) = lanes_of(self.mask).find_map(outside) else { return };
         watch.wave.dispatch.report(Kind::OutOfBounds, [self.probe.site.pc, 0], || {
-            let summary = format!("a {} at byte {} of {name}, which has {size} bytes", self.probe.site.role(), offset as i32);
+            let summary =
+                format!("a {} at byte {} of {name}, which has {size} bytes", self.probe.site.role(), offset as i32);
             let help = format!("check the index, or give the kernel more {name}");
             Finding::new(Kind::OutOfBounds, summary, vec![self.party(watch, lane)], help)
         });
@@ -30,7 +31,9 @@ impl Visit<'_> {
         let valid = watch.lookups.valid_range(self.probe.number, allocations.generation());
         for (lane, (start, end)) in lanes_of(self.mask).filter_map(|lane| Some((lane, self.extent(lane)?))) {
             // Compilers widen aligned scalar loads, since those cannot reach another page.
-            let may_be_widened = self.probe.shape == Shape::Wave && self.probe.site.action == Action::Read && start.is_multiple_of(end - start);
+            let may_be_widened = self.probe.shape == Shape::Wave
+                && self.probe.site.action == Action::Read
+                && start.is_multiple_of(end - start);
             let (mut next, end) = (start, if may_be_widened { start + 1 } else { end });
             while next < end {
                 if !valid.contains(&next) {
@@ -46,14 +49,22 @@ impl Visit<'_> {
 
     fn report_invalid(&self, watch: &Watch<'_>, lane: usize, address: u64, standing: Standing) {
         let (kind, allocation, help) = match standing {
-            Standing::Freed(freed) => (Kind::UseAfterFree, Some(freed), "free the memory only after the last dispatch that uses it"),
-            Standing::Outside(nearest) => (Kind::OutOfBounds, nearest, "check the index against the size, or allocate more"),
+            Standing::Freed(freed) => {
+                (Kind::UseAfterFree, Some(freed), "free the memory only after the last dispatch that uses it")
+            }
+            Standing::Outside(nearest) => {
+                (Kind::OutOfBounds, nearest, "check the index against the size, or allocate more")
+            }
             Standing::Valid(_) => return,
         };
         watch.wave.dispatch.report(kind, [self.probe.site.pc, 0], || {
             let place = match allocation.as_ref().map(|near| (&near.range, &near.label, near.freed)) {
-                Some((range, label, true)) => format!("is at offset {} of {label}, which was freed", address.saturating_sub(range.start)),
-                Some((range, label, _)) if address < range.start => format!("starts {} bytes before {label}", range.start - address),
+                Some((range, label, true)) => {
+                    format!("is at offset {} of {label}, which was freed", address.saturating_sub(range.start))
+                }
+                Some((range, label, _)) if address < range.start => {
+                    format!("starts {} bytes before {label}", range.start - address)
+                }
                 Some((range, label, _)) if address < range.end => format!("runs over the end of {label}"),
                 Some((range, label, _)) => format!("starts {} bytes past the end of {label}", address - range.end),
                 None => "is in no allocation".into(),

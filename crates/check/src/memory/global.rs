@@ -36,10 +36,9 @@ impl Lookups {
 #[inline]
 fn region<'a>(regions: &'a mut [Option<(u64, Arc<Region>)>; WAYS], checker: &Checker, address: u64) -> &'a Region {
     let number = address / REGION_BYTES;
-    match &mut regions[number as usize % WAYS] {
-        Some((known, region)) if *known == number => &*region,
-        other => &other.insert((number, checker.shadow.region(address))).1,
-    }
+    let way = &mut regions[number as usize % WAYS];
+    way.take_if(|(known, _)| *known != number);
+    &way.get_or_insert_with(|| (number, checker.shadow.region(address))).1
 }
 
 /// Decides whether earlier accesses happen before the running wave's.
@@ -72,12 +71,15 @@ impl Order<'_> {
             if wave.dispatch.follows(earlier) {
                 return true;
             }
-        } else if (number - wave.name.wave..number - wave.name.wave + earlier.waves_per_workgroup).contains(&mark.wave()) {
+        } else if (number - wave.name.wave..number - wave.name.wave + earlier.waves_per_workgroup)
+            .contains(&mark.wave())
+        {
             let by_barrier = mark.signals() < wave.waits || mark.signals() == Mark::MOST_SIGNALS;
             let other = (mark.wave() + wave.name.wave - number) as usize;
             return by_barrier || group.is_opaque || wave.has_acquired && group.releases[other] > 0;
         }
-        group.has_acquired && (mark.releases() == Mark::MOST_RELEASES || earlier.releases(mark.wave()) > mark.releases())
+        group.has_acquired
+            && (mark.releases() == Mark::MOST_RELEASES || earlier.releases(mark.wave()) > mark.releases())
     }
 }
 
@@ -89,7 +91,9 @@ impl Visit<'_> {
         let number = wave.number.filter(|_| !dispatch.quiet && dispatch.checker.wants(Kind::GlobalRace));
         // A load or store that may be an atomic one races with nothing.
         let is_racing = number.is_some() && (is_atomic || !probe.is_coherent);
-        let this = number.map_or(Mark::default(), |number| Mark::new(number, probe.number, wave.signals, dispatch.record.releases(number), is_atomic));
+        let this = number.map_or(Mark::default(), |number| {
+            Mark::new(number, probe.number, wave.signals, dispatch.record.releases(number), is_atomic)
+        });
         let Lookups { regions, dispatch: recent, .. } = &mut *watch.lookups;
         let mut order = Order { wave, group: watch.group, number: number.unwrap_or(0), dispatch: recent };
         let (mut conflict, mut undefined_store) = (None, None);
@@ -105,8 +109,13 @@ impl Visit<'_> {
                 let wave = order.dispatch_of(earlier).name_of(earlier.wave());
                 conflict = conflict.or(Some((Conflict { piece, site: earlier.site(), wave }, both_write)));
             };
-            if number.is_some() && writer.bytes() & bytes != 0 && !(writer.is_atomic() && action != Action::Write) && order.is_concurrent(writer) {
-                let both_write = action == Action::Write && !writer.is_atomic() && !dispatch.checker.settings.same_value_races;
+            if number.is_some()
+                && writer.bytes() & bytes != 0
+                && !(writer.is_atomic() && action != Action::Write)
+                && order.is_concurrent(writer)
+            {
+                let both_write =
+                    action == Action::Write && !writer.is_atomic() && !dispatch.checker.settings.same_value_races;
                 match action {
                     // On RDNA an atomic store looks like any other, until an atomic load reads it.
                     Action::Read if !is_racing => order.dispatch_of(writer).release(writer.wave()),
@@ -127,14 +136,22 @@ impl Visit<'_> {
             let stored = after(action, before, piece) & piece.bits;
             undefined_store = undefined_store.or((stored != 0).then_some(piece));
             // Once it is reported, the value counts as defined, so that one mistake gives one finding.
-            cell.write(if is_racing { this.with_bytes(bytes) } else { Mark::default() }, bytes, if dispatch.quiet { bytes_of(stored) } else { 0 });
+            cell.write(
+                if is_racing { this.with_bytes(bytes) } else { Mark::default() },
+                bytes,
+                if dispatch.quiet { bytes_of(stored) } else { 0 },
+            );
             if number.is_none() {
                 cell.reader.store(0, Relaxed);
             }
             0
         });
         if let Some(piece) = undefined_store {
-            let what = if is_atomic { "works on a value that was never written" } else { "stores a value that was never written" };
+            let what = if is_atomic {
+                "works on a value that was never written"
+            } else {
+                "stores a value that was never written"
+            };
             self.report_undefined(watch, piece.lane, what, Some(piece.first_byte()));
         }
         if let Some((conflict, both_write)) = conflict {
@@ -149,7 +166,11 @@ impl Visit<'_> {
             }
         }
         if action != Action::Read {
-            watch.check_absent(if probe.shape == wavetank_ir::Shape::Lane { self.mask } else { 0 }, probe.site.pc, "store");
+            watch.check_absent(
+                if probe.shape == wavetank_ir::Shape::Lane { self.mask } else { 0 },
+                probe.site.pc,
+                "store",
+            );
         }
         if is_atomic || probe.is_coherent && action == Action::Write {
             watch.release(true);

@@ -49,12 +49,14 @@ impl Visit<'_> {
     pub(super) fn lds(&mut self, watch: &mut Watch<'_>) {
         self.check_segment(watch, "LDS", watch.group.lds.bytes as u64);
         let (probe, wave) = (self.probe, &*watch.wave);
-        let (action, is_atomic, same_value_races) = (probe.site.action, probe.site.is_atomic(), wave.dispatch.checker.settings.same_value_races);
+        let (action, is_atomic, same_value_races) =
+            (probe.site.action, probe.site.is_atomic(), wave.dispatch.checker.settings.same_value_races);
         let GroupWatch { lds, releases, is_opaque, .. } = &mut *watch.group;
         let this = Mark { signals: wave.signals, site: probe.number, wave: wave.name.wave as u8, bytes: 0 };
         let is_concurrent = |mark: Mark| mark.signals >= wave.waits && mark.wave != this.wave && mark.bytes != 0;
         let races = |mark: Mark, released: u8, piece: Piece| {
-            let passed_on = || wave.has_acquired && (released == u8::MAX || releases[usize::from(mark.wave)] > released);
+            let passed_on =
+                || wave.has_acquired && (released == u8::MAX || releases[usize::from(mark.wave)] > released);
             is_concurrent(mark) && mark.bytes & piece.bytes() != 0 && !passed_on()
         };
         let (mut conflict, own_releases) = (None, releases[usize::from(this.wave)]);
@@ -62,11 +64,17 @@ impl Visit<'_> {
             let Some(word) = lds.words.get_mut(piece.address as usize / 4) else { return 0 };
             let (before, mut mark) = (!word.defined, Mark { bytes: piece.bytes(), ..this });
             let mut note = |earlier: Mark| {
-                conflict = conflict.or(Some(Conflict { piece, site: earlier.site, wave: WaveName { wave: earlier.wave.into(), ..wave.name } }));
+                conflict = conflict.or(Some(Conflict {
+                    piece,
+                    site: earlier.site,
+                    wave: WaveName { wave: earlier.wave.into(), ..wave.name },
+                }));
             };
             if races(word.writer, word.releases[0], piece) {
                 let is_harmless = match action {
-                    Action::Write => !word.written_atomically && !same_value_races && word.value & piece.bits == piece.data,
+                    Action::Write => {
+                        !word.written_atomically && !same_value_races && word.value & piece.bits == piece.data
+                    }
                     _ => word.written_atomically,
                 };
                 if !is_harmless {
@@ -79,9 +87,12 @@ impl Visit<'_> {
                 return before;
             }
             if !is_atomic {
-                (0..2).filter(|&slot| races(word.readers[slot], word.releases[1 + slot], piece)).for_each(|slot| note(word.readers[slot]));
+                (0..2)
+                    .filter(|&slot| races(word.readers[slot], word.releases[1 + slot], piece))
+                    .for_each(|slot| note(word.readers[slot]));
             }
-            if (word.writer.wave, word.writer.signals, word.written_atomically) == (this.wave, this.signals, is_atomic) {
+            if (word.writer.wave, word.writer.signals, word.written_atomically) == (this.wave, this.signals, is_atomic)
+            {
                 mark.bytes |= word.writer.bytes;
             }
             (word.writer, word.releases[0], word.written_atomically) = (mark, own_releases, is_atomic);

@@ -134,7 +134,8 @@ struct Conflict {
 
 impl Probe for AccessProbe {
     fn run(&self, scalars: &mut [u32; TOOL_SCALARS], vectors: &mut [u32; TOOL_VECTOR_WORDS]) {
-        let (mask, undefined, step) = (slot::pair(scalars, slot::MASK), slot::pair(scalars, slot::UNDEFINED), scalars[slot::scalar(slot::STEP)]);
+        let (mask, undefined, step) =
+            (slot::pair(scalars, slot::MASK), slot::pair(scalars, slot::UNDEFINED), scalars[slot::scalar(slot::STEP)]);
         Watch::with(|watch| {
             let (slots, stride) = match self.shape {
                 Shape::Wave => (&mut scalars[slot::scalar(0)..], 1),
@@ -183,7 +184,8 @@ impl Visit<'_> {
     fn address(&self, lane: usize) -> u64 {
         let (low, access) = (self.slot(slot::ADDRESS, lane), self.probe.access);
         match access.space {
-            Space::Global => (u64::from(self.slot(slot::ADDRESS + 1, lane)) << 32 | u64::from(low)).wrapping_add_signed(access.displacement.into()),
+            Space::Global => (u64::from(self.slot(slot::ADDRESS + 1, lane)) << 32 | u64::from(low))
+                .wrapping_add_signed(access.displacement.into()),
             _ => low.wrapping_add_signed(access.displacement).into(),
         }
     }
@@ -193,7 +195,13 @@ impl Visit<'_> {
     fn words(&self, lane: usize) -> usize {
         let access = self.probe.access;
         match self.probe.is_ranged.then(|| self.slot(slot::ROOM, lane)) {
-            Some(room) if room < access.bytes.into() => if self.probe.site.is_atomic() { 0 } else { room as usize / 4 },
+            Some(room) if room < access.bytes.into() => {
+                if self.probe.site.is_atomic() {
+                    0
+                } else {
+                    room as usize / 4
+                }
+            }
             _ => access.words(),
         }
     }
@@ -208,9 +216,14 @@ impl Visit<'_> {
             for word in 0..self.words(lane) {
                 let address = start.wrapping_add(word as u64 * self.step);
                 let (shift, shadow) = (address % 4 * 8, (slot::SHADOW + word) * self.stride + lane);
-                let [data, undefined] = if action == Action::Read { [0; 2] } else { [self.slot(slot::DATA + word, lane), self.slots[shadow]] };
+                let [data, undefined] = if action == Action::Read {
+                    [0; 2]
+                } else {
+                    [self.slot(slot::DATA + word, lane), self.slots[shadow]]
+                };
                 let mut part = |address, down: u32| {
-                    let [bits, data, undefined] = [bits, data.into(), undefined.into()].map(|word: u64| ((word & bits) << shift >> down) as u32);
+                    let [bits, data, undefined] =
+                        [bits, data.into(), undefined.into()].map(|word: u64| ((word & bits) << shift >> down) as u32);
                     u64::from(visit(Piece { lane, address, bits, data, undefined })) << down
                 };
                 let mut before = part(address & !3, 0);
@@ -225,7 +238,11 @@ impl Visit<'_> {
     }
 
     fn party(&self, watch: &Watch<'_>, lane: usize) -> Party {
-        watch.wave.party(self.probe.site.pc, self.probe.site.role(), (self.probe.shape == Shape::Lane).then_some(lane as u32))
+        watch.wave.party(
+            self.probe.site.pc,
+            self.probe.site.role(),
+            (self.probe.shape == Shape::Lane).then_some(lane as u32),
+        )
     }
 
     /// Scratch is private, so it only carries definedness.
@@ -237,7 +254,11 @@ impl Visit<'_> {
         }
         let (defined, words) = (&mut watch.wave.defined_scratch, scratch.bytes_per_lane as usize / 4 * lanes);
         self.for_each_piece(|piece| {
-            let index = if is_offset { piece.address as usize / 4 * lanes + piece.lane } else { piece.address.wrapping_sub(scratch.base) as usize / 4 };
+            let index = if is_offset {
+                piece.address as usize / 4 * lanes + piece.lane
+            } else {
+                piece.address.wrapping_sub(scratch.base) as usize / 4
+            };
             if index >= words {
                 return 0;
             }
@@ -271,20 +292,28 @@ impl Visit<'_> {
     }
 
     fn report_race(&self, watch: &Watch<'_>, kind: Kind, conflict: Conflict) {
-        let ((key, earlier), dispatch, address) = (self.race_key(watch, conflict), &watch.wave.dispatch, conflict.piece.first_byte());
+        let ((key, earlier), dispatch, address) =
+            (self.race_key(watch, conflict), &watch.wave.dispatch, conflict.piece.first_byte());
         let (this, other) = (watch.wave.name, conflict.wave);
         dispatch.report(kind, key, || {
             let (who, help) = match (this.dispatch == other.dispatch, this.workgroup == other.workgroup) {
                 (true, true) => ("waves", "put a barrier (__syncthreads) between the two, or make both atomic"),
                 (true, false) => ("workgroups", "make both atomic, or give each workgroup its own elements"),
-                (false, _) => ("dispatches", "put both on one stream, or order them with an event or a synchronisation"),
+                (false, _) => {
+                    ("dispatches", "put both on one stream, or order them with an event or a synchronisation")
+                }
             };
             let place = if kind == Kind::LdsRace { format!("LDS byte {address}") } else { format!("{address:#x}") };
             let mut parties = vec![self.party(watch, conflict.piece.lane)];
             parties.extend(earlier.map(|site| Party { pc: site.pc, role: site.role(), wave: Some(other), lane: None }));
             Finding {
                 allocation: dispatch.checker.allocations.at(address).filter(|_| kind == Kind::GlobalRace),
-                ..Finding::new(kind, format!("two {who} access {place} in no fixed order, and at least one writes"), parties, help)
+                ..Finding::new(
+                    kind,
+                    format!("two {who} access {place} in no fixed order, and at least one writes"),
+                    parties,
+                    help,
+                )
             }
         });
     }

@@ -38,7 +38,8 @@ impl Mark {
     pub const MOST_RELEASES: u8 = 3;
 
     pub fn new(wave: u32, site: u16, signals: u32, releases: u8, is_atomic: bool) -> Mark {
-        let counts = u64::from(signals.min(Self::MOST_SIGNALS)) << 3 | u64::from(releases.min(Self::MOST_RELEASES)) << 1;
+        let counts =
+            u64::from(signals.min(Self::MOST_SIGNALS)) << 3 | u64::from(releases.min(Self::MOST_RELEASES)) << 1;
         Mark(u64::from(wave) | u64::from(site) << 32 | (counts | u64::from(is_atomic)) << 46)
     }
 
@@ -137,12 +138,17 @@ pub struct Shadow {
 /// Cuts a range at the multiples of `size`.
 fn cut(range: Range<u64>, size: u64) -> impl Iterator<Item = Range<u64>> {
     let parts = range.start / size..range.end.div_ceil(size);
-    parts.map(move |part| (part * size).max(range.start)..((part + 1) * size).min(range.end)).filter(|part| !part.is_empty())
+    parts
+        .map(move |part| (part * size).max(range.start)..((part + 1) * size).min(range.end))
+        .filter(|part| !part.is_empty())
 }
 
 impl Shadow {
     pub fn region(&self, address: u64) -> Arc<Region> {
-        let empty = || Region { pages: std::array::from_fn(|_| OnceLock::new()), undefined: std::array::from_fn(|_| false.into()) };
+        let empty = || Region {
+            pages: std::array::from_fn(|_| OnceLock::new()),
+            undefined: std::array::from_fn(|_| false.into()),
+        };
         lock(&self.regions).entry(address / REGION_BYTES).or_insert_with(|| Arc::new(empty())).clone()
     }
 
@@ -153,15 +159,20 @@ impl Shadow {
     /// Sets a range's definedness, and forgets who has accessed it.
     pub fn reset(&self, range: Range<u64>, undefined: bool) {
         for part in cut(range, REGION_BYTES) {
-            let Some(region) = (if undefined { Some(self.region(part.start)) } else { self.existing(part.start) }) else { continue };
+            let Some(region) = (if undefined { Some(self.region(part.start)) } else { self.existing(part.start) })
+            else {
+                continue;
+            };
             for part in cut(part, PAGE_BYTES) {
-                let (has_cells, flag) = (region.pages[page_of(part.start)].get().is_some(), &region.undefined[page_of(part.start)]);
+                let (has_cells, flag) =
+                    (region.pages[page_of(part.start)].get().is_some(), &region.undefined[page_of(part.start)]);
                 if !has_cells && (part.end - part.start == PAGE_BYTES || flag.load(Relaxed) == undefined) {
                     flag.store(undefined, Relaxed);
                     continue;
                 }
                 for word in cut(part, 4) {
-                    let (cell, bytes) = (region.cell(word.start), ((1u8 << (word.end - word.start)) - 1) << (word.start % 4));
+                    let (cell, bytes) =
+                        (region.cell(word.start), ((1u8 << (word.end - word.start)) - 1) << (word.start % 4));
                     cell.write(Mark::default(), bytes, if undefined { bytes } else { 0 });
                     cell.reader.store(0, Relaxed);
                 }
@@ -185,7 +196,8 @@ impl Shadow {
         for part in cut(from..from + bytes, PAGE_BYTES) {
             let Some(region) = self.existing(part.start) else { continue };
             if region.pages[page_of(part.start)].get().is_some() {
-                part.filter(|&byte| region.cell(byte).writer().1 >> (byte % 4) & 1 != 0).for_each(|byte| note(byte..byte + 1));
+                part.filter(|&byte| region.cell(byte).writer().1 >> (byte % 4) & 1 != 0)
+                    .for_each(|byte| note(byte..byte + 1));
             } else if region.undefined[page_of(part.start)].load(Relaxed) {
                 note(part);
             }

@@ -25,7 +25,8 @@ pub struct Builder {
 impl Builder {
     /// An empty block at `location`.
     pub fn new(location: Location) -> Builder {
-        let block = Block { location, instructions: vec![], nodes: vec![], matrices: vec![], probes: vec![], exit: Exit::End };
+        let block =
+            Block { location, instructions: vec![], nodes: vec![], matrices: vec![], probes: vec![], exit: Exit::End };
         Builder { block, facts: vec![], shared: FxHashMap::default(), registers: registers::Registers::new() }
     }
 

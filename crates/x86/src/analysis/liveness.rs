@@ -72,7 +72,11 @@ impl Summary {
                 Op::Write(reg) if !kept.contains(reg) => overwrites.insert(reg),
                 Op::ReadIndexed(_) => reads.extend(&Registers::ALL, &overwrites),
                 op => {
-                    block.registers_read(op).into_iter().filter(|&reg| !overwrites.contains(reg)).for_each(|reg| reads.insert(reg));
+                    block
+                        .registers_read(op)
+                        .into_iter()
+                        .filter(|&reg| !overwrites.contains(reg))
+                        .for_each(|reg| reads.insert(reg));
                     // A probe may leave a register as it was.
                     if let Op::Matrix(_) = op {
                         block.registers_changed(op).into_iter().for_each(|reg| overwrites.insert(reg));

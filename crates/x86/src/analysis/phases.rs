@@ -121,7 +121,8 @@ impl Plan {
         // No effect or read goes before `floor`, and none so far has reached `ceiling`.
         let (mut floor, mut ceiling, mut last) = (0, 0, 0);
         for (value, node) in values(block) {
-            let alone = matches!(node.op, Op::Matrix(_) | Op::Probe(_) | Op::ReadIndexed(_) | Op::WriteIndexed(_) | Op::Clock);
+            let alone =
+                matches!(node.op, Op::Matrix(_) | Op::Probe(_) | Op::ReadIndexed(_) | Op::WriteIndexed(_) | Op::Clock);
             let earliest = match node.op {
                 _ if alone => ceiling,
                 Op::Load(access) => floor.max(open[access.space as usize].load),

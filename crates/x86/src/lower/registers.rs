@@ -16,7 +16,11 @@ extern "C" fn run_kernel(kernel: &Kernel, vectors: &mut [u32; VECTOR_WORDS]) {
     kernel.run(vectors);
 }
 
-extern "C" fn run_probe(probe: &Arc<dyn Probe>, scalars: &mut [u32; TOOL_SCALARS], vectors: &mut [u32; TOOL_VECTOR_WORDS]) {
+extern "C" fn run_probe(
+    probe: &Arc<dyn Probe>,
+    scalars: &mut [u32; TOOL_SCALARS],
+    vectors: &mut [u32; TOOL_VECTOR_WORDS],
+) {
     probe.run(scalars, vectors);
 }
 
