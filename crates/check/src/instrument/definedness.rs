@@ -115,3 +115,51 @@ pub fn propagate(b: &mut Builder, op: Op, value: Value, args: &[Shadowed]) -> Sh
         _ => Shadowed { value, shadow: all_or_nothing(b, args, ty), whole: true },
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use wavetank_ir::Location;
+    use wavetank_ir::eval::evaluate;
+
+    use super::*;
+
+    /// The undefined bits of `op` on two words, each given with its own. Constants fold, so the builder evaluates it.
+    fn undefined_bits(op: Op, operands: [(u32, u32); 2]) -> u64 {
+        let mut b = Builder::new(Location::default());
+        let args =
+            operands.map(|(value, shadow)| Shadowed { value: b.u32(value), shadow: b.u32(shadow), whole: false });
+        let value = b.apply(op, &args.map(|arg| arg.value));
+        let shadow = propagate(&mut b, op, value, &args).shadow;
+        b.as_constant(shadow).unwrap()
+    }
+
+    /// The bits that differ between any two ways to fill in the undefined bits.
+    fn varying_bits(op: Op, [(a, open_a), (b, open_b)]: [(u32, u32); 2]) -> u64 {
+        let fillings = |value: u32, open: u32| (0..16).map(move |bits| u64::from(value & !open | bits & open));
+        let results =
+            fillings(a, open_a).flat_map(|a| fillings(b, open_b).map(move |b| evaluate(op, Type::B32, [a, b, 0, 0])));
+        results.fold(0, |varying, result| varying | result ^ evaluate(op, Type::B32, [a.into(), b.into(), 0, 0]))
+    }
+
+    fn small_operands() -> impl Iterator<Item = [(u32, u32); 2]> {
+        (0..1 << 16).step_by(37).map(|bits| [(bits & 15, bits >> 4 & 15), (bits >> 8 & 15, bits >> 12)])
+    }
+
+    #[test]
+    fn carries_masks_packs_and_comparisons_are_exact() {
+        for op in [Op::Add, Op::Sub, Op::And, Op::Or, Op::Xor, Op::Pack, Op::Equal, Op::Less(Sign::Unsigned)] {
+            for operands in small_operands() {
+                assert_eq!(undefined_bits(op, operands), varying_bits(op, operands), "{op:?} of {operands:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn other_rules_miss_no_undefined_bit() {
+        for op in [Op::Mul, Op::Shl, Op::Shr(Sign::Signed), Op::Min(Sign::Signed), Op::Less(Sign::Signed)] {
+            for operands in small_operands() {
+                assert_eq!(varying_bits(op, operands) & !undefined_bits(op, operands), 0, "{op:?} of {operands:?}");
+            }
+        }
+    }
+}
