@@ -51,18 +51,19 @@ pub(super) struct Recent(Vec<Event>);
 impl Recent {
     pub(super) fn advance(&mut self, step: &Step, hazards: &mut Vec<Hazard>) {
         let (family, product) = (step.family(), Product::of(step));
-        let conflicts = self.0.iter().filter_map(|event| Some((*event, event.needs(step, product)?)));
-        let worst = conflicts.max_by_key(|(event, (needed, _))| needed - event.age);
-        // Going on as if the wait states were there makes one omission one finding.
-        let mut stall = worst.map_or(0, |(event, (needed, role))| {
-            hazards.push(event.hazard(step, needed, role));
-            needed - event.age
-        });
-        // A product is not issued until the one before has left the matrix core. Assembly counts on that.
-        for event in &self.0 {
-            if let (Cause::Product(running), Some(_)) = (event.cause, product) {
-                stall = stall.max(running.passes.saturating_sub(event.age + 1));
-            }
+        // A product is not issued until the one before has left the matrix core, and assembly counts that time.
+        // The manuals' numbers between those two products are on top of it.
+        let remaining = |event: &Event| match (event.cause, product) {
+            (Cause::Product(running), Some(_)) => running.passes.saturating_sub(event.age + 1),
+            _ => 0,
+        };
+        let mut stall = self.0.iter().map(remaining).max().unwrap_or(0);
+        let aged = |event: &Event| Event { age: event.age + if remaining(event) > 0 { 0 } else { stall }, ..*event };
+        let conflicts = self.0.iter().map(aged).filter_map(|event| Some((event, event.needs(step, product)?)));
+        if let Some((event, (needed, access))) = conflicts.max_by_key(|(event, (needed, _))| needed - event.age) {
+            hazards.push(event.hazard(step, needed, access));
+            // Going on as if the wait states were there makes one omission one finding.
+            stall += needed - event.age;
         }
         let own = match step.name {
             _ if family.generation() != Generation::Gfx9 => u8::from(step.is_valu()),
