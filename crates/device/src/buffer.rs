@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use wavetank_machine::{Mapping, Memory};
 
-use crate::{Device, DeviceError};
+use crate::{Checking, Device, DeviceError};
 
 const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 /// Unmapped space on each side, so that a stray access faults and doesn't land in a neighbour.
 const BUFFER_GUARD: usize = 64 << 20;
+/// Mapped space on each side of a checked buffer, so that an overrun is a finding and the kernel goes on.
+const SLACK: usize = 16 << 20;
 const SCRATCH_GUARD: usize = 1 << 20;
 
 /// Zero-filled memory that kernels can reach, in whole pages, until it is dropped.
@@ -21,6 +23,8 @@ pub struct Buffer {
     memory: Arc<Memory>,
     pages: Pages,
     size: usize,
+    /// The checker, if it knows this buffer. There is then [`SLACK`] around it.
+    checking: Option<Arc<Checking>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,23 +36,40 @@ enum Use {
 impl Buffer {
     /// Allocates `size` bytes. Fault messages call them `label`.
     pub fn new(device: &Device, size: u64, label: &str) -> Result<Self, DeviceError> {
+        Self::on_device(device, size, label, device.checking().cloned())
+    }
+
+    /// For what a runtime would allocate, which is not checked.
+    pub(crate) fn internal(device: &Device, size: u64, label: &str) -> Result<Self, DeviceError> {
+        let buffer = Self::on_device(device, size, label, None)?;
+        if let Some(checking) = device.checking() {
+            checking.heap.reused(&buffer.mapped());
+        }
+        Ok(buffer)
+    }
+
+    fn on_device(device: &Device, size: u64, label: &str, checking: Option<Arc<Checking>>) -> Result<Self, DeviceError> {
         let capacity = device.gpu().memory_mib;
         if size > capacity << 20 {
             return Err(DeviceError::TooLarge { size, capacity_mib: capacity });
         }
-        Self::map(device.memory(), size, label, Use::Data)
+        Self::map(device.memory(), size, label, Use::Data, checking)
     }
 
     pub(crate) fn for_scratch(memory: &Arc<Memory>, size: u64) -> Result<Self, DeviceError> {
-        Self::map(memory, size, "a wave's scratch (its stack)", Use::Scratch)
+        Self::map(memory, size, "a wave's scratch (its stack)", Use::Scratch, None)
     }
 
-    fn map(memory: &Arc<Memory>, size: u64, label: &str, purpose: Use) -> Result<Self, DeviceError> {
-        let pages = Pages::new((size as usize).next_multiple_of(PAGE), purpose)
+    fn map(memory: &Arc<Memory>, size: u64, label: &str, purpose: Use, checking: Option<Arc<Checking>>) -> Result<Self, DeviceError> {
+        let slack = if checking.is_some() { SLACK } else { 0 };
+        let pages = Pages::new((size as usize).next_multiple_of(PAGE), slack, purpose)
             .map_err(|cause| DeviceError::OutOfMemory { size, cause })?;
-        let buffer = Self { memory: memory.clone(), pages, size: size as usize };
+        let buffer = Self { memory: memory.clone(), pages, size: size as usize, checking };
         // SAFETY: the pages are readable and writable, and `drop` unmaps them before they are freed.
-        unsafe { memory.map(Mapping { range: buffer.range(), writable: true, label: label.into() }) };
+        unsafe { memory.map(Mapping { range: buffer.mapped(), writable: true, label: label.into() }) };
+        if let Some(checking) = &buffer.checking {
+            checking.heap.allocate(buffer.mapped(), buffer.address()..buffer.address() + size, label, true);
+        }
         Ok(buffer)
     }
 
@@ -69,18 +90,22 @@ impl Buffer {
         unsafe { std::slice::from_raw_parts_mut(self.pages.start as *mut u8, self.size) }
     }
 
-    fn range(&self) -> std::ops::Range<u64> {
-        self.address()..self.address() + self.size.next_multiple_of(PAGE) as u64
+    pub(crate) fn mapped(&self) -> std::ops::Range<u64> {
+        let slack = if self.checking.is_some() { SLACK as u64 } else { 0 };
+        self.address() - slack..self.address() + self.size.next_multiple_of(PAGE) as u64 + slack
     }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.memory.unmap(self.range());
+        self.memory.unmap(self.mapped());
+        if let Some(checking) = &self.checking {
+            checking.heap.unmapped(&self.mapped());
+        }
     }
 }
 
-/// An anonymous host mapping whose middle, from `start`, is accessible.
+/// An anonymous host mapping whose middle, from `start` less any slack, is accessible.
 struct Pages {
     reservation: usize,
     reserved: usize,
@@ -88,10 +113,10 @@ struct Pages {
 }
 
 impl Pages {
-    fn new(size: usize, purpose: Use) -> io::Result<Self> {
+    fn new(size: usize, slack: usize, purpose: Use) -> io::Result<Self> {
         // Most of a stack is never touched, so huge pages would only waste memory there.
         let is_huge = purpose == Use::Data && size >= HUGE_PAGE;
-        let guard = if purpose == Use::Data { BUFFER_GUARD } else { SCRATCH_GUARD };
+        let guard = slack + if purpose == Use::Data { BUFFER_GUARD } else { SCRATCH_GUARD };
         let reserved = size + 2 * guard + HUGE_PAGE;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: a fresh mapping at an address of the kernel's choice disturbs nothing.
@@ -103,7 +128,7 @@ impl Pages {
         let pages = Self { reservation: reservation as usize, reserved, start };
         // SAFETY: the range lies within the reservation. The advice is only a hint, and may fail.
         unsafe {
-            if libc::mprotect(start as _, size, libc::PROT_READ | libc::PROT_WRITE) != 0 {
+            if libc::mprotect((start - slack) as _, size + 2 * slack, libc::PROT_READ | libc::PROT_WRITE) != 0 {
                 return Err(io::Error::last_os_error());
             }
             libc::madvise(start as _, size, if is_huge { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE });

@@ -9,13 +9,14 @@ use wavetank_isa::Target;
 use wavetank_machine::Memory;
 use wavetank_object::abbreviated_name;
 
+use crate::check::finding_of_stop;
 use crate::code_map::CodeMap;
 use crate::diagnostic::Subject;
 use crate::grid::each;
 use crate::plan::Plan;
 use crate::report::Record;
-use crate::schedule::{Crew, Job, Machine};
-use crate::{Cancel, Dispatch, Failure, Gpu, Options, Program, Report, Stats, engine, lock};
+use crate::schedule::{Crew, Job, Machine, Shuffle, Tools};
+use crate::{Cancel, Checking, Dispatch, Failure, Gpu, Options, Order, Program, Report, Stats, engine, lock};
 
 /// An emulated GPU. Clones are handles to the same one, and any number of threads may dispatch at once.
 #[derive(Clone)]
@@ -25,6 +26,7 @@ struct Inner {
     gpu: Gpu,
     options: Options,
     machine: Arc<Machine>,
+    checking: Option<Arc<Checking>>,
     crew: Crew,
     code: CodeMap,
     /// Whether translations must be checked before the next dispatch.
@@ -73,12 +75,23 @@ pub enum DeviceError {
 impl Device {
     /// Makes a GPU that reaches the mappings of `memory`. No thread starts until a dispatch needs it.
     pub fn new(gpu: Gpu, options: &Options, memory: Arc<Memory>) -> Result<Self, DeviceError> {
-        let threads = options.threads.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-        let engine = engine::new(options.engine, gpu.target)?;
+        Self::sharing(gpu, options, memory, options.check.as_ref().map(|check| Arc::new(Checking::new(check))))
+    }
+
+    /// Makes another GPU like this one, for the same process. They share a checker.
+    pub fn sibling(&self, memory: Arc<Memory>) -> Result<Self, DeviceError> {
+        Self::sharing(self.0.gpu.clone(), &self.0.options, memory, self.0.checking.clone())
+    }
+
+    fn sharing(gpu: Gpu, options: &Options, memory: Arc<Memory>, checking: Option<Arc<Checking>>) -> Result<Self, DeviceError> {
+        let threads = options.threads.or(options.shuffle.map(|_| NonZeroUsize::MIN));
+        let threads = threads.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+        let engine = engine::new(options.engine, gpu.target, checking.as_deref())?;
         Ok(Self(Arc::new(Inner {
             gpu,
             options: options.clone(),
             machine: Arc::new(Machine::new(memory, engine, threads)),
+            checking,
             crew: Crew::new(threads - 1),
             code: CodeMap::default(),
             code_changed: Mutex::new(false),
@@ -94,6 +107,16 @@ impl Device {
     /// The memory that its kernels can reach.
     pub fn memory(&self) -> &Arc<Memory> {
         &self.0.machine.memory
+    }
+
+    /// Its checker, if [`Options::check`] asked for one.
+    pub fn checking(&self) -> Option<&Arc<Checking>> {
+        self.0.checking.as_ref()
+    }
+
+    /// The mangled name of the kernel with this descriptor, if that lies in a code object.
+    pub fn kernel_symbol(&self, descriptor: u64) -> Option<String> {
+        self.0.code.kernel_name(self.memory(), descriptor)
     }
 
     /// Sets what `s_sendmsg`'s interrupt calls, with M0. It runs on the wave's thread, which holds no pin meanwhile.
@@ -114,21 +137,26 @@ impl Device {
 
     /// Runs a dispatch to its end on this thread, with helpers if it is long. The caller must hold no pin.
     pub fn run(&self, dispatch: &Dispatch) -> Result<Stats, Failure> {
-        self.run_and_report(dispatch, None)
+        self.run_and_report(dispatch, None, None)
     }
 
     /// As [`Self::run`], but another thread can stop it.
     pub fn run_until(&self, dispatch: &Dispatch, cancel: &Cancel) -> Result<Stats, Failure> {
-        self.run_and_report(dispatch, Some(cancel.clone()))
+        self.run_and_report(dispatch, Some(cancel.clone()), None)
+    }
+
+    /// As [`Self::run_until`], but the checker takes it to follow only the dispatches of `order`, not all so far.
+    pub fn run_in_order(&self, dispatch: &Dispatch, cancel: &Cancel, order: &mut Order) -> Result<Stats, Failure> {
+        self.run_and_report(dispatch, Some(cancel.clone()), Some(order))
     }
 
     pub(crate) fn code_map(&self) -> &CodeMap {
         &self.0.code
     }
 
-    fn run_and_report(&self, dispatch: &Dispatch, cancel: Option<Cancel>) -> Result<Stats, Failure> {
+    fn run_and_report(&self, dispatch: &Dispatch, cancel: Option<Cancel>, order: Option<&mut Order>) -> Result<Stats, Failure> {
         let (stats, failure) = match self.plan(dispatch) {
-            Ok(plan) => self.execute(dispatch, plan, cancel),
+            Ok(plan) => self.execute(dispatch, plan, cancel, order),
             Err(problem) => {
                 let kernel = abbreviated_name(&self.kernel_name(dispatch));
                 (Stats::default(), Some(Failure::invalid(format!("cannot launch `{kernel}`: {problem}"))))
@@ -149,16 +177,31 @@ impl Device {
         Plan::new(self.gpu(), dispatch, &memory)
     }
 
-    fn execute(&self, dispatch: &Dispatch, plan: Plan, cancel: Option<Cancel>) -> (Stats, Option<Failure>) {
-        let timeout = self.0.options.timeout;
-        let job = Job::new(plan, self.0.machine.clone(), timeout, cancel);
-        let ending = job.lead(&self.0.crew);
-        let failure = ending.stop.map(|stop| {
-            let (kernel, target) = (&self.kernel_name(dispatch), self.gpu().target);
-            let subject =
-                Subject { kernel, target, plan: &job.plan, memory: self.memory(), code: &self.0.code, timeout };
-            subject.explain(stop, &ending.waves, ending.clusters_done)
+    fn execute(&self, dispatch: &Dispatch, plan: Plan, cancel: Option<Cancel>, order: Option<&mut Order>) -> (Stats, Option<Failure>) {
+        let Options { timeout, shuffle, poison, .. } = self.0.options;
+        let check = self.checking().map(|checking| {
+            let checked = match order {
+                Some(order) => checking.begin(&plan, order),
+                None => checking.begin(&plan, &mut Order { clock: checking.everything(), ..Order::default() }),
+            };
+            (checking.clone(), checked)
         });
+        let tools = Tools { check, shuffle: shuffle.map(Shuffle::new), poison };
+        let job = Job::new(plan, tools, self.0.machine.clone(), timeout, cancel);
+        let ending = job.lead(&self.0.crew);
+        if ending.stop.is_none() && job.tools.check.is_none() {
+            return (ending.stats, None);
+        }
+        let (kernel, target) = (&self.kernel_name(dispatch), self.gpu().target);
+        let subject = Subject { kernel, target, plan: &job.plan, memory: self.memory(), code: &self.0.code, timeout };
+        let is_explained = job.tools.check.as_ref().is_some_and(|(checking, checked)| {
+            let last = |stop| finding_of_stop(&subject, checked.serial(), stop, &ending.waves);
+            checking.end(checked, &subject, ending.stop.as_ref().and_then(last))
+        });
+        let mut failure = ending.stop.map(|stop| subject.explain(stop, &ending.waves, ending.clusters_done));
+        if let Some(Failure { message, .. }) = failure.as_mut().filter(|_| is_explained) {
+            message.truncate(message.find('\n').unwrap_or(message.len()));
+        }
         (ending.stats, failure)
     }
 

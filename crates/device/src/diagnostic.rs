@@ -47,6 +47,10 @@ impl Subject<'_> {
                 let headline = format!("deadlock in {kernel}: all waves of a workgroup wait at barriers");
                 (FailureKind::Deadlock, self.census(headline, waves, clusters_done))
             }
+            Stop::Stalled => {
+                let headline = format!("deadlock in {kernel}: all waves wait for memory that nothing can change");
+                (FailureKind::Deadlock, self.census(headline, waves, clusters_done))
+            }
             Stop::Cancelled => (FailureKind::Cancelled, vec![format!("{kernel} was cancelled")]),
             Stop::NoScratch(cause) => (FailureKind::OutOfResources, vec![format!("no scratch for {kernel}: {cause}")]),
             Stop::Bug => (FailureKind::OutOfResources, vec![format!("wavetank itself failed while running {kernel}")]),
@@ -110,7 +114,7 @@ impl Subject<'_> {
     }
 
     /// `function+0x1c: disassembly`.
-    fn instruction(&self, pc: u64, place: &Place) -> String {
+    pub fn instruction(&self, pc: u64, place: &Place) -> String {
         let memory = self.memory.pin();
         let bytes = memory.code(pc).unwrap_or_default();
         let text = match (wavetank_isa::decode(self.target, self.plan.wave_size, bytes), bytes.first_chunk()) {
@@ -124,8 +128,13 @@ impl Subject<'_> {
         }
     }
 
-    /// How an address lies to the nearest allocation.
     fn surroundings(&self, address: u64) -> Vec<String> {
+        let null = (address < NULL_REGION).then(|| note("help", "this looks like a null pointer"));
+        self.neighbourhood(address).iter().map(|text| note("note", text)).chain(null).collect()
+    }
+
+    /// How an address lies to the nearest allocation.
+    pub fn neighbourhood(&self, address: u64) -> Vec<String> {
         let memory = self.memory.pin();
         let nearest = memory.nearest(address).map(|mapping| {
             let (start, end) = (mapping.range.start, mapping.range.end);
@@ -135,10 +144,9 @@ impl Subject<'_> {
                 _ => format!("at offset {}", address - start),
             };
             let allocation = format!("the nearest allocation is {}, at {start:#x}..{end:#x}", mapping.label);
-            [note("note", &allocation), note("note", &format!("the address is {relation}"))]
+            [allocation, format!("the address is {relation}")]
         });
-        let null = (address < NULL_REGION).then(|| note("help", "this looks like a null pointer"));
-        nearest.into_iter().flatten().chain(null).collect()
+        nearest.into_iter().flatten().collect()
     }
 
     /// A headline, then the unfinished waves, grouped by where they stand.
@@ -150,12 +158,7 @@ impl Subject<'_> {
         }
         let mut lines = vec![headline];
         for (&(standing, pc), &(count, first)) in groups.iter().take(MOST_PLACES_LISTED) {
-            let doing = match standing {
-                Standing::Running => "running",
-                Standing::Spinning => "spinning",
-                Standing::AtBarrier => "waiting at a barrier",
-                Standing::AtGlobalSync => "waiting for the rest of the grid",
-            };
+            let doing = standing.doing();
             let (plural, first_is) = if count == 1 { ("", "") } else { ("s", "the first is ") };
             let place = self.code.place(self.memory, pc);
             lines.push("   |".into());
@@ -174,11 +177,11 @@ impl Subject<'_> {
     }
 }
 
-fn note(kind: &str, text: &str) -> String {
+pub(crate) fn note(kind: &str, text: &str) -> String {
     format!("   = {kind}: {text}")
 }
 
-fn describe_wave(WaveId { workgroup: [x, y, z], wave }: WaveId, lane: Option<(u32, [u32; 3])>) -> String {
+pub(crate) fn describe_wave(WaveId { workgroup: [x, y, z], wave }: WaveId, lane: Option<(u32, [u32; 3])>) -> String {
     let lane = lane.map(|(lane, [x, y, z])| format!(", lane {lane}, which is work-item ({x}, {y}, {z})"));
     format!("workgroup ({x}, {y}, {z}), wave {wave}{}", lane.unwrap_or_default())
 }

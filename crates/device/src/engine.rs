@@ -3,19 +3,29 @@
 use std::sync::Arc;
 
 use wavetank_interp::Interpreter;
+use wavetank_ir::Frontend;
 use wavetank_isa::Target;
 use wavetank_lift::Lifter;
 use wavetank_machine::Engine;
 use wavetank_x86::Jit;
 
-use crate::{DeviceError, EngineKind};
+use crate::{Checking, DeviceError, EngineKind};
 
 /// With no choice made, it is the JIT wherever the CPU can run that.
-pub(crate) fn new(kind: Option<EngineKind>, target: Target) -> Result<Box<dyn Engine>, DeviceError> {
-    let lifter = Arc::new(Lifter::new(target));
-    match (kind, Jit::new(lifter.clone())) {
-        (Some(EngineKind::Interp), _) | (None, None) => Ok(Box::new(Interpreter::new(lifter))),
-        (_, Some(jit)) => Ok(Box::new(jit)),
-        (Some(EngineKind::Jit), None) => Err(DeviceError::NoJit),
+pub(crate) fn new(
+    kind: Option<EngineKind>,
+    target: Target,
+    checking: Option<&Checking>,
+) -> Result<Box<dyn Engine>, DeviceError> {
+    let make = |frontend: Arc<dyn Frontend>| -> Result<Box<dyn Engine>, DeviceError> {
+        match (kind, Jit::new(frontend.clone())) {
+            (Some(EngineKind::Interp), _) | (None, None) => Ok(Box::new(Interpreter::new(frontend))),
+            (_, Some(jit)) => Ok(Box::new(jit)),
+            (Some(EngineKind::Jit), None) => Err(DeviceError::NoJit),
+        }
+    };
+    match checking {
+        Some(checking) => checking.checker.engine(target, make),
+        None => make(Arc::new(Lifter::new(target))),
     }
 }

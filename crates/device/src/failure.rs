@@ -42,7 +42,8 @@ pub enum FailureKind {
     InvalidDispatch,
     /// The host has no memory for scratch.
     OutOfResources,
-    /// All waves of a workgroup wait at barriers that none of them can complete.
+    /// All waves of a workgroup wait at barriers that none of them can complete, or the checker has found that all
+    /// waves spin in vain.
     Deadlock,
     /// It ran longer than [`Options::timeout`](crate::Options::timeout).
     Timeout,

@@ -60,7 +60,7 @@ impl Module {
         if object.needs_ecc_off() && gpu.supports_sramecc() && gpu.family() != Family::Gfx906 {
             return Err(DeviceError::NeedsEccOff(gpu));
         }
-        let mut image = Buffer::new(device, object.image_size(), "the code object")?;
+        let mut image = Buffer::internal(device, object.image_size(), "the code object")?;
         let base = image.address();
         object.load(base, image.bytes_mut())?;
         let object = Arc::new(object);
@@ -92,7 +92,7 @@ impl Module {
         let mut dispatch = shape_dispatch(kernel, launch).map_err(refuse)?;
         let size = kernarg_size(kernel, launch).map_err(refuse)?;
         // Compilers round their last load of arguments up.
-        let mut buffer = Buffer::new(&self.device, (KERNARG + 64) as u64 + size, "the kernel's arguments")
+        let mut buffer = Buffer::internal(&self.device, (KERNARG + 64) as u64 + size, "the kernel's arguments")
             .map_err(|error| Failure { kind: FailureKind::OutOfResources, ..Failure::invalid(error) })?;
         let call = KernelCall {
             descriptor: self.base() + kernel.descriptor_address,

@@ -4,6 +4,7 @@
 //! code and data, and fill in what a runtime would.
 
 mod buffer;
+mod check;
 mod code_map;
 mod device;
 mod diagnostic;
@@ -21,6 +22,7 @@ mod schedule;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use buffer::Buffer;
+pub use check::{Access, CheckOptions, Checking, Heap, Order, Site, Suppression, read_log};
 pub use device::{Device, DeviceError};
 pub use dispatch::{ComputeRegisters, Dispatch, KernelCall, Program};
 pub use failure::{Failure, FailureKind, Stats};
@@ -28,7 +30,8 @@ pub use gpu::{Gpu, GpuError};
 pub use launch::{Launch, Module};
 pub use options::{EngineKind, Options};
 pub use report::Report;
-pub use schedule::Cancel;
+pub use schedule::{Cancel, POISON};
+pub use wavetank_check::{Clock, Kind};
 pub use wavetank_ir::{LDS_APERTURE, SCRATCH_APERTURE};
 
 /// Locks a mutex. None here guards data that a panic could leave half-changed.

@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::CheckOptions;
+
 /// The settings of a [`Device`](crate::Device). They serialise, so that `wavetank run` can pass them to its children.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Options {
@@ -19,6 +21,12 @@ pub struct Options {
     pub timeout: Option<Duration>,
     /// A report to add each dispatch to. [`Report::begin`](crate::Report::begin) must have made it.
     pub report: Option<PathBuf>,
+    /// What to check, if anything.
+    pub check: Option<CheckOptions>,
+    /// The seed of a random order of workgroups and waves. It makes one thread the default, so that runs repeat.
+    pub shuffle: Option<u64>,
+    /// Whether fresh registers, LDS, scratch and device memory hold junk.
+    pub poison: bool,
 }
 
 /// What executes the instructions.

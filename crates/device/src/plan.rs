@@ -27,6 +27,8 @@ pub(crate) struct Plan {
     pub wave_size: WaveSize,
     /// A workgroup's LDS, rounded up as hardware allocates it.
     pub lds_bytes: usize,
+    /// The same, to the byte.
+    pub lds_asked: u32,
     pub scratch_per_lane: u32,
     pub named_barriers: u32,
     /// How many VGPRs the kernel declares.
@@ -36,6 +38,8 @@ pub(crate) struct Plan {
     entry: Location,
     scalars: [u32; SCALAR_REGISTERS],
     has_many_sgprs: bool,
+    /// How many SGPRs hardware fills.
+    given_sgprs: u32,
     /// The SGPRs for the workgroup's x, y and z ids and for its information word.
     id_slots: [u8; 3],
     info_slot: u8,
@@ -115,6 +119,7 @@ impl Plan {
             grid,
             wave_size,
             lds_bytes: lds_bytes.next_multiple_of(lds_granule(target)) as usize,
+            lds_asked: lds_bytes,
             scratch_per_lane: scratch_per_lane.next_multiple_of(16),
             named_barriers: if is_gfx1250 { 4 * field(rsrc3, 14, 3) } else { 0 },
             vgprs: (field(rsrc1, 0, 6) as usize + 1) * vgpr_granule,
@@ -122,6 +127,7 @@ impl Plan {
             entry: Location::entry(registers.compute.entry, wave_size.lanes() as usize, mode(target, rsrc1)),
             scalars: [0; SCALAR_REGISTERS],
             has_many_sgprs: false,
+            given_sgprs: 0,
             id_slots: [NOWHERE; 3],
             info_slot: NOWHERE,
             architected_ids: None,
@@ -160,6 +166,8 @@ impl Plan {
         self.info_slot = slot_if(10);
         // The scratch wave offset may follow. It stays zero, because each wave gets its own base address.
         self.has_many_sgprs = usize::from(next) >= USUAL_SGPRS;
+        let has_wave_offset = field(rsrc2, 0, 1) == 1 && !target.has_architected_flat_scratch();
+        self.given_sgprs = u32::from(next) + u32::from(has_wave_offset);
 
         if self.scratch_per_lane != 0 {
             const SWIZZLE: u32 = 1 << 31;
@@ -234,6 +242,16 @@ impl Plan {
     #[inline]
     pub fn waves_of(&self, workgroup: &WorkgroupStart) -> &[WaveStart] {
         &self.shapes[self.grid.partial_axes(workgroup.position)]
+    }
+
+    /// The waves of a whole workgroup.
+    pub fn waves_per_workgroup(&self) -> u32 {
+        self.shapes[0].len() as u32
+    }
+
+    /// How many SGPRs and VGPRs, from the first, have a value when a wave starts.
+    pub fn defined_registers(&self) -> (u32, u32) {
+        (self.given_sgprs, self.id_rows as u32 * 32 / self.wave_size.lanes())
     }
 
     /// The work-item that a lane stands for.

@@ -4,14 +4,18 @@
 //! file is complete JSON at all times, whoever crashes, and nothing piles up in memory or in a temporary folder.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::{AsRawFd, IntoRawFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use crate::Site;
+
 const HEAD: &[u8] = b"{\"version\": 1, \"findings\": [], \"dispatches\": [";
+/// Ends the findings. It can't occur inside a JSON string, where quotes are escaped.
+const MIDDLE: &str = ", \"dispatches\": [";
 const TAIL: &[u8] = b"\n]}\n";
 
 /// Locks on single bytes of the file. They belong to the open file, so they exclude threads as well as processes.
@@ -65,6 +69,25 @@ impl Report {
         std::path::absolute(path)
     }
 
+    /// Merges findings with those that other commands have put in the report.
+    pub fn add_findings(path: &Path, sites: &[Site]) -> io::Result<()> {
+        let mut file = File::options().read(true).write(true).open(path)?;
+        lock(&file, Lock::Writing, libc::F_OFD_SETLKW, libc::F_WRLCK)?;
+        let mut old = String::new();
+        file.read_to_string(&mut old)?;
+        let parts = old.find('[').zip(old.find(MIDDLE)).filter(|(start, end)| start < end);
+        let (start, end) = parts.ok_or_else(|| io::Error::other("something else has changed the file"))?;
+        let earlier: Vec<Site> = serde_json::from_str(&old[start..end])?;
+        let merged = Site::merge(earlier.into_iter().chain(sites.iter().cloned()));
+        let entries = merged.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
+        let new = format!("{}[\n{}\n]{}", &old[..start], entries.join(",\n"), &old[end..]);
+        // The file only grows. Its new end goes first, so that a full disk leaves the rest as it was.
+        let (overlap, growth) = new.as_bytes().split_at(old.len().min(new.len()));
+        file.write_all_at(growth, old.len() as u64).or_else(|error| file.set_len(old.len() as u64).and(Err(error)))?;
+        file.write_all_at(overlap, 0)?;
+        file.set_len(new.len() as u64)
+    }
+
     /// Adds one dispatch. The file is opened anew each time, since programs close descriptors that aren't theirs.
     pub(crate) fn append(path: &Path, record: &Record) -> io::Result<()> {
         let mut text = b",\n".to_vec();
@@ -73,7 +96,9 @@ impl Report {
         let file = File::options().read(true).write(true).open(path)?;
         lock(&file, Lock::Writing, libc::F_OFD_SETLKW, libc::F_WRLCK)?;
         let written = end_of_records(&file).and_then(|end| {
-            let is_first = end == HEAD.len() as u64;
+            let mut before = [0];
+            file.read_exact_at(&mut before, end.saturating_sub(1))?;
+            let is_first = before == *b"[";
             file.write_all_at(&text[usize::from(is_first)..], end).or_else(|error| {
                 // A full disk must not cost the records that are already there.
                 file.write_all_at(TAIL, end)?;

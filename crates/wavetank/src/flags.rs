@@ -1,11 +1,18 @@
 //! The flags that every subcommand that runs kernels shares.
 
+use std::fs;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use wavetank_device::{EngineKind, Options, Report};
+use anyhow::{Context, Error, Result};
+use wavetank_device::{CheckOptions, EngineKind, Kind, Options, Report, Site, Suppression};
+
+use crate::findings;
+
+/// Not a kind of its own: it widens the two kinds of race.
+const SAME_VALUE_RACE: &str = "same-value-race";
 
 /// The engine flags.
 #[derive(clap::Args)]
@@ -23,17 +30,65 @@ pub struct EngineFlags {
     /// End a dispatch that runs longer than this, and list where its waves stand
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
+    /// Look for memory errors, races, missing waits and deadlocks; exit with 66 if there are any [default: all kinds]
+    #[arg(long, value_name = "KIND", num_args = 0..=1, require_equals = true, value_delimiter = ',')]
+    #[arg(default_missing_value = "all", value_parser = kind)]
+    check: Vec<String>,
+    /// Leave out the findings that this file lists
+    #[arg(long, value_name = "FILE", requires = "check")]
+    suppress: Vec<PathBuf>,
+    /// Write the findings as SARIF, for annotations in CI
+    #[arg(long, value_name = "FILE", requires = "check")]
+    sarif: Option<PathBuf>,
+    /// Run workgroups and waves in a random order that the seed repeats
+    #[arg(long, value_name = "SEED")]
+    shuffle: Option<u64>,
+    /// Fill fresh registers, LDS, scratch and device memory with NaNs
+    #[arg(long)]
+    poison: bool,
 }
 
 impl EngineFlags {
     /// Turns the flags into device options, and begins the report if one is asked for.
     pub fn start(&self) -> Result<Options> {
+        let check = self.check_options()?;
+        if let Some(path) = &self.sarif {
+            findings::write_sarif(path, &[])?;
+        }
         let report = self
             .report
             .as_deref()
             .map(|path| Report::begin(path).with_context(|| format!("cannot write the report {}", path.display())));
-        Ok(Options { engine: self.engine, threads: self.threads, timeout: self.timeout, report: report.transpose()? })
+        let Self { engine, threads, timeout, shuffle, poison, .. } = *self;
+        Ok(Options { engine, threads, timeout, report: report.transpose()?, check, shuffle, poison })
     }
+
+    fn check_options(&self) -> Result<Option<CheckOptions>> {
+        let mut suppressions = Vec::new();
+        for path in &self.suppress {
+            let text = fs::read(path).with_context(|| format!("cannot read the suppressions {}", path.display()))?;
+            let rules = Suppression::parse_all(&String::from_utf8_lossy(&text)).map_err(Error::msg);
+            suppressions.extend(rules.with_context(|| path.display().to_string())?);
+        }
+        let has = |name: &str| self.check.iter().any(|kind| kind == name);
+        let is_race = |kind| matches!(kind, Kind::LdsRace | Kind::GlobalRace);
+        let has_race = Kind::NAMED.iter().any(|&(kind, name)| is_race(kind) && has(name));
+        let implies_races = has(SAME_VALUE_RACE) && !has_race;
+        let wanted = Kind::NAMED.iter().filter(|&&(kind, name)| has("all") || has(name) || implies_races && is_race(kind));
+        let kinds = wanted.map(|&(_, name)| name.to_owned()).collect();
+        let options = CheckOptions { kinds, same_value_races: has(SAME_VALUE_RACE), suppressions, log: None };
+        Ok((!self.check.is_empty()).then_some(options))
+    }
+
+    /// Sums up the findings and saves them. If there are any, that decides the exit status.
+    pub fn conclude(&self, options: &Options, sites: &[Site]) -> Option<ExitCode> {
+        (!sites.is_empty()).then(|| findings::conclude(sites, options.report.as_deref(), self.sarif.as_deref()))
+    }
+}
+
+fn kind(text: &str) -> Result<String, String> {
+    let names: Vec<&str> = Kind::NAMED.iter().map(|&(_, name)| name).chain([SAME_VALUE_RACE, "all"]).collect();
+    names.contains(&text).then(|| text.to_owned()).ok_or_else(|| format!("the kinds are {}", names.join(", ")))
 }
 
 fn threads(text: &str) -> Result<NonZeroUsize, String> {

@@ -1,6 +1,7 @@
 //! The `wavetank` command. Each subcommand is a module with an `Args` and a `main`.
 
 mod disasm;
+mod findings;
 mod flags;
 mod gpus;
 mod launch;

@@ -10,6 +10,9 @@ use wavetank_machine::Wave;
 pub(super) const SHORT_SLICE: u32 = 60;
 pub(super) const LONG_SLICE: u32 = 2520;
 
+/// The scalar registers that guest code can change. Probes keep counts in later ones.
+const GUEST_SCALARS: usize = 136;
+
 /// What a wave, or the busiest wave of several, is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Activity {
@@ -56,7 +59,7 @@ impl Watch {
     /// `None` if there is nothing to compare with. The vector registers are read only if the scalars stand still.
     fn has_changed(&mut self, wave: &Wave, vgprs: usize) -> Option<bool> {
         let differs = |old: &mut Option<u64>, new: u64| old.replace(new).map(|old| old != new);
-        if differs(&mut self.scalars, digest(&wave.scalars) ^ wave.location.pc)? {
+        if differs(&mut self.scalars, digest(&wave.scalars[..GUEST_SCALARS]) ^ wave.location.pc)? {
             self.vectors = None;
             return Some(true);
         }

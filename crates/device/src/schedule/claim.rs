@@ -32,6 +32,14 @@ impl Claim {
         position
     }
 
+    /// As [`Self::take`], in the job's own order.
+    pub fn take_in_turn(&mut self, job: &Job) -> [u32; 3] {
+        let (grid, index) = (&job.plan.grid, self.indices.start);
+        let next = self.take(grid);
+        let shuffled = job.tools.shuffle.map(|it| it.pick_nearby(index, grid.cluster_count, job.plan.capacity));
+        shuffled.map_or(next, |index| position(index, grid.clusters))
+    }
+
     /// Claims more, given the instructions that the last claim took: many while clusters are short, but single ones
     /// near the end and once any has waited for another.
     pub fn renew(&mut self, job: &Job, instructions: u64) {

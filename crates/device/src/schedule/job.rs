@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use wavetank_machine::{Engine, Fault, Memory};
 
-use super::Crew;
+use super::{Crew, Tools};
 use super::gws::Gws;
 use super::worker::Worker;
 use crate::plan::Plan;
@@ -67,6 +67,8 @@ pub(crate) enum Stop {
     },
     NoScratch(String),
     Deadlock,
+    /// All waves spin, and nothing can change what they see.
+    Stalled,
     Timeout,
     Cancelled,
     /// A helper thread panicked.
@@ -80,6 +82,17 @@ pub(crate) enum Standing {
     Spinning,
     AtBarrier,
     AtGlobalSync,
+}
+
+impl Standing {
+    pub fn doing(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Spinning => "spinning",
+            Self::AtBarrier => "waiting at a barrier",
+            Self::AtGlobalSync => "waiting for the rest of the grid",
+        }
+    }
 }
 
 pub(crate) struct WaveReport {
@@ -105,6 +118,7 @@ struct Alone(AtomicU64);
 
 pub(crate) struct Job {
     pub plan: Plan,
+    pub tools: Tools,
     pub(super) machine: Arc<Machine>,
     pub(super) began: Instant,
     pub(super) deadline: Option<Instant>,
@@ -120,10 +134,11 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    pub fn new(plan: Plan, machine: Arc<Machine>, timeout: Option<Duration>, cancel: Option<Cancel>) -> Arc<Self> {
+    pub fn new(plan: Plan, tools: Tools, machine: Arc<Machine>, timeout: Option<Duration>, cancel: Option<Cancel>) -> Arc<Self> {
         let began = Instant::now();
         Arc::new(Self {
             plan,
+            tools,
             machine,
             began,
             deadline: timeout.and_then(|timeout| began.checked_add(timeout)),

@@ -14,8 +14,13 @@ mod gws;
 mod job;
 mod resident;
 mod shift;
+mod shuffle;
+mod tools;
 mod worker;
 
 pub(crate) use crew::Crew;
 pub use job::Cancel;
 pub(crate) use job::{Job, Machine, Standing, Stop, WaveId, WaveReport};
+pub(crate) use shuffle::Shuffle;
+pub use tools::POISON;
+pub(crate) use tools::Tools;

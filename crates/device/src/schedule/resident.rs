@@ -7,7 +7,7 @@ use super::activity::{Activity, Watch};
 use super::barrier::{Barriers, Member, WORKGROUP};
 use super::gws::{Gws, Ticket};
 use super::shift::{Shift, Slot, Stopped};
-use super::{Standing, Stop, WaveId, WaveReport};
+use super::{Job, Shuffle, Standing, Stop, WaveId, WaveReport};
 use crate::plan::{Plan, WorkgroupStart};
 
 /// `llvm.debugtrap`, which does nothing when no debugger is attached.
@@ -71,6 +71,8 @@ pub(super) struct Resident {
     waves: Vec<Occupant>,
     barriers: Barriers,
     live: usize,
+    /// The order of the waves in the last pass, under `--shuffle`.
+    shuffle: Option<Shuffle>,
 }
 
 impl Resident {
@@ -92,6 +94,14 @@ impl Resident {
         }
         self.barriers.reset(sizes, plan.named_barriers);
         self.live = self.waves.len();
+        self.shuffle = None;
+    }
+
+    /// Applies the job's tools to a cluster that has just been reset.
+    pub fn prepare(&mut self, job: &Job) {
+        (0..self.workgroups.len()).for_each(|index| job.tools.start_memory(self.lds.of(&job.plan, index)));
+        let position = self.workgroups[0].position;
+        self.shuffle = job.tools.shuffle.map(|seed| position.iter().fold(seed, |seed, &at| seed.with(at.into())));
     }
 
     /// Takes over from a straight run: the waves before `index` have ended, and that one has just had `outcome`.
@@ -112,7 +122,9 @@ impl Resident {
         let (mut activity, mut runs) = (Activity::Idle, 0);
         loop {
             let runs_before = runs;
-            for index in 0..self.waves.len() {
+            self.shuffle = self.shuffle.map(|shuffle| shuffle.with(1));
+            for turn in 0..self.waves.len() {
+                let index = self.shuffle.map_or(turn, |it| it.pick(turn as u64, self.waves.len() as u64) as usize);
                 while self.is_ready(&shift.job.machine.gws, index) {
                     let outcome = self.run(shift, index)?;
                     runs += 1;
@@ -162,6 +174,7 @@ impl Resident {
                 let (mut slot, scratch) = shift.take_slot()?;
                 let workgroup = &self.workgroups[occupant.who.workgroup];
                 plan.start(&mut slot.wave, workgroup, &plan.waves_of(workgroup)[occupant.who.wave as usize], scratch);
+                shift.job.tools.start_wave(plan, &mut slot.wave, workgroup.position, occupant.who.wave);
                 shift.waves_started += 1;
                 occupant.slot.insert(slot)
             }

@@ -63,7 +63,14 @@ impl<'a> Shift<'a> {
         if slot.scratch.as_ref().is_none_or(|scratch| (scratch.bytes().len() as u64) < size) {
             self.unpin();
             let scratch = Buffer::for_scratch(&self.job.machine.memory, size);
-            slot.scratch = Some(scratch.map_err(|error| self.stop(Stop::NoScratch(error.to_string())))?);
+            let scratch = scratch.map_err(|error| self.stop(Stop::NoScratch(error.to_string())))?;
+            if let Some((checking, _)) = &self.job.tools.check {
+                checking.heap.reused(&scratch.mapped());
+            }
+            slot.scratch = Some(scratch);
+        }
+        if let Some(scratch) = &mut slot.scratch {
+            self.job.tools.start_memory(&mut scratch.bytes_mut()[..size as usize]);
         }
         let base = slot.scratch.as_ref().map_or(0, Buffer::address);
         Ok((slot, base))

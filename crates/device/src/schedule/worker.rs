@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use wavetank_check::Kind;
 use wavetank_machine::{Outcome, Runner};
 
 use super::activity::{Activity, LONG_SLICE, SHORT_SLICE};
@@ -12,6 +13,7 @@ use super::resident::{Resident, Turn};
 use super::shift::{Shift, Slot, Stopped};
 use super::{Crew, Job, Stop};
 use crate::Stats;
+use crate::check::Watcher;
 
 /// The most clusters that start between two rounds of the residents, unless they all stay.
 const STARTS_BETWEEN_ROUNDS: u64 = 256;
@@ -66,6 +68,8 @@ impl Work<'_> {
     fn run(&mut self) -> Result<(), Stopped> {
         let job = self.shift.job;
         let mut admission = Admission::new(job.began);
+        let checking = job.tools.check.as_ref().map(|(checking, _)| checking).filter(|it| it.wants(Kind::Deadlock));
+        let mut watcher = checking.map(|checking| checking.stall.watch());
         loop {
             if self.residents.is_empty() {
                 self.admit(1, u64::MAX)?;
@@ -79,9 +83,12 @@ impl Work<'_> {
             self.shift.poll()?;
             if self.residents.len() < count {
                 admission.note_change();
+                self.watch(&mut watcher, false)?;
                 continue;
             }
-            match admission.quota(job, activity, count as u64, self.claim.remaining()) {
+            let quota = admission.quota(job, activity, count as u64, self.claim.remaining());
+            self.watch(&mut watcher, quota == 0 && activity == Activity::Idle)?;
+            match quota {
                 0 if activity == Activity::Working => admission.rest(activity),
                 0 => {
                     self.shift.unpin();
@@ -93,6 +100,13 @@ impl Work<'_> {
                 }
             }
         }
+    }
+
+    /// Ends the job if this round shows that no wave will ever go on.
+    fn watch(&mut self, watcher: &mut Option<Watcher>, is_idle: bool) -> Result<(), Stopped> {
+        let Some(watcher) = watcher else { return Ok(()) };
+        self.shift.unpin();
+        if watcher.is_hopeless(is_idle) { Err(self.shift.stop(Stop::Stalled)) } else { Ok(()) }
     }
 
     /// Gives each resident a turn. While the oldest works it gets as many as all others, so that it finishes soon.
@@ -120,10 +134,11 @@ impl Work<'_> {
             let is_cautious = self.shift.crew.is_some() || job.has_stalled.load(Relaxed);
             let slice = if is_cautious { SHORT_SLICE } else { LONG_SLICE };
             let before = self.claim.remaining();
-            let needs_turns = if job.plan.grid.cluster_size() == 1 {
+            let needs_turns = if job.plan.grid.cluster_size() == 1 && !job.tools.are_in_use() {
                 self.run_straight(slice, most)?
             } else {
-                self.incoming.reset(&job.plan, self.claim.take(&job.plan.grid), slice);
+                self.incoming.reset(&job.plan, self.claim.take_in_turn(job), slice);
+                self.incoming.prepare(job);
                 true
             };
             most -= before - self.claim.remaining();
@@ -198,7 +213,7 @@ impl Work<'_> {
             ending.stats.fallback_instructions += self.stats.fallback_instructions;
             ending.stats.waves += self.shift.waves_started;
             ending.clusters_done += self.clusters_done;
-            if matches!(ending.stop, Some(Stop::Timeout | Stop::Deadlock)) {
+            if matches!(ending.stop, Some(Stop::Timeout | Stop::Deadlock | Stop::Stalled)) {
                 ending.waves.append(&mut waves);
             }
         });

@@ -65,7 +65,8 @@ pub fn main(args: Args) -> Result<ExitCode> {
     };
     output::check_destinations(arguments.iter().filter_map(Argument::destination))?;
 
-    let device = Device::new(gpu, &args.flags.start()?, Arc::default())?;
+    let options = args.flags.start()?;
+    let device = Device::new(gpu, &options, Arc::default())?;
     let module = Module::load(&device, object.clone()).with_context(in_file)?;
     let mut buffers: Vec<(Buffer, Option<Output>)> = Vec::new();
     let mut values = Vec::new();
@@ -83,13 +84,16 @@ pub fn main(args: Args) -> Result<ExitCode> {
     }
 
     let launch = Launch { grid, block, cluster: args.cluster, dynamic_lds: args.lds, arguments: values };
-    if let Err(failure) = module.initialize().and_then(|()| module.launch(kernel, &launch)) {
-        return Ok(explain(&failure, kernel));
+    let result = module.initialize().and_then(|()| module.launch(kernel, &launch));
+    let failed = result.err().map(|failure| explain(&failure, kernel));
+    let found = device.checking().and_then(|checking| args.flags.conclude(&options, &checking.sites()));
+    if let Some(failed) = failed {
+        return Ok(found.unwrap_or(failed));
     }
     let outputs = buffers.iter().filter_map(|(buffer, output)| Some((buffer, output.as_ref()?)));
     // As plain text, so that a broken pipe counts as a failure here.
     output::save_all(outputs).map_err(|error| anyhow!("{error:#}"))?;
-    Ok(ExitCode::SUCCESS)
+    Ok(found.unwrap_or(ExitCode::SUCCESS))
 }
 
 /// The file's code for the chosen GPU, or else for its first target.

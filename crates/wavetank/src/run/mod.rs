@@ -16,7 +16,7 @@ use std::process::{Command, ExitCode};
 use std::{env, process};
 
 use anyhow::{Context, Error, Result, ensure};
-use wavetank_device::Gpu;
+use wavetank_device::{Gpu, read_log};
 use wavetank_driver::{MOST_GPUS, Session, memory_file};
 use wavetank_isa::Target;
 use wavetank_preload::{LIBRARY, SESSION_VARIABLE};
@@ -53,13 +53,21 @@ fn gpu_count(text: &str) -> Result<usize, String> {
 pub fn main(args: Args) -> Result<ExitCode> {
     ensure!(cfg!(loadable), "`run` needs x86-64 Linux with glibc; `wavetank launch` runs kernels on any host");
     let program = program::find(&args.command[0])?;
-    let session = choose_session(&args, &program)?;
+    let mut session = choose_session(&args, &program)?;
 
     // Children reach both files through this process, so they work wherever the temporary folder forbids execution.
     let here = Path::new("/proc").join(process::id().to_string());
     ensure!(here.exists(), "`run` needs /proc, which is not mounted");
     let mut library = memory_file("wavetank preload").context("cannot make the preload library")?;
     library.write_all(LIBRARY).context("cannot write the preload library")?;
+    // A check that comes from an outer `run` has its log, and is summed up there.
+    let mut log = None;
+    if let Some(check) = session.options.check.as_mut().filter(|check| check.log.is_none()) {
+        let file = memory_file("wavetank findings").context("cannot make a file for the findings")?;
+        let path = here.join(format!("fd/{}", file.as_raw_fd()));
+        check.log = Some(path.clone());
+        log = Some((file, path));
+    }
 
     let supervisor = Supervisor::new();
     let folder = SessionFolder::new(&session, &here.join("exe")).with_context(|| {
@@ -74,7 +82,9 @@ pub fn main(args: Args) -> Result<ExitCode> {
 
     let status = supervisor.run(command).map_err(|error| program::explain(&program, error))?;
     drop(folder);
-    Ok(supervise::end_like(status))
+    let sites = log.as_ref().map(|(_, path)| read_log(path)).transpose().context("cannot read the findings")?;
+    let found = args.flags.conclude(&session.options, &sites.unwrap_or_default());
+    Ok(found.unwrap_or_else(|| supervise::end_like(status)))
 }
 
 fn session_variable() -> &'static OsStr {
@@ -103,7 +113,10 @@ fn choose_session(args: &Args, program: &Path) -> Result<Session> {
 
     // Last, so that a mistake above leaves an earlier report alone.
     session.options = args.flags.start()?;
-    session.options.report = session.options.report.or(outer.and_then(|outer| outer.options.report));
+    if let Some(outer) = outer {
+        session.options.report = session.options.report.or(outer.options.report);
+        session.options.check = session.options.check.or(outer.options.check);
+    }
     Ok(session)
 }
 
