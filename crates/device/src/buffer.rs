@@ -48,7 +48,12 @@ impl Buffer {
         Ok(buffer)
     }
 
-    fn on_device(device: &Device, size: u64, label: &str, checking: Option<Arc<Checking>>) -> Result<Self, DeviceError> {
+    fn on_device(
+        device: &Device,
+        size: u64,
+        label: &str,
+        checking: Option<Arc<Checking>>,
+    ) -> Result<Self, DeviceError> {
         let capacity = device.gpu().memory_mib;
         if size > capacity << 20 {
             return Err(DeviceError::TooLarge { size, capacity_mib: capacity });
@@ -60,7 +65,13 @@ impl Buffer {
         Self::map(memory, size, "a wave's scratch (its stack)", Use::Scratch, None)
     }
 
-    fn map(memory: &Arc<Memory>, size: u64, label: &str, purpose: Use, checking: Option<Arc<Checking>>) -> Result<Self, DeviceError> {
+    fn map(
+        memory: &Arc<Memory>,
+        size: u64,
+        label: &str,
+        purpose: Use,
+        checking: Option<Arc<Checking>>,
+    ) -> Result<Self, DeviceError> {
         let slack = if checking.is_some() { SLACK } else { 0 };
         let pages = Pages::new((size as usize).next_multiple_of(PAGE), slack, purpose)
             .map_err(|cause| DeviceError::OutOfMemory { size, cause })?;

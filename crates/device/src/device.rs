@@ -83,7 +83,12 @@ impl Device {
         Self::sharing(self.0.gpu.clone(), &self.0.options, memory, self.0.checking.clone())
     }
 
-    fn sharing(gpu: Gpu, options: &Options, memory: Arc<Memory>, checking: Option<Arc<Checking>>) -> Result<Self, DeviceError> {
+    fn sharing(
+        gpu: Gpu,
+        options: &Options,
+        memory: Arc<Memory>,
+        checking: Option<Arc<Checking>>,
+    ) -> Result<Self, DeviceError> {
         let threads = options.threads.or(options.shuffle.map(|_| NonZeroUsize::MIN));
         let threads = threads.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
         let engine = engine::new(options.engine, gpu.target, checking.as_deref())?;
@@ -154,7 +159,12 @@ impl Device {
         &self.0.code
     }
 
-    fn run_and_report(&self, dispatch: &Dispatch, cancel: Option<Cancel>, order: Option<&mut Order>) -> Result<Stats, Failure> {
+    fn run_and_report(
+        &self,
+        dispatch: &Dispatch,
+        cancel: Option<Cancel>,
+        order: Option<&mut Order>,
+    ) -> Result<Stats, Failure> {
         let (stats, failure) = match self.plan(dispatch) {
             Ok(plan) => self.execute(dispatch, plan, cancel, order),
             Err(problem) => {
@@ -177,7 +187,13 @@ impl Device {
         Plan::new(self.gpu(), dispatch, &memory)
     }
 
-    fn execute(&self, dispatch: &Dispatch, plan: Plan, cancel: Option<Cancel>, order: Option<&mut Order>) -> (Stats, Option<Failure>) {
+    fn execute(
+        &self,
+        dispatch: &Dispatch,
+        plan: Plan,
+        cancel: Option<Cancel>,
+        order: Option<&mut Order>,
+    ) -> (Stats, Option<Failure>) {
         let Options { timeout, shuffle, poison, .. } = self.0.options;
         let check = self.checking().map(|checking| {
             let checked = match order {

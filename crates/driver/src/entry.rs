@@ -16,7 +16,7 @@ use crate::host::os;
 use crate::process::{DeviceFile, Process};
 use crate::{Errno, Result, Session, drm, kfd, runtime, say};
 
-static DRIVER: Driver = Driver { open, device_of, ioctl, map, unmapping, yielding, call };
+static DRIVER: Driver = Driver { open, device_of, ioctl, map, unmapping, yielding, call, allocated };
 static SESSION: OnceLock<Session> = OnceLock::new();
 /// Null until a device is opened, and again in a forked child, which has none of its parent's threads.
 static PROCESS: AtomicPtr<Process> = AtomicPtr::new(null_mut());
@@ -122,7 +122,11 @@ unsafe extern "C" fn map(address: usize, length: usize, flags: c_int, fd: c_int,
 
 extern "C" fn unmapping(address: usize, length: usize) {
     if let Some(process) = process().filter(|_| !IN_DRIVER.get()) {
-        in_driver(|| process.space.host_unmapping(address as u64..address.saturating_add(length) as u64));
+        let range = address as u64..address.saturating_add(length) as u64;
+        in_driver(|| {
+            process.memory_is_gone(&range);
+            process.space.host_unmapping(range);
+        });
     }
 }
 
@@ -130,6 +134,15 @@ extern "C" fn yielding() {
     match process().filter(|_| !IN_DRIVER.get()) {
         Some(process) => in_driver(|| runtime::yielding(process)),
         None => os::yield_now(),
+    }
+}
+
+unsafe extern "C" fn allocated(name: *const c_char, arguments: &Arguments) {
+    if let Some((process, checking)) = process().and_then(|process| Some((process, process.checking()?))) {
+        // SAFETY: the hook gives its own name and arguments.
+        in_driver(|| unsafe {
+            runtime::hip_allocated(process, checking, &CStr::from_ptr(name).to_string_lossy(), arguments)
+        });
     }
 }
 

@@ -5,6 +5,7 @@
 //!
 //! The interfaces are those of the kernel's `kfd_ioctl.h` and `amdgpu_drm.h`. Only x86-64 Linux has been provided for.
 
+mod check;
 mod drm;
 mod entry;
 mod events;

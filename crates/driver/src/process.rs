@@ -2,14 +2,16 @@
 
 use std::ffi::c_int;
 use std::fs::File;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Once};
 
-use wavetank_device::Device;
+use wavetank_device::{Checking, Device};
 use wavetank_machine::{Memory, clock_nanoseconds};
 use wavetank_preload::KFD_DEVICE;
 
+use crate::check::{Allocations, HostOrder, host_may_write};
 use crate::entry::in_driver;
 use crate::events::Events;
 use crate::host::os::{self, FileId};
@@ -63,18 +65,22 @@ pub(crate) struct Process {
     pub runtime_enabled: AtomicBool,
     /// Whether the runtime has accepted a GPU, which it shows by setting up its scratch.
     pub has_agent: AtomicBool,
+    /// These two stay empty without `--check`.
+    pub allocations: Allocations,
+    pub order: HostOrder,
     in_use: Once,
 }
 
 impl Process {
     pub fn new(session: &'static Session) -> Result<Self> {
-        let devices = Node::all(session.gpus).map(|_| {
-            Device::new(session.gpu.clone(), &session.options, Arc::<Memory>::default()).map_err(|error| {
-                say(format_args!("wavetank: {error}"));
-                Errno(libc::ENODEV)
-            })
+        let devices = Device::new(session.gpu.clone(), &session.options, Arc::<Memory>::default()).and_then(|first| {
+            let others = (1..session.gpus).map(|_| first.sibling(Arc::default()));
+            [Ok(first.clone())].into_iter().chain(others).collect()
         });
-        let devices: Arc<[Device]> = devices.collect::<Result<_>>()?;
+        let devices: Arc<[Device]> = devices.map_err(|error| {
+            say(format_args!("wavetank: {error}"));
+            Errno(libc::ENODEV)
+        })?;
 
         let mut files = Vec::new();
         let mut render_files = Vec::new();
@@ -106,6 +112,8 @@ impl Process {
             progress: Beacon::default(),
             runtime_enabled: AtomicBool::new(false),
             has_agent: AtomicBool::new(false),
+            allocations: Allocations::default(),
+            order: HostOrder::default(),
             in_use: Once::new(),
         })
     }
@@ -131,10 +139,25 @@ impl Process {
             {
                 say(format_args!("warning: {mismatch}"));
             }
+            if let Some(checking) = self.checking() {
+                checking.on_stall(move || in_driver(|| host_may_write(self)));
+            }
             for device in self.devices.iter() {
                 device.on_interrupt(move |event| in_driver(|| self.interrupt(event)));
             }
         });
+    }
+
+    /// The checker that the GPUs share, under `--check`.
+    pub fn checking(&self) -> Option<&Checking> {
+        self.devices[0].checking().map(|checking| &**checking)
+    }
+
+    /// A buffer is being freed, or the program is unmapping memory.
+    pub fn memory_is_gone(&self, range: &Range<u64>) {
+        if let Some(checking) = self.checking() {
+            self.allocations.unmapped(&checking.heap, range);
+        }
     }
 
     pub fn is_in_use(&self) -> bool {

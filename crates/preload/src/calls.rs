@@ -5,7 +5,7 @@ use crate::{Call, Function};
 use core::ffi::c_int;
 
 macro_rules! runtime_hooks {
-    ($library:literal: $($name:ident => $call:ident,)+) => {$(
+    ($library:literal: $($name:ident => $call:ident $(($detail:path))?,)+) => {$(
         #[cfg_attr(standalone, unsafe(no_mangle))]
         #[allow(non_snake_case, reason = "the runtime chose the name")]
         unsafe extern "C" fn $name(
@@ -15,7 +15,7 @@ macro_rules! runtime_hooks {
             unsafe {
                 let real = real!($name in $library: Function);
                 match loaded_driver() {
-                    Some(driver) => (driver.call)(Call::$call, real, &[a, b, c, d, e, f, g, h]),
+                    Some(driver) => (driver.call)(Call::$call $(($detail))?, real, &[a, b, c, d, e, f, g, h]),
                     None => real(a, b, c, d, e, f, g, h),
                 }
             }

@@ -11,11 +11,15 @@
 
 #[macro_use]
 mod link;
+#[macro_use]
 mod calls;
 mod descriptors;
+mod observed;
 mod paths;
 
 use core::ffi::{CStr, c_char, c_int, c_ulong, c_void};
+
+pub use observed::Observed;
 
 /// The shared library.
 #[cfg(not(standalone))]
@@ -69,6 +73,8 @@ pub enum Call {
     ThunkMap,
     /// `hipHostUnregister`
     HostUnregister,
+    /// One that only the checker cares about
+    Observed(Observed),
 }
 
 /// What the hooks ask of the driver.
@@ -88,6 +94,8 @@ pub struct Driver {
     pub yielding: extern "C" fn(),
     /// Performs a runtime's call, given the runtime's own function.
     pub call: unsafe extern "C" fn(call: Call, real: Function, arguments: &Arguments) -> usize,
+    /// Called after the HIP allocation function of this name has succeeded.
+    pub allocated: unsafe extern "C" fn(name: *const c_char, arguments: &Arguments),
 }
 
 #[cfg(standalone)]

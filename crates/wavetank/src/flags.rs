@@ -74,7 +74,8 @@ impl EngineFlags {
         let is_race = |kind| matches!(kind, Kind::LdsRace | Kind::GlobalRace);
         let has_race = Kind::NAMED.iter().any(|&(kind, name)| is_race(kind) && has(name));
         let implies_races = has(SAME_VALUE_RACE) && !has_race;
-        let wanted = Kind::NAMED.iter().filter(|&&(kind, name)| has("all") || has(name) || implies_races && is_race(kind));
+        let wanted =
+            Kind::NAMED.iter().filter(|&&(kind, name)| has("all") || has(name) || implies_races && is_race(kind));
         let kinds = wanted.map(|&(_, name)| name.to_owned()).collect();
         let options = CheckOptions { kinds, same_value_races: has(SAME_VALUE_RACE), suppressions, log: None };
         Ok((!self.check.is_empty()).then_some(options))

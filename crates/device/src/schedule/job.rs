@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 
 use wavetank_machine::{Engine, Fault, Memory};
 
-use super::{Crew, Tools};
 use super::gws::Gws;
 use super::worker::Worker;
+use super::{Crew, Tools};
 use crate::plan::Plan;
 use crate::{Stats, lock};
 
@@ -134,7 +134,13 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    pub fn new(plan: Plan, tools: Tools, machine: Arc<Machine>, timeout: Option<Duration>, cancel: Option<Cancel>) -> Arc<Self> {
+    pub fn new(
+        plan: Plan,
+        tools: Tools,
+        machine: Arc<Machine>,
+        timeout: Option<Duration>,
+        cancel: Option<Cancel>,
+    ) -> Arc<Self> {
         let began = Instant::now();
         Arc::new(Self {
             plan,

@@ -63,7 +63,7 @@ pub(crate) fn answer(process: &'static Process, request: Request) -> Result<()> 
         0x14 => request.handle(|arguments| apertures(process, arguments)),
         0x15 => request.handle(|arguments| acquire_vm(process, arguments)),
         0x16 => request.handle(|arguments| allocate(process, arguments)),
-        0x17 => request.handle(|&mut handle| process.buffers().free(handle)),
+        0x17 => request.handle(|&mut handle| free(process, handle)),
         0x18 => request.handle(|arguments| map_memory(process, arguments, true)),
         0x19 => request.handle(|arguments| map_memory(process, arguments, false)),
         0x1c => request.handle(dmabuf_info),
@@ -190,6 +190,12 @@ fn wait_events(process: &'static Process, arguments: &mut WaitEvents) -> Result<
     let came = process.events.wait(&mut awaited, arguments.all != 0, timeout)?;
     arguments.result = if came { COMPLETE } else { TIMEOUT };
     arguments.events.write_array(&awaited)
+}
+
+fn free(process: &Process, handle: u64) -> Result<()> {
+    let range = process.buffers().range(handle)?;
+    process.memory_is_gone(&range);
+    process.buffers().free(handle)
 }
 
 fn allocate(process: &Process, arguments: &mut Allocate) -> Result<()> {

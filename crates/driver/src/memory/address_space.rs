@@ -111,6 +111,12 @@ impl AddressSpace {
         lock(&self.pages).update(range, |_, pages| look(pages));
     }
 
+    /// Whether some GPU can reach some of a range.
+    pub fn is_reachable(&self, range: &Range<u64>) -> bool {
+        let is_mapped = |pages: &Pages| Node::all(self.devices.len()).any(|node| pages.mapping(node).is_some());
+        lock(&self.pages).overlapping(range).any(|(_, pages)| is_mapped(pages))
+    }
+
     /// Adds a grant, or replaces its holder's earlier one.
     pub(super) fn grant(&self, range: &Range<u64>, grant: Grant) {
         self.update(range, |pages| {

@@ -78,6 +78,11 @@ impl Buffers {
         Ok(self.buffers.get(&handle).ok_or(Errno::INVALID)?.range.clone())
     }
 
+    /// Whether an address is in a GPU's own memory, which the host doesn't write.
+    pub fn is_device_memory(&self, address: u64) -> bool {
+        self.buffers.values().any(|buffer| buffer.flags & allocation::VRAM != 0 && buffer.range.contains(&address))
+    }
+
     pub fn allocate(&mut self, node: Node, request: &mut Allocate) -> Result<()> {
         let Allocate { address, size, flags, .. } = *request;
         let is = |kind| flags & kind != 0;

@@ -47,13 +47,16 @@ pub(super) fn run(queue: &Queue, pm4: &mut pm4::Processor, next: &mut u64, doorb
 
         let packet: [u32; 16] = guest.read(address)?;
         let start = gpu_clock();
+        queue.begin_packet(*next);
         execute(queue, pm4, &packet, address, *next)?;
+        awaited(&packet).for_each(|signal| queue.acquire(signal.wrapping_add(SIGNAL_VALUE)));
         guest.write(address, packet[0] & !0xff | INVALID)?;
         *next += 1;
         guest.write(queue.read_pointer, *next)?;
 
         if let signal @ 1.. = pair(packet[14], packet[15]) {
             guest.write(signal.wrapping_add(SIGNAL_TIMES), [start, gpu_clock()])?;
+            queue.release(signal.wrapping_add(SIGNAL_VALUE));
             change_signal(queue, signal, |value| value.wrapping_sub(1))?;
         }
     }
@@ -93,6 +96,16 @@ fn execute(queue: &Queue, pm4: &mut pm4::Processor, packet: &[u32; 16], address:
         (VENDOR, format) => Err(Stop::unknown("AQL vendor packet", format, address)),
         (kind, _) => Err(Stop::unknown("AQL packet type", kind, address)),
     }
+}
+
+/// The signals that a packet waits for.
+fn awaited(packet: &[u32; 16]) -> impl Iterator<Item = u64> {
+    let count = match (bits(packet[0], 0, 8), bits(packet[0], 16, 8)) {
+        (BARRIER_AND | BARRIER_OR, _) => 5,
+        (VENDOR, VENDOR_BARRIER_VALUE) => 1,
+        _ => 0,
+    };
+    (1..=count).map(|index| pair(packet[2 * index], packet[2 * index + 1])).filter(|signal| *signal != 0)
 }
 
 /// The queue's `amd_queue_t`, which holds its read pointer.

@@ -4,6 +4,7 @@
 //! For the rest, one more thread polls, less and less often while nothing happens.
 
 mod aql;
+mod checked;
 mod condition;
 mod pm4;
 mod ring;
@@ -20,6 +21,7 @@ use wavetank_device::{Cancel, Dispatch};
 pub(crate) use self::condition::Condition;
 use self::ring::Ring;
 use self::stop::Stop;
+use crate::check::QueueOrder;
 use crate::entry::in_driver;
 use crate::host::os::Affinity;
 use crate::kfd::abi::{CreateQueue, QueueGws, UpdateQueue};
@@ -62,6 +64,7 @@ struct Queue {
     /// Ends the running dispatch when the queue is destroyed.
     cancel: Cancel,
     wake: Beacon,
+    order: QueueOrder,
 }
 
 impl Queue {
@@ -95,7 +98,7 @@ impl Queue {
 
     fn dispatch(&self, mut dispatch: Dispatch) -> std::result::Result<(), Stop> {
         dispatch.cooperative = self.cooperative.load(Ordering::Relaxed);
-        self.process.devices[self.node.0].run_until(&dispatch, &self.cancel).map(drop).map_err(Stop::Kernel)
+        self.run(&dispatch).map(drop).map_err(Stop::Kernel)
     }
 
     /// Runs packets until the queue is destroyed or stops for good.
@@ -187,6 +190,7 @@ impl Queues {
             destroyed: AtomicBool::new(false),
             cancel: Cancel::default(),
             wake: Beacon::default(),
+            order: QueueOrder::default(),
         });
         let served = queue.clone();
         let serve = move || in_driver(|| served.serve().unwrap_or_else(|stop| stop.deliver(&served)));

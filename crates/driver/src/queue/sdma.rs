@@ -56,6 +56,9 @@ fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Stop> {
     let has_long_counts = !matches!(family, Family::Gfx900 | Family::Gfx906 | Family::Gfx908 | Family::Gfx101x);
     let count = |word: u32| u64::from(bits(word, 0, if has_long_counts { 30 } else { 22 })) + 1;
 
+    if [FENCE, ATOMIC].contains(&operation) {
+        queue.release(quad(1));
+    }
     match operation {
         COPY_LINEAR => guest.copy(quad(5), quad(3), count(words[1]))?,
         COPY_RECTANGLE => {
@@ -84,6 +87,11 @@ fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Stop> {
             queue.wait_until(|| Ok(condition.holds(guest.read::<u32>(quad(1))? & words[4], words[3])))?;
         }
         // What is left flushes caches: a cache control, or a poll of a register.
+        _ => {}
+    }
+    match operation {
+        FILL => guest.define(quad(1), count(words[4]).next_multiple_of(if header >> 30 == 2 { 4 } else { 1 })),
+        WRITE => guest.define(quad(1), 4 * (length - 4)),
         _ => {}
     }
     if [WRITE, FENCE, ATOMIC].contains(&operation) {

@@ -94,7 +94,7 @@ pub(super) unsafe fn unregister(process: &Process, real: Function, pointer: usiz
 }
 
 /// A function of the same library as `function`, or of one that it depends on.
-fn neighbour(function: Function, name: &CStr) -> Option<Function> {
+pub(super) fn neighbour(function: Function, name: &CStr) -> Option<Function> {
     // SAFETY: `dladdr` fills `info` with the path of a loaded library, which stays loaded while its function runs.
     unsafe {
         let mut info = std::mem::zeroed();

@@ -5,6 +5,7 @@
 #![allow(unsafe_code, reason = "the runtime's arguments are raw pointers")]
 
 mod host_memory;
+mod observed;
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 use wavetank_preload::{Arguments, Call, Function};
 
 pub(crate) use self::host_memory::is_locking;
+pub(crate) use self::observed::hip_allocated;
 use crate::entry::in_driver;
 use crate::process::Process;
 use crate::queue::Condition;
@@ -45,8 +47,10 @@ pub(crate) unsafe fn call(process: &'static Process, call: Call, real: Function,
     let [first, second, third, fourth, ..] = *arguments;
     // SAFETY: a signal's handle is the address of an `amd_signal_t`, which starts with its kind and value.
     let signal = || unsafe { (first as *const [AtomicI64; 2]).as_ref() };
+    let value_address = (first as u64).wrapping_add(observed::SIGNAL_VALUE);
     match call {
         Call::ListAgents => {
+            process.order.note_runtime();
             warn_of_unknown_gpu(process);
             original()
         }
@@ -59,6 +63,9 @@ pub(crate) unsafe fn call(process: &'static Process, call: Call, real: Function,
                     seen = value.load(Ordering::Acquire);
                     condition.holds(seen, third as i64)
                 });
+                if process.checking().is_some() {
+                    in_driver(|| process.order.host_sees(&process.queues, value_address));
+                }
                 seen as usize
             }
             _ => original(),
@@ -66,6 +73,9 @@ pub(crate) unsafe fn call(process: &'static Process, call: Call, real: Function,
         Call::SignalChange => {
             // Read first: whoever waits for the change may destroy the signal.
             let is_doorbell = signal().is_some_and(|[kind, _]| kind.load(Ordering::Relaxed) < 0);
+            if !is_doorbell && process.checking().is_some() {
+                in_driver(|| process.order.host_changes(value_address));
+            }
             let result = original();
             in_driver(|| process.queues.nudge());
             if !is_doorbell {
@@ -83,6 +93,8 @@ pub(crate) unsafe fn call(process: &'static Process, call: Call, real: Function,
         Call::ThunkMap => unsafe { host_memory::thunk_map(real, arguments) },
         // SAFETY: as above.
         Call::HostUnregister => unsafe { host_memory::unregister(process, real, first) },
+        // SAFETY: as above.
+        Call::Observed(call) => unsafe { observed::call(process, call, real, arguments) },
     }
 }
 

@@ -1,0 +1,9 @@
+//! What `--check` needs to learn from the program's side: its allocations, its waits, and whether it can still act.
+
+mod allocations;
+mod host_threads;
+mod order;
+
+pub(crate) use allocations::{Allocations, Release};
+pub(crate) use host_threads::host_may_write;
+pub(crate) use order::{HostOrder, QueueOrder};
