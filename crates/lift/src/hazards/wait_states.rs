@@ -23,6 +23,8 @@ enum Cause {
     Dot(OperationId),
     /// gfx908's `v_accvgpr_write`.
     AccumulatorWrite,
+    /// gfx908's `v_accvgpr_read`, whose result is not forwarded to memory instructions. The number is LLVM's.
+    AccumulatorRead,
     Product(Product),
     /// A product is still reading its accumulator.
     ProductAccumulator(Product),
@@ -70,8 +72,10 @@ impl Recent {
             "s_nop" => step.instruction.modifiers.simm16.min(63) as u8 + 1,
             _ => 1,
         };
+        // Tensile counts a quarter-rate multiply as the four issue slots that it takes, while a product finishes.
+        let is_slow = ["v_mul_lo_u32", "v_mul_hi_u32", "v_mul_hi_i32"].contains(&step.name);
         self.0.retain_mut(|event| {
-            event.age += stall + own;
+            event.age += stall + if is_slow && matches!(event.cause, Cause::Product(_)) { 4 } else { own };
             event.age < event.cause.lifetime(family)
         });
         record(step, product, |cause, span| {
@@ -122,6 +126,8 @@ fn record(step: &Step, product: Option<Product>, mut add: impl FnMut(Cause, Span
                 };
                 if step.name.starts_with("v_dot") {
                     add(Cause::Dot(instruction.operation()), span);
+                } else if family == Family::Gfx908 && step.name == "v_accvgpr_read_b32" {
+                    add(Cause::AccumulatorRead, span);
                 } else if is_transcendental(step) {
                     add(Cause::Transcendental, span);
                 } else if is_shifted {
@@ -138,7 +144,7 @@ impl Cause {
         let is_gfx94x = matches!(family, Family::Gfx942 | Family::Gfx950);
         match self {
             Cause::ScalarResult => 5,
-            Cause::VectorResult | Cause::SetRegister => 2,
+            Cause::VectorResult | Cause::AccumulatorRead | Cause::SetRegister => 2,
             Cause::Transcendental | Cause::Shifted => u8::from(is_gfx94x),
             Cause::Dot(_) if is_gfx94x || family == Family::Gfx90a => 3,
             Cause::Dot(_) => 0,
@@ -198,6 +204,7 @@ impl Cause {
             Cause::Transcendental => reads && step.is_valu() && !is_transcendental(step),
             Cause::Shifted => reads && step.is_valu(),
             Cause::AccumulatorWrite => reads,
+            Cause::AccumulatorRead => reads && !step.is_valu(),
             Cause::ProductAccumulator(_) => access.writes && is_alu,
             Cause::WideStore => access.writes && step.is_valu(),
             Cause::SetRegister => name != "s_setvskip",
@@ -238,6 +245,7 @@ impl Cause {
             Cause::Product(product) => format!("writes {span} after {} passes", product.passes),
             Cause::ProductAccumulator(product) => format!("reads {span} during {} passes", product.passes),
             Cause::WideStore => format!("is still reading {span}"),
+            Cause::AccumulatorRead => format!("copies an accumulator to {span}"),
             Cause::AccumulatorWrite | Cause::M0 | Cause::SetRegister | Cause::Wmma => format!("writes {span}"),
         }
     }
