@@ -51,6 +51,10 @@ pub(crate) unsafe fn call(process: &'static Process, call: Call, real: Function,
     match call {
         Call::ListAgents => {
             process.order.note_runtime();
+            // An old thunk passes this list on only to a driver that has AMD's own debugger interface.
+            if let Some(list) = host_memory::neighbour(real, c"_amdgpu_r_debug") {
+                process.devices.iter().for_each(|device| device.set_loader_list(list as usize as u64));
+            }
             warn_of_unknown_gpu(process);
             original()
         }

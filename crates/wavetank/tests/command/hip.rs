@@ -8,19 +8,21 @@ use std::{fs, io};
 
 use crate::run::{WAVETANK, expect, run, send, started};
 
-/// Built once for all tests, and kept for as long as its sources and the compiler stay the same.
-static CASES: LazyLock<PathBuf> = LazyLock::new(|| {
+static CASES: LazyLock<PathBuf> = LazyLock::new(|| build("tests/hip/cases.hip", &["-O1"]));
+
+/// Builds a program, which is kept for as long as its sources and the compiler stay the same.
+pub fn build(source: &str, flags: &[&str]) -> PathBuf {
     use std::hash::{DefaultHasher, Hash, Hasher};
     let version = Command::new("hipcc").args(["--version", "--offload-arch=gfx90a"]).output();
     let version = String::from_utf8(version.expect("these tests need hipcc").stdout).unwrap();
     let sources: io::Result<Vec<_>> = fs::read_dir("tests/hip").unwrap().map(|entry| fs::read(entry?.path())).collect();
     let mut hasher = DefaultHasher::new();
-    (&version, sources.unwrap()).hash(&mut hasher);
+    (&version, sources.unwrap(), fs::read(source).unwrap(), flags).hash(&mut hasher);
     let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("cases-{:x}", hasher.finish()));
     if !program.exists() {
         let unfinished = program.with_extension(std::process::id().to_string());
         let mut hipcc = Command::new("hipcc");
-        hipcc.args(["-O1", "-std=c++17", "--offload-arch=gfx90a", "tests/hip/cases.hip", "-o"]).arg(&unfinished);
+        hipcc.args(flags).args(["-std=c++17", "--offload-arch=gfx90a", source, "-o"]).arg(&unfinished);
         // Before HIP 6, hiprtc is part of the runtime's library.
         hipcc.args((!version.contains("HIP version: 5.")).then_some("-lhiprtc"));
         let output = hipcc.output().unwrap();
@@ -28,7 +30,7 @@ static CASES: LazyLock<PathBuf> = LazyLock::new(|| {
         fs::rename(unfinished, &program).unwrap();
     }
     program
-});
+}
 
 /// Runs cases one after another in one process, since starting HIP takes longer than most of them.
 fn outcome(flags: &str, cases: &str) -> Output {

@@ -129,3 +129,19 @@ fn gpus_lists_and_describes() {
     folder.expect("gpus W7900", 0, &["compute_units = 96"]);
     folder.expect("gpus h100", 2, &["there is no GPU `h100`"]);
 }
+
+#[test]
+fn checked_buffers_are_exact() {
+    let folder = Folder::new();
+    let axpy = |count: u32| format!("{AXPY} --check --arg out:y.npy:f32:{count} --arg in:x.npy --arg f32:1");
+    folder.expect(&axpy(64), 0, &[]);
+    folder.expect(
+        &axpy(63),
+        66,
+        &["error[out-of-bounds]", "argument 0", "252 bytes", "workgroup (1, 0, 0)", "lane 31"],
+    );
+    // The kernel went on to its end.
+    assert_eq!(folder.array("y.npy"), (vec![63], (0..63).map(|i| i as f32).collect()));
+    let endless = "launch k.s --kernel endless --grid 3 --block 1 --arg out:flag.npy:u32:1 --timeout 60";
+    folder.expect(&format!("{endless} --check=deadlock"), 66, &["error[deadlock]", "spinning (3 waves)"]);
+}
