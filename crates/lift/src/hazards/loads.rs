@@ -1,6 +1,6 @@
 //! Loads that no wait has covered yet, and what touches their results too early.
 
-use wavetank_isa::{Encoding, Role};
+use wavetank_isa::{Encoding, Role, Special, Value};
 
 use super::counters::Queue;
 use super::step::{Span, Step};
@@ -35,6 +35,8 @@ pub(super) struct InFlight {
     /// Whether any write of this wave to LDS may have finished. From then on a read may be of older bytes, as in
     /// double buffering, which only addresses could tell; so writes to LDS are no longer followed.
     lds_is_filled: bool,
+    /// Whether the wave has used LDS or asked where it is, so that its flat addresses may point there.
+    knows_lds: bool,
 }
 
 impl InFlight {
@@ -43,8 +45,11 @@ impl InFlight {
             self.retire(|entry| entry.queue.left_by(step).is_some_and(|left| entry.younger >= left));
         }
         let queues = Queue::joined_by(step);
-        // Coherence bits mean nothing to LDS, so assembly that gives them to a flat load may wait on memory alone.
-        let is_global = step.instruction.encoding == Encoding::Flat && step.instruction.modifiers.cache.is_coherent();
+        self.knows_lds |= reveals_lds(step);
+        // Assembly whose flat addresses are all global, as in the runtime's copy kernels, waits on memory alone.
+        // Coherence bits say the same, since they mean nothing to LDS.
+        let may_reach_lds = self.knows_lds && !step.instruction.modifiers.cache.is_coherent();
+        let is_global = step.instruction.encoding == Encoding::Flat && !may_reach_lds;
         let result_queues = if is_global { &queues[..1] } else { queues };
         self.check_registers(step, result_queues, hazards);
         self.check_lds(step, hazards);
@@ -172,6 +177,14 @@ impl InFlight {
         self.entries.sort_unstable();
         self.entries.dedup();
     }
+}
+
+fn reveals_lds(step: &Step) -> bool {
+    const SH_MEM_BASES: u16 = 15;
+    let instruction = step.instruction;
+    instruction.encoding == Encoding::Ds
+        || instruction.operands().iter().any(|operand| operand.value == Value::Special(Special::SharedBase))
+        || step.name == "s_getreg_b32" && instruction.modifiers.simm16 & 0x3f == SH_MEM_BASES
 }
 
 fn wait_for(entry: &Entry, step: &Step) -> String {
