@@ -37,6 +37,7 @@ impl Runner for CheckedRunner {
         };
         let group = self.groups.entry(lds.as_ptr().addr()).or_default();
         group.adopt(watched.name, watched.dispatch.lds_bytes);
+        group.lds.switch_to(watched.name.wave as usize, watched.signals, watched.waits);
         let mut watch = Watch { wave: &mut watched, group, lookups: &mut self.lookups, memory };
         let outcome = watch.lend(|| self.inner.run(wave, lds, memory, budget));
         if let Outcome::Event { event, operand, pc } = outcome {

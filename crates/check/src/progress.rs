@@ -1,5 +1,6 @@
 //! The probes that follow a wave from block to block.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
@@ -50,11 +51,20 @@ pub struct BlockStart {
     vectors: usize,
     /// Hazards do not depend on data, so a block is examined once for each state that it is entered in.
     passages: Mutex<FxHashMap<u32, Arc<Passage>>>,
+    /// Some of the passages that have no hazards, as the state before plus 1 and the state after, to spare the lock.
+    harmless: [AtomicU64; 8],
 }
 
 impl BlockStart {
     pub fn new(target: Target, location: Location, code: Option<&[u8]>, vectors: usize) -> BlockStart {
-        BlockStart { target, location, code: code.map(Box::from), vectors, passages: Mutex::default() }
+        BlockStart {
+            target,
+            location,
+            code: code.map(Box::from),
+            vectors,
+            passages: Mutex::default(),
+            harmless: Default::default(),
+        }
     }
 
     fn passage(&self, wave: &WaveWatch, code: &[u8]) -> Arc<Passage> {
@@ -80,7 +90,16 @@ impl Probe for BlockStart {
     fn run(&self, _: &mut [u32; TOOL_SCALARS], vectors: &mut [u32; TOOL_VECTOR_WORDS]) {
         Watch::with(|Watch { wave, .. }| {
             prepare_vectors(wave, vectors, self.vectors);
-            let Some(passage) = self.code.as_ref().map(|code| self.passage(wave, code)) else { return };
+            let Some(code) = &self.code else { return };
+            let (way, key) = (&self.harmless[wave.pending as usize % self.harmless.len()], u64::from(wave.pending) + 1);
+            let known = way.load(Relaxed);
+            if known >> 32 == key {
+                return wave.pending = known as u32;
+            }
+            let passage = self.passage(wave, code);
+            if passage.hazards.is_empty() {
+                way.store(key << 32 | u64::from(passage.next), Relaxed);
+            }
             wave.pending = passage.next;
             for hazard in &passage.hazards {
                 let kind = if matches!(hazard.kind, HazardKind::Wait) { Kind::MissingWait } else { Kind::MissingNop };

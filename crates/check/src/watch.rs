@@ -15,7 +15,7 @@ use crate::{CheckedDispatch, Finding, Kind, Party, WaveName};
 
 const WORKGROUP_BARRIER: i32 = -1;
 /// The most waves in a workgroup.
-const MOST_WAVES: usize = 32;
+pub const MOST_WAVES: usize = 32;
 
 pub struct WaveWatch {
     pub dispatch: Arc<CheckedDispatch>,

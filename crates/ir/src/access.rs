@@ -29,6 +29,7 @@ pub struct Access {
 
 impl Access {
     /// How many words hold its data.
+    #[inline]
     pub fn words(self) -> usize {
         usize::from(self.bytes).div_ceil(4)
     }

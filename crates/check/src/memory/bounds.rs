@@ -29,6 +29,11 @@ impl Visit<'_> {
     pub(super) fn check_allocations(&self, watch: &mut Watch<'_>) {
         let allocations = &watch.wave.dispatch.checker.allocations;
         let valid = watch.lookups.valid_range(self.probe.number, allocations.generation());
+        let span = (self.probe.access.words() as u64 - 1) * self.step + u64::from(self.probe.access.bytes.min(4));
+        let starts = (valid.end - valid.start).saturating_sub(span - 1);
+        if lanes_of(self.mask).all(|lane| self.address(lane).wrapping_sub(valid.start) < starts) {
+            return;
+        }
         for (lane, (start, end)) in lanes_of(self.mask).filter_map(|lane| Some((lane, self.extent(lane)?))) {
             // Compilers widen aligned scalar loads, since those cannot reach another page.
             let may_be_widened = self.probe.shape == Shape::Wave

@@ -5,13 +5,18 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use wavetank_ir::Shape;
+
 use super::shadow::{Mark, REGION_BYTES, Region, bits_of, bytes_of};
-use super::{Action, Conflict, Piece, Visit, after};
+use super::{Action, Conflict, Piece, Visit, after, lanes_of};
 use crate::dispatch::Record;
+use crate::instrument::slot;
 use crate::watch::{GroupWatch, Watch, WaveWatch};
 use crate::{Checker, Kind, lock};
 
 const WAYS: usize = 32;
+const WRITER: usize = 0;
+const READER: usize = 1;
 
 /// One thread's recent look-ups, by site, to spare it the locks.
 #[derive(Default)]
@@ -33,12 +38,14 @@ impl Lookups {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn region<'a>(regions: &'a mut [Option<(u64, Arc<Region>)>; WAYS], checker: &Checker, address: u64) -> &'a Region {
     let number = address / REGION_BYTES;
     let way = &mut regions[number as usize % WAYS];
-    way.take_if(|(known, _)| *known != number);
-    &way.get_or_insert_with(|| (number, checker.shadow.region(address))).1
+    if way.as_ref().is_none_or(|(known, _)| *known != number) {
+        *way = Some((number, checker.shadow.region(address)));
+    }
+    &way.as_ref().expect("it was just filled").1
 }
 
 /// Decides whether earlier accesses happen before the running wave's.
@@ -47,6 +54,8 @@ struct Order<'a> {
     group: &'a GroupWatch,
     number: u32,
     dispatch: &'a mut Option<Arc<Record>>,
+    /// The last verdicts on a writer and on a reader. Neighbouring words mostly have the same marks.
+    verdicts: [(u64, bool); 2],
 }
 
 impl Order<'_> {
@@ -59,9 +68,12 @@ impl Order<'_> {
         self.dispatch.get_or_insert_with(|| lock(&own.checker.history).of_wave(mark.wave()))
     }
 
-    #[inline]
-    fn is_concurrent(&mut self, mark: Mark) -> bool {
-        mark.bytes() != 0 && mark.wave() != self.number && !self.is_ordered(mark)
+    #[inline(always)]
+    fn is_concurrent(&mut self, mark: Mark, role: usize) -> bool {
+        if self.verdicts[role].0 != mark.0 {
+            self.verdicts[role] = (mark.0, mark.bytes() != 0 && mark.wave() != self.number && !self.is_ordered(mark));
+        }
+        self.verdicts[role].1
     }
 
     fn is_ordered(&mut self, mark: Mark) -> bool {
@@ -84,6 +96,55 @@ impl Order<'_> {
 }
 
 impl Visit<'_> {
+    fn active_lanes(&self) -> u64 {
+        if self.probe.shape == Shape::Lane { self.mask } else { 0 }
+    }
+
+    /// Records an access of whole, defined words that races with nothing, a run of adjacent lanes at a time.
+    /// Otherwise it gives false. What it has recorded by then is what the full check would record.
+    fn record_plainly(
+        &self,
+        regions: &mut [Option<(u64, Arc<Region>)>; WAYS],
+        order: &mut Order<'_>,
+        this: Mark,
+    ) -> bool {
+        let (bytes, is_write) = (u64::from(self.probe.access.bytes), self.probe.site.action == Action::Write);
+        let shadows = &self.slots[slot::SHADOW * self.stride..][..self.probe.access.words() * self.stride];
+        if bytes < 4 || self.step != 4 || is_write && shadows.iter().fold(0, |all, &bits| all | bits) != 0 {
+            return false;
+        }
+        let checker = &*order.wave.dispatch.checker;
+        let mut record = |mut run: Range<u64>| {
+            while run.start < run.end && run.start % 4 == 0 {
+                let cells = region(regions, checker, run.start).cells(run.start);
+                let cells = &cells[..cells.len().min((run.end - run.start) as usize / 4)];
+                for cell in cells {
+                    let ((writer, undefined), reader) = (cell.writer(), Mark(cell.reader.load(Relaxed)));
+                    let has_other_reader = order.is_concurrent(reader, READER);
+                    if order.is_concurrent(writer, WRITER) || if is_write { has_other_reader } else { undefined != 0 } {
+                        return false;
+                    }
+                    if is_write {
+                        cell.write(this, 15, 0);
+                    } else if !has_other_reader {
+                        cell.reader.store(this.0, Relaxed);
+                    }
+                }
+                run.start += 4 * cells.len() as u64;
+            }
+            run.is_empty()
+        };
+        let mut run = 0..0;
+        for lane in lanes_of(self.mask) {
+            let start = self.address(lane);
+            if start != run.end && !record(std::mem::replace(&mut run, start..start)) {
+                return false;
+            }
+            run.end = start.saturating_add(4 * self.words(lane) as u64);
+        }
+        record(run)
+    }
+
     pub(super) fn global(&mut self, watch: &mut Watch<'_>) {
         self.check_allocations(watch);
         let (probe, wave) = (self.probe, &*watch.wave);
@@ -95,57 +156,72 @@ impl Visit<'_> {
             Mark::new(number, probe.number, wave.signals, dispatch.record.releases(number), is_atomic)
         });
         let Lookups { regions, dispatch: recent, .. } = &mut *watch.lookups;
-        let mut order = Order { wave, group: watch.group, number: number.unwrap_or(0), dispatch: recent };
+        let mut order = Order {
+            wave,
+            group: watch.group,
+            number: number.unwrap_or(0),
+            dispatch: recent,
+            verdicts: Default::default(),
+        };
+        if is_racing && !is_atomic && self.record_plainly(regions, &mut order, this.with_bytes(15)) {
+            return if action == Action::Write {
+                watch.check_absent(self.active_lanes(), probe.site.pc, "store")
+            };
+        }
         let (mut conflict, mut undefined_store) = (None, None);
         let holds_already = |piece: Piece| {
             let mut word = [0; 4];
             watch.memory.read(piece.address, &mut word).is_ok() && u32::from_le_bytes(word) & piece.bits == piece.data
         };
-        self.for_each_piece(|piece| {
-            let (cell, bytes) = (region(regions, &dispatch.checker, piece.address).cell(piece.address), piece.bytes());
-            let ((writer, undefined), reader) = (cell.writer(), Mark(cell.reader.load(Relaxed)));
-            let before = bits_of(undefined);
-            let mut note = |order: &mut Order<'_>, earlier: Mark, both_write| {
-                let wave = order.dispatch_of(earlier).name_of(earlier.wave());
-                conflict = conflict.or(Some((Conflict { piece, site: earlier.site(), wave }, both_write)));
-            };
-            if number.is_some()
-                && writer.bytes() & bytes != 0
-                && !(writer.is_atomic() && action != Action::Write)
-                && order.is_concurrent(writer)
-            {
-                let both_write =
-                    action == Action::Write && !writer.is_atomic() && !dispatch.checker.settings.same_value_races;
-                match action {
-                    // On RDNA an atomic store looks like any other, until an atomic load reads it.
-                    Action::Read if !is_racing => order.dispatch_of(writer).release(writer.wave()),
-                    _ if is_racing && !(both_write && holds_already(piece)) => note(&mut order, writer, both_write),
-                    _ => {}
+        self.for_each_piece(
+            #[inline(always)]
+            |piece: Piece| {
+                let (cell, bytes) =
+                    (region(regions, &dispatch.checker, piece.address).cell(piece.address), piece.bytes());
+                let ((writer, undefined), reader) = (cell.writer(), Mark(cell.reader.load(Relaxed)));
+                let before = bits_of(undefined);
+                let mut note = |order: &mut Order<'_>, earlier: Mark, both_write| {
+                    let wave = order.dispatch_of(earlier).name_of(earlier.wave());
+                    conflict = conflict.or(Some((Conflict { piece, site: earlier.site(), wave }, both_write)));
+                };
+                if number.is_some()
+                    && writer.bytes() & bytes != 0
+                    && !(writer.is_atomic() && action != Action::Write)
+                    && order.is_concurrent(writer, WRITER)
+                {
+                    let both_write =
+                        action == Action::Write && !writer.is_atomic() && !dispatch.checker.settings.same_value_races;
+                    match action {
+                        // On RDNA an atomic store looks like any other, until an atomic load reads it.
+                        Action::Read if !is_racing => order.dispatch_of(writer).release(writer.wave()),
+                        _ if is_racing && !(both_write && holds_already(piece)) => note(&mut order, writer, both_write),
+                        _ => {}
+                    }
                 }
-            }
-            if action == Action::Read {
-                // An unordered reader stays, since this wave may well be the next to write.
-                if is_racing && !order.is_concurrent(reader) {
-                    cell.reader.store(this.with_bytes(bytes).0, Relaxed);
+                if action == Action::Read {
+                    // An unordered reader stays, since this wave may well be the next to write.
+                    if is_racing && !order.is_concurrent(reader, READER) {
+                        cell.reader.store(this.with_bytes(bytes).0, Relaxed);
+                    }
+                    return before;
                 }
-                return before;
-            }
-            if is_racing && !is_atomic && reader.bytes() & bytes != 0 && order.is_concurrent(reader) {
-                note(&mut order, reader, false);
-            }
-            let stored = after(action, before, piece) & piece.bits;
-            undefined_store = undefined_store.or((stored != 0).then_some(piece));
-            // Once it is reported, the value counts as defined, so that one mistake gives one finding.
-            cell.write(
-                if is_racing { this.with_bytes(bytes) } else { Mark::default() },
-                bytes,
-                if dispatch.quiet { bytes_of(stored) } else { 0 },
-            );
-            if number.is_none() {
-                cell.reader.store(0, Relaxed);
-            }
-            0
-        });
+                if is_racing && !is_atomic && reader.bytes() & bytes != 0 && order.is_concurrent(reader, READER) {
+                    note(&mut order, reader, false);
+                }
+                let stored = after(action, before, piece) & piece.bits;
+                undefined_store = undefined_store.or((stored != 0).then_some(piece));
+                // Once it is reported, the value counts as defined, so that one mistake gives one finding.
+                cell.write(
+                    if is_racing { this.with_bytes(bytes) } else { Mark::default() },
+                    bytes,
+                    if dispatch.quiet { bytes_of(stored) } else { 0 },
+                );
+                if number.is_none() {
+                    cell.reader.store(0, Relaxed);
+                }
+                0
+            },
+        );
         if let Some(piece) = undefined_store {
             let what = if is_atomic {
                 "works on a value that was never written"
@@ -166,11 +242,7 @@ impl Visit<'_> {
             }
         }
         if action != Action::Read {
-            watch.check_absent(
-                if probe.shape == wavetank_ir::Shape::Lane { self.mask } else { 0 },
-                probe.site.pc,
-                "store",
-            );
+            watch.check_absent(self.active_lanes(), probe.site.pc, "store");
         }
         if is_atomic || probe.is_coherent && action == Action::Write {
             watch.release(true);

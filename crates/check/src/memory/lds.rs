@@ -1,8 +1,15 @@
 //! LDS: its undefined bits, and races between a workgroup's waves.
+//!
+//! Most accesses are reads of a part that no other wave writes between the same barriers. Those are only logged,
+//! with a coarse footprint. The log is entered word by word if a write does come near.
 
-use super::{Action, Conflict, Piece, Visit, after};
-use crate::watch::{GroupWatch, Watch};
+use super::{Action, Conflict, Piece, Visit, after, lanes_of};
+use crate::instrument::slot;
+use crate::watch::{GroupWatch, MOST_WAVES, Watch};
 use crate::{Kind, WaveName};
+
+/// A longer log is entered, so that a loop without barriers needs no more memory.
+const MOST_LOGGED_OFFSETS: usize = 1 << 16;
 
 /// An earlier access to a word. With no bytes, it stands for none.
 #[derive(Clone, Copy, Default)]
@@ -13,97 +20,151 @@ struct Mark {
     wave: u8,
     /// A bit for each byte.
     bytes: u8,
+    /// How many atomics its wave had made.
+    releases: u8,
+    is_atomic: bool,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Word {
-    defined: u32,
     value: u32,
     writer: Mark,
     /// From two waves at most: a later writer differs from at least one of them.
     readers: [Mark; 2],
-    /// How many atomics the waves of those three had made.
-    releases: [u8; 3],
-    written_atomically: bool,
+}
+
+/// A bit for each 128th of LDS.
+type Footprint = u128;
+
+/// Where a wave has been since it last signalled the barrier.
+#[derive(Clone, Copy, Default)]
+struct Tracks {
+    signals: u32,
+    logged_reads: Footprint,
+    writes: Footprint,
 }
 
 #[derive(Default)]
 pub struct LdsShadow {
-    words: Vec<Word>,
     bytes: usize,
+    words: Vec<Word>,
+    undefined: Vec<u32>,
+    tracks: [Tracks; MOST_WAVES],
+    /// Those of the other waves that are concurrent with the running one.
+    others: Tracks,
+    /// Each read's mark, its words in a lane, and the end of its lanes' offsets in `logged_offsets`.
+    log: Vec<(Mark, usize, usize)>,
+    logged_offsets: Vec<u32>,
+}
+
+impl Word {
+    /// `waits` is how often the reader has got past the barrier.
+    #[inline]
+    fn add_reader(&mut self, mark: Mark, waits: u32) {
+        let first = self.readers[0];
+        self.readers[usize::from(first.bytes != 0 && first.wave != mark.wave && first.signals >= waits)] = mark;
+    }
 }
 
 impl LdsShadow {
     pub fn reset(&mut self, bytes: usize) {
-        self.bytes = bytes;
+        (self.bytes, self.tracks) = (bytes, Default::default());
         self.words.clear();
         self.words.resize(bytes.div_ceil(4), Word::default());
+        self.undefined.clear();
+        self.undefined.resize(bytes.div_ceil(4), !0);
+        self.log.clear();
+        self.logged_offsets.clear();
     }
 
     pub fn define_all(&mut self) {
-        self.words.iter_mut().for_each(|word| word.defined = !0);
+        self.undefined.fill(0);
+    }
+
+    /// Another wave starts to run, or the same one goes on after an event.
+    pub fn switch_to(&mut self, wave: usize, signals: u32, waits: u32) {
+        if self.log.iter().rev().all(|(mark, ..)| mark.signals < waits) {
+            self.log.clear();
+            self.logged_offsets.clear();
+        }
+        // Between a split barrier's signal and its wait, the older tracks still matter.
+        let own = &mut self.tracks[wave];
+        *own = Tracks { signals, ..if own.signals < waits { Tracks::default() } else { *own } };
+        let concurrent =
+            self.tracks.iter().enumerate().filter(|&(other, tracks)| other != wave && tracks.signals >= waits);
+        self.others = concurrent.fold(Tracks::default(), |all, (_, tracks)| Tracks {
+            logged_reads: all.logged_reads | tracks.logged_reads,
+            writes: all.writes | tracks.writes,
+            ..all
+        });
+    }
+
+    fn footprint(&self, first: u32, last: u32) -> Footprint {
+        let shift = self.bytes.next_power_of_two().ilog2().saturating_sub(Footprint::BITS.ilog2());
+        let [first, last] = [first, last].map(|byte| (byte >> shift).min(Footprint::BITS - 1));
+        Footprint::MAX << first & Footprint::MAX >> (Footprint::BITS - 1 - last)
+    }
+
+    fn enter_log(&mut self) {
+        let mut start = 0;
+        for (mark, words, end) in self.log.drain(..) {
+            for &offset in &self.logged_offsets[std::mem::replace(&mut start, end)..end] {
+                self.words[offset as usize / 4..][..words]
+                    .iter_mut()
+                    .for_each(|word| word.add_reader(mark, mark.signals));
+            }
+        }
+        self.logged_offsets.clear();
+        self.tracks.iter_mut().chain([&mut self.others]).for_each(|tracks| tracks.logged_reads = 0);
     }
 }
 
 impl Visit<'_> {
     pub(super) fn lds(&mut self, watch: &mut Watch<'_>) {
-        self.check_segment(watch, "LDS", watch.group.lds.bytes as u64);
-        let (probe, wave) = (self.probe, &*watch.wave);
-        let (action, is_atomic, same_value_races) =
-            (probe.site.action, probe.site.is_atomic(), wave.dispatch.checker.settings.same_value_races);
-        let GroupWatch { lds, releases, is_opaque, .. } = &mut *watch.group;
-        let this = Mark { signals: wave.signals, site: probe.number, wave: wave.name.wave as u8, bytes: 0 };
-        let is_concurrent = |mark: Mark| mark.signals >= wave.waits && mark.wave != this.wave && mark.bytes != 0;
-        let races = |mark: Mark, released: u8, piece: Piece| {
-            let passed_on =
-                || wave.has_acquired && (released == u8::MAX || releases[usize::from(mark.wave)] > released);
-            is_concurrent(mark) && mark.bytes & piece.bytes() != 0 && !passed_on()
-        };
-        let (mut conflict, own_releases) = (None, releases[usize::from(this.wave)]);
-        self.for_each_piece(|piece| {
-            let Some(word) = lds.words.get_mut(piece.address as usize / 4) else { return 0 };
-            let (before, mut mark) = (!word.defined, Mark { bytes: piece.bytes(), ..this });
-            let mut note = |earlier: Mark| {
-                conflict = conflict.or(Some(Conflict {
-                    piece,
-                    site: earlier.site,
-                    wave: WaveName { wave: earlier.wave.into(), ..wave.name },
-                }));
-            };
-            if races(word.writer, word.releases[0], piece) {
-                let is_harmless = match action {
-                    Action::Write => {
-                        !word.written_atomically && !same_value_races && word.value & piece.bits == piece.data
-                    }
-                    _ => word.written_atomically,
-                };
-                if !is_harmless {
-                    note(word.writer);
-                }
-            }
-            if action == Action::Read {
-                let slot = usize::from(is_concurrent(word.readers[0]));
-                (word.readers[slot], word.releases[1 + slot]) = (mark, own_releases);
-                return before;
-            }
-            if !is_atomic {
-                (0..2)
-                    .filter(|&slot| races(word.readers[slot], word.releases[1 + slot], piece))
-                    .for_each(|slot| note(word.readers[slot]));
-            }
-            if (word.writer.wave, word.writer.signals, word.written_atomically) == (this.wave, this.signals, is_atomic)
-            {
-                mark.bytes |= word.writer.bytes;
-            }
-            (word.writer, word.releases[0], word.written_atomically) = (mark, own_releases, is_atomic);
-            (word.value, word.defined) = (word.value & !piece.bits | piece.data, !after(action, before, piece));
-            before
-        });
-        if let Some(conflict) = conflict.filter(|_| !*is_opaque) {
-            self.report_race(watch, Kind::LdsRace, conflict);
+        let (probe, wave, lds) = (self.probe, &*watch.wave, &mut watch.group.lds);
+        let (index, is_atomic) = (wave.name.wave as usize, probe.site.is_atomic());
+        let releases = watch.group.releases[index];
+        let mark =
+            Mark { signals: wave.signals, site: probe.number, wave: index as u8, bytes: 15, releases, is_atomic };
+
+        let start = lds.logged_offsets.len();
+        let (addresses, displacement) =
+            (&self.slots[slot::ADDRESS * self.stride..][..self.stride], probe.access.displacement);
+        if self.is_full() {
+            lds.logged_offsets.extend(addresses.iter().map(|address| address.wrapping_add_signed(displacement)));
+        } else {
+            lds.logged_offsets
+                .extend(lanes_of(self.mask).map(|lane| addresses[lane].wrapping_add_signed(displacement)));
         }
-        if action != Action::Read {
+        let offsets = &lds.logged_offsets[start..];
+        let (first, last, any_bits) =
+            offsets.iter().fold((!0, 0, 0), |(first, last, bits), &at| (at.min(first), at.max(last), at | bits));
+        let last = last.saturating_add(u32::from(probe.access.bytes) - 1);
+        let (footprint, fits) = (lds.footprint(first, last), (last as usize) < lds.bytes);
+
+        let is_plain_read = probe.site.action == Action::Read && (any_bits | u32::from(probe.access.bytes)) % 4 == 0;
+        if is_plain_read && fits && footprint & lds.others.writes == 0 {
+            self.read_shadows(lds, start);
+            lds.log.push((mark, probe.access.words(), lds.logged_offsets.len()));
+            lds.tracks[index].logged_reads |= footprint;
+            if lds.logged_offsets.len() > MOST_LOGGED_OFFSETS {
+                lds.enter_log();
+            }
+            return;
+        }
+        lds.logged_offsets.truncate(start);
+        if probe.site.action != Action::Read {
+            lds.tracks[index].writes |= footprint;
+            if footprint & lds.others.logged_reads != 0 {
+                lds.enter_log();
+            }
             watch.check_absent(self.mask, probe.site.pc, "store");
+        }
+        if !fits {
+            self.check_segment(watch, "LDS", watch.group.lds.bytes as u64);
+        }
+        if let Some(conflict) = self.compare_words(watch, mark).filter(|_| !watch.group.is_opaque) {
+            self.report_race(watch, Kind::LdsRace, conflict);
         }
         if is_atomic {
             watch.release(false);
@@ -111,5 +172,72 @@ impl Visit<'_> {
                 watch.acquire(false);
             }
         }
+    }
+
+    /// Takes on the undefined bits of a read whose offsets are in the log, from `start` on.
+    fn read_shadows(&mut self, lds: &LdsShadow, start: usize) {
+        let (offsets, words) = (&lds.logged_offsets[start..], self.probe.access.words());
+        let undefined_in =
+            |word: usize| offsets.iter().fold(0, |bits, &offset| bits | lds.undefined[offset as usize / 4 + word]);
+        for word in (0..words).filter(|&word| undefined_in(word) != 0) {
+            for (lane, &offset) in lanes_of(self.mask).zip(offsets) {
+                self.slots[(slot::SHADOW + word) * self.stride + lane] = lds.undefined[offset as usize / 4 + word];
+            }
+        }
+    }
+
+    /// Records the access word by word, and gives the first earlier one that it races with.
+    fn compare_words(&mut self, watch: &mut Watch<'_>, this: Mark) -> Option<Conflict> {
+        let (wave, GroupWatch { lds, releases, .. }) = (&*watch.wave, &mut *watch.group);
+        let (action, same_value_races) = (self.probe.site.action, wave.dispatch.checker.settings.same_value_races);
+        let (waits, mut conflict) = (wave.waits, None);
+        self.for_each_piece(
+            #[inline(always)]
+            |piece: Piece| {
+                let index = piece.address as usize / 4;
+                let (Some(word), Some(undefined)) = (lds.words.get_mut(index), lds.undefined.get_mut(index)) else {
+                    return 0;
+                };
+                let (before, mut mark) = (*undefined, Mark { bytes: piece.bytes(), ..this });
+                let mut compare = |earlier: Mark| {
+                    let passed_on = || {
+                        wave.has_acquired
+                            && (earlier.releases == u8::MAX || releases[usize::from(earlier.wave)] > earlier.releases)
+                    };
+                    if earlier.signals >= waits
+                        && earlier.wave != this.wave
+                        && earlier.bytes & mark.bytes != 0
+                        && !passed_on()
+                    {
+                        let other = WaveName { wave: earlier.wave.into(), ..wave.name };
+                        conflict.get_or_insert(Conflict { piece, site: earlier.site, wave: other });
+                    }
+                };
+                let is_harmless = match action {
+                    Action::Write => {
+                        !word.writer.is_atomic && !same_value_races && word.value & piece.bits == piece.data
+                    }
+                    _ => word.writer.is_atomic,
+                };
+                if !is_harmless {
+                    compare(word.writer);
+                }
+                match action {
+                    Action::Read => {
+                        word.add_reader(mark, waits);
+                        return before;
+                    }
+                    Action::Write => word.readers.into_iter().for_each(compare),
+                    Action::Swap | Action::Update => {}
+                }
+                if mark.bytes != 15 && (word.writer.wave, word.writer.signals) == (this.wave, this.signals) {
+                    mark.bytes |= word.writer.bytes;
+                }
+                (word.writer, word.value, *undefined) =
+                    (mark, word.value & !piece.bits | piece.data, after(action, before, piece));
+                before
+            },
+        );
+        conflict
     }
 }

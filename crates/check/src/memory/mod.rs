@@ -105,6 +105,7 @@ struct Piece {
 
 impl Piece {
     /// A bit for each byte.
+    #[inline]
     fn bytes(self) -> u8 {
         shadow::bytes_of(self.bits)
     }
@@ -159,6 +160,7 @@ impl Probe for AccessProbe {
     }
 }
 
+#[inline]
 fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let first = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
@@ -180,7 +182,7 @@ impl Visit<'_> {
         self.slots[slot * self.stride + lane]
     }
 
-    #[inline]
+    #[inline(always)]
     fn address(&self, lane: usize) -> u64 {
         let (low, access) = (self.slot(slot::ADDRESS, lane), self.probe.access);
         match access.space {
@@ -191,7 +193,7 @@ impl Visit<'_> {
     }
 
     /// How many of a lane's words pass the range check.
-    #[inline]
+    #[inline(always)]
     fn words(&self, lane: usize) -> usize {
         let access = self.probe.access;
         match self.probe.is_ranged.then(|| self.slot(slot::ROOM, lane)) {
@@ -207,34 +209,48 @@ impl Visit<'_> {
     }
 
     /// Calls `visit` for each piece. It gives the word's undefined bits before the access, which a read takes on.
-    #[inline]
+    #[inline(always)]
     fn for_each_piece(&mut self, mut visit: impl FnMut(Piece) -> u32) {
-        let action = self.probe.site.action;
-        let bits = u64::from(u32::MAX >> (32 - 8 * self.probe.access.bytes.min(4)));
+        let (action, bytes) = (self.probe.site.action, self.probe.access.bytes);
         for lane in lanes_of(self.mask) {
             let start = self.address(lane);
             for word in 0..self.words(lane) {
-                let address = start.wrapping_add(word as u64 * self.step);
-                let (shift, shadow) = (address % 4 * 8, (slot::SHADOW + word) * self.stride + lane);
+                let (address, shadow) =
+                    (start.wrapping_add(word as u64 * self.step), (slot::SHADOW + word) * self.stride + lane);
                 let [data, undefined] = if action == Action::Read {
                     [0; 2]
                 } else {
                     [self.slot(slot::DATA + word, lane), self.slots[shadow]]
                 };
-                let mut part = |address, down: u32| {
-                    let [bits, data, undefined] =
-                        [bits, data.into(), undefined.into()].map(|word: u64| ((word & bits) << shift >> down) as u32);
-                    u64::from(visit(Piece { lane, address, bits, data, undefined })) << down
-                };
-                let mut before = part(address & !3, 0);
-                if bits << shift >> 32 != 0 {
-                    before |= part((address & !3).wrapping_add(self.step), 32);
-                }
+                let piece = Piece { lane, address, bits: !0, data, undefined };
+                let before =
+                    if address % 4 == 0 && bytes >= 4 { visit(piece) } else { self.visit_parts(piece, &mut visit) };
                 if action != Action::Write {
-                    self.slots[shadow] = (before >> shift & bits) as u32;
+                    self.slots[shadow] = before;
                 }
             }
         }
+    }
+
+    /// The same for one short or unaligned word, which may lie in two aligned ones.
+    #[inline(never)]
+    fn visit_parts(&self, whole: Piece, visit: &mut impl FnMut(Piece) -> u32) -> u32 {
+        let (kept, shift) = (u32::MAX >> (32 - 8 * self.probe.access.bytes.min(4)), whole.address % 4 * 8);
+        let mut before = 0;
+        for (step, down) in [(0, 0), (self.step, 32)] {
+            let [bits, data, undefined] =
+                [kept, whole.data, whole.undefined].map(|word| (u64::from(word & kept) << shift >> down) as u32);
+            if bits != 0 {
+                let address = (whole.address & !3).wrapping_add(step);
+                before |= u64::from(visit(Piece { address, bits, data, undefined, ..whole })) << down;
+            }
+        }
+        (before >> shift) as u32 & kept
+    }
+
+    #[inline]
+    fn is_full(&self) -> bool {
+        self.mask == u64::MAX >> (64 - self.stride)
     }
 
     fn party(&self, watch: &Watch<'_>, lane: usize) -> Party {

@@ -118,14 +118,20 @@ fn page_of(address: u64) -> usize {
 
 impl Region {
     /// The cell of an address in this region.
-    #[inline]
+    #[inline(always)]
     pub fn cell(&self, address: u64) -> &Cell {
+        &self.cells(address)[0]
+    }
+
+    /// The cells from an address to the end of its page.
+    #[inline(always)]
+    pub fn cells(&self, address: u64) -> &[Cell] {
         let page = page_of(address);
         let cells = self.pages[page].get_or_init(|| {
             let writer = u64::from(self.undefined[page].load(Relaxed)) * (15 << 60);
             (0..PAGE_WORDS).map(|_| Cell { writer: writer.into(), reader: 0.into() }).collect()
         });
-        &cells[address as usize / 4 % PAGE_WORDS]
+        &cells[address as usize / 4 % PAGE_WORDS..]
     }
 }
 
@@ -196,8 +202,10 @@ impl Shadow {
         for part in cut(from..from + bytes, PAGE_BYTES) {
             let Some(region) = self.existing(part.start) else { continue };
             if region.pages[page_of(part.start)].get().is_some() {
-                part.filter(|&byte| region.cell(byte).writer().1 >> (byte % 4) & 1 != 0)
-                    .for_each(|byte| note(byte..byte + 1));
+                for word in cut(part, 4).filter(|word| region.cell(word.start).writer().1 != 0) {
+                    word.filter(|&byte| region.cell(byte).writer().1 >> (byte % 4) & 1 != 0)
+                        .for_each(|byte| note(byte..byte + 1));
+                }
             } else if region.undefined[page_of(part.start)].load(Relaxed) {
                 note(part);
             }
