@@ -8,6 +8,7 @@ pub mod cases;
 pub mod coverage;
 mod engines;
 mod generated;
+pub mod hazards;
 pub mod programs;
 mod setting;
 mod tools;

@@ -5,6 +5,7 @@
 mod cases;
 mod coverage;
 mod disasm_compare;
+mod hazards;
 mod programs;
 
 use std::path::Path;
@@ -24,6 +25,8 @@ enum Task {
     Coverage(coverage::Args),
     /// Compare random programs, built by clang for each family, with the host's build.
     Programs(programs::Args),
+    /// Take waits out of compiled kernels, one at a time, and count those that the checker misses.
+    Hazards(hazards::Args),
 }
 
 fn main() -> ExitCode {
@@ -32,6 +35,7 @@ fn main() -> ExitCode {
         Task::Cases(args) => cases::main(args),
         Task::Coverage(args) => coverage::main(args),
         Task::Programs(args) => programs::main(args),
+        Task::Hazards(args) => hazards::main(args),
     };
     result.inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

@@ -73,6 +73,12 @@ pub fn run(family: Family, seeds: Range<u64>, engine: Option<EngineKind>) -> Res
     Ok(total)
 }
 
+/// The optimized code object of one batch.
+pub(crate) fn optimized_batch(family: Family, batch: u64) -> Result<Vec<u8>> {
+    let [_, optimized] = Build::both(family, batch as usize);
+    optimized.compile(&Vec::from_iter(batch * BATCH..(batch + 1) * BATCH))
+}
+
 fn run_batch(build: Build, seeds: &[u64], expected: &[u8], only: Option<EngineKind>) -> Result<Tally> {
     let object = build.compile(seeds)?;
     let miscompiled = miscompiled::seeds(build)?;

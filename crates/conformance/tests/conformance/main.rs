@@ -1,6 +1,7 @@
 //! The instruction tests, a sample of random programs, and tests of the runner itself.
 
 mod float_accuracy;
+mod hazards;
 mod runner;
 
 use wavetank_conformance::{Settings, cases, coverage, programs};

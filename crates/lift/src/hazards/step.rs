@@ -145,7 +145,7 @@ impl<'a> Step<'a> {
             // The LDS address of an asynchronous load is in the result's field.
             let writes = matches!(operand.role, Role::Dst | Role::Sdst) && !name.contains("_async_");
             self.accesses.push(Access { span, writes, operand: Some(*operand) });
-            let swaps = name.starts_with("v_") && name.contains("_swap_") && operand.role == Role::Src0;
+            let swaps = name.starts_with("v_") && name.contains("_swap_");
             if swaps || writes && name.starts_with("v_smfmac") {
                 self.accesses.push(Access { span, writes: !writes, operand: Some(*operand) });
             }
