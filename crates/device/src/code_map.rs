@@ -3,6 +3,7 @@
 //! Code that a [`Module`](crate::Module) loaded is known from the start. Code that a runtime loaded is recognised in
 //! memory when first asked about, and its debug information is fetched from wherever the runtime got it.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
@@ -83,7 +84,15 @@ impl CodeMap {
         known.filter(|image| image.range().contains(&address)).or_else(|| {
             let memory = memory.pin();
             let lowest = memory.mapping(address)?.range.start;
-            let image = LoadedImage::find(address, lowest, &|at, bytes| memory.read(at, bytes).is_ok())?;
+            // The search looks at pages that no kernel touches. The C library may have unmapped those unnoticed, and
+            // reading through /proc turns that into an error. No image spans such a hole.
+            let (process, has_met_hole) = (File::open("/proc/self/mem").ok(), Cell::new(false));
+            let read = |at: u64, bytes: &mut [u8]| match &process {
+                _ if has_met_hole.get() || memory.check(at, bytes.len(), false).is_err() => false,
+                Some(process) => process.read_exact_at(bytes, at).inspect_err(|_| has_met_hole.set(true)).is_ok(),
+                None => memory.read(at, bytes).is_ok(),
+            };
+            let image = LoadedImage::find(address, lowest, &read)?;
             Some(self.add(Image::Found(image)))
         })
     }
