@@ -110,6 +110,11 @@ impl CodeMap {
     }
 
     pub fn place(&self, memory: &Memory, address: u64) -> Place {
+        self.place_within(memory, address, 0)
+    }
+
+    /// As [`Self::place`], but an instruction that has no line takes that of one up to `reach` bytes further on.
+    pub fn place_within(&self, memory: &Memory, address: u64, reach: u64) -> Place {
         let Some(image) = self.image_at(memory, address) else { return Place::default() };
         let base = image.range().start;
         let object = match &*image {
@@ -119,9 +124,10 @@ impl CodeMap {
                 .map(Arc::new),
         };
         let (offset, symbols) = (address - base, object.as_ref().map_or(image.symbols(), |object| object.symbols()));
+        let lines_at = |offset| Some(object.as_ref()?.source_lines(offset)).filter(|lines| !lines.is_empty());
         Place {
             function: symbols.function_at(offset).map(|symbol| (symbol.name.clone(), offset - symbol.address)),
-            lines: object.as_ref().map(|object| object.source_lines(offset)).unwrap_or_default(),
+            lines: (offset..=offset + reach).step_by(4).find_map(lines_at).unwrap_or_default(),
         }
     }
 }

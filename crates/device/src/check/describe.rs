@@ -12,6 +12,8 @@ use crate::diagnostic::{Subject, describe_wave, note};
 use crate::schedule::{Standing, Stop, WaveId, WaveReport};
 
 const MOST_WAITING_PLACES: usize = 6;
+/// A spinning wave stops at the head of its loop, which compilers often give no line. The body follows it.
+const LOOP_REACH: u64 = 64;
 const LARGEST_SOURCE_FILE: u64 = 16 << 20;
 const LONGEST_SOURCE_LINE: usize = 200;
 
@@ -19,8 +21,9 @@ const LONGEST_SOURCE_LINE: usize = 200;
 pub(super) fn describe(subject: &Subject, serial: u64, finding: &Finding) -> Site {
     let (kind, kernel) = (finding.kind.name(), abbreviated_name(subject.kernel));
     let mut lines = vec![format!("error[{kind}]: {}", finding.summary), format!("  in kernel `{kernel}`")];
+    let reach = if finding.kind == Kind::Deadlock { LOOP_REACH } else { 0 };
     let accesses: Vec<Access> =
-        finding.parties.iter().map(|party| describe_party(subject, serial, party, &mut lines)).collect();
+        finding.parties.iter().map(|party| describe_party(subject, serial, party, reach, &mut lines)).collect();
     if let Some(Allocation { range, label, freed }) = &finding.allocation {
         let (size, state) = (range.end - range.start, if *freed { ", and has been freed" } else { "" });
         lines.push(note("note", &format!("{label} has {size} bytes, at {:#x}..{:#x}{state}", range.start, range.end)));
@@ -41,8 +44,8 @@ pub(super) fn describe(subject: &Subject, serial: u64, finding: &Finding) -> Sit
     Site { kind: kind.into(), kernel, count: finding.count, source, summary, accesses, message }
 }
 
-fn describe_party(subject: &Subject, serial: u64, party: &Party, lines: &mut Vec<String>) -> Access {
-    let place = subject.code.place(subject.memory, party.pc);
+fn describe_party(subject: &Subject, serial: u64, party: &Party, reach: u64, lines: &mut Vec<String>) -> Access {
+    let place = subject.code.place_within(subject.memory, party.pc, reach);
     let instruction = subject.instruction(party.pc, &place);
     let who = party.wave.map(|WaveName { dispatch, workgroup, wave }| {
         let id = WaveId { workgroup, wave };

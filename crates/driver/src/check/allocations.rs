@@ -93,7 +93,7 @@ impl Allocations {
         let mut state = lock(&self.0);
         let pool = match state.blocks.get(&range.start) {
             Some(block) if !block.is_managed && size <= block.size => block.pool(range.start),
-            _ if is_managed && range.start % PAGE == 0 => {
+            _ if is_managed && range.start.is_multiple_of(PAGE) => {
                 state.blocks.insert(range.start, Block { size, margin: 0, is_managed, is_freed: false });
                 range.start..range.end.next_multiple_of(PAGE)
             }
