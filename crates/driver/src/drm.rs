@@ -30,18 +30,21 @@ structures! {
 pub(crate) fn answer(process: &Process, node: Node, request: Request) -> Result<()> {
     match request.number() {
         0x00 => request.handle(version),
-        0x05 => request.handle(|client: &mut Client| Ok(client.authenticated = 1)),
+        0x05 => request.fill(|client: &mut Client| client.authenticated = 1),
         0x09 => request.handle(|&mut handle| process.buffers().close_object(node, handle)),
         // GET_CAP: none of the optional features.
-        0x0c => request.handle(|[_, value]: &mut [u64; 2]| Ok(*value = 0)),
+        0x0c => request.fill(|[_, value]: &mut [u64; 2]| *value = 0),
         0x2d => request.handle(|prime: &mut Prime| {
-            Ok(prime.fd = os::hand_over(&process.buffers().object(node, prime.handle)?.1.file, prime.flags)?)
+            prime.fd = os::hand_over(&process.buffers().object(node, prime.handle)?.1.file, prime.flags)?;
+            Ok(())
         }),
         0x2e => request.handle(|prime: &mut Prime| {
-            Ok(prime.handle = process.buffers().open_object(node, SharedFile::adopt(os::duplicate(prime.fd)?)?))
+            prime.handle = process.buffers().open_object(node, SharedFile::adopt(os::duplicate(prime.fd)?)?);
+            Ok(())
         }),
         // GEM_MMAP: a handle goes in, and an offset comes out.
-        0x41 => request.handle(|word: &mut u64| Ok(*word = process.buffers().object(node, *word as u32)?.0)),
+        0x41 => request
+            .handle(|word: &mut u64| process.buffers().object(node, *word as u32).map(|(offset, _)| *word = offset)),
         0x45 => request.handle(|arguments| info(process, node, arguments)),
         0x48 => request.handle(|arguments| gem_va(process, node, arguments)),
         number => {

@@ -54,7 +54,7 @@ fn device_at(path: &[u8]) -> Option<u64> {
         return Some(KFD_DEVICE);
     }
     let minor = path.strip_prefix(b"/dev/dri/renderD").or(path.strip_prefix(b"/dev/dri/card"))?;
-    Some(device_number(DRM_MAJOR, u8::from_str_radix(core::str::from_utf8(minor).ok()?, 10).ok()?.into()))
+    Some(device_number(DRM_MAJOR, core::str::from_utf8(minor).ok()?.parse::<u8>().ok()?.into()))
 }
 
 /// Calls `call` with the path to use instead of `path`.

@@ -146,4 +146,12 @@ impl Request {
         }
         result
     }
+
+    /// As [`Self::handle`], for a handler that can't fail.
+    pub fn fill<T: Plain>(self, handler: impl FnOnce(&mut T)) -> Result<()> {
+        self.handle(|argument| {
+            handler(argument);
+            Ok(())
+        })
+    }
 }

@@ -47,7 +47,7 @@ pub(crate) mod layout {
 
 pub(crate) fn answer(process: &'static Process, request: Request) -> Result<()> {
     match request.number() {
-        0x01 => request.handle(|version| Ok(*version = VERSION)),
+        0x01 => request.fill(|version| *version = VERSION),
         0x02 => request.handle(|arguments| process.queues.create(process, arguments)),
         0x03 => request.handle(|&mut id| process.queues.destroy(process, id)),
         0x05 => request.handle(clock_counters),
@@ -58,7 +58,7 @@ pub(crate) fn answer(process: &'static Process, request: Request) -> Result<()> 
         0x0b => request.handle(|&mut id| process.events.reset(id)),
         0x0c => request.handle(|arguments| wait_events(process, arguments)),
         // Scratch backing: the device brings its own.
-        0x11 => Ok(process.has_agent.store(true, Ordering::Relaxed)),
+        0x11 => request.fill(|_: &mut u64| process.has_agent.store(true, Ordering::Relaxed)),
         0x12 => request.handle(tile_config),
         0x14 => request.handle(|arguments| apertures(process, arguments)),
         0x15 => request.handle(|arguments| acquire_vm(process, arguments)),
@@ -72,7 +72,8 @@ pub(crate) fn answer(process: &'static Process, request: Request) -> Result<()> 
         0x20 => svm::answer(process, request).inspect(|()| process.queues.expect_work()),
         0x21 => request.handle(xnack_mode),
         0x23 => request.handle(|arguments: &mut AvailableMemory| {
-            Ok(arguments.available = process.buffers().available(process.node(arguments.gpu_id)?))
+            arguments.available = process.buffers().available(process.node(arguments.gpu_id)?);
+            Ok(())
         }),
         0x24 => request.handle(|arguments| export_dmabuf(process, arguments)),
         0x25 => request.handle(|arguments| runtime_enable(process, arguments)),
@@ -128,9 +129,10 @@ fn apertures(process: &Process, arguments: &mut GetApertures) -> Result<()> {
 fn acquire_vm(process: &'static Process, arguments: &mut AcquireVm) -> Result<()> {
     let node = process.node(arguments.gpu_id)?;
     match os::file_id(arguments.drm_fd).and_then(|file| process.device_file(file)) {
-        Some(DeviceFile::Render(opened)) if opened == node => Ok(process.begin_use()),
-        _ => Err(Errno::INVALID),
+        Some(DeviceFile::Render(opened)) if opened == node => process.begin_use(),
+        _ => return Err(Errno::INVALID),
     }
+    Ok(())
 }
 
 /// XNACK would let kernels touch any host memory, which is what the device checks that they don't.

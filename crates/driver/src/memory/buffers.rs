@@ -227,7 +227,7 @@ impl Buffers {
     ) -> Result<()> {
         let range = page_range(address, size)?;
         let (_, shared) = self.object(node, handle)?;
-        if address == 0 || offset % PAGE != 0 || offset.saturating_add(size) > shared.size {
+        if address == 0 || !offset.is_multiple_of(PAGE) || offset.saturating_add(size) > shared.size {
             return Err(Errno::INVALID);
         }
         pages::back_with_file(&range, &shared.file, offset)?;
@@ -270,5 +270,5 @@ impl Buffers {
 /// The whole pages of `size` bytes from an aligned address.
 fn page_range(start: u64, size: u64) -> Result<Range<u64>> {
     let end = size.checked_next_multiple_of(PAGE).and_then(|size| start.checked_add(size));
-    end.filter(|_| size != 0 && start % PAGE == 0).map(|end| start..end).ok_or(Errno::INVALID)
+    end.filter(|_| size != 0 && start.is_multiple_of(PAGE)).map(|end| start..end).ok_or(Errno::INVALID)
 }

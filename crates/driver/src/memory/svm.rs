@@ -98,9 +98,12 @@ pub(crate) fn answer(process: &Process, request: Request) -> Result<()> {
         match operation {
             // The thunk never takes these back, which would leave freed heap memory open to wild stores.
             SET if runtime::is_locking() => Ok(()),
-            SET => Ok(process.space.update(&range, |pages| {
-                attributes.iter().zip(&nodes).for_each(|(attribute, node)| pages.svm.set(*attribute, *node));
-            })),
+            SET => {
+                process.space.update(&range, |pages| {
+                    attributes.iter().zip(&nodes).for_each(|(attribute, node)| pages.svm.set(*attribute, *node));
+                });
+                Ok(())
+            }
             GET => {
                 let mut parts = Vec::new();
                 process.space.inspect(&range, |pages| parts.push(pages.svm));

@@ -132,10 +132,13 @@ impl Queue {
     }
 }
 
+/// A queue and its thread.
+type Served = (Arc<Queue>, JoinHandle<()>);
+
 /// A process's queues.
 pub(crate) struct Queues {
     /// By id, which is also the number of the doorbell.
-    slots: Mutex<Vec<Option<(Arc<Queue>, JoinHandle<()>)>>>,
+    slots: Mutex<Vec<Option<Served>>>,
     /// Taken at the start, because the runtime lets its own threads run anywhere.
     affinity: Affinity,
     poller: Once,

@@ -108,5 +108,10 @@ fn queue_error(queue: &Queue, QueueError(code, inactive_value): QueueError) -> b
 
 /// What the kernel driver says after it has reset a GPU that hung.
 fn hang(queue: &Queue) -> bool {
-    queue.process.events.raise(EventKind::HardwareException, [0, 0, 0, queue.node.gpu_id(), 0, 0, 0, 0])
+    // The runtimes take no notice unless memory has been lost too.
+    let (whole_gpu, hung, memory_lost) = (0, 0, 1);
+    queue
+        .process
+        .events
+        .raise(EventKind::HardwareException, [whole_gpu, hung, memory_lost, queue.node.gpu_id(), 0, 0, 0, 0])
 }

@@ -64,7 +64,10 @@ fn dispatches(report: &Path) -> Vec<(String, String, u64)> {
 
 #[test]
 fn copies() {
-    pass("", "copies_of_every_size copies_and_fills_on_the_device copies_of_rectangles");
+    pass(
+        "",
+        "copies_of_every_size copies_and_fills_on_the_device copies_of_rectangles pools_symbols_and_fine_grained_memory",
+    );
 }
 
 #[test]
@@ -75,8 +78,8 @@ fn kinds_of_memory() {
 #[test]
 fn streams_even_on_one_thread() {
     let cases = "a_waiting_stream_holds_up_no_other events_time_a_kernel streams_wait_for_events_and_callbacks \
-                 graphs cooperative_launch a_full_queue_wraps_around";
-    pass("--threads 1", cases);
+                 graphs cooperative_launch a_full_queue_wraps_around streams_with_queues_of_their_own";
+    pass("--threads 1", &format!("streams_wait_for_and_write_values {cases}"));
 }
 
 #[test]
@@ -100,6 +103,7 @@ fn memory_faults_abort_the_program() {
     for case in ["fault_store_to_the_heap", "fault_after_unregister", "fault_peer_without_access"] {
         abort("--gpus 2", case, &["add", "global_load", "Memory access fault by GPU"]);
     }
+    abort("", "fault_copy_from_unmapped_memory", &["error: ", "Memory access fault by GPU"]);
 }
 
 #[test]
@@ -110,7 +114,7 @@ fn a_failed_assert_aborts_the_program() {
 
 #[test]
 fn an_endless_kernel_can_be_ended() {
-    abort("--timeout 2", "fault_endless_kernel", &["await", "wave"]);
+    abort("--timeout 1", "fault_endless_kernel", &["await", "wave"]);
     let mut child = started(run("").arg(&*CASES).arg("fault_endless_kernel"));
     send("TERM", &child);
     assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));

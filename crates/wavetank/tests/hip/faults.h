@@ -1,5 +1,7 @@
 // Cases that must not reach their end.
 #pragma once
+#include <sys/mman.h>
+
 #include "cases.h"
 
 // The program's heap is mapped for the CPU, but not for the GPU.
@@ -34,5 +36,14 @@ CASE(fault_endless_kernel) {
   await<<<2, 64>>>(to_device({0}));
   puts("started");
   fflush(stdout);
+  (void)hipDeviceSynchronize();
+}
+
+CASE(fault_copy_from_unmapped_memory) {
+  const size_t bytes = 8 << 20;
+  int *from, *to = to_device(ramp(bytes / 4));
+  HIP(hipMallocManaged(&from, bytes));
+  munmap(from, bytes);
+  (void)hipMemcpy(to, from, bytes, hipMemcpyHostToDevice);
   (void)hipDeviceSynchronize();
 }

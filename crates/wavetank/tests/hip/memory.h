@@ -131,3 +131,20 @@ CASE(virtual_memory) {
   HIP(hipMemAddressFree(base, 2 * size));
 #endif
 }
+
+__device__ int global_total = 5;
+__global__ void add_total(int* data) { data[INDEX] += global_total; }
+CASE(pools_symbols_and_fine_grained_memory) {
+  int *pooled, *fine, total = 0;
+  HIP(hipMemcpyFromSymbol(&total, HIP_SYMBOL(global_total), sizeof total));
+  EXPECT(total++ == 5);
+  HIP(hipMemcpyToSymbol(HIP_SYMBOL(global_total), &total, sizeof total));
+  hipStream_t stream = new_stream();
+  HIP(hipMallocAsync((void**)&pooled, 256, stream));
+  HIP(hipExtMallocWithFlags((void**)&fine, 256, hipDeviceMallocFinegrained));
+  HIP(hipMemsetAsync(pooled, 0, 256, stream));
+  add_total<<<1, 64, 0, stream>>>(pooled);
+  HIP(hipMemcpyAsync(fine, pooled, 256, hipMemcpyDeviceToDevice, stream));
+  HIP(hipFreeAsync(pooled, stream));
+  EXPECT(to_host(fine, 64) == std::vector<int>(64, 6));
+}

@@ -105,3 +105,31 @@ CASE(device_malloc) {
   take_from_heap<<<2, 64>>>(kept, values);
   EXPECT(to_host(values, 128) == ramp(128));
 }
+
+CASE(streams_wait_for_and_write_values) {
+  int* flag;
+  HIP(hipExtMallocWithFlags((void**)&flag, 8, hipMallocSignalMemory));
+  int* data = pinned_flag();
+  hipStream_t waiter = new_stream(), writer = new_stream();
+  HIP(hipStreamWriteValue32(writer, flag, 0, 0));
+  HIP(hipStreamSynchronize(writer));
+  HIP(hipStreamWaitValue32(waiter, flag, 5, hipStreamWaitValueEq, ~0u));
+  add<<<1, 1, 0, waiter>>>(data, 1);
+  std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  EXPECT(*data == 0);
+  HIP(hipStreamWriteValue32(writer, flag, 5, 0));
+  HIP(hipStreamSynchronize(waiter));
+  EXPECT(*data == 1);
+}
+
+CASE(streams_with_queues_of_their_own) {
+  int* data = to_device({0});
+  for (uint32_t mask = 1; mask <= 10; mask++) {
+    hipStream_t stream;
+    HIP(mask % 2 ? hipExtStreamCreateWithCUMask(&stream, 1, &mask) : hipStreamCreateWithPriority(&stream, 0, -1));
+    add<<<1, 1, 0, stream>>>(data, 1);
+    HIP(hipStreamSynchronize(stream));
+    HIP(hipStreamDestroy(stream));
+  }
+  EXPECT(to_host(data, 1)[0] == 10);
+}
