@@ -1,0 +1,55 @@
+"""GEMMs through `launch`, beside OpenBLAS."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from harness import KERNELS, BenchError, Rig, Row, code_object
+from openblas import sgemm_seconds
+
+SIZE = 2048
+TILE = 128
+# Room for another order of f32 sums, but a hundredth of a typical product, so that a lost term shows.
+TOLERANCE = 2e-3
+
+
+@dataclass(frozen=True)
+class Gemm:
+    """A kernel that multiplies A by the transpose of B."""
+
+    title: str
+    source: str
+    target: str
+    element: str
+
+
+F32 = Gemm("f32 GEMM, gfx1100", "gemm_f32.cl", "gfx1100", "float32")
+MFMA = Gemm("f16 MFMA GEMM, gfx90a", "gemm_f16.cl", "gfx90a", "float16")
+WMMA = Gemm("f16 WMMA GEMM, gfx1100", "gemm_f16.cl", "gfx1100", "float16")
+
+
+@cache
+def seconds(rig: Rig, gemm: Gemm, threads: int) -> float:
+    """The best time of the dispatch, each round being checked against numpy."""
+    file = code_object(KERNELS / gemm.source, gemm.target)
+    a, b = np.random.default_rng(1).uniform(-1, 1, (2, SIZE, SIZE)).astype(gemm.element)
+    np.save(rig.folder / "a.npy", a)
+    np.save(rig.folder / "b.npy", b)
+    expected = a.astype(np.float32) @ b.astype(np.float32).T
+    arguments = ["in:a.npy", "in:b.npy", f"out:c.npy:f32:{SIZE}x{SIZE}", f"u32:{SIZE}"]
+    times = []
+    for _ in range(rig.rounds):
+        times.append(rig.launch(file, f"{SIZE // TILE},{SIZE // TILE}", 256, arguments, threads=threads).seconds)
+        error = np.abs(np.load(rig.folder / "c.npy") - expected).max()
+        if not error <= TOLERANCE:
+            raise BenchError(f"wrong result: an element is {error} away from numpy's")
+    return min(times)
+
+
+def speed(gemm: Gemm, rig: Rig) -> Iterator[Row]:
+    """One thread's arithmetic rate."""
+    work = 2 * SIZE**3 / 1e9
+    baseline = sgemm_seconds(SIZE, 1, rig.rounds)
+    yield Row(gemm.title, "GFLOP/s", work / seconds(rig, gemm, 1), "OpenBLAS SGEMM", work / baseline)
