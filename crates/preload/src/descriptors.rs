@@ -25,9 +25,32 @@ pub struct Stat {
     size: i64,
 }
 
-/// Makes a file look like a character device that anyone can use.
-pub fn describe_device(stat: &mut Stat, device: u64) {
-    (stat.mode, stat.device, stat.size) = (0o020_666, device, 0);
+/// The start of `struct statx`.
+#[repr(C)]
+pub struct Statx {
+    before_mode: [u32; 7],
+    mode: u16,
+    before_device: [u16; 49],
+    major_and_minor: [u32; 2],
+}
+
+const CHARACTER_DEVICE_FOR_ALL: u16 = 0o020_666;
+
+pub trait FileStatus {
+    /// Makes a file look like a character device that anyone can use.
+    fn describe_device(&mut self, device: u64);
+}
+
+impl FileStatus for Stat {
+    fn describe_device(&mut self, device: u64) {
+        (self.mode, self.device, self.size) = (CHARACTER_DEVICE_FOR_ALL.into(), device, 0);
+    }
+}
+
+impl FileStatus for Statx {
+    fn describe_device(&mut self, device: u64) {
+        (self.mode, self.major_and_minor) = (CHARACTER_DEVICE_FOR_ALL, [device as u32 >> 8, device as u32 & 0xff]);
+    }
 }
 
 macro_rules! fstat_hooks {
@@ -40,7 +63,7 @@ macro_rules! fstat_hooks {
                 if let (0, Some(driver)) = (status, loaded_driver()) {
                     match (driver.device_of)((*$result).file_system, (*$result).inode) {
                         0 => {}
-                        device => describe_device(&mut *$result, device),
+                        device => (*$result).describe_device(device),
                     }
                 }
                 status

@@ -1,6 +1,6 @@
 //! Hooks for the functions that take a path. Those of the amdgpu driver lead into the session's folder.
 
-use crate::descriptors::{Stat, describe_device};
+use crate::descriptors::{FileStatus, Stat, Statx};
 use crate::link::{failure, load_driver, session};
 use crate::{DRM_MAJOR, KFD_DEVICE, ROOT_FOLDER, device_number};
 use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
@@ -111,7 +111,6 @@ hooks! { redirected(), path:
     readlinkat(folder: c_int, path: Path, target: Pointer, size: usize) -> isize;
     scandir(path: Path, names: Pointer, filter: Pointer, compare: Pointer) -> c_int;
     scandir64(path: Path, names: Pointer, filter: Pointer, compare: Pointer) -> c_int;
-    statx(folder: c_int, path: Path, flags: c_int, mask: c_uint, result: Pointer) -> c_int;
 }
 
 hooks! { opened(flags), path:
@@ -139,6 +138,10 @@ hooks! { examined(result), path:
     __lxstat64(version: c_int, path: Path, result: *mut Stat) -> c_int;
 }
 
+hooks! { examined(result), path:
+    statx(folder: c_int, path: Path, flags: c_int, mask: c_uint, result: *mut Statx) -> c_int;
+}
+
 hooks! { resolved(), path:
     realpath(path: Path, result: *mut c_char) -> *mut c_char;
     __realpath_chk(path: Path, result: *mut c_char, room: usize) -> *mut c_char;
@@ -160,12 +163,12 @@ unsafe fn opened(flags: c_int, path: Path, call: impl FnOnce(Path) -> c_int) -> 
 }
 
 /// The session's folder has plain files in place of device nodes, which only root can make.
-unsafe fn examined(result: *mut Stat, path: Path, call: impl FnOnce(Path) -> c_int) -> c_int {
+unsafe fn examined(result: *mut impl FileStatus, path: Path, call: impl FnOnce(Path) -> c_int) -> c_int {
     // SAFETY: `path` is the hook's own, and a call that succeeds has filled `result`.
     unsafe {
         let status = redirected(path, call);
         if let (0, Some(device)) = (status, driver_path(path).and_then(|(_, path)| device_at(path))) {
-            describe_device(&mut *result, device);
+            (*result).describe_device(device);
         }
         status
     }

@@ -54,6 +54,8 @@ struct Queue {
     /// The doorbell's value when the thread last looked, and when it was last woken.
     seen: AtomicU64,
     announced: AtomicU64,
+    /// Whether it took the poller to notice the last ring, and so will the next.
+    polled: AtomicBool,
     /// Whether the thread is running packets.
     busy: AtomicBool,
     /// Whether the queue has GWS, which only the one for cooperative launches asks for.
@@ -109,6 +111,9 @@ impl Queue {
                 Format::Sdma => sdma::run(self, &mut position, doorbell)?,
             }
             self.busy.store(false, Ordering::Relaxed);
+            if self.polled.swap(false, Ordering::Relaxed) {
+                self.process.queues.expect_work();
+            }
         }
         Ok(())
     }
@@ -182,6 +187,7 @@ impl Queues {
             doorbell,
             seen: AtomicU64::new(NEVER_RUNG),
             announced: AtomicU64::new(NEVER_RUNG),
+            polled: AtomicBool::new(false),
             busy: AtomicBool::new(false),
             cooperative: AtomicBool::new(false),
             destroyed: AtomicBool::new(false),
@@ -233,8 +239,13 @@ impl Queues {
         Ok(lock(&self.slots).get(id as usize).and_then(Option::as_ref).ok_or(Errno::INVALID)?.0.clone())
     }
 
-    /// Wakes the queues whose doorbells have rung since the last call, and tells whether there were any.
-    pub fn nudge(&self) -> bool {
+    /// Wakes the queues whose doorbells have rung.
+    pub fn nudge(&self) {
+        self.wake_rung(false);
+    }
+
+    /// Tells whether any doorbell has rung since the last call.
+    fn wake_rung(&self, polled: bool) -> bool {
         let is_news = |queue: &&Arc<Queue>| {
             let doorbell = queue.doorbell.load(Ordering::Acquire);
             queue.announced.swap(doorbell, Ordering::Relaxed) != doorbell
@@ -242,7 +253,10 @@ impl Queues {
         // Waking a thread may hand it this core, so not with the lock held.
         let rung: Vec<_> =
             lock(&self.slots).iter().flatten().map(|(queue, _)| queue).filter(is_news).cloned().collect();
-        rung.iter().for_each(|queue| queue.wake.announce());
+        for queue in &rung {
+            queue.polled.store(polled, Ordering::Relaxed);
+            queue.wake.announce();
+        }
         !rung.is_empty()
     }
 
@@ -264,10 +278,11 @@ impl Queues {
         let mut last_work = Instant::now();
         loop {
             let epoch = self.poller_wake.epoch();
-            let nap = (last_work.elapsed() / 8).clamp(SHORTEST_NAP, LONGEST_NAP);
+            // Each look costs a running kernel some 25 microseconds of its core.
+            let nap = (last_work.elapsed() / if self.are_busy() { 1 } else { 8 }).clamp(SHORTEST_NAP, LONGEST_NAP);
             self.poller_dozing.store(nap > DOZING_NAP, Ordering::Relaxed);
             self.poller_wake.sleep(epoch, nap);
-            if self.nudge() || self.poller_wake.epoch() != epoch {
+            if self.wake_rung(true) || self.poller_wake.epoch() != epoch {
                 last_work = Instant::now();
             }
         }

@@ -1,6 +1,6 @@
 //! The copy engines' packets, in the layouts of SDMA 4 to 7.
 
-use wavetank_isa::{Family, Generation};
+use wavetank_isa::Generation;
 
 use super::Queue;
 use super::condition::Condition;
@@ -35,7 +35,6 @@ pub(super) fn run(queue: &Queue, position: &mut u64, doorbell: u64) -> Result<()
 /// Runs one packet, and returns its length in words.
 fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Stop> {
     let (guest, address) = (queue.guest(), ring.address(position));
-    let family = queue.process.session.gpu.target.family();
     let header: u32 = guest.read(address)?;
     let operation = (bits(header, 0, 8), bits(header, 8, 8));
     let mut length = match operation {
@@ -53,13 +52,13 @@ fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Stop> {
     let mut words = [0; 13];
     ring.read(guest, position, &mut words[..length as usize])?;
     let quad = |index: usize| pair(words[index], words[index + 1]);
-    let has_long_counts = !matches!(family, Family::Gfx900 | Family::Gfx906 | Family::Gfx908 | Family::Gfx101x);
-    let count = |word: u32| u64::from(bits(word, 0, if has_long_counts { 30 } else { 22 })) + 1;
+    // Older engines have 22 bits of count, and zeros above them.
+    let count = |word: u32| u64::from(bits(word, 0, 30)) + 1;
 
     match operation {
         COPY_LINEAR => guest.copy(quad(5), quad(3), count(words[1]))?,
         COPY_RECTANGLE => {
-            let rectangle = Rectangle::parse(&words, family.generation());
+            let rectangle = Rectangle::parse(&words, queue.process.session.gpu.target.generation());
             rectangle.rows().try_for_each(|(to, from)| guest.copy(to, from, rectangle.row_bytes()))?;
         }
         FILL => match header >> 30 {

@@ -88,6 +88,7 @@ fn children_see_the_gpus() {
     let wanted = "gfx942\ncard0\ncard1\nrenderD128\nrenderD129\n0x1002\n";
     assert_eq!(printed(shell("--gpu MI300X --gpus 2", script)), wanted);
     assert!(printed(shell("--gpus 2", script)).starts_with("gfx90a\n"));
+    assert_eq!(printed(shell("", "stat -c '%A %t:%T' /dev/dri/renderD128")), "crw-rw-rw- e2:80\n");
 }
 
 #[test]
