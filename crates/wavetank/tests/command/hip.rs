@@ -35,7 +35,8 @@ fn outcome(flags: &str, cases: &str) -> Output {
     // A core dump of an expected abort would be slow.
     let mut command = run(flags);
     command.args(["sh", "-c", r#"ulimit -c 0; exec "$@""#, "-"]).arg(&*CASES).args(cases.split_whitespace());
-    command.output().unwrap()
+    // HIP shares 4 queues among its streams, and two streams on one queue wait for each other, as on hardware.
+    command.env("GPU_MAX_HW_QUEUES", "16").output().unwrap()
 }
 
 #[track_caller]
