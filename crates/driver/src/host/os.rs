@@ -76,6 +76,14 @@ pub fn host_cores() -> u64 {
     unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) as u64 }
 }
 
+/// `CLOCK_MONOTONIC`, which drifts away from the raw clock that the GPU follows.
+pub fn monotonic_nanoseconds() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call only fills `time`.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
 /// Sleeps while `word` is `value`, for at most `longest`. It may return early.
 pub fn futex_wait(word: &AtomicU32, value: u32, longest: Duration) {
     let time = libc::timespec { tv_sec: longest.as_secs() as _, tv_nsec: longest.subsec_nanos().into() };

@@ -50,7 +50,7 @@ pub(crate) fn answer(process: &'static Process, request: Request) -> Result<()> 
         0x01 => request.fill(|version| *version = VERSION),
         0x02 => request.handle(|arguments| process.queues.create(process, arguments)),
         0x03 => request.handle(|&mut id| process.queues.destroy(process, id)),
-        0x05 => request.handle(clock_counters),
+        0x05 => request.fill(clock_counters),
         0x07 => request.handle(|arguments| process.queues.update(arguments)),
         0x08 => request.handle(|arguments| create_event(process, arguments)),
         0x09 => request.handle(|&mut id| process.events.destroy(id)),
@@ -91,13 +91,17 @@ pub(crate) fn answer(process: &'static Process, request: Request) -> Result<()> 
     }
 }
 
-fn clock_counters(counters: &mut ClockCounters) -> Result<()> {
-    // The runtime divides by the difference between two answers.
-    let earlier = gpu_clock();
-    while gpu_clock() == earlier {}
-    let now = clock_nanoseconds();
-    (counters.gpu, counters.cpu, counters.system, counters.system_frequency) = (gpu_clock(), now, now, 1_000_000_000);
-    Ok(())
+fn clock_counters(counters: &mut ClockCounters) {
+    const CLOSE_ENOUGH_TICKS: u64 = 1000;
+    // HIP subtracts its own `CLOCK_MONOTONIC` stamps from GPU times that these counters have translated.
+    (counters.gpu, counters.system) = loop {
+        let (before, system, after) = (gpu_clock(), os::monotonic_nanoseconds(), gpu_clock());
+        // The clock must have ticked, because the runtime divides by the difference between two answers.
+        if (1..CLOSE_ENOUGH_TICKS).contains(&(after - before)) {
+            break (after, system);
+        }
+    };
+    (counters.cpu, counters.system_frequency) = (clock_nanoseconds(), 1_000_000_000);
 }
 
 fn tile_config(config: &mut TileConfig) -> Result<()> {

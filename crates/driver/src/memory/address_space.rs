@@ -42,13 +42,25 @@ pub(super) struct Pages {
     pub svm: Attributes,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+struct View {
+    mapping: Mapping,
+    /// The newest holder, and whether the pages are managed. HIP keeps memory pinned after the program has freed it, so
+    /// an old grant may cover holes. Engines touch any part of a mapping, so each owner gets one of its own.
+    owner: (Option<Holder>, bool),
+}
+
 impl Pages {
-    /// Whether a GPU can write these pages, and their label; `None` if it can't even read them.
-    fn mapping(&self, node: Node) -> Option<Mapping> {
-        let granted = self.grants.iter().filter(|grant| grant.nodes.has(node));
-        let granted = granted.map(|grant| Mapping { writable: grant.writable, label: grant.label });
-        let managed = self.svm.writable_by(node).map(|writable| Mapping { writable, label: "managed memory" });
-        granted.chain(managed).reduce(|first, other| Mapping { writable: first.writable || other.writable, ..first })
+    /// How a GPU sees these pages; `None` if it can't even read them.
+    fn view(&self, node: Node) -> Option<View> {
+        let granted = || self.grants.iter().filter(|grant| grant.nodes.has(node));
+        let (newest, managed) = (granted().next_back(), self.svm.writable_by(node));
+        let label = newest.map(|grant| grant.label).or(managed.map(|_| "managed memory"))?;
+        let writable = managed == Some(true) || granted().any(|grant| grant.writable);
+        Some(View {
+            mapping: Mapping { writable, label },
+            owner: (newest.map(|grant| grant.holder), managed.is_some()),
+        })
     }
 
     /// Forgets what ends when the host unmaps the pages. Pinned memory doesn't: the kernel would pin it anew.
@@ -82,25 +94,24 @@ impl AddressSpace {
     /// Changes the reasons for a range, and brings the GPUs' maps in line.
     pub(super) fn update(&self, range: &Range<u64>, mut change: impl FnMut(&mut Pages)) {
         let _changing = lock(&self.changing);
-        let mut changes: Vec<(Node, Range<u64>, [Option<Mapping>; 2])> = Vec::new();
+        let mut changes: Vec<(Node, Range<u64>, [Option<View>; 2])> = Vec::new();
         lock(&self.pages).update(range, |piece, pages| {
             let before = pages.clone();
             change(pages);
             for node in Node::all(self.devices.len()) {
-                let mappings = [before.mapping(node), pages.mapping(node)];
+                let views = [before.view(node), pages.view(node)];
                 let last = changes.iter_mut().rfind(|change| change.0 == node);
-                match last.filter(|(_, range, same)| range.end == piece.start && *same == mappings) {
+                match last.filter(|(_, range, same)| range.end == piece.start && *same == views) {
                     Some((_, range, _)) => range.end = piece.end,
-                    None => changes.push((node, piece.clone(), mappings)),
+                    None => changes.push((node, piece.clone(), views)),
                 }
             }
         });
         for (node, range, [before, after]) in changes {
             let guest = Guest(&self.devices[node.0]);
             match after {
-                // A new label alone isn't worth disturbing kernels for.
-                _ if before.map(|mapping| mapping.writable) == after.map(|mapping| mapping.writable) => {}
-                Some(mapping) => guest.map(range, mapping),
+                _ if before == after => {}
+                Some(view) => guest.map(range, view.mapping),
                 None => guest.unmap(range),
             }
         }
@@ -139,6 +150,11 @@ impl AddressSpace {
         if range.start % PAGE == 0 && lock(&self.pages).overlapping(&range).any(|(_, pages)| matters(pages)) {
             self.update(&range, Pages::host_unmapped);
         }
+    }
+
+    /// New memory is about to go in a range, so whatever is on record for it was freed without a hook noticing.
+    pub(super) fn clear(&self, range: &Range<u64>) {
+        self.update(range, |pages| *pages = Pages::default());
     }
 
     /// Lets every GPU reach the pages of some host memory, until [`Self::unlock`].

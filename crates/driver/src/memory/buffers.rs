@@ -104,8 +104,7 @@ impl Buffers {
             if address == 0 {
                 buffer.shared = Some(Arc::new(SharedFile::new(buffer.size(), node.gpu_id(), flags)?));
             } else {
-                // The C library frees memory without a hook noticing, so its old attributes may still be there.
-                self.space.host_unmapping(buffer.range.clone());
+                self.space.clear(&buffer.range);
                 pages::back(&buffer.range)?;
             }
             buffer.offset = self.new_offset(buffer.size());
@@ -185,7 +184,7 @@ impl Buffers {
     pub fn import(&mut self, node: Node, shared: SharedFile, address: u64) -> Result<(u64, u64)> {
         let range = page_range(address, shared.size)?;
         if address != 0 {
-            self.space.host_unmapping(range.clone());
+            self.space.clear(&range);
             pages::back_with_file(&range, &shared.file, 0)?;
         }
         let (flags, offset, shared) = (shared.flags, self.new_offset(shared.size), Some(Arc::new(shared)));

@@ -65,10 +65,7 @@ fn dispatches(report: &Path) -> Vec<(String, String, u64)> {
 
 #[test]
 fn copies() {
-    pass(
-        "",
-        "copies_of_every_size copies_and_fills_on_the_device copies_of_rectangles pools_symbols_and_fine_grained_memory",
-    );
+    pass("", "copies_and_fills_on_the_device copies_of_rectangles pools_symbols_and_fine_grained_memory");
 }
 
 #[test]
@@ -85,7 +82,8 @@ fn streams_even_on_one_thread() {
 
 #[test]
 fn kernels_call_on_the_host() {
-    let output = pass("", "device_printf device_malloc");
+    // The device's heap then lies where pageable memory was, which HIP 5.2 still has pinned.
+    let output = pass("", "copies_of_every_size device_malloc device_printf");
     expect(&output, &output.stdout, &["block 0 of two\n", "block 1 of two\n"]);
 }
 
