@@ -10,6 +10,7 @@ use crate::{Family, Generation, Role, ValueType};
 const MFMA_SCALE: u32 = 0x2c;
 const WMMA_SCALE: u32 = 0x35;
 const WMMA_SCALE_16: u32 = 0x3a;
+const INLINE_ZERO: u32 = 128;
 /// fp4, the last of the `f8f6f4` formats.
 const LAST_FORMAT: u8 = 4;
 
@@ -122,7 +123,8 @@ impl Decoder {
             matrix.scale_format = [self.bits(61, 2) as u8, self.bits(8, 2) as u8];
             matrix.reuse = [self.bit(13), self.bit(14)];
             require(!(self.bit(10) || self.bit(12) || self.bit(15) || self.bit(60) || self.bit(63)))?;
-            require(self.bits(50, 9) == FIRST_VGPR)?;
+            // The prefix has no third source. The manual and LLVM 22 put v0 in the field, and later LLVM an inline 0.
+            require(matches!(self.bits(50, 9), FIRST_VGPR | INLINE_ZERO))?;
             if start == 0 {
                 self.instruction.modifiers = modifiers;
                 return Ok(());

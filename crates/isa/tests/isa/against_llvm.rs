@@ -140,6 +140,8 @@ fn compare(llvm: LlvmMc, encodings: &[Vec<u32>], faults: &mut Vec<String>) -> BT
             agreed.extend(opcodes(&ours));
         } else if theirs.is_none() && ours.encoding == Encoding::Mubuf && ours.operands().is_empty() {
             // Cache control takes any policy bits here; LLVM does so only for the instruction on which compilers set them.
+        } else if theirs.is_none() && has_later_scale_prefix(&ours) {
+            // Later LLVM fills a scale prefix's unused source with an inline 0, which LLVM 22 refuses.
         } else if !llvm.real_true16 && needs_real_true16(llvm, &text) {
             true16.push(words.clone());
         } else if !theirs.as_deref().is_some_and(is_flagged) && !llvm_misreads(&ours) {
@@ -152,6 +154,11 @@ fn compare(llvm: LlvmMc, encodings: &[Vec<u32>], faults: &mut Vec<String>) -> BT
         agreed.extend(compare(LlvmMc { real_true16: true, ..llvm }, &true16, faults));
     }
     agreed
+}
+
+fn has_later_scale_prefix(instruction: &Instruction) -> bool {
+    let name = instruction.mnemonic();
+    name.starts_with("v_wmma_") && name.contains("_scale") && instruction.words()[1] >> 18 & 0x1ff == 128
 }
 
 /// LLVM marks an operand that the instruction cannot have with a comment.

@@ -36,6 +36,17 @@ fn generations_share_names() {
 }
 
 #[test]
+fn a_scale_prefix_may_have_an_inline_zero_for_its_unused_source() {
+    let text = "v_wmma_scale_f32_16x16x128_f8f6f4 v[24:31], v[70:77], v[54:61], v[24:31], v87, v86 \
+                matrix_a_fmt:MATRIX_FMT_FP4 matrix_b_fmt:MATRIX_FMT_FP4";
+    let expected = assembled("gfx1250", text);
+    // As Triton 3.9's LLVM encodes it.
+    let bytes = [0xcc35_0000_u32, 0x0202_ad57, 0xcc33_6018, 0x0462_6d46].map(u32::to_le_bytes);
+    let found = decode(expected.target, expected.wave_size, bytes.as_flattened()).unwrap();
+    assert_eq!(found.to_string(), expected.to_string());
+}
+
+#[test]
 fn special_registers_have_one_numbering() {
     for target in ["gfx1030", "gfx1100"] {
         let operands = [(Dst, Sgpr(sgpr::M0), 1), (Src0, Sgpr(sgpr::NULL), 1), (Src1, Sgpr(102), 1)];
