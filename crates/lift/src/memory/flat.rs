@@ -1,6 +1,6 @@
 //! FLAT, GLOBAL and SCRATCH: accesses through pointers.
 
-use wavetank_ir::{Address, LDS_APERTURE, SCRATCH_APERTURE, Shape, Sign, Space, Value, scalar};
+use wavetank_ir::{Address, LDS_APERTURE, Reg, SCRATCH_APERTURE, Shape, Sign, Space, Value, scalar};
 use wavetank_isa::{Family, Role};
 
 use super::transfer::Transfer;
@@ -22,10 +22,7 @@ pub(super) fn lookup(operation: &str, locate: Locate) -> Option<Semantic> {
         _ if let Some(size) = operation.strip_prefix("load_monitor_") => common(&format!("load_{size}"), locate),
         _ if let Some(size) = operation.strip_prefix("load_async_to_lds_") => {
             let bytes = Transfer::parse(size)?.bytes;
-            semantic(move |c| {
-                let (from, to) = (locate(c, bytes), lds_end(c, Role::Dst));
-                copy(c, &from, &to, bytes);
-            })
+            semantic(move |c| load_to_lds(c, locate, bytes))
         }
         _ if let Some(size) = operation.strip_prefix("store_async_from_lds_") => {
             let bytes = Transfer::parse(size)?.bytes;
@@ -110,6 +107,18 @@ fn by_lane(c: &mut Context, _bytes: u8) -> Places {
 fn lds_end(c: &mut Context, role: Role) -> Places {
     let (exec, offset) = (c.exec(), c.raw(role));
     only(c.segment(Space::Lds, exec, offset).displaced(c.modifiers().offset))
+}
+
+/// A lane whose LDS address is out of range reads nothing, so it can't fault. Triton masks lanes off that way.
+fn load_to_lds(c: &mut Context, locate: Locate, bytes: u8) {
+    let (mut from, to) = (locate(c, bytes), lds_end(c, Role::Dst));
+    let address = c.add(to[0].offset, u64::from(to[0].displacement as u32));
+    let size = c.read(Reg::Scalar(scalar::LDS_BYTES));
+    let in_range = c.less(Sign::Unsigned, address, size);
+    for source in &mut from {
+        source.mask = c.and(source.mask, in_range);
+    }
+    copy(c, &from, &to, bytes);
 }
 
 /// An asynchronous copy ends at once, which is one of the orders that it allows.
