@@ -110,7 +110,9 @@ impl AddressSpace {
         for (node, range, [before, after]) in changes {
             let guest = Guest(&self.devices[node.0]);
             match after {
-                _ if before == after => {}
+                // Managed ranges have no holder to tell a new one from a stale one around it.
+                Some(view) if before == after && !view.owner.1 => {}
+                None if before.is_none() => {}
                 Some(view) => guest.map(range, view.mapping),
                 None => guest.unmap(range),
             }
@@ -150,11 +152,6 @@ impl AddressSpace {
         if range.start % PAGE == 0 && lock(&self.pages).overlapping(&range).any(|(_, pages)| matters(pages)) {
             self.update(&range, Pages::host_unmapped);
         }
-    }
-
-    /// New memory is about to go in a range, so whatever is on record for it was freed without a hook noticing.
-    pub(super) fn clear(&self, range: &Range<u64>) {
-        self.update(range, |pages| *pages = Pages::default());
     }
 
     /// Lets every GPU reach the pages of some host memory, until [`Self::unlock`].

@@ -104,7 +104,8 @@ impl Buffers {
             if address == 0 {
                 buffer.shared = Some(Arc::new(SharedFile::new(buffer.size(), node.gpu_id(), flags)?));
             } else {
-                self.space.clear(&buffer.range);
+                // The C library frees memory without a hook noticing, so its old attributes may still be there.
+                self.space.host_unmapping(buffer.range.clone());
                 pages::back(&buffer.range)?;
             }
             buffer.offset = self.new_offset(buffer.size());
@@ -184,7 +185,7 @@ impl Buffers {
     pub fn import(&mut self, node: Node, shared: SharedFile, address: u64) -> Result<(u64, u64)> {
         let range = page_range(address, shared.size)?;
         if address != 0 {
-            self.space.clear(&range);
+            self.space.host_unmapping(range.clone());
             pages::back_with_file(&range, &shared.file, 0)?;
         }
         let (flags, offset, shared) = (shared.flags, self.new_offset(shared.size), Some(Arc::new(shared)));
