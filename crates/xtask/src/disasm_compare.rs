@@ -61,7 +61,7 @@ impl Totals {
 }
 
 pub fn main(args: Args) -> Result<()> {
-    let wavetank = args.wavetank.map_or_else(build_wavetank, Ok)?;
+    let wavetank = args.wavetank.map_or_else(crate::build_wavetank, Ok)?;
     let mut groups: BTreeMap<Target, Group> = BTreeMap::new();
     let mut skipped: BTreeMap<String, Vec<PathBuf>> = BTreeMap::new();
     for path in code_object_paths(&args.paths)? {
@@ -107,11 +107,6 @@ pub fn main(args: Args) -> Result<()> {
     ensure!(differences == 0, "{differences} differences");
     println!("no difference");
     Ok(())
-}
-
-fn build_wavetank() -> Result<PathBuf> {
-    run(Command::new(env!("CARGO")).args(["build", "--release", "-p", "wavetank"]).current_dir(crate::root()))?;
-    Ok(crate::root().join("target/release/wavetank"))
 }
 
 fn code_object_paths(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {

@@ -6,10 +6,12 @@ mod cases;
 mod coverage;
 mod disasm_compare;
 mod programs;
+mod rocblas;
 
-use std::path::Path;
-use std::process::ExitCode;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
 
+use anyhow::{Result, ensure};
 use clap::Parser;
 
 /// wavetank's development tasks.
@@ -24,6 +26,8 @@ enum Task {
     Coverage(coverage::Args),
     /// Compare random programs, built by clang for each family, with the host's build.
     Programs(programs::Args),
+    /// Run a sample of AMD's rocblas-test that is spread over all its routines.
+    Rocblas(rocblas::Args),
 }
 
 fn main() -> ExitCode {
@@ -32,6 +36,7 @@ fn main() -> ExitCode {
         Task::Cases(args) => cases::main(args),
         Task::Coverage(args) => coverage::main(args),
         Task::Programs(args) => programs::main(args),
+        Task::Rocblas(args) => rocblas::main(args),
     };
     result.inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
@@ -39,4 +44,12 @@ fn main() -> ExitCode {
 /// The root of the workspace.
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate lies in crates/")
+}
+
+/// Makes a release build of the `wavetank` command, and returns its path.
+fn build_wavetank() -> Result<PathBuf> {
+    let status =
+        Command::new(env!("CARGO")).args(["build", "--release", "-p", "wavetank"]).current_dir(root()).status()?;
+    ensure!(status.success(), "cannot build wavetank");
+    Ok(root().join("target/release/wavetank"))
 }
