@@ -79,7 +79,8 @@ pub fn main(args: Args) -> Result<()> {
     loop {
         fs::write(&filter, format!("--gtest_filter={}\n", Vec::from_iter(waiting.iter().copied()).join(":")))?;
         let mut command = test_program();
-        command.arg("--gtest_color=no").arg(format!("--gtest_flagfile={}", filter.display()));
+        // The names don't fit in one argument; but with no filter among its arguments, rocBLAS 6 sets its own.
+        command.args(["--gtest_color=no", "--gtest_filter=*"]).arg(format!("--gtest_flagfile={}", filter.display()));
         let status = command.stdout(log.try_clone()?).stderr(log.try_clone()?).status()?;
         let (started, before) = (cases_marked(&args.log, "[ RUN      ] ")?, waiting.len());
         waiting.retain(|name| !started.contains(*name));
@@ -157,7 +158,8 @@ fn choose(listing: &str, each: usize) -> BTreeMap<String, Vec<String>> {
     routines
 }
 
-/// Whether a case, listed as `{ M: 3, N: 4, ... }`, has sizes from 3 to `largest`.
+/// Whether a case, listed as `{ M: 3, N: 4, ... }`, has sizes from 3 to `largest`. GoogleTest cuts long
+/// lists short, so their last values go unchecked.
 fn is_modest(parameters: &str, largest: i64) -> bool {
     let mut numbers = parameters.split(',').filter_map(|pair| {
         let (key, value) = pair.split_once(": ")?;
