@@ -114,8 +114,16 @@ impl Buffers {
         if let Some(heap) = heap {
             self.free[heap] -= buffer.size();
         }
+        // Where freed host memory is still pinned, ROCm 5.2 may map that old buffer and never this one.
+        let mut heirs = Vec::new();
+        if address != 0 && address == buffer.range.start {
+            self.space.inspect(&buffer.range, |pages| {
+                let is_pinned = |node: &Node| pages.grants.iter().any(|grant| grant.nodes.has(*node));
+                heirs.extend(Node::all(self.render_files.len()).filter(is_pinned));
+            });
+        }
         request.handle = self.insert(buffer);
-        Ok(())
+        if heirs.is_empty() { Ok(()) } else { self.set_mapped(request.handle, &heirs, true) }
     }
 
     /// The client removes the host's mapping, before or after this.
