@@ -99,7 +99,7 @@ fn folding_keeps_every_value() {
         maker.pool.push(Known { value: maker.b.lane_id(), lanes: (0..wave.lanes() as u64).collect() });
         let mut inputs = vec![];
         for number in 0..INPUTS {
-            let mut word = || maker.random.random::<u32>() >> maker.random.random_range(0..3) * 15;
+            let mut word = || maker.random.random::<u32>() >> (maker.random.random_range(0..3) * 15);
             wave.vector_mut(number.into()).fill_with(&mut word);
             wave.scalars[usize::from(number)] = word();
             let (vector, scalar) = (maker.b.read(Reg::Vector(number)), maker.b.read(Reg::Scalar(number)));

@@ -7,10 +7,12 @@ mod coverage;
 mod disasm_compare;
 mod hazards;
 mod programs;
+mod rocblas;
 
-use std::path::Path;
-use std::process::ExitCode;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
 
+use anyhow::{Result, ensure};
 use clap::Parser;
 
 /// wavetank's development tasks.
@@ -27,6 +29,8 @@ enum Task {
     Programs(programs::Args),
     /// Take waits out of compiled kernels, one at a time, and count those that the checker misses.
     Hazards(hazards::Args),
+    /// Run a sample of AMD's rocblas-test that is spread over all its routines.
+    Rocblas(rocblas::Args),
 }
 
 fn main() -> ExitCode {
@@ -36,6 +40,7 @@ fn main() -> ExitCode {
         Task::Coverage(args) => coverage::main(args),
         Task::Programs(args) => programs::main(args),
         Task::Hazards(args) => hazards::main(args),
+        Task::Rocblas(args) => rocblas::main(args),
     };
     result.inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
@@ -43,4 +48,12 @@ fn main() -> ExitCode {
 /// The root of the workspace.
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate lies in crates/")
+}
+
+/// Makes a release build of the `wavetank` command, and returns its path.
+fn build_wavetank() -> Result<PathBuf> {
+    let status =
+        Command::new(env!("CARGO")).args(["build", "--release", "-p", "wavetank"]).current_dir(root()).status()?;
+    ensure!(status.success(), "cannot build wavetank");
+    Ok(root().join("target/release/wavetank"))
 }

@@ -115,7 +115,7 @@ impl Visit<'_> {
         }
         let checker = &*order.wave.dispatch.checker;
         let mut record = |mut run: Range<u64>| {
-            while run.start < run.end && run.start % 4 == 0 {
+            while run.start < run.end && run.start.is_multiple_of(4) {
                 let cells = region(regions, checker, run.start).cells(run.start);
                 let cells = &cells[..cells.len().min((run.end - run.start) as usize / 4)];
                 for cell in cells {

@@ -18,14 +18,14 @@ pub const MOST_SITES: usize = (1 << 14) - 1;
 /// A bit for each byte of `bits` that is not 0.
 #[inline]
 pub fn bytes_of(bits: u32) -> u8 {
-    let tops = ((bits & 0x7f7f_7f7f) + 0x7f7f_7f7f | bits) & 0x8080_8080;
+    let tops = (((bits & 0x7f7f_7f7f) + 0x7f7f_7f7f) | bits) & 0x8080_8080;
     (tops.wrapping_mul(0x0020_4081) >> 28) as u8
 }
 
 /// All the bits of some bytes.
 #[inline]
 pub fn bits_of(bytes: u8) -> u32 {
-    (u32::from(bytes) * 0x0020_4081 & 0x0101_0101) * 0xff
+    ((u32::from(bytes) * 0x0020_4081) & 0x0101_0101) * 0xff
 }
 
 /// An earlier access to a word, in the low 60 bits. With no bytes, it stands for none.

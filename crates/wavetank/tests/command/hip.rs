@@ -37,7 +37,8 @@ fn outcome(flags: &str, cases: &str) -> Output {
     // A core dump of an expected abort would be slow.
     let mut command = run(flags);
     command.args(["sh", "-c", r#"ulimit -c 0; exec "$@""#, "-"]).arg(&*CASES).args(cases.split_whitespace());
-    command.output().unwrap()
+    // HIP shares 4 queues among its streams, and two streams on one queue wait for each other, as on hardware.
+    command.env("GPU_MAX_HW_QUEUES", "16").output().unwrap()
 }
 
 #[track_caller]
@@ -66,10 +67,7 @@ fn dispatches(report: &Path) -> Vec<(String, String, u64)> {
 
 #[test]
 fn copies() {
-    pass(
-        "",
-        "copies_of_every_size copies_and_fills_on_the_device copies_of_rectangles pools_symbols_and_fine_grained_memory",
-    );
+    pass("", "copies_and_fills_on_the_device copies_of_rectangles pools_symbols_and_fine_grained_memory");
 }
 
 #[test]
@@ -86,7 +84,8 @@ fn streams_even_on_one_thread() {
 
 #[test]
 fn kernels_call_on_the_host() {
-    let output = pass("", "device_printf device_malloc");
+    // The device's heap then lies where pageable memory was, which HIP 5.2 still has pinned.
+    let output = pass("", "copies_of_every_size device_malloc device_printf");
     expect(&output, &output.stdout, &["block 0 of two\n", "block 1 of two\n"]);
 }
 

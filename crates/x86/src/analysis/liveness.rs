@@ -1,5 +1,7 @@
 //! Removes writes to registers that no later block reads, by looking a bounded way ahead.
 
+use std::collections::hash_map::Entry;
+
 use rustc_hash::FxHashMap;
 use wavetank_ir::{Block, Op, Reg, scalar};
 
@@ -130,9 +132,9 @@ impl Liveness {
                 if found.contains(&next) || found.len() >= MOST_BLOCKS || instructions >= MOST_INSTRUCTIONS {
                     continue;
                 }
-                if !self.summaries.contains_key(&next) {
+                if let Entry::Vacant(unseen) = self.summaries.entry(next) {
                     let Some(block) = lift(next) else { continue };
-                    self.summaries.insert(next, Summary::of(&block, next));
+                    unseen.insert(Summary::of(&block, next));
                     self.lifted.insert(next, block);
                 }
                 instructions += self.summaries[&next].instructions;

@@ -70,9 +70,9 @@ impl Frontend for Generator {
             b: builder,
             random: SmallRng::seed_from_u64(self.seed * BLOCKS + number),
             pool: vec![],
-            tame: self.seed % 5 == 0,
+            tame: self.seed.is_multiple_of(5),
         };
-        for _ in 0..if number == 0 || self.seed % 3 == 0 { self.length } else { 0 } {
+        for _ in 0..if number == 0 || self.seed.is_multiple_of(3) { self.length } else { 0 } {
             maker.statement();
         }
         let block = |number: u64| Location { pc: self.start + 4 * number, ..location };
