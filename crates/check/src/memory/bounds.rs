@@ -20,7 +20,7 @@ impl Visit<'_> {
         let Some((lane, offset)) = lanes_of(self.mask).find_map(outside) else { return };
         watch.wave.dispatch.report(Kind::OutOfBounds, [self.probe.site.pc, 0], || {
             let summary =
-                format!("a {} at byte {} of {name}, which has {size} bytes", self.probe.site.role(), offset as i32);
+                format!("{} at byte {} of {name}, which has {size} bytes", self.probe.site.role(), offset as i32);
             let help = format!("check the index, or give the kernel more {name}");
             Finding::new(Kind::OutOfBounds, summary, vec![self.party(watch, lane)], help)
         });
@@ -74,7 +74,7 @@ impl Visit<'_> {
                 Some((range, label, _)) => format!("starts {} bytes past the end of {label}", address - range.end),
                 None => "is in no allocation".into(),
             };
-            let summary = format!("a {} at {address:#x} {place}", self.probe.site.role());
+            let summary = format!("{} at {address:#x} {place}", self.probe.site.role());
             Finding { allocation, ..Finding::new(kind, summary, vec![self.party(watch, lane)], help) }
         });
     }

@@ -293,7 +293,7 @@ impl Visit<'_> {
             allocation: address.and_then(|address| dispatch.checker.allocations.at(address)),
             ..Finding::new(
                 Kind::Uninitialized,
-                format!("a {} {what}", site.role()),
+                format!("{} {what}", site.role()),
                 vec![self.party(watch, lane)],
                 "write the memory, LDS or register that the value comes from before reading it",
             )

@@ -126,7 +126,7 @@ impl AddressSpace {
 
     /// Whether some GPU can reach some of a range.
     pub fn is_reachable(&self, range: &Range<u64>) -> bool {
-        let is_mapped = |pages: &Pages| Node::all(self.devices.len()).any(|node| pages.mapping(node).is_some());
+        let is_mapped = |pages: &Pages| Node::all(self.devices.len()).any(|node| pages.view(node).is_some());
         lock(&self.pages).overlapping(range).any(|(_, pages)| is_mapped(pages))
     }
 
