@@ -79,7 +79,9 @@ fn kinds_of_memory() {
 fn streams_even_on_one_thread() {
     let cases = "a_waiting_stream_holds_up_no_other events_time_a_kernel streams_wait_for_events_and_callbacks \
                  graphs cooperative_launch a_full_queue_wraps_around streams_with_queues_of_their_own";
-    pass("--threads 1", &format!("streams_wait_for_and_write_values {cases}"));
+    pass("--threads 1", cases);
+    // In the same process, its streams would make HIP put the first case's two on one hardware queue.
+    pass("--threads 1", "streams_wait_for_and_write_values");
 }
 
 #[test]
