@@ -1,5 +1,7 @@
 //! Accesses outside their segment or allocation, and to freed memory.
 
+use std::ops::Range;
+
 use wavetank_ir::Shape;
 
 use super::{Action, Visit, lanes_of};
@@ -26,12 +28,13 @@ impl Visit<'_> {
         });
     }
 
-    pub(super) fn check_allocations(&self, watch: &mut Watch<'_>) {
+    pub(super) fn check_allocations(&self, watch: &mut Watch<'_>, contiguous: Option<&Range<u64>>) {
         let allocations = &watch.wave.dispatch.checker.allocations;
         let valid = watch.lookups.valid_range(self.probe.number, allocations.generation());
         let span = (self.probe.access.words() as u64 - 1) * self.step + u64::from(self.probe.access.bytes.min(4));
         let starts = (valid.end - valid.start).saturating_sub(span - 1);
-        if lanes_of(self.mask).all(|lane| self.address(lane).wrapping_sub(valid.start) < starts) {
+        let is_whole_valid = contiguous.is_some_and(|whole| valid.start <= whole.start && whole.end <= valid.end);
+        if is_whole_valid || lanes_of(self.mask).all(|lane| self.address(lane).wrapping_sub(valid.start) < starts) {
             return;
         }
         for (lane, (start, end)) in lanes_of(self.mask).filter_map(|lane| Some((lane, self.extent(lane)?))) {

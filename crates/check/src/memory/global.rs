@@ -104,6 +104,7 @@ impl Visit<'_> {
     /// Otherwise it gives false. What it has recorded by then is what the full check would record.
     fn record_plainly(
         &self,
+        contiguous: Option<Range<u64>>,
         regions: &mut [Option<(u64, Arc<Region>)>; WAYS],
         order: &mut Order<'_>,
         this: Mark,
@@ -114,6 +115,12 @@ impl Visit<'_> {
             return false;
         }
         let checker = &*order.wave.dispatch.checker;
+        if contiguous.is_none() {
+            // Touching the lanes' cells in a loop that does little else lets their cache misses overlap.
+            for address in lanes_of(self.mask).filter(|&lane| self.words(lane) != 0).map(|lane| self.address(lane)) {
+                region(regions, checker, address).cell(address).reader.load(Relaxed);
+            }
+        }
         let mut record = |mut run: Range<u64>| {
             while run.start < run.end && run.start.is_multiple_of(4) {
                 let cells = region(regions, checker, run.start).cells(run.start);
@@ -134,6 +141,9 @@ impl Visit<'_> {
             }
             run.is_empty()
         };
+        if let Some(whole) = contiguous {
+            return record(whole);
+        }
         let mut run = 0..0;
         for lane in lanes_of(self.mask) {
             let start = self.address(lane);
@@ -146,7 +156,8 @@ impl Visit<'_> {
     }
 
     pub(super) fn global(&mut self, watch: &mut Watch<'_>) {
-        self.check_allocations(watch);
+        let contiguous = self.contiguous();
+        self.check_allocations(watch, contiguous.as_ref());
         let (probe, wave) = (self.probe, &*watch.wave);
         let (action, is_atomic, dispatch) = (probe.site.action, probe.site.is_atomic(), &*wave.dispatch);
         let number = wave.number.filter(|_| !dispatch.quiet && dispatch.checker.wants(Kind::GlobalRace));
@@ -163,7 +174,7 @@ impl Visit<'_> {
             dispatch: recent,
             verdicts: Default::default(),
         };
-        if is_racing && !is_atomic && self.record_plainly(regions, &mut order, this.with_bytes(15)) {
+        if is_racing && !is_atomic && self.record_plainly(contiguous, regions, &mut order, this.with_bytes(15)) {
             return if action == Action::Write {
                 watch.check_absent(self.active_lanes(), probe.site.pc, "store")
             };

@@ -248,6 +248,21 @@ impl Visit<'_> {
         (before >> shift) as u32 & kept
     }
 
+    /// All the bytes of a global access, if each lane's follow those of the lane before.
+    #[inline]
+    fn contiguous(&self) -> Option<std::ops::Range<u64>> {
+        let [lows, highs] = [0, 1].map(|half| &self.slots[(slot::ADDRESS + half) * self.stride..][..self.stride]);
+        let (bytes, total) =
+            (u32::from(self.probe.access.bytes), u32::from(self.probe.access.bytes) * self.stride as u32);
+        let deviation =
+            |(lane, (low, high)): (u32, (&u32, &u32))| low.wrapping_sub(lane * bytes) ^ lows[0] | high ^ highs[0];
+        let is_simple =
+            self.is_full() && !self.probe.is_ranged && self.step == 4 && lows[0].checked_add(total).is_some();
+        let is_even = is_simple
+            && (0..self.stride as u32).zip(lows.iter().zip(highs)).map(deviation).fold(0, |all, bits| all | bits) == 0;
+        is_even.then(|| Some(self.address(0)..self.address(0).checked_add(total.into())?))?
+    }
+
     #[inline]
     fn is_full(&self) -> bool {
         self.mask == u64::MAX >> (64 - self.stride)
