@@ -105,16 +105,6 @@ impl LdsShadow {
         Footprint::MAX << first & Footprint::MAX >> (Footprint::BITS - 1 - last)
     }
 
-    /// Whether the `WORDS` words at each offset are wholly defined. A constant count makes each lane one load.
-    fn is_defined<const WORDS: usize>(&self, offsets: &[u32]) -> bool {
-        let mut undefined = [0; WORDS];
-        for &offset in offsets {
-            let words = &self.undefined[offset as usize / 4..offset as usize / 4 + WORDS];
-            undefined = std::array::from_fn(|word| undefined[word] | words[word]);
-        }
-        undefined == [0; WORDS]
-    }
-
     fn enter_log(&mut self) {
         let mut start = 0;
         for (mark, words, end) in self.log.drain(..) {
@@ -147,10 +137,8 @@ impl Visit<'_> {
                 .extend(lanes_of(self.mask).map(|lane| addresses[lane].wrapping_add_signed(displacement)));
         }
         let offsets = &lds.logged_offsets[start..];
-        // Signed comparisons vectorise on any x86. An offset of 2 GiB or more shows in `any_bits`.
-        let extend = |(first, last, bits), &at: &u32| ((at as i32).min(first), (at as i32).max(last), at | bits);
-        let (first, last, any_bits) = offsets.iter().fold((i32::MAX, 0, 0), extend);
-        let (first, last) = if any_bits >> 31 == 0 { (first as u32, last as u32) } else { (0, u32::MAX) };
+        let (first, last, any_bits) =
+            offsets.iter().fold((!0, 0, 0), |(first, last, bits), &at| (at.min(first), at.max(last), at | bits));
         let last = last.saturating_add(u32::from(probe.access.bytes) - 1);
         let (footprint, fits) = (lds.footprint(first, last), (last as usize) < lds.bytes);
 
@@ -189,13 +177,9 @@ impl Visit<'_> {
     /// Takes on the undefined bits of a read whose offsets are in the log, from `start` on.
     fn read_shadows(&mut self, lds: &LdsShadow, start: usize) {
         let (offsets, words) = (&lds.logged_offsets[start..], self.probe.access.words());
-        let all_defined = match words {
-            1 => lds.is_defined::<1>(offsets),
-            2 => lds.is_defined::<2>(offsets),
-            4 => lds.is_defined::<4>(offsets),
-            _ => false,
-        };
-        for word in (0..words).filter(|_| !all_defined) {
+        let undefined_in =
+            |word: usize| offsets.iter().fold(0, |bits, &offset| bits | lds.undefined[offset as usize / 4 + word]);
+        for word in (0..words).filter(|&word| undefined_in(word) != 0) {
             for (lane, &offset) in lanes_of(self.mask).zip(offsets) {
                 self.slots[(slot::SHADOW + word) * self.stride + lane] = lds.undefined[offset as usize / 4 + word];
             }
