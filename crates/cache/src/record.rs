@@ -1,0 +1,84 @@
+//! The stored form of a list of byte strings: versioned, and checked when it is read.
+//!
+//! | Bytes | Content, little-endian |
+//! |---|---|
+//! | 8 | The format's magic |
+//! | 4 | The format's version |
+//! | 8 + n, for each field | Its length n, then its bytes |
+//! | 8 | XXH64, with seed 0, of all that comes before |
+
+use std::fmt;
+
+use twox_hash::XxHash64;
+
+/// A kind of file that holds one record.
+#[derive(Clone, Copy, Debug)]
+pub struct Format {
+    /// The first bytes of the file.
+    pub magic: [u8; 8],
+    /// Raised whenever the meaning of the fields changes.
+    pub version: u32,
+}
+
+/// Why some bytes are not a record of the expected [`Format`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unreadable {
+    /// They don't start with the magic.
+    OtherFormat,
+    /// They were written with this other version of the format.
+    OtherVersion(u32),
+    /// They were cut short or changed.
+    Damaged,
+}
+
+impl fmt::Display for Unreadable {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::OtherFormat => f.write_str("it is another kind of file"),
+            Self::OtherVersion(version) => write!(f, "it has format version {version}, which this build cannot read"),
+            Self::Damaged => f.write_str("it is damaged or cut short"),
+        }
+    }
+}
+
+impl std::error::Error for Unreadable {}
+
+pub(crate) fn checksum(bytes: &[u8]) -> u64 {
+    XxHash64::oneshot(0, bytes)
+}
+
+impl Format {
+    /// The record that holds `fields`.
+    pub fn encode(&self, fields: &[&[u8]]) -> Vec<u8> {
+        let mut bytes = [&self.magic[..], &self.version.to_le_bytes()].concat();
+        for field in fields {
+            bytes.extend((field.len() as u64).to_le_bytes());
+            bytes.extend_from_slice(field);
+        }
+        bytes.extend(checksum(&bytes).to_le_bytes());
+        bytes
+    }
+
+    /// The fields of a record.
+    pub fn decode<'a>(&self, bytes: &'a [u8]) -> Result<Vec<&'a [u8]>, Unreadable> {
+        let rest = bytes.strip_prefix(&self.magic).ok_or(Unreadable::OtherFormat)?;
+        let (version, rest) = rest.split_first_chunk().ok_or(Unreadable::Damaged)?;
+        let version = u32::from_le_bytes(*version);
+        if version != self.version {
+            return Err(Unreadable::OtherVersion(version));
+        }
+        let (mut rest, stored) = rest.split_last_chunk().ok_or(Unreadable::Damaged)?;
+        if u64::from_le_bytes(*stored) != checksum(&bytes[..bytes.len() - stored.len()]) {
+            return Err(Unreadable::Damaged);
+        }
+        let mut fields = Vec::new();
+        while !rest.is_empty() {
+            let (length, after) = rest.split_first_chunk().ok_or(Unreadable::Damaged)?;
+            let length = usize::try_from(u64::from_le_bytes(*length)).map_err(|_| Unreadable::Damaged)?;
+            let (field, after) = after.split_at_checked(length).ok_or(Unreadable::Damaged)?;
+            fields.push(field);
+            rest = after;
+        }
+        Ok(fields)
+    }
+}

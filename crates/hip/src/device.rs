@@ -1,0 +1,113 @@
+//! The GPUs of this process.
+
+use std::sync::{Mutex, PoisonError};
+
+use crate::kernel::Loaded;
+use crate::{Result, runtime};
+
+/// One GPU. Copies are cheap, and share the kernels loaded on it.
+#[derive(Clone, Copy)]
+pub struct Device(&'static State);
+
+struct State {
+    ordinal: i32,
+    properties: runtime::Properties,
+    loaded: Loaded,
+}
+
+/// Devices live as long as the process: HIP may already be shut down when destructors run.
+static KNOWN: Mutex<Vec<Device>> = Mutex::new(Vec::new());
+
+impl Device {
+    /// The calling thread's current device.
+    pub fn current() -> Result<Self> {
+        Self::new(runtime::current_device()?)
+    }
+
+    /// The device with HIP's number `ordinal`.
+    pub fn new(ordinal: i32) -> Result<Self> {
+        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(device) = known.iter().find(|device| device.ordinal() == ordinal) {
+            return Ok(*device);
+        }
+        let state = State { ordinal, properties: runtime::properties(ordinal)?, loaded: Loaded::default() };
+        let device = Self(Box::leak(Box::new(state)));
+        known.push(device);
+        Ok(device)
+    }
+
+    /// HIP's number for this device.
+    pub fn ordinal(self) -> i32 {
+        self.0.ordinal
+    }
+
+    /// The processor, such as `gfx90a`.
+    pub fn target(self) -> &'static str {
+        self.target_id().split(':').next().unwrap_or_default()
+    }
+
+    /// The processor with its features, such as `gfx90a:sramecc+:xnack-`.
+    pub fn target_id(self) -> &'static str {
+        &self.0.properties.target_id
+    }
+
+    /// HIP's count of multiprocessors: compute units, or pairs of them on RDNA.
+    pub fn compute_units(self) -> u32 {
+        self.0.properties.compute_units
+    }
+
+    /// The most LDS that a workgroup may have.
+    pub fn lds_bytes(self) -> u32 {
+        self.0.properties.lds_bytes
+    }
+
+    /// The lanes in a wave.
+    pub fn wave_size(self) -> u32 {
+        self.0.properties.wave_size
+    }
+
+    /// Whether this is the calling thread's current device.
+    pub fn is_current(self) -> Result<bool> {
+        Ok(runtime::current_device()? == self.ordinal())
+    }
+
+    /// Makes this the calling thread's current device.
+    pub fn make_current(self) -> Result<()> {
+        runtime::set_device(self.ordinal())
+    }
+
+    /// Runs `work` with this device current, and then goes back to the one that was.
+    pub fn while_current<T>(self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let before = runtime::current_device()?;
+        if before == self.ordinal() {
+            return work();
+        }
+        self.make_current()?;
+        let result = work();
+        runtime::set_device(before)?;
+        result
+    }
+
+    /// Waits for all work on this device.
+    pub fn synchronize(self) -> Result<()> {
+        self.while_current(runtime::synchronize_device)
+    }
+
+    pub(crate) fn loaded(self) -> &'static Loaded {
+        &self.0.loaded
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        self.ordinal() == other.ordinal()
+    }
+}
+
+impl Eq for Device {}
+
+impl std::fmt::Debug for Device {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "device {} ({})", self.ordinal(), self.target_id())
+    }
+}
