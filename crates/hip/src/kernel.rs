@@ -7,12 +7,12 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use wavetank_cache::Cache;
 
-use crate::runtime::{self, Function};
+use crate::runtime::{self, Function, Module};
 use crate::{Device, Result, Stream};
 
 static DISK: LazyLock<Cache> = LazyLock::new(|| Cache::for_user("kernels"));
 
-/// HIP source with one kernel to be called.
+/// HIP source, and which of its kernels is wanted. Its other kernels need no further compilation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Source {
     /// The name and version of what wrote it.
@@ -69,7 +69,7 @@ impl Kernel {
 #[derive(Default)]
 pub(crate) struct Loaded {
     /// Each has a lock of its own, so that a compilation holds up only those who need its result.
-    by_source: Mutex<HashMap<Source, Arc<Mutex<Option<Kernel>>>>>,
+    by_source: Mutex<HashMap<Source, Arc<Mutex<Option<Module>>>>>,
     /// A `HashMap<K, Kernel>` for each type `K` of key.
     by_key: Mutex<HashMap<TypeId, Box<dyn Any + Send>>>,
     /// What was loaded or imported. HIP may read a code object for as long as its module lives.
@@ -102,18 +102,16 @@ impl Loaded {
 impl Device {
     /// The kernel of `source`: from memory, else from the disk cache, else from hiprtc.
     pub fn kernel(self, source: &Source) -> Result<Kernel> {
-        let slot = {
-            let mut slots = lock(&self.loaded().by_source);
-            slots.get(source).cloned().unwrap_or_else(|| Arc::clone(slots.entry(source.clone()).or_default()))
-        };
+        let nameless = Source { name: String::new(), ..source.clone() };
+        let slot = Arc::clone(lock(&self.loaded().by_source).entry(nameless).or_default());
         let mut slot = lock(&slot);
-        match *slot {
-            Some(kernel) => Ok(kernel),
-            None => {
-                let function = self.while_current(|| Function::load(&self.compile(source)?.code, &source.name))?;
-                Ok(*slot.insert(Kernel(function)))
-            }
-        }
+        self.while_current(|| {
+            let module = match *slot {
+                Some(module) => module,
+                None => *slot.insert(Module::load(&self.compile(source)?.code)?),
+            };
+            module.function(&source.name).map(Kernel)
+        })
     }
 
     /// Like [`Device::kernel`], but writes the source only when `key` is new. Equal keys must mean equal source.

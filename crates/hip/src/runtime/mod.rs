@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 pub(crate) use compiler::{compile, compiler_identity};
 use library::{Library, functions};
 pub use memory::{Buffer, is_device_address};
-pub(crate) use module::Function;
+pub(crate) use module::{Function, Module};
 pub use stream::{Event, Stream};
 
 use crate::{Error, Result};

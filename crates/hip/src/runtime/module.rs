@@ -7,23 +7,33 @@ use super::stream::outside_capture;
 use super::{Handle, Stream, call};
 use crate::{Launch, Result};
 
-/// A `hipFunction_t` whose module is never unloaded.
+/// A `hipModule_t` that is never unloaded.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Module(usize);
+
+impl Module {
+    /// Loads `code` on the current device.
+    pub fn load(code: &'static [u8]) -> Result<Self> {
+        let mut module = null_mut();
+        // SAFETY: `code` is a whole code object from hiprtc that is never freed.
+        outside_capture(|| unsafe { call!(hipModuleLoadData(&mut module, code.as_ptr())) })?;
+        Ok(Self(module as usize))
+    }
+
+    pub fn function(self, name: &str) -> Result<Function> {
+        let name = CString::new(name).unwrap_or_default();
+        let mut function = null_mut();
+        // SAFETY: the module is loaded, and the pointers are to locals.
+        outside_capture(|| unsafe { call!(hipModuleGetFunction(&mut function, self.0 as Handle, name.as_ptr())) })?;
+        Ok(Function(function as usize))
+    }
+}
+
+/// A `hipFunction_t` of a [`Module`].
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Function(usize);
 
 impl Function {
-    /// Loads `code` on the current device.
-    pub fn load(code: &'static [u8], name: &str) -> Result<Self> {
-        let name = CString::new(name).unwrap_or_default();
-        let (mut module, mut function) = (null_mut(), null_mut());
-        // SAFETY: `code` is a whole code object from hiprtc that is never freed. The other pointers are to locals.
-        outside_capture(|| unsafe {
-            call!(hipModuleLoadData(&mut module, code.as_ptr()))?;
-            call!(hipModuleGetFunction(&mut function, module, name.as_ptr()))
-        })?;
-        Ok(Self(function as usize))
-    }
-
     pub fn launch(self, launch: &Launch, stream: Stream) -> Result<()> {
         let [buffer_pointer, buffer_size, end]: [Handle; 3] = [1, 2, 3].map(without_provenance_mut);
         let mut size = launch.arguments.len();
