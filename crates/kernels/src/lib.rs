@@ -1,0 +1,23 @@
+//! The kernel generator: from a problem and a [`Target`] to HIP source with its launch parameters.
+//!
+//! A generator writes a [`Kernel`] through a [`Writer`], and finds tensors' elements through [`View`]s. Sizes, strides
+//! and addresses are kernel arguments, so many problems share one source text. The text needs no headers.
+
+mod element;
+mod error;
+pub mod gemm;
+mod kernel;
+mod operand;
+mod operator;
+mod target;
+mod view;
+mod writer;
+
+pub use element::Element;
+pub use error::{Error, Result};
+pub use kernel::{Argument, Kernel, Value};
+pub use operand::{Buffer, Scalar};
+pub use operator::{Binary, Unary};
+pub use target::{Architecture, Target};
+pub use view::{Indexer, View};
+pub use writer::Writer;
