@@ -68,6 +68,9 @@ impl Frontend for Lifter {
                 return builder.finish(exit);
             }
             code = &code[usize::from(instruction.size)..];
+            if code.is_empty() {
+                break;
+            }
         }
         builder.finish(Exit::Jump(location))
     }

@@ -1,0 +1,99 @@
+//! What is known of the scalar registers at a point in the code.
+
+use wavetank_ir::eval::evaluate;
+use wavetank_ir::{Block, Builder, File, Op, Reg, SCALAR_REGISTERS, Shape, scalar};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Known {
+    Nothing,
+    Exactly(u32),
+    /// The value if the code were loaded at address 0. It says where a jump goes, and nothing else.
+    Unplaced(u32),
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Scalars([Known; SCALAR_REGISTERS]);
+
+impl Scalars {
+    pub(crate) fn at_entry(constants: &[(u16, u32)], load_address: Option<u16>) -> Scalars {
+        let mut known = [Known::Nothing; SCALAR_REGISTERS];
+        constants.iter().for_each(|&(number, bits)| known[usize::from(number)] = Known::Exactly(bits));
+        if let Some(first) = load_address {
+            known[usize::from(first)..][..2].fill(Known::Unplaced(0));
+        }
+        Scalars(known)
+    }
+
+    /// Keeps what both know, and says whether that lost anything.
+    pub(crate) fn merge(&mut self, other: &Scalars) -> bool {
+        let before = self.clone();
+        self.0.iter_mut().zip(other.0).filter(|(own, other)| *own != other).for_each(|(own, _)| *own = Known::Nothing);
+        *self != before
+    }
+
+    /// Starts a block by writing the constants. The builder folds them in, and liveness later drops the writes that
+    /// no successor needs.
+    pub(crate) fn seed(&self, builder: &mut Builder) {
+        for (number, known) in (0..).zip(self.0) {
+            if let Known::Exactly(bits) = known {
+                let constant = builder.u32(bits);
+                builder.write(Reg::Scalar(number), constant);
+            }
+        }
+    }
+
+    /// Moves to the end of a seeded block, and gives its nodes' values for a load address of 0.
+    pub(crate) fn run(&mut self, block: &Block) -> Vec<Option<u64>> {
+        let mut values: Vec<Option<u64>> = Vec::with_capacity(block.nodes.len());
+        for node in &block.nodes {
+            let mut value = None;
+            match node.op {
+                Op::Const(bits) => value = Some(bits),
+                Op::Read(Reg::Scalar(number)) => value = self.word(number).map(u64::from),
+                Op::Write(Reg::Scalar(number)) if usize::from(number) < SCALAR_REGISTERS => {
+                    self.0[usize::from(number)] = match (block.constant(node.args[0]), values[node.args[0].index()]) {
+                        (Some(bits), _) => Known::Exactly(bits as u32),
+                        (None, Some(bits)) => Known::Unplaced(bits as u32),
+                        (None, None) => Known::Nothing,
+                    };
+                }
+                Op::WriteIndexed(File::Scalar) => self.0[..usize::from(scalar::TTMP)].fill(Known::Nothing),
+                Op::Routine(_) => {}
+                op if op.is_elementwise()
+                    && node.shape == Shape::Wave
+                    && node.args.iter().all(|arg| values[arg.index()].is_some()) =>
+                {
+                    let bits =
+                        |position| node.args.get(position).and_then(|arg: &wavetank_ir::Value| values[arg.index()]);
+                    let args = std::array::from_fn(|position| bits(position).unwrap_or(0));
+                    value = Some(evaluate(op, block[node.args[0]].ty, args));
+                }
+                _ => {}
+            }
+            values.push(value);
+        }
+        values
+    }
+
+    /// Whether a pair of registers holds `address` that did not hold it `before`.
+    pub(crate) fn gained(&self, before: &Scalars, address: u64) -> Option<u16> {
+        (0..scalar::TTMP)
+            .step_by(2)
+            .find(|&first| self.pair(first) == Some(address) && before.pair(first) != Some(address))
+    }
+
+    pub(crate) fn forget(&mut self, number: u16) {
+        self.0[usize::from(number)] = Known::Nothing;
+    }
+
+    fn pair(&self, first: u16) -> Option<u64> {
+        Some(u64::from(self.word(first)?) | u64::from(self.word(first + 1)?) << 32)
+    }
+
+    fn word(&self, number: u16) -> Option<u32> {
+        match *self.0.get(usize::from(number))? {
+            Known::Nothing => None,
+            Known::Exactly(bits) | Known::Unplaced(bits) => Some(bits),
+        }
+    }
+}
