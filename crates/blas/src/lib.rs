@@ -9,6 +9,8 @@ mod call;
 mod entries;
 mod handle;
 mod host;
+mod level1;
+mod level2;
 mod operands;
 mod program;
 mod status;
