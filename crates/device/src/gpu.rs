@@ -1,10 +1,13 @@
 //! The GPUs that wavetank can be.
 
+use std::io::Read;
 use std::path::Path;
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 use wavetank_isa::{Family, Generation, Target};
+
+const LARGEST_FILE: u64 = 1 << 20;
 
 /// What a GPU advertises of itself. Only the target changes how instructions behave.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,7 +116,13 @@ impl Gpu {
         if !name.ends_with(".toml") && !Path::new(name).is_file() {
             return Err(GpuError::Unknown(name.into()));
         }
-        Self::from_toml(&fs::read_to_string(name).map_err(|error| GpuError::Unreadable(name.into(), error))?)
+        let mut bytes = Vec::new();
+        let read = fs::File::open(name).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
+        if read.map_err(|error| GpuError::Unreadable(name.into(), error))? as u64 > LARGEST_FILE {
+            return Err(GpuError::Invalid(format!("{name} is over {} MiB, which is the limit", LARGEST_FILE >> 20)));
+        }
+        let not_text = |_| GpuError::Invalid(format!("{name} isn't UTF-8 text; save it as UTF-8"));
+        Self::from_toml(str::from_utf8(&bytes).map_err(not_text)?)
     }
 
     /// Reads a description. Keys that are left out come from the GPU that `base` names, or else `target`.

@@ -2,13 +2,16 @@
 
 use std::io::{self, BufRead, Read, Seek, SeekFrom};
 
-use crate::{Error, Result};
+use crate::{Error, LARGEST_CODE_OBJECT, Result};
 
 pub(crate) const MAGIC: &[u8; 24] = b"__CLANG_OFFLOAD_BUNDLE__";
 pub(crate) const COMPRESSED_MAGIC: &[u8; 4] = b"CCOB";
 
 const MOST_ENTRIES: u64 = 4096;
 const LONGEST_ID: u64 = 4096;
+const LARGEST_PADDING: u64 = 1 << 20;
+/// What a compressed bundle may unpack to. Only the entries that are asked for are kept in memory.
+const LARGEST_UNPACKED: u64 = 1 << 36;
 
 /// A bundle's table of contents, and the means to get at its entries.
 pub(crate) struct Bundle {
@@ -33,7 +36,6 @@ pub(crate) struct Entry {
 struct Compression {
     method: u16,
     payload: u64,
-    plain_size: u64,
 }
 
 impl Bundle {
@@ -68,32 +70,36 @@ impl Bundle {
             3 => (Some(integer::<8>(file)?), integer::<8>(file)?),
             _ => return Err(Error::Unsupported(format!("its compressed bundle has the unknown version {version}"))),
         };
+        Error::check_size("a compressed bundle unpacks to", plain_size, LARGEST_UNPACKED)?;
         let _hash = integer::<8>(file)?;
         let payload = file.stream_position()?;
         let mut plain = decompress(method, file)?;
-        let (entries, _) = read_table(&mut plain)?;
+        let (entries, size) = read_table(&mut plain)?;
+        if size > plain_size {
+            return Err(Error::corrupt("an offload bundle reaches past its end"));
+        }
         if total_size.is_none() {
             // The first version doesn't say where it ends; only the decompressor can tell.
-            io::copy(&mut plain, &mut io::sink()).map_err(Error::corrupt)?;
+            skip(&mut plain, plain_size)?;
         }
         drop(plain);
         let end = match total_size {
             Some(size) => start.saturating_add(size).max(payload),
             None => file.stream_position()?,
         };
-        Ok(Self { entries, start, compression: Some(Compression { method, payload, plain_size }), end })
+        Ok(Self { entries, start, compression: Some(Compression { method, payload }), end })
     }
 
     /// The contents of the entries whose target passes a test.
     pub fn extract(&self, file: &mut (impl BufRead + Seek), wanted: impl Fn(&str) -> bool) -> Result<Vec<Vec<u8>>> {
         let entries: Vec<&Entry> = self.entries.iter().filter(|entry| wanted(&entry.target)).collect();
+        for entry in &entries {
+            Error::check_size("a code object in it takes", entry.size, LARGEST_CODE_OBJECT)?;
+        }
         match self.compression {
-            Some(Compression { method, payload, plain_size }) if !entries.is_empty() => {
+            Some(Compression { method, payload }) if !entries.is_empty() => {
                 file.seek(SeekFrom::Start(payload))?;
-                let plain = bytes(&mut decompress(method, file)?, plain_size)?;
-                let cut =
-                    |entry: &&Entry| bytes(&mut plain.get(entry.offset as usize..).unwrap_or_default(), entry.size);
-                entries.iter().map(cut).collect()
+                unpack(&mut decompress(method, file)?, &entries)
             }
             _ => {
                 let read = |entry: &&Entry| {
@@ -104,6 +110,25 @@ impl Bundle {
             }
         }
     }
+}
+
+/// Cuts entries out of a stream in one pass.
+fn unpack(plain: &mut impl Read, entries: &[&Entry]) -> Result<Vec<Vec<u8>>> {
+    let mut order: Vec<usize> = (0..entries.len()).collect();
+    order.sort_by_key(|&index| entries[index].offset);
+    let (mut contents, mut position) = (vec![Vec::new(); entries.len()], 0);
+    for index in order {
+        let Entry { offset, size, .. } = *entries[index];
+        skip(plain, offset.checked_sub(position).ok_or_else(|| Error::corrupt("a bundle's entries overlap"))?)?;
+        (contents[index], position) = (bytes(plain, size)?, offset + size);
+    }
+    // After the last entry, this brings zlib to its checksum.
+    skip(plain, LARGEST_PADDING)?;
+    Ok(contents)
+}
+
+fn skip(reader: &mut impl Read, most: u64) -> Result<()> {
+    io::copy(&mut reader.take(most), &mut io::sink()).map(drop).map_err(Error::corrupt)
 }
 
 /// Reads a plain bundle's header. Returns its entries for GPUs, and its size.

@@ -9,7 +9,7 @@ use object::elf;
 use object::read::elf::{FileHeader, SectionHeader};
 use wavetank_isa::Target;
 
-use crate::image::{Image, is_allocated};
+use crate::image::{Allowance, Image, is_allocated};
 use crate::{Error, Kernel, KernelDescriptor, Result, SourceLine, Symbol, SymbolKind, Symbols};
 use crate::{demangle, lines, metadata, short_name};
 
@@ -52,11 +52,12 @@ impl CodeObject {
         let (target, version) = identify(&image)?;
         let symbols = read_symbols(&image)?;
         let kernels = read_kernels(&image, &symbols)?;
-        let mut code = Vec::new();
+        let (mut code, mut names) = (Vec::new(), Allowance::of(&bytes));
         for (index, section) in image.sections.enumerate() {
             let is_code = section.sh_flags(LE) & u64::from(elf::SHF_EXECINSTR) != 0;
             if let Some((start, size @ 1..)) = section.file_range(LE).filter(|_| is_code) {
                 let name = String::from_utf8_lossy(image.sections.section_name(LE, section)?).into_owned();
+                names.spend(name.len(), "section names")?;
                 code.push((name, image.addresses[index.0], start as usize..(start + size) as usize));
             }
         }
@@ -196,10 +197,11 @@ fn identify(image: &Image) -> Result<(Target, u8)> {
 
 fn read_symbols(image: &Image) -> Result<Symbols> {
     let table = image.symbols()?;
-    let mut symbols = Vec::new();
+    let (mut symbols, mut names) = (Vec::new(), Allowance::of(image.data));
     for symbol in table.iter() {
         let Some(address) = image.address_of(symbol) else { continue };
         let name = String::from_utf8_lossy(table.symbol_name(LE, symbol)?).into_owned();
+        names.spend(name.len(), "symbol names")?;
         let section = image.sections.section(object::SectionIndex(symbol.st_shndx.get(LE).into()));
         if !name.is_empty() && section.is_ok_and(is_allocated) {
             let (size, kind) = (symbol.st_size.get(LE), SymbolKind::from_elf(symbol.st_type()));

@@ -30,6 +30,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// Refuses a size over a limit of whole GiB. `what` leads up to the number.
+    pub(crate) fn check_size(what: &str, size: u64, limit: u64) -> Result<()> {
+        if size <= limit {
+            return Ok(());
+        }
+        Err(Self::Unsupported(format!("{what} {size} bytes, and the limit is {} GiB", limit >> 30)))
+    }
+
     pub(crate) fn corrupt(cause: impl Display) -> Self {
         Self::Corrupt(cause.to_string())
     }

@@ -1,5 +1,6 @@
 //! Telling the kinds of input file apart.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io::{BufReader, Read, Seek};
 use std::path::Path;
@@ -11,7 +12,7 @@ use wavetank_isa::Target;
 use crate::assemble::assemble_file;
 use crate::bundle::{self, Bundle};
 use crate::image::Header;
-use crate::{CodeObject, Error, Result};
+use crate::{CodeObject, Error, LARGEST_CODE_OBJECT, Result};
 
 const LARGEST_TEXT: u64 = 1 << 30;
 
@@ -105,13 +106,9 @@ pub fn targets_in(path: &Path) -> Result<Vec<String>> {
 }
 
 fn names(bundles: &[Bundle]) -> Vec<String> {
-    let mut names = Vec::new();
-    for entry in bundles.iter().flat_map(|bundle| &bundle.entries) {
-        if !names.contains(&entry.target) {
-            names.push(entry.target.clone());
-        }
-    }
-    names
+    let mut seen = HashSet::new();
+    let targets = bundles.iter().flat_map(|bundle| &bundle.entries).map(|entry| &entry.target);
+    targets.filter(|&target| seen.insert(target)).cloned().collect()
 }
 
 fn identify(path: &Path) -> Result<(fs::File, Kind)> {
@@ -144,6 +141,7 @@ fn identify_elf(file: &fs::File, length: u64) -> Result<Kind> {
     let data = &ReadCache::new(file);
     let header = Header::parse(data)?;
     if header.e_machine(LE) == elf::EM_AMDGPU {
+        Error::check_size("the code object takes", length, LARGEST_CODE_OBJECT)?;
         return Ok(Kind::CodeObject);
     }
     let fatbin = header.sections(LE, data)?.section_by_name(LE, b".hip_fatbin");

@@ -36,6 +36,21 @@ mod kind {
     pub const REL16: u32 = 14;
 }
 
+/// Bounds the work that a file causes by its size. Otherwise many headers could each name the same large range.
+pub(crate) struct Allowance(usize);
+
+impl Allowance {
+    pub fn of(file: &[u8]) -> Self {
+        // In a sound file, segments repeat the sections, and a few names share their ends.
+        Self(file.len().saturating_mul(8))
+    }
+
+    pub fn spend(&mut self, bytes: usize, what: &str) -> Result<()> {
+        self.0 = self.0.checked_sub(bytes).ok_or_else(|| Error::corrupt(format!("its {what} overlap")))?;
+        Ok(())
+    }
+}
+
 /// A parsed ELF file with an address for each section. Addresses are offsets from the start of the image.
 pub(crate) struct Image<'a> {
     pub data: &'a [u8],
@@ -53,8 +68,9 @@ impl<'a> Image<'a> {
         header.endian()?;
         let sections = header.sections(LE, data)?;
         let mut image = Self { data, header, sections, addresses: Vec::new(), got: 0, size: 0 };
+        let mut contents = Allowance::of(data);
         for section in sections.iter() {
-            section.data(LE, data)?;
+            contents.spend(section.data(LE, data)?.len(), "sections")?;
             let address = match (image.is_linked(), is_allocated(section)) {
                 (_, false) => 0,
                 (true, true) => section.sh_addr(LE),
@@ -70,6 +86,7 @@ impl<'a> Image<'a> {
         if image.is_linked() {
             for segment in image.segments()? {
                 let bytes = segment.data(LE, data).map_err(|()| Error::corrupt("a segment lies past its end"))?;
+                contents.spend(bytes.len(), "segments")?;
                 image.include(segment.p_vaddr(LE), segment.p_memsz(LE).max(bytes.len() as u64))?;
             }
         } else {

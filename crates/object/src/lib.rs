@@ -25,3 +25,6 @@ pub use lines::SourceLine;
 pub use loaded::LoadedImage;
 pub use metadata::{Argument, Kernel};
 pub use symbol::{Symbol, SymbolKind, Symbols, abbreviated_name, demangle, short_name};
+
+/// The size of the largest code object that is read from a file.
+pub const LARGEST_CODE_OBJECT: u64 = 1 << 32;

@@ -1,5 +1,7 @@
 //! Symbols, and their names as people read them.
 
+use std::fmt;
+
 use object::elf::{STT_FUNC, STT_OBJECT};
 
 /// A name for an address of a code object.
@@ -99,5 +101,18 @@ fn demangle_with(name: &str, options: cpp_demangle::DemangleOptions) -> Option<S
     name.starts_with("_Z").then_some(())?;
     let parse = cpp_demangle::ParseOptions::default().recursion_limit(DEPTH);
     let symbol = cpp_demangle::Symbol::new_with_options(name, &parse).ok()?;
-    symbol.demangle(&options.recursion_limit(DEPTH)).ok()
+    let mut text = Bounded(String::new());
+    symbol.structured_demangle(&mut text, &options.recursion_limit(DEPTH)).ok()?;
+    Some(text.0)
+}
+
+/// Each back-reference can double a name, so a short symbol could ask for more text than any memory holds.
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        const LONGEST: usize = 1 << 20;
+        self.0.push_str(text);
+        if self.0.len() <= LONGEST { Ok(()) } else { Err(fmt::Error) }
+    }
 }

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, bail, ensure};
 use wavetank_device::{Buffer, Device};
+use wavetank_npy::MOST_DIMENSIONS;
 
 use super::element::Element;
 use super::npy;
@@ -18,9 +19,6 @@ Forms of ARG:
   in:A.npy                    a buffer filled from a file
   out:C.npy:f32:128x4096      a zero-filled buffer, saved afterwards
   inout:BEFORE.npy:AFTER.npy  a buffer filled from one file and saved to another, or to the same";
-
-/// numpy's limit.
-const MOST_DIMENSIONS: usize = 64;
 
 /// One `--arg`.
 pub enum Argument {
@@ -62,8 +60,8 @@ impl Array {
                 (buffer, Some(Output { path, header }))
             }
             Self::Out(path, element, shape) => {
-                let buffer = Buffer::new(device, npy::size(element.size(), &shape)?, label)?;
-                (buffer, Some(Output { path, header: npy::header(&element.npy_type(), &shape) }))
+                let buffer = Buffer::new(device, wavetank_npy::size(element.size(), &shape)?, label)?;
+                (buffer, Some(Output { path, header: wavetank_npy::header(&element.npy_type(), &shape) }))
             }
         })
     }
