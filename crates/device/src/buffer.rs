@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use wavetank_machine::{Mapping, Memory};
 
-use crate::{Checking, Device, DeviceError};
+use crate::{Checking, Device, DeviceError, Recorder};
 
 const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
@@ -25,6 +25,7 @@ pub struct Buffer {
     size: usize,
     /// The checker, if it knows this buffer. There is then [`SLACK`] around it.
     checking: Option<Arc<Checking>>,
+    recorder: Option<Arc<Recorder>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +37,12 @@ enum Use {
 impl Buffer {
     /// Allocates `size` bytes. Fault messages call them `label`.
     pub fn new(device: &Device, size: u64, label: &str) -> Result<Self, DeviceError> {
-        Self::on_device(device, size, label, device.checking().cloned())
+        let mut buffer = Self::on_device(device, size, label, device.checking().cloned())?;
+        buffer.recorder = device.recorder().cloned();
+        if let Some(recorder) = &buffer.recorder {
+            recorder.allocated(buffer.address()..buffer.address() + size, label);
+        }
+        Ok(buffer)
     }
 
     /// For what a runtime would allocate, which is not checked.
@@ -75,7 +81,7 @@ impl Buffer {
         let slack = if checking.is_some() { SLACK } else { 0 };
         let pages = Pages::new((size as usize).next_multiple_of(PAGE), slack, purpose)
             .map_err(|cause| DeviceError::OutOfMemory { size, cause })?;
-        let buffer = Self { memory: memory.clone(), pages, size: size as usize, checking };
+        let buffer = Self { memory: memory.clone(), pages, size: size as usize, checking, recorder: None };
         // SAFETY: the pages are readable and writable, and `drop` unmaps them before they are freed.
         unsafe { memory.map(Mapping { range: buffer.mapped(), writable: true, label: label.into() }) };
         if let Some(checking) = &buffer.checking {
@@ -110,6 +116,9 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         self.memory.unmap(self.mapped());
+        if let Some(recorder) = &self.recorder {
+            recorder.freed(&self.mapped());
+        }
         if let Some(checking) = &self.checking {
             checking.heap.unmapped(&self.mapped());
         }

@@ -109,6 +109,30 @@ impl CodeMap {
         image.symbols().function_at(address - image.range().start).map(|symbol| symbol.name.clone())
     }
 
+    /// Whether a runtime keeps a list of the code that it has loaded.
+    pub fn has_loader(&self) -> bool {
+        self.loader_list.load(Relaxed) != 0
+    }
+
+    pub fn image_range(&self, memory: &Memory, address: u64) -> Option<Range<u64>> {
+        Some(self.image_at(memory, address)?.range())
+    }
+
+    /// The load address and the file of the image around an address.
+    pub fn code_at(&self, memory: &Memory, address: u64) -> Option<(u64, Arc<CodeObject>)> {
+        let image = self.image_at(memory, address)?;
+        Some((image.range().start, self.file_of(&image)?))
+    }
+
+    fn file_of(&self, image: &Image) -> Option<Arc<CodeObject>> {
+        match image {
+            Image::Own { object, .. } => Some(object.clone()),
+            Image::Found(found) => original(self.loader_list.load(Relaxed), found.base)
+                .filter(|object| object.image_size() == found.size)
+                .map(Arc::new),
+        }
+    }
+
     pub fn place(&self, memory: &Memory, address: u64) -> Place {
         self.place_within(memory, address, 0)
     }
@@ -117,12 +141,7 @@ impl CodeMap {
     pub fn place_within(&self, memory: &Memory, address: u64, reach: u64) -> Place {
         let Some(image) = self.image_at(memory, address) else { return Place::default() };
         let base = image.range().start;
-        let object = match &*image {
-            Image::Own { object, .. } => Some(object.clone()),
-            Image::Found(_) => original(self.loader_list.load(Relaxed), base)
-                .filter(|object| object.image_size() == image.range().end - base)
-                .map(Arc::new),
-        };
+        let object = self.file_of(&image);
         let (offset, symbols) = (address - base, object.as_ref().map_or(image.symbols(), |object| object.symbols()));
         let lines_at = |offset| Some(object.as_ref()?.source_lines(offset)).filter(|lines| !lines.is_empty());
         Place {

@@ -2,12 +2,12 @@
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Mutex, Once, OnceLock};
 use std::{io, process, thread};
 
 use wavetank_isa::Target;
 use wavetank_machine::Memory;
-use wavetank_object::abbreviated_name;
+use wavetank_object::{CodeObject, abbreviated_name};
 
 use crate::check::finding_of_stop;
 use crate::code_map::CodeMap;
@@ -15,8 +15,10 @@ use crate::diagnostic::Subject;
 use crate::grid::each;
 use crate::plan::Plan;
 use crate::report::Record;
-use crate::schedule::{Crew, Job, Machine, Shuffle, Tools};
-use crate::{Cancel, Checking, Dispatch, Failure, Gpu, Options, Order, Program, Report, Stats, engine, lock};
+use crate::schedule::{Crew, Job, Machine, Shuffle, Stepping, Tools};
+use crate::{
+    Cancel, Checking, Dispatch, Failure, Gpu, Options, Order, Program, Recorder, Report, Stats, Stepper, engine, lock,
+};
 
 /// An emulated GPU. Clones are handles to the same one, and any number of threads may dispatch at once.
 #[derive(Clone)]
@@ -27,6 +29,8 @@ struct Inner {
     options: Options,
     machine: Arc<Machine>,
     checking: Option<Arc<Checking>>,
+    recorder: Option<Arc<Recorder>>,
+    stepper: OnceLock<Arc<dyn Stepper>>,
     crew: Crew,
     code: CodeMap,
     /// Whether translations must be checked before the next dispatch.
@@ -75,12 +79,14 @@ pub enum DeviceError {
 impl Device {
     /// Makes a GPU that reaches the mappings of `memory`. No thread starts until a dispatch needs it.
     pub fn new(gpu: Gpu, options: &Options, memory: Arc<Memory>) -> Result<Self, DeviceError> {
-        Self::sharing(gpu, options, memory, options.check.as_ref().map(|check| Arc::new(Checking::new(check))))
+        let checking = options.check.as_ref().map(|check| Arc::new(Checking::new(check)));
+        let recorder = options.capture.as_ref().map(|capture| Arc::new(Recorder::new(capture)));
+        Self::sharing(gpu, options, memory, checking, recorder)
     }
 
     /// Makes another GPU like this one, for the same process. They share a checker.
     pub fn sibling(&self, memory: Arc<Memory>) -> Result<Self, DeviceError> {
-        Self::sharing(self.0.gpu.clone(), &self.0.options, memory, self.0.checking.clone())
+        Self::sharing(self.0.gpu.clone(), &self.0.options, memory, self.0.checking.clone(), self.0.recorder.clone())
     }
 
     fn sharing(
@@ -88,15 +94,19 @@ impl Device {
         options: &Options,
         memory: Arc<Memory>,
         checking: Option<Arc<Checking>>,
+        recorder: Option<Arc<Recorder>>,
     ) -> Result<Self, DeviceError> {
         let threads = options.threads.or(options.shuffle.map(|_| NonZeroUsize::MIN));
+        let threads = if options.debug { Some(NonZeroUsize::MIN) } else { threads };
         let threads = threads.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-        let engine = engine::new(options.engine, gpu.target, checking.as_deref())?;
+        let engine = engine::new(options.engine, gpu.target, checking.as_deref(), options.debug)?;
         Ok(Self(Arc::new(Inner {
             gpu,
             options: options.clone(),
             machine: Arc::new(Machine::new(memory, engine, threads)),
             checking,
+            recorder,
+            stepper: OnceLock::new(),
             crew: Crew::new(threads - 1),
             code: CodeMap::default(),
             code_changed: Mutex::new(false),
@@ -117,6 +127,24 @@ impl Device {
     /// Its checker, if [`Options::check`] asked for one.
     pub fn checking(&self) -> Option<&Arc<Checking>> {
         self.0.checking.as_ref()
+    }
+
+    /// What captures its dispatches, if [`Options::capture`] asked for that.
+    pub fn recorder(&self) -> Option<&Arc<Recorder>> {
+        self.0.recorder.as_ref()
+    }
+
+    /// Puts all later dispatches under a debugger's control.
+    ///
+    /// # Panics
+    /// Unless [`Options::debug`] was set, and this is the first call.
+    pub fn attach(&self, stepper: Arc<dyn Stepper>) {
+        assert!(self.0.options.debug && self.0.stepper.set(stepper).is_ok(), "a debugged device takes one stepper");
+    }
+
+    /// The load address and the file of the code object around an address, if they can be found.
+    pub fn code_at(&self, address: u64) -> Option<(u64, Arc<CodeObject>)> {
+        self.0.code.code_at(self.memory(), address)
     }
 
     /// The mangled name of the kernel with this descriptor, if that lies in a code object.
@@ -165,6 +193,7 @@ impl Device {
         cancel: Option<Cancel>,
         order: Option<&mut Order>,
     ) -> Result<Stats, Failure> {
+        let capture = self.recorder().and_then(|it| it.begin(self, dispatch, &self.kernel_name(dispatch)));
         let (stats, failure) = match self.plan(dispatch) {
             Ok(plan) => self.execute(dispatch, plan, cancel, order),
             Err(problem) => {
@@ -173,6 +202,9 @@ impl Device {
             }
         };
         self.report(dispatch, &stats, failure.as_ref());
+        if let Some(path) = capture {
+            Recorder::end(path, self.0.machine.engine.name(), failure.as_ref());
+        }
         failure.map_or(Ok(stats), Err)
     }
 
@@ -202,7 +234,9 @@ impl Device {
             };
             (checking.clone(), checked)
         });
-        let tools = Tools { check, shuffle: shuffle.map(Shuffle::new), poison };
+        let stepping =
+            self.0.stepper.get().map(|it| Stepping::new(it.clone(), self, dispatch, self.kernel_name(dispatch)));
+        let tools = Tools { check, shuffle: shuffle.map(Shuffle::new), poison, stepping };
         let job = Job::new(plan, tools, self.0.machine.clone(), timeout, cancel);
         let ending = job.lead(&self.0.crew);
         if ending.stop.is_none() && job.tools.check.is_none() {

@@ -46,6 +46,16 @@ pub enum Program {
     Registers(ComputeRegisters),
 }
 
+impl Program {
+    /// The address of its descriptor, or else of its first instruction.
+    pub fn code_address(&self) -> u64 {
+        match self {
+            Self::Descriptor(call) => call.descriptor,
+            Self::Registers(compute) => compute.entry,
+        }
+    }
+}
+
 /// The guest addresses that a kernel descriptor may ask to have in user SGPRs.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct KernelCall {

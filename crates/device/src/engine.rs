@@ -9,6 +9,7 @@ use wavetank_lift::Lifter;
 use wavetank_machine::Engine;
 use wavetank_x86::Jit;
 
+use crate::step::TwoSpeeds;
 use crate::{Checking, DeviceError, EngineKind};
 
 /// With no choice made, it is the JIT wherever the CPU can run that.
@@ -16,6 +17,7 @@ pub(crate) fn new(
     kind: Option<EngineKind>,
     target: Target,
     checking: Option<&Checking>,
+    can_step: bool,
 ) -> Result<Box<dyn Engine>, DeviceError> {
     let make = |frontend: Arc<dyn Frontend>| -> Result<Box<dyn Engine>, DeviceError> {
         match (kind, Jit::new(frontend.clone())) {
@@ -23,6 +25,14 @@ pub(crate) fn new(
             (_, Some(jit)) => Ok(Box::new(jit)),
             (Some(EngineKind::Jit), None) => Err(DeviceError::NoJit),
         }
+    };
+    let make = |frontend: Arc<dyn Frontend>| -> Result<Box<dyn Engine>, DeviceError> {
+        let full = make(frontend.clone())?;
+        Ok(if can_step {
+            Box::new(TwoSpeeds { full, stepping: Box::new(Interpreter::stepping(frontend)) })
+        } else {
+            full
+        })
     };
     match checking {
         Some(checking) => checking.checker.engine(target, make),

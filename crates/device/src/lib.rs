@@ -4,6 +4,7 @@
 //! code and data, and fill in what a runtime would.
 
 mod buffer;
+mod capture;
 mod check;
 mod code_map;
 mod device;
@@ -18,10 +19,12 @@ mod options;
 mod plan;
 mod report;
 mod schedule;
+mod step;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use buffer::Buffer;
+pub use capture::{CaptureOptions, Difference, Recorder, Replay, ReplayError};
 pub use check::{Access, CheckOptions, Checking, Heap, Order, Site, Suppression, read_log};
 pub use device::{Device, DeviceError};
 pub use dispatch::{ComputeRegisters, Dispatch, KernelCall, Program};
@@ -31,6 +34,7 @@ pub use launch::{Launch, Module};
 pub use options::{EngineKind, Options};
 pub use report::Report;
 pub use schedule::{Cancel, POISON};
+pub use step::{Paused, Point, Stepper};
 pub use wavetank_check::{Clock, Kind};
 pub use wavetank_ir::{LDS_APERTURE, SCRATCH_APERTURE};
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::CheckOptions;
+use crate::{CaptureOptions, CheckOptions};
 
 /// The settings of a [`Device`](crate::Device). They serialise, so that `wavetank run` can pass them to its children.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -27,6 +27,12 @@ pub struct Options {
     pub shuffle: Option<u64>,
     /// Whether fresh registers, LDS, scratch and device memory hold junk.
     pub poison: bool,
+    /// Which dispatches to save, if any.
+    #[serde(default)]
+    pub capture: Option<CaptureOptions>,
+    /// Whether a [`Stepper`](crate::Stepper) can be attached. Dispatches then run on one thread.
+    #[serde(default)]
+    pub debug: bool,
 }
 
 /// What executes the instructions.

@@ -138,11 +138,9 @@ extern "C" fn yielding() {
 }
 
 unsafe extern "C" fn allocated(name: *const c_char, arguments: &Arguments) {
-    if let Some((process, checking)) = process().and_then(|process| Some((process, process.checking()?))) {
+    if let Some(process) = process().filter(|it| it.checking().is_some() || it.recorder().is_some()) {
         // SAFETY: the hook gives its own name and arguments.
-        in_driver(|| unsafe {
-            runtime::hip_allocated(process, checking, &CStr::from_ptr(name).to_string_lossy(), arguments)
-        });
+        in_driver(|| unsafe { runtime::hip_allocated(process, &CStr::from_ptr(name).to_string_lossy(), arguments) });
     }
 }
 

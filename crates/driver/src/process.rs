@@ -7,7 +7,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Once};
 
-use wavetank_device::{Checking, Device};
+use wavetank_device::{Checking, Device, Recorder};
 use wavetank_machine::{Memory, clock_nanoseconds};
 use wavetank_preload::KFD_DEVICE;
 
@@ -153,8 +153,16 @@ impl Process {
         self.devices[0].checking().map(|checking| &**checking)
     }
 
+    /// What captures the GPUs' dispatches, under `--capture`.
+    pub fn recorder(&self) -> Option<&Recorder> {
+        self.devices[0].recorder().map(|recorder| &**recorder)
+    }
+
     /// A buffer is being freed, or the program is unmapping memory.
     pub fn memory_is_gone(&self, range: &Range<u64>) {
+        if let Some(recorder) = self.recorder() {
+            recorder.freed(range);
+        }
         if let Some(checking) = self.checking() {
             self.allocations.unmapped(&checking.heap, range);
         }

@@ -17,12 +17,18 @@ type Blocks = FxHashMap<Location, Arc<Block>>;
 /// The engine that evaluates IR node by node.
 pub struct Interpreter {
     cache: Arc<CodeCache<Blocks>>,
+    is_stepping: bool,
 }
 
 impl Interpreter {
     /// An interpreter of what `frontend` lifts.
     pub fn new(frontend: Arc<dyn Frontend>) -> Interpreter {
-        Interpreter { cache: Arc::new(CodeCache::new(frontend)) }
+        Interpreter { cache: Arc::new(CodeCache::new(frontend)), is_stepping: false }
+    }
+
+    /// One whose blocks are single instructions, each of which takes one from the budget.
+    pub fn stepping(frontend: Arc<dyn Frontend>) -> Interpreter {
+        Interpreter { is_stepping: true, ..Interpreter::new(frontend) }
     }
 }
 
@@ -34,7 +40,7 @@ impl Engine for Interpreter {
     fn runner(&self) -> Box<dyn Runner> {
         let (cache, epoch) = (self.cache.clone(), present_epoch(&self.cache));
         let (seen, values, counts) = Default::default();
-        Box::new(BlockRunner { cache, epoch, seen, values, counts })
+        Box::new(BlockRunner { cache, epoch, seen, values, counts, is_stepping: self.is_stepping })
     }
 
     fn revalidate(&self, memory: &Pinned<'_>) {
@@ -54,6 +60,7 @@ struct BlockRunner {
     seen: Blocks,
     values: Values,
     counts: Counts,
+    is_stepping: bool,
 }
 
 impl BlockRunner {
@@ -62,6 +69,7 @@ impl BlockRunner {
             let mut shared = self.epoch.translations();
             let block = match shared.get(&location) {
                 Some(block) => block.clone(),
+                None if self.is_stepping => Arc::new(self.epoch.lift(Builder::single_step(location), memory)?),
                 None => Arc::new(self.epoch.lift(Builder::new(location), memory)?),
             };
             shared.insert(location, block.clone());
@@ -92,7 +100,7 @@ impl BlockRunner {
                 Exit::End => return Ok(Outcome::Ended),
                 Exit::Stop(ref reason) => return Err(Fault { pc, cause: Cause::Instruction(reason.clone()) }),
             };
-            if wave.location.pc <= pc || matches!(block.exit, Exit::Indirect { .. }) {
+            if wave.location.pc <= pc || matches!(block.exit, Exit::Indirect { .. }) || self.is_stepping {
                 *budget -= 1;
                 if *budget == 0 {
                     return Ok(Outcome::BudgetSpent);

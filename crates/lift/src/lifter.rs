@@ -67,6 +67,9 @@ impl Frontend for Lifter {
             if let Some(exit) = context.finish() {
                 return builder.finish(exit);
             }
+            if builder.is_single_step() {
+                break;
+            }
             code = &code[usize::from(instruction.size)..];
             if code.is_empty() {
                 break;

@@ -108,6 +108,11 @@ impl Pinned<'_> {
         self.table.generation
     }
 
+    /// All mappings, in address order.
+    pub fn mappings(&self) -> impl Iterator<Item = &Mapping> {
+        self.table.mappings.values()
+    }
+
     /// The mapping that holds `address`.
     pub fn mapping(&self, address: u64) -> Option<&Mapping> {
         self.at_or_below(address).filter(|mapping| mapping.range.contains(&address))

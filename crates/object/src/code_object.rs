@@ -10,7 +10,7 @@ use object::read::elf::{FileHeader, SectionHeader};
 use wavetank_isa::Target;
 
 use crate::image::{Allowance, Image, is_allocated};
-use crate::{Error, Kernel, KernelDescriptor, Result, SourceLine, Symbol, SymbolKind, Symbols};
+use crate::{Error, Kernel, KernelDescriptor, LineRow, Result, SourceLine, Symbol, SymbolKind, Symbols};
 use crate::{demangle, lines, metadata, short_name};
 
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
@@ -122,10 +122,21 @@ impl CodeObject {
     /// The source line of an instruction, then those of the calls that it was inlined through. Empty without DWARF.
     pub fn source_lines(&self, address: u64) -> Vec<SourceLine> {
         let mut found = Image::parse(&self.bytes).ok().and_then(|it| lines::find(&it, address)).unwrap_or_default();
-        for line in found.iter_mut().filter(|line| line.file == "-" || line.file.ends_with("/-")) {
+        self.name_text(&mut found);
+        found
+    }
+
+    /// [`Self::source_lines`] of all the code at once, in address order.
+    pub fn line_table(&self) -> Vec<LineRow> {
+        let mut rows = Image::parse(&self.bytes).ok().and_then(|image| lines::table(&image)).unwrap_or_default();
+        rows.iter_mut().for_each(|row| self.name_text(&mut row.lines));
+        rows
+    }
+
+    fn name_text(&self, lines: &mut [SourceLine]) {
+        for line in lines.iter_mut().filter(|line| line.file == "-" || line.file.ends_with("/-")) {
             line.file = self.text_name.clone().unwrap_or_else(|| "<stdin>".into());
         }
-        found
     }
 
     /// Picks a kernel of this code object; see [`Self::choose_kernel`].

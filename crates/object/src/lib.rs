@@ -21,7 +21,7 @@ pub use code_object::{CodeObject, CodeSection};
 pub use descriptor::KernelDescriptor;
 pub use error::{Error, Result};
 pub use file::{File, targets_in};
-pub use lines::SourceLine;
+pub use lines::{LineRow, SourceLine};
 pub use loaded::LoadedImage;
 pub use metadata::{Argument, Kernel};
 pub use symbol::{Symbol, SymbolKind, Symbols, abbreviated_name, demangle, short_name};

@@ -60,7 +60,16 @@ impl EngineFlags {
             .as_deref()
             .map(|path| Report::begin(path).with_context(|| format!("cannot write the report {}", path.display())));
         let Self { engine, threads, timeout, shuffle, poison, .. } = *self;
-        Ok(Options { engine, threads, timeout, report: report.transpose()?, check, shuffle, poison })
+        Ok(Options {
+            engine,
+            threads,
+            timeout,
+            report: report.transpose()?,
+            check,
+            shuffle,
+            poison,
+            ..Options::default()
+        })
     }
 
     fn check_options(&self) -> Result<Option<CheckOptions>> {

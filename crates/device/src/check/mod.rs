@@ -18,6 +18,7 @@ use self::journal::Journal;
 pub use self::journal::{Access, Site, read_log};
 pub(crate) use self::stall::{Stall, Watcher};
 pub use self::suppression::Suppression;
+pub(crate) use self::suppression::matches;
 use crate::diagnostic::Subject;
 use crate::lock;
 use crate::plan::Plan;
@@ -109,6 +110,12 @@ impl Checking {
         order.clock.join(&dispatch.clock());
         lock(&self.begun).join(&order.clock);
         dispatch
+    }
+
+    /// Records what a running dispatch has found since the last call. Returns the kinds that aren't suppressed.
+    pub(crate) fn report_so_far(&self, dispatch: &CheckedDispatch, subject: &Subject) -> Vec<Kind> {
+        let findings = dispatch.take_findings().into_iter();
+        findings.filter(|it| self.journal.add(subject, dispatch.serial(), it)).map(|finding| finding.kind).collect()
     }
 
     /// Records what an ended dispatch has found, with the finding that its early end amounts to, if any.

@@ -15,6 +15,7 @@ mod job;
 mod resident;
 mod shift;
 mod shuffle;
+mod step;
 mod tools;
 mod worker;
 
@@ -22,5 +23,6 @@ pub(crate) use crew::Crew;
 pub use job::Cancel;
 pub(crate) use job::{Job, Machine, Standing, Stop, WaveId, WaveReport};
 pub(crate) use shuffle::Shuffle;
+pub(crate) use step::Stepping;
 pub use tools::POISON;
 pub(crate) use tools::Tools;

@@ -11,7 +11,7 @@ use super::{Job, Shuffle, Standing, Stop, WaveId, WaveReport};
 use crate::plan::{Plan, WorkgroupStart};
 
 /// `llvm.debugtrap`, which does nothing when no debugger is attached.
-const DEBUG_TRAP: u64 = 3;
+pub(super) const DEBUG_TRAP: u64 = 3;
 /// Reading the clock after every barrier would show in short kernels.
 const RUNS_BETWEEN_POLLS: u32 = 32;
 
@@ -181,6 +181,11 @@ impl Resident {
         };
         if occupant.budget == 0 {
             return Ok(Outcome::BudgetSpent);
+        }
+        if let Some(stepping) = &shift.job.tools.stepping {
+            let Member { workgroup, wave } = occupant.who;
+            let id = WaveId { workgroup: self.workgroups[workgroup].position, wave };
+            return stepping.run(shift, id, &mut slot.wave, self.lds.of(plan, workgroup), &mut occupant.budget);
         }
         Ok(shift.run(&mut slot.wave, self.lds.of(plan, occupant.who.workgroup), &mut occupant.budget))
     }

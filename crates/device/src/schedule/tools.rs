@@ -6,7 +6,7 @@ use wavetank_check::CheckedDispatch;
 use wavetank_ir::{FIRST_ACCUMULATOR, scalar};
 use wavetank_machine::Wave;
 
-use super::Shuffle;
+use super::{Shuffle, Stepping};
 use crate::check::Checking;
 use crate::plan::Plan;
 
@@ -18,11 +18,12 @@ pub(crate) struct Tools {
     pub check: Option<(Arc<Checking>, Arc<CheckedDispatch>)>,
     pub shuffle: Option<Shuffle>,
     pub poison: bool,
+    pub stepping: Option<Stepping>,
 }
 
 impl Tools {
     pub(super) fn are_in_use(&self) -> bool {
-        self.check.is_some() || self.shuffle.is_some() || self.poison
+        self.check.is_some() || self.shuffle.is_some() || self.poison || self.stepping.is_some()
     }
 
     /// Prepares fresh LDS or scratch.

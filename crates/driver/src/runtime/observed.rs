@@ -1,6 +1,6 @@
-//! The calls that only `--check` and `--poison` care about. Without those they pass straight through.
+//! The calls that only `--check`, `--poison` and `--capture` care about. Without those they pass straight through.
 
-use wavetank_device::Checking;
+use wavetank_device::Recorder;
 use wavetank_preload::{Arguments, Function, Observed};
 
 use super::invoke;
@@ -25,7 +25,10 @@ pub(super) unsafe fn call(process: &'static Process, call: Observed, real: Funct
         in_driver(after);
         result
     };
-    let is_wanted = process.checking().is_some() || process.session.options.poison;
+    let is_wanted = process.checking().is_some() || process.session.options.poison || process.recorder().is_some();
+    if let (Observed::Free, Some(recorder)) = (call, process.recorder()) {
+        in_driver(|| recorder.freed(&(first as u64..(first as u64).saturating_add(1))));
+    }
     match (call, process.checking()) {
         // SAFETY: each gets the call that it is written for.
         (Observed::PoolAllocate, _) if is_wanted => unsafe { allocate(process, real, arguments, fourth) },
@@ -94,6 +97,9 @@ unsafe fn allocate(process: &Process, real: Function, arguments: &Arguments, res
         // SAFETY: the runtime has just written the address there.
         let start = unsafe { *(result as *const u64) };
         in_driver(|| process.allocations.add(process, start, size, margin));
+        if let Some(recorder) = process.recorder() {
+            in_driver(|| recorder.allocated(start..start + size, Recorder::UNCLAIMED));
+        }
     }
     status
 }
@@ -112,12 +118,17 @@ unsafe fn free_all(free: Function, starts: Vec<u64>) -> usize {
 ///
 /// # Safety
 /// `arguments` were those of the call that `name` names.
-pub(crate) unsafe fn hip_allocated(process: &Process, checking: &Checking, name: &str, arguments: &Arguments) {
+pub(crate) unsafe fn hip_allocated(process: &Process, name: &str, arguments: &Arguments) {
     // SAFETY: the first argument is where the call wrote the address, and a pitched one wrote the pitch to its second.
     let word = |index: usize| unsafe { (arguments[index] as *const u64).as_ref().copied().unwrap_or(0) };
     let size = if name.ends_with("Pitch") { word(1).saturating_mul(arguments[3] as u64) } else { arguments[1] as u64 };
     if word(0) != 0 && size != 0 {
         let range = word(0)..word(0).saturating_add(size);
-        process.allocations.claim(process, &checking.heap, range, name, name == "hipMallocManaged");
+        if let Some(recorder) = process.recorder() {
+            recorder.renamed(range.clone(), &format!("{name}({size})"));
+        }
+        if let Some(checking) = process.checking() {
+            process.allocations.claim(process, &checking.heap, range, name, name == "hipMallocManaged");
+        }
     }
 }

@@ -20,6 +20,7 @@ pub struct Builder {
     facts: Vec<fold::Facts>,
     shared: FxHashMap<(Op, Type, [u32; 4]), Value>,
     registers: registers::Registers,
+    is_single_step: bool,
 }
 
 impl Builder {
@@ -27,7 +28,23 @@ impl Builder {
     pub fn new(location: Location) -> Builder {
         let block =
             Block { location, instructions: vec![], nodes: vec![], matrices: vec![], probes: vec![], exit: Exit::End };
-        Builder { block, facts: vec![], shared: FxHashMap::default(), registers: registers::Registers::new() }
+        Builder {
+            block,
+            facts: vec![],
+            shared: FxHashMap::default(),
+            registers: registers::Registers::new(),
+            is_single_step: false,
+        }
+    }
+
+    /// An empty block that is to end after one guest instruction.
+    pub fn single_step(location: Location) -> Builder {
+        Builder { is_single_step: true, ..Builder::new(location) }
+    }
+
+    /// Whether a front end must end the block after one instruction.
+    pub fn is_single_step(&self) -> bool {
+        self.is_single_step
     }
 
     /// Where the block starts.
