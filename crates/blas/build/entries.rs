@@ -57,6 +57,7 @@ fn describe(Parameter { name, kind }: &Parameter, all: &[Parameter], batching: B
         ("T", _) => "Element::First".into(),
         ("U", _) => "Element::Second".into(),
         ("R", _) => "Element::Real".into(),
+        ("float", _) => "Element::Float".into(),
         ("index", _) => "Element::Index".into(),
         _ => "Element::Untyped".into(),
     };

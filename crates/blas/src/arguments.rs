@@ -57,6 +57,7 @@ pub enum Element {
     First,
     Second,
     Real,
+    Float,
     Index,
     Given(u8),
 }
@@ -145,6 +146,7 @@ impl Arguments<'_> {
             Element::First => self.ty(),
             Element::Second => self.entry.types[1],
             Element::Real => self.ty().real(),
+            Element::Float => Type::F32,
             Element::Index if self.entry.wide => Type::I64,
             Element::Index => Type::I32,
             Element::Given(position) => Type::from_datatype(self.words[usize::from(position)]),

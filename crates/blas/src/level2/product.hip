@@ -1,4 +1,4 @@
-// An operator times a vector.
+// An operator times a vector. The matrix and x are of type In, y is of type Out, and arithmetic is in T.
 //
 // A workgroup finds a tile of 32 outputs. Its threads are 8 groups of 32 lanes, and neighbouring lanes always read
 // neighbouring rows of the storage. They exchange values through LDS alone, in a fixed order.
@@ -17,7 +17,8 @@ struct Share {
 };
 
 // Each lane keeps to its output's row, and each group takes some of the columns.
-INLINE T direct_part(const Operator& op, const T* a, const T* x, long incx, Range outputs, Range inputs, Share share) {
+INLINE T direct_part(
+    const Operator& op, const In* a, const In* x, long incx, Range outputs, Range inputs, Share share) {
     long row = outputs.begin + threadIdx.x % tile, stride = groups * share.count;
     Range columns = inputs.within({outputs.begin - op.direct.end + 1, outputs.end - op.direct.begin});
     long j = columns.begin + share.index * groups + threadIdx.x / tile;
@@ -25,7 +26,7 @@ INLINE T direct_part(const Operator& op, const T* a, const T* x, long incx, Rang
     T sum = T(0);
     if (row >= outputs.end) return sum;
     for (; j < columns.end; j += stride) {
-        if (op.direct.holds(row - j)) sum += a[at + row] * x[j * incx];
+        if (op.direct.holds(row - j)) sum += T(a[at + row]) * T(x[j * incx]);
         at += advance, advance += op.storage.curve * stride * stride;
     }
     return sum;
@@ -34,7 +35,7 @@ INLINE T direct_part(const Operator& op, const T* a, const T* x, long incx, Rang
 // Each group keeps to the columns of a few outputs, and each lane takes some of the rows. The sums then change hands,
 // so that the result belongs to the lane's output, as in the direct part.
 INLINE T transposed_part(
-    const Operator& op, const T* a, const T* x, long incx, Range outputs, Range inputs, Share share, Exchange& lds) {
+    const Operator& op, const In* a, const In* x, long incx, Range outputs, Range inputs, Share share, Exchange& lds) {
     int lane = threadIdx.x % tile, own = threadIdx.x / tile * per_group;
     long first = outputs.begin + own;
     Range rows = inputs.within({outputs.begin + op.transposed.begin, outputs.end + op.transposed.end - 1});
@@ -44,7 +45,7 @@ INLINE T transposed_part(
 #pragma unroll
         for (int c = 0; c < per_group; c++)
             if (first + c < outputs.end && op.transposed.holds(i - first - c))
-                sums[c] += conjugate_if(op.conjugated, a[op.storage.column(first + c) + i]) * input;
+                sums[c] += conjugate_if(op.conjugated, T(a[op.storage.column(first + c) + i])) * input;
     }
     for (int c = 0; c < per_group; c++) lds.square[own + c][lane] = sums[c];
     __syncthreads();
@@ -56,7 +57,7 @@ INLINE T transposed_part(
 // What `inputs` add to a tile of outputs, but for a special main diagonal. The first group's lanes get the results.
 // All threads must call this, and meet at a barrier before they do so again.
 INLINE T tile_product(
-    const Operator& op, const T* a, const T* x, long incx, Range outputs, Range inputs, Share share, Exchange& lds) {
+    const Operator& op, const In* a, const In* x, long incx, Range outputs, Range inputs, Share share, Exchange& lds) {
     T sum = T(0);
     if (!op.direct.is_empty()) sum = direct_part(op, a, x, incx, outputs, inputs, share);
     if (!op.transposed.is_empty()) sum += transposed_part(op, a, x, incx, outputs, inputs, share, lds);
@@ -71,10 +72,10 @@ INLINE T tile_product(
 INLINE T scaled(T factor, T value) { return is_one(factor) ? value : factor * value; }
 
 // With a beta of 0, y isn't read.
-INLINE void accumulate(T& y, T alpha, T sum, T beta) {
+INLINE void accumulate(Out& y, T alpha, T sum, T beta) {
     T result = scaled(alpha, sum);
-    if (!is_zero(beta)) result += scaled(beta, y);
-    y = result;
+    if (!is_zero(beta)) result += scaled(beta, T(y));
+    y = Out(result);
 }
 
 // y = alpha op x + beta y, over parts of x and y. Given `partials`, each share's sums go to a row of those instead.
@@ -92,17 +93,17 @@ KERNEL(threads) blas_multiply(
             T sum = T(0);
             // With an alpha of 0, the matrix and x may be null.
             if (!is_zero(alpha)) {
-                const T *a = op.storage.array.of<T>(batch), *xs = x.of<T>(batch);
+                const In *a = op.storage.array.of<In>(batch), *xs = x.of<In>(batch);
                 sum = tile_product(op, a, xs, x.step, outputs.within({first, first + tile}), inputs, share, lds);
                 if (has_output && op.diagonal != stored_diagonal && share.index == 0 && inputs.holds(i)) {
                     T input = xs[i * x.step];
-                    sum += op.diagonal == unit_diagonal ? input : real_part(a[op.storage.column(i) + i]) * input;
+                    sum += op.diagonal == unit_diagonal ? input : real_part(T(a[op.storage.column(i) + i])) * input;
                 }
                 __syncthreads();
             }
             if (!has_output) continue;
             if (partials.address) partials.of<T>(batch)[share.index * partials.step + i] = sum;
-            else accumulate(y.of<T>(batch)[i * y.step], alpha, sum, beta);
+            else accumulate(y.of<Out>(batch)[i * y.step], alpha, sum, beta);
         }
     }
 }
@@ -117,7 +118,7 @@ KERNEL(threads) blas_finish(
         for (long i = (long)blockIdx.x * threads + threadIdx.x; i < n; i += (long)gridDim.x * threads) {
             T sum = rows[i];
             for (long share = 1; share < shares; share++) sum += rows[share * partials.step + i];
-            accumulate(y.of<T>(batch)[i * y.step], alpha, sum, beta);
+            accumulate(y.of<Out>(batch)[i * y.step], alpha, sum, beta);
         }
     }
 }

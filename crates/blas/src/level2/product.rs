@@ -10,7 +10,7 @@ use crate::program::{GRID_LIMIT, Program, groups};
 use crate::status::{Result, Status};
 
 /// The outputs that a workgroup finds at a time. A solve needs them to fit in one wave.
-pub const TILE: i64 = 32;
+const TILE: i64 = 32;
 /// Workgroups share a tile's inputs until there are this many. It is the same on every GPU, and so are the results.
 const ENOUGH_WORKGROUPS: i64 = 1024;
 /// The fewest inputs that are worth a workgroup of their own.
@@ -63,11 +63,6 @@ fn scaled_product(call: &Call, operator: Option<Operator>) -> Result<()> {
     }
 }
 
-/// The kernels for products and solves, which use each other.
-pub fn products_and_solves(call: &Call) -> Program {
-    program(call, include_str!("product.hip")).then(include_str!("solve.hip")).with_constant("TILE", TILE)
-}
-
 /// y = alpha operator x + beta y.
 pub struct Product<'a> {
     pub call: &'a Call<'a>,
@@ -79,9 +74,18 @@ pub struct Product<'a> {
 }
 
 impl Product<'_> {
+    /// The kernels for products. One compilation also serves solves, which use them, and which mix no types.
+    pub fn program(&self) -> Program {
+        let products = program(self.alpha.ty, include_str!("product.hip"))
+            .with_type("In", self.x.ty)
+            .with_type("Out", self.y.ty)
+            .with_constant("TILE", TILE);
+        if self.x.ty == self.alpha.ty { products.then(include_str!("solve.hip")) } else { products }
+    }
+
     /// Updates some elements of y from some of x, which may be other elements of the same vector.
     pub fn add_part(&self, outputs: Range<i64>, inputs: Range<i64>) -> Result<()> {
-        self.multiply(outputs, inputs, 1, Array::strided(0, self.y.ty, 0, 0))
+        self.multiply(outputs, inputs, 1, Array::strided(0, self.alpha.ty, 0, 0))
     }
 
     /// How many workgroups should share each tile's inputs, as far as the workspace allows.
@@ -94,17 +98,17 @@ impl Product<'_> {
     }
 
     fn bytes_of_a_share(&self) -> i64 {
-        self.operator.outputs.saturating_mul(self.call.batch_count()).saturating_mul(self.y.ty.bytes())
+        self.operator.outputs.saturating_mul(self.call.batch_count()).saturating_mul(self.alpha.ty.bytes())
     }
 
     /// Leaves each share's sums in the workspace, and then adds them up into y.
     fn through_workspace(&self, shares: i64) -> Result<()> {
         let (call, n, batches) = (self.call, self.operator.outputs, self.call.batch_count());
-        let partials = Array::strided(call.workspace(self.bytes_of_a_share() * shares)?, self.y.ty, n, n * shares);
+        let partials = Array::strided(call.workspace(self.bytes_of_a_share() * shares)?, self.alpha.ty, n, n * shares);
         self.multiply(0..n, 0..self.operator.inputs, shares, partials)?;
         let grid = [groups(n, BLOCK[0].into()), 1, batches].map(|count| count.min(GRID_LIMIT));
         let arguments: [&dyn Argument; _] = [&n, &shares, &batches, &self.alpha, &partials, &self.beta, &self.y];
-        call.launch(&products_and_solves(call), "blas_finish", grid, BLOCK, &arguments)
+        call.launch(&self.program(), "blas_finish", grid, BLOCK, &arguments)
     }
 
     fn multiply(&self, outputs: Range<i64>, inputs: Range<i64>, shares: i64, partials: Array) -> Result<()> {
@@ -112,6 +116,6 @@ impl Product<'_> {
         let grid = [groups(outputs.end - outputs.start, TILE), shares, batches].map(|count| count.min(GRID_LIMIT));
         let arguments: [&dyn Argument; _] =
             [self.operator, &outputs, &inputs, &batches, &self.alpha, &self.x, &self.beta, &self.y, &partials];
-        call.launch(&products_and_solves(call), "blas_multiply", grid, BLOCK, &arguments)
+        call.launch(&self.program(), "blas_multiply", grid, BLOCK, &arguments)
     }
 }

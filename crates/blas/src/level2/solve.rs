@@ -1,7 +1,7 @@
 //! Triangular systems with one right-hand side.
 
 use super::BLOCK;
-use super::product::{Product, products_and_solves};
+use super::product::Product;
 use super::storage::Operator;
 use crate::call::Call;
 use crate::operands::{Argument, Scalar};
@@ -27,7 +27,7 @@ pub fn triangular_solve(call: &Call) -> Result<()> {
     for done in (0..n).step_by(width as usize) {
         let (panel, next) = (in_order(done, done + width), done + width);
         let arguments: [&dyn Argument; _] = [&operator, &panel, &forward, &bandwidth, &batches, &x];
-        call.launch(&products_and_solves(call), "blas_solve", [1, 1, batches.min(GRID_LIMIT)], BLOCK, &arguments)?;
+        call.launch(&elimination.program(), "blas_solve", [1, 1, batches.min(GRID_LIMIT)], BLOCK, &arguments)?;
         if next < n {
             elimination.add_part(in_order(next, next + bandwidth - 1), panel)?;
         }

@@ -41,7 +41,7 @@ fn update(call: &Call, conjugated: bool, mirrored: bool) -> Result<()> {
     let y = if call.has("y") { call.array("y").vector(columns) } else { x };
     Status::InvalidPointer.when(alpha.is_nonzero() && (storage.array.is_null() || x.is_null() || y.is_null()))?;
 
-    let program = program(call, include_str!("update.hip"))
+    let program = program(call.ty(), include_str!("update.hip"))
         .with_constant("TILE_ROWS", TILE_ROWS)
         .with_constant("TILE_COLUMNS", TILE_COLUMNS);
     let grid = [groups(rows, TILE_ROWS), groups(columns, TILE_COLUMNS), batches].map(|count| count.min(GRID_LIMIT));
