@@ -6,6 +6,7 @@ mod cases;
 mod coverage;
 mod disasm_compare;
 mod hazards;
+mod our_rocblas;
 mod programs;
 mod rocblas;
 
@@ -31,6 +32,8 @@ enum Task {
     Hazards(hazards::Args),
     /// Run a sample of AMD's rocblas-test that is spread over all its routines.
     Rocblas(rocblas::Args),
+    /// Run rocblas-test on our librocblas, and count the cases of each family of routines.
+    OurRocblas(our_rocblas::Args),
 }
 
 fn main() -> ExitCode {
@@ -41,6 +44,7 @@ fn main() -> ExitCode {
         Task::Programs(args) => programs::main(args),
         Task::Hazards(args) => hazards::main(args),
         Task::Rocblas(args) => rocblas::main(args),
+        Task::OurRocblas(args) => our_rocblas::main(args),
     };
     result.inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

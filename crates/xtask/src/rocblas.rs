@@ -106,23 +106,45 @@ pub fn main(args: Args) -> Result<()> {
     Ok(())
 }
 
+/// Reads a data file's records in order.
+pub struct Records {
+    /// What the file, and any excerpt of it, starts with.
+    pub header: Vec<u8>,
+    file: BufReader<File>,
+    record: Vec<u8>,
+    rank: u64,
+}
+
+impl Records {
+    pub fn open(path: &Path, seed: u64) -> Result<Self> {
+        let mut file = BufReader::with_capacity(1 << 20, File::open(path)?);
+        let start = file.fill_buf()?;
+        let end = start.windows(8).position(|mark| mark == MARKS[1]);
+        let end = end
+            .filter(|end| start.starts_with(MARKS[0]) && *end > 8 + 3 * TEXT_FIELD)
+            .context("it isn't rocBLAS's test data")?;
+        let mut header = vec![0; end + 8];
+        file.read_exact(&mut header)?;
+        Ok(Self { header, file, record: vec![0; end - 8], rank: seed })
+    }
+
+    /// The next record, after a pseudo-random rank for it.
+    pub fn next(&mut self) -> Result<Option<(u64, &[u8])>> {
+        if self.file.fill_buf()?.is_empty() {
+            return Ok(None);
+        }
+        self.file.read_exact(&mut self.record)?;
+        self.rank = self.rank.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        Ok(Some((self.rank, &self.record)))
+    }
+}
+
 /// A data file with some pseudo-randomly chosen records of each routine.
 fn excerpt(args: &Args) -> Result<Vec<u8>> {
-    let mut file = BufReader::with_capacity(1 << 20, File::open(&args.data)?);
-    let start = file.fill_buf()?;
-    let end = start.windows(8).position(|mark| mark == MARKS[1]);
-    let end = end
-        .filter(|end| start.starts_with(MARKS[0]) && *end > 8 + 3 * TEXT_FIELD)
-        .context("it isn't rocBLAS's test data")?;
-    let (mut header, mut record) = (vec![0; end + 8], vec![0; end - 8]);
-    file.read_exact(&mut header)?;
-
+    let mut records = Records::open(&args.data, args.seed)?;
     // Each routine keeps the records of lowest rank.
     let mut routines: BTreeMap<String, BTreeMap<u64, Vec<u8>>> = BTreeMap::new();
-    let mut rank = args.seed;
-    while !file.fill_buf()?.is_empty() {
-        file.read_exact(&mut record)?;
-        rank = rank.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+    while let Some((rank, record)) = records.next()? {
         let text = |field: usize| std::ffi::CStr::from_bytes_until_nul(&record[field * TEXT_FIELD..]);
         let routine = text(0)?.to_str()?;
         // One `get_solutions` case launches every kernel that fits its types, so it runs only when asked for.
@@ -130,14 +152,14 @@ fn excerpt(args: &Args) -> Result<Vec<u8>> {
             if args.routine.is_empty() { !routine.ends_with("get_solutions") } else { routine.contains(&args.routine) };
         if wanted && matches!(text(2)?.to_bytes(), b"quick" | b"pre_checkin") {
             let kept = routines.entry(routine.to_owned()).or_default();
-            kept.insert(rank, record.clone());
+            kept.insert(rank, record.to_vec());
             if kept.len() > args.each * CANDIDATES {
                 kept.pop_last();
             }
         }
     }
-    routines.values().flat_map(BTreeMap::values).for_each(|record| header.extend(record));
-    Ok(header)
+    routines.values().flat_map(BTreeMap::values).for_each(|record| records.header.extend(record));
+    Ok(records.header)
 }
 
 /// Up to `each` cases of each routine (a GoogleTest suite) in the program's listing.

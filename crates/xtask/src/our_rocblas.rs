@@ -1,0 +1,197 @@
+//! Runs rocBLAS 6.4's `rocblas-test`, unmodified, on our `librocblas`, and counts the cases of each family of routines.
+//!
+//! The cases are records of the program's own data file, given back to it through its `--data` flag.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::rocblas::Records;
+
+/// The arguments of `cargo xtask our-rocblas`.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Families such as gemm, dot_ex or set_get_vector, each with its batched forms [default: all]
+    families: Vec<String>,
+    /// The GPU to emulate: gfx942 or gfx1201, for which Debian's rocBLAS has no kernels
+    #[arg(long)]
+    gpu: String,
+    /// The most cases of each family that compute something. A fifth as many empty or invalid ones are added, and all
+    /// of its bad_arg cases
+    #[arg(long, default_value_t = 100)]
+    each: usize,
+    /// The most rows or columns of a matrix. A vector of level 1 may be 400 times as long
+    #[arg(long, default_value_t = 300)]
+    largest: i64,
+    /// Picks another sample
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// Our library
+    #[arg(long, default_value = "target/release/librocblas.so")]
+    library: PathBuf,
+    /// AMD's library, for the private C++ symbols that the program imports
+    #[arg(long, default_value = "/usr/lib/x86_64-linux-gnu/librocblas.so.4")]
+    amd_library: PathBuf,
+    /// The `rocblas-test` program
+    #[arg(long, default_value = "/usr/libexec/rocm/librocblas4-tests/rocblas-test")]
+    program: PathBuf,
+    /// Its data file
+    #[arg(long, default_value = "/usr/share/librocblas4-tests/data/rocblas_gtest.data")]
+    data: PathBuf,
+    /// Where the program's output goes. The chosen cases go beside it, with the extension .data
+    #[arg(long, default_value = "target/our-rocblas.log")]
+    log: PathBuf,
+    /// The emulator [default: a release build of this workspace]
+    #[arg(long)]
+    wavetank: Option<PathBuf>,
+    /// Further flags for `wavetank run`
+    #[arg(last = true)]
+    flags: Vec<String>,
+}
+
+/// The size of rocBLAS 6.4's record, and the offsets of the fields that we read.
+const RECORD: usize = 576;
+const CATEGORY: usize = 128;
+const SIZES: [usize; 3] = [344, 352, 360];
+const LDA: usize = 384;
+const BATCH_COUNT: usize = 432;
+const API: usize = 512;
+const DEVICES: usize = 548;
+
+/// Bits of the field `api`: the case calls the `_64` function, or a private one.
+const WIDE: u8 = 1;
+const PRIVATE: u8 = 4;
+
+const LEVEL_1: &str = "asum axpy copy dot dotc iamax iamin nrm2 rot rotg rotm rotmg scal swap set_get_vector";
+/// Families that have no `_64` functions.
+const NARROW: &str = "trtri trsm_ex geam_ex gemm_ex3 gemm_ex_get_solutions";
+/// Tests of AMD's private code, of the format of its logs, or of several GPUs.
+const NOT_OURS: &str = "check_numerics_matrix check_numerics_vector complex_operators f8_operators half_operators \
+    helper_utilities logging multiheaded ostream_threadsafety trsm_internal_interfaces tmpv";
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Computes,
+    Degenerate,
+    BadArguments,
+}
+
+#[derive(Default)]
+struct Counts {
+    passed: usize,
+    bad_arguments: usize,
+    skipped: usize,
+    failed: usize,
+}
+
+pub fn main(args: Args) -> Result<()> {
+    let wavetank = args.wavetank.clone().map_or_else(crate::build_wavetank, Ok)?;
+    let library = args.library.canonicalize().with_context(|| format!("cannot find {}", args.library.display()))?;
+    let data = args.log.with_extension("data");
+    let excerpt = excerpt(&args).with_context(|| format!("cannot read {}", args.data.display()))?;
+    fs::write(&data, excerpt).with_context(|| format!("cannot write {}", data.display()))?;
+    let log = File::create(&args.log).with_context(|| format!("cannot write {}", args.log.display()))?;
+
+    let start = Instant::now();
+    let mut command = Command::new(wavetank);
+    command.args(["run", "--gpu", &args.gpu]).args(&args.flags).arg("--");
+    command.args(["sh", "-c", r#"export LD_PRELOAD="$LD_PRELOAD:$1:$2"; shift 2; exec "$@""#, "-"]);
+    command.args([&library, &args.amd_library, &args.program]).arg("--data").arg(&data);
+    command.args(["--gtest_color=no", "--gtest_filter=-*known_bug*"]).env("GTEST_LISTENER", "PASS_LINE_IN_LOG");
+    let status = command.stdout(log.try_clone()?).stderr(log).status().context("cannot start wavetank")?;
+
+    let families = count(&String::from_utf8_lossy(&fs::read(&args.log)?));
+    println!("{:24} passed  bad_arg  skipped  failed", "family");
+    for (family, Counts { passed, bad_arguments, skipped, failed }) in &families {
+        println!("{family:24} {passed:6} {bad_arguments:8} {skipped:8} {failed:7}");
+    }
+    let passed: usize = families.values().map(|counts| counts.passed + counts.bad_arguments).sum();
+    let failed: usize = families.values().map(|counts| counts.failed).sum();
+    println!("{passed} passed, {failed} failed in {:.0} s", start.elapsed().as_secs_f64());
+    ensure!(status.success() && failed == 0 && passed > 0, "rocblas-test: {status}; see {}", args.log.display());
+    Ok(())
+}
+
+/// A data file with a pseudo-random choice of each family's records.
+fn excerpt(args: &Args) -> Result<Vec<u8>> {
+    let mut records = Records::open(&args.data, args.seed)?;
+    let mut chosen: BTreeMap<(String, Kind), BTreeMap<u64, Vec<u8>>> = BTreeMap::new();
+    while let Some((rank, record)) = records.next()? {
+        ensure!(record.len() == RECORD, "it isn't the test data of rocBLAS 6.4");
+        let routine = text(record, 0);
+        let family = family_of(routine);
+        let wanted = if args.families.is_empty() { !lists(NOT_OURS, &family) } else { args.families.contains(&family) };
+        let Some(kind) = wanted.then(|| kind_of(record, &family, args.largest)).flatten() else { continue };
+        let most = match kind {
+            Kind::Computes => args.each,
+            Kind::Degenerate => args.each / 5,
+            Kind::BadArguments => usize::MAX,
+        };
+        // The file has few small cases of the `_64` functions, so a third of ours are switched to them.
+        let widen = kind != Kind::BadArguments && (rank >> 20) % 3 == 0 && !lists(NARROW, &family);
+        let kept = chosen.entry((family, kind)).or_default();
+        kept.entry(rank).or_insert(record.to_vec())[API] |= if widen { WIDE } else { 0 };
+        if kept.len() > most {
+            kept.pop_last();
+        }
+    }
+    ensure!(!chosen.is_empty(), "it has no case of {:?}", args.families);
+    Ok(records.header.iter().chain(chosen.values().flat_map(BTreeMap::values).flatten()).copied().collect())
+}
+
+/// What a record tests, unless it is too large or not for us.
+fn kind_of(record: &[u8], family: &str, largest: i64) -> Option<Kind> {
+    let number = |offset: usize| i64::from_le_bytes(std::array::from_fn(|byte| record[offset + byte]));
+    if record[API] & PRIVATE != 0 || record[DEVICES] > 1 {
+        return None;
+    }
+    if text(record, 0).ends_with("_bad_arg") {
+        return Some(Kind::BadArguments);
+    }
+    let is_level_1 = lists(LEVEL_1, family.trim_end_matches("_ex").trim_end_matches("_async"));
+    let largest = if is_level_1 { 400 * largest } else { largest.max(128) };
+    let ([m, n, k], lda, batch_count) = (SIZES.map(number), number(LDA), number(BATCH_COUNT));
+    let is_modest = m.max(n).max(k) <= largest && lda <= 4 * largest && batch_count <= 10;
+    let computes = m.min(n).min(k) > 0 && batch_count > 0 && (lda == 0 || lda >= m.min(n).min(k));
+    (is_modest && matches!(text(record, CATEGORY), "quick" | "pre_checkin" | "nightly")).then_some(if computes {
+        Kind::Computes
+    } else {
+        Kind::Degenerate
+    })
+}
+
+/// What became of the cases that GoogleTest started.
+fn count(log: &str) -> BTreeMap<String, Counts> {
+    let mut outcomes = BTreeMap::new();
+    for mark in ["[ RUN      ] ", "[  SKIPPED ] ", "[       OK ] "] {
+        let names = log.lines().filter_map(|line| line.split_once(mark)?.1.split(' ').next());
+        outcomes.extend(names.filter(|name| name.starts_with("_/")).map(|name| (name, mark)));
+    }
+    let mut families: BTreeMap<String, Counts> = BTreeMap::new();
+    for (name, mark) in outcomes {
+        let counts = families.entry(family_of(name[2..].split('.').next().unwrap_or_default())).or_default();
+        *match mark {
+            "[       OK ] " if name.contains("bad_arg") => &mut counts.bad_arguments,
+            "[       OK ] " => &mut counts.passed,
+            "[  SKIPPED ] " => &mut counts.skipped,
+            _ => &mut counts.failed,
+        } += 1;
+    }
+    families
+}
+
+fn family_of(routine: &str) -> String {
+    routine.trim_end_matches("_bad_arg").replace("_strided", "").replace("_batched", "")
+}
+
+fn lists(names: &str, name: &str) -> bool {
+    names.split_whitespace().any(|listed| listed == name)
+}
+
+fn text(record: &[u8], offset: usize) -> &str {
+    std::ffi::CStr::from_bytes_until_nul(&record[offset..]).ok().and_then(|text| text.to_str().ok()).unwrap_or_default()
+}
