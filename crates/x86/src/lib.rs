@@ -16,33 +16,30 @@ mod translator;
 
 use std::sync::Arc;
 
+pub use host::InstructionSet;
+pub use listing::preview;
 use translator::Translator;
 use wavetank_ir::Frontend;
 use wavetank_machine::{CodeCache, Engine, Pinned, Runner};
 
-/// The lanes of a slice.
-const SLICE: usize = 8;
-
 /// The engine that compiles guest code for this CPU.
 pub struct Jit {
     cache: Arc<CodeCache<Translator>>,
+    set: InstructionSet,
 }
 
 impl Jit {
-    /// A JIT for what `frontend` lifts, if this CPU has AVX2 and the extensions that came with it.
+    /// A JIT for what `frontend` lifts, if this CPU has AVX2 and the extensions that came with it. It uses AVX-512
+    /// where there is that, unless `WAVETANK_NO_AVX512` is set.
     pub fn new(frontend: Arc<dyn Frontend>) -> Option<Jit> {
-        cpu_suffices().then(|| Jit { cache: Arc::new(CodeCache::new(frontend)) })
+        let is_allowed = |set: &InstructionSet| !set.is_wide() || std::env::var_os("WAVETANK_NO_AVX512").is_none();
+        InstructionSet::ALL.into_iter().filter(is_allowed).find_map(|set| Jit::with(frontend.clone(), set))
     }
-}
 
-fn cpu_suffices() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::is_x86_feature_detected as has;
-        has!("avx2") && has!("fma") && has!("f16c") && has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("popcnt")
+    /// A JIT that uses one instruction set, if this CPU has it.
+    pub fn with(frontend: Arc<dyn Frontend>, set: InstructionSet) -> Option<Jit> {
+        set.is_available().then(|| Jit { cache: Arc::new(CodeCache::new(frontend)), set })
     }
-    #[cfg(not(target_arch = "x86_64"))]
-    false
 }
 
 impl Engine for Jit {
@@ -51,7 +48,7 @@ impl Engine for Jit {
     }
 
     fn runner(&self) -> Box<dyn Runner> {
-        Box::new(runtime::JitRunner::new(self.cache.clone()))
+        Box::new(runtime::JitRunner::new(self.cache.clone(), self.set))
     }
 
     fn revalidate(&self, memory: &Pinned<'_>) {

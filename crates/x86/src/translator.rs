@@ -2,17 +2,18 @@
 
 use std::any::Any;
 use std::io;
+use std::ops::Range;
 use std::sync::atomic::Ordering;
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use wavetank_interp::Guest;
-use wavetank_ir::{Builder, Location};
-use wavetank_machine::{Cause, Epoch, Pinned, Wave};
+use rustc_hash::FxHashMap;
+use wavetank_ir::{Block, Builder, Location};
+use wavetank_machine::{Cause, Epoch, Pinned};
 
+use crate::analysis::Variant;
 use crate::analysis::liveness::Liveness;
 use crate::analysis::merge::merge_loads;
-use crate::analysis::{Variant, patterns};
-use crate::host::{Assembler, CodeMemory, assemble};
+use crate::analysis::patterns::{self, Quirk, Quirks, Waiting};
+use crate::host::{Assembler, CodeMemory, InstructionSet, assemble};
 use crate::listing;
 use crate::lower::lower;
 use crate::runtime::{Link, Stubs, layout};
@@ -26,20 +27,20 @@ pub struct Translator {
     /// What generated code points to.
     kept: Vec<Box<dyn Any + Send>>,
     windows: usize,
+    histories: usize,
     liveness: Liveness,
-    /// The instructions whose addresses did not keep their first pattern.
-    irregular: FxHashSet<u64>,
+    quirks: Quirks,
 }
 
 impl Translator {
     /// A translator with no blocks.
-    pub fn new() -> io::Result<Translator> {
-        let (mut memory, mut kept) = (CodeMemory::new()?, vec![]);
+    pub fn new(set: InstructionSet) -> io::Result<Translator> {
+        let (mut memory, mut kept) = (CodeMemory::new(set, listing::wants_perf_map())?, vec![]);
         let mut assembler = Assembler::new(&mut memory, &mut kept);
         let stubs = Stubs::new(&mut assembler);
         assembler.finish();
-        let (links, windows, liveness, irregular) = Default::default();
-        Ok(Translator { memory, stubs, links, kept, windows, liveness, irregular })
+        let (links, windows, histories, liveness, quirks) = Default::default();
+        Ok(Translator { memory, stubs, links, kept, windows, histories, liveness, quirks })
     }
 
     /// The fixed code.
@@ -65,26 +66,49 @@ impl Translator {
         self.windows - 1
     }
 
-    /// Has a block compiled anew, with no guess about the addresses of the instruction at `pc`.
-    pub fn give_up_pattern(&mut self, variant: Variant, pc: u64) {
-        self.irregular.insert(pc);
+    /// The number under which a load keeps its last addresses.
+    pub fn new_history(&mut self) -> usize {
+        self.histories += 1;
+        self.histories
+    }
+
+    /// Whether the instruction at `pc` is known to have a quirk.
+    pub fn has_quirk(&self, pc: u64, quirk: Quirk) -> bool {
+        self.quirks.contains(&(pc, quirk))
+    }
+
+    /// Has a block compiled anew, allowing for a quirk of the instruction at `pc`.
+    pub fn allow_for(&mut self, variant: Variant, pc: u64, quirk: Quirk) {
+        self.quirks.insert((pc, quirk));
         self.links[&variant.location][usize::from(variant.full_exec)]
             .entry
             .store(self.stubs.untranslated, Ordering::Release);
     }
 
-    /// Gives `link` its code, unless another thread has. `wave` is about to run it.
+    /// Gives `link` its code, unless another thread has.
     pub fn translate(
         &mut self,
         link: &Link,
         epoch: &Epoch<Translator>,
-        wave: &mut Wave,
-        guest: &mut Guest<'_>,
+        waiting: Waiting<'_, '_>,
         memory: &Pinned<'_>,
     ) -> Result<(), Cause> {
-        if link.entry.load(Ordering::Acquire) != self.stubs.untranslated {
-            return Ok(());
+        if link.entry.load(Ordering::Acquire) == self.stubs.untranslated {
+            let (block, code) = self.compile(link.variant, epoch, waiting, memory)?;
+            link.entry.store(code.start, Ordering::Release);
+            listing::record(&block, link.variant, code, &self.memory);
         }
+        Ok(())
+    }
+
+    /// Gives the block as it was lowered, and the addresses of its hot code.
+    pub fn compile(
+        &mut self,
+        variant: Variant,
+        epoch: &Epoch<Translator>,
+        waiting: Waiting<'_, '_>,
+        memory: &Pinned<'_>,
+    ) -> Result<(Block, Range<u64>), Cause> {
         let lift = |variant: Variant| {
             let mut builder = Builder::new(variant.location);
             if variant.full_exec {
@@ -92,18 +116,15 @@ impl Translator {
             }
             epoch.lift(builder, memory)
         };
-        let mut block = self.liveness.lift(link.variant, lift).ok_or(Cause::Fetch)?;
+        let mut block = self.liveness.lift(variant, lift).ok_or(Cause::Fetch)?;
         merge_loads(&mut block);
-        let patterns = patterns::learn(&block, &self.irregular, wave, guest);
+        let patterns = patterns::learn(&block, &self.quirks, self.memory.set.lanes(), waiting);
         let too_large = || Cause::Host("a block is too large for the JIT; try --engine interp".into());
-        let program = lower(&block, link.variant, &patterns, self).filter(|_| self.windows <= layout::MOST_WINDOWS);
+        let program = lower(&block, variant, &patterns, self).filter(|_| self.windows <= layout::MOST_WINDOWS);
         let mut assembler = Assembler::new(&mut self.memory, &mut self.kept);
         if assemble(program.ok_or_else(too_large)?, &mut assembler) > layout::MOST_SPILL_SLOTS {
             return Err(too_large());
         }
-        let code = assembler.finish();
-        link.entry.store(code.start, Ordering::Release);
-        listing::record(&block, link.variant, code, &self.memory);
-        Ok(())
+        Ok((block, assembler.finish()))
     }
 }

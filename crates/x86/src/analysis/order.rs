@@ -16,9 +16,6 @@ use wavetank_ir::{Block, Node, Op, Space, Type, Value};
 
 use super::phases::{Placement, is_free, is_loop, operands, values};
 
-/// The host registers that woven chains may hold between them. The rest are for their operands.
-const WOVEN_REGISTERS: u32 = 8;
-
 /// When a node that nothing else in its phase needs gets its turn.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Turn {
@@ -44,8 +41,8 @@ struct Orderer<'a> {
     stack: Vec<Value>,
 }
 
-/// The nodes of each phase up to `last`, in order.
-pub fn order(block: &Block, placements: &[Placement], last: u32) -> Vec<Vec<Value>> {
+/// The nodes of each phase up to `last`, in order. Woven chains may hold `woven_registers` between them.
+pub fn order(block: &Block, placements: &[Placement], last: u32, woven_registers: u32) -> Vec<Vec<Value>> {
     let count = block.nodes.len();
     let (depth, height, followers, done) =
         (vec![0; count], vec![0; count], vec![(None, None); count], vec![false; count]);
@@ -69,7 +66,7 @@ pub fn order(block: &Block, placements: &[Placement], last: u32) -> Vec<Vec<Valu
             orderer.visit(root, nodes);
             if turn == Turn::Result && is_loop(phase) {
                 let registers = orderer.registers_of(&nodes[start..]);
-                if batch_registers + registers > WOVEN_REGISTERS {
+                if batch_registers + registers > woven_registers {
                     orderer.weave(&mut nodes[batch_start..start], chains);
                     (batch_start, batch_registers, chains) = (start, 0, 0);
                 }

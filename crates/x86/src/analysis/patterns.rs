@@ -8,26 +8,40 @@ use wavetank_interp::{Guest, Values};
 use wavetank_ir::{Block, Node, Op, Shape, Space, Value, operand};
 use wavetank_machine::Wave;
 
-use crate::SLICE;
+use crate::host::MOST_LANES;
 
 /// Keeps every sum of distances and displacements well within 32 bits.
 const MOST_DISTANCE: u64 = 1 << 28;
 
-/// Each lane's address, less that of the slice's first lane.
-pub type Distances = [i32; SLICE];
+/// Each lane's address, less that of the slice's first lane. Past a narrower slice's end they repeat.
+pub type Distances = [i32; MOST_LANES];
 
-/// The pattern of each access that shows one. `irregular` holds the instructions whose guess has proved wrong.
-pub fn learn(
-    block: &Block,
-    irregular: &FxHashSet<u64>,
-    wave: &mut Wave,
-    guest: &mut Guest<'_>,
-) -> FxHashMap<Value, Distances> {
+/// How an instruction has proved the usual guess wrong.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Quirk {
+    /// Its addresses did not keep their first pattern.
+    Irregular,
+    /// It aims lanes past the end of LDS, as compilers do to switch them off.
+    Overruns,
+}
+
+/// The known quirks, with the addresses of their instructions.
+pub type Quirks = FxHashSet<(u64, Quirk)>;
+
+/// The wave that is about to run a block, and the memory that it sees.
+pub struct Waiting<'a, 'b> {
+    pub wave: &'a mut Wave,
+    pub guest: &'a mut Guest<'b>,
+    pub lds_bytes: u64,
+}
+
+/// The pattern of each access that shows one, in slices of `width` lanes.
+pub fn learn(block: &Block, quirks: &Quirks, width: usize, waiting: Waiting<'_, '_>) -> FxHashMap<Value, Distances> {
     let is_candidate = |node: &Node| {
         let near = |access: wavetank_ir::Access| u64::from(access.displacement.unsigned_abs()) < MOST_DISTANCE;
         matches!(node.op, Op::Load(access) | Op::Store(access) if near(access))
             && node.shape == Shape::Lane
-            && !irregular.contains(&block.pc_of(node))
+            && !quirks.contains(&(block.pc_of(node), Quirk::Irregular))
     };
     let mut wanted = vec![false; block.nodes.len()];
     for (index, node) in block.nodes.iter().enumerate().rev() {
@@ -36,17 +50,25 @@ pub fn learn(
         }
     }
     let mut values = Values::default();
-    values.foretell(block, &wanted, wave, guest);
+    values.foretell(block, &wanted, waiting.wave, waiting.guest);
     let candidates = (0..).map(Value).zip(&block.nodes).filter(|(_, node)| is_candidate(node));
-    candidates.filter_map(|(value, node)| Some((value, distances(&values, node, wave.lanes())?))).collect()
+    let pattern = |(value, node): (Value, &Node)| {
+        let is_clipped =
+            node.op.access()?.space == Space::Lds && quirks.contains(&(block.pc_of(node), Quirk::Overruns));
+        let end = if is_clipped { waiting.lds_bytes } else { u64::MAX };
+        Some((value, distances(&values, node, block.location.lanes(), width, end)?))
+    };
+    candidates.filter_map(pattern).collect()
 }
 
-fn distances(values: &Values, node: &Node, lanes: usize) -> Option<Distances> {
+/// Lanes whose addresses reach `end` take no part.
+fn distances(values: &Values, node: &Node, lanes: usize, width: usize, end: u64) -> Option<Distances> {
     let get = |position: usize, lane| values.get(node.args[position], lane);
     let address = |lane| get(operand::BASE, lane).wrapping_add(get(operand::OFFSET, lane));
-    let is_active = |first: &usize| (*first..first + SLICE).any(|lane| get(operand::MASK, lane) != 0);
-    let mut slices = (0..lanes).step_by(SLICE).filter(is_active).map(|first| -> [i64; SLICE] {
-        std::array::from_fn(|lane| address(first + lane).wrapping_sub(address(first)) as i64)
+    let is_active =
+        |first: &usize| (*first..first + width).any(|lane| get(operand::MASK, lane) != 0 && address(lane) < end);
+    let mut slices = (0..lanes).step_by(width).filter(is_active).map(|first| -> [i64; MOST_LANES] {
+        std::array::from_fn(|lane| address(first + lane % width).wrapping_sub(address(first)) as i64)
     });
     let first = slices.next()?;
     // Scratch interleaves its lanes, so there only equal offsets make a pattern.

@@ -11,7 +11,7 @@
 //! ```
 
 use arrayvec::ArrayVec;
-use wavetank_ir::{Block, File, Node, Op, Reg, Shape, Space, Value};
+use wavetank_ir::{Block, File, Node, Op, Reg, Shape, Space, Value, operand};
 
 /// Where and when each node runs.
 pub struct Plan {
@@ -84,15 +84,46 @@ fn is_movable(op: Op) -> bool {
     !op.has_effect() && !matches!(op, Op::Read(_) | Op::ReadIndexed(_) | Op::Word(_))
 }
 
+/// The first phases open to the next access of some memory.
+#[derive(Clone, Copy, Default)]
+struct Open {
+    load: u32,
+    store: u32,
+}
+
+impl Open {
+    fn to(self, op: Op) -> u32 {
+        if matches!(op, Op::Load(_)) { self.load } else { self.store }
+    }
+
+    /// Keeps whatever may alias an access out of the phases before `next`.
+    fn close(&mut self, op: Op, next: u32) {
+        self.store = self.store.max(next);
+        if !matches!(op, Op::Load(_)) {
+            self.load = self.load.max(next);
+        }
+    }
+}
+
+/// Which of the two ways into scratch an access may take: its own address space, or a swizzled buffer.
+fn way_into_scratch(block: &Block, node: &Node) -> Option<usize> {
+    match node.op.access()?.space {
+        Space::Scratch => Some(0),
+        Space::Global => (block.constant(node.args[operand::STEP]) != Some(4)).then_some(1),
+        Space::Lds => None,
+    }
+}
+
 impl Plan {
-    /// Plans `block`.
-    pub fn of(block: &Block) -> Plan {
+    /// Plans `block` for a host with so many vector registers.
+    pub fn of(block: &Block, registers: usize) -> Plan {
         let mut plan = Plan { phases: vec![], nodes: vec![Placement::default(); block.nodes.len()] };
         let last = plan.place_early(block);
         plan.sink_to_users(block, last);
         plan.lift_to_operands(block);
         plan.find_stored_values(block, last);
-        plan.phases = super::order::order(block, &plan.nodes, last);
+        // The other half is for operands.
+        plan.phases = super::order::order(block, &plan.nodes, last, registers as u32 / 2);
         plan
     }
 
@@ -109,13 +140,7 @@ impl Plan {
 
     /// Puts each node as early as it can go, and gives the last phase.
     fn place_early(&mut self, block: &Block) -> u32 {
-        /// The first phases open to the next access of a space.
-        #[derive(Clone, Copy, Default)]
-        struct Open {
-            load: u32,
-            store: u32,
-        }
-        let mut open = [Open::default(); 3];
+        let (mut open, mut ways) = ([Open::default(); 3], [Open::default(); 2]);
         // For each register, the phase after its last write.
         let mut written = vec![0; Reg::COUNT];
         // No effect or read goes before `floor`, and none so far has reached `ceiling`.
@@ -125,8 +150,10 @@ impl Plan {
                 matches!(node.op, Op::Matrix(_) | Op::Probe(_) | Op::ReadIndexed(_) | Op::WriteIndexed(_) | Op::Clock);
             let earliest = match node.op {
                 _ if alone => ceiling,
-                Op::Load(access) => floor.max(open[access.space as usize].load),
-                Op::Store(access) | Op::Atomic(access, _) => floor.max(open[access.space as usize].store),
+                Op::Load(access) | Op::Store(access) | Op::Atomic(access, _) => {
+                    let by_other_way = way_into_scratch(block, node).map_or(0, |way| ways[1 - way].to(node.op));
+                    floor.max(open[access.space as usize].to(node.op)).max(by_other_way)
+                }
                 Op::Fence => floor.max(open[Space::Global as usize].store),
                 Op::Read(_) => floor,
                 Op::Write(reg) => floor.max(written[reg.index()]),
@@ -148,11 +175,10 @@ impl Plan {
             let fenced = (node.op == Op::Fence).then_some(Space::Global);
             if let Some(space) = node.op.access().map(|access| access.space).or(fenced) {
                 // Lanes never share scratch, so program order within a phase is enough for it.
-                let (open, next) = (&mut open[space as usize], phase + u32::from(space != Space::Scratch));
-                open.store = open.store.max(next);
-                if !matches!(node.op, Op::Load(_)) {
-                    open.load = next;
-                }
+                open[space as usize].close(node.op, phase + u32::from(space != Space::Scratch));
+            }
+            if let Some(way) = way_into_scratch(block, node) {
+                ways[way].close(node.op, phase + 1);
             }
         }
         last.next_multiple_of(2)

@@ -12,7 +12,9 @@ use crate::runtime::layout;
 const NEVER: u32 = u32::MAX;
 /// Host registers are numbered with the general ones first.
 const FIRST_VECTOR: u8 = 16;
-const VECTORS: u32 = 0xffff << FIRST_VECTOR;
+const FIRST_MASK: u8 = 48;
+/// `k1` to `k6`.
+const MASKS: u64 = 0x7e << FIRST_MASK;
 
 /// Where a slow path finds a value.
 #[derive(Clone, Copy, Debug)]
@@ -60,7 +62,12 @@ impl Locations {
 }
 
 fn host_register(number: u8, width: Width) -> Register {
-    width.register((number % FIRST_VECTOR).into())
+    let first = match width {
+        Width::Word | Width::Quad => 0,
+        Width::Half | Width::Vector => FIRST_VECTOR,
+        Width::Mask => FIRST_MASK,
+    };
+    width.register((number - first).into())
 }
 
 /// The instructions that load (or copy) and that store a register.
@@ -68,8 +75,8 @@ fn moves(width: Width) -> (Code, Code) {
     match width {
         Width::Word => (Mov_r32_rm32, Mov_rm32_r32),
         Width::Quad => (Mov_r64_rm64, Mov_rm64_r64),
-        Width::Half => (VEX_Vmovups_xmm_xmmm128, VEX_Vmovups_xmmm128_xmm),
-        Width::Vector => (VEX_Vmovups_ymm_ymmm256, VEX_Vmovups_ymmm256_ymm),
+        Width::Mask => (VEX_Kmovw_kr_km16, VEX_Kmovw_m16_kr),
+        Width::Half | Width::Vector => (VEX_Vmovups_ymm_ymmm256, VEX_Vmovups_ymmm256_ymm),
     }
 }
 
@@ -79,10 +86,10 @@ struct Allocator<'a, 'b> {
     uses: Vec<u32>,
     /// The position of the present step.
     now: u32,
-    holders: [u32; 32],
+    holders: [u32; 64],
     /// Sets of host registers: those that hold a value, and those that the present step needs.
-    taken: u32,
-    locked: u32,
+    taken: u64,
+    locked: u64,
     free_slots: Vec<u32>,
     slots: u32,
 }
@@ -108,7 +115,7 @@ pub fn assemble(mut program: Program, assembler: &mut Assembler<'_>) -> usize {
     }
     let at = Locations { vars };
     let mut allocator =
-        Allocator { assembler, at, uses, now: 0, holders: [0; 32], taken: 0, locked: 0, free_slots: vec![], slots: 0 };
+        Allocator { assembler, at, uses, now: 0, holders: [0; 64], taken: 0, locked: 0, free_slots: vec![], slots: 0 };
     for step in program.steps {
         allocator.step(step);
         allocator.now += 1;
@@ -166,6 +173,7 @@ impl Allocator<'_, '_> {
             Form::Registers => None,
             Form::InPlace => (sources.len() > 1).then(|| sources.len() - 1),
             Form::Plain | Form::Commutative => Some(sources.len().min(2) - 1),
+            Form::Merging | Form::Zeroing => Some(sources.len() - 2),
         };
         self.lock_resident(&sources);
         for (_, &source) in sources.iter().enumerate().filter(|&(position, _)| Some(position) != may_be_memory) {
@@ -175,6 +183,13 @@ impl Allocator<'_, '_> {
         for (position, &source) in sources.iter().enumerate() {
             let memory = if Some(position) == may_be_memory { self.better_left_in_memory(source) } else { None };
             args.push(memory.map_or_else(|| self.load(source).into(), Arg::Mem));
+        }
+        if let Some(last @ &mut Arg::Reg(mask)) = args.last_mut() {
+            match form {
+                Form::Merging => *last = Arg::Merging(mask),
+                Form::Zeroing => *last = Arg::Zeroing(mask),
+                _ => {}
+            }
         }
         if form == Form::InPlace {
             let first = sources[0];
@@ -206,7 +221,7 @@ impl Allocator<'_, '_> {
     fn better_left_in_memory(&mut self, var: Var) -> Option<Mem> {
         let state = *self.state(var);
         let (None, Home::Memory(mem)) = (state.register, state.home) else { return None };
-        let (next, class) = (self.later_use(var.id), class_of(var.width));
+        let (next, class) = (self.later_use(var.id), self.class_of(var.width));
         let worth_a_register = || class & !self.taken != 0 || next < self.victim(class).1;
         (var.width <= state.width && (next == NEVER || !worth_a_register())).then_some(mem)
     }
@@ -273,15 +288,19 @@ impl Allocator<'_, '_> {
     }
 
     /// The unlocked register of a class whose value is next used latest, with that position.
-    fn victim(&self, class: u32) -> (u8, u32) {
+    fn victim(&self, class: u64) -> (u8, u32) {
         let uses =
             members(class & self.taken & !self.locked).map(|n| (n, self.later_use(self.holders[usize::from(n)])));
         uses.max_by_key(|&(_, position)| position).expect("no step needs every register")
     }
 
     fn allocate(&mut self, var: Var) -> Register {
-        let class = class_of(var.width);
-        let number = members(class & !self.taken).next().unwrap_or_else(|| {
+        let class = self.class_of(var.width);
+        let free = class & !self.taken;
+        // Only EVEX encodings reach the high registers, so taking those first shows up any that is missing.
+        let choice =
+            if self.assembler.set().is_wide() { free.checked_ilog2() } else { members(free).next().map(u32::from) };
+        let number = choice.map(|number| number as u8).unwrap_or_else(|| {
             let (number, _) = self.victim(class);
             self.evict(number);
             number
@@ -304,7 +323,7 @@ impl Allocator<'_, '_> {
                 self.slots += 1;
                 self.slots - 1
             });
-            let mem = layout::spill_slot(slot as usize);
+            let mem = layout::spill_slot(slot as usize, self.assembler.set());
             emit!(self.assembler, moves(state.width).1, mem, host_register(number, state.width));
             (state.home, state.spill_slot) = (Home::Memory(mem), Some(slot));
         }
@@ -327,15 +346,20 @@ impl Allocator<'_, '_> {
             self.free_slots.extend(state.spill_slot.take());
         }
     }
+
+    /// The host registers that can hold a value of some width.
+    fn class_of(&self, width: Width) -> u64 {
+        match width {
+            Width::Word | Width::Quad => {
+                layout::GENERAL_REGISTERS.map(|register| 1 << (register as u32 - Register::RAX as u32)).iter().sum()
+            }
+            Width::Half | Width::Vector => ((1 << self.assembler.set().vector_registers()) - 1) << FIRST_VECTOR,
+            Width::Mask => MASKS,
+        }
+    }
 }
 
-/// The host registers that can hold a value of some width.
-fn class_of(width: Width) -> u32 {
-    let general = layout::GENERAL_REGISTERS.map(|register| 1 << (register as u32 - Register::RAX as u32));
-    if width >= Width::Half { VECTORS } else { general.iter().sum() }
-}
-
-fn members(mut set: u32) -> impl Iterator<Item = u8> {
+fn members(mut set: u64) -> impl Iterator<Item = u8> {
     std::iter::from_fn(move || {
         let first = (set != 0).then(|| set.trailing_zeros() as u8)?;
         set &= set - 1;

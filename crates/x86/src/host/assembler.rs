@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use iced_x86::{Code, Encoder, Instruction, OpKind, Register};
 
-use super::{CodeMemory, Condition};
-use crate::SLICE;
+use super::widen::widen;
+use super::{CodeMemory, Condition, InstructionSet, MOST_LANES};
 
 /// A memory operand. With `RIP` as its base, the displacement is the absolute address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +48,10 @@ pub enum Arg {
     Word(u32),
     Extended(i32),
     Quad(u64),
+    /// Comes last: the mask register that says which lanes of the result are written.
+    Merging(Register),
+    /// The same, with zeros in the other lanes.
+    Zeroing(Register),
 }
 
 macro_rules! arg_from {
@@ -114,11 +118,20 @@ impl<'a> Assembler<'a> {
 
     /// A constant with `word` in every lane.
     pub fn splat(&mut self, word: u32) -> Mem {
-        self.memory.constant([word; SLICE])
+        self.memory.constant([word; MOST_LANES])
     }
 
-    /// Encodes one instruction.
+    /// What the code is for.
+    pub fn set(&self) -> InstructionSet {
+        self.memory.set
+    }
+
+    /// Encodes one instruction. For AVX-512, an AVX2 instruction stands for its twin of twice the width.
     pub fn instruction(&mut self, code: Code, args: &[Arg]) {
+        if self.set().is_wide() {
+            let (code, args) = widen(code, args);
+            return self.encode(instruction(code, &args));
+        }
         self.encode(instruction(code, args));
     }
 
@@ -243,6 +256,11 @@ fn instruction(code: Code, args: &[Arg]) -> Instruction {
             Arg::Quad(quad) => {
                 instruction.set_immediate64(quad);
                 OpKind::Immediate64
+            }
+            Arg::Merging(mask) | Arg::Zeroing(mask) => {
+                instruction.set_op_mask(mask);
+                instruction.set_zeroing_masking(matches!(arg, Arg::Zeroing(_)));
+                continue;
             }
         };
         instruction.set_op_kind(position, kind);

@@ -3,13 +3,14 @@
 
 use std::io;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{FromRawFd, RawFd};
 
 use rustc_hash::FxHashMap;
 
-use super::Mem;
-use crate::SLICE;
+use super::{InstructionSet, Mem, Words};
 
+const WRITABLE: i32 = libc::PROT_READ | libc::PROT_WRITE;
+const EXECUTABLE: i32 = libc::PROT_READ | libc::PROT_EXEC;
 const MIB: usize = 1 << 20;
 /// Hot code, cold code and constants. Pages cost nothing until they are used.
 const SECTIONS: [Range<usize>; 3] = [0..256 * MIB, 256 * MIB..448 * MIB, 448 * MIB..512 * MIB];
@@ -20,21 +21,50 @@ const MARGIN: usize = 32 * MIB;
 
 /// Generated code and its constants, all within reach of 32-bit displacements.
 pub struct CodeMemory {
+    pub set: InstructionSet,
     writable: View,
     executable: View,
     /// Where the free part of each section starts.
     ends: [usize; 3],
-    constants: FxHashMap<[u32; SLICE], Mem>,
+    constants: FxHashMap<Words, Mem>,
 }
 
 struct View(usize);
 
 impl View {
-    fn new(file: &OwnedFd, protection: i32) -> io::Result<View> {
-        // SAFETY: a new mapping at an address of the kernel's choice overlaps nothing.
-        let start =
-            unsafe { libc::mmap(std::ptr::null_mut(), BYTES, protection, libc::MAP_SHARED, file.as_raw_fd(), 0) };
+    fn checked(start: *mut libc::c_void) -> io::Result<View> {
         if start == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(View(start as usize)) }
+    }
+
+    fn shared(protection: i32, flags: i32, descriptor: RawFd) -> io::Result<View> {
+        let flags = libc::MAP_SHARED | libc::MAP_NORESERVE | flags;
+        // SAFETY: a new mapping at an address of the kernel's choice overlaps nothing.
+        View::checked(unsafe { libc::mmap(std::ptr::null_mut(), BYTES, protection, flags, descriptor, 0) })
+    }
+
+    /// A writable and an executable view of one file in memory.
+    fn pair_of_file() -> io::Result<[View; 2]> {
+        // SAFETY: the name is a C string.
+        let descriptor = unsafe { libc::memfd_create(c"wavetank-jit".as_ptr(), libc::MFD_CLOEXEC) };
+        if descriptor < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the descriptor is open, and nothing else owns it.
+        let file = unsafe { std::fs::File::from_raw_fd(descriptor) };
+        file.set_len(BYTES as u64)?;
+        Ok([View::shared(WRITABLE, 0, descriptor)?, View::shared(EXECUTABLE, 0, descriptor)?])
+    }
+
+    /// The same with no file. Sandboxes support that less well, but `perf` looks up only such memory in a perf map.
+    fn anonymous_pair() -> io::Result<[View; 2]> {
+        let executable = View::shared(EXECUTABLE, libc::MAP_ANONYMOUS, -1)?;
+        // SAFETY: with an old size of 0, this adds a mapping of the same pages and changes no other.
+        let writable = View::checked(unsafe { libc::mremap(executable.0 as *mut _, 0, BYTES, libc::MREMAP_MAYMOVE) })?;
+        // SAFETY: the mapping is ours, and still unused.
+        match unsafe { libc::mprotect(writable.0 as *mut _, BYTES, WRITABLE) } {
+            0 => Ok([writable, executable]),
+            _ => Err(io::Error::last_os_error()),
+        }
     }
 }
 
@@ -47,19 +77,12 @@ impl Drop for View {
 
 impl CodeMemory {
     /// Reserves the memory.
-    pub fn new() -> io::Result<CodeMemory> {
-        // SAFETY: the name is a C string.
-        let descriptor = unsafe { libc::memfd_create(c"wavetank-jit".as_ptr(), libc::MFD_CLOEXEC) };
-        if descriptor < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        // SAFETY: the descriptor is open, and nothing else owns it.
-        let file = unsafe { std::fs::File::from_raw_fd(descriptor) };
-        file.set_len(BYTES as u64)?;
-        let file = OwnedFd::from(file);
+    pub fn new(set: InstructionSet, for_perf: bool) -> io::Result<CodeMemory> {
+        let [writable, executable] = if for_perf { View::anonymous_pair() } else { View::pair_of_file() }?;
         Ok(CodeMemory {
-            writable: View::new(&file, libc::PROT_READ | libc::PROT_WRITE)?,
-            executable: View::new(&file, libc::PROT_READ | libc::PROT_EXEC)?,
+            set,
+            writable,
+            executable,
             ends: SECTIONS.map(|section| section.start),
             constants: FxHashMap::default(),
         })
@@ -71,12 +94,12 @@ impl CodeMemory {
     }
 
     /// A vector constant.
-    pub fn constant(&mut self, words: [u32; SLICE]) -> Mem {
+    pub fn constant(&mut self, words: Words) -> Mem {
         if let Some(&known) = self.constants.get(&words) {
             return known;
         }
         let place = Mem::absolute(self.next_address(CONSTANTS));
-        self.append(CONSTANTS, words.map(u32::to_le_bytes).as_flattened());
+        self.append(CONSTANTS, words.map(u32::to_le_bytes)[..self.set.lanes()].as_flattened());
         self.constants.insert(words, place);
         place
     }

@@ -11,9 +11,11 @@ pub enum Width {
     /// A general register. Its high half is always 0.
     Word,
     Quad,
-    /// The low half of a vector.
+    /// The low half of a vector, or its low 128 bits for an instruction that takes no more.
     Half,
     Vector,
+    /// One of AVX-512's mask registers.
+    Mask,
 }
 
 /// A virtual register, seen at some width.
@@ -53,6 +55,10 @@ pub enum Form {
     Commutative,
     /// The result overwrites the first source, and the second may be memory.
     InPlace,
+    /// The last source masks the result. The one before it may be memory.
+    Merging,
+    /// The same, with zeros in the lanes outside the mask.
+    Zeroing,
 }
 
 /// A step of a program.
@@ -83,7 +89,7 @@ pub enum Step {
 /// Emits code, given where the operands are.
 pub type Emitter = Box<dyn FnOnce(&mut Assembler<'_>, &Locations)>;
 
-/// Code with jumps or effects of its own. It may overwrite `rax`, `rcx`, `rdx` and the flags.
+/// Code with jumps or effects of its own. It may overwrite `rax`, `rcx`, `rdx`, `k0`, `k7` and the flags.
 #[derive(Default)]
 pub struct Operands {
     /// Needed in registers.
@@ -125,7 +131,7 @@ pub struct Program {
 impl Program {
     /// A new virtual register.
     pub fn var(&mut self, width: Width, home: Home) -> Var {
-        self.vars.push((width, home));
+        self.vars.push((if width == Width::Half { Width::Vector } else { width }, home));
         Var { id: self.vars.len() as u32 - 1, width }
     }
 

@@ -5,7 +5,7 @@ use iced_x86::Register;
 use super::Width;
 
 /// The first register of each width.
-const FIRSTS: [Register; 4] = [Register::EAX, Register::RAX, Register::XMM0, Register::YMM0];
+const FIRSTS: [Register; 5] = [Register::EAX, Register::RAX, Register::XMM0, Register::YMM0, Register::K0];
 
 impl Width {
     /// The register of this width with a number.
@@ -16,7 +16,7 @@ impl Width {
 
 /// Other views of a general or a vector register.
 pub trait Views: Copy {
-    /// Its number among the general, or among the vector, registers.
+    /// Its number among the general, the vector or the mask registers.
     fn number(self) -> usize;
 
     /// The low 32 bits of a general register.

@@ -8,8 +8,10 @@ use super::Lowering;
 use super::masks::Mask;
 use super::routes::{Route, check_window, segment_pointer};
 use super::transfer::{Lanes, Transfer};
+use crate::analysis::patterns::Quirk;
 use crate::host::{Condition, Home, Mem, Operands, Var, Views, Width, emit};
-use crate::runtime::{Operand, Task};
+use crate::runtime::layout::header;
+use crate::runtime::{Guesses, Operand, Task};
 
 impl Lowering<'_> {
     pub(super) fn access(&mut self, value: Value) {
@@ -33,7 +35,7 @@ impl Lowering<'_> {
         let fast = matches!(op, Op::Load(_));
         let window = if fast { self.window(value, bytes as u64, 1) } else { None };
         let mut call =
-            self.slow_call(Task::Access { op, shape: Shape::Wave, window, guessed_for: None }, value, &node.args);
+            self.slow_call(Task::Access { op, shape: Shape::Wave, window, guesses: None }, value, &node.args);
         let word = |word: usize| Operand::Word(self.program.var(Width::Word, Home::Memory(slot.plus(4 * word as i64))));
         call.results = (0..access.words()).map(word).collect();
         if !fast {
@@ -87,7 +89,7 @@ impl Lowering<'_> {
             }
             let (whole, mut copied) = (at.register(vector), 0);
             let pieces = [
-                (32, whole, VEX_Vmovups_ymm_ymmm256, VEX_Vmovups_ymmm256_ymm),
+                (32, whole, VEX_Vmovdqu_ymm_ymmm256, VEX_Vmovdqu_ymmm256_ymm),
                 (16, whole.half(), VEX_Vmovups_xmm_xmmm128, VEX_Vmovups_xmmm128_xmm),
                 (8, RAX, Mov_r64_rm64, Mov_rm64_r64),
                 (4, EAX, Mov_r32_rm32, Mov_rm32_r32),
@@ -111,6 +113,10 @@ impl Lowering<'_> {
         let (bytes, [mask, room, step]) =
             (u32::from(access.bytes), [operand::MASK, operand::ROOM, operand::STEP].map(|at| args[at]));
         let mut served = (self.block.constant(mask) != Some(1)).then(|| self.mask(mask));
+        if self.is_clipped(value, access) {
+            let inside = self.reaches_lds(args[operand::OFFSET], access);
+            served = Some(self.within(served, inside));
+        }
         let mut refused = None;
         if self.block.constant(room).is_none_or(|room| room < bytes.into()) {
             let (room, needed) = (self.words(room), self.splat(bytes));
@@ -144,6 +150,19 @@ impl Lowering<'_> {
         (served.map(|mask| self.upright(mask)), refused.map(|mask| self.upright(mask)))
     }
 
+    fn is_clipped(&self, value: Value, access: Access) -> bool {
+        access.space == Space::Lds && self.translator.has_quirk(self.block.pc_of(self.node(value)), Quirk::Overruns)
+    }
+
+    /// The lanes that may touch the LDS segment, perhaps by wrapping around. The others load 0 and store nothing.
+    fn reaches_lds(&mut self, offset: Value, access: Access) -> Mask {
+        let (offset, size) = (self.words(offset), self.program.var(Width::Vector, Home::EachWord(header!(lds_bytes))));
+        let bytes = i32::from(access.bytes);
+        let [to_end, bytes] = [access.displacement.wrapping_add(bytes), bytes].map(|number| self.splat(number as u32));
+        let (end, limit) = (self.add(offset, to_end), self.add(size, bytes));
+        self.less(Sign::Unsigned, end, limit)
+    }
+
     fn within(&mut self, outer: Option<Mask>, inner: Mask) -> Mask {
         outer.map_or(inner, |outer| self.both(outer, inner))
     }
@@ -162,12 +181,20 @@ impl Lowering<'_> {
             .get(operand::DATA)
             .map_or(vec![], |&data| self.node(data).args.iter().map(|&word| self.words(word)).collect());
 
-        let (window, guessed_for) = match route {
-            Some(Route::Scattered(scattered)) => (scattered.window, None),
-            _ => (None, route.map(|_| self.variant)),
-        };
-        let mut call = self.slow_call(Task::Access { op, shape: Shape::Lane, window, guessed_for }, value, &node.args);
-        let (vectors, general) = Transfer::temporaries(op, matches!(route, Some(Route::Scattered(_))), mask.is_some());
+        let window = if let Some(Route::Scattered(scattered)) = route { scattered.window } else { None };
+        let guesses = route.map(|route| Guesses {
+            variant: self.variant,
+            has_pattern: matches!(route, Route::Patterned { .. }),
+            stays_in_lds: !self.is_clipped(value, access),
+        });
+        if let (Op::Load(Access { space: Space::Global, .. }), Some(Route::Patterned { pointer, offsets })) =
+            (op, route)
+        {
+            self.prefetch(pointer, offsets, access.bytes);
+        }
+        let mut call = self.slow_call(Task::Access { op, shape: Shape::Lane, window, guesses }, value, &node.args);
+        let (vectors, general) =
+            Transfer::temporaries(self.set, op, matches!(route, Some(Route::Scattered(_))), mask.is_some());
         let mut fresh =
             |count, width| -> Vec<Var> { (0..count).map(|_| self.program.var(width, Home::None)).collect() };
         let results = fresh(if matches!(op, Op::Store(_)) { 0 } else { access.words() }, Width::Vector);
@@ -199,7 +226,7 @@ impl Lowering<'_> {
                 assembler.jump(done);
             });
             if let Some(refused) = refused {
-                emit!(assembler, VEX_Vtestps_ymm_ymmm256, at.register(refused), at.register(refused));
+                assembler.test_empty(at.register(refused));
                 assembler.jump_if(Condition::NotEqual, slow);
             }
             if let Some(mask) = mask {
@@ -207,7 +234,7 @@ impl Lowering<'_> {
                     results.iter().for_each(|&word| emit!(assembler, VEX_Vpxor_ymm_ymm_ymmm256, word, word, word));
                     assembler.jump(done);
                 });
-                emit!(assembler, VEX_Vtestps_ymm_ymmm256, mask, mask);
+                assembler.test_empty(mask);
                 assembler.jump_if(Condition::Equal, nobody);
             }
             let lanes = match route {

@@ -5,8 +5,6 @@ use iced_x86::Register::{self, EAX, ECX, EDX, RAX, RDX};
 use wavetank_ir::{Op, Value};
 
 use super::Lowering;
-use super::masks::Mask;
-use crate::SLICE;
 use crate::host::{Condition, Home, Mem, Operands, Width, emit};
 use crate::runtime::layout::staging;
 
@@ -60,15 +58,16 @@ impl Lowering<'_> {
         let args = &self.node(value).args;
         let (source, lane) = (self.whole(args[0]), self.words(args[1]));
         let mut candidates: Vec<_> = (0..self.lanes as i64)
-            .step_by(SLICE)
+            .step_by(self.set.lanes())
             .map(|first| {
                 let slice = self.program.var(Width::Vector, Home::Memory(source.plus(4 * first)));
                 self.binary(VEX_Vpermd_ymm_ymm_ymmm256, lane, slice)
             })
             .collect();
-        for bit in SLICE.ilog2()..self.lanes.ilog2() {
+        for bit in self.set.lanes().ilog2()..self.lanes.ilog2() {
             // A blend looks only at the top bit.
-            let upper = Mask::upright(self.shl(lane, 31 - bit as u8));
+            let top = self.shl(lane, 31 - bit as u8);
+            let upper = self.mask_of_words(top);
             candidates = candidates.chunks(2).map(|pair| self.blend(upper, pair[1], pair[0])).collect();
         }
         self.define_words(value, candidates[0]);
@@ -77,14 +76,15 @@ impl Lowering<'_> {
     pub(super) fn scatter(&mut self, value: Value) {
         let args = &self.node(value).args;
         let (data, lane, mask) = (self.words(args[0]), self.words(args[1]), self.mask(args[2]));
-        let (lane, mask, result) = (self.and_with(lane, self.lanes as u32 - 1), self.upright(mask), self.whole(value));
+        let (lane, mask, result) =
+            (self.and_with(lane, self.lanes as u32 - 1), self.mask_words(mask), self.whole(value));
         self.program.sequence(
             Operands { inputs: vec![data, lane, mask], ..Operands::default() },
             move |assembler, at| {
                 for (number, vector) in [data, lane, mask].into_iter().enumerate() {
                     emit!(assembler, VEX_Vmovups_ymmm256_ymm, staging(number), at.register(vector));
                 }
-                for offset in (0..4 * SLICE as i64).step_by(4) {
+                for offset in (0..4 * assembler.set().lanes() as i64).step_by(4) {
                     let skip = assembler.label();
                     emit!(assembler, Cmp_rm32_imm32, staging(2).plus(offset), 0u32);
                     assembler.jump_if(Condition::Equal, skip);

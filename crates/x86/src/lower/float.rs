@@ -19,6 +19,8 @@ const SQRT: Twins = [VEX_Vsqrtps_ymm_ymmm256, VEX_Vsqrtpd_ymm_ymmm256];
 const MIN: Twins = [VEX_Vminps_ymm_ymm_ymmm256, VEX_Vminpd_ymm_ymm_ymmm256];
 const MAX: Twins = [VEX_Vmaxps_ymm_ymm_ymmm256, VEX_Vmaxpd_ymm_ymm_ymmm256];
 const ROUND: Twins = [VEX_Vroundps_ymm_ymmm256_imm8, VEX_Vroundpd_ymm_ymmm256_imm8];
+const COMPARE_TO_MASK: Twins = [EVEX_Vcmpps_kr_k1_zmm_zmmm512b32_imm8_sae, EVEX_Vcmppd_kr_k1_zmm_zmmm512b64_imm8_sae];
+const EXPAND_MASK: Twins = [EVEX_Vpmovm2d_zmm_kr, EVEX_Vpmovm2q_zmm_kr];
 const COMPARE: Twins = [VEX_Vcmpps_ymm_ymm_ymmm256_imm8, VEX_Vcmppd_ymm_ymm_ymmm256_imm8];
 /// By precision, then by whether the product is negated, then the addend; each in its 213 and 231 forms.
 const MULTIPLY_ADD: [[[[Code; 2]; 2]; 2]; 2] = [
@@ -49,8 +51,6 @@ const PREDICATES: [u8; 16] =
 const AT_LEAST: u8 = 6;
 const ORDERED: u8 = 7;
 const UNORDERED: u8 = 8;
-/// Swaps the middle two of a vector's four 64-bit elements.
-const SWAP_MIDDLE: u8 = 0xd8;
 
 /// MXCSR's denormals-are-zeros bit.
 const FLUSH_INPUTS: u32 = 1 << 6;
@@ -87,11 +87,15 @@ impl Lowering<'_> {
         self.enter_mode(op, mode);
         let a = self.parts(args[0]);
         let result = match op {
+            FloatOp::Compare(relations) if !double => {
+                let b = self.words(args[1]);
+                return self.forms(value).mask = Some(Mask::upright(self.compare_natively(false, relations, a[0], b)));
+            }
             FloatOp::Compare(relations) => {
                 let b = self.parts(args[1]);
                 let parts = self.each_part(double, |this, part| this.compare(double, relations, a[part], b[part]));
-                let words = if double { self.split(parts)[0] } else { parts[0] };
-                return self.forms(value).mask = Some(Mask::upright(words));
+                let [words, _] = self.split(parts);
+                return self.forms(value).mask = Some(self.mask_of_words(words));
             }
             FloatOp::FmaScaled => {
                 let unscaled = self.multiply_add(double, args);
@@ -114,9 +118,13 @@ impl Lowering<'_> {
             FloatOp::SingleToDouble => self.widen(VEX_Vcvtps2pd_ymm_xmmm128, a[0]),
             FloatOp::DoubleToSingle => [self.narrow(VEX_Vcvtpd2ps_xmm_ymmm256, a); 2],
             FloatOp::HalfToSingle => {
-                let order = self.byte_table(|byte| byte % 8 / 2 * 4 + byte % 2);
-                let packed = self.binary(VEX_Vpshufb_ymm_ymm_ymmm256, a[0], order);
-                let packed = self.with_byte(VEX_Vpermq_ymm_ymmm256_imm8, &[packed], SWAP_MIDDLE);
+                let packed = if self.set.is_wide() {
+                    self.program.compute(Width::Half, EVEX_Vpmovdw_ymmm256_k1z_zmm, Form::Registers, &a[..1], None)
+                } else {
+                    let order = self.byte_table(|byte| byte % 8 / 2 * 4 + byte % 2);
+                    let packed = self.binary(VEX_Vpshufb_ymm_ymm_ymmm256, a[0], order);
+                    self.sort_quads(packed, false)
+                };
                 [self.unary(VEX_Vcvtph2ps_ymm_xmmm128, packed.seen_as(Width::Half)); 2]
             }
             FloatOp::SingleToHalf => {
@@ -189,8 +197,20 @@ impl Lowering<'_> {
         result
     }
 
+    /// All ones in the elements that stand in one of the relations.
     fn compare(&mut self, double: bool, relations: u8, a: Var, b: Var) -> Var {
-        self.with_byte(COMPARE[usize::from(double)], &[a, b], PREDICATES[usize::from(relations)])
+        let result = self.compare_natively(double, relations, a, b);
+        if !self.set.is_wide() {
+            return result;
+        }
+        self.program.compute(Width::Vector, EXPAND_MASK[usize::from(double)], Form::Registers, &[result], None)
+    }
+
+    /// The same, but in AVX-512 a bit an element.
+    fn compare_natively(&mut self, double: bool, relations: u8, a: Var, b: Var) -> Var {
+        let (width, codes) = if self.set.is_wide() { (Width::Mask, COMPARE_TO_MASK) } else { (Width::Vector, COMPARE) };
+        let predicate = PREDICATES[usize::from(relations)];
+        self.program.compute(width, codes[usize::from(double)], Form::Plain, &[a, b], Some(predicate.into()))
     }
 
     fn round(&mut self, double: bool, rounding: Rounding, a: Var) -> Var {
@@ -217,8 +237,8 @@ impl Lowering<'_> {
             let (a, b) = (a[part], b[part]);
             let (or_b, or_a) = (this.binary(code, a, b), this.binary(code, b, a));
             let [a_is_nan, b_is_nan] = [a, b].map(|x| this.compare(double, UNORDERED, x, x));
-            let first = this.blend(Mask::upright(b_is_nan), or_a, or_b);
-            let second = this.blend(Mask::upright(a_is_nan), or_b, or_a);
+            let [a_lost, b_lost] = [a_is_nan, b_is_nan].map(|words| this.mask_of_words(words));
+            let (first, second) = (this.blend(b_lost, or_a, or_b), this.blend(a_lost, or_b, or_a));
             // The two differ only for zeros of both signs, or for two NaNs, where all ones make a quiet one.
             let (merged, no_number) =
                 (if maximum { this.and(first, second) } else { this.or(first, second) }, this.and(a_is_nan, b_is_nan));
@@ -240,7 +260,7 @@ impl Lowering<'_> {
     }
 
     fn widen(&mut self, code: Code, words: Var) -> [Var; 2] {
-        let ordered = self.with_byte(VEX_Vpermq_ymm_ymmm256_imm8, &[words], SWAP_MIDDLE);
+        let ordered = self.sort_quads(words, false);
         let upper = self.program.compute(
             Width::Half,
             VEX_Vextracti128_xmmm128_ymm_imm8,
@@ -254,7 +274,7 @@ impl Lowering<'_> {
     fn narrow(&mut self, code: Code, doubles: [Var; 2]) -> Var {
         let [first, second] = doubles.map(|part| self.program.compute(Width::Half, code, Form::Plain, &[part], None));
         let joined = self.with_byte(VEX_Vinserti128_ymm_ymm_xmmm128_imm8, &[first.seen_as(Width::Vector), second], 1);
-        self.with_byte(VEX_Vpermq_ymm_ymmm256_imm8, &[joined], SWAP_MIDDLE)
+        self.sort_quads(joined, true)
     }
 
     fn int_to_single(&mut self, sign: Sign, a: Var) -> Var {

@@ -21,7 +21,8 @@ pub struct Forms {
     pub general: Option<Var>,
     /// Vectors of the low and the high words. A `B32` has the same one twice.
     pub words: Option<[Var; 2]>,
-    /// Vectors of 64-bit elements, in the order that unpacking the words gives: lanes 0, 1, 4, 5, then the rest.
+    /// Vectors of 64-bit elements, in the order that unpacking the words gives: the first two of each four
+    /// lanes, then the rest.
     pub doubles: Option<[Var; 2]>,
     pub mask: Option<Mask>,
 }
@@ -106,7 +107,7 @@ impl Lowering<'_> {
             _ => match node.ty {
                 Type::Bool => {
                     let mask = self.mask(value);
-                    let (words, one) = (self.upright(mask), self.splat(1));
+                    let (words, one) = (self.mask_words(mask), self.splat(1));
                     let bit = self.and(words, one);
                     self.first_element(Width::Word, bit)
                 }
@@ -192,8 +193,11 @@ impl Lowering<'_> {
         let node = self.node(value);
         let mask = match (node.op, self.forms(value).mask) {
             (_, Some(mask)) => mask,
-            (Op::Const(truth), _) => Mask::upright(self.splat((truth as u32).wrapping_neg())),
-            _ if node.shape == Shape::Lane => Mask::upright(self.words(value)),
+            (Op::Const(truth), _) => {
+                let words = self.splat((truth as u32).wrapping_neg());
+                self.mask_at(self.program.home(words))
+            }
+            _ if node.shape == Shape::Lane => self.mask_at(Home::Memory(self.home(value)[0])),
             _ => {
                 let (bit, one) = (self.words(value), self.splat(1));
                 self.equal(bit, one)

@@ -14,7 +14,9 @@ impl Lowering<'_> {
             (_, Type::Bool) => self.forms(value).mask = Some(self.logic(node.op, &node.args)),
             (Op::Select, Type::B64) if node.args[1..].iter().any(|&arg| self.is_only_doubles(arg)) => {
                 let mask = self.mask(node.args[0]);
-                let masks = self.interleave(mask.words, mask.words).map(|words| Mask { words, ..mask });
+                let words = self.mask_words(Mask::upright(mask.words));
+                let masks =
+                    self.interleave(words, words).map(|words| Mask { words: self.mask_of_words(words).words, ..mask });
                 let (a, b) = (self.doubles(node.args[1]), self.doubles(node.args[2]));
                 self.forms(value).doubles = Some([0, 1].map(|part| self.blend(masks[part], a[part], b[part])));
             }
@@ -118,8 +120,8 @@ impl Lowering<'_> {
         let odd_down = |this: &mut Self, words| this.with_byte(VEX_Vpshufd_ymm_ymmm256_imm8, &[words], 0xf5);
         let (odd_a, odd_b) = (odd_down(self, a), odd_down(self, b));
         let (even, odd) = (self.commutative(multiply, a, b), self.commutative(multiply, odd_a, odd_b));
-        let even = odd_down(self, even);
-        self.with_byte(VEX_Vpblendd_ymm_ymm_ymmm256_imm8, &[even, odd], 0xaa)
+        let [_, high_words] = self.split([even, odd]);
+        self.with_byte(VEX_Vpshufd_ymm_ymmm256_imm8, &[high_words], 0b11_01_10_00)
     }
 
     fn shift_words(&mut self, op: Op, a: Var, count: Value) -> Var {

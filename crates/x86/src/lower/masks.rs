@@ -5,11 +5,14 @@ use iced_x86::Register::{EAX, RAX};
 use wavetank_ir::{Sign, Value};
 
 use super::Lowering;
-use crate::host::{Arg, Form, Home, Operands, Var, Width, emit};
+use crate::host::{Arg, Form, Home, Operands, Var, Views, Width, emit};
 use crate::runtime::layout::{BALLOT, BALLOT_BYTE, FIRST_LANE};
 
-/// A word a lane: all ones or all zeros. AVX2 has few comparisons, so many come out inverted; most users can
-/// take them that way at no cost.
+/// The predicate of `vpcmpd`.
+pub const LESS: u8 = 1;
+
+/// A mask register, or in AVX2 a word a lane: all ones or all zeros. AVX2 has few comparisons, so many come out
+/// inverted; most users can take them that way at no cost.
 #[derive(Clone, Copy)]
 pub struct Mask {
     pub words: Var,
@@ -31,7 +34,30 @@ impl std::ops::Not for Mask {
 }
 
 impl Lowering<'_> {
+    /// The mask that is kept at `home`.
+    pub(super) fn mask_at(&mut self, home: Home) -> Mask {
+        Mask::upright(self.program.var(if self.set.is_wide() { Width::Mask } else { Width::Vector }, home))
+    }
+
+    /// The lanes whose words have their top bits set. In AVX2, only a blend takes words that aren't all ones or all zeros.
+    pub(super) fn mask_of_words(&mut self, words: Var) -> Mask {
+        if !self.set.is_wide() {
+            return Mask::upright(words);
+        }
+        Mask::upright(self.program.compute(Width::Mask, EVEX_Vpmovd2m_kr_zmm, Form::Registers, &[words], None))
+    }
+
     /// Words that are all ones in the mask's lanes.
+    pub(super) fn mask_words(&mut self, mask: Mask) -> Var {
+        match self.upright(mask) {
+            bits @ Var { width: Width::Mask, .. } => {
+                self.program.compute(Width::Vector, EVEX_Vpmovm2d_zmm_kr, Form::Registers, &[bits], None)
+            }
+            words => words,
+        }
+    }
+
+    /// The register of a mask that is not inverted.
     pub(super) fn upright(&mut self, mask: Mask) -> Var {
         if mask.inverted { self.not(mask.words) } else { mask.words }
     }
@@ -54,10 +80,21 @@ impl Lowering<'_> {
     }
 
     pub(super) fn equal(&mut self, a: Var, b: Var) -> Mask {
-        Mask::upright(self.commutative(VEX_Vpcmpeqd_ymm_ymm_ymmm256, a, b))
+        Mask::upright(if self.set.is_wide() {
+            self.program.compute(Width::Mask, EVEX_Vpcmpeqd_kr_k1_zmm_zmmm512b32, Form::Commutative, &[a, b], None)
+        } else {
+            self.commutative(VEX_Vpcmpeqd_ymm_ymm_ymmm256, a, b)
+        })
     }
 
     pub(super) fn less(&mut self, sign: Sign, a: Var, b: Var) -> Mask {
+        if self.set.is_wide() {
+            let code = match sign {
+                Sign::Signed => EVEX_Vpcmpd_kr_k1_zmm_zmmm512b32_imm8,
+                Sign::Unsigned => EVEX_Vpcmpud_kr_k1_zmm_zmmm512b32_imm8,
+            };
+            return Mask::upright(self.program.compute(Width::Mask, code, Form::Plain, &[a, b], Some(LESS.into())));
+        }
         if sign == Sign::Signed {
             return Mask::upright(self.binary(VEX_Vpcmpgtd_ymm_ymm_ymmm256, b, a));
         }
@@ -70,6 +107,13 @@ impl Lowering<'_> {
         let (a, b) = if mask.inverted { (b, a) } else { (a, b) };
         match (self.is_zero(a), self.is_zero(b)) {
             _ if a == b => a,
+            (_, true) if self.set.is_wide() => {
+                self.program.compute(Width::Vector, VEX_Vmovups_ymm_ymmm256, Form::Zeroing, &[a, mask.words], None)
+            }
+            _ if self.set.is_wide() => {
+                let code = EVEX_Vpblendmd_zmm_k1z_zmm_zmmm512b32;
+                self.program.compute(Width::Vector, code, Form::Merging, &[b, a, mask.words], None)
+            }
             (_, true) => self.and(mask.words, a),
             (true, _) => self.and_not(b, mask.words),
             _ => self.program.compute(
@@ -84,12 +128,12 @@ impl Lowering<'_> {
 
     /// `a + 1` in the mask's lanes, and `a` in the others.
     pub(super) fn increment(&mut self, mask: Mask, a: Var) -> Var {
-        if !mask.inverted {
+        if !mask.inverted && !self.set.is_wide() {
             return self.sub(a, mask.words);
         }
         let one = self.splat(1);
         let incremented = self.add(a, one);
-        self.add(incremented, mask.words)
+        if self.set.is_wide() { self.blend(mask, incremented, a) } else { self.add(incremented, mask.words) }
     }
 
     pub(super) fn mask_of_bits(&mut self, value: Value) {
@@ -99,8 +143,11 @@ impl Lowering<'_> {
             Some(_) => return self.mask_of_constant(value, bits),
             None => self.home(bits)[0],
         };
-        let bytes = self.program.var(Width::Vector, Home::None);
         let from = home.indexed(BALLOT_BYTE, 1);
+        if self.set.is_wide() {
+            return self.forms(value).mask = Some(self.mask_at(Home::Memory(from)));
+        }
+        let bytes = self.program.var(Width::Vector, Home::None);
         self.program.sequence(
             Operands { outputs: vec![bytes], pure: true, ..Operands::default() },
             move |assembler, at| {
@@ -112,15 +159,22 @@ impl Lowering<'_> {
 
     fn mask_of_constant(&mut self, value: Value, bits: Value) {
         let bits = self.general(bits).seen_as(Width::Quad);
-        let bytes = self.program.var(Width::Vector, Home::None);
-        let operands = Operands { inputs: vec![bits], outputs: vec![bytes], pure: true, ..Operands::default() };
+        let mask = self.mask_at(Home::None);
+        let operands = Operands { inputs: vec![bits], outputs: vec![mask.words], pure: true, ..Operands::default() };
         self.program.sequence(operands, move |assembler, at| {
-            let first = at.register(bytes.seen_as(Width::Half));
+            let result = at.register(mask.words);
             emit!(assembler, VEX_Shrx_r64_rm64_r64, RAX, at.register(bits), FIRST_LANE);
-            emit!(assembler, VEX_Vmovd_xmm_rm32, first, EAX);
-            emit!(assembler, VEX_Vpbroadcastd_ymm_xmmm32, at.register(bytes), first);
+            if assembler.set().is_wide() {
+                return emit!(assembler, VEX_Kmovw_kr_r32, result, EAX);
+            }
+            emit!(assembler, VEX_Vmovd_xmm_rm32, result.half(), EAX);
+            emit!(assembler, VEX_Vpbroadcastd_ymm_xmmm32, result, result.half());
         });
-        self.define_mask_from_bytes(value, bytes);
+        if self.set.is_wide() {
+            self.forms(value).mask = Some(mask)
+        } else {
+            self.define_mask_from_bytes(value, mask.words)
+        }
     }
 
     /// `bytes` has the slice's bits at the bottom of each lane.
@@ -139,9 +193,9 @@ impl Lowering<'_> {
     pub(super) fn ballot(&mut self, value: Value) {
         let (Mask { words, inverted }, gathered) = (self.mask(self.node(value).args[0]), self.ballot_so_far(value));
         self.program.sequence(Operands { inputs: vec![words], ..Operands::default() }, move |assembler, at| {
-            emit!(assembler, VEX_Vmovmskps_r32_ymm, EAX, at.register(words));
+            assembler.mask_bits(EAX, at.register(words));
             if inverted {
-                emit!(assembler, Xor_rm32_imm32, EAX, 0xffu32);
+                emit!(assembler, Xor_rm32_imm32, EAX, (1u32 << assembler.set().lanes()) - 1);
             }
             emit!(assembler, VEX_Shlx_r64_rm64_r64, RAX, RAX, FIRST_LANE);
             emit!(assembler, Or_rm64_r64, gathered, RAX);

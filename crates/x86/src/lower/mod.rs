@@ -4,30 +4,33 @@
 //! (in a general register, as vectors of words, as vectors of doubles), each made when it is first asked for.
 
 mod access;
+mod atomics;
 mod cross_lane;
 mod exit;
 mod float;
 mod forms;
 mod integer;
 mod masks;
+mod prefetch;
 mod registers;
 mod routes;
 mod scalar;
+mod scattered;
 mod slices;
 mod slow;
 mod transfer;
 mod vector;
+mod wide_transfer;
 
 use iced_x86::Code::*;
 use rustc_hash::FxHashMap;
 use wavetank_ir::{Block, Node, Op, Shape, Value};
 use wavetank_matrix::{Host, Kernel};
 
-use crate::SLICE;
 use crate::analysis::Variant;
 use crate::analysis::patterns::Distances;
 use crate::analysis::phases::{Plan, is_loop};
-use crate::host::{Mem, Program, Var, emit};
+use crate::host::{InstructionSet, Mem, Program, Var, Words, emit};
 use crate::runtime::Stubs;
 use crate::runtime::layout::{self, FIRST_LANE, header};
 use crate::translator::Translator;
@@ -39,6 +42,8 @@ struct Lowering<'a> {
     patterns: &'a FxHashMap<Value, Distances>,
     translator: &'a mut Translator,
     program: Program,
+    set: InstructionSet,
+    /// Those of a wave.
     lanes: usize,
     phase: u32,
     forms: Vec<forms::Forms>,
@@ -48,10 +53,11 @@ struct Lowering<'a> {
     /// For the block's matrix products, until each is lowered.
     kernels: Vec<Option<Kernel>>,
     /// The rest holds for the present phase only.
-    constants: FxHashMap<[u32; SLICE], Var>,
+    constants: FxHashMap<Words, Var>,
     loaded: FxHashMap<Value, arrayvec::ArrayVec<Var, 4>>,
     groups: FxHashMap<routes::GroupKey, routes::Group>,
     deviations: FxHashMap<(Var, Distances), Var>,
+    predictions: FxHashMap<Var, prefetch::Prediction>,
     /// The ballot that this loop gathers in [`layout::BALLOT`].
     first_ballot: Option<Value>,
     working_lanes: slices::WorkingLanes,
@@ -65,7 +71,8 @@ pub fn lower(
     patterns: &FxHashMap<Value, Distances>,
     translator: &mut Translator,
 ) -> Option<Program> {
-    let plan = Plan::of(block);
+    let set = translator.memory.set;
+    let plan = Plan::of(block, set.vector_registers());
     let (program, storage, constants, loaded, groups) = Default::default();
     let first_home = |node: &Node| match node.op {
         Op::Read(reg) => Some([layout::guest_register(reg, block.location.lanes()); 2]),
@@ -79,16 +86,21 @@ pub fn lower(
         patterns,
         translator,
         program,
+        set,
         lanes: block.location.lanes(),
         phase: 0,
         forms: vec![forms::Forms::default(); block.nodes.len()],
         homes: block.nodes.iter().map(first_home).collect(),
         storage,
-        kernels: Kernel::for_block(block, Host::fastest()).into_iter().map(Some).collect(),
+        kernels: Kernel::for_block(block, if set.is_wide() { Host::fastest() } else { Host::available().last() })
+            .into_iter()
+            .map(Some)
+            .collect(),
         constants,
         loaded,
         groups,
         deviations: FxHashMap::default(),
+        predictions: FxHashMap::default(),
         first_ballot: None,
         working_lanes: slices::WorkingLanes::of(block),
         mxcsr: None,

@@ -9,10 +9,10 @@ use iced_x86::Register::{self, EAX, ECX, RAX, RCX};
 use wavetank_ir::{Access, Op, Shape, Space, Value, operand};
 
 use super::Lowering;
-use crate::SLICE;
+use super::scattered::Scattered;
 use crate::analysis::patterns::Distances;
-use crate::host::{Assembler, Condition, Home, Label, Locations, Mem, Operands, Var, Views, Width, emit};
-use crate::runtime::layout::{self, FIRST_LANE, SCRATCH_BASE, SCRATCH_BYTES, header, staging};
+use crate::host::{Assembler, Condition, Home, Label, MOST_LANES, Mem, Operands, Var, Views, Width, Words, emit};
+use crate::runtime::layout::{self, FIRST_LANE, SCRATCH_BASE, SCRATCH_BYTES, header};
 use crate::runtime::{Task, WindowSpec};
 
 /// What the accesses of a group have in common. One that cannot share also holds its own node.
@@ -35,10 +35,10 @@ pub struct Group {
 
 /// A slice's addresses: `origin + (high << 32) + low`.
 #[derive(Clone, Copy)]
-struct Addresses {
-    origin: Option<Var>,
-    low: Var,
-    high: Option<Var>,
+pub struct Addresses {
+    pub origin: Option<Var>,
+    pub low: Var,
+    pub high: Option<Var>,
 }
 
 /// The way to a slice's host addresses.
@@ -47,19 +47,9 @@ pub enum Route {
     /// Each lane is a known distance above a pointer, which is null if a check failed.
     Patterned {
         pointer: Var,
-        offsets: [u32; SLICE],
+        offsets: Words,
     },
     Scattered(Scattered),
-}
-
-/// Addresses that are checked lane by lane.
-#[derive(Clone, Copy)]
-pub struct Scattered {
-    addresses: Addresses,
-    access: Access,
-    alignment: u32,
-    lanes: usize,
-    pub window: Option<WindowSpec>,
 }
 
 /// An access in scratch must not run on into the next lane's word.
@@ -141,7 +131,7 @@ impl Lowering<'_> {
         self.groups.insert(key, Group { pointer: Some(pointer), ..group });
         let lowest = distances.into_iter().min().unwrap_or(0) + group.first;
         let offset = |lane: usize| match access.space {
-            Space::Scratch => 4 * lane as u32,
+            Space::Scratch => 4 * (lane % self.set.lanes()) as u32,
             _ => (distances[lane] + access.displacement - lowest) as u32,
         };
         Route::Patterned { pointer, offsets: std::array::from_fn(offset) }
@@ -177,7 +167,7 @@ impl Lowering<'_> {
         let first_low =
             if uniform { self.general(args[operand::OFFSET]) } else { self.first_element(Width::Word, low) };
         let first_high = high.map(|high| {
-            let uneven = self.deviation(high, [0; SLICE]);
+            let uneven = self.deviation(high, [0; MOST_LANES]);
             deviation = deviation.map(|low| self.or(low, uneven));
             self.first_element(Width::Word, high)
         });
@@ -200,7 +190,7 @@ impl Lowering<'_> {
                     assembler.jump(done);
                 });
                 if let Some(deviation) = deviation {
-                    emit!(assembler, VEX_Vptest_ymm_ymmm256, at.register(deviation), at.register(deviation));
+                    assembler.test_zero(at.register(deviation));
                     assembler.jump_if(Condition::NotEqual, fail);
                 }
                 let Some((window, move_window)) = window else {
@@ -224,7 +214,7 @@ impl Lowering<'_> {
                 let miss = assembler.cold(|assembler| {
                     // Lanes that take no part often point nowhere.
                     if let Some(mask) = mask {
-                        emit!(assembler, VEX_Vtestps_ymm_ymmm256, at.register(mask), at.register(mask));
+                        assembler.test_empty(at.register(mask));
                         assembler.jump_if(Condition::Equal, fail);
                     }
                     emit!(assembler, Mov_r64_rm64, RAX, pointer);
@@ -276,107 +266,4 @@ pub fn segment_pointer(
     emit!(assembler, Add_r64_rm64, RAX, SCRATCH_BASE);
     emit!(assembler, Add_r64_rm64, RAX, offset);
     emit!(assembler, Lea_r64_m, offset, Mem::at(RAX, 0).indexed(FIRST_LANE, 4));
-}
-
-impl Scattered {
-    pub fn inputs(self) -> impl Iterator<Item = Var> {
-        [Some(self.addresses.low), self.addresses.high, self.addresses.origin].into_iter().flatten()
-    }
-
-    /// Jumps to `slow` unless every lane in the mask may go ahead. Leaves a host address in `rcx`, and each lane's
-    /// distance above it in the first staging vector; that is 0 for the lanes outside the mask.
-    pub fn emit(
-        self,
-        assembler: &mut Assembler<'_>,
-        at: &Locations,
-        mask: Option<Register>,
-        temporaries: &[Register],
-        slow: Label,
-    ) {
-        let (&[good, offsets, spare, ..], low) = (temporaries, at.register(self.addresses.low)) else {
-            unreachable!("scattered accesses have three temporaries")
-        };
-        if let Some(window) = self.window {
-            self.emit_window_check(assembler, at, window, [good, offsets, spare]);
-        } else {
-            let (base, bytes) = if self.access.space == Space::Lds {
-                (header!(lds), header!(lds_bytes))
-            } else {
-                (SCRATCH_BASE, SCRATCH_BYTES)
-            };
-            emit!(assembler, Mov_r64_rm64, RCX, base);
-            emit!(
-                assembler,
-                VEX_Vpaddd_ymm_ymm_ymmm256,
-                offsets,
-                low,
-                assembler.splat(self.access.displacement as u32)
-            );
-            emit!(assembler, VEX_Vpminud_ymm_ymm_ymmm256, spare, offsets, assembler.splat(i32::MAX as u32 - 64));
-            emit!(
-                assembler,
-                VEX_Vpaddd_ymm_ymm_ymmm256,
-                spare,
-                spare,
-                assembler.splat(u32::from(self.access.bytes) - 1)
-            );
-            emit!(assembler, VEX_Vpbroadcastd_ymm_xmmm32, good, bytes);
-            emit!(assembler, VEX_Vpcmpgtd_ymm_ymm_ymmm256, good, good, spare);
-        }
-        if self.alignment > 1 {
-            emit!(assembler, VEX_Vpand_ymm_ymm_ymmm256, spare, offsets, assembler.splat(self.alignment - 1));
-            emit!(assembler, VEX_Vpcmpeqd_ymm_ymm_ymmm256, spare, spare, assembler.splat(0));
-            emit!(assembler, VEX_Vpand_ymm_ymm_ymmm256, good, good, spare);
-        }
-        match mask {
-            Some(mask) => emit!(assembler, VEX_Vtestps_ymm_ymmm256, good, mask),
-            None => emit!(assembler, VEX_Vtestps_ymm_ymmm256, good, assembler.splat(!0)),
-        }
-        assembler.jump_if(Condition::NotBelow, slow);
-        if self.access.space == Space::Scratch {
-            emit!(assembler, VEX_Vpsrld_ymm_ymm_imm8, spare, offsets, 2u8);
-            emit!(assembler, VEX_Vpslld_ymm_ymm_imm8, spare, spare, self.lanes.ilog2() as u8);
-            emit!(assembler, VEX_Vpaddd_ymm_ymm_ymmm256, spare, spare, header!(lane_numbers).indexed(FIRST_LANE, 4));
-            emit!(assembler, VEX_Vpslld_ymm_ymm_imm8, spare, spare, 2u8);
-            emit!(assembler, VEX_Vpand_ymm_ymm_ymmm256, offsets, offsets, assembler.splat(3));
-            emit!(assembler, VEX_Vpor_ymm_ymm_ymmm256, offsets, offsets, spare);
-        }
-        if let Some(mask) = mask {
-            emit!(assembler, VEX_Vpand_ymm_ymm_ymmm256, offsets, offsets, mask);
-        }
-        emit!(assembler, VEX_Vmovups_ymmm256_ymm, staging(0), offsets);
-    }
-
-    /// Subtracts the window's start from the 64-bit addresses: the high words must come to 0.
-    fn emit_window_check(
-        self,
-        assembler: &mut Assembler<'_>,
-        at: &Locations,
-        window: WindowSpec,
-        [good, offsets, spare]: [Register; 3],
-    ) {
-        let ((start, limit), low) = (layout::window(window.number), at.register(self.addresses.low));
-        emit!(assembler, Mov_r64_rm64, RCX, start);
-        emit!(assembler, Mov_r64_rm64, RAX, RCX);
-        emit!(assembler, Sub_rm64_imm32, RAX, self.access.displacement);
-        if let Some(origin) = self.addresses.origin {
-            emit!(assembler, Sub_r64_rm64, RAX, at.register(origin));
-        }
-        emit!(assembler, Mov_rm64_r64, staging(1), RAX);
-        emit!(assembler, VEX_Vpbroadcastd_ymm_xmmm32, offsets, staging(1));
-        emit!(assembler, VEX_Vpbroadcastd_ymm_xmmm32, good, staging(1).plus(4));
-        // -1 where the low words need no borrow.
-        emit!(assembler, VEX_Vpmaxud_ymm_ymm_ymmm256, spare, low, offsets);
-        emit!(assembler, VEX_Vpcmpeqd_ymm_ymm_ymmm256, spare, spare, low);
-        emit!(assembler, VEX_Vpsubd_ymm_ymm_ymmm256, offsets, low, offsets);
-        emit!(assembler, VEX_Vpaddd_ymm_ymm_ymmm256, good, good, spare);
-        if let Some(high) = self.addresses.high {
-            emit!(assembler, VEX_Vpsubd_ymm_ymm_ymmm256, good, good, at.register(high));
-        }
-        emit!(assembler, VEX_Vpcmpeqd_ymm_ymm_ymmm256, good, good, assembler.splat(!0));
-        emit!(assembler, VEX_Vpbroadcastd_ymm_xmmm32, spare, limit);
-        emit!(assembler, VEX_Vpmaxud_ymm_ymm_ymmm256, spare, spare, offsets);
-        emit!(assembler, VEX_Vpcmpeqd_ymm_ymm_ymmm256, spare, spare, offsets);
-        emit!(assembler, VEX_Vpandn_ymm_ymm_ymmm256, good, spare, good);
-    }
 }

@@ -4,13 +4,12 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use iced_x86::Code::*;
-use iced_x86::Register::RAX;
+use iced_x86::Register::{EAX, RAX};
 use wavetank_ir::{Block, Op, Type, Value};
 
 use super::Lowering;
-use crate::SLICE;
 use crate::analysis::idle::working_lanes;
-use crate::host::{Condition, Mem, Views, emit};
+use crate::host::{Condition, Mem, emit};
 use crate::runtime::Stubs;
 use crate::runtime::layout::{BALLOT, BALLOT_BYTE, FIRST_LANE, VECTORS};
 
@@ -32,6 +31,7 @@ impl WorkingLanes {
 impl Lowering<'_> {
     pub(super) fn lower_loop(&mut self, nodes: &[Value]) {
         self.group_accesses(nodes);
+        self.predictions.clear();
         nodes.iter().for_each(|&value| self.clear_accumulated(value));
         let (working, lanes) = (self.settle_working_lanes(), self.lanes as i32);
         let labels = Rc::new(Cell::new(None));
@@ -40,7 +40,9 @@ impl Lowering<'_> {
             let (start, next) = (assembler.label_here(), assembler.label());
             noted.set(Some((start, next)));
             if let Some(bits) = working {
-                emit!(assembler, Cmp_rm8_imm8, bits.indexed(BALLOT_BYTE, 1), 0u8);
+                let load = if assembler.set().is_wide() { Movzx_r32_rm16 } else { Movzx_r32_rm8 };
+                emit!(assembler, load, EAX, bits.indexed(BALLOT_BYTE, 1));
+                emit!(assembler, Test_rm32_r32, EAX, EAX);
                 assembler.jump_if(Condition::Equal, next);
             }
         });
@@ -51,7 +53,8 @@ impl Lowering<'_> {
         self.program.fixed(move |assembler| {
             let (start, next) = labels.get().expect("a loop's start comes before its end");
             assembler.bind(next);
-            for (register, step) in [(VECTORS, 4 * SLICE), (BALLOT_BYTE, SLICE / 8), (FIRST_LANE, SLICE)] {
+            let slice = assembler.set().lanes();
+            for (register, step) in [(VECTORS, 4 * slice), (BALLOT_BYTE, slice / 8), (FIRST_LANE, slice)] {
                 emit!(assembler, Lea_r64_m, register, Mem::at(register, step));
             }
             emit!(assembler, Cmp_rm64_imm32, FIRST_LANE, lanes);
@@ -72,7 +75,7 @@ impl Lowering<'_> {
             self.working_lanes = self.homes[bits.index()].filter(|_| ready).map_or(WorkingLanes::All, |[home, _]| {
                 let (copy, wide) = (self.storage.scalar(8), node.ty == Type::B64);
                 self.program.fixed(move |assembler| {
-                    let (load, register) = if wide { (Mov_r64_rm64, RAX) } else { (Mov_r32_rm32, RAX.word()) };
+                    let (load, register) = if wide { (Mov_r64_rm64, RAX) } else { (Mov_r32_rm32, EAX) };
                     emit!(assembler, load, register, home);
                     emit!(assembler, Mov_rm64_r64, copy, RAX);
                 });

@@ -31,7 +31,13 @@ impl SlowCall {
         let place = |operands: &[Operand<Var>]| -> Box<[Operand<Place>]> {
             operands.iter().map(|operand| operand.map(|var| at.place(var))).collect()
         };
-        let site = assembler.keep(Site::new(self.task, self.pc, place(&self.operands), place(&self.results)));
+        let site = assembler.keep(Site::new(
+            self.task,
+            self.pc,
+            assembler.set().lanes(),
+            place(&self.operands),
+            place(&self.results),
+        ));
         emit!(assembler, Mov_r64_imm64, RDX, site);
         assembler.call(self.stub);
     }
@@ -58,7 +64,11 @@ impl Lowering<'_> {
             (_, Shape::Wave, _) => Operand::Word(self.general(value)),
             (_, _, Type::Bool) => {
                 let Mask { words, inverted } = self.mask(value);
-                Operand::Mask { words, inverted }
+                if self.set.is_wide() {
+                    Operand::Bits { bits: words, inverted }
+                } else {
+                    Operand::Mask { words, inverted }
+                }
             }
             (_, _, Type::B64) if self.is_only_doubles(value) => {
                 let [first, second] = self.doubles(value);
@@ -95,7 +105,7 @@ impl Lowering<'_> {
                     call.emit(assembler, at);
                     assembler.jump(done);
                 });
-                emit!(assembler, VEX_Vptest_ymm_ymmm256, at.register(unless), at.register(unless));
+                assembler.test_zero(at.register(unless));
                 assembler.jump_if(Condition::NotEqual, slow);
                 (0..count).for_each(|part| {
                     emit!(assembler, VEX_Vmovups_ymm_ymmm256, at.register(results[part]), at.register(usual[part]))
@@ -104,7 +114,7 @@ impl Lowering<'_> {
             },
         );
         if node.ty == Type::Bool {
-            self.forms(value).mask = Some(Mask::upright(results[0]))
+            self.forms(value).mask = Some(self.mask_of_words(results[0]))
         } else {
             self.define_parts(value, results)
         }

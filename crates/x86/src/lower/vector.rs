@@ -3,17 +3,16 @@
 use iced_x86::Code::{self, *};
 
 use super::Lowering;
-use crate::SLICE;
-use crate::host::{Form, Home, Var, Width};
+use crate::host::{Form, Home, MOST_LANES, Var, Width, Words};
 
 impl Lowering<'_> {
-    pub(super) fn constant(&mut self, words: [u32; SLICE]) -> Var {
+    pub(super) fn constant(&mut self, words: Words) -> Var {
         let make = || self.program.var(Width::Vector, Home::Memory(self.translator.memory.constant(words)));
         *self.constants.entry(words).or_insert_with(make)
     }
 
     pub(super) fn splat(&mut self, word: u32) -> Var {
-        self.constant([word; SLICE])
+        self.constant([word; MOST_LANES])
     }
 
     pub(super) fn splat_quad(&mut self, quad: u64) -> Var {
@@ -27,7 +26,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn is_zero(&self, vector: Var) -> bool {
-        matches!(self.program.home(vector), Home::Memory(_)) && self.constants.get(&[0; SLICE]) == Some(&vector)
+        matches!(self.program.home(vector), Home::Memory(_)) && self.constants.get(&[0; MOST_LANES]) == Some(&vector)
     }
 
     pub(super) fn unary(&mut self, code: Code, a: Var) -> Var {
@@ -44,6 +43,22 @@ impl Lowering<'_> {
 
     pub(super) fn with_byte(&mut self, code: Code, sources: &[Var], byte: u8) -> Var {
         self.program.compute(Width::Vector, code, Form::Plain, sources, Some(byte.into()))
+    }
+
+    /// Brings the even 64-bit elements to the lower half and the odd ones to the upper, or with `undo` back again.
+    pub(super) fn sort_quads(&mut self, a: Var, undo: bool) -> Var {
+        if !self.set.is_wide() {
+            return self.with_byte(VEX_Vpermq_ymm_ymmm256_imm8, &[a], 0b11_01_10_00);
+        }
+        let source = |quad: usize| if undo { quad % 2 * 4 + quad / 2 } else { quad % 4 * 2 + quad / 4 };
+        let order = self.constant(std::array::from_fn(|word| (2 * source(word / 2) + word % 2) as u32));
+        self.binary(VEX_Vpermd_ymm_ymm_ymmm256, order, a)
+    }
+
+    /// An operation on mask registers, if that is where `sources` are.
+    fn on_masks(&mut self, code: Code, sources: &[Var]) -> Option<Var> {
+        (sources[0].width == Width::Mask)
+            .then(|| self.program.compute(Width::Mask, code, Form::Registers, sources, None))
     }
 
     /// A shift by a constant.
@@ -81,11 +96,13 @@ impl Lowering<'_> {
     }
 
     pub(super) fn or(&mut self, a: Var, b: Var) -> Var {
-        self.with_identity_zero(VEX_Vpor_ymm_ymm_ymmm256, a, b)
+        self.on_masks(VEX_Korw_kr_kr_kr, &[a, b])
+            .unwrap_or_else(|| self.with_identity_zero(VEX_Vpor_ymm_ymm_ymmm256, a, b))
     }
 
     pub(super) fn xor(&mut self, a: Var, b: Var) -> Var {
-        self.with_identity_zero(VEX_Vpxor_ymm_ymm_ymmm256, a, b)
+        self.on_masks(VEX_Kxorw_kr_kr_kr, &[a, b])
+            .unwrap_or_else(|| self.with_identity_zero(VEX_Vpxor_ymm_ymm_ymmm256, a, b))
     }
 
     pub(super) fn sub(&mut self, a: Var, b: Var) -> Var {
@@ -104,7 +121,8 @@ impl Lowering<'_> {
         if self.is_zero(a) || self.is_zero(b) {
             self.splat(0)
         } else {
-            self.commutative(VEX_Vpand_ymm_ymm_ymmm256, a, b)
+            self.on_masks(VEX_Kandw_kr_kr_kr, &[a, b])
+                .unwrap_or_else(|| self.commutative(VEX_Vpand_ymm_ymm_ymmm256, a, b))
         }
     }
 
@@ -115,12 +133,14 @@ impl Lowering<'_> {
 
     /// `a & !b`.
     pub(super) fn and_not(&mut self, a: Var, b: Var) -> Var {
-        self.binary(VEX_Vpandn_ymm_ymm_ymmm256, b, a)
+        self.on_masks(VEX_Kandnw_kr_kr_kr, &[b, a]).unwrap_or_else(|| self.binary(VEX_Vpandn_ymm_ymm_ymmm256, b, a))
     }
 
     pub(super) fn not(&mut self, a: Var) -> Var {
-        let ones = self.splat(!0);
-        self.xor(a, ones)
+        self.on_masks(VEX_Knotw_kr_kr, &[a]).unwrap_or_else(|| {
+            let ones = self.splat(!0);
+            self.xor(a, ones)
+        })
     }
 
     /// Vectors of doubles from vectors of their low and high words.

@@ -6,8 +6,7 @@ use iced_x86::Register::{self, *};
 use wavetank_ir::Reg;
 use wavetank_machine::Wave;
 
-use crate::SLICE;
-use crate::host::{Mem, Views};
+use crate::host::{InstructionSet, MOST_LANES, Mem, Views, Words};
 
 /// The working memory, which starts with a [`Header`].
 pub const CONTEXT: Register = RBX;
@@ -17,7 +16,7 @@ pub const WAVE: Register = RBP;
 pub const VECTORS: Register = R12;
 /// The number of the slice's first lane.
 pub const FIRST_LANE: Register = R13;
-/// The byte that holds the slice's bits in a ballot.
+/// The first byte that holds the slice's bits in a ballot.
 pub const BALLOT_BYTE: Register = R14;
 /// The bits that a loop's first ballot has so far.
 pub const BALLOT: Register = R15;
@@ -31,11 +30,14 @@ pub const DEFAULT_MXCSR: u32 = 0x1f80;
 #[repr(C, align(64))]
 pub struct Header {
     /// The host registers, while a slow path runs.
-    pub saved_vectors: [[u32; SLICE]; 16],
+    pub saved_vectors: [Words; 32],
     /// Vectors that a sequence takes apart lane by lane.
-    pub staging: [[u32; SLICE]; 8],
+    pub staging: [Words; 8],
     pub lane_numbers: [u32; 64],
     pub saved_general: [u64; 16],
+    pub saved_masks: [u64; 8],
+    /// The running wave's part of the [`histories`].
+    pub history: u64,
     pub lds: u64,
     pub lds_bytes: u64,
     pub instructions: u64,
@@ -68,7 +70,7 @@ macro_rules! header {
 }
 pub(crate) use header;
 
-const VECTOR_BYTES: usize = 4 * SLICE;
+const VECTOR_BYTES: usize = 4 * MOST_LANES;
 /// Room for one word of each lane of any wave.
 pub const TEMPORARY_BYTES: usize = 256;
 
@@ -77,17 +79,32 @@ pub const MOST_SCALAR_BYTES: usize = 1 << 21;
 pub const MOST_TEMPORARIES: usize = 1 << 15;
 pub const MOST_WINDOWS: usize = 1 << 19;
 
+const HISTORY_WAVES: usize = 32;
+const HISTORY_LOADS: usize = 128;
+const HISTORY_BYTES: usize = (HISTORY_LOADS + 9) * 64;
+
 // The odd amounts keep the busiest parts out of each other's cache sets.
 const SPILL_SLOTS: usize = size_of::<Header>();
 const SCALARS: usize = SPILL_SLOTS + MOST_SPILL_SLOTS * VECTOR_BYTES + 1536;
 const TEMPORARIES: usize = SCALARS + MOST_SCALAR_BYTES + 512;
-const WINDOWS: usize = TEMPORARIES + (MOST_TEMPORARIES + 15) * TEMPORARY_BYTES;
+const HISTORIES: usize = TEMPORARIES + (MOST_TEMPORARIES + 15) * TEMPORARY_BYTES;
+const WINDOWS: usize = HISTORIES + HISTORY_WAVES * HISTORY_BYTES;
 /// The size of the working memory. Little of it is ever touched.
 pub const BYTES: usize = WINDOWS + MOST_WINDOWS * size_of::<Window>();
 
 /// Where the allocator keeps an evicted value.
-pub fn spill_slot(number: usize) -> Mem {
-    Mem::at(CONTEXT, SPILL_SLOTS + number * VECTOR_BYTES)
+pub fn spill_slot(number: usize, set: InstructionSet) -> Mem {
+    Mem::at(CONTEXT, SPILL_SLOTS + number * 4 * set.lanes())
+}
+
+/// The offset in working memory of the addresses that a wave's loads last used, by its number within its workgroup.
+pub fn histories(wave: u32) -> usize {
+    HISTORIES + wave as usize % HISTORY_WAVES * HISTORY_BYTES
+}
+
+/// The slice's entry for one load, from the start of a wave's history in `base`. Loads may share an entry.
+pub fn history_entry(base: Register, load: usize) -> Mem {
+    Mem::at(base, load % HISTORY_LOADS * 64).indexed(BALLOT_BYTE, 8)
 }
 
 /// Where wave-shaped values wait for later phases.
@@ -113,8 +130,11 @@ pub fn staging(number: usize) -> Mem {
 
 /// Where a host register is while a slow path runs.
 pub fn saved(register: Register) -> Mem {
-    let (first, bytes) =
-        if register < XMM0 { (header!(saved_general), 8) } else { (header!(saved_vectors), VECTOR_BYTES) };
+    let (first, bytes) = match register {
+        _ if register < XMM0 => (header!(saved_general), 8),
+        _ if register < K0 => (header!(saved_vectors), VECTOR_BYTES),
+        _ => (header!(saved_masks), 8),
+    };
     first.plus((register.number() * bytes) as i64)
 }
 

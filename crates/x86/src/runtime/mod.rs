@@ -8,7 +8,7 @@ mod stubs;
 use std::sync::atomic::AtomicU64;
 
 pub use runner::JitRunner;
-pub use slow_path::{Operand, Site, Task, WindowSpec};
+pub use slow_path::{Guesses, Operand, Site, Task, WindowSpec};
 pub use stubs::{Reason, Stubs};
 use wavetank_ir::Exit;
 

@@ -7,12 +7,14 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use wavetank_interp::Guest;
-use wavetank_ir::{Exit, Location};
+use wavetank_ir::{Exit, Location, scalar};
 use wavetank_machine::{Cause, CodeCache, Counts, Epoch, Fault, Outcome, Pinned, Runner, Wave};
 
 use super::layout::{self, DEFAULT_MXCSR, Header, Window};
 use super::slow_path::Session;
 use super::{Departure, Link, Reason};
+use crate::analysis::patterns::Waiting;
+use crate::host::InstructionSet;
 use crate::translator::Translator;
 
 /// What [`Stubs::enter`](super::Stubs::enter) returns, in `rax` and `edx`.
@@ -27,6 +29,7 @@ type Enter = unsafe extern "C" fn(*mut Header, *mut Wave, *mut u32, *const Link)
 /// One thread's way into the JIT.
 pub struct JitRunner {
     cache: Arc<CodeCache<Translator>>,
+    set: InstructionSet,
     attached: Option<Attached>,
     counts: Counts,
 }
@@ -89,8 +92,8 @@ impl Drop for WorkingMemory {
 
 impl Attached {
     #[cold]
-    fn to(cache: &CodeCache<Translator>) -> io::Result<Attached> {
-        let epoch = cache.epoch(Translator::new)?;
+    fn to(cache: &CodeCache<Translator>, set: InstructionSet) -> io::Result<Attached> {
+        let epoch = cache.epoch(|| Translator::new(set))?;
         // SAFETY: the stub is a function of this type, and lasts as long as the epoch.
         let enter = unsafe { std::mem::transmute::<usize, Enter>(epoch.translations().stubs().enter as usize) };
         let (links, last_link, open_windows, generation, scratch_mapping) = Default::default();
@@ -136,7 +139,10 @@ impl Attached {
         }
         loop {
             let link = self.link_for(wave);
+            let history =
+                self.working_memory.0.addr() + layout::histories(wave.scalars[usize::from(scalar::WAVE_IN_GROUP)]);
             let header = self.working_memory.header();
+            header.history = history as u64;
             (header.lds, header.lds_bytes) = (lds.as_mut_ptr() as u64, lds.len() as u64);
             let mut session = Session {
                 guest: Guest::of(wave, lds, memory),
@@ -167,7 +173,8 @@ impl Attached {
                         self.epoch.retire();
                         return None;
                     }
-                    if let Err(cause) = translator.translate(link, &self.epoch, wave, &mut session.guest, memory) {
+                    let waiting = Waiting { wave, guest: &mut session.guest, lds_bytes: header.lds_bytes };
+                    if let Err(cause) = translator.translate(link, &self.epoch, waiting, memory) {
                         return fault(wave.location.pc, cause);
                     }
                 }
@@ -207,8 +214,8 @@ impl Attached {
 
 impl JitRunner {
     /// A runner of the code in `cache`.
-    pub fn new(cache: Arc<CodeCache<Translator>>) -> JitRunner {
-        JitRunner { cache, attached: None, counts: Counts::default() }
+    pub fn new(cache: Arc<CodeCache<Translator>>, set: InstructionSet) -> JitRunner {
+        JitRunner { cache, set, attached: None, counts: Counts::default() }
     }
 }
 
@@ -217,7 +224,7 @@ impl Runner for JitRunner {
         loop {
             let attached = match &mut self.attached {
                 Some(attached) if !attached.epoch.is_retired() => attached,
-                stale => match Attached::to(&self.cache) {
+                stale => match Attached::to(&self.cache, self.set) {
                     Ok(attached) => stale.insert(attached),
                     Err(error) => {
                         let cause = Cause::Host(format!("the JIT cannot map its memory: {error}; try --engine interp"));

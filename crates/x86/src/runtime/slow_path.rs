@@ -10,12 +10,12 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use iced_x86::Register;
 use wavetank_interp::{Guest, LaneAccess};
 use wavetank_ir::eval::evaluate;
-use wavetank_ir::{Op, Shape, Type, operand};
+use wavetank_ir::{Op, Shape, Space, Type, operand};
 use wavetank_machine::{Epoch, Fault, Pinned};
 
 use super::layout::{self, FIRST_LANE, Header, Window};
-use crate::SLICE;
 use crate::analysis::Variant;
+use crate::analysis::patterns::Quirk;
 use crate::host::{Mem, Place, Views};
 use crate::translator::Translator;
 
@@ -34,11 +34,16 @@ pub enum Operand<P> {
     Lanes(P),
     /// The low and high words of each lane.
     Split(P, P),
-    /// 64 bits a lane: lanes 0, 1, 4 and 5, then the rest.
+    /// 64 bits a lane: the first two of each four lanes, then the rest.
     Doubles(P, P),
     /// A word a lane, all ones for true, unless it is inverted.
     Mask {
         words: P,
+        inverted: bool,
+    },
+    /// The same, with a bit a lane.
+    Bits {
+        bits: P,
         inverted: bool,
     },
 }
@@ -54,6 +59,7 @@ impl<P: Copy> Operand<P> {
             Operand::Split(low, high) => Operand::Split(convert(low), convert(high)),
             Operand::Doubles(first, second) => Operand::Doubles(convert(first), convert(second)),
             Operand::Mask { words, inverted } => Operand::Mask { words: convert(words), inverted },
+            Operand::Bits { bits, inverted } => Operand::Bits { bits: convert(bits), inverted },
         }
     }
 }
@@ -77,13 +83,23 @@ pub enum Task {
     /// An elementwise operation, with the type of its first operand.
     Evaluate(Op, Type),
     /// An access. If it has a window that is in the wrong place, the fast path is retried with that moved.
-    Access { op: Op, shape: Shape, window: Option<WindowSpec>, guessed_for: Option<Variant> },
+    Access { op: Op, shape: Shape, window: Option<WindowSpec>, guesses: Option<Guesses> },
+}
+
+/// What the fast path of an access assumes, and the translation that must change if that is often wrong.
+#[derive(Clone, Copy, Debug)]
+pub struct Guesses {
+    pub variant: Variant,
+    pub has_pattern: bool,
+    pub stays_in_lds: bool,
 }
 
 /// A place in generated code that calls [`serve`].
 pub struct Site {
     task: Task,
     pc: u64,
+    /// Those of a slice.
+    lanes: usize,
     operands: Box<[Operand<Place>]>,
     results: Box<[Operand<Place>]>,
     /// A thread's instruction count when the site last ran, and when its misses were last reset.
@@ -130,9 +146,15 @@ pub unsafe extern "C" fn serve(header: *mut Header, site: &Site) -> Verdict {
 
 impl Site {
     /// A site for the instruction at `pc`.
-    pub fn new(task: Task, pc: u64, operands: Box<[Operand<Place>]>, results: Box<[Operand<Place>]>) -> Site {
+    pub fn new(
+        task: Task,
+        pc: u64,
+        lanes: usize,
+        operands: Box<[Operand<Place>]>,
+        results: Box<[Operand<Place>]>,
+    ) -> Site {
         let (last_run, misses_since, misses) = Default::default();
-        Site { task, pc, operands, results, last_run, misses_since, misses }
+        Site { task, pc, lanes, operands, results, last_run, misses_since, misses }
     }
 
     fn serve(&self, frame: Frame, session: &mut Session<'_>) -> Result<Verdict, Fault> {
@@ -142,26 +164,37 @@ impl Site {
                 return Ok(if moved { Verdict::Retry } else { Verdict::Done });
             }
             Task::Evaluate(op, ty) => {
-                for lane in 0..SLICE {
+                for lane in 0..self.lanes {
                     let args = std::array::from_fn(|n| self.operands.get(n).map_or(0, |&arg| frame.read(arg, lane)));
                     frame.write(self.results[0], lane, evaluate(op, ty, args));
                 }
             }
-            Task::Access { op, shape, window, guessed_for } => {
-                let lanes =
-                    (0..if shape == Shape::Lane { SLICE } else { 1 }).map(|lane| self.operands_in(frame, shape, lane));
+            Task::Access { op, shape, window, guesses } => {
+                let lanes = (0..if shape == Shape::Lane { self.lanes } else { 1 })
+                    .map(|lane| self.operands_in(frame, shape, lane));
                 if let (Some(window), Some(access)) = (window, op.access())
                     && let Some(first) = lanes.clone().find(|lane| lane.reaches(access.bytes.into()))
                     && frame.move_window(window, first.word_address(access, 0), session)
                 {
                     return Ok(Verdict::Retry);
                 }
-                for (lane, operands) in lanes.enumerate() {
+                for (lane, operands) in lanes.clone().enumerate() {
                     let words = session.guest.access(op, &operands).map_err(|cause| Fault { pc: self.pc, cause })?;
                     self.results.iter().zip(words).for_each(|(&result, word)| frame.write(result, lane, word.into()));
                 }
-                if let Some(variant) = guessed_for.filter(|_| self.misses_too_often(frame.instructions())) {
-                    session.epoch.translations().give_up_pattern(variant, self.pc);
+                if let (Some(guesses), Some(access)) = (guesses, op.access())
+                    && self.misses_too_often(frame.instructions())
+                {
+                    let overruns =
+                        |lane: LaneAccess| lane.reaches(1) && lane.word_address(access, 0) >= frame.lds_bytes();
+                    let quirk = if access.space == Space::Lds && guesses.stays_in_lds && lanes.clone().any(overruns) {
+                        Some(Quirk::Overruns)
+                    } else {
+                        guesses.has_pattern.then_some(Quirk::Irregular)
+                    };
+                    if let Some(quirk) = quirk {
+                        session.epoch.translations().allow_for(guesses.variant, self.pc, quirk);
+                    }
                 }
             }
         }
@@ -200,6 +233,11 @@ impl Frame {
         unsafe { (*self.0).instructions }
     }
 
+    fn lds_bytes(self) -> u64 {
+        // SAFETY: as above.
+        unsafe { (*self.0).lds_bytes }
+    }
+
     fn address<T>(self, mem: Mem) -> *mut T {
         let part = |register: Register| {
             if matches!(register, Register::None | Register::RIP) { 0 } else { self.register(register) }
@@ -233,6 +271,7 @@ impl Frame {
             Operand::Split(low, high) => word(low) | word(high) << 32,
             Operand::Doubles(first, second) => self.element::<u64>([first, second][lane / 2 % 2], double_index(lane)),
             Operand::Mask { words, inverted } => ((word(words) != 0) != inverted).into(),
+            Operand::Bits { bits, inverted } => (self.element::<u16>(bits, 0) >> lane & 1) ^ u64::from(inverted),
         }
     }
 
@@ -247,7 +286,7 @@ impl Frame {
                 self.set_element([first, second][lane / 2 % 2], double_index(lane), bits)
             }
             Operand::Mask { words, inverted } => self.set_element(words, lane, -i32::from((bits != 0) != inverted)),
-            Operand::Constant(_) | Operand::Quad(_) => unreachable!("no result has this layout"),
+            Operand::Constant(_) | Operand::Quad(_) | Operand::Bits { .. } => unreachable!("no result has this layout"),
         }
     }
 

@@ -68,7 +68,9 @@ impl Stubs {
 
     fn emit_slow_path(assembler: &mut Assembler<'_>, leave: u64) {
         let general = layout::GENERAL_REGISTERS.into_iter().chain([RCX, layout::BALLOT]);
-        let vectors = (0..16).map(|number: u32| YMM0 + number);
+        let vectors = (0..assembler.set().vector_registers() as u32).map(|number| YMM0 + number);
+        let masks = (0..assembler.set().mask_registers() as u32).map(|number| K0 + number);
+        masks.clone().for_each(|mask| emit!(assembler, VEX_Kmovw_m16_kr, layout::saved(mask), mask));
         for register in general.clone().chain([RAX, CONTEXT, WAVE, VECTORS, FIRST_LANE]) {
             emit!(assembler, Mov_rm64_r64, layout::saved(register), register);
         }
@@ -99,6 +101,7 @@ impl Stubs {
         assembler.bind(restored);
         general.for_each(|register| emit!(assembler, Mov_r64_rm64, register, layout::saved(register)));
         vectors.for_each(|vector| emit!(assembler, VEX_Vmovups_ymm_ymmm256, vector, layout::saved(vector)));
+        masks.for_each(|mask| emit!(assembler, VEX_Kmovw_kr_km16, mask, layout::saved(mask)));
         emit!(assembler, Cmp_rm32_imm32, EAX, Verdict::Done as u32);
         emit!(assembler, Retnq);
     }

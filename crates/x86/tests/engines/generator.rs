@@ -256,7 +256,16 @@ impl Maker {
             _ => self.value(Type::B32, shape),
         };
         let (most, wild) = ([2047, 2047, 31][space as usize], self.chance(0.005));
-        let offset = self.b.and(index, if wild { 0xffff } else { most & !(alignment - 1) });
+        let offset = self.b.and(index, if wild { 0x3fff } else { most & !(alignment - 1) });
+        let offset = if space == Space::Lds && self.chance(0.15) {
+            // Compilers switch lanes off so.
+            let (is_off, far) =
+                (self.value(Type::Bool, shape), self.pick(&[0x7fff_fff8, 0xffff_fff8, LDS_BYTES as u32 - 8]));
+            let far = self.b.u32(far);
+            self.b.select(is_off, far, offset)
+        } else {
+            offset
+        };
         let (always, exec, other) = (self.b.bool(true), self.b.exec(), self.value(Type::Bool, shape));
         let mask = self.pick(&[always, if shape == Shape::Lane { exec } else { always }, other]);
         let mask = if shape == Shape::Lane { self.tamed(mask) } else { mask };
@@ -273,6 +282,13 @@ impl Maker {
         if space == Space::Global && self.chance(0.3) {
             let (room, step) = (self.value(Type::B32, shape), self.pick(&[4, 4, 64]));
             (address.room, address.step) = (self.b.and(room, 0x8000_001f), self.b.u32(step));
+        }
+        if space == Space::Global && shape == Shape::Lane && self.chance(0.1) {
+            // Before gfx940, code reaches its stack both in this way and through flat addresses.
+            let (lane, scratch) = (self.b.lane_id(), self.b.read_scalar_pair(BUFFER_REGISTER + 2));
+            let offset = self.b.shl(lane, 2);
+            let step = self.b.u32(4 * self.b.location().lanes() as u32);
+            return Address { step, ..self.b.global(mask, scratch, offset) };
         }
         address.displaced(if space == Space::Lds { self.pick(&[0, 0, -8, 16]) } else { self.pick(&[0, 8]) })
     }

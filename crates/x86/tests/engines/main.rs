@@ -3,6 +3,7 @@
 mod generator;
 mod mappings;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use generator::{
@@ -13,7 +14,7 @@ use rand::{Rng, SeedableRng};
 use wavetank_interp::Interpreter;
 use wavetank_ir::{Builder, Frontend, Location, scalar};
 use wavetank_machine::{Engine, Mapping, Memory, Outcome, Runner, Scratch, Wave};
-use wavetank_x86::Jit;
+use wavetank_x86::{InstructionSet, Jit, preview};
 
 /// Code, then the buffer, then scratch, each a mapping of its own.
 const PARTS: [usize; 3] = [CODE_BYTES, BUFFER_BYTES, SCRATCH_BYTES * 64];
@@ -53,7 +54,7 @@ impl Machine {
         wave.vector_mut(0).iter_mut().zip(0..).for_each(|(word, lane)| *word = lane * stride);
         let exec: u64 =
             [!0, !0, random.random(), random.random::<u64>() & 0xff00_00ff_00ff_0f00][random.random_range(0..4)];
-        for (first, bits) in [(scalar::EXEC, exec), (BUFFER_REGISTER, self.starts[1])] {
+        for (first, bits) in [(scalar::EXEC, exec), (BUFFER_REGISTER, self.starts[1]), (BUFFER_REGISTER + 2, self.starts[2])] {
             wave.scalars[first.into()..][..2].copy_from_slice(&[bits as u32, (bits >> 32) as u32]);
         }
 
@@ -80,16 +81,16 @@ impl Machine {
 }
 
 /// Compares the engines on one program, and gives how many of its first four waves fault.
-fn compare(machine: &Machine, seed: u64, length: u64) -> Result<u64, String> {
+fn compare(machine: &Machine, set: InstructionSet, seed: u64, length: u64) -> Result<u64, String> {
     let (generator, lanes) = (Arc::new(Generator { seed, length, start: machine.starts[0] }), 32 << (seed % 2));
-    let jit = Jit::new(generator.clone()).expect("a CPU that runs the JIT");
+    let jit = Jit::with(generator.clone(), set).expect("a CPU that runs the JIT");
     let (mut runners, mut faults) = ([Interpreter::new(generator.clone()).runner(), jit.runner()], 0);
     // Enough waves, now and then, for a wrong pattern to be given up.
     for wave in 0..if seed % 16 < 2 { 24 } else { 4 } {
         let [want, got] = runners.each_mut().map(|runner| machine.run(runner.as_mut(), lanes, seed << 8 | wave));
         let failure = |what: String| {
             let block = generator.lift(&[], Builder::new(Location::entry(machine.starts[0], lanes, 0)));
-            Err(format!("seed {seed}, length {length}, wave {wave}: {what}\n{block}"))
+            Err(format!("{set}, seed {seed}, length {length}, wave {wave}: {what}\n{block}"))
         };
         if want.is_none() != got.is_none() {
             return failure(format!("only the {} faults", if got.is_none() { "JIT" } else { "interpreter" }));
@@ -104,20 +105,51 @@ fn compare(machine: &Machine, seed: u64, length: u64) -> Result<u64, String> {
     Ok(faults)
 }
 
+fn seeds() -> Range<u64> {
+    let seeds = std::env::var("WAVETANK_SEEDS").unwrap_or("0..1500".into());
+    let (first, end) = seeds.split_once("..").expect("FIRST..END");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
 #[test]
 fn the_jit_agrees_with_the_interpreter() {
-    if Jit::new(Arc::new(Generator { seed: 0, length: 0, start: 0 })).is_none() {
-        return eprintln!("this CPU cannot run the JIT");
+    let machine = Machine::new();
+    for set in InstructionSet::ALL.into_iter().filter(|set| set.is_available()) {
+        let (mut faults, mut failures) = (0, vec![]);
+        for seed in seeds() {
+            let length = 2 + seed % 149;
+            match compare(&machine, set, seed, length) {
+                Ok(count) => faults += count,
+                Err(failure) => {
+                    let shortest = (1..length).find_map(|shorter| compare(&machine, set, seed, shorter).err());
+                    failures.push(shortest.unwrap_or(failure));
+                }
+            }
+            if failures.len() == 100 {
+                break;
+            }
+        }
+        failures.sort_by_key(String::len);
+        assert!(
+            failures.is_empty(),
+            "{} fail; the shortest:\n{}",
+            failures.len(),
+            failures[..failures.len().min(8)].join("\n")
+        );
+        assert!(faults <= seeds().count() as u64, "more than a quarter of the waves fault, so too little was compared");
+        println!("{set} agrees on seeds {:?}", seeds());
     }
-    let seeds = std::env::var("WAVETANK_SEEDS").unwrap_or("0..1500".into());
-    let [first, end] =
-        <[_; 2]>::from(seeds.split_once("..").expect("FIRST..END")).map(|end| end.parse::<u64>().unwrap());
-    let (machine, mut faults) = (Machine::new(), 0);
-    for seed in first..end {
-        let length = 2 + seed % 149;
-        faults += compare(&machine, seed, length).unwrap_or_else(|failure| {
-            panic!("{}", (1..length).find_map(|shorter| compare(&machine, seed, shorter).err()).unwrap_or(failure))
-        });
+}
+
+/// The test above runs AVX-512 code only on a CPU that has it. This much can be checked anywhere.
+#[test]
+fn avx512_code_can_be_encoded() {
+    let (machine, mut wave, mut lds) = (Machine::new(), Wave::default(), vec![0; LDS_BYTES]);
+    for seed in seeds() {
+        let generator = Arc::new(Generator { seed, length: 2 + seed % 149, start: machine.starts[0] });
+        wave.location = Location::entry(machine.starts[0], 32 << (seed % 2), 0);
+        wave.scalars[scalar::EXEC.into()..][..2].fill(if seed % 4 < 2 { !0 } else { 0xff });
+        let code = preview(generator, InstructionSet::Avx512, &mut wave, &mut lds, &machine.memory.pin()).unwrap();
+        assert!(!code.contains("(bad)") && !code.contains("vtestps"), "seed {seed}:\n{code}");
     }
-    assert!(faults <= end - first, "more than a quarter of the waves fault, so too little was compared");
 }
