@@ -1,7 +1,7 @@
 //! Each matrix instruction's microkernel: `cargo bench -p wavetank-matrix [-- PART_OF_NAME...]`.
 //!
-//! As in a GEMM, a block's products take turns over 128 accumulator registers, two operands for A and four for B.
-//! "Alone" is the same with no factor shared. The baseline is the host's FMA peak, measured just before each row.
+//! As in a GEMM, a block's products take four turns over 128 accumulator registers, two operands for A and four for B.
+//! "Alone" is the same with no factor shared and no sums chained. The baseline is the host's FMA peak, measured just before each row.
 //! Each figure is the best of many short timings, so other work on the machine matters little.
 
 #[path = "../tests/matrix/products.rs"]
@@ -51,11 +51,11 @@ fn measure(host: Host, target: Target, opcode: Opcode, name: &str) {
     };
     let Some(code) = encode(0, 0) else { return };
     let first = products::lift(&lifter, lanes, 0xf0, &code).matrices.remove(0);
-    let accumulators = (0..128).step_by(first.writes().len()).zip(0..);
+    let accumulators = (0..4).flat_map(|_| (0..128).step_by(first.writes().len())).zip(0..);
     let code: Vec<u8> = accumulators.filter_map(|(d, turn)| encode(d, turn)).flatten().collect();
     let block = products::lift(&lifter, lanes, 0xf0, &code);
     let alone = block.matrices.iter().map(|matrix| Kernel::for_host(matrix, lanes, Some(host))).collect();
-    let sets: [Vec<Kernel>; 2] = [alone, Kernel::for_block(&block, Some(host))];
+    let sets: [Vec<Kernel>; 2] = [alone, Kernel::chained(&block, Some(host))];
     // Normal numbers in every format, and moderate scales.
     let mut file = Box::new(File([0x3838_3838; VECTOR_WORDS]));
     file.0[250 * lanes..].fill(0x7f7f_7f7f);

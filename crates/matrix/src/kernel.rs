@@ -101,6 +101,16 @@ impl Kernel {
     /// A kernel for each of a block's products, by number, on `host`. Where several have one factor, as in any GEMM, only
     /// the first converts it. So the block must be run from its start, with no other kernel on the thread in between.
     pub fn for_block(block: &Block, host: Option<Host>) -> Vec<Kernel> {
+        Kernel::together(block, host, false)
+    }
+
+    /// As [`Kernel::for_block`], and where several add to one D in a row, the last does so for all. So registers are
+    /// right only where the block's nodes look at them, and at its end.
+    pub fn chained(block: &Block, host: Option<Host>) -> Vec<Kernel> {
+        Kernel::together(block, host, true)
+    }
+
+    fn together(block: &Block, host: Option<Host>, may_wait: bool) -> Vec<Kernel> {
         let lanes = block.location.lanes();
         let mut kernels: Vec<Kernel> =
             block.matrices.iter().map(|matrix| Kernel::for_host(matrix, lanes, host)).collect();
@@ -110,12 +120,14 @@ impl Kernel {
             match node.op {
                 Op::Write(Reg::Vector(number)) => sharing.overwrite(number..number + 1),
                 Op::WriteIndexed(File::Vector) => sharing.overwrite(0..u16::MAX),
+                Op::Read(Reg::Vector(number)) => sharing.read(number..number + 1),
+                Op::ReadIndexed(File::Vector) | Op::Probe(_) => sharing.read(0..u16::MAX),
                 Op::Matrix(number) => {
-                    let matrix = &block.matrices[number as usize];
-                    if let Some((_, plan)) = unseen[number as usize].take().and_then(|kernel| kernel.micro.as_mut()) {
-                        sharing.add(matrix, plan);
+                    let micro = unseen[number as usize].take().and_then(|kernel| kernel.micro.as_mut());
+                    sharing.add(&block.matrices[number as usize], micro.map(|(_, plan)| plan));
+                    if !may_wait {
+                        sharing.read(0..u16::MAX);
                     }
-                    sharing.overwrite(matrix.writes());
                 }
                 _ => {}
             }
@@ -127,6 +139,11 @@ impl Kernel {
     /// Whether it has a microkernel.
     pub fn is_accelerated(&self) -> bool {
         self.micro.is_some()
+    }
+
+    /// Whether other kernels of its block do all of its work, so that it need not be run.
+    pub fn is_idle(&self) -> bool {
+        self.micro.as_ref().is_some_and(|(_, plan)| plan.is_idle())
     }
 
     /// Gives the same bits as [`reference`], NaN payloads aside. Needs the host's default floating-point mode.

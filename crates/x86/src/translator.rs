@@ -66,9 +66,9 @@ impl Translator {
         self.windows - 1
     }
 
-    /// The number under which a load keeps its last addresses.
+    /// The first of two numbers under which a load keeps addresses.
     pub fn new_history(&mut self) -> usize {
-        self.histories += 1;
+        self.histories += 2;
         self.histories
     }
 

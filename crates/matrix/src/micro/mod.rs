@@ -4,7 +4,9 @@
 //! [`Run`]. So a product is planned once as lists of runs. Each time it runs, A and B are widened to f32 *panels* of
 //! sixteen rows or columns, and each 16x16 tile of D is accumulated in host registers from one panel of each.
 
+mod chains;
 mod doubles;
+mod floats;
 mod panels;
 mod scales;
 mod sharing;
@@ -39,11 +41,16 @@ impl Plan {
         }
     }
 
+    /// Whether running it does nothing.
+    pub(crate) fn is_idle(&self) -> bool {
+        matches!(self, Plan::Singles(singles) if singles.is_idle())
+    }
+
     /// Gives `false`, having changed nothing, for the rare values that only the reference gets right.
     #[inline(always)]
     pub(crate) fn run<S: Simd>(&self, simd: S, file: &mut File) -> bool {
         match self {
-            Plan::Singles(singles) => SCRATCH.with_borrow_mut(|scratch| singles.run(simd, file, scratch)),
+            Plan::Singles(singles) => SCRATCH.with(|scratch| singles.run(simd, file, &mut scratch.borrow_mut())),
             Plan::Doubles(doubles) => {
                 doubles.run(simd, file);
                 true
@@ -55,6 +62,11 @@ impl Plan {
 /// A wave's vector file, or working space of the same size.
 pub(crate) type File = [Run; FILE_RUNS];
 
+/// Working space for panels. The spare runs let a step from any run go unchecked.
+type PanelSpace = [Run; FILE_RUNS + MOST_STEP];
+
+/// The most values of `k` that a loop takes at a time.
+const MOST_STEP: usize = 8;
 const FILE_RUNS: usize = VECTOR_WORDS / 16;
 /// Runs in the panels of the largest product.
 const PRODUCT_RUNS: usize = 384;
@@ -66,7 +78,7 @@ const SCALE_RUNS: usize = 16;
 /// A thread's working space.
 #[repr(align(64))]
 pub(crate) struct Scratch {
-    panels: File,
+    panels: PanelSpace,
     /// By their first run, the panels that scales have made useless.
     spoiled: [bool; FILE_RUNS],
     sums: File,
@@ -77,7 +89,7 @@ pub(crate) struct Scratch {
 impl Scratch {
     fn new() -> Box<Scratch> {
         Box::new(Scratch {
-            panels: [[0; 16]; FILE_RUNS],
+            panels: [[0; 16]; _],
             spoiled: [false; FILE_RUNS],
             sums: [[0; 16]; FILE_RUNS],
             places: [[0; 16]; INDEX_RUNS],

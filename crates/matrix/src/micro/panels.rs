@@ -13,7 +13,7 @@ use crate::simd::{Routine, Run, Simd};
 /// The plan for one factor. Each panel has a run for each `k`.
 #[derive(PartialEq)]
 pub(super) struct Panels {
-    element: Element,
+    pub element: Element,
     /// Panel by panel, in order of `k`: the runs to read. Six-bit elements continue in the next two registers.
     sources: Box<[u16]>,
     runs_per_register: usize,
@@ -56,6 +56,10 @@ impl Panels {
         let (len, flush, negate) = (sources.len() * per_source, factor.flush, factor.negate);
         let (sources, runs_per_register) = (sources.into(), lanes / 16);
         Some(Panels { element, sources, runs_per_register, len, multiplier, flush, negate, scales })
+    }
+
+    pub(super) fn is_scaled(&self) -> bool {
+        self.scales.is_some()
     }
 
     /// Gives `false` if a scale is so large that a scaled element might overflow.

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use wavetank_ir::matrix::Matrix;
 
+use super::chains::Chains;
 use super::singles::{Singles, Slot};
 use super::{FILE_RUNS, PRODUCT_RUNS, Plan};
 
@@ -21,6 +22,7 @@ pub(crate) struct Sharing<'a> {
     /// For each value (a factor while its registers are unchanged), the last plan that uses it.
     last_uses: Vec<usize>,
     candidates: Vec<Candidate>,
+    chains: Chains,
 }
 
 /// A value that later products may still have.
@@ -34,14 +36,27 @@ struct Candidate {
 }
 
 impl<'a> Sharing<'a> {
+    pub(crate) fn read(&mut self, registers: Range<u16>) {
+        self.chains.end_those_in(registers);
+    }
+
     pub(crate) fn overwrite(&mut self, written: Range<u16>) {
+        self.chains.end_those_in(written.clone());
+        self.forget(written);
+    }
+
+    fn forget(&mut self, written: Range<u16>) {
         let apart = |read: &Range<u16>| read.end <= written.start || written.end <= read.start;
         self.candidates.retain(|candidate| candidate.registers.iter().all(apart));
     }
 
-    pub(crate) fn add(&mut self, matrix: &Matrix, plan: &'a mut Plan) {
-        let Plan::Singles(singles) = plan else { return };
+    pub(crate) fn add(&mut self, matrix: &Matrix, plan: Option<&'a mut Plan>) {
+        let Some(Plan::Singles(singles)) = plan else {
+            matrix.reads().for_each(|register| self.read(register..register + 1));
+            return self.overwrite(matrix.writes());
+        };
         let plan = self.plans.len();
+        self.chains.add(matrix, singles);
         self.plans.push((singles, [0; 2]));
         for (side, factor) in [&matrix.a, &matrix.b].into_iter().enumerate() {
             let registers = [factor.array.registers(), factor.scale.map_or(0..0, |scale| scale.registers())];
@@ -57,10 +72,19 @@ impl<'a> Sharing<'a> {
             }
             (self.last_uses[value], self.plans[plan].1[side]) = (plan, value);
         }
+        self.forget(matrix.writes());
     }
 
-    /// Gives each value a slot. One that finds no room is widened again at its next use.
-    pub(crate) fn finish(self) {
+    /// Gives each value a slot. One that finds no room is widened again at its next use, and ends its chain.
+    pub(crate) fn finish(mut self) {
+        for (number, (_, values)) in self.plans.iter().enumerate() {
+            values
+                .iter()
+                .for_each(|&value| self.last_uses[value] = self.last_uses[value].max(self.chains.last_of(number)));
+        }
+        // For each plan, the panels of those that wait for it.
+        let mut waiting: Vec<Vec<[usize; 2]>> = vec![vec![]; self.plans.len()];
+        let mut previous = None;
         // In order of address.
         let mut held: Vec<(Range<usize>, usize)> = vec![];
         for (number, (plan, values)) in self.plans.into_iter().enumerate() {
@@ -77,6 +101,17 @@ impl<'a> Sharing<'a> {
                     spare += len;
                     Slot { first: spare - len, is_ready: false }
                 };
+            }
+            let mut links = std::mem::take(&mut waiting[number]);
+            links.push(plan.slots.map(|slot| slot.first));
+            match self.chains.next_after(number).filter(|_| spare == FILE_RUNS - PRODUCT_RUNS) {
+                Some(next) => (plan.floats, waiting[next]) = (None, links),
+                None => plan.sum_up(&links),
+            }
+            if let Some(floats) = &mut plan.floats
+                && let Some(previous) = previous.replace(floats)
+            {
+                previous.upcoming = plan.tiles.tiles[0].rows[0] / 16;
             }
         }
     }

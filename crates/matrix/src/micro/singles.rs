@@ -5,10 +5,11 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 use wavetank_ir::matrix::{Array, Element, Matrix, Source};
 
+use super::floats::Floats;
 use super::panels::Panels;
 use super::sums::Staging;
 use super::tiles::{Ending, Form, Tile, Tiles};
-use super::{Field, File, INDEX_RUNS, PRODUCT_RUNS, Scratch, lies_across_lanes, panel_origins};
+use super::{Field, File, INDEX_RUNS, PRODUCT_RUNS, PanelSpace, Scratch, lies_across_lanes, panel_origins};
 use crate::simd::{Routine, Run, Simd};
 
 /// The plan for such a product.
@@ -16,10 +17,12 @@ pub(crate) struct Singles {
     /// A's and B's.
     pub(super) factors: [Panels; 2],
     pub(super) slots: [Slot; 2],
+    /// For dense floats: its multiply-adds, after those of any products that wait for it. `None` if it waits itself.
+    pub(super) floats: Option<Floats>,
     /// A field for each run of A's panels, if A is sparse.
     indexes: Box<[Field]>,
     sums: Sums,
-    tiles: Tiles,
+    pub(super) tiles: Tiles,
 }
 
 /// Where a factor's panels are in working space.
@@ -83,13 +86,38 @@ impl Singles {
                 tiles.try_push(tile).ok()?;
             }
         }
-        Some(Singles {
+        let mut singles = Singles {
             slots: [0, a.len].map(|first| Slot { first, is_ready: false }),
+            floats: None,
             factors: [a, b],
             indexes,
             sums: in_registers.unwrap_or_else(|| Sums::Staged(Box::new(Staging::new(matrix, lanes, &staged_rows)))),
             tiles: Tiles { form, ending, depth, tiles },
-        })
+        };
+        singles.sum_up(&[singles.slots.map(|slot| slot.first)]);
+        Some(singles)
+    }
+
+    /// Has it do the multiply-adds of the products whose panels start at `links`, its own being the last.
+    pub(super) fn sum_up(&mut self, links: &[[usize; 2]]) {
+        let has_halves = self.factors.iter().all(|factor| factor.element == Element::F16);
+        self.floats = self.tiles.are_dense_floats().then(|| Floats::new(links, &self.tiles, has_halves));
+    }
+
+    /// Whether its multiply-adds can wait, and be done later on D's registers with no chance of failing.
+    pub(super) fn can_wait(&self) -> bool {
+        self.tiles.are_dense_floats()
+            && !matches!(self.sums, Sums::Staged(_))
+            && !self.factors.iter().any(Panels::is_scaled)
+    }
+
+    /// Whether C is D.
+    pub(super) fn is_in_place(&self) -> bool {
+        matches!(self.sums, Sums::InPlace)
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.floats.is_none() && self.can_wait() && self.is_in_place() && self.slots.iter().all(|slot| slot.is_ready)
     }
 
     #[inline(always)]
@@ -107,19 +135,28 @@ impl Singles {
         if !self.indexes.is_empty() {
             simd.call(Places { plan: self, file, places });
         }
-        let inputs = [&panels[a..], &panels[b..], places];
         match &self.sums {
             Sums::InPlace => {}
             Sums::Copied(from, to) => file.copy_within(from.clone(), *to),
             Sums::Filled(runs, word) => file[runs.clone()].fill([*word; 16]),
             Sums::Staged(staging) => {
                 staging.begin(simd, file, sums);
-                self.tiles.accumulate(simd, inputs, sums);
+                self.accumulate(simd, panels, places, sums);
                 return staging.finish(simd, file, sums);
             }
         }
-        self.tiles.accumulate(simd, inputs, file);
+        self.accumulate(simd, panels, places, file);
         true
+    }
+
+    #[inline(always)]
+    fn accumulate<S: Simd>(&self, simd: S, panels: &PanelSpace, places: &[Run], sums: &mut File) {
+        if let Some(floats) = &self.floats {
+            floats.accumulate(simd, &self.tiles, panels, sums);
+        } else if !self.tiles.are_dense_floats() {
+            let [a, b] = self.slots.map(|slot| &panels[slot.first..]);
+            self.tiles.accumulate(simd, [a, b, places], sums);
+        }
     }
 }
 

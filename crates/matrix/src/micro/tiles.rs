@@ -1,4 +1,4 @@
-//! The multiply-add loops, in f32.
+//! The tiles of a product, and the multiply-add loops for integers, sparse factors and small blocks. All sum in f32.
 
 use arrayvec::ArrayVec;
 
@@ -43,14 +43,18 @@ pub(super) struct Tiles {
 }
 
 impl Tiles {
+    /// Such tiles have a loop of their own.
+    #[inline(always)]
+    pub(super) fn are_dense_floats(&self) -> bool {
+        matches!((self.form, self.ending), (Form::Dense, Ending::Plain | Ending::Flushed))
+    }
+
     /// Adds products to the rows in `sums`. `places` is laid out like `a`, and has the `k` of B that each element of a
     /// sparse A multiplies.
     #[inline(always)]
     pub(super) fn accumulate<S: Simd>(&self, simd: S, [a, b, places]: [&[Run]; 3], sums: &mut File) {
         let work = Work { tiles: &self.tiles, depth: self.depth, ending: self.ending, a, b, sums };
         match (self.form, self.ending, self.depth) {
-            (Form::Dense, Ending::Plain, _) => work.floats::<S, false>(simd),
-            (Form::Dense, Ending::Flushed, _) => work.floats::<S, true>(simd),
             (Form::Dense, Ending::Integers, 4..) => simd.call(Integers(work)),
             (Form::Dense, ..) => simd.call(AnyDense(work)),
             (Form::Sparse, ..) => simd.call(Sparse(work, places)),
@@ -107,17 +111,6 @@ impl Work<'_> {
         }
     }
 
-    #[inline(always)]
-    fn floats<S: Simd, const FLUSH: bool>(self, simd: S) {
-        match self.depth {
-            1 => simd.call(Floats::<1, FLUSH>(self)),
-            2 => simd.call(Floats::<2, FLUSH>(self)),
-            4 => simd.call(Floats::<4, FLUSH>(self)),
-            8 => simd.call(Floats::<8, FLUSH>(self)),
-            _ => simd.call(Floats::<DEEP, FLUSH>(self)),
-        }
-    }
-
     /// Takes `STEP` values of `k` at a time.
     #[inline(always)]
     fn dense<S: Simd, const STEP: usize>(mut self, simd: S) {
@@ -154,22 +147,6 @@ impl Work<'_> {
             }
         }
         self.store(simd, rows);
-    }
-}
-
-/// Stands for any depth from 16.
-const DEEP: usize = 16;
-
-/// The common dense loops have copies of their own, in which the ending and a small depth are known.
-struct Floats<'a, const DEPTH: usize, const FLUSH: bool>(Work<'a>);
-
-impl<const DEPTH: usize, const FLUSH: bool> Routine for Floats<'_, DEPTH, FLUSH> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, simd: S) {
-        let work = Work { ending: if FLUSH { Ending::Flushed } else { Ending::Plain }, ..self.0 };
-        if DEPTH == DEEP { work.dense::<S, 8>(simd) } else { Work { depth: DEPTH, ..work }.dense::<S, DEPTH>(simd) }
     }
 }
 

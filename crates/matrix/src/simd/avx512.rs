@@ -35,6 +35,7 @@ impl Simd for Avx512 {
 
     operations! {
         load(run: &Run) -> V = transmute::<Run, V>(*run);
+        prefetch(run: *const Run) -> () = _mm_prefetch::<_MM_HINT_T0>(run.cast());
         to_run(x: V) -> Run = transmute::<V, Run>(x);
         splat(word: u32) -> V = _mm512_set1_epi32(word as i32);
         splat64(pair: u64) -> V = _mm512_set1_epi64(pair as i64);

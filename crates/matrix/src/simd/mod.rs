@@ -41,6 +41,8 @@ pub(crate) trait Simd: Copy {
     fn call<R: Routine>(self, routine: R) -> R::Output;
 
     fn load(self, run: &Run) -> Self::V;
+    /// Any address will do.
+    fn prefetch(self, run: *const Run);
     fn to_run(self, x: Self::V) -> Run;
     fn splat(self, word: u32) -> Self::V;
     fn splat64(self, pair: u64) -> Self::V;

@@ -5,7 +5,7 @@ mod products;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use wavetank_ir::matrix::{Array, Element, Matrix, Source};
-use wavetank_ir::{Builder, Exit, Location, Op, Reg, VECTOR_WORDS};
+use wavetank_ir::{Block, Builder, Exit, Location, Op, Reg, VECTOR_WORDS};
 use wavetank_isa::{Family, Opcode, Target};
 use wavetank_lift::Lifter;
 use wavetank_matrix::{Host, Kernel, reference};
@@ -87,6 +87,78 @@ fn sharing_factors_within_a_block_changes_nothing() {
             }
         }
     }
+}
+
+#[test]
+fn chaining_the_sums_of_a_block_changes_nothing_that_it_can_see() {
+    let (mut random, mut idle) = (SmallRng::seed_from_u64(3), 0);
+    for target in ["gfx908", "gfx90a", "gfx950", "gfx1100"].map(|name| Target::from_name(name).unwrap()) {
+        let (lifter, lanes) = (Lifter::new(target), target.default_wave_size().lanes() as usize);
+        for opcode in products::opcodes(target) {
+            let draw = || random_product(&mut random, &lifter, target, lanes, opcode);
+            let pattern = std::iter::repeat_with(draw).flatten().next().unwrap();
+            // Often tiny, so that flushing matters, and never NaN.
+            let kept = [0xb7b7_b7b7, 0x9f87_9f87, 0x8080_8080, 0x8000_0001][random.random_range(0..4)];
+            let mut before: Vec<u32> = (0..VECTOR_WORDS).map(|_| random.random::<u32>() & kept).collect();
+            for scale in [pattern.a.scale, pattern.b.scale].iter().flatten() {
+                fill(&mut random, scale, lanes, &mut before);
+            }
+            let mut builder = Builder::new(Location::entry(0, lanes, 0));
+            let factors = [2, 15][random.random_range(0..2)];
+            for _ in 0..60 {
+                let mut matrix = pattern.clone();
+                [matrix.a.array.register, matrix.b.array.register] =
+                    [0; 2].map(|_| 16 * random.random_range(0..factors));
+                let [d, other] = [0; 2].map(|_| 300 + 32 * random.random_range(0..3));
+                matrix.d.register = d;
+                matrix.c.source = Source::Registers(matrix.d);
+                match random.random_range(0..16) {
+                    0 => matrix.c.source = Source::Registers(Array { register: other, ..matrix.d }),
+                    1 => matrix.c.source = Source::Constant(matrix.d.element, 0),
+                    2 => {
+                        let seen = builder.read(Reg::Vector(other + 1));
+                        builder.write(Reg::Vector(400 + random.random_range(0..8)), seen);
+                    }
+                    3 | 4 => {
+                        let value = builder.u32(random.random::<u32>() & kept);
+                        builder.write(Reg::Vector([0, 16, other, other + 3][random.random_range(0..4)]), value);
+                    }
+                    _ => {}
+                }
+                builder.matrix(matrix);
+            }
+            let block = builder.finish(Exit::End);
+            for host in Host::available().map(Some) {
+                let alone = block.matrices.iter().map(|matrix| Kernel::for_host(matrix, lanes, host)).collect();
+                let [alone, chained] = [alone, Kernel::chained(&block, host)].map(|kernels: Vec<Kernel>| {
+                    idle += kernels.iter().filter(|kernel| kernel.is_idle()).count();
+                    run_block(&block, &kernels, before.clone())
+                });
+                assert!(alone == chained, "{} on {target}", opcode.name());
+            }
+        }
+    }
+    assert!(idle > 100, "only {idle} products were left wholly to others");
+}
+
+/// Runs a block of products, register copies and constant writes.
+fn run_block(block: &Block, kernels: &[Kernel], mut vectors: Vec<u32>) -> Vec<u32> {
+    let (lanes, mut values) = (block.location.lanes(), Vec::<Vec<u32>>::new());
+    for node in &block.nodes {
+        values.push(match node.op {
+            Op::Const(word) => vec![word as u32; lanes],
+            Op::Read(Reg::Vector(number)) => vectors[usize::from(number) * lanes..][..lanes].to_vec(),
+            _ => vec![],
+        });
+        match node.op {
+            Op::Write(Reg::Vector(number)) => {
+                vectors[usize::from(number) * lanes..][..lanes].copy_from_slice(&values[node.args[0].index()]);
+            }
+            Op::Matrix(number) if !kernels[number as usize].is_idle() => kernels[number as usize].run(&mut vectors),
+            _ => {}
+        }
+    }
+    vectors
 }
 
 /// With random modifiers and MODE, and with operands that often overlap.

@@ -141,10 +141,11 @@ impl Plan {
     /// Puts each node as early as it can go, and gives the last phase.
     fn place_early(&mut self, block: &Block) -> u32 {
         let (mut open, mut ways) = ([Open::default(); 3], [Open::default(); 2]);
-        // For each register, the phase after its last write.
-        let mut written = vec![0; Reg::COUNT];
-        // No effect or read goes before `floor`, and none so far has reached `ceiling`.
-        let (mut floor, mut ceiling, mut last) = (0, 0, 0);
+        // For each register, the first phase in which it may be written.
+        let mut writable = vec![0; Reg::COUNT];
+        // No access or read goes before `floor`, and none so far has reached `ceiling`. A write may pass the products
+        // that leave its register alone, so that a loaded value goes straight there, but stays above `write_floor`.
+        let (mut floor, mut write_floor, mut ceiling, mut last) = (0, 0, 0, 0);
         for (value, node) in values(block) {
             let alone =
                 matches!(node.op, Op::Matrix(_) | Op::Probe(_) | Op::ReadIndexed(_) | Op::WriteIndexed(_) | Op::Clock);
@@ -156,7 +157,7 @@ impl Plan {
                 }
                 Op::Fence => floor.max(open[Space::Global as usize].store),
                 Op::Read(_) => floor,
-                Op::Write(reg) => floor.max(written[reg.index()]),
+                Op::Write(reg) => write_floor.max(writable[reg.index()]),
                 _ => 0,
             };
             let earliest = earliest.max(self.ready(block, node));
@@ -169,8 +170,15 @@ impl Plan {
             if alone {
                 floor = phase + 1;
             }
-            if let Op::Write(reg) = node.op {
-                written[reg.index()] = phase + 1;
+            match node.op {
+                Op::Read(reg) => writable[reg.index()] = phase.max(writable[reg.index()]),
+                Op::Write(reg) => writable[reg.index()] = phase + 1,
+                Op::Matrix(number) => {
+                    let matrix = &block.matrices[number as usize];
+                    matrix.reads().chain(matrix.writes()).for_each(|it| writable[Reg::Vector(it).index()] = phase + 1);
+                }
+                _ if alone => write_floor = phase + 1,
+                _ => {}
             }
             let fenced = (node.op == Op::Fence).then_some(Space::Global);
             if let Some(space) = node.op.access().map(|access| access.space).or(fenced) {

@@ -52,6 +52,8 @@ struct Lowering<'a> {
     storage: forms::Storage,
     /// For the block's matrix products, until each is lowered.
     kernels: Vec<Option<Kernel>>,
+    /// The step that calls the latest of them.
+    last_product: Option<usize>,
     /// The rest holds for the present phase only.
     constants: FxHashMap<Words, Var>,
     loaded: FxHashMap<Value, arrayvec::ArrayVec<Var, 4>>,
@@ -92,10 +94,11 @@ pub fn lower(
         forms: vec![forms::Forms::default(); block.nodes.len()],
         homes: block.nodes.iter().map(first_home).collect(),
         storage,
-        kernels: Kernel::for_block(block, if set.is_wide() { Host::fastest() } else { Host::available().last() })
+        kernels: Kernel::chained(block, if set.is_wide() { Host::fastest() } else { Host::available().last() })
             .into_iter()
             .map(Some)
             .collect(),
+        last_product: None,
         constants,
         loaded,
         groups,

@@ -2,6 +2,8 @@
 //!
 //! A GPU hides memory latency behind other waves, so kernels read rows far apart, which no CPU's prefetcher follows.
 //! But each slice of each wave moves on by the same step each time round a loop, or from workgroup to workgroup.
+//! Matrix kernels have so many registers that the lines may be gone again by then. So there the lines are asked for a
+//! second time, before the product that precedes the load.
 
 use iced_x86::Code::*;
 use iced_x86::Register::{RAX, RCX};
@@ -15,6 +17,8 @@ const LINE: u32 = 64;
 /// Where a group's pointer is expected next, and the offsets from there that have been fetched.
 pub struct Prediction {
     next: Var,
+    /// Its number in the history. The next number holds `next`.
+    load: usize,
     fetched: Vec<u32>,
 }
 
@@ -31,14 +35,31 @@ impl Lowering<'_> {
             }
         }
         let (next, lines) = (prediction.next, prediction.fetched[known..].to_vec());
+        if let Some(step) = self.last_product {
+            self.remind(step, prediction.load + 1, lines.clone());
+        }
         self.program.sequence(Operands { inputs: vec![next], ..Operands::default() }, move |assembler, at| {
             lines.iter().for_each(|&line| emit!(assembler, Prefetcht1_m8, Mem::at(at.register(next), line as usize)));
         });
         self.predictions.insert(pointer, prediction);
     }
 
+    /// Has all slices' expected lines fetched just before an earlier step, which is outside any loop.
+    fn remind(&mut self, step: usize, load: usize, lines: Vec<u32>) {
+        let lanes = self.lanes;
+        self.program.fixed(move |assembler| {
+            emit!(assembler, Mov_r64_rm64, RAX, header!(history));
+            for first_lane in (0..lanes as i64).step_by(assembler.set().lanes()) {
+                emit!(assembler, Mov_r64_rm64, RCX, layout::history_entry(RAX, load).plus(first_lane));
+                lines.iter().for_each(|&line| emit!(assembler, Prefetcht1_m8, Mem::at(RCX, line as usize)));
+            }
+        });
+        self.program.steps[step..].rotate_right(1);
+    }
+
     fn predict(&mut self, pointer: Var) -> Prediction {
         let (next, load) = (self.program.var(Width::Quad, Home::None), self.translator.new_history());
+        let is_reminded = self.last_product.is_some();
         let operands = Operands { inputs: vec![pointer], outputs: vec![next], ..Operands::default() };
         self.program.sequence(operands, move |assembler, at| {
             let (pointer, next, entry) = (at.register(pointer), at.register(next), layout::history_entry(RAX, load));
@@ -47,7 +68,10 @@ impl Lowering<'_> {
             emit!(assembler, Mov_rm64_r64, entry, pointer);
             emit!(assembler, Lea_r64_m, next, Mem::at(pointer, 0).indexed(pointer, 1));
             emit!(assembler, Sub_r64_rm64, next, RCX);
+            if is_reminded {
+                emit!(assembler, Mov_rm64_r64, layout::history_entry(RAX, load + 1), next);
+            }
         });
-        Prediction { next, fetched: vec![] }
+        Prediction { next, load, fetched: vec![] }
     }
 }

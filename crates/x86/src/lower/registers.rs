@@ -104,6 +104,10 @@ impl Lowering<'_> {
 
     pub(super) fn matrix(&mut self, number: u32) {
         let kernel = self.kernels[number as usize].take().expect("a product is lowered once");
+        if kernel.is_idle() {
+            return;
+        }
+        self.last_product = Some(self.program.steps.len());
         self.ensure_mxcsr(DEFAULT_MXCSR);
         self.program.sequence(Operands { calls: true, ..Operands::default() }, move |assembler, _| {
             emit!(assembler, Mov_r64_imm64, RDI, assembler.keep(kernel));

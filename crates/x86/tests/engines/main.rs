@@ -54,7 +54,9 @@ impl Machine {
         wave.vector_mut(0).iter_mut().zip(0..).for_each(|(word, lane)| *word = lane * stride);
         let exec: u64 =
             [!0, !0, random.random(), random.random::<u64>() & 0xff00_00ff_00ff_0f00][random.random_range(0..4)];
-        for (first, bits) in [(scalar::EXEC, exec), (BUFFER_REGISTER, self.starts[1]), (BUFFER_REGISTER + 2, self.starts[2])] {
+        for (first, bits) in
+            [(scalar::EXEC, exec), (BUFFER_REGISTER, self.starts[1]), (BUFFER_REGISTER + 2, self.starts[2])]
+        {
             wave.scalars[first.into()..][..2].copy_from_slice(&[bits as u32, (bits >> 32) as u32]);
         }
 
