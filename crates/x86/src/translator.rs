@@ -28,7 +28,7 @@ pub struct Translator {
     kept: Vec<Box<dyn Any + Send>>,
     windows: usize,
     histories: usize,
-    liveness: Liveness,
+    pub(crate) liveness: Liveness,
     quirks: Quirks,
 }
 

@@ -124,6 +124,22 @@ impl Liveness {
         Some(block)
     }
 
+    /// Whether a wave may come back to a block that has been lifted.
+    pub fn may_repeat(&self, variant: Variant) -> bool {
+        let (mut found, mut done) = (vec![variant], 0);
+        while let Some(reached) = found.get(done) {
+            let Some(next) = self.summaries.get(reached).and_then(|summary| summary.successors.as_ref()) else {
+                return true;
+            };
+            if found.len() > MOST_BLOCKS || next.iter().any(|next| next.location == variant.location) {
+                return true;
+            }
+            next.iter().for_each(|next| found.extend((!found.contains(next)).then_some(next)));
+            done += 1;
+        }
+        false
+    }
+
     /// `first` and the nearest blocks that it reaches, all with summaries.
     fn look_ahead(&mut self, first: Variant, lift: impl Fn(Variant) -> Option<Block>) -> Vec<Variant> {
         let (mut found, mut done, mut instructions) = (vec![first], 0, 0);

@@ -38,6 +38,7 @@ use crate::translator::Translator;
 struct Lowering<'a> {
     block: &'a Block,
     variant: Variant,
+    may_repeat: bool,
     plan: &'a Plan,
     patterns: &'a FxHashMap<Value, Distances>,
     translator: &'a mut Translator,
@@ -84,6 +85,7 @@ pub fn lower(
     let mut lowering = Lowering {
         block,
         variant,
+        may_repeat: translator.liveness.may_repeat(variant),
         plan: &plan,
         patterns,
         translator,

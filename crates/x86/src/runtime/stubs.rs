@@ -71,7 +71,7 @@ impl Stubs {
         let vectors = (0..assembler.set().vector_registers() as u32).map(|number| YMM0 + number);
         let masks = (0..assembler.set().mask_registers() as u32).map(|number| K0 + number);
         masks.clone().for_each(|mask| emit!(assembler, VEX_Kmovw_m16_kr, layout::saved(mask), mask));
-        for register in general.clone().chain([RAX, CONTEXT, WAVE, VECTORS, FIRST_LANE]) {
+        for register in general.clone().chain([RAX, CONTEXT, WAVE, VECTORS, FIRST_LANE, BALLOT_BYTE]) {
             emit!(assembler, Mov_rm64_r64, layout::saved(register), register);
         }
         vectors.clone().for_each(|vector| emit!(assembler, VEX_Vmovups_ymmm256_ymm, layout::saved(vector), vector));
