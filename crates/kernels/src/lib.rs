@@ -3,6 +3,8 @@
 //! A generator writes a [`Kernel`] through a [`Writer`], and finds tensors' elements through [`View`]s. Sizes, strides
 //! and addresses are kernel arguments, so many problems share one source text. The text needs no headers.
 
+mod convolution;
+mod einsum;
 mod element;
 mod error;
 pub mod gemm;
@@ -13,6 +15,8 @@ mod target;
 mod view;
 mod writer;
 
+pub use convolution::{Convolution, Direction};
+pub use einsum::Einsum;
 pub use element::Element;
 pub use error::{Error, Result};
 pub use kernel::{Argument, Kernel, Value};

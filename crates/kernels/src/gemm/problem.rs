@@ -114,6 +114,12 @@ impl Gemm {
             split_k: None,
         }
     }
+
+    /// The same from the views of A, B and D, and the type and address of each.
+    pub fn of_views([a, b, d]: [View; 3], tensors: [(Element, u64); 3]) -> Self {
+        let matrix = |view, (element, address)| Matrix::new(element, Buffer::Direct(address), view);
+        Self::new(matrix(a, tensors[0]), matrix(b, tensors[1]), matrix(d, tensors[2]))
+    }
 }
 
 impl Matrix {

@@ -1,0 +1,98 @@
+//! Choosing the tile, and how far to split K.
+
+use super::task::Task;
+use super::tiling::Tiling;
+use super::{SMALLEST, Tile};
+use crate::{Error, Result};
+
+/// Each comes in both orientations.
+const TILES: [(u32, u32); 11] = [
+    (256, 256),
+    (256, 128),
+    (128, 128),
+    (128, 64),
+    (64, 64),
+    (256, 32),
+    (128, 32),
+    (256, 16),
+    (128, 16),
+    (64, 16),
+    (32, 32),
+];
+
+/// A part of K shorter than this saves less than its partial sums cost.
+const SHORTEST_PART: u32 = 512;
+const MOST_PARTS: u32 = 64;
+
+/// A tiling, and the parts that K is split into.
+pub(super) struct Choice {
+    pub tiling: Tiling,
+    pub parts: u32,
+}
+
+impl Choice {
+    /// The length of each part of K but the last: a whole number of steps.
+    pub fn part_length(&self, task: &Task) -> u32 {
+        task.k.div_ceil(self.parts).next_multiple_of(self.tiling.depth())
+    }
+}
+
+/// What the problem asks for, or else the best that has room in `workspace` bytes.
+pub(super) fn best(task: &Task, workspace: u64) -> Result<Choice> {
+    let chosen = match task.gemm.tile.or(task.is_small.then_some(SMALLEST)) {
+        Some(tile) => tiles().any(|known| known == tile).then(|| with_tile(task, tile, workspace)).flatten(),
+        None => ranked(task, workspace).into_iter().next(),
+    };
+    chosen.ok_or_else(|| {
+        let name = |choice: &Choice| choice.tiling.tile.turned_if(task.is_turned).to_string();
+        let names: Vec<String> = ranked(task, workspace).iter().map(name).collect();
+        Error::Unsupported(format!(
+            "that tile doesn't suit this problem on {}; these do: {}",
+            task.target.name,
+            names.join(", ")
+        ))
+    })
+}
+
+/// Every tile that fits, the cheapest first.
+pub(super) fn ranked(task: &Task, workspace: u64) -> Vec<Choice> {
+    let mut choices: Vec<Choice> = tiles().filter_map(|tile| with_tile(task, tile, workspace)).collect();
+    choices.sort_by(|a, b| cost(task, a).total_cmp(&cost(task, b)));
+    choices
+}
+
+fn tiles() -> impl Iterator<Item = Tile> {
+    TILES.into_iter().flat_map(|(m, n)| [Tile { m, n }, Tile { m: n, n: m }].into_iter().take(1 + usize::from(m != n)))
+}
+
+fn with_tile(task: &Task, tile: Tile, workspace: u64) -> Option<Choice> {
+    let tiling = Tiling::new(task, tile, task.is_small && tile == SMALLEST)?;
+    let filling = (f64::from(task.target.compute_units) / groups(task, tile)).ceil() as u32;
+    let wanted = task.gemm.split_k.unwrap_or(filling.min(task.k / SHORTEST_PART).min(MOST_PARTS));
+    let room = if task.can_split() { workspace / task.partial_bytes().max(1) } else { 0 };
+    let mut choice = Choice { tiling, parts: room.min(wanted.into()).max(1) as u32 };
+    // Rounding parts up to whole steps may leave the last ones empty.
+    choice.parts = task.k.div_ceil(choice.part_length(task).max(1)).max(1);
+    Some(choice)
+}
+
+fn groups(task: &Task, tile: Tile) -> f64 {
+    f64::from(task.batches) * f64::from(task.m.div_ceil(tile.m)) * f64::from(task.n.div_ceil(tile.n))
+}
+
+/// An estimate of the time, in multiplications: those of whole tiles, plus their traffic, over the part of the GPU that
+/// has work.
+fn cost(task: &Task, choice: &Choice) -> f64 {
+    let Choice { tiling, parts } = choice;
+    if tiling.is_flexible {
+        return 0.0;
+    }
+    let [m, n, k, parts] = [tiling.tile.m, tiling.tile.n, task.k.max(1), *parts].map(f64::from);
+    // The multiplications that a compute unit could do while it loads an element.
+    let balance =
+        if tiling.multiplier.matrix.is_some() && tiling.multiplier.staged[0].size() <= 2 { 128.0 } else { 64.0 };
+    let partial_sums = if parts > 1.0 { 4.0 * balance * m * n * parts } else { 0.0 };
+    let groups = groups(task, tiling.tile);
+    let busy = (groups * parts / f64::from(task.target.compute_units)).min(1.0);
+    groups * (k * (m * n + balance * (m + n)) + partial_sums) / busy
+}

@@ -1,0 +1,143 @@
+//! How an operand's tile gets from memory into LDS, and how it lies there.
+//!
+//! Both operands are seen as rows by k. LDS holds chunks: 16 bytes of one row, consecutive in k. A plane has one chunk
+//! of every row. Every LDS access moves a whole chunk, so a thread that loads along the rows transposes in registers.
+
+use super::Matrix;
+
+/// The dimensions of an operand's view, after the batch.
+pub(super) const ROWS: usize = 1;
+pub(super) const DEPTH: usize = 2;
+
+/// How threads share the loading of a tile. Each loads blocks of `width` rows by one chunk.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Loader {
+    pub rows: u32,
+    pub planes: u32,
+    pub threads: u32,
+    /// The elements in a chunk.
+    pub chunk: u32,
+    /// Whether neighbouring threads take neighbouring rows, rather than neighbouring planes.
+    pub along_rows: bool,
+    pub width: u32,
+    /// For steps that lie wholly within K.
+    pub whole: Runs,
+    /// For the step that holds the end of K.
+    pub ragged: Runs,
+}
+
+/// How a chunk's values of k are fetched.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Runs {
+    /// So many share one calculation of their place, and one test.
+    pub located: u32,
+    /// So many come in one load.
+    pub loaded: u32,
+}
+
+/// What a loader has to fit.
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    pub rows: u32,
+    pub planes: u32,
+    pub threads: u32,
+    pub chunk: u32,
+    pub most_width: u32,
+    /// Whether to ignore strides and divisibility, so that one kernel serves more problems.
+    pub is_flexible: bool,
+}
+
+impl Loader {
+    pub fn new(matrix: &Matrix, room: Room) -> Self {
+        let Room { rows, planes, threads, chunk, most_width, is_flexible } = room;
+        let (view, size) = (&matrix.view, matrix.element.size() as u32);
+        let is_structured = matrix.structure.triangle().is_some();
+        let is_vector = |dimension| !is_flexible && !is_structured && view.inner_stride(dimension) == 1;
+        let distance = |dimension| view.inner_stride(dimension).unsigned_abs().wrapping_sub(1);
+        let along_rows = is_flexible || distance(ROWS) < distance(DEPTH);
+
+        // Loads of under 8 bytes waste more than idle threads do. A block takes at most 32 registers.
+        let wanted = (rows * planes / threads).max((8 / size).min(4)).min(16 / size).min((128 / (chunk * size)).max(1));
+        let wanted = wanted.min(most_width).min(rows / 4);
+        let width = if along_rows && is_vector(ROWS) { view.run(ROWS, wanted) } else { 1 };
+
+        let is_plain = view.is_linear(DEPTH) && !view.is_padded_along(DEPTH) && !is_structured;
+        let run = if is_flexible || is_structured { 1 } else { view.run(DEPTH, chunk) };
+        let runs = |located: u32| Runs {
+            located,
+            loaded: if !along_rows && is_vector(DEPTH) { located.min(16 / size) } else { 1 },
+        };
+        let (whole, ragged) = if is_plain { (chunk, if run == chunk { chunk } else { 1 }) } else { (run, run) };
+        Self { rows, planes, threads, chunk, along_rows, width, whole: runs(whole), ragged: runs(ragged) }
+    }
+
+    /// The blocks in a tile. With fewer than there are threads, some threads load nothing.
+    pub fn blocks(&self) -> u32 {
+        self.rows / self.width * self.planes
+    }
+
+    /// The blocks that a thread loads.
+    pub fn passes(&self) -> u32 {
+        self.blocks().div_ceil(self.threads)
+    }
+
+    /// The first row and the plane of a block.
+    pub fn block(&self, index: u32) -> (u32, u32) {
+        let across = self.rows / self.width;
+        if self.along_rows {
+            (index % across * self.width, index / across)
+        } else {
+            (index / self.planes, index % self.planes)
+        }
+    }
+
+    /// The registers that hold a thread's blocks between their loads and their stores to LDS.
+    pub fn registers(&self, runs: Runs, element_size: u32) -> u32 {
+        self.passes() * self.chunk / runs.loaded * (self.width * runs.loaded * element_size).div_ceil(4)
+    }
+}
+
+/// Where chunks lie in LDS. Rows are dealt into `hands` in turn, so that threads which each have a run of rows touch
+/// neighbouring chunks.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Layout {
+    pub hands: u32,
+    pub hand_pitch: u32,
+    pub plane_pitch: u32,
+}
+
+impl Layout {
+    /// The layout with the least padding in which `slots` neighbouring threads always use different banks, when they
+    /// store their blocks and when thread `t` reads row `read_row(t)`. The banks hold `slots` chunks side by side.
+    pub fn without_conflicts(loader: &Loader, hands: u32, slots: u32, read_row: impl Fn(u32) -> u32) -> Self {
+        let least = loader.rows / hands;
+        let padded = |pad: u32| {
+            let hand_pitch = least + pad / slots;
+            Self { hands, hand_pitch, plane_pitch: hands * hand_pitch + pad % slots }
+        };
+        let is_clear = |layout: &Self| {
+            are_apart(slots, |thread| layout.position(loader.block(thread % loader.blocks())))
+                && are_apart(slots, |thread| layout.position((read_row(thread), 0)))
+        };
+        (0..slots * slots).map(padded).find(is_clear).unwrap_or(padded(0))
+    }
+
+    /// The index of the chunk of a row and a plane.
+    pub fn position(&self, (row, plane): (u32, u32)) -> u32 {
+        plane * self.plane_pitch + row % self.hands * self.hand_pitch + row / self.hands
+    }
+
+    /// The same, as source.
+    pub fn source(&self, row: &str, plane: &str) -> String {
+        let Self { hands, hand_pitch, plane_pitch } = self;
+        let within =
+            if *hands == 1 { row.to_owned() } else { format!("{row} % {hands} * {hand_pitch} + {row} / {hands}") };
+        format!("{plane} * {plane_pitch} + {within}")
+    }
+}
+
+/// Whether the first `slots` threads avoid each other's banks. Threads that read the same chunk share the read.
+fn are_apart(slots: u32, position: impl Fn(u32) -> u32) -> bool {
+    let mut taken = [None; 16];
+    (0..slots).map(position).all(|position| *taken[(position % slots) as usize].get_or_insert(position) == position)
+}

@@ -1,0 +1,247 @@
+//! One way to tile a problem: how waves and threads share the tile, and the resources that this takes.
+
+use super::Tile;
+use super::multiplier::Multiplier;
+use super::staging::{Layout, Loader, ROWS, Room};
+use super::task::Task;
+use crate::Architecture::*;
+
+/// A tile, with everything that follows from it. Index 0 is for A and the rows of D, and 1 for B and its columns.
+#[derive(Clone, Debug)]
+pub(super) struct Tiling {
+    pub tile: Tile,
+    pub multiplier: Multiplier,
+    pub threads: u32,
+    pub planes: u32,
+    /// The grid of waves, or of threads where there is no matrix instruction.
+    pub workers: [u32; 2],
+    /// The instructions' worth of rows that each worker has.
+    pub fragments: [u32; 2],
+    pub loaders: [Loader; 2],
+    /// See [`Layout::hands`]. A thread that works alone has its rows in runs of this length.
+    pub hands: [u32; 2],
+    /// The elements of D in one store.
+    pub store_width: u32,
+    pub is_flexible: bool,
+}
+
+/// The rows or columns that a thread has: number `i` is `first + i / run * step + i % run`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Axis {
+    pub count: u32,
+    pub run: u32,
+    pub step: u32,
+}
+
+impl Axis {
+    /// The source for the distance of number `index` from the first.
+    pub fn source(self, index: &str) -> String {
+        let Self { run, step, .. } = self;
+        if run == 1 { format!("{index} * {step}") } else { format!("{index} / {run} * {step} + {index} % {run}") }
+    }
+}
+
+impl Tiling {
+    /// `None` if the tile doesn't fit the target's registers.
+    pub fn new(task: &Task, tile: Tile, is_flexible: bool) -> Option<Self> {
+        let sides = [tile.m, tile.n];
+        let choose = |size| Multiplier::choose(task.target, task.exact, task.sum, task.gemm.semiring, size);
+        let mut multiplier = choose(16);
+        let (threads, workers) = match multiplier.matrix {
+            Some(shape) => {
+                let waves = (256 / shape.lanes).min(tile.m * tile.n / 256);
+                (waves * shape.lanes, squarest_grid(sides, waves, 16)?)
+            }
+            None => (256, squarest_grid(sides, 256, 1)?),
+        };
+        if multiplier.matrix.is_some() && tile.m / workers[0] >= 32 && tile.n / workers[1] >= 32 {
+            multiplier = choose(32);
+        }
+        let size = multiplier.matrix.map_or(1, |shape| shape.size);
+        let fragments = [0, 1].map(|side| sides[side] / workers[side] / size);
+        let planes = if tile.m + tile.n <= 160 { 8 } else { 4 };
+        let chunk = 16 / multiplier.staged[0].size() as u32;
+        let is_alone = multiplier.matrix.is_none();
+        let loaders = [0, 1].map(|side| {
+            let most_width = if is_alone { fragments[side] } else { 8 };
+            Loader::new(
+                &task.operands[side],
+                Room { rows: sides[side], planes, threads, chunk, most_width, is_flexible },
+            )
+        });
+        let mut hands = loaders.map(|loader| loader.width);
+        if is_alone && hands[0] == 1 {
+            hands[0] = fragments[0].min(4);
+        }
+        let mut tiling =
+            Self { tile, multiplier, threads, planes, workers, fragments, loaders, hands, store_width: 1, is_flexible };
+        let outputs = || task.gemm.c.iter().chain([&task.gemm.d]);
+        if !is_flexible && task.gemm.d.structure.triangle().is_none() {
+            let widest = |matrix: &super::Matrix| match matrix.view.inner_stride(ROWS) {
+                1 => matrix.view.run(ROWS, 16 / matrix.element.size() as u32),
+                _ => 1,
+            };
+            tiling.store_width = outputs().map(widest).fold(tiling.results()[0].run, u32::min);
+        }
+        // Past this many stores, each with its test, a kernel compiles slowly.
+        let stores = tile.m * tile.n / threads / tiling.store_width;
+        (stores <= 64 && tiling.occupancy_by_registers(task) > 0).then_some(tiling)
+    }
+
+    /// The values of k in a step.
+    pub fn depth(&self) -> u32 {
+        self.planes * self.loaders[0].chunk
+    }
+
+    /// The rows of A or B that a thread reads from LDS.
+    pub fn reads(&self, side: usize) -> Axis {
+        let count = self.fragments[side];
+        match self.multiplier.matrix {
+            Some(shape) => Axis { count, run: 1, step: shape.size },
+            None => Axis { count, run: self.hands[side], step: self.hands[side] * self.workers[side] },
+        }
+    }
+
+    /// The first of those rows, and the first plane.
+    pub fn first_read(&self, side: usize, thread: u32) -> (u32, u32) {
+        let lanes = self.multiplier.matrix.map_or(1, |shape| shape.lanes);
+        let worker = [thread / lanes % self.workers[0], thread / lanes / self.workers[0]][side];
+        match self.multiplier.matrix {
+            Some(shape) => (
+                worker * self.fragments[side] * shape.size + thread % shape.size,
+                thread / shape.size % shape.depth_groups * self.multiplier.chunks(),
+            ),
+            None => (worker * self.hands[side], 0),
+        }
+    }
+
+    /// The rows and the columns of D that a thread has.
+    pub fn results(&self) -> [Axis; 2] {
+        let mut axes = [self.reads(0), self.reads(1)];
+        if let Some(shape) = self.multiplier.matrix {
+            let side = usize::from(shape.is_transposed());
+            let step = shape.run * shape.lanes / shape.size;
+            axes[side] = Axis { count: self.fragments[side] * shape.items(), run: shape.run, step };
+        }
+        axes
+    }
+
+    /// The LDS layouts of A and B.
+    pub fn layouts(&self, task: &Task) -> [Layout; 2] {
+        let slots = task.target.lds_banks() / 4;
+        [0, 1].map(|side| {
+            let read_row = |thread| self.first_read(side, thread).0;
+            Layout::without_conflicts(&self.loaders[side], self.hands[side], slots, read_row)
+        })
+    }
+
+    /// The LDS of a workgroup.
+    pub fn lds_bytes(&self, layouts: &[Layout; 2]) -> u32 {
+        16 * self.planes * (layouts[0].plane_pitch + layouts[1].plane_pitch)
+    }
+
+    /// The waves on each SIMD that the kernel is compiled for, up to 4.
+    pub fn occupancy(&self, task: &Task, layouts: &[Layout; 2]) -> u32 {
+        // Four SIMDs share the LDS of a compute unit, or on RDNA that of two.
+        let lanes = task.target.wave_size().unwrap_or(64);
+        let groups = task.target.lds_bytes() * (64 / lanes) / self.lds_bytes(layouts).next_multiple_of(1024);
+        self.occupancy_by_registers(task).min(groups * self.threads / lanes / 4).max(1)
+    }
+
+    /// From an estimate of the registers, which the tests hold against the compiler's count.
+    fn occupancy_by_registers(&self, task: &Task) -> u32 {
+        let sum_words = task.sum.size() as u32 / 4;
+        let sums = self.tile.m * self.tile.n / self.threads * sum_words;
+        let mut others = 40 + 4 * self.multiplier.chunks() * (self.fragments[0] + self.fragments[1]);
+        for (loader, matrix) in self.loaders.iter().zip(&task.operands) {
+            let size = matrix.element.size();
+            let loads = loader.passes() * loader.chunk / loader.whole.loaded;
+            // Each test lives in scalar registers until its load is used.
+            if loader.passes() * loader.chunk / loader.ragged.located > 16 {
+                return 0;
+            }
+            others += loader.registers(loader.ragged, size as u32) + loads * (1 + u32::from(matrix.view.is_wide(size)));
+        }
+        // The epilogue holds a column of results, and one of C.
+        others = others.max(32 + 2 * self.results()[0].count * sum_words);
+        let has_matrix = self.multiplier.matrix.is_some();
+        let most_sums = match (task.target.wave_size(), has_matrix) {
+            (Some(64), true) if self.multiplier.staged[0].size() <= 2 => 256,
+            (Some(64), true) => 128,
+            _ => 64,
+        };
+        let (file, needed) = match task.target.architecture {
+            // Sums are in a file of their own, and pass through the other at the end.
+            Cdna1 if has_matrix => (256, sums.max(others + 32)),
+            Vega | Cdna1 | Unknown => (256, sums + others),
+            Cdna2 | Cdna3 | Cdna4 => (512, sums + others),
+            Rdna1 | Rdna2 | Rdna3 | Rdna4 | Cdna5 => (1024, sums + others),
+        };
+        let fits = sums <= most_sums && others + if has_matrix && file < 1024 { 0 } else { sums } <= 256;
+        if fits { (file / needed).min(4) } else { 0 }
+    }
+}
+
+/// The grid of `count` workers that gives each the squarest part of a tile, with sides of at least `least`.
+fn squarest_grid(sides: [u32; 2], count: u32, least: u32) -> Option<[u32; 2]> {
+    let grids = (0..=count.ilog2()).rev().map(|power| [1 << power, count >> power]);
+    let fitting = grids.filter(|grid| sides[0] >= grid[0] * least && sides[1] >= grid[1] * least);
+    fitting.min_by_key(|grid| sides[0] / grid[0] + sides[1] / grid[1])
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::super::{Gemm, Matrix, choice, task::Task};
+    use crate::{Buffer, Element, Target};
+
+    /// The most different words that one bank must give, when each of these threads moves the chunk at a position.
+    fn ways(banks: u32, positions: impl Iterator<Item = u32>) -> usize {
+        let words: HashSet<u32> = positions.flat_map(|position| 4 * position..4 * position + 4).collect();
+        (0..banks).map(|bank| words.iter().filter(|&&word| word % banks == bank).count()).max().unwrap()
+    }
+
+    /// Every other access of a thread is at a fixed distance from its first, which only turns the banks.
+    #[test]
+    fn no_tile_has_bank_conflicts() {
+        let elements = [Element::I8, Element::F16, Element::F32, Element::F64, Element::C64];
+        let mut seen = HashSet::new();
+        for target in ["gfx900", "gfx90a", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250"].map(Target::new) {
+            for (element, length, by_rows) in elements.into_iter().flat_map(|element| {
+                [(4096, true), (4096, false), (4100, false), (4098, false), (4097, false), (32, true)]
+                    .map(|(length, by_rows)| (element, length, by_rows))
+            }) {
+                let matrix =
+                    |strides| Matrix::strided(element, Buffer::Direct(0), [1, length, length], strides).unwrap();
+                let [columns, rows] = [[0, 1, 8192], [0, 8192, 1]];
+                let [a, b] = if by_rows { [rows, columns] } else { [columns, rows] };
+                let task = Task::new(&Gemm::new(matrix(a), matrix(b), matrix(columns)), &target).unwrap();
+                for choice::Choice { tiling, .. } in choice::ranked(&task, 0) {
+                    let (layouts, banks) = (tiling.layouts(&task), target.lds_banks());
+                    assert!(tiling.lds_bytes(&layouts) <= target.lds_bytes());
+                    for (side, (layout, loader)) in layouts.iter().zip(&tiling.loaders).enumerate() {
+                        let case = format!(
+                            "{banks} banks, {:?}, {:?}, {side}, {loader:?}, {layout:?}",
+                            tiling.multiplier.matrix, tiling.workers
+                        );
+                        for first in (0..tiling.threads).step_by(banks as usize / 4).filter(|_| !seen.contains(&case)) {
+                            let threads = first..first + banks / 4;
+                            let stores =
+                                threads.clone().map(|thread| layout.position(loader.block(thread % loader.blocks())));
+                            let reads = threads.map(|thread| layout.position(tiling.first_read(side, thread)));
+                            assert_eq!(
+                                [ways(banks, stores), ways(banks, reads)],
+                                [1, 1],
+                                "{element} on {}: {case}",
+                                target.name
+                            );
+                        }
+                        seen.insert(case);
+                    }
+                }
+            }
+        }
+        assert!(seen.len() > 500);
+    }
+}
