@@ -10,6 +10,7 @@ use crate::handle::Handle;
 use crate::host;
 use crate::operands::Scalar;
 use crate::status::{Result, Status, guarded, log};
+use crate::types::Type;
 
 /// The arguments of a call, with its handle. The handle's device is current.
 pub struct Call<'a> {
@@ -62,9 +63,14 @@ impl Call<'_> {
 
     /// A scalar, on the side that the pointer mode says.
     pub fn scalar(&self, name: &str) -> Scalar {
+        self.scalar_of(name, self.element_type(name))
+    }
+
+    /// The same, for a pointer that has no type in the table.
+    pub fn scalar_of(&self, name: &str, ty: Type) -> Scalar {
         // A size query may pass any pointer.
         let unreadable = self.has_device_pointers() || self.is_size_query();
-        Scalar::at(self.address(name), self.element_type(name), unreadable)
+        Scalar::at(self.address(name), ty, unreadable)
     }
 
     /// Whether the caller only asks how much workspace the call needs.

@@ -28,7 +28,7 @@ pub struct Handle {
     pub stream: AtomicU64,
     ordinal: i32,
     /// 942, 9 and 94 for gfx942.
-    architecture: [i32; 3],
+    pub architecture: [i32; 3],
     unused_tail: UnsafeCell<[u64; 5]>,
     pub device: Device,
     workspace: Mutex<Workspace>,

@@ -11,6 +11,7 @@ mod handle;
 mod host;
 mod level1;
 mod level2;
+mod level3;
 mod operands;
 mod program;
 mod status;

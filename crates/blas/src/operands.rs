@@ -33,11 +33,6 @@ impl Array {
         Array { offset: self.offset.wrapping_add(elements), ..self }
     }
 
-    /// The part of a matrix that starts at this row and column.
-    pub fn from(self, row: i64, column: i64) -> Array {
-        self.advanced(column.wrapping_mul(self.step).wrapping_add(row))
-    }
-
     /// A vector of `length` elements, starting at its first one: with a negative increment that is the last in memory.
     pub fn vector(self, length: i64) -> Array {
         if self.step < 0 { self.advanced(self.step.wrapping_mul(1 - length)) } else { self }
@@ -74,6 +69,11 @@ impl Scalar {
             _ => u128::from(i64::from(value) as u64),
         };
         Scalar { address: 0, ty, bits: Some(bits.to_le_bytes()) }
+    }
+
+    /// The same scalar, now that the host has its bytes.
+    pub fn with_bytes(self, bytes: [u8; 16]) -> Scalar {
+        Scalar { bits: Some(bytes), ..self }
     }
 
     /// Whether the caller passed a null pointer.

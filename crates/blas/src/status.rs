@@ -19,6 +19,7 @@ pub enum Status {
     SizeIncreased = 9,
     SizeUnchanged = 10,
     InvalidValue = 11,
+    ArchMismatch = 15,
 }
 
 pub type Result<T> = std::result::Result<T, Status>;

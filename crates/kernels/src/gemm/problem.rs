@@ -135,19 +135,24 @@ impl Matrix {
 
     /// The same memory with rows and columns exchanged.
     pub fn transposed(self) -> Result<Self> {
-        let flip = |triangle| if triangle == Triangle::Lower { Triangle::Upper } else { Triangle::Lower };
-        let structure = match self.structure {
-            Structure::General => Structure::General,
-            Structure::Symmetric(triangle) => Structure::Symmetric(flip(triangle)),
-            Structure::Hermitian(triangle) => Structure::Hermitian(flip(triangle)),
-            Structure::Triangular(triangle) => Structure::Triangular(flip(triangle)),
-            Structure::UnitTriangular(triangle) => Structure::UnitTriangular(flip(triangle)),
-        };
+        let structure = self.structure.transposed();
         Ok(Self { view: self.view.merge(&[&[0], &[2], &[1]])?, structure, ..self })
     }
 }
 
 impl Structure {
+    /// The structure of the transpose.
+    pub fn transposed(self) -> Self {
+        let flip = |triangle| if triangle == Triangle::Lower { Triangle::Upper } else { Triangle::Lower };
+        match self {
+            Self::General => Self::General,
+            Self::Symmetric(triangle) => Self::Symmetric(flip(triangle)),
+            Self::Hermitian(triangle) => Self::Hermitian(flip(triangle)),
+            Self::Triangular(triangle) => Self::Triangular(flip(triangle)),
+            Self::UnitTriangular(triangle) => Self::UnitTriangular(flip(triangle)),
+        }
+    }
+
     /// The stored triangle, unless the matrix is general.
     pub fn triangle(self) -> Option<Triangle> {
         match self {
