@@ -166,6 +166,7 @@ static void stochastic_rounding() {
     auto status = rocblas_gemm_ex3(handle, none, none, m, 1, 1, &unit, a, f32, m, b, f32, 1, &nothing, d, f32, m, d, f32, m,
                                    rocblas_compute_type_f8_f8_f32, rocblas_gemm_algo_standard, 0,
                                    rocblas_gemm_flags_stochastic_rounding);
+    if (status == rocblas_status_arch_mismatch) return void(std::puts("gemm_ex3 was not tested: it needs gfx942"));
     OK(status);
     int ups = 0;
     for (float value : d.values()) EXPECT(value == 1 || value == 1.125f), ups += value > 1;
