@@ -55,6 +55,9 @@ impl Matrix {
         if rows == 0 || columns == 0 || call.batch_count() == 0 {
             return Ok(None);
         }
+        // rocBLAS defines larger sides for gemv and ger alone, and its tests expect the others to refuse them.
+        let is_too_large = ["m", "n", "k", "kl", "ku"].into_iter().filter_map(given).any(|side| side > i32::MAX.into());
+        Status::InvalidSize.when(is_too_large && (fill.is_some() || band.is_some()))?;
 
         let (array, curve) = match (call.has("AP"), band, fill) {
             (true, _, Some(Fill::Upper)) => (Array { step: 0, ..call.array("AP") }, 1),
