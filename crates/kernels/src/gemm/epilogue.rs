@@ -24,10 +24,10 @@ impl Epilogue<'_> {
     pub fn write(&self, writer: &mut Writer, sum: &str) -> Result<()> {
         let (gemm, sum_type, [rows, columns], width) = (&self.task.gemm, self.task.sum, self.axes, self.width);
         let (c, d) = self.partial.map_or((gemm.c.as_ref(), &gemm.d), |partial| (None, partial));
-        declare_matrix(writer, "d", d, ["m", "n"], self.is_flexible);
+        declare_matrix(writer, "d", d, ["m", "n"], None, self.is_flexible);
         if let Some(c) = c {
             writer.scalar("beta", gemm.beta, sum_type);
-            declare_matrix(writer, "c", c, ["m", "n"], self.is_flexible);
+            declare_matrix(writer, "c", c, ["m", "n"], Some("!is_zero(beta)"), self.is_flexible);
         }
         let (count, runs) = (rows.count, rows.count / width);
         let batch = if self.partial.is_some() { "k_part * batches + batch" } else { "batch" };

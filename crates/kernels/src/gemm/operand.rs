@@ -20,17 +20,19 @@ pub(super) struct Operand<'a> {
     is_flexible: bool,
 }
 
-/// Declares `char* name_bytes`, from which the view's offsets count, and the view.
+/// Declares `char* name_bytes`, from which the view's offsets count, and the view. An array of pointers is read
+/// only if `is_used` holds.
 pub(super) fn declare_matrix(
     writer: &mut Writer,
     name: &str,
     matrix: &Matrix,
     dimensions: [&str; 2],
+    is_used: Option<&str>,
     is_flexible: bool,
 ) {
     match matrix.buffer {
         Buffer::Direct(address) if !is_flexible => writer.pointer(name, matrix.element, address),
-        buffer => writer.buffer(name, matrix.element, buffer, "batch"),
+        buffer => writer.buffer_if(name, matrix.element, buffer, "batch", is_used.unwrap_or(name)),
     }
     let lowest = matrix.view.span().0;
     let shift = if lowest == 0 { String::new() } else { format!(" + {name}_lowest") };
@@ -94,7 +96,7 @@ impl<'a> Operand<'a> {
         writer.uses(self.exact);
         writer.uses(self.staged);
         writer.line(format!("\n// {}: each thread loads blocks of {width} by {}.", x.to_uppercase(), loader.chunk));
-        declare_matrix(writer, x, matrix, [rows, "k"], self.is_flexible);
+        declare_matrix(writer, x, matrix, [rows, "k"], Some("has_terms"), self.is_flexible);
         if self.is_triangular() {
             let is_unit = matches!(matrix.structure, Structure::UnitTriangular(_));
             writer.argument(format!("{x}_is_unit"), Value::I32(is_unit.into()));
@@ -140,9 +142,10 @@ impl<'a> Operand<'a> {
     pub fn declare_registers(&self, writer: &mut Writer, is_ragged: bool) {
         let (x, runs, Loader { chunk, width, .. }) = (self.name, self.runs(is_ragged), self.loader);
         let (raw, passes) = (raw_type(width * runs.loaded * self.matrix.element.size() as u32), self.loader.passes());
-        writer.line(format!("{raw} {x}_held[{passes}][{}];", chunk / runs.loaded));
+        let start = if is_ragged { " = {}" } else { "" };
+        writer.line(format!("{raw} {x}_held[{passes}][{}]{start};", chunk / runs.loaded));
         if self.is_tested(is_ragged) {
-            writer.line(format!("bool {x}_exists[{passes}][{}];", chunk / runs.located));
+            writer.line(format!("bool {x}_exists[{passes}][{}]{start};", chunk / runs.located));
         }
     }
 

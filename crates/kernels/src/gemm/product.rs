@@ -69,10 +69,21 @@ fn tiled(task: &Task, choice: &Choice, partial: Option<&Matrix>) -> Result<Kerne
         ));
     }
     declare_workers(w, tiling);
-    w.line("if (k_begin < k_end && !is_zero(alpha)) {");
+    w.line("const bool has_terms = k_begin < k_end && !is_zero(alpha);\nif (!has_terms) k_end = k_begin;");
     operands.iter().for_each(|operand| operand.declare(w));
+    if tiling.has_sums_apart(task) {
+        let parts = if task.sum.is_complex() { r#""+a"(it.re), "+a"(it.im)"# } else { r#""+a"(it)"# };
+        w.line(format!(
+            "\n// Sums that start in vector registers would be copied to and from the accumulators in every step.
+             #pragma unroll
+             for (int i = 0; i < {down} * {across}; i++) {{
+             Sums& it = sums[i / {across}][i % {across}];
+             __asm__ volatile(\"\" : {parts});
+             }}"
+        ));
+    }
     main_loop(w, tiling, &operands, &layouts)?;
-    w.line("}\n");
+    w.line("");
 
     let (mut first, mut sum) = (["m0 + a_first".to_owned(), "n0 + b_first".to_owned()], "sums[i][j]".to_owned());
     if let Some(shape) = tiling.multiplier.matrix {
@@ -145,12 +156,15 @@ fn main_loop(w: &mut Writer, tiling: &Tiling, operands: &[Operand; 2], layouts: 
     let depth = tiling.depth();
     w.line(format!(
         "\n// The last step may be ragged. It goes first, so that the loop needs no test for the end of K.
-         const u32 k_last = k_begin + (k_end - k_begin - 1) / {depth} * {depth};
+         // With no terms it is all padding: a branch around the loop would cost a second copy of the sums.
+         const u32 k_last = has_terms ? k_begin + (k_end - k_begin - 1) / {depth} * {depth} : k_begin;
          {{
          const u32 k0 = k_last;"
     ));
     operands.iter().for_each(|operand| operand.declare_registers(w, true));
+    w.line("if (has_terms) {");
     operands.iter().for_each(|operand| operand.fetch(w, true));
+    w.line("}");
     operands.iter().try_for_each(|operand| operand.stash(w, true))?;
     w.line(format!(
         "}}
@@ -222,7 +236,7 @@ fn combine(task: &Task, choice: &Choice, partial: &Matrix) -> Result<Kernel> {
     let (mut writer, grid) = begin(task, (task.m / width * task.n).div_ceil(THREADS).into(), THREADS)?;
     writer.argument("parts", Value::U32(choice.parts));
     writer.divisor("runs", task.m / width);
-    declare_matrix(&mut writer, "partial", partial, ["m", "n"], false);
+    declare_matrix(&mut writer, "partial", partial, ["m", "n"], None, false);
     writer.line(format!(
         "const u32 index = group_x() * {THREADS} + thread, first_column = divide(index, runs_magic, runs_shift);
          const u32 first_row = (index - first_column * runs) * {width};

@@ -126,6 +126,15 @@ impl Tiling {
         axes
     }
 
+    /// Whether the sums must be in accumulator registers: always on gfx908, and later if they would fill the others.
+    pub fn has_sums_apart(&self, task: &Task) -> bool {
+        self.multiplier.matrix.is_some() && (task.target.architecture == Cdna1 || self.sum_registers(task) == 256)
+    }
+
+    fn sum_registers(&self, task: &Task) -> u32 {
+        self.tile.m * self.tile.n / self.threads * task.sum.size() as u32 / 4
+    }
+
     /// The LDS layouts of A and B.
     pub fn layouts(&self, task: &Task) -> [Layout; 2] {
         let slots = task.target.lds_banks() / 4;
@@ -151,7 +160,7 @@ impl Tiling {
     /// From an estimate of the registers, which the tests hold against the compiler's count.
     fn occupancy_by_registers(&self, task: &Task) -> u32 {
         let sum_words = task.sum.size() as u32 / 4;
-        let sums = self.tile.m * self.tile.n / self.threads * sum_words;
+        let sums = self.sum_registers(task);
         let mut others = 40 + 4 * self.multiplier.chunks() * (self.fragments[0] + self.fragments[1]);
         for (loader, matrix) in self.loaders.iter().zip(&task.operands) {
             let size = matrix.element.size();
