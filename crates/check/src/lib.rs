@@ -20,6 +20,7 @@ pub use dispatch::{CheckedDispatch, Clock, DispatchInfo};
 pub use finding::*;
 use wavetank_ir::Frontend;
 use wavetank_isa::Target;
+use wavetank_lift::Lifter;
 use wavetank_machine::Engine;
 
 /// What is known about one process's memory and dispatches.
@@ -53,7 +54,18 @@ impl Checker {
         target: Target,
         make: impl FnOnce(Arc<dyn Frontend>) -> Result<Box<dyn Engine>, E>,
     ) -> Result<Box<dyn Engine>, E> {
-        Ok(Box::new(engine::CheckedEngine(make(Arc::new(instrument::Instrumenter::new(self.clone(), target)))?)))
+        self.engine_over(target, Arc::new(Lifter::new(target)), make)
+    }
+
+    /// As [`Self::engine`], for the blocks of another tool, which must keep to the spare tool registers.
+    pub fn engine_over<E>(
+        self: &Arc<Self>,
+        target: Target,
+        lifter: Arc<dyn Frontend>,
+        make: impl FnOnce(Arc<dyn Frontend>) -> Result<Box<dyn Engine>, E>,
+    ) -> Result<Box<dyn Engine>, E> {
+        let instrumenter = instrument::Instrumenter::new(self.clone(), target, lifter);
+        Ok(Box::new(engine::CheckedEngine(make(Arc::new(instrumenter))?)))
     }
 
     /// Notes a block that allocations are carved from. Its bytes outside them are out of bounds.

@@ -7,9 +7,13 @@ use std::sync::Arc;
 use crate::{Reg, SCALAR_REGISTERS, VECTOR_WORDS};
 
 /// A tool's scalar registers, from [`SCALAR_REGISTERS`] on: one for each of the guest's, and some more.
-pub const TOOL_SCALARS: usize = SCALAR_REGISTERS + 32;
+pub const TOOL_SCALARS: usize = SCALAR_REGISTERS + 32 + SPARE_TOOL_SCALARS;
 /// The words of a tool's vector registers, from [`VECTOR_WORDS`] on.
 pub const TOOL_VECTOR_WORDS: usize = VECTOR_WORDS + 1024;
+/// A tool that rewrites another's blocks leaves the last of the tool scalars to it.
+pub const SPARE_TOOL_SCALARS: usize = 32;
+/// It also leaves it the last of the vector words.
+pub const SPARE_TOOL_VECTOR_WORDS: usize = 256;
 
 /// Host code that runs once for the wave, after all earlier effects and before all later ones.
 pub trait Probe: Debug + Send + Sync {

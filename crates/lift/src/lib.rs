@@ -13,9 +13,10 @@ mod matrix;
 mod memory;
 mod scalar;
 mod vector;
+pub mod work;
 
 use context::Context;
-pub use lifter::Lifter;
+pub use lifter::{Annotator, Lifter};
 use wavetank_isa::Target;
 
 /// What an operation does. It is looked up once for a target, so `lookup` may take a name apart at leisure.

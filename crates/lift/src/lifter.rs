@@ -44,8 +44,36 @@ impl Lifter {
     }
 }
 
+/// A tool that adds to a block while it is lifted. Unlike a pass over the finished block, it sees each instruction's
+/// own EXEC.
+pub trait Annotator {
+    /// The next instruction is about to be lifted.
+    fn before(&mut self, _builder: &mut Builder) {}
+    /// The instruction at `pc` has been lifted, and can run.
+    fn after(&mut self, _builder: &mut Builder, _instruction: &Instruction, _pc: u64) {}
+    /// The block is about to end.
+    fn end(&mut self, _builder: &mut Builder, _exit: &mut Exit) {}
+}
+
+struct Plain;
+
+impl Annotator for Plain {}
+
 impl Frontend for Lifter {
-    fn lift(&self, mut code: &[u8], mut builder: Builder) -> Block {
+    fn lift(&self, code: &[u8], builder: Builder) -> Block {
+        self.lift_with(code, builder, &mut Plain)
+    }
+}
+
+impl Lifter {
+    /// As [`Frontend::lift`], with a tool's additions.
+    pub fn lift_with(&self, code: &[u8], mut builder: Builder, annotator: &mut dyn Annotator) -> Block {
+        let mut exit = self.lift_instructions(code, &mut builder, annotator);
+        annotator.end(&mut builder, &mut exit);
+        builder.finish(exit)
+    }
+
+    fn lift_instructions(&self, mut code: &[u8], builder: &mut Builder, annotator: &mut dyn Annotator) -> Exit {
         let wave_size = if builder.lanes() == 64 { WaveSize::Wave64 } else { WaveSize::Wave32 };
         let mut location = builder.location();
         for _ in 0..MOST_INSTRUCTIONS {
@@ -54,18 +82,23 @@ impl Frontend for Lifter {
                 Ok(instruction) => instruction,
                 Err(error) => {
                     builder.begin_instruction(GuestInstruction { pc: location.pc, bytes: code.len().min(4) as u32 });
-                    return builder.finish(Exit::Stop(Stop::Illegal(error.to_string())));
+                    return Exit::Stop(Stop::Illegal(error.to_string()));
                 }
             };
             let halves = instruction.components();
-            let mut context = Context::begin(&mut builder, instruction, location);
+            annotator.before(builder);
+            let mut context = Context::begin(builder, instruction, location);
             match &halves {
                 Some(halves) => halves.iter().for_each(|half| self.lift_operation(&mut context, half)),
                 None => self.lift_operation(&mut context, instruction),
             }
-            location = context.next;
-            if let Some(exit) = context.finish() {
-                return builder.finish(exit);
+            let pc = std::mem::replace(&mut location, context.next).pc;
+            let exit = context.finish();
+            if !matches!(exit, Some(Exit::Stop(_))) {
+                annotator.after(builder, instruction, pc);
+            }
+            if let Some(exit) = exit {
+                return exit;
             }
             if builder.is_single_step() {
                 break;
@@ -75,6 +108,6 @@ impl Frontend for Lifter {
                 break;
             }
         }
-        builder.finish(Exit::Jump(location))
+        Exit::Jump(location)
     }
 }

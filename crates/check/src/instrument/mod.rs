@@ -12,7 +12,7 @@ use wavetank_ir::{
     Sign, Space, Type, VECTOR_WORDS, Value, operand, scalar,
 };
 use wavetank_isa::Target;
-use wavetank_lift::{Lifter, hazards};
+use wavetank_lift::hazards;
 use wavetank_machine::Wave;
 
 use crate::memory::{AccessProbe, Site};
@@ -23,7 +23,7 @@ use crate::{Checker, Kind, lock};
 pub struct Instrumenter {
     checker: Arc<Checker>,
     target: Target,
-    lifter: Lifter,
+    lifter: Arc<dyn Frontend>,
 }
 
 /// Sets the shadows of a new wave's registers. Those of further vector registers are set as blocks name them.
@@ -36,8 +36,8 @@ pub fn define_inputs(wave: &mut Wave, scalars: usize, vectors: usize) {
 }
 
 impl Instrumenter {
-    pub fn new(checker: Arc<Checker>, target: Target) -> Instrumenter {
-        Instrumenter { checker, target, lifter: Lifter::new(target) }
+    pub fn new(checker: Arc<Checker>, target: Target, lifter: Arc<dyn Frontend>) -> Instrumenter {
+        Instrumenter { checker, target, lifter }
     }
 }
 
@@ -77,6 +77,7 @@ impl Rewriter<'_> {
             op => block.registers_changed(op),
         });
         let vectors = named
+            .filter(|&reg| self.is_guest(reg))
             .filter_map(|reg| if let Reg::Vector(number) = reg { Some(usize::from(number) + 1) } else { None })
             .max();
         let wants_hazards = checker.wants(Kind::MissingWait) || checker.wants(Kind::MissingNop);
@@ -104,13 +105,21 @@ impl Rewriter<'_> {
         Shadowed { value, shadow: self.b.constant(self.b.ty(value), 0), whole: true }
     }
 
+    /// The others belong to a tool whose blocks these are.
+    fn is_guest(&self, reg: Reg) -> bool {
+        match reg {
+            Reg::Scalar(number) => usize::from(number) < SCALAR_REGISTERS,
+            Reg::Vector(number) => usize::from(number) < VECTOR_WORDS / self.b.lanes(),
+        }
+    }
+
     /// The register that holds another's shadow. EXEC has none: it is checked where it is written.
     fn shadow_register(&self, reg: Reg) -> Option<Reg> {
         let shadow = match reg {
             Reg::Scalar(number) => Reg::Scalar(number + SCALAR_REGISTERS as u16),
             Reg::Vector(number) => Reg::Vector(number + (VECTOR_WORDS / self.b.lanes()) as u16),
         };
-        (self.follows_bits && !is_exec(reg)).then_some(shadow)
+        (self.follows_bits && self.is_guest(reg) && !is_exec(reg)).then_some(shadow)
     }
 
     /// `value`, with its shadow in a register.
@@ -170,6 +179,7 @@ impl Rewriter<'_> {
                     self.shadow_register(reg).into_iter().for_each(|shadow| self.b.write(shadow, zero));
                 }
             }
+            Op::Probe(number) => self.b.probe(self.block.probes[number as usize].clone()),
             Op::Fence => self.b.fence(),
             Op::Words => {}
             Op::Load(access) | Op::Store(access) | Op::Atomic(access, _) => self.access(value, node, access),

@@ -26,7 +26,8 @@ fn is_idle_outside(block: &Block, bits: Value) -> bool {
         let clear = |position: usize| arg(position) == Outside::Clear;
         let idle = match node.op {
             Op::ReadLane | Op::Shuffle | Op::Scatter | Op::ReadIndexed(_) | Op::WriteIndexed(_) => false,
-            Op::Matrix(_) | Op::Probe(_) => false,
+            Op::Matrix(_) => false,
+            Op::Probe(number) => block.probes[number as usize].writes.is_empty(),
             Op::Write(reg @ Reg::Vector(_)) => arg(0) == Outside::Same(reg),
             Op::Ballot => clear(0),
             op if op.access().is_some() && node.shape == Shape::Lane => clear(operand::MASK),

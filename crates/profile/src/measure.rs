@@ -1,0 +1,120 @@
+//! From the counts of stretches to the figures of a dispatch.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use wavetank_lift::work::Class;
+
+use crate::log::{SiteRun, StretchRun};
+use crate::model::{CacheUse, Cost, Demand, estimate, scaled};
+use crate::record::{Counts, Destination, Site, Stretch};
+use crate::{AccessKind, Counters, Hardware, Traffic};
+
+/// The outcome of a profiled dispatch.
+pub struct Measured {
+    /// Its figures.
+    pub counters: Counters,
+    pub(crate) stretches: Vec<(Arc<Stretch>, StretchRun)>,
+}
+
+struct Sums<'a> {
+    hardware: &'a Hardware,
+    caches: &'a FxHashMap<u64, CacheUse>,
+    counters: Counters,
+    demand: Demand,
+    classes: [u64; Class::NAMED.len()],
+}
+
+/// `copied` is the global and the LDS traffic of tensor copies.
+pub fn measure(
+    hardware: &Hardware,
+    demand: Demand,
+    mut counts: Vec<Counts>,
+    caches: &FxHashMap<u64, CacheUse>,
+    copied: [Traffic; 2],
+) -> Measured {
+    counts.sort_unstable_by_key(|counts| counts.stretch.id);
+    let mut sums = Sums { hardware, caches, counters: Counters::default(), demand, classes: [0; _] };
+    let stretches = counts.into_iter().map(|counts| {
+        sums.add_steps(&counts);
+        let sites = counts.stretch.sites.iter().enumerate().map(|(index, site)| sums.add_site(&counts, index, site));
+        let sites = sites.collect();
+        (counts.stretch.clone(), StretchRun(counts.stretch.id, counts.runs, counts.lanes, sites))
+    });
+    let stretches = stretches.collect();
+
+    let Sums { mut counters, mut demand, classes, .. } = sums;
+    counters.global.add(copied[0]);
+    counters.lds.add(copied[1]);
+    counters.memory_bytes += copied[0].bytes_read + copied[0].bytes_written;
+    let named = Class::NAMED.iter().map(|&(class, name)| (name.into(), classes[class as usize]));
+    counters.instructions = named.filter(|&(_, count)| count != 0).collect();
+    counters.update_rates();
+    demand.scalar_instructions = classes[Class::Scalar as usize] + classes[Class::ScalarMemory as usize];
+    demand.issued_instructions = counters.wave_instructions() - classes[Class::Wait as usize];
+    counters.estimate = estimate(hardware, &demand, &counters);
+    Measured { counters, stretches }
+}
+
+impl Sums<'_> {
+    fn add_steps(&mut self, counts: &Counts) {
+        let (stretch, runs, counters) = (&counts.stretch, counts.runs, &mut self.counters);
+        let is_load = |site: &&Site| site.kind == AccessKind::Load && site.destination() == Destination::Global;
+        let (mut loads, mut is_loading) = (stretch.sites.iter().filter(is_load).peekable(), false);
+        for step in &stretch.steps {
+            self.classes[step.work.class as usize] += runs;
+            is_loading &= !step.work.awaits_loads;
+            while loads.next_if(|load| load.pc <= step.pc).is_some() {
+                self.demand.round_trips += if std::mem::replace(&mut is_loading, true) { 0 } else { runs };
+            }
+            let Some(mask) = step.exec.filter(|_| step.work.class.has_lanes()) else { continue };
+            let lanes = counts.lanes[mask];
+            counters.active_lanes += lanes;
+            counters.available_lanes += runs * stretch.lanes as u64;
+            let flops = &mut counters.flops;
+            for (sum, each) in [&mut flops.f16, &mut flops.f32, &mut flops.f64].into_iter().zip(step.work.flops) {
+                *sum += lanes * u64::from(each);
+            }
+            self.demand.vector_cycles += runs * self.hardware.vector_cycles(step.work, stretch.lanes);
+            if let Some((element, operations)) = step.product {
+                flops.matrix += runs * operations;
+                let rate = self.hardware.matrix_flops_a_cycle(element).max(1);
+                self.demand.matrix_cycles += (runs * operations) as f64 / rate as f64;
+            }
+        }
+    }
+
+    fn add_site(&mut self, counts: &Counts, index: usize, site: &Site) -> SiteRun {
+        let (counters, destination) = (&mut self.counters, site.destination());
+        let [bytes, swizzled] = match site.is_regular() {
+            true => [counts.lanes[site.mask] * u64::from(site.access.bytes), 0],
+            false => counts.sites[index].bytes,
+        };
+        counters.scratch.count(site.kind, swizzled);
+        match destination {
+            Destination::Global => counters.global.count(site.kind, bytes),
+            Destination::Scalar => counters.scalar.count(site.kind, bytes),
+            Destination::Lds => counters.lds.count(site.kind, bytes),
+            Destination::Scratch => counters.scratch.count(site.kind, bytes),
+        }
+
+        let sampled = counts.sites[site.twin.unwrap_or(index)].cost;
+        let whole = |count| scaled(count, counts.runs, counts.represented_runs);
+        let Cost { actual, ideal } = Cost { actual: whole(sampled.actual), ideal: whole(sampled.ideal) };
+        if destination == Destination::Lds {
+            counters.lds_cycles += actual;
+            counters.lds_conflict_cycles += actual - ideal;
+            return SiteRun(actual, ideal, 0, 0);
+        }
+        // An instruction that the cache model never met is taken to miss.
+        let caches = self.caches.get(&site.pc).map_or(CacheUse::of_misses(actual), |known| known.scaled_to(actual));
+        counters.cache_lines += actual;
+        counters.ideal_cache_lines += ideal;
+        counters.l1_requests += if site.kind == AccessKind::Load { actual } else { 0 };
+        counters.l1_hits += caches.l1_hits;
+        counters.l2_requests += actual - caches.l1_hits;
+        counters.l2_hits += caches.l2_hits;
+        counters.memory_bytes += caches.memory_lines * u64::from(self.hardware.line_bytes());
+        SiteRun(actual, ideal, caches.l1_hits, caches.l2_hits)
+    }
+}

@@ -1,0 +1,74 @@
+//! LDS bank conflicts.
+//!
+//! LDS serves a wave in groups of as many lanes as its banks can feed in a cycle. A group takes as many cycles as its
+//! busiest bank has distinct words to deliver. Lanes that load or store the same word share a turn; atomics don't.
+
+use wavetank_isa::{Family, Generation, Target};
+
+use super::Cost;
+use crate::AccessKind;
+use crate::record::{Site, each_lane};
+
+/// The groups of a 16-byte load in each half of a wave, where they are not runs of lanes.
+const WIDE_LOADS_ON_32_BANKS: [u32; 4] = [0x00f0_000f, 0x000f_00f0, 0xf000_0f00, 0x0f00_f000];
+const WIDE_LOADS_ON_GFX950: [u32; 2] = [0x0ff0_f00f, 0xf00f_0ff0];
+
+/// The banks of one target, each 4 bytes wide.
+#[derive(Clone, Copy, Default)]
+pub struct Banks {
+    for_loads: u32,
+    for_stores: u32,
+    wide_load_groups: &'static [u32],
+}
+
+impl Banks {
+    pub fn of(target: Target) -> Banks {
+        let (for_loads, for_stores, wide_load_groups) = match target.family() {
+            Family::Gfx950 => (64, 32, &WIDE_LOADS_ON_GFX950[..]),
+            Family::Gfx1250 => (64, 64, &[][..]),
+            _ if target.generation() == Generation::Gfx12 => (32, 32, &[][..]),
+            _ => (32, 32, &WIDE_LOADS_ON_32_BANKS[..]),
+        };
+        Banks { for_loads, for_stores, wide_load_groups }
+    }
+
+    /// The cycles of one access by the lanes in `mask`.
+    pub fn cost(self, site: &Site, mask: u64, addresses: &[u64; 64]) -> Cost {
+        let bytes = site.work.piece_bytes.unwrap_or(site.access.bytes);
+        let words = u32::from(bytes.div_ceil(4)).next_power_of_two();
+        let banks = if site.kind == AccessKind::Load { self.for_loads } else { self.for_stores };
+        let irregular = if site.kind == AccessKind::Load && words == 4 { self.wide_load_groups } else { &[] };
+        let lanes = banks / words;
+        let group = |index: u32| match irregular.len() as u32 {
+            0 => u64::MAX >> (64 - lanes) << (index * lanes),
+            count => u64::from(irregular[(index % count) as usize]) << (index / count * 32),
+        };
+        let mut cost = Cost::default();
+        for group in (0..64 / lanes).map(|index| group(index) & mask).filter(|&group| group != 0) {
+            let turns = turns(group, addresses, bytes, banks, site.kind != AccessKind::Atomic);
+            // The second address of a pair moves all lanes alike.
+            cost.add(Cost { actual: turns, ideal: 1 }, (site.access.bytes / bytes).into());
+        }
+        cost
+    }
+}
+
+fn turns(group: u64, addresses: &[u64; 64], bytes: u8, banks: u32, shares_words: bool) -> u64 {
+    const NONE: u8 = u8::MAX;
+    // Each bank has a list of the words that it must deliver. An unaligned lane takes one word more than its size.
+    let (mut newest, mut lengths, mut entries, mut count) = ([NONE; 64], [0u8; 64], [(0, NONE); 128], 0);
+    for address in each_lane(group).map(|lane| addresses[lane]) {
+        for word in (address / 4) as u32..(address + u64::from(bytes)).div_ceil(4) as u32 {
+            let bank = (word & (banks - 1)) as usize;
+            let mut listed = std::iter::successors(entries.get(usize::from(newest[bank])), |&&(_, older)| {
+                entries.get(usize::from(older))
+            });
+            if !(shares_words && listed.any(|&(other, _)| other == word)) {
+                entries[usize::from(count)] = (word, std::mem::replace(&mut newest[bank], count));
+                lengths[bank] += 1;
+                count += 1;
+            }
+        }
+    }
+    lengths.into_iter().max().unwrap_or(0).into()
+}

@@ -1,0 +1,63 @@
+//! Numbers as people read them.
+
+/// Stands for a figure that doesn't apply.
+pub const NONE: &str = "-";
+
+/// Three significant digits, and the prefix that goes with them.
+fn with_prefix(value: f64, prefixes: &[&'static str]) -> (String, &'static str) {
+    let (mut value, mut index) = (value, 0);
+    while value >= 999.5 && index + 1 < prefixes.len() {
+        (value, index) = (value / 1000.0, index + 1);
+    }
+    let is_whole = index == 0 && value.fract() == 0.0;
+    let decimals = if is_whole { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };
+    (format!("{value:.decimals$}"), prefixes[index])
+}
+
+/// `1.23 GB` for a unit of `B`.
+pub fn quantity(value: f64, unit: &str) -> String {
+    let (digits, prefix) = with_prefix(value, &["", "k", "M", "G", "T", "P", "E"]);
+    format!("{digits} {prefix}{unit}").trim_end().into()
+}
+
+pub fn count(value: u64) -> String {
+    quantity(value as f64, "")
+}
+
+pub fn bytes(value: u64) -> String {
+    quantity(value as f64, "B")
+}
+
+pub fn seconds(value: f64) -> String {
+    let (digits, unit) = with_prefix(value * 1e9, &["ns", "µs", "ms", "s"]);
+    format!("{digits} {unit}")
+}
+
+/// Only all is 100%, and only none is 0%.
+pub fn percent(rate: Option<f64>) -> String {
+    match rate.map(|rate| rate * 100.0) {
+        None => NONE.into(),
+        Some(value) if value > 0.0 && value <= 0.5 => "<1%".into(),
+        Some(value) if (99.5..100.0).contains(&value) => ">99%".into(),
+        Some(value) => format!("{value:.0}%"),
+    }
+}
+
+/// `1 kernel`, `2 kernels`.
+pub fn counted(count: u64, singular: &str, plural: &str) -> String {
+    format!("{count} {}", if count == 1 { singular } else { plural })
+}
+
+/// A limit of the estimate, in words.
+pub fn limit_name(name: &str) -> &str {
+    match name {
+        "matrix" => "matrix cores",
+        "vector" => "vector ALU",
+        "scalar" => "scalar ALU",
+        "lds" => "LDS",
+        "l1" => "L1 bandwidth",
+        "l2" => "L2 bandwidth",
+        "memory" => "memory bandwidth",
+        other => other,
+    }
+}
