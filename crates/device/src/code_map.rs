@@ -79,7 +79,7 @@ impl CodeMap {
         self.loader_list.store(address, Relaxed);
     }
 
-    fn image_at(&self, memory: &Memory, address: u64) -> Option<Arc<Image>> {
+    pub fn image_at(&self, memory: &Memory, address: u64) -> Option<Arc<Image>> {
         let known = self.images().range(..=address).next_back().map(|(_, image)| image.clone());
         known.filter(|image| image.range().contains(&address)).or_else(|| {
             let memory = memory.pin();
@@ -124,7 +124,7 @@ impl CodeMap {
         Some((image.range().start, self.file_of(&image)?))
     }
 
-    fn file_of(&self, image: &Image) -> Option<Arc<CodeObject>> {
+    pub fn file_of(&self, image: &Image) -> Option<Arc<CodeObject>> {
         match image {
             Image::Own { object, .. } => Some(object.clone()),
             Image::Found(found) => original(self.loader_list.load(Relaxed), found.base)

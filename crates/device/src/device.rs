@@ -14,10 +14,13 @@ use crate::code_map::CodeMap;
 use crate::diagnostic::Subject;
 use crate::grid::each;
 use crate::plan::Plan;
+use crate::profile::Profiling;
+use crate::progress::Progress;
 use crate::report::Record;
 use crate::schedule::{Crew, Job, Machine, Shuffle, Stepping, Tools};
 use crate::{
-    Cancel, Checking, Dispatch, Failure, Gpu, Options, Order, Program, Recorder, Report, Stats, Stepper, engine, lock,
+    Cancel, Checking, Counters, Dispatch, Failure, Gpu, Options, Order, Program, Recorder, Report, Span, Stats,
+    Stepper, engine, lock,
 };
 
 /// An emulated GPU. Clones are handles to the same one, and any number of threads may dispatch at once.
@@ -30,6 +33,7 @@ struct Inner {
     machine: Arc<Machine>,
     checking: Option<Arc<Checking>>,
     recorder: Option<Arc<Recorder>>,
+    profiling: Option<Profiling>,
     stepper: OnceLock<Arc<dyn Stepper>>,
     crew: Crew,
     code: CodeMap,
@@ -99,13 +103,16 @@ impl Device {
         let threads = options.threads.or(options.shuffle.map(|_| NonZeroUsize::MIN));
         let threads = if options.debug { Some(NonZeroUsize::MIN) } else { threads };
         let threads = threads.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-        let engine = engine::new(options.engine, gpu.target, checking.as_deref(), options.debug)?;
+        let profiling = options.profile.as_ref().map(|profile| Profiling::new(&gpu, profile));
+        let profiler = profiling.as_ref().map(|profiling| &*profiling.profiler);
+        let engine = engine::new(options.engine, gpu.target, checking.as_deref(), profiler, options.debug)?;
         Ok(Self(Arc::new(Inner {
             gpu,
             options: options.clone(),
             machine: Arc::new(Machine::new(memory, engine, threads)),
             checking,
             recorder,
+            profiling,
             stepper: OnceLock::new(),
             crew: Crew::new(threads - 1),
             code: CodeMap::default(),
@@ -127,6 +134,16 @@ impl Device {
     /// Its checker, if [`Options::check`] asked for one.
     pub fn checking(&self) -> Option<&Arc<Checking>> {
         self.0.checking.as_ref()
+    }
+
+    /// The figures of the dispatch that ended last, if [`Options::profile`] asked for them.
+    pub fn take_counters(&self) -> Option<Counters> {
+        lock(&self.0.profiling.as_ref()?.last).take()
+    }
+
+    /// Starts something that goes into the trace, if [`Options::trace`] asked for one.
+    pub fn span(&self) -> Option<Span<'_>> {
+        self.0.options.trace.as_deref().map(Span::start)
     }
 
     /// What captures its dispatches, if [`Options::capture`] asked for that.
@@ -194,14 +211,15 @@ impl Device {
         order: Option<&mut Order>,
     ) -> Result<Stats, Failure> {
         let capture = self.recorder().and_then(|it| it.begin(self, dispatch, &self.kernel_name(dispatch)));
-        let (stats, failure) = match self.plan(dispatch) {
+        let span = self.span();
+        let (stats, failure, counters) = match self.plan(dispatch) {
             Ok(plan) => self.execute(dispatch, plan, cancel, order),
             Err(problem) => {
                 let kernel = abbreviated_name(&self.kernel_name(dispatch));
-                (Stats::default(), Some(Failure::invalid(format!("cannot launch `{kernel}`: {problem}"))))
+                (Stats::default(), Some(Failure::invalid(format!("cannot launch `{kernel}`: {problem}"))), None)
             }
         };
-        self.report(dispatch, &stats, failure.as_ref());
+        self.report(dispatch, &stats, failure.as_ref(), counters.as_deref(), span);
         if let Some(path) = capture {
             Recorder::end(path, self.0.machine.engine.name(), failure.as_ref());
         }
@@ -225,7 +243,7 @@ impl Device {
         plan: Plan,
         cancel: Option<Cancel>,
         order: Option<&mut Order>,
-    ) -> (Stats, Option<Failure>) {
+    ) -> (Stats, Option<Failure>, Option<Box<Counters>>) {
         let Options { timeout, shuffle, poison, .. } = self.0.options;
         let check = self.checking().map(|checking| {
             let checked = match order {
@@ -236,11 +254,22 @@ impl Device {
         });
         let stepping =
             self.0.stepper.get().map(|it| Stepping::new(it.clone(), self, dispatch, self.kernel_name(dispatch)));
-        let tools = Tools { check, shuffle: shuffle.map(Shuffle::new), poison, stepping };
+        let profile = self.0.profiling.as_ref().map(|profiling| profiling.begin(self.kernel_name(dispatch), &plan));
+        let progress = (self.0.options.progress && stepping.is_none()).then(|| {
+            // A helper may hold the job last, and must not be the one to drop the device.
+            let (device, dispatch) = (Arc::downgrade(&self.0), dispatch.clone());
+            Progress::new(move || device.upgrade().map(|it| Self(it).kernel_name(&dispatch)).unwrap_or_default())
+        });
+        let tools = Tools { check, shuffle: shuffle.map(Shuffle::new), poison, profile, progress, stepping };
         let job = Job::new(plan, tools, self.0.machine.clone(), timeout, cancel);
         let ending = job.lead(&self.0.crew);
+        job.tools.progress.iter().for_each(Progress::erase);
+        let counters = |failure: Option<&Failure>| {
+            let (profiling, profiled) = self.0.profiling.as_ref().zip(job.tools.profile.as_ref())?;
+            Some(Box::new(profiling.end(self, profiled, &ending.stats, status(failure))))
+        };
         if ending.stop.is_none() && job.tools.check.is_none() {
-            return (ending.stats, None);
+            return (ending.stats, None, counters(None));
         }
         let (kernel, target) = (&self.kernel_name(dispatch), self.gpu().target);
         let subject = Subject { kernel, target, plan: &job.plan, memory: self.memory(), code: &self.0.code, timeout };
@@ -252,7 +281,8 @@ impl Device {
         if let Some(Failure { message, .. }) = failure.as_mut().filter(|_| is_explained) {
             message.truncate(message.find('\n').unwrap_or(message.len()));
         }
-        (ending.stats, failure)
+        let counters = counters(failure.as_ref());
+        (ending.stats, failure, counters)
     }
 
     /// The kernel's mangled name, or else its address.
@@ -264,26 +294,47 @@ impl Device {
         name.unwrap_or_else(|| format!("{address:#x}"))
     }
 
-    fn report(&self, dispatch: &Dispatch, stats: &Stats, failure: Option<&Failure>) {
-        let Some(path) = &self.0.options.report else { return };
+    fn report(
+        &self,
+        dispatch: &Dispatch,
+        stats: &Stats,
+        failure: Option<&Failure>,
+        profile: Option<&Counters>,
+        span: Option<Span>,
+    ) {
+        if self.0.options.report.is_none() && span.is_none() {
+            return;
+        }
         let record = Record {
             kernel: &self.kernel_name(dispatch),
             engine: self.0.machine.engine.name(),
             wave_instructions: stats.wave_instructions,
             fallback_instructions: stats.fallback_instructions,
             seconds: stats.time.as_secs_f64(),
-            status: failure.map_or("ok", |failure| failure.kind.status()),
+            status: status(failure),
             target: self.gpu().target.name(),
             grid: each(|axis| dispatch.grid[axis].div_ceil(dispatch.workgroup[axis].max(1))),
             block: dispatch.workgroup,
             waves: stats.waves,
             pid: process::id(),
             error: failure.map(|failure| failure.message.as_str()),
+            profile,
         };
-        if let Err(error) = Report::append(path, &record) {
+        if let Some(span) = span {
+            let is_bare =
+                matches!(dispatch.program, Program::Descriptor(call) if self.kernel_symbol(call.descriptor).is_none());
+            span.end_dispatch(&record, is_bare);
+        }
+        if let Some(path) = &self.0.options.report
+            && let Err(error) = Report::append(path, &record)
+        {
             self.0
                 .report_warning
                 .call_once(|| eprintln!("warning: the report {} is incomplete: {error}", path.display()));
         }
     }
+}
+
+fn status(failure: Option<&Failure>) -> &'static str {
+    failure.map_or("ok", |failure| failure.kind.status())
 }

@@ -7,6 +7,7 @@ use wavetank_ir::Frontend;
 use wavetank_isa::Target;
 use wavetank_lift::Lifter;
 use wavetank_machine::Engine;
+use wavetank_profile::Profiler;
 use wavetank_x86::Jit;
 
 use crate::step::TwoSpeeds;
@@ -17,6 +18,7 @@ pub(crate) fn new(
     kind: Option<EngineKind>,
     target: Target,
     checking: Option<&Checking>,
+    profiler: Option<&Profiler>,
     can_step: bool,
 ) -> Result<Box<dyn Engine>, DeviceError> {
     let make = |frontend: Arc<dyn Frontend>| -> Result<Box<dyn Engine>, DeviceError> {
@@ -34,8 +36,12 @@ pub(crate) fn new(
             full
         })
     };
+    let lifter = match profiler {
+        Some(profiler) => profiler.frontend(checking.is_some()),
+        None => Arc::new(Lifter::new(target)),
+    };
     match checking {
-        Some(checking) => checking.checker.engine(target, make),
-        None => make(Arc::new(Lifter::new(target))),
+        Some(checking) => checking.checker.engine_over(target, lifter, make),
+        None => make(lifter),
     }
 }

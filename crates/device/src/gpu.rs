@@ -44,6 +44,8 @@ pub struct Gpu {
     pub l2_kib: u32,
     /// The highest engine clock.
     pub clock_mhz: u32,
+    /// The peak bandwidth of device memory, for the estimates of `--profile`.
+    pub memory_gb_per_s: u32,
 }
 
 /// Why a name or file describes no GPU.
@@ -60,35 +62,36 @@ pub enum GpuError {
     Invalid(String),
 }
 
-/// Name, product, target, PCI id and revision, then compute units, dies, engines, GiB of memory, KiB of L2 and MHz.
-type Row = (&'static str, &'static str, &'static str, u16, u8, [u32; 6]);
+/// Name, product, target, PCI id and revision, then compute units, dies, engines, GiB of memory, KiB of L2, MHz
+/// and GB/s.
+type Row = (&'static str, &'static str, &'static str, u16, u8, [u32; 7]);
 
 /// The first row of a target is the one that the target's name picks.
 #[rustfmt::skip]
 const BUILT_IN: &[Row] = &[
-    ("mi25",      "Radeon Instinct MI25",    "gfx900",  0x6860, 0x01, [ 64, 1, 4,  16, 4096, 1500]),
-    ("mi50",      "Radeon Instinct MI50",    "gfx906",  0x66a1, 0x02, [ 60, 1, 4,  16, 4096, 1725]),
-    ("mi100",     "AMD Instinct MI100",      "gfx908",  0x738c, 0x01, [120, 1, 8,  32, 8192, 1502]),
-    ("mi210",     "AMD Instinct MI210",      "gfx90a",  0x740f, 0x02, [104, 1, 8,  64, 8192, 1700]),
-    ("mi300x",    "AMD Instinct MI300X",     "gfx942",  0x74a1, 0x00, [304, 8, 4, 192, 4096, 2100]),
-    ("mi350x",    "AMD Instinct MI350X",     "gfx950",  0x75a0, 0x00, [256, 8, 4, 288, 4096, 2200]),
-    ("mi355x",    "AMD Instinct MI355X",     "gfx950",  0x75a3, 0x00, [256, 8, 4, 288, 4096, 2400]),
-    ("rx5700xt",  "AMD Radeon RX 5700 XT",   "gfx1010", 0x731f, 0xc1, [ 40, 1, 2,   8, 4096, 1905]),
-    ("v520",      "AMD Radeon Pro V520",     "gfx1011", 0x7362, 0xc3, [ 36, 1, 2,   8, 4096, 1600]),
-    ("rx5500xt",  "AMD Radeon RX 5500 XT",   "gfx1012", 0x7340, 0xc5, [ 22, 1, 1,   8, 2048, 1845]),
-    ("rx6900xt",  "AMD Radeon RX 6900 XT",   "gfx1030", 0x73bf, 0xc0, [ 80, 1, 4,  16, 4096, 2250]),
-    ("rx6700xt",  "AMD Radeon RX 6700 XT",   "gfx1031", 0x73df, 0xc1, [ 40, 1, 2,  12, 3072, 2581]),
-    ("rx6600xt",  "AMD Radeon RX 6600 XT",   "gfx1032", 0x73ff, 0xc1, [ 32, 1, 2,   8, 2048, 2589]),
-    ("w7900",     "AMD Radeon PRO W7900",    "gfx1100", 0x7448, 0x00, [ 96, 1, 6,  48, 6144, 2495]),
-    ("rx7900xtx", "AMD Radeon RX 7900 XTX",  "gfx1100", 0x744c, 0xc8, [ 96, 1, 6,  24, 6144, 2500]),
-    ("rx7800xt",  "AMD Radeon RX 7800 XT",   "gfx1101", 0x747e, 0xc8, [ 60, 1, 3,  16, 4096, 2430]),
-    ("rx7600",    "AMD Radeon RX 7600",      "gfx1102", 0x7480, 0xcf, [ 32, 1, 2,   8, 2048, 2655]),
-    ("890m",      "AMD Radeon 890M",         "gfx1150", 0x150e, 0xc1, [ 16, 1, 1,  16, 2048, 2900]),
-    ("8060s",     "AMD Radeon 8060S",        "gfx1151", 0x1586, 0xc1, [ 40, 1, 2,  64, 2048, 2900]),
-    ("rx9060xt",  "AMD Radeon RX 9060 XT",   "gfx1200", 0x7590, 0xc0, [ 32, 1, 2,  16, 4096, 3130]),
-    ("r9700",     "AMD Radeon AI PRO R9700", "gfx1201", 0x7551, 0xc0, [ 64, 1, 4,  32, 8192, 2920]),
+    ("mi25",      "Radeon Instinct MI25",    "gfx900",  0x6860, 0x01, [ 64, 1, 4,  16, 4096, 1500,   484]),
+    ("mi50",      "Radeon Instinct MI50",    "gfx906",  0x66a1, 0x02, [ 60, 1, 4,  16, 4096, 1725,  1024]),
+    ("mi100",     "AMD Instinct MI100",      "gfx908",  0x738c, 0x01, [120, 1, 8,  32, 8192, 1502,  1229]),
+    ("mi210",     "AMD Instinct MI210",      "gfx90a",  0x740f, 0x02, [104, 1, 8,  64, 8192, 1700,  1638]),
+    ("mi300x",    "AMD Instinct MI300X",     "gfx942",  0x74a1, 0x00, [304, 8, 4, 192, 4096, 2100,  5325]),
+    ("mi350x",    "AMD Instinct MI350X",     "gfx950",  0x75a0, 0x00, [256, 8, 4, 288, 4096, 2200,  8000]),
+    ("mi355x",    "AMD Instinct MI355X",     "gfx950",  0x75a3, 0x00, [256, 8, 4, 288, 4096, 2400,  8000]),
+    ("rx5700xt",  "AMD Radeon RX 5700 XT",   "gfx1010", 0x731f, 0xc1, [ 40, 1, 2,   8, 4096, 1905,   448]),
+    ("v520",      "AMD Radeon Pro V520",     "gfx1011", 0x7362, 0xc3, [ 36, 1, 2,   8, 4096, 1600,   512]),
+    ("rx5500xt",  "AMD Radeon RX 5500 XT",   "gfx1012", 0x7340, 0xc5, [ 22, 1, 1,   8, 2048, 1845,   224]),
+    ("rx6900xt",  "AMD Radeon RX 6900 XT",   "gfx1030", 0x73bf, 0xc0, [ 80, 1, 4,  16, 4096, 2250,   512]),
+    ("rx6700xt",  "AMD Radeon RX 6700 XT",   "gfx1031", 0x73df, 0xc1, [ 40, 1, 2,  12, 3072, 2581,   384]),
+    ("rx6600xt",  "AMD Radeon RX 6600 XT",   "gfx1032", 0x73ff, 0xc1, [ 32, 1, 2,   8, 2048, 2589,   256]),
+    ("w7900",     "AMD Radeon PRO W7900",    "gfx1100", 0x7448, 0x00, [ 96, 1, 6,  48, 6144, 2495,   864]),
+    ("rx7900xtx", "AMD Radeon RX 7900 XTX",  "gfx1100", 0x744c, 0xc8, [ 96, 1, 6,  24, 6144, 2500,   960]),
+    ("rx7800xt",  "AMD Radeon RX 7800 XT",   "gfx1101", 0x747e, 0xc8, [ 60, 1, 3,  16, 4096, 2430,   624]),
+    ("rx7600",    "AMD Radeon RX 7600",      "gfx1102", 0x7480, 0xcf, [ 32, 1, 2,   8, 2048, 2655,   288]),
+    ("890m",      "AMD Radeon 890M",         "gfx1150", 0x150e, 0xc1, [ 16, 1, 1,  16, 2048, 2900,   120]),
+    ("8060s",     "AMD Radeon 8060S",        "gfx1151", 0x1586, 0xc1, [ 40, 1, 2,  64, 2048, 2900,   256]),
+    ("rx9060xt",  "AMD Radeon RX 9060 XT",   "gfx1200", 0x7590, 0xc0, [ 32, 1, 2,  16, 4096, 3130,   320]),
+    ("r9700",     "AMD Radeon AI PRO R9700", "gfx1201", 0x7551, 0xc0, [ 64, 1, 4,  32, 8192, 2920,   640]),
     // These figures are nominal.
-    ("mi450",     "AMD Instinct MI450",      "gfx1250", 0x75c1, 0x00, [256, 8, 2, 432, 4096, 2400]),
+    ("mi450",     "AMD Instinct MI450",      "gfx1250", 0x75c1, 0x00, [256, 8, 2, 432, 4096, 2400, 19600]),
 ];
 
 impl Gpu {
@@ -160,7 +163,7 @@ impl Gpu {
     }
 
     fn from_row(&(name, product, target, pci_id, pci_revision, figures): &Row) -> Self {
-        let [compute_units, dies, shader_engines, memory_gib, l2_kib, clock_mhz] = figures;
+        let [compute_units, dies, shader_engines, memory_gib, l2_kib, clock_mhz, memory_gb_per_s] = figures;
         let target = Target::from_name(target).expect("built-in GPUs have known targets");
         let is_gfx9 = target.generation() == Generation::Gfx9;
         Self {
@@ -184,6 +187,7 @@ impl Gpu {
             memory_mib: u64::from(memory_gib) << 10,
             l2_kib,
             clock_mhz,
+            memory_gb_per_s,
         }
     }
 
@@ -198,6 +202,7 @@ impl Gpu {
             ("lds_kib", self.lds_kib.into(), u64::from(self.target.lds_bytes() >> 10)),
             ("memory_mib", self.memory_mib, 1 << 22),
             ("clock_mhz", self.clock_mhz.into(), 100_000),
+            ("memory_gb_per_s", self.memory_gb_per_s.into(), 1_000_000),
         ];
         if let Some((key, value, most)) = ranges.into_iter().find(|&(_, value, most)| !(1..=most).contains(&value)) {
             return Err(format!("`{key}` is {value}, but must be from 1 to {most}"));

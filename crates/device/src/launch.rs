@@ -7,7 +7,7 @@ use wavetank_object::{Argument, CodeObject, Kernel};
 
 use crate::code_map::Image;
 use crate::grid::{each, shape, volume};
-use crate::{Buffer, Device, DeviceError, Dispatch, Failure, FailureKind, KernelCall, Program, Stats};
+use crate::{Buffer, Cancel, Device, DeviceError, Dispatch, Failure, FailureKind, KernelCall, Program, Stats};
 use crate::{LDS_APERTURE, SCRATCH_APERTURE};
 
 /// The stack that each work-item gets when the compiler couldn't bound it. Only the pages in use cost memory.
@@ -88,6 +88,11 @@ impl Module {
 
     /// Runs one of this module's kernels to its end, filling in the hidden arguments.
     pub fn launch(&self, kernel: &Kernel, launch: &Launch) -> Result<Stats, Failure> {
+        self.launch_until(kernel, launch, &Cancel::default())
+    }
+
+    /// As [`Self::launch`], but another thread can stop it.
+    pub fn launch_until(&self, kernel: &Kernel, launch: &Launch, cancel: &Cancel) -> Result<Stats, Failure> {
         let refuse = |problem| Failure::invalid(format!("cannot launch `{}`: {problem}", kernel.display_name()));
         let mut dispatch = shape_dispatch(kernel, launch).map_err(refuse)?;
         let size = kernarg_size(kernel, launch).map_err(refuse)?;
@@ -109,7 +114,7 @@ impl Module {
         // `amd_queue_t::group_segment_aperture_base_hi` and `private_segment_aperture_base_hi`.
         put(bytes, QUEUE + 0x40, 4, LDS_APERTURE >> 32);
         put(bytes, QUEUE + 0x44, 4, SCRATCH_APERTURE >> 32);
-        self.device.run(&dispatch)
+        self.device.run_until(&dispatch, cancel)
     }
 }
 

@@ -15,11 +15,15 @@ mod failure;
 mod gpu;
 mod grid;
 mod launch;
+mod loan;
 mod options;
 mod plan;
+mod profile;
+mod progress;
 mod report;
 mod schedule;
 mod step;
+mod trace;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -31,12 +35,20 @@ pub use dispatch::{ComputeRegisters, Dispatch, KernelCall, Program};
 pub use failure::{Failure, FailureKind, Stats};
 pub use gpu::{Gpu, GpuError};
 pub use launch::{Launch, Module};
+pub use loan::Loan;
 pub use options::{EngineKind, Options};
+pub use profile::ProfileOptions;
 pub use report::Report;
 pub use schedule::{Cancel, POISON};
 pub use step::{Paused, Point, Stepper};
+pub use trace::{Span, Trace};
 pub use wavetank_check::{Clock, Kind};
-pub use wavetank_ir::{LDS_APERTURE, SCRATCH_APERTURE};
+pub use wavetank_ir::{LDS_APERTURE, SCRATCH_APERTURE, Space};
+pub use wavetank_machine::Mapping;
+pub use wavetank_profile::{
+    AccessKind, Counters, DispatchEvent, Estimate, Flops, InstructionEvent, Limit, MemoryEvent, Observer, Occupancy,
+    Profile, Resource, Sampling, Traffic, Usage, WaveId,
+};
 
 /// Locks a mutex. None here guards data that a panic could leave half-changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

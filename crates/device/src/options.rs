@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CaptureOptions, CheckOptions};
+use crate::{CaptureOptions, CheckOptions, ProfileOptions};
 
 /// The settings of a [`Device`](crate::Device). They serialise, so that `wavetank run` can pass them to its children.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -27,6 +27,13 @@ pub struct Options {
     pub shuffle: Option<u64>,
     /// Whether fresh registers, LDS, scratch and device memory hold junk.
     pub poison: bool,
+    /// How to profile, if at all.
+    pub profile: Option<ProfileOptions>,
+    /// A timeline to add each dispatch and copy to. [`Trace::begin`](crate::Trace::begin) must have made it.
+    pub trace: Option<PathBuf>,
+    /// Whether long dispatches show a bar on standard error, where that is a terminal.
+    #[serde(default)]
+    pub progress: bool,
     /// Which dispatches to save, if any.
     #[serde(default)]
     pub capture: Option<CaptureOptions>,

@@ -33,6 +33,10 @@ pub(crate) struct Plan {
     pub named_barriers: u32,
     /// How many VGPRs the kernel declares.
     pub vgprs: usize,
+    /// How many SGPRs it declares; only gfx9 needs to know.
+    pub sgprs: u32,
+    /// Whether a workgroup may spread over two compute units.
+    pub is_in_wgp_mode: bool,
     /// How many clusters the GPU could hold at once.
     pub capacity: u64,
     entry: Location,
@@ -110,11 +114,7 @@ impl Plan {
         };
         let [rsrc1, rsrc2, rsrc3] = registers.compute.rsrc;
         let is_gfx1250 = target.family() == Family::Gfx1250;
-        let vgpr_granule = match wave_size {
-            _ if is_gfx1250 => 16,
-            WaveSize::Wave64 if !target.has_unified_vgprs() => 4,
-            _ => 8,
-        };
+        let declared = KernelDescriptor { rsrc: registers.compute.rsrc, ..KernelDescriptor::default() };
         let mut plan = Self {
             grid,
             wave_size,
@@ -122,7 +122,9 @@ impl Plan {
             lds_asked: lds_bytes,
             scratch_per_lane: scratch_per_lane.next_multiple_of(16),
             named_barriers: if is_gfx1250 { 4 * field(rsrc3, 14, 3) } else { 0 },
-            vgprs: (field(rsrc1, 0, 6) as usize + 1) * vgpr_granule,
+            vgprs: declared.vgprs(target, wave_size) as usize,
+            sgprs: declared.sgprs(),
+            is_in_wgp_mode: declared.is_in_wgp_mode(),
             capacity: 0,
             entry: Location::entry(registers.compute.entry, wave_size.lanes() as usize, mode(target, rsrc1)),
             scalars: [0; SCALAR_REGISTERS],
@@ -242,6 +244,11 @@ impl Plan {
     #[inline]
     pub fn waves_of(&self, workgroup: &WorkgroupStart) -> &[WaveStart] {
         &self.shapes[self.grid.partial_axes(workgroup.position)]
+    }
+
+    /// The address of the first instruction.
+    pub fn entry_address(&self) -> u64 {
+        self.entry.pc
     }
 
     /// The waves of a whole workgroup.

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::Site;
+use crate::{Counters, Site};
 
 const HEAD: &[u8] = b"{\"version\": 1, \"findings\": [], \"dispatches\": [";
 /// Ends the findings. It can't occur inside a JSON string, where quotes are escaped.
@@ -43,6 +43,8 @@ pub(crate) struct Record<'a> {
     pub pid: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile: Option<&'a Counters>,
 }
 
 /// The JSON report of a command and all of its child processes.
@@ -53,6 +55,11 @@ impl Report {
     ///
     /// The report counts as in use until this process, and those that it starts or execs, have ended.
     pub fn begin(path: &Path) -> io::Result<PathBuf> {
+        Self::begin_with(path, HEAD)
+    }
+
+    /// The same for any JSON object whose last member is a list. `head` is its text up to that list's bracket.
+    pub(crate) fn begin_with(path: &Path, head: &[u8]) -> io::Result<PathBuf> {
         let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
         if !file.metadata()?.is_file() {
             return Err(io::Error::other("it must be a regular file"));
@@ -61,7 +68,7 @@ impl Report {
         let alone = lock(&file, Lock::InUse, libc::F_OFD_SETLK, libc::F_WRLCK).is_ok();
         if alone || end_of_records(&file).is_err() {
             file.set_len(0)?;
-            file.write_all_at(&[HEAD, TAIL].concat(), 0)?;
+            file.write_all_at(&[head, TAIL].concat(), 0)?;
         }
         lock(&file, Lock::InUse, libc::F_OFD_SETLK, libc::F_RDLCK)?;
         lock(&file, Lock::Writing, libc::F_OFD_SETLK, libc::F_UNLCK)?;
@@ -89,7 +96,7 @@ impl Report {
     }
 
     /// Adds one dispatch. The file is opened anew each time, since programs close descriptors that aren't theirs.
-    pub(crate) fn append(path: &Path, record: &Record) -> io::Result<()> {
+    pub(crate) fn append(path: &Path, record: &impl Serialize) -> io::Result<()> {
         let mut text = b",\n".to_vec();
         serde_json::to_writer(&mut text, record)?;
         text.extend_from_slice(TAIL);

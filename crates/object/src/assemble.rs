@@ -13,7 +13,12 @@ const MOST_ERROR_LINES: usize = 30;
 
 /// Assembles text that names its own target, with `.amdgcn_target` or in its metadata.
 pub fn assemble(text: &str) -> Result<CodeObject> {
-    assemble_file(text.as_bytes(), Path::new("<text>"), None)
+    assemble_for(text, None)
+}
+
+/// As [`assemble`], with a target for text that names none.
+pub fn assemble_for(text: &str, default_target: Option<Target>) -> Result<CodeObject> {
+    assemble_file(text.as_bytes(), Path::new("<text>"), default_target)
 }
 
 /// The clang to use: `$WAVETANK_CLANG`, else the newest `clang` or `clang-N` on `PATH`.

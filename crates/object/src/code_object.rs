@@ -126,6 +126,14 @@ impl CodeObject {
         found
     }
 
+    /// [`Self::source_lines`] of many instructions, with one reading of the debug information. Empty without any.
+    pub fn source_lines_of(&self, addresses: &[u64]) -> Vec<Vec<SourceLine>> {
+        let mut all =
+            Image::parse(&self.bytes).ok().and_then(|it| lines::find_each(&it, addresses)).unwrap_or_default();
+        all.iter_mut().for_each(|found| self.name_text(found));
+        all
+    }
+
     /// [`Self::source_lines`] of all the code at once, in address order.
     pub fn line_table(&self) -> Vec<LineRow> {
         let mut rows = Image::parse(&self.bytes).ok().and_then(|image| lines::table(&image)).unwrap_or_default();

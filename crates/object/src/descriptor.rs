@@ -1,5 +1,7 @@
 //! The kernel descriptor, as laid out in LLVM's `AMDGPUUsage`, "Kernel Descriptor".
 
+use wavetank_isa::{Family, Target, WaveSize};
+
 /// The 64 bytes from which the command processor learns how to start a kernel's waves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct KernelDescriptor {
@@ -44,6 +46,39 @@ impl KernelDescriptor {
     /// Whether the kernel asks for waves of 32 lanes.
     pub fn wave32(&self) -> bool {
         self.properties & 1 << 10 != 0
+    }
+
+    /// The size of its waves on a target.
+    pub fn wave_size(&self, target: Target) -> WaveSize {
+        match target.wave_sizes() {
+            &[only] => only,
+            _ if self.wave32() => WaveSize::Wave32,
+            _ => WaveSize::Wave64,
+        }
+    }
+
+    /// The unit in which descriptors count VGPRs.
+    pub fn vgpr_granule(target: Target, wave_size: WaveSize) -> u32 {
+        match wave_size {
+            _ if target.family() == Family::Gfx1250 => 16,
+            WaveSize::Wave64 if !target.has_unified_vgprs() => 4,
+            _ => 8,
+        }
+    }
+
+    /// The VGPRs that it reserves for each lane.
+    pub fn vgprs(&self, target: Target, wave_size: WaveSize) -> u32 {
+        ((self.rsrc[0] & 0x3f) + 1) * Self::vgpr_granule(target, wave_size)
+    }
+
+    /// The SGPRs that it reserves on gfx9, a multiple of 8. Later generations give every wave all of them.
+    pub fn sgprs(&self) -> u32 {
+        ((self.rsrc[0] >> 6 & 0xf) + 1) * 8
+    }
+
+    /// On RDNA, whether a workgroup may spread over the two compute units of a workgroup processor.
+    pub fn is_in_wgp_mode(&self) -> bool {
+        self.rsrc[0] & 1 << 29 != 0
     }
 
     /// Whether the kernel needs more stack than `private_segment_size`, for recursion, indirect calls or `alloca`.

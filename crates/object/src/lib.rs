@@ -16,7 +16,7 @@ mod loaded;
 mod metadata;
 mod symbol;
 
-pub use assemble::{assemble, clang};
+pub use assemble::{assemble, assemble_for, clang};
 pub use code_object::{CodeObject, CodeSection};
 pub use descriptor::KernelDescriptor;
 pub use error::{Error, Result};

@@ -52,6 +52,13 @@ pub(crate) fn find(image: &Image, address: u64) -> Option<Vec<SourceLine>> {
     with_context(image, |context| frames_at(context, address))
 }
 
+/// As [`find`], for each address.
+pub(crate) fn find_each(image: &Image, addresses: &[u64]) -> Option<Vec<Vec<SourceLine>>> {
+    with_context(image, |context| {
+        Some(addresses.iter().map(|&at| frames_at(context, at).unwrap_or_default()).collect())
+    })
+}
+
 /// The rows that have a line, in address order.
 pub(crate) fn table(image: &Image) -> Option<Vec<LineRow>> {
     with_context(image, |context| {

@@ -32,6 +32,21 @@ pub struct Kernel {
     /// `init` or `fini` for a kernel that runs constructors or destructors.
     #[serde(rename = ".kind")]
     pub kind: Option<String>,
+    /// The VGPRs that the code uses. Where AGPRs share their file, they count too.
+    #[serde(rename = ".vgpr_count", deserialize_with = "count")]
+    pub vgprs: Option<u32>,
+    /// The AGPRs that it uses.
+    #[serde(rename = ".agpr_count", deserialize_with = "count")]
+    pub agprs: Option<u32>,
+    /// The SGPRs that it uses, with VCC and the like.
+    #[serde(rename = ".sgpr_count", deserialize_with = "count")]
+    pub sgprs: Option<u32>,
+    /// The VGPRs that the compiler spilled.
+    #[serde(rename = ".vgpr_spill_count", deserialize_with = "count")]
+    pub vgpr_spills: Option<u32>,
+    /// The SGPRs that it spilled.
+    #[serde(rename = ".sgpr_spill_count", deserialize_with = "count")]
+    pub sgpr_spills: Option<u32>,
     /// False for a kernel that has only a descriptor, whose arguments are then unknown.
     #[serde(skip)]
     pub has_metadata: bool,
@@ -41,6 +56,17 @@ pub struct Kernel {
     /// The descriptor itself.
     #[serde(skip)]
     pub descriptor: KernelDescriptor,
+}
+
+/// A kernel runs without these figures, so one that makes no sense is left out.
+fn count<'de, D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Option<u32>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Figure {
+        Count(u32),
+        Other(serde::de::IgnoredAny),
+    }
+    Ok(if let Figure::Count(count) = Figure::deserialize(deserializer)? { Some(count) } else { None })
 }
 
 impl Kernel {

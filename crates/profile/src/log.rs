@@ -22,8 +22,6 @@ pub struct Origin {
 
 /// What the device knows of an ended dispatch.
 pub struct Ending<'a> {
-    /// The kernel's demangled name.
-    pub name: String,
     /// Tells apart kernels of one name from different code objects.
     pub code_id: u64,
     /// The report's `status`.
@@ -112,10 +110,10 @@ impl Writer {
             let mut origins = origins(&addresses).into_iter();
             records.extend(new.into_iter().map(|stretch| Record::Code(describe(pid, stretch, &mut origins))));
         }
-        let (Ending { name, code_id, status, seconds }, DispatchInfo { grid, block, usage, .. }) = (ending, info);
+        let (Ending { code_id, status, seconds }, DispatchInfo { kernel, grid, block, usage, .. }) = (ending, info);
         records.push(Record::Dispatch(Box::new(Dispatch {
             pid,
-            name,
+            name: kernel.clone(),
             code_id,
             status: status.into(),
             seconds,

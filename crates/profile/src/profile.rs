@@ -71,7 +71,7 @@ impl RowFigures {
 
 impl Profile {
     /// Reads a log. A line that a killed process left unfinished is passed over.
-    pub fn read(log: impl BufRead) -> io::Result<Profile> {
+    pub fn read(log: impl BufRead, demangle: fn(&str) -> String) -> io::Result<Profile> {
         let mut profile = Profile::default();
         let (mut code, mut kernels, mut gpus) = (HashMap::new(), HashMap::new(), HashMap::new());
         for line in log.split(b'\n') {
@@ -84,10 +84,11 @@ impl Profile {
                 Ok(Record::Code(stretch)) => _ = code.insert((stretch.pid, stretch.id), stretch),
                 Ok(Record::Dispatch(dispatch)) => {
                     let Some(&gpu) = gpus.get(&dispatch.pid) else { continue };
-                    let position = *kernels.entry((dispatch.name.clone(), dispatch.code_id, gpu)).or_insert_with(|| {
-                        profile.kernels.push(Kernel { name: dispatch.name.clone(), gpu, ..Kernel::default() });
-                        profile.kernels.len() - 1
-                    });
+                    let position =
+                        *kernels.entry((dispatch.name.clone(), dispatch.code_id, gpu)).or_insert_with(|| {
+                            profile.kernels.push(Kernel { name: demangle(&dispatch.name), gpu, ..Kernel::default() });
+                            profile.kernels.len() - 1
+                        });
                     profile.add(position, *dispatch, &code);
                 }
                 Err(_) => {}

@@ -15,7 +15,9 @@ impl Profile {
             return "wavetank: profiled no dispatches\n".into();
         }
         let mut text = format!("wavetank: {}\n", self.headline());
-        text.push_str("  estimate  bound by          calls  lanes  coalesced  LDS conflicts  L1 hits  L2 hits  kernel\n");
+        text.push_str(
+            "  estimate  bound by          calls  lanes  coalesced  LDS conflicts  L1 hits  L2 hits  kernel\n",
+        );
         let kernels = self.ranked();
         for (_, kernel) in kernels.iter().take(MOST_KERNELS) {
             let counters = &kernel.counters;

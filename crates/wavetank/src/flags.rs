@@ -1,15 +1,18 @@
 //! The flags that every subcommand that runs kernels shares.
 
-use std::fs;
+use std::cell::OnceCell;
+use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
+use std::{env, fs};
 
-use anyhow::{Context, Error, Result};
-use wavetank_device::{CheckOptions, EngineKind, Kind, Options, Report, Site, Suppression};
+use anyhow::{Context, Error, Result, bail};
+use wavetank_device::{CheckOptions, EngineKind, Kind, Options, Report, Site, Suppression, Trace};
 
 use crate::findings;
+use crate::profile::Gathering;
 
 /// Not a kind of its own: it widens the two kinds of race.
 const SAME_VALUE_RACE: &str = "same-value-race";
@@ -27,6 +30,14 @@ pub struct EngineFlags {
     /// Write each dispatch's kernel, instruction count and time to a JSON file
     #[arg(long, value_name = "FILE.json")]
     report: Option<PathBuf>,
+    /// Write a page with each kernel's hot lines, memory behaviour and estimated time on the GPU
+    #[arg(long, value_name = "FILE.html")]
+    profile: Option<PathBuf>,
+    #[arg(skip)]
+    gathering: OnceCell<Gathering>,
+    /// Write a timeline of dispatches and copies that Perfetto opens
+    #[arg(long, value_name = "FILE.json")]
+    trace: Option<PathBuf>,
     /// End a dispatch that runs longer than this, and list where its waves stand
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
@@ -52,6 +63,14 @@ impl EngineFlags {
     /// Turns the flags into device options, and begins the report if one is asked for.
     pub fn start(&self) -> Result<Options> {
         let check = self.check_options()?;
+        self.check_outputs()?;
+        let gathering = self.profile.as_deref().map(Gathering::begin).transpose()?;
+        let profile = gathering.map(|gathering| self.gathering.get_or_init(|| gathering).options());
+        let trace = self
+            .trace
+            .as_deref()
+            .map(|path| Trace::begin(path).with_context(|| format!("cannot write the trace {}", path.display())));
+        let trace = trace.transpose()?;
         if let Some(path) = &self.sarif {
             findings::write_sarif(path, &[])?;
         }
@@ -68,8 +87,19 @@ impl EngineFlags {
             check,
             shuffle,
             poison,
+            profile,
+            trace,
+            progress: io::stderr().is_terminal() && env::var_os("TERM").is_none_or(|name| name != "dumb"),
             ..Options::default()
         })
+    }
+
+    fn check_outputs(&self) -> Result<()> {
+        let outputs = [&self.report, &self.profile, &self.trace, &self.sarif].into_iter().flatten();
+        let paths: Vec<PathBuf> = outputs.filter_map(|path| std::path::absolute(path).ok()).collect();
+        let repeated =
+            paths.iter().enumerate().find(|&(index, path)| paths[..index].contains(path) && !path.starts_with("/dev"));
+        repeated.map_or(Ok(()), |(_, path)| bail!("two flags write to {}; give each its own file", path.display()))
     }
 
     fn check_options(&self) -> Result<Option<CheckOptions>> {
@@ -86,12 +116,14 @@ impl EngineFlags {
         let wanted =
             Kind::NAMED.iter().filter(|&&(kind, name)| has("all") || has(name) || implies_races && is_race(kind));
         let kinds = wanted.map(|&(_, name)| name.to_owned()).collect();
-        let options = CheckOptions { kinds, same_value_races: has(SAME_VALUE_RACE), suppressions, log: None };
+        let options =
+            CheckOptions { kinds, same_value_races: has(SAME_VALUE_RACE), suppressions, ..CheckOptions::default() };
         Ok((!self.check.is_empty()).then_some(options))
     }
 
-    /// Sums up the findings and saves them. If there are any, that decides the exit status.
+    /// Writes the profile, sums up the findings and saves them. If there are any findings, that decides the exit status.
     pub fn conclude(&self, options: &Options, sites: &[Site]) -> Option<ExitCode> {
+        self.gathering.get().into_iter().for_each(Gathering::finish);
         (!sites.is_empty()).then(|| findings::conclude(sites, options.report.as_deref(), self.sarif.as_deref()))
     }
 }

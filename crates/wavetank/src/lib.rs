@@ -1,16 +1,38 @@
-//! The `wavetank` command. Each subcommand is a module with an `Args` and a `main`.
+//! Runs AMD GPU kernels on a machine that has no AMD GPU.
+//!
+//! A [`Module`] loads code, and launches its kernels on the caller's own slices. [`Settings`] add the checker's
+//! [`Finding`]s, the profiler's [`Counters`], or an [`Observer`] of every instruction and memory access.
+//!
+//! ```no_run
+//! use wavetank::{Arg, Module, Settings, Shape};
+//!
+//! let module = Module::open("axpy.hsaco", &Settings { profile: true, ..Settings::checked() })?;
+//! let (x, mut y) = (vec![1.0f32; 1024], vec![2.0f32; 1024]);
+//! let arguments = [Arg::output(&mut y), Arg::input(&x), Arg::value(3.0f32)];
+//! let run = module.launch(Some("axpy"), &Shape::linear(4, 256), &arguments)?;
+//! assert!(run.findings.is_empty());
+//! assert_eq!(y[0], 5.0);
+//! # Ok::<(), wavetank::Error>(())
+//! ```
+//!
+//! The crate is also the `wavetank` command, whose subcommands are modules with an `Args` and a `main`.
 
+mod api;
 mod disasm;
 mod findings;
 mod flags;
 mod gpus;
+mod inspect;
 mod launch;
+mod profile;
 mod run;
 
 use std::io;
 use std::process::ExitCode;
 
 use clap::Parser;
+
+pub use self::api::*;
 
 /// The exit status for bad usage or input, which is also clap's.
 const BAD_INPUT: u8 = 2;
@@ -25,6 +47,8 @@ enum Command {
     Launch(launch::Args),
     /// Print the instructions of a file, as llvm-objdump does
     Disasm(disasm::Args),
+    /// Show each kernel's arguments, registers, LDS, scratch and occupancy
+    Inspect(inspect::Args),
     /// List the GPUs that wavetank can be
     Gpus(gpus::Args),
 }
@@ -35,6 +59,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::main(args),
         Command::Launch(args) => launch::main(args),
         Command::Disasm(args) => disasm::main(args),
+        Command::Inspect(args) => inspect::main(args),
         Command::Gpus(args) => gpus::main(args),
     };
     result.unwrap_or_else(|error| {

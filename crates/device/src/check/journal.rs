@@ -89,6 +89,7 @@ pub fn read_log(path: &Path) -> io::Result<Vec<Site>> {
 pub(super) struct Journal {
     suppressions: Vec<Suppression>,
     log: Option<PathBuf>,
+    is_silent: bool,
     state: Mutex<State>,
 }
 
@@ -102,11 +103,20 @@ struct State {
 
 impl Journal {
     pub fn new(options: &CheckOptions) -> Self {
-        Self { suppressions: options.suppressions.clone(), log: options.log.clone(), state: Mutex::default() }
+        Self {
+            suppressions: options.suppressions.clone(),
+            log: options.log.clone(),
+            is_silent: options.is_silent,
+            state: Mutex::default(),
+        }
     }
 
     pub fn sites(&self) -> Vec<Site> {
         lock(&self.state).sites.clone()
+    }
+
+    pub fn take_sites(&self) -> Vec<Site> {
+        std::mem::take(&mut *lock(&self.state)).sites
     }
 
     /// Returns false if the finding is suppressed.
@@ -135,6 +145,7 @@ impl Journal {
         let index = *state.by_key.entry(site.key()).or_insert(state.sites.len());
         if index == state.sites.len() {
             match state.sites.iter().filter(|other| other.kind == site.kind && other.kernel == site.kernel).count() {
+                _ if self.is_silent => {}
                 ..MOST_PRINTED_A_KIND => say(&format!("{}\n", site.message)),
                 MOST_PRINTED_A_KIND => {
                     say(&format!("note: this kernel's further {} findings go only to --report\n", site.kind));

@@ -34,6 +34,9 @@ pub struct CheckOptions {
     pub suppressions: Vec<Suppression>,
     /// An existing file that every process adds its findings to, for [`read_log`].
     pub log: Option<PathBuf>,
+    /// Whether findings are only kept, and not printed.
+    #[serde(default)]
+    pub is_silent: bool,
 }
 
 /// A dispatch's place among the others.
@@ -92,6 +95,11 @@ impl Checking {
     /// This process's findings so far.
     pub fn sites(&self) -> Vec<Site> {
         self.journal.sites()
+    }
+
+    /// The findings since the last call. Those that come again then count as new.
+    pub fn take_sites(&self) -> Vec<Site> {
+        self.journal.take_sites()
     }
 
     pub(crate) fn wants(&self, kind: Kind) -> bool {

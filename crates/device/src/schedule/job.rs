@@ -187,7 +187,10 @@ impl Job {
         let idle = lock(&self.machine.idle_workers).pop();
         let mut worker = idle.unwrap_or_else(|| Worker::new(self.machine.engine.runner()));
         self.threads.fetch_add(1, Relaxed);
-        worker.work(self, crew);
+        match &self.tools.profile {
+            Some(dispatch) => dispatch.on_this_thread(|| worker.work(self, crew)),
+            None => worker.work(self, crew),
+        }
         self.threads.fetch_sub(1, Relaxed);
         lock(&self.machine.idle_workers).push(worker);
     }

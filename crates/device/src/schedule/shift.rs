@@ -1,6 +1,7 @@
 //! One thread's time on one job: its hold on guest memory, and the checks that it makes between waves.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use wavetank_machine::{Outcome, Pinned, Runner, Wave};
@@ -114,6 +115,11 @@ impl<'a> Shift<'a> {
         {
             self.unpin();
             crew.invite(self.job, self.job.unclaimed());
+        }
+        if let Some(progress) = self.job.tools.progress.as_ref().filter(|it| it.is_due(self.job.began.elapsed())) {
+            self.unpin();
+            let (total, running) = (self.job.plan.grid.cluster_count, self.job.threads.load(Relaxed));
+            progress.draw(self.job.began.elapsed(), total.saturating_sub(self.job.unclaimed() + running), total);
         }
         self.give_way()
     }

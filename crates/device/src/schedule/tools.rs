@@ -1,14 +1,16 @@
-//! What `--check`, `--shuffle` and `--poison` add to a job. A job with any of them never takes the fast path.
+//! What `--check`, `--profile`, `--shuffle` and `--poison` add to a job. A job with any of them never takes the fast path.
 
 use std::sync::Arc;
 
 use wavetank_check::CheckedDispatch;
 use wavetank_ir::{FIRST_ACCUMULATOR, scalar};
 use wavetank_machine::Wave;
+use wavetank_profile::ProfiledDispatch;
 
 use super::{Shuffle, Stepping};
 use crate::check::Checking;
 use crate::plan::Plan;
+use crate::progress::Progress;
 
 /// What `--poison` fills with: a NaN in every format of 16 bits or more, and a huge integer or index.
 pub const POISON: [u8; 2] = 0x7ff7u16.to_le_bytes();
@@ -18,12 +20,19 @@ pub(crate) struct Tools {
     pub check: Option<(Arc<Checking>, Arc<CheckedDispatch>)>,
     pub shuffle: Option<Shuffle>,
     pub poison: bool,
+    pub profile: Option<ProfiledDispatch>,
+    /// It leaves the fast path alone.
+    pub progress: Option<Progress>,
     pub stepping: Option<Stepping>,
 }
 
 impl Tools {
     pub(super) fn are_in_use(&self) -> bool {
-        self.check.is_some() || self.shuffle.is_some() || self.poison || self.stepping.is_some()
+        self.check.is_some()
+            || self.shuffle.is_some()
+            || self.poison
+            || self.profile.is_some()
+            || self.stepping.is_some()
     }
 
     /// Prepares fresh LDS or scratch.
@@ -44,6 +53,9 @@ impl Tools {
         }
         if let Some((_, dispatch)) = &self.check {
             dispatch.start_wave(wave, workgroup, index, scalars, vectors);
+        }
+        if let Some(dispatch) = &self.profile {
+            dispatch.start_wave(wave, workgroup, index);
         }
     }
 }

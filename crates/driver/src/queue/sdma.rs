@@ -58,6 +58,7 @@ fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Stop> {
     if [FENCE, ATOMIC].contains(&operation) {
         queue.release(quad(1));
     }
+    let span = guest.0.span();
     match operation {
         COPY_LINEAR => guest.copy(quad(5), quad(3), count(words[1]))?,
         COPY_RECTANGLE => {
@@ -86,6 +87,15 @@ fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Stop> {
             queue.wait_until(|| Ok(condition.holds(guest.read::<u32>(quad(1))? & words[4], words[3])))?;
         }
         // What is left flushes caches: a cache control, or a poll of a register.
+        _ => {}
+    }
+    match (span, operation) {
+        (Some(span), COPY_LINEAR) => span.end_copy("copy", count(words[1])),
+        (Some(span), COPY_RECTANGLE) => {
+            let rectangle = Rectangle::parse(&words, queue.process.session.gpu.target.generation());
+            span.end_copy("copy of a rectangle", rectangle.row_bytes() * rectangle.size[1] * rectangle.size[2]);
+        }
+        (Some(span), FILL) => span.end_copy("fill", count(words[4])),
         _ => {}
     }
     match operation {

@@ -85,7 +85,8 @@ impl Placement {
         // Dies share no cache, so one of them stands for all. A second round of workgroups finds it warm.
         let stride = if workgroups <= FEWEST_WORKGROUPS { 1 } else { dies };
         let wanted = (workgroups / 8).min(2 * resident_a_die).max(FEWEST_WORKGROUPS);
-        let (followed, units_a_die) = (wanted.min(workgroups.div_ceil(stride)), u64::from(hardware.compute_units) / dies);
+        let (followed, units_a_die) =
+            (wanted.min(workgroups.div_ceil(stride)), u64::from(hardware.compute_units) / dies);
         Placement { dies, units_a_die, resident_a_die, waves_a_workgroup, followed, stride }
     }
 
@@ -120,7 +121,8 @@ impl Placement {
         for die in traces.chunk_by(|one, other| matches!(same(one, other), [a, b] if a.0 == b.0)) {
             let mut requests = vec![0; self.units_a_die as usize];
             die.iter().for_each(|(position, trace)| requests[self.locate(*position).1] += trace.lines.len());
-            let cache = |bytes: u64, requests| Cache::new((bytes / u64::from(hardware.line_bytes())) as usize, requests);
+            let cache =
+                |bytes: u64, requests| Cache::new((bytes / u64::from(hardware.line_bytes())) as usize, requests);
             let mut l1: Vec<Cache> = requests.iter().map(|&count| cache(hardware.l1_bytes(), count)).collect();
             let mut l2 = cache(u64::from(hardware.l2_kib) << 10, requests.iter().sum());
             for round in die.chunk_by(|one, other| matches!(same(one, other), [a, b] if a == b)) {

@@ -18,7 +18,9 @@ pub fn write(out: &mut String, rank: usize, kernel: &Kernel, sources: &mut Sourc
     out.push_str(match counters.sampling {
         Sampling::Complete => "The models saw every access.",
         Sampling::Sampled => "The models saw a sample of the accesses.",
-        Sampling::Reused => "The models saw a sample of the accesses, and some dispatches took earlier ones' hit rates.",
+        Sampling::Reused => {
+            "The models saw a sample of the accesses, and some dispatches took earlier ones' hit rates."
+        }
     });
 
     let (time, bound) = (seconds(counters.estimate.seconds), Text(limit_name(&counters.estimate.bound)));
@@ -53,7 +55,8 @@ fn facts(counters: &Counters) -> Vec<(&'static str, String)> {
     };
     let flops = counters.flops;
     let kinds = [("matrix", flops.matrix), ("f16", flops.f16), ("f32", flops.f32), ("f64", flops.f64)];
-    let kinds: Vec<_> = kinds.iter().filter(|kind| kind.1 != 0).map(|&(name, it)| format!("{} {name}", count(it))).collect();
+    let kinds: Vec<_> =
+        kinds.iter().filter(|kind| kind.1 != 0).map(|&(name, it)| format!("{} {name}", count(it))).collect();
     let facts = [
         ("Lane use", share(counters.active_lanes, counters.available_lanes, "lanes")),
         ("Operations", (!kinds.is_empty()).then(|| kinds.join(", "))),

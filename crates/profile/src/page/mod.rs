@@ -49,7 +49,8 @@ fn rates([lanes, coalescing, conflicts, l1, l2]: [Option<f64>; 5]) -> [(String, 
 fn figures(out: &mut String, counters: &Counters) {
     let Counters { estimate, global, .. } = counters;
     let (time, bound) = (seconds(estimate.seconds), limit_name(&estimate.bound).into());
-    let plain = [time, bound, count(counters.wave_instructions()), bytes(global.bytes_read), bytes(global.bytes_written)];
+    let plain =
+        [time, bound, count(counters.wave_instructions()), bytes(global.bytes_read), bytes(global.bytes_written)];
     cells(out, plain.map(|figure| (figure, false)));
     let Counters { lane_use, coalescing, l1_hit_rate, l2_hit_rate, .. } = *counters;
     cells(out, rates([lane_use, coalescing, counters.lds_conflict_rate(), l1_hit_rate, l2_hit_rate]));
@@ -99,12 +100,21 @@ impl Profile {
         let (listed, all) = (self.dispatches.len(), self.dispatch_count);
         put!(out, "<h2>Dispatches</h2>\n<details{}><summary>", if listed <= 20 { " open" } else { "" });
         put!(out, "{} of {all}, in the order that they ended</summary>", listed);
-        open_table(out, 2, &[&["Process", "Kernel", "Status", "Grid", "Block", "Waves a SIMD", "Emulated"], &FIGURES, &RATES]);
+        open_table(
+            out,
+            2,
+            &[&["Process", "Kernel", "Status", "Grid", "Block", "Waves a SIMD", "Emulated"], &FIGURES, &RATES],
+        );
         for (position, dispatch) in &self.dispatches {
             put!(out, "<tr><td class=words>{}</td>", dispatch.pid);
             link(out, *position);
             cells(out, [(dispatch.status.clone(), dispatch.status != "ok")]);
-            let plain = [shape(dispatch.grid), shape(dispatch.block), dispatch.occupancy.to_string(), seconds(dispatch.seconds)];
+            let plain = [
+                shape(dispatch.grid),
+                shape(dispatch.block),
+                dispatch.occupancy.to_string(),
+                seconds(dispatch.seconds),
+            ];
             cells(out, plain.map(|figure| (figure, false)));
             figures(out, &dispatch.counters);
             out.push_str("</tr>\n");

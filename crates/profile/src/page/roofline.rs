@@ -49,7 +49,8 @@ pub fn write<'a>(out: &mut String, peaks: &Peaks, kernels: impl Iterator<Item = 
     let ceilings = || peaks.flops_per_second.iter().map(|(_, rate)| *rate);
     let intensities = points.iter().map(|point| point.2).chain(ceilings().map(|rate| 10.0 * rate / bandwidth));
     let x = Axis::covering(intensities.chain([0.2]), [LEFT, RIGHT]);
-    let y = Axis::covering(points.iter().map(|point| point.3).chain(ceilings()).chain([0.2 * bandwidth]), [BOTTOM, TOP]);
+    let y =
+        Axis::covering(points.iter().map(|point| point.3).chain(ceilings()).chain([0.2 * bandwidth]), [BOTTOM, TOP]);
 
     put!(out, "<h2>Roofline of {}</h2>\n", Text(&peaks.product));
     out.push_str("<svg viewBox=\"0 0 800 380\" role=img aria-label=Roofline>");

@@ -7,7 +7,8 @@ use crate::log::Origin;
 
 const LARGEST_FILE: u64 = 64 << 20;
 /// Parts of the paths of toolchains' own headers and modules.
-const TOOLCHAIN: [&str; 6] = ["/usr/include/", "/usr/lib/", "/opt/rocm", "/include/hip/", "/lib/clang/", "/triton/language/"];
+const TOOLCHAIN: [&str; 6] =
+    ["/usr/include/", "/usr/lib/", "/opt/rocm", "/include/hip/", "/lib/clang/", "/triton/language/"];
 
 /// The line that an instruction counts towards: the innermost one in the user's own files.
 pub fn own_line(origin: &Origin) -> Option<&(String, u32)> {

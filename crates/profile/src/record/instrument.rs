@@ -49,7 +49,8 @@ impl Instrumenter {
 
 impl Frontend for Instrumenter {
     fn lift(&self, code: &[u8], builder: Builder) -> Block {
-        let mut pass = Pass { purpose: self.purpose, draft: Draft::new(self.purpose), exec: None, first_node: 0, pc: 0 };
+        let mut pass =
+            Pass { purpose: self.purpose, draft: Draft::new(self.purpose), exec: None, first_node: 0, pc: 0 };
         self.lifter.lift_with(code, builder, &mut pass)
     }
 }

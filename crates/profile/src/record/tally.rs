@@ -168,7 +168,11 @@ impl Tally {
                 }
                 Destination::Global if !registers.is_swizzled(site) => {
                     let addresses = registers.active_addresses(stretch, site, mask, &mut room);
-                    lines::cost(touched.find(addresses, site, self.setup.line_bytes).len(), bytes, self.setup.line_bytes)
+                    lines::cost(
+                        touched.find(addresses, site, self.setup.line_bytes).len(),
+                        bytes,
+                        self.setup.line_bytes,
+                    )
                 }
                 _ => continue,
             };

@@ -39,13 +39,8 @@ pub(super) fn write(
 
 /// Each kernel's entry and wave size, in address order.
 fn kernel_wave_sizes(object: &CodeObject) -> Vec<(u64, WaveSize)> {
-    let wave_size = |is_wave32| match object.target().wave_sizes() {
-        [only] => *only,
-        _ if is_wave32 => WaveSize::Wave32,
-        _ => WaveSize::Wave64,
-    };
     let mut sizes: Vec<_> =
-        object.kernels().iter().map(|kernel| (kernel.entry(), wave_size(kernel.descriptor.wave32()))).collect();
+        object.kernels().iter().map(|kernel| (kernel.entry(), kernel.descriptor.wave_size(object.target()))).collect();
     sizes.sort_unstable();
     sizes
 }

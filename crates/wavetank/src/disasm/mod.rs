@@ -31,7 +31,8 @@ fn parse_wave_size(text: &str) -> Result<WaveSize, &'static str> {
     text.parse().ok().and_then(WaveSize::from_lanes).ok_or("a wave has 32 or 64 lanes")
 }
 
-fn parse_target(name: &str) -> Result<Target, String> {
+/// Parses `--target`.
+pub fn parse_target(name: &str) -> Result<Target, String> {
     Target::from_name(name).ok_or_else(|| {
         let names: Vec<&str> = Target::all().map(Target::name).collect();
         format!("the targets are {}", names.join(", "))
@@ -63,7 +64,10 @@ pub fn main(args: Args) -> Result<ExitCode> {
 }
 
 /// A file for several targets holds each kernel several times, so names and indices count within one target.
-fn choose_for_each_target<'a>(objects: &'a [CodeObject], choice: &str) -> Result<Vec<(&'a CodeObject, &'a Kernel)>> {
+pub fn choose_for_each_target<'a>(
+    objects: &'a [CodeObject],
+    choice: &str,
+) -> Result<Vec<(&'a CodeObject, &'a Kernel)>> {
     let groups = objects.chunk_by(|one, next| one.target() == next.target());
     let (found, missing): (Vec<_>, Vec<_>) =
         groups.map(|group| CodeObject::choose_kernel(group, Some(choice))).partition(|outcome| outcome.is_ok());

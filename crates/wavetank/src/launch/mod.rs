@@ -4,9 +4,9 @@ mod argument;
 mod element;
 mod npy;
 mod output;
-mod signature;
+pub mod signature;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -55,7 +55,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let arguments: Vec<Argument> = args.arguments.iter().map(parse).collect::<Result<_>>()?;
     let gpu = args.gpu.as_deref().map(Gpu::find).transpose()?;
     let in_file = || args.file.display().to_string();
-    let (objects, gpu) = open(&args, gpu).with_context(in_file)?;
+    let (objects, gpu) = open(&args.file, gpu).with_context(in_file)?;
     let (object, kernel) = CodeObject::choose_kernel(&objects, args.kernel.as_deref()).with_context(in_file)?;
 
     let with_signature = |problem| anyhow!("{problem:#}\n\n{}", signature::describe(kernel));
@@ -86,7 +86,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let launch = Launch { grid, block, cluster: args.cluster, dynamic_lds: args.lds, arguments: values };
     let result = module.initialize().and_then(|()| module.launch(kernel, &launch));
     let failed = result.err().map(|failure| explain(&failure, kernel));
-    let found = device.checking().and_then(|checking| args.flags.conclude(&options, &checking.sites()));
+    let found = args.flags.conclude(&options, &device.checking().map(|checking| checking.sites()).unwrap_or_default());
     if let Some(failed) = failed {
         return Ok(found.unwrap_or(failed));
     }
@@ -97,8 +97,8 @@ pub fn main(args: Args) -> Result<ExitCode> {
 }
 
 /// The file's code for the chosen GPU, or else for its first target.
-fn open(args: &Args, gpu: Option<Gpu>) -> Result<(Vec<CodeObject>, Gpu)> {
-    let file = File::open_for(&args.file, gpu.as_ref().map(|gpu| gpu.target))?;
+pub fn open(path: &Path, gpu: Option<Gpu>) -> Result<(Vec<CodeObject>, Gpu)> {
+    let file = File::open_for(path, gpu.as_ref().map(|gpu| gpu.target))?;
     let targets = file.targets();
     let target = match &gpu {
         None => targets.first().copied(),
@@ -133,7 +133,8 @@ fn explain(failure: &Failure, kernel: &Kernel) -> ExitCode {
     ExitCode::FAILURE
 }
 
-fn dimensions(text: &str) -> Result<[u32; 3], &'static str> {
+/// Parses `X[,Y[,Z]]`.
+pub fn dimensions(text: &str) -> Result<[u32; 3], &'static str> {
     const ADVICE: &str = "give one to three whole numbers from 1 to 4294967295, with commas between them";
     let mut sizes = [1; 3];
     for (index, part) in text.split(',').enumerate() {

@@ -60,7 +60,8 @@ fn is_integer(parameter: &Parameter) -> Option<bool> {
     }
 }
 
-fn kind(parameter: &Parameter) -> String {
+/// How an argument is passed, in words.
+pub fn kind(parameter: &Parameter) -> String {
     match parameter.kind.as_str() {
         "global_buffer" => "pointer".into(),
         "dynamic_shared_pointer" => "pointer to LDS".into(),

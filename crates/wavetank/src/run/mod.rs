@@ -116,6 +116,8 @@ fn choose_session(args: &Args, program: &Path) -> Result<Session> {
     if let Some(outer) = outer {
         session.options.report = session.options.report.or(outer.options.report);
         session.options.check = session.options.check.or(outer.options.check);
+        session.options.profile = session.options.profile.or(outer.options.profile);
+        session.options.trace = session.options.trace.or(outer.options.trace);
     }
     Ok(session)
 }

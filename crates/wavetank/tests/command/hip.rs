@@ -148,3 +148,22 @@ fn a_program_for_another_target_is_explained() {
     let launched = outcome("--gpu mi100", "one_launch");
     expect(&launched, &launched.stderr, &parts);
 }
+
+#[test]
+fn the_profile_and_the_trace_cover_child_processes() {
+    let folder = tempfile::tempdir().unwrap();
+    let [page, trace, report] = ["p.html", "t.json", "r.json"].map(|name| folder.path().join(name));
+    let flags = format!("--profile {} --trace {} --report {}", page.display(), trace.display(), report.display());
+    let output = pass(&flags, "copies_and_fills_on_the_device fork_and_exec_after_use");
+    let (report, trace) = (crate::profile::json(&report), crate::profile::json(&trace));
+    let (dispatches, events) = (report["dispatches"].as_array().unwrap(), trace["traceEvents"].as_array().unwrap());
+    assert!(dispatches.iter().any(|dispatch| dispatch["pid"] != dispatches[0]["pid"]));
+    expect(&output, &output.stderr, &[&format!("{} dispatches of", dispatches.len())]);
+    for dispatch in dispatches {
+        let classes = dispatch["profile"]["instructions"].as_object().unwrap().values();
+        assert_eq!(classes.map(|count| count.as_u64().unwrap()).sum::<u64>(), dispatch["wave_instructions"]);
+    }
+    assert_eq!(events.iter().filter(|event| event["args"]["waves"].is_u64()).count(), dispatches.len());
+    assert!(["copy", "kernel"].iter().all(|category| events.iter().any(|event| event["cat"] == *category)));
+    assert!(fs::read_to_string(page).unwrap().contains("global_store_dword"));
+}

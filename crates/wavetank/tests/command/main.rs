@@ -1,8 +1,12 @@
 //! The `wavetank` executable, run as a user runs it.
 
+mod api;
 mod barriers;
 mod check;
+mod counters;
 mod disasm;
 mod hip;
+mod inspect;
 mod launch;
+mod profile;
 mod run;

@@ -1,0 +1,74 @@
+//! Lending the caller's own memory to kernels, with no copy.
+#![allow(unsafe_code, reason = "it maps host memory that the caller vouches for")]
+
+use std::ops::Range;
+
+use wavetank_machine::Mapping;
+
+use crate::Device;
+
+const PAGE: u64 = 4 << 10;
+
+/// Host memory that a device's kernels can reach until this is dropped.
+///
+/// Kernels can write exactly the writable ranges. They can also read the rest of those pages, because compilers widen
+/// loads; the checker reports such reads where they are bugs.
+pub struct Loan {
+    device: Device,
+    /// Whole pages.
+    pages: Vec<Range<u64>>,
+}
+
+impl Loan {
+    /// Maps `ranges`, which may overlap.
+    ///
+    /// # Safety
+    /// As for [`Memory::map`](wavetank_machine::Memory::map). A device must have only one loan at a time, and the
+    /// ranges must not be in its [`Buffer`](crate::Buffer)s.
+    pub unsafe fn new(device: &Device, mut ranges: Vec<Mapping>) -> Self {
+        ranges.retain(|lent| !lent.range.is_empty());
+        ranges.sort_by_key(|lent| lent.range.start);
+        let around = |range: &Range<u64>| range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE);
+        let margins = ranges.iter().map(|lent| Mapping {
+            range: around(&lent.range),
+            writable: false,
+            label: format!("the host's memory around {}", lent.label),
+        });
+        let (writable, read_only): (Vec<_>, Vec<_>) = ranges.iter().cloned().partition(|lent| lent.writable);
+        // Each mapping takes the place of earlier ones.
+        for mapping in margins.chain(read_only).chain(writable) {
+            // SAFETY: the caller vouches for the ranges, and a page is readable if any of its bytes is.
+            unsafe { device.memory().map(mapping) };
+        }
+        let pages = ranges.iter().map(|lent| around(&lent.range)).collect();
+
+        if let Some(checking) = device.checking() {
+            ranges.dedup_by(|later, earlier| {
+                let overlaps = later.range.start < earlier.range.end;
+                if overlaps {
+                    earlier.range.end = earlier.range.end.max(later.range.end);
+                }
+                overlaps
+            });
+            let mut taken = 0;
+            for (index, lent) in ranges.iter().enumerate() {
+                let (whole, next) = (around(&lent.range), ranges.get(index + 1).map_or(u64::MAX, |it| it.range.start));
+                let pool = whole.start.max(taken)..whole.end.min(next);
+                taken = pool.end;
+                checking.heap.allocate(pool, lent.range.clone(), &lent.label, true);
+            }
+        }
+        Self { device: device.clone(), pages }
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        for pages in &self.pages {
+            self.device.memory().unmap(pages.clone());
+            if let Some(checking) = self.device.checking() {
+                checking.heap.forget(pages);
+            }
+        }
+    }
+}
