@@ -125,6 +125,11 @@ fn file_name(key: &[&[u8]]) -> String {
 
 /// Replaces the file at `path`, so that a reader sees all the old bytes or all the new, whatever happens meanwhile.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    if path.exists() && !path.is_file() {
+        // A device or a pipe must stay what it is.
+        return fs::write(path, bytes);
+    }
     let folder = path.parent().unwrap_or(path);
     let readable = std::os::unix::fs::PermissionsExt::from_mode(0o644);
     let mut file = tempfile::Builder::new().suffix(UNFINISHED_SUFFIX).permissions(readable).tempfile_in(folder)?;

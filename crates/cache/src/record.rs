@@ -8,6 +8,9 @@
 //! | 8 | XXH64, with seed 0, of all that comes before |
 
 use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 
 use twox_hash::XxHash64;
 
@@ -57,6 +60,16 @@ impl Format {
         }
         bytes.extend(checksum(&bytes).to_le_bytes());
         bytes
+    }
+
+    /// The bytes of a file; or only its first few, if they show that it isn't of this format.
+    pub fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        let (file, mut bytes) = (File::open(path)?, Vec::new());
+        (&file).take(self.magic.len() as u64).read_to_end(&mut bytes)?;
+        if bytes == self.magic {
+            (&file).read_to_end(&mut bytes)?;
+        }
+        Ok(bytes)
     }
 
     /// The fields of a record.
