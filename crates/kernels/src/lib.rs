@@ -6,12 +6,15 @@
 mod convolution;
 mod einsum;
 mod element;
+pub mod elementwise;
 mod error;
 pub mod gemm;
 mod kernel;
 mod operand;
 mod operator;
+pub mod reduction;
 mod target;
+mod term;
 mod view;
 mod writer;
 
@@ -23,5 +26,6 @@ pub use kernel::{Argument, Kernel, Value};
 pub use operand::{Buffer, Scalar};
 pub use operator::{Binary, Unary};
 pub use target::{Architecture, Target};
+pub use term::{Tensor, Term};
 pub use view::{Indexer, View};
 pub use writer::Writer;
