@@ -1,0 +1,2 @@
+// The older name of hiptensor.h.
+#include "hiptensor.h"

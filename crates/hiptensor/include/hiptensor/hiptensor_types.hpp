@@ -1,0 +1,2 @@
+// The older name of hiptensor_types.h.
+#include "hiptensor_types.h"

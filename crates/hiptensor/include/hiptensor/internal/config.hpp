@@ -1,0 +1,2 @@
+// Programs include this by name. Nothing is configured when the library is built: it serves every target.
+#include "hiptensor-version.h"

@@ -1,0 +1,3 @@
+#ifndef HIPTENSOR_EXPORT
+#define HIPTENSOR_EXPORT __attribute__((visibility("default")))
+#endif

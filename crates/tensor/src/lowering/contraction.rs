@@ -1,0 +1,76 @@
+//! A contraction of two inputs as a batched GEMM.
+
+use std::cmp::Reverse;
+
+use wavetank_kernels::Buffer;
+use wavetank_kernels::gemm::{Gemm, Matrix, Tile};
+
+use super::{Bindings, Candidate, Method};
+use crate::{Element, Operand, Operation, Result, Target};
+
+/// More tiles than this aren't worth a compilation each.
+const MOST_TILES: usize = 4;
+
+impl Operation {
+    pub(super) fn tilings(&self, target: &Target, bindings: &Bindings) -> Result<Vec<Candidate>> {
+        let gemm = self.gemm(bindings, None)?;
+        let [batch, m, n] = [0, 1, 2].map(|dimension| gemm.d.view.length(dimension));
+        // With one row or column, nothing is read twice, and a tile would be nearly empty.
+        let is_thin = m.min(n) == 1 && gemm.round_operands.is_none();
+        if is_thin || batch * m * n == 0 {
+            return self.reductions(target, bindings);
+        }
+        let mut candidates = Vec::new();
+        for tile in gemm.tiles(target)?.into_iter().take(MOST_TILES) {
+            let workspace = Gemm { tile: Some(tile), ..gemm.clone() }.workspace_wanted(target)?;
+            candidates.extend(Candidate::with_and_without_split(Method::Gemm(tile), workspace));
+        }
+        Ok(candidates)
+    }
+
+    pub(super) fn gemm(&self, bindings: &Bindings, tile: Option<Tile>) -> Result<Gemm> {
+        let (a, b, d) = (&self.inputs[0], &self.inputs[1], &self.output);
+        let batch = self.group(|label| d.has(label) && a.has(label) && b.has(label), d, a);
+        let m = self.group(|label| d.has(label) && !b.has(label), a, d);
+        let n = self.group(|label| d.has(label) && b.has(label) && !a.has(label), b, d);
+        let k = self.group(|label| !d.has(label), a, b);
+        let matrix = |operand: &Operand, address, rows: &[i32], columns: &[i32]| -> Result<Matrix> {
+            let labels = [&batch, rows, columns].concat();
+            let dimensions: Vec<usize> = (0..labels.len()).collect();
+            let (batch, rest) = dimensions.split_at(batch.len());
+            let (rows, columns) = rest.split_at(rows.len());
+            let view = self.view(operand, &labels)?.merge(&[batch, rows, columns])?;
+            let plain = Matrix::new(operand.layout.element(), Buffer::Direct(address), view);
+            Ok(Matrix { operator: operand.operator, ..plain })
+        };
+
+        let sources = &bindings.sources;
+        let mut gemm = Gemm::new(
+            matrix(a, sources[0].address, &m, &k)?,
+            matrix(b, sources[1].address, &k, &n)?,
+            matrix(d, bindings.output, &m, &n)?,
+        );
+        gemm.compute = self.compute.arithmetic();
+        gemm.alpha = self.product_binding(bindings).scalar(self.compute);
+        if let Some(c) = &self.addend {
+            gemm.c = Some(matrix(c, sources[2].address, &m, &n)?);
+            gemm.beta = sources[2].scalar(self.compute);
+        }
+        // A 16-bit compute type asks for the matrix cores' speed on wider data.
+        if matches!(self.compute, Element::F16 | Element::Bf16) && a.layout.element() == Element::F32 {
+            gemm.round_operands = Some([self.compute; 2]);
+        }
+        Ok(Gemm { workspace: bindings.workspace, tile, ..gemm })
+    }
+
+    /// The labels that are `wanted`, outermost first. `first` decides the order if its fastest mode is among them,
+    /// since only then does the order make its accesses contiguous. Otherwise `second` does.
+    fn group(&self, wanted: impl Fn(i32) -> bool, first: &Operand, second: &Operand) -> Vec<i32> {
+        let distance = |operand: &Operand, label| operand.stride(label).unsigned_abs().wrapping_sub(1);
+        let fastest = first.modes.iter().copied().min_by_key(|&label| distance(first, label));
+        let decider = if fastest.is_some_and(&wanted) { first } else { second };
+        let mut labels: Vec<i32> = self.labels.iter().map(|&(label, _)| label).filter(|&label| wanted(label)).collect();
+        labels.sort_by_key(|&label| Reverse(distance(decider, label)));
+        labels
+    }
+}
