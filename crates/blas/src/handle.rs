@@ -31,6 +31,8 @@ pub struct Handle {
     pub architecture: [i32; 3],
     unused_tail: UnsafeCell<[u64; 5]>,
     pub device: Device,
+    /// Whether `gemm_ex3` runs on GPUs where rocBLAS refuses it.
+    pub has_fp8_anywhere: bool,
     workspace: Mutex<Workspace>,
 }
 
@@ -55,6 +57,7 @@ impl Handle {
             architecture: [architecture, architecture / 100, architecture / 10],
             unused_tail: Default::default(),
             device,
+            has_fp8_anywhere: number_in_environment("WAVETANK_ROCBLAS_FP8") != 0,
             workspace: Mutex::new(Workspace::new(number_in_environment("ROCBLAS_DEVICE_MEMORY_SIZE"))?),
         })
     }

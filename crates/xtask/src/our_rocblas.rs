@@ -17,7 +17,7 @@ use crate::rocblas::Records;
 pub struct Args {
     /// Families such as gemm, dot_ex or set_get_vector, each with its batched forms [default: all]
     families: Vec<String>,
-    /// The GPU to emulate: gfx942 or gfx1201, for which Debian's rocBLAS has no kernels
+    /// The GPU to emulate. Debian's rocBLAS has no kernels for gfx942 or gfx1201, so there it can't be doing the work
     #[arg(long)]
     gpu: String,
     /// The most cases of each family that compute something. A fifth as many empty or invalid ones are added, and all
@@ -27,6 +27,10 @@ pub struct Args {
     /// The most rows or columns of a matrix. A vector of level 1 may be 400 times as long
     #[arg(long, default_value_t = 300)]
     largest: i64,
+    /// Runs gemm_ex3's cases on a GPU that rocBLAS refuses them on. Only on one that the program has code for, such as
+    /// gfx90a, can it check the cases that round to 8 bits
+    #[arg(long)]
+    fp8_anywhere: bool,
     /// Picks another sample
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -59,6 +63,8 @@ const CATEGORY: usize = 128;
 const SIZES: [usize; 3] = [344, 352, 360];
 const LDA: usize = 384;
 const BATCH_COUNT: usize = 432;
+const TYPES: [usize; 3] = [472, 476, 484];
+const GPU_PATTERN: usize = 508;
 const API: usize = 512;
 const DEVICES: usize = 548;
 
@@ -69,8 +75,9 @@ const PRIVATE: u8 = 4;
 const LEVEL_1: &str = "asum axpy copy dot dotc iamax iamin nrm2 rot rotg rotm rotmg scal swap set_get_vector";
 /// Families that have no `_64` functions.
 const NARROW: &str = "trtri trsm_ex geam_ex gemm_ex3 gemm_ex_get_solutions";
-/// Tests of AMD's private code, of the format of its logs, or of several GPUs.
-const NOT_OURS: &str = "check_numerics_matrix check_numerics_vector complex_operators f8_operators half_operators \
+/// These run only when named. The first compiles every tile for each of its cases. The rest test AMD's private code, the
+/// format of its logs, or several GPUs.
+const LEFT_OUT: &str = "gemm_ex_get_solutions check_numerics_matrix check_numerics_vector complex_operators f8_operators half_operators \
     helper_utilities logging multiheaded ostream_threadsafety trsm_internal_interfaces tmpv";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -102,6 +109,7 @@ pub fn main(args: Args) -> Result<()> {
     command.args(["sh", "-c", r#"export LD_PRELOAD="$LD_PRELOAD:$1:$2"; shift 2; exec "$@""#, "-"]);
     command.args([&library, &args.amd_library, &args.program]).arg("--data").arg(&data);
     command.args(["--gtest_color=no", "--gtest_filter=-*known_bug*"]).env("GTEST_LISTENER", "PASS_LINE_IN_LOG");
+    command.env("WAVETANK_ROCBLAS_FP8", if args.fp8_anywhere { "1" } else { "0" });
     let status = command.stdout(log.try_clone()?).stderr(log).status().context("cannot start wavetank")?;
 
     let families = count(&String::from_utf8_lossy(&fs::read(&args.log)?));
@@ -124,8 +132,8 @@ fn excerpt(args: &Args) -> Result<Vec<u8>> {
         ensure!(record.len() == RECORD, "it isn't the test data of rocBLAS 6.4");
         let routine = text(record, 0);
         let family = family_of(routine);
-        let wanted = if args.families.is_empty() { !lists(NOT_OURS, &family) } else { args.families.contains(&family) };
-        let Some(kind) = wanted.then(|| kind_of(record, &family, args.largest)).flatten() else { continue };
+        let wanted = if args.families.is_empty() { !lists(LEFT_OUT, &family) } else { args.families.contains(&family) };
+        let Some(kind) = wanted.then(|| kind_of(record, &family, args)).flatten() else { continue };
         let most = match kind {
             Kind::Computes => args.each,
             Kind::Degenerate => args.each / 5,
@@ -133,8 +141,13 @@ fn excerpt(args: &Args) -> Result<Vec<u8>> {
         };
         // The file has few small cases of the `_64` functions, so a third of ours are switched to them.
         let widen = kind != Kind::BadArguments && (rank >> 20) % 3 == 0 && !lists(NARROW, &family);
+        let mut record = record.to_vec();
+        record[API] |= if widen { WIDE } else { 0 };
+        if args.fp8_anywhere && family == "gemm_ex3" {
+            record[GPU_PATTERN..][..4].fill(0);
+        }
         let kept = chosen.entry((family, kind)).or_default();
-        kept.entry(rank).or_insert(record.to_vec())[API] |= if widen { WIDE } else { 0 };
+        kept.insert(rank, record);
         if kept.len() > most {
             kept.pop_last();
         }
@@ -144,16 +157,22 @@ fn excerpt(args: &Args) -> Result<Vec<u8>> {
 }
 
 /// What a record tests, unless it is too large or not for us.
-fn kind_of(record: &[u8], family: &str, largest: i64) -> Option<Kind> {
+fn kind_of(record: &[u8], family: &str, args: &Args) -> Option<Kind> {
     let number = |offset: usize| i64::from_le_bytes(std::array::from_fn(|byte| record[offset + byte]));
     if record[API] & PRIVATE != 0 || record[DEVICES] > 1 {
         return None;
     }
+    let is_forced_fp8 = family == "gemm_ex3" && args.fp8_anywhere;
     if text(record, 0).ends_with("_bad_arg") {
-        return Some(Kind::BadArguments);
+        return (!is_forced_fp8).then_some(Kind::BadArguments);
+    }
+    // Wherever it has to round, the program's reference runs a kernel, which Debian doesn't build for gfx942.
+    let is_fp8 = TYPES.map(|offset| matches!(record[offset], 170 | 171));
+    if family == "gemm_ex3" && !is_forced_fp8 && is_fp8 != [true, true, false] {
+        return None;
     }
     let is_level_1 = lists(LEVEL_1, family.trim_end_matches("_ex").trim_end_matches("_async"));
-    let largest = if is_level_1 { 400 * largest } else { largest.max(128) };
+    let largest = if is_level_1 { 400 * args.largest } else { args.largest.max(128) };
     let ([m, n, k], lda, batch_count) = (SIZES.map(number), number(LDA), number(BATCH_COUNT));
     let is_modest = m.max(n).max(k) <= largest && lda <= 4 * largest && batch_count <= 10;
     let computes = m.min(n).min(k) > 0 && batch_count > 0 && (lda == 0 || lda >= m.min(n).min(k));
