@@ -1,5 +1,5 @@
 // Computes small graphs on ggml's GPU back end and on its CPU back end, and compares them. See docs/frameworks.md.
-// An argument picks the cases whose names contain it.
+// An argument picks the cases whose names contain it. The argument "blas" runs another set, whose work goes to rocBLAS.
 #include <ggml-alloc.h>
 #include <ggml-backend.h>
 #include <ggml.h>
@@ -78,6 +78,33 @@ static std::vector<Case> cases() {
   return all;
 }
 
+// Odd sizes keep ggml from its own kernels. If `weight_heads` is fewer than `heads`, it passes arrays of pointers.
+static Case blas_matmul(const char* name, ggml_type type, int weight_heads, int heads) {
+  return {std::string("blas-") + name + "-" + ggml_type_name(type), type == GGML_TYPE_F32 ? F32_BOUND : HALF_BOUND,
+          [=](ggml_context* c) {
+            ggml_tensor* weights = ggml_new_tensor_3d(c, type, 192, 75, weight_heads);
+            return ggml_mul_mat(c, weights, ggml_new_tensor_3d(c, GGML_TYPE_F32, 192, 131, heads));
+          }};
+}
+
+static std::vector<Case> blas_cases() {
+  std::vector<Case> all;
+  for (ggml_type type : {GGML_TYPE_F32, GGML_TYPE_F16, GGML_TYPE_BF16}) {
+    all.push_back(blas_matmul("matmul", type, 1, 1));
+    all.push_back(blas_matmul("heads", type, 4, 4));
+    all.push_back(blas_matmul("shared-heads", type, 2, 4));
+  }
+  all.push_back({"blas-outer-product", F32_BOUND, [](ggml_context* c) {
+                   ggml_tensor* left = ggml_new_tensor_3d(c, GGML_TYPE_F32, 70, 33, 3);
+                   return ggml_out_prod(c, left, ggml_new_tensor_3d(c, GGML_TYPE_F32, 45, 33, 3));
+                 }});
+  all.push_back({"blas-triangular-solve", F32_BOUND, [](ggml_context* c) {
+                   ggml_tensor* lower = ggml_set_name(ggml_new_tensor_3d(c, GGML_TYPE_F32, 150, 150, 2), "invertible");
+                   return ggml_solve_tri(c, lower, ggml_new_tensor_3d(c, GGML_TYPE_F32, 70, 150, 2), true, true, false);
+                 }});
+  return all;
+}
+
 // Positions count up; everything else is noise in the tensor's own format.
 static void fill(ggml_tensor* tensor, std::mt19937& random) {
   std::vector<char> bytes(ggml_nbytes(tensor));
@@ -91,6 +118,8 @@ static void fill(ggml_tensor* tensor, std::mt19937& random) {
   // The back ends quantise activations to 8 bits in different blocks, so choose values that lose nothing in either.
   if (std::string(tensor->name) == "activations")
     for (size_t i = 0; i < values.size(); i++) values[i] = (i % 32 ? std::round(values[i] * 127) : 127) / 128;
+  if (std::string(tensor->name) == "invertible")
+    for (int64_t row = 0, n = tensor->ne[0]; row < ggml_nrows(tensor); row++) values[row * n + row % n] += 16;
   ggml_quantize_chunk(tensor->type, values.data(), bytes.data(), 0, ggml_nrows(tensor), tensor->ne[0], nullptr);
   ggml_backend_tensor_set(tensor, bytes.data(), 0, bytes.size());
 }
@@ -132,7 +161,7 @@ int main(int count, char** arguments) {
   }
 
   int ran = 0, passed = 0;
-  for (const Case& test : cases()) {
+  for (const Case& test : count > 1 && std::string(arguments[1]) == "blas" ? blas_cases() : cases()) {
     if (count > 1 && test.name.find(arguments[1]) == std::string::npos) continue;
     std::vector<float> got = compute(test, gpu), expected = compute(test, cpu);
     double difference = 0, size = 0;
