@@ -5,7 +5,7 @@ use super::staging::ROWS;
 use super::task::Task;
 use super::tiling::Axis;
 use super::{Matrix, Semiring, Structure};
-use crate::{Result, Unary, Writer};
+use crate::{Result, Unary, Value, Writer};
 
 /// Where sums go, and what is done to them on the way.
 pub(super) struct Epilogue<'a> {
@@ -27,6 +27,12 @@ impl Epilogue<'_> {
         declare_matrix(writer, "d", d, ["m", "n"], None, self.is_flexible);
         if let Some(c) = c {
             writer.scalar("beta", gemm.beta, sum_type);
+            if matches!(d.structure, Structure::Hermitian(_)) && sum_type.is_complex() {
+                // As in BLAS, an update that changes nothing leaves even the diagonal's imaginary parts.
+                let is_in_place = Matrix { structure: d.structure, ..c.clone() } == *d && d.operator == Unary::Identity;
+                writer.argument("is_in_place", Value::U32(is_in_place.into()));
+                writer.line(format!("if (is_in_place && is_zero(alpha) && beta == to<{sum_type}>(1)) return;"));
+            }
             declare_matrix(writer, "c", c, ["m", "n"], Some("!is_zero(beta)"), self.is_flexible);
         }
         let (count, runs) = (rows.count, rows.count / width);

@@ -9,6 +9,7 @@ use crate::{Buffer, Element, Result, Unary, Value, Writer};
 /// A or B in a kernel. Its variables start with its name.
 pub(super) struct Operand<'a> {
     task: &'a Task<'a>,
+    side: usize,
     matrix: &'a Matrix,
     name: &'static str,
     /// `m` or `n`.
@@ -59,6 +60,7 @@ impl<'a> Operand<'a> {
         let (matrix, exact, staged) = (&task.operands[side], task.exact[side], tiling.multiplier.staged[side]);
         Self {
             task,
+            side,
             matrix,
             name,
             rows,
@@ -217,12 +219,7 @@ impl<'a> Operand<'a> {
     pub fn stash(&self, writer: &mut Writer, is_ragged: bool) -> Result<()> {
         let (x, staged, element) = (self.name, self.staged, self.matrix.element);
         let (Runs { located, loaded }, Loader { chunk, width, .. }) = (self.runs(is_ragged), self.loader);
-        let is_copy = element == staged
-            && element == self.exact
-            && !element.is_complex()
-            && matches!(self.matrix.operator, Unary::Identity | Unary::Conj)
-            && self.matrix.structure == Structure::General
-            && self.task.gemm.semiring == Semiring::PlusTimes;
+        let is_copy = self.task.is_copied(self.side, staged);
         let or_else = |at: &str, value: &str, other: &str| match self.is_tested(is_ragged) {
             true => format!("{x}_exists[pass][{at} / {located}] ? {value} : {other}"),
             false => value.to_owned(),

@@ -57,7 +57,8 @@ impl Loader {
         let along_rows = is_flexible || distance(ROWS) < distance(DEPTH);
 
         // Loads of under 8 bytes waste more than idle threads do. A block takes at most 32 registers.
-        let wanted = (rows * planes / threads).max((8 / size).clamp(1, 4)).min(16 / size).min((128 / (chunk * size)).max(1));
+        let wanted =
+            (rows * planes / threads).max((8 / size).clamp(1, 4)).min(16 / size).min((128 / (chunk * size)).max(1));
         let wanted = wanted.min(most_width).min(rows / 4);
         let width = if along_rows && is_vector(ROWS) { view.run(ROWS, wanted) } else { 1 };
 

@@ -60,6 +60,16 @@ impl<'a> Task<'a> {
         self.batches == 0 || self.m == 0 || self.n == 0
     }
 
+    /// Whether an operand goes to LDS as it is, to be held there as `staged`.
+    pub fn is_copied(&self, side: usize, staged: Element) -> bool {
+        let matrix = &self.operands[side];
+        [matrix.element, self.exact[side]] == [staged; 2]
+            && !staged.is_complex()
+            && matches!(matrix.operator, Unary::Identity | Unary::Conj)
+            && matrix.structure == Structure::General
+            && self.gemm.semiring == Semiring::PlusTimes
+    }
+
     /// Whether K can be split: partial sums must add up, and be there for every element.
     pub fn can_split(&self) -> bool {
         self.gemm.semiring == Semiring::PlusTimes

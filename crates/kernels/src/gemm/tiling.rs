@@ -5,6 +5,7 @@ use super::multiplier::Multiplier;
 use super::staging::{Layout, Loader, ROWS, Room};
 use super::task::Task;
 use crate::Architecture::*;
+use crate::Unary;
 
 /// A tile, with everything that follows from it. Index 0 is for A and the rows of D, and 1 for B and its columns.
 #[derive(Clone, Debug)]
@@ -162,9 +163,16 @@ impl Tiling {
         let sum_words = task.sum.size() as u32 / 4;
         let sums = self.sum_registers(task);
         let mut others = 40 + 4 * self.multiplier.chunks() * (self.fragments[0] + self.fragments[1]);
-        for (loader, matrix) in self.loaders.iter().zip(&task.operands) {
+        let mut is_plain = self.multiplier.staged[0].size() == 2 && task.gemm.d.operator == Unary::Identity;
+        for (side, (loader, matrix)) in self.loaders.iter().zip(&task.operands).enumerate() {
             let size = matrix.element.size();
             let loads = loader.passes() * loader.chunk / loader.whole.loaded;
+            let is_copied = task.is_copied(side, self.multiplier.staged[side]);
+            is_plain &= is_copied && loader.width * loader.ragged.loaded >= 4 && !matrix.view.is_wide(size);
+            // Elements that are converted, or picked out of words as bytes, each take a register for a while.
+            if !is_copied || size == 1 && loader.ragged.loaded < loader.chunk {
+                others += (loader.passes() * loader.width * loader.chunk).min(32);
+            }
             // Each test lives in scalar registers until its load is used.
             if loader.passes() * loader.chunk / loader.ragged.located > 16 {
                 return 0;
@@ -175,7 +183,8 @@ impl Tiling {
         others = others.max(32 + 2 * self.results()[0].count * sum_words);
         let has_matrix = self.multiplier.matrix.is_some();
         let most_sums = match (task.target.wave_size(), has_matrix) {
-            (Some(64), true) if self.multiplier.staged[0].size() <= 2 => 256,
+            // These leave the compiler no spare accumulators to move values to.
+            (Some(64), true) if is_plain => 256,
             (Some(64), true) => 128,
             _ => 64,
         };

@@ -188,6 +188,9 @@ impl Case {
         };
         let (a, b) = (factors(0, |at| at, m), factors(1, |[batch, column, k]| [batch, k, column], n));
         let mut numbers = d.numbers.clone();
+        if self.is_in_place && self.scalars == [[0.0; 2], [1.0, 0.0]] {
+            return numbers;
+        }
         for at @ [batch, row, column] in
             indices([batches, m, n]).filter(|at| is_stored(self.structures[2], at[1], at[2]))
         {
@@ -249,7 +252,9 @@ fn structured_matrices() {
         [Hermitian(Lower), UnitTriangular(Upper), Hermitian(Upper)],
         [Hermitian(Upper), Triangular(Lower), Hermitian(Lower)],
     ] {
-        Case { structures: [a, b, d], is_in_place: true, ..case(C32, [1, 70, 70, 70]) }.run(&mut bench);
+        let case = Case { structures: [a, b, d], is_in_place: true, ..case(C32, [1, 70, 70, 70]) };
+        case.run(&mut bench);
+        Case { scalars: [[0.0; 2], [1.0, 0.0]], ..case }.run(&mut bench);
     }
     assert_eq!(bench.compiled(), 1);
 }
@@ -286,6 +291,19 @@ fn offsets_beyond_32_bits() {
     let found =
         [2, 3, STRIDE + 2, STRIDE + 3].map(|at| f32::from_le_bytes(large.bytes()[4 * at..][..4].try_into().unwrap()));
     assert_eq!(found, [31.0, 42.0, 3100.0, 4200.0]);
+}
+
+#[test]
+fn new_sizes_and_addresses_reuse_a_kernel() {
+    let source = |[m, n, k]: [u64; 3]| {
+        let matrix = |rows, columns| {
+            Matrix::strided(F16, Buffer::Direct(rows << 12), [1, rows, columns], [0, 1, rows as i64 + 1]).unwrap()
+        };
+        Gemm::new(matrix(m, k), matrix(k, n), matrix(m, n)).generate(&Target::new("gfx1100")).unwrap().remove(0).source
+    };
+    for lengths in [[2048, 3001, 512], [5000, 4096, 1000], [12288, 1500, 72]] {
+        assert_eq!(source(lengths), source([4096; 3]), "{lengths:?}");
+    }
 }
 
 #[test]
@@ -328,8 +346,8 @@ pub fn sweep(mut run: impl FnMut(u64, &mut Random, &mut Bench)) {
 fn sweep_products() {
     sweep(|seed, random, bench| {
         let element = Element::ALL[(seed / 12 + seed) as usize % 12];
-        let sides = [16, 32, 64, 128, 128, 256, 256];
-        let (tile_m, tile_n) = (random.pick(&sides), random.pick(&sides));
+        let (long, short) = (random.pick(&[64, 128, 128, 256, 256]), random.pick(&[16, 32, 64, 128, 128, 256]));
+        let (tile_m, tile_n) = random.pick(&[(long, short), (short, long)]);
         let mut length = |about: u32| u64::from(about) + random.pick(&[0, 16, 16, 16, 16, 32, 4, 3]);
         let lengths = [1 + seed % 2, length(tile_m), length(tile_n), length(if element.size() > 2 { 48 } else { 144 })];
         let mut case = Case { tile: Some((tile_m, tile_n)), split_k: Some(1), ..case(element, lengths) };
