@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+
 from binding import BF16, C32, C64, F16, F32, F64, Array, Library, Tensor, Type
 
 ELEMENTWISE_PAIRS = [(F32, F32), (F16, F16), (BF16, F32), (F64, F64), (C32, C32), (F16, F32), (BF16, BF16), (C64, C64)]
@@ -196,6 +197,12 @@ class Problem:
             labels, kept = [batch + m + j, batch + j + only_b + k, self.some(batch) + k + n], batch + m + n + only_b
         else:
             batch, m, n, k = self.groups(1_500_000, 2, 7, 7, 7)
+            if self.rng.random() < 0.2:
+                # Enough work for the kernels with large tiles.
+                self.extents |= dict.fromkeys(batch, 1)
+                for group in (m, n, k):
+                    others = math.prod(self.shape(group[1:]))
+                    self.extents[group[0]] = int(self.rng.choice([256, 272, 301])) // max(others, 1) + (others > 1)
             labels, kept = [batch + m + k, self.some(batch + k) + n], batch + m + n
         # At times an input is read along a diagonal.
         labels[0] += "".join(label for label in labels[0][:1] if self.extents[label] < 8 and self.rng.random() < 0.1)
@@ -221,7 +228,9 @@ class Problem:
         output = self.output(self.shuffled(labels), inputs[-1] if count > 1 else None)
         joins, scalars = [self.binary(join) for join in range(count - 1)], [self.scalar() for _ in inputs]
         described = [part for it in inputs for part in it.described()] + output.described()[:2] + joins
-        arguments = [part for it, (_, scale) in zip(inputs, scalars, strict=True) for part in (scale, it.tensor.pointer)]
+        arguments = [
+            part for it, (_, scale) in zip(inputs, scalars, strict=True) for part in (scale, it.tensor.pointer)
+        ]
         create = ["Permutation", "ElementwiseBinary", "ElementwiseTrinary"][count - 1]
         self.execute(create, described, create + "Execute" if joins else "Permute", [*arguments, output.tensor.pointer])
         terms = [scale * self.einsum([it], output.modes) for it, (scale, _) in zip(inputs, scalars, strict=True)]

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use wavetank_kernels::Buffer;
-use wavetank_kernels::gemm::{Gemm, Matrix, Tile};
+use wavetank_kernels::gemm::{Gemm, Matrix, Tile, Workspace};
 
 use super::{Bindings, Candidate, Method};
 use crate::{Element, Operand, Operation, Result, Target};
@@ -15,15 +15,27 @@ impl Operation {
     pub(super) fn tilings(&self, target: &Target, bindings: &Bindings) -> Result<Vec<Candidate>> {
         let gemm = self.gemm(bindings, None)?;
         let [batch, m, n] = [0, 1, 2].map(|dimension| gemm.d.view.length(dimension));
-        // With one row or column, nothing is read twice, and a tile would be nearly empty.
-        let is_thin = m.min(n) == 1 && gemm.round_operands.is_none();
-        if is_thin || batch * m * n == 0 {
+        // With one row or column, or many tiny matrices, little is read twice, and tiles would be nearly empty.
+        let is_thin = (m.min(n) == 1 || m * n <= 16 && batch >= 1024) && gemm.round_operands.is_none();
+        let is_too_long = [batch, m, n, gemm.a.view.length(2)].iter().any(|&length| length > i32::MAX as u64);
+        if is_thin || is_too_long || batch * m * n == 0 {
             return self.reductions(target, bindings);
         }
+        let ranked = |bytes| -> Result<Vec<Candidate>> {
+            let gemm = Gemm { workspace: Workspace { address: 0, bytes }, ..gemm.clone() };
+            let candidate = |tile| {
+                let workspace = Gemm { tile: Some(tile), ..gemm.clone() }.plan(target)?.workspace_bytes;
+                Ok(Candidate { method: Method::Gemm(tile), split: workspace > 0, workspace })
+            };
+            gemm.tiles(target)?.into_iter().take(MOST_TILES).map(candidate).collect()
+        };
+        // The best of all comes first, and next the best for a caller who has no workspace.
+        let (unlimited, whole) = (ranked(u64::MAX)?, ranked(0)?);
         let mut candidates = Vec::new();
-        for tile in gemm.tiles(target)?.into_iter().take(MOST_TILES) {
-            let workspace = Gemm { tile: Some(tile), ..gemm.clone() }.workspace_wanted(target)?;
-            candidates.extend(Candidate::with_and_without_split(Method::Gemm(tile), workspace));
+        for candidate in unlimited.iter().take(1).chain(&whole).chain(&unlimited) {
+            if !candidates.contains(candidate) {
+                candidates.push(*candidate);
+            }
         }
         Ok(candidates)
     }
