@@ -21,6 +21,7 @@ mod api;
 mod disasm;
 mod findings;
 mod flags;
+mod generate;
 mod gpus;
 mod inspect;
 mod launch;
@@ -49,6 +50,8 @@ enum Command {
     Disasm(disasm::Args),
     /// Show each kernel's arguments, registers, LDS, scratch and occupancy
     Inspect(inspect::Args),
+    /// Write a GEMM, contraction or convolution kernel as source, assembly or a code object
+    Generate(generate::Args),
     /// List the GPUs that wavetank can be
     Gpus(gpus::Args),
 }
@@ -60,6 +63,7 @@ pub fn main() -> ExitCode {
         Command::Launch(args) => launch::main(args),
         Command::Disasm(args) => disasm::main(args),
         Command::Inspect(args) => inspect::main(args),
+        Command::Generate(args) => generate::main(args),
         Command::Gpus(args) => gpus::main(args),
     };
     result.unwrap_or_else(|error| {

@@ -5,6 +5,7 @@ mod barriers;
 mod check;
 mod counters;
 mod disasm;
+mod generate;
 mod hip;
 mod inspect;
 mod launch;
