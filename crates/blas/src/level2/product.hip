@@ -16,6 +16,12 @@ struct Share {
     long index, count;
 };
 
+// Adds a product if it `counts`. If not, the input is read twice: a branch would make each load wait for the last.
+INLINE void add_if(bool counts, T& sum, bool conjugated, const In* element, const In* input) {
+    T term = conjugate_if(conjugated, T(*(counts ? element : input))) * T(*input);
+    sum += counts ? term : T(0);
+}
+
 // Each lane keeps to its output's row, and each group takes some of the columns.
 INLINE T direct_part(
     const Operator& op, const In* a, const In* x, long incx, Range outputs, Range inputs, Share share) {
@@ -25,9 +31,14 @@ INLINE T direct_part(
     long at = op.storage.column(j), advance = op.storage.column(j + stride) - at;
     T sum = T(0);
     if (row >= outputs.end) return sum;
-    for (; j < columns.end; j += stride) {
-        if (op.direct.holds(row - j)) sum += T(a[at + row]) * T(x[j * incx]);
-        at += advance, advance += op.storage.curve * stride * stride;
+    while (j < columns.end) {
+        const In* first_input = x + j * incx;
+#pragma unroll
+        for (int c = 0; c < per_group; c++) {
+            const In* input = j < columns.end ? x + j * incx : first_input;
+            add_if(j < columns.end && op.direct.holds(row - j), sum, false, a + at + row, input);
+            j += stride, at += advance, advance += op.storage.curve * stride * stride;
+        }
     }
     return sum;
 }
@@ -41,11 +52,11 @@ INLINE T transposed_part(
     Range rows = inputs.within({outputs.begin + op.transposed.begin, outputs.end + op.transposed.end - 1});
     T sums[per_group] = {};
     for (long i = rows.begin + share.index * tile + lane; i < rows.end; i += tile * share.count) {
-        T input = x[i * incx];
 #pragma unroll
-        for (int c = 0; c < per_group; c++)
-            if (first + c < outputs.end && op.transposed.holds(i - first - c))
-                sums[c] += conjugate_if(op.conjugated, T(a[op.storage.column(first + c) + i])) * input;
+        for (int c = 0; c < per_group; c++) {
+            bool counts = first + c < outputs.end && op.transposed.holds(i - first - c);
+            add_if(counts, sums[c], op.conjugated, a + op.storage.column(first + c) + i, x + i * incx);
+        }
     }
     for (int c = 0; c < per_group; c++) lds.square[own + c][lane] = sums[c];
     __syncthreads();
