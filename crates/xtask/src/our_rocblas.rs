@@ -153,6 +153,15 @@ fn excerpt(args: &Args) -> Result<Vec<u8>> {
         }
     }
     ensure!(!chosen.is_empty(), "it has no case of {:?}", args.families);
+    // A family with too few cases runs some at both widths.
+    for ((family, kind), kept) in &chosen {
+        let has_twins = *kind == Kind::Computes && !lists(NARROW, family);
+        for record in kept.values().take(if has_twins { args.each - kept.len() } else { 0 }) {
+            let api = records.header.len() + API;
+            records.header.extend(record);
+            records.header[api] ^= WIDE;
+        }
+    }
     Ok(records.header.iter().chain(chosen.values().flat_map(BTreeMap::values).flatten()).copied().collect())
 }
 
