@@ -41,6 +41,10 @@ class Dispatch:
     instructions: int
 
 
+def has_avx512() -> bool:
+    return "avx512f" in Path("/proc/cpuinfo").read_text().split()
+
+
 def tool(name: str) -> str:
     """The path of a program that must be installed."""
     path = shutil.which(name)
@@ -93,11 +97,12 @@ def hip_program(name: str) -> Path:
 
 @dataclass(frozen=True)
 class Rig:
-    """The wavetank under test, how often each measurement is made, and a folder for its files."""
+    """The wavetank under test, how often each measurement is made, a folder for its files, and the way to rocBLAS."""
 
     wavetank: Path
     rounds: int
     folder: Path
+    rocm: tuple[str, ...]
 
     def launch(
         self,

@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -15,14 +16,17 @@ import numpy as np
 
 import gemm
 import hip
+import libraries
+import plot
 import scaling
 import translation
-from harness import CORES, ROOT, BenchError, Rig, Row
+from harness import CORES, ROOT, BenchError, Rig, Row, has_avx512
 
 BENCHMARKS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "gemm-f32": partial(gemm.speed, gemm.F32),
     "gemm-mfma": partial(gemm.speed, gemm.MFMA),
     "gemm-wmma": partial(gemm.speed, gemm.WMMA),
+    "avx512": gemm.avx512_gain,
     **{f"everyday-{name}": partial(hip.everyday, name, title, count) for name, title, count in hip.EVERYDAY},
     "engines": hip.engines,
     "threads-gemm": scaling.gemm_threads,
@@ -32,6 +36,18 @@ BENCHMARKS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "latency": hip.latency,
     "translation": translation.speed,
 }
+LIBRARIES: dict[str, Callable[[Rig], Iterator[Row]]] = {
+    "rocblas-f16": partial(libraries.rocblas, "gfx90a", "f16"),
+    "rocblas-bf16": partial(libraries.rocblas, "gfx90a", "bf16"),
+    "rocblas-f32": partial(libraries.rocblas, "gfx1030", "f32"),
+    "rocblas-first": libraries.first_gemm,
+    **{
+        f"triton-{target}-{element}": partial(libraries.triton, target, element)
+        for target in ("gfx950", "gfx1250")
+        for element in ("f16", "fp8")
+    },
+}
+ALL = BENCHMARKS | LIBRARIES
 PAGE = ROOT / "docs/performance.md"
 BEGIN, END = "<!-- scripts/bench --write-docs rewrites from here -->\n", "<!-- to here -->\n"
 HEADER = "| Name | Workload | wavetank | Baseline | Its figure | Ratio |\n|---|---|--:|---|--:|--:|"
@@ -51,7 +67,7 @@ def table_line(name: str, row: Row) -> str:
 def hardware_line(rounds: int) -> str:
     """The CPU, and how busy it was: other work spoils the speed-ups most."""
     cpu = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
-    vectors = "AVX-512" if "avx512f" in cpu["flags"].split() else "no AVX-512"
+    vectors = "AVX-512" if has_avx512() else "no AVX-512"
     return (
         f"{cpu['model name']} (family {cpu['cpu family']}, model {cpu['model']}, {vectors}), {len(CORES)} cores; "
         f"numpy {np.__version__}; best of {rounds}; load average {os.getloadavg()[0]:.1f} at the start."
@@ -81,33 +97,40 @@ def write_docs(table: str) -> None:
 
 
 def parse_arguments() -> argparse.Namespace:
-    names = ", ".join(BENCHMARKS)
+    names = ", ".join(ALL)
     parser = argparse.ArgumentParser("scripts/bench", description=__doc__, epilog=f"Benchmarks: {names}")
     parser.add_argument("filters", nargs="*", metavar="FILTER", help="run only those whose names contain one of these")
     parser.add_argument("--rounds", type=int, default=3, metavar="N", help="take the best of N (default: 3)")
-    parser.add_argument("--write-docs", action="store_true", help="put the table in docs/performance.md")
+    parser.add_argument("--libraries", action="store_true", help="also run rocBLAS and Triton, which must be installed")
+    parser.add_argument("--rocm", default="", metavar="COMMAND", help="a prefix that runs a command where rocBLAS is")
+    parser.add_argument(
+        "--write-docs", action="store_true", help="run all, and put the table and plot in docs/performance.md"
+    )
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     if arguments.write_docs and arguments.filters:
         parser.error("--write-docs replaces the whole table, so it takes no filter")
     for text in arguments.filters:
-        if not any(text in name for name in BENCHMARKS):
+        if not any(text in name for name in ALL):
             parser.error(f"no benchmark's name contains {text!r}; they are {names}")
     return arguments
 
 
 def main() -> None:
     arguments = parse_arguments()
-    names = [name for name in BENCHMARKS if any(text in name for text in arguments.filters or [""])]
+    has_libraries = arguments.libraries or arguments.write_docs
+    names = [name for name in ALL if any(text in name for text in arguments.filters or [""])]
+    names = [name for name in names if has_libraries or name in BENCHMARKS] or names
     wavetank = find_wavetank()
-    lines, failures = [hardware_line(arguments.rounds), "", HEADER], []
+    lines, rows, failures = [hardware_line(arguments.rounds), "", HEADER], [], []
     print(*lines, sep="\n", flush=True)
     with tempfile.TemporaryDirectory(prefix="wavetank-bench-") as folder:
-        rig = Rig(wavetank, arguments.rounds, Path(folder))
+        rig = Rig(wavetank, arguments.rounds, Path(folder), tuple(shlex.split(arguments.rocm)))
         for name in names:
             try:
-                for row in BENCHMARKS[name](rig):
+                for row in ALL[name](rig):
+                    rows.append(row)
                     lines.append(table_line(name, row))
                     print(lines[-1], flush=True)
             except BenchError as error:
@@ -116,6 +139,7 @@ def main() -> None:
         raise BenchError("\n".join(["some benchmarks gave no figure, and no page was written", *failures]))
     if arguments.write_docs:
         write_docs("\n".join(lines))
+        PAGE.with_suffix(".svg").write_text(plot.chart(rows), encoding="utf-8")
 
 
 if __name__ == "__main__":

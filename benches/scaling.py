@@ -9,6 +9,8 @@ from harness import CORES, KERNELS, BenchError, Command, Rig, Row, code_object
 from openblas import sgemm_seconds
 
 WORKGROUPS = 4_000_000
+# Many cores would finish the usual GEMM in a few hundredths of a second.
+SHARED_SIZE = gemm.SIZE if len(CORES) <= 4 else 2 * gemm.SIZE
 
 
 def tiny_seconds(rig: Rig, workgroups: int, threads: int, prefix: Command = ()) -> float:
@@ -29,13 +31,13 @@ def speed_ups(rig: Rig, title: str, seconds: Callable[[int], float]) -> Iterator
         raise BenchError("a speed-up needs two cores, and this process may use only one")
     alone = seconds(1)
     for threads in sorted({2, len(CORES)}):
-        baseline = sgemm_seconds(gemm.SIZE, 1, rig.rounds) / sgemm_seconds(gemm.SIZE, threads, rig.rounds)
+        baseline = sgemm_seconds(SHARED_SIZE, 1, rig.rounds) / sgemm_seconds(SHARED_SIZE, threads, rig.rounds)
         yield Row(f"{title}, speed-up on {threads} threads", "×", alone / seconds(threads), "OpenBLAS SGEMM", baseline)
 
 
 def gemm_threads(rig: Rig) -> Iterator[Row]:
     """The speed-up of a few large workgroups."""
-    return speed_ups(rig, "f32 GEMM", lambda threads: gemm.seconds(rig, gemm.F32, threads))
+    return speed_ups(rig, "f32 GEMM", lambda threads: gemm.seconds(rig, gemm.F32, threads, SHARED_SIZE))
 
 
 def tiny_threads(rig: Rig) -> Iterator[Row]:
