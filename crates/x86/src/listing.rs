@@ -70,7 +70,7 @@ pub fn preview(
     let variant = Variant { location: wave.location, full_exec: wave.exec().count_ones() as usize == wave.lanes() };
     let (lds_bytes, mut translator) = (lds.len() as u64, epoch.translations());
     let guest = &mut Guest::of(wave, lds, memory);
-    let (_, code) = translator.compile(variant, &epoch, Waiting { wave, guest, lds_bytes }, memory)?;
+    let (_, code) = translator.compile(variant, true, &epoch, Waiting { wave, guest, lds_bytes }, memory)?;
     let mut text = String::new();
     for mut instruction in decode(&translator.memory, code) {
         if instruction.is_ip_rel_memory_operand() {

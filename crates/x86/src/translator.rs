@@ -10,6 +10,7 @@ use wavetank_ir::{Block, Builder, Location};
 use wavetank_machine::{Cause, Epoch, Pinned};
 
 use crate::analysis::Variant;
+use crate::analysis::guess::specialise;
 use crate::analysis::liveness::Liveness;
 use crate::analysis::merge::merge_loads;
 use crate::analysis::patterns::{self, Quirk, Quirks, Waiting};
@@ -22,8 +23,8 @@ use crate::runtime::{Link, Stubs, layout};
 pub struct Translator {
     pub(crate) memory: CodeMemory,
     stubs: Stubs,
-    /// For each location, the link for a partial EXEC and then the one for a full EXEC.
-    links: FxHashMap<Location, Box<[Link; 2]>>,
+    /// For each location, the link for a partial EXEC and then the one for a full EXEC; then the same with no guesses.
+    links: FxHashMap<Location, Box<[Link; 4]>>,
     /// What generated code points to.
     kept: Vec<Box<dyn Any + Send>>,
     windows: usize,
@@ -55,9 +56,18 @@ impl Translator {
 
     /// The addresses of a location's two links, which are adjacent.
     pub fn links(&mut self, location: Location) -> [u64; 2] {
-        let link = |full_exec| Link { entry: self.stubs.untranslated.into(), variant: Variant { location, full_exec } };
-        let pair = self.links.entry(location).or_insert_with(|| Box::new([link(false), link(true)]));
-        pair.each_ref().map(|link| &raw const *link as u64)
+        let link = |number: usize| Link {
+            entry: self.stubs.untranslated.into(),
+            variant: Variant { location, full_exec: number % 2 == 1 },
+            may_guess: number < 2,
+        };
+        let links = self.links.entry(location).or_insert_with(|| Box::new(std::array::from_fn(link)));
+        [0, 1].map(|number| &raw const links[number] as u64)
+    }
+
+    /// The address of the link to a variant that makes no guesses.
+    pub fn plain_link(&mut self, variant: Variant) -> u64 {
+        self.links(variant.location)[usize::from(variant.full_exec)] + 2 * size_of::<Link>() as u64
     }
 
     /// The number of a window that nothing else uses.
@@ -80,9 +90,9 @@ impl Translator {
     /// Has a block compiled anew, allowing for a quirk of the instruction at `pc`.
     pub fn allow_for(&mut self, variant: Variant, pc: u64, quirk: Quirk) {
         self.quirks.insert((pc, quirk));
-        self.links[&variant.location][usize::from(variant.full_exec)]
-            .entry
-            .store(self.stubs.untranslated, Ordering::Release);
+        for link in self.links[&variant.location].iter().filter(|link| link.variant == variant) {
+            link.entry.store(self.stubs.untranslated, Ordering::Release);
+        }
     }
 
     /// Gives `link` its code, unless another thread has.
@@ -94,7 +104,7 @@ impl Translator {
         memory: &Pinned<'_>,
     ) -> Result<(), Cause> {
         if link.entry.load(Ordering::Acquire) == self.stubs.untranslated {
-            let (block, code) = self.compile(link.variant, epoch, waiting, memory)?;
+            let (block, code) = self.compile(link.variant, link.may_guess, epoch, waiting, memory)?;
             link.entry.store(code.start, Ordering::Release);
             listing::record(&block, link.variant, code, &self.memory);
         }
@@ -105,8 +115,9 @@ impl Translator {
     pub fn compile(
         &mut self,
         variant: Variant,
+        may_guess: bool,
         epoch: &Epoch<Translator>,
-        waiting: Waiting<'_, '_>,
+        mut waiting: Waiting<'_, '_>,
         memory: &Pinned<'_>,
     ) -> Result<(Block, Range<u64>), Cause> {
         let lift = |variant: Variant| {
@@ -116,11 +127,15 @@ impl Translator {
             }
             epoch.lift(builder, memory)
         };
-        let mut block = self.liveness.lift(variant, lift).ok_or(Cause::Fetch)?;
+        let plain = self.liveness.lift(variant, lift).ok_or(Cause::Fetch)?;
+        let guessed = may_guess.then(|| specialise(&plain, &self.quirks, &mut waiting)).flatten();
+        let (mut block, guard) = guessed.map_or((plain, None), |(block, guard)| (block, Some(guard)));
         merge_loads(&mut block);
+        let guard = guard.map(|guard| guard.found_in(&block));
         let patterns = patterns::learn(&block, &self.quirks, self.memory.set.lanes(), waiting);
         let too_large = || Cause::Host("a block is too large for the JIT; try --engine interp".into());
-        let program = lower(&block, variant, &patterns, self).filter(|_| self.windows <= layout::MOST_WINDOWS);
+        let program =
+            lower(&block, variant, guard.as_ref(), &patterns, self).filter(|_| self.windows <= layout::MOST_WINDOWS);
         let mut assembler = Assembler::new(&mut self.memory, &mut self.kept);
         if assemble(program.ok_or_else(too_large)?, &mut assembler) > layout::MOST_SPILL_SLOTS {
             return Err(too_large());

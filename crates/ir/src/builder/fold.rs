@@ -146,6 +146,13 @@ impl Builder {
             Equal | Less(_) if a == b => Some(self.bool(op == Equal)),
             And if self.possible(a) & self.possible(b) == 0 => Some(self.constant(ty, 0)),
             And if ty == Type::Bool && self.implies(b, a) => Some(b),
+            Or if let (Some([x, some, _]), Some([y, rest, _])) =
+                (self.operands_of(And, a), self.operands_of(And, b))
+                && let (Some(some), Some(rest)) = (self.as_constant(some), self.as_constant(rest))
+                && x == y =>
+            {
+                Some(self.and(x, some | rest))
+            }
             Shl | Shr(_) if self.possible(a) == 0 => Some(a),
             Shr(Sign::Signed) if non_negative(a) => Some(self.shr(a, b)),
             MulHigh(_) if ty == Type::B32 && self.possible(a) * self.possible(b) < 1 << 31 => Some(self.u32(0)),
@@ -169,7 +176,7 @@ impl Builder {
         let count = constant & u64::from(ty.bits() - 1);
         let inner = |op| self.operands_of(op, a).and_then(|[x, y, _]| Some((x, self.as_constant(y)?)));
         match op {
-            Add | Sub | Or | Xor if constant == 0 => Some(a),
+            Add | Sub | Or | Xor | Max(Sign::Unsigned) if constant == 0 => Some(a),
             Shl | Shr(_) if count == 0 => Some(a),
             Shl | Shr(Sign::Unsigned) if evaluate(op, ty, [possible, count, 0, 0]) == 0 => Some(self.constant(ty, 0)),
             Shr(Sign::Unsigned) if ty == Type::B32 => match (self.operands_of(Or, a), inner(Shl)) {

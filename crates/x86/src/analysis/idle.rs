@@ -4,9 +4,13 @@
 use wavetank_ir::{Block, Op, Reg, Shape, Type, Value, operand};
 
 /// The scalar whose bits are such a mask, if the block has one. It is EXEC, before or after the block changes it.
-pub fn working_lanes(block: &Block) -> Option<Value> {
+/// The nodes before `first` are a guard, which takes no loop.
+pub fn working_lanes(block: &Block, first: usize) -> Option<Value> {
     let masks = block.nodes.iter().filter(|node| node.op == Op::Mask);
-    masks.take(2).map(|node| node.args[0]).find(|&bits| block.constant(bits).is_none() && is_idle_outside(block, bits))
+    masks
+        .take(2)
+        .map(|node| node.args[0])
+        .find(|&bits| block.constant(bits).is_none() && is_idle_outside(block, bits, first))
 }
 
 /// What a value is in the lanes outside the mask.
@@ -19,7 +23,7 @@ enum Outside {
     Same(Reg),
 }
 
-fn is_idle_outside(block: &Block, bits: Value) -> bool {
+fn is_idle_outside(block: &Block, bits: Value, first: usize) -> bool {
     let mut known: Vec<Outside> = Vec::with_capacity(block.nodes.len());
     for (index, node) in block.nodes.iter().enumerate() {
         let arg = |position: usize| known[node.args[position].index()];
@@ -33,7 +37,7 @@ fn is_idle_outside(block: &Block, bits: Value) -> bool {
             op if op.access().is_some() && node.shape == Shape::Lane => clear(operand::MASK),
             _ => true,
         };
-        if !idle {
+        if !idle && index >= first {
             return false;
         }
         let is_lane_set = node.ty == Type::Bool || node.shape == Shape::Wave;

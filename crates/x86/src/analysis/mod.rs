@@ -1,5 +1,6 @@
 //! What is worked out about a block before it is lowered.
 
+pub mod guess;
 pub mod idle;
 pub mod liveness;
 pub mod merge;
@@ -25,7 +26,7 @@ pub fn leaves_exec_full(block: &Block, entered_full: bool) -> Option<bool> {
             Op::Write(Reg::Scalar(number)) if number & !1 == scalar::EXEC => {
                 written[usize::from(number & 1)] = Some(block.constant(node.args[0]).map(|bits| bits == 0xffff_ffff));
             }
-            Op::WriteIndexed(File::Scalar) => return None,
+            Op::WriteIndexed(File::Scalar) if block.constant(node.args[0]) != Some(u32::MAX.into()) => return None,
             _ => {}
         }
     }

@@ -17,12 +17,16 @@ const MOST_DISTANCE: u64 = 1 << 28;
 pub type Distances = [i32; MOST_LANES];
 
 /// How an instruction has proved the usual guess wrong.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Quirk {
     /// Its addresses did not keep their first pattern.
     Irregular,
     /// It aims lanes past the end of LDS, as compilers do to switch them off.
     Overruns,
+    /// The block that it starts has pointers that don't rise in the steps first seen.
+    NotAffine,
+    /// The block that it starts sees buffer descriptors of several kinds.
+    FlagsVary,
 }
 
 /// The known quirks, with the addresses of their instructions.

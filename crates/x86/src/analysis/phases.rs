@@ -116,12 +116,12 @@ fn way_into_scratch(block: &Block, node: &Node) -> Option<usize> {
 
 impl Plan {
     /// Plans `block` for a host with so many vector registers.
-    pub fn of(block: &Block, registers: usize) -> Plan {
+    pub fn of(block: &Block, guard: Option<Value>, registers: usize) -> Plan {
         let mut plan = Plan { phases: vec![], nodes: vec![Placement::default(); block.nodes.len()] };
         let last = plan.place_early(block);
         plan.sink_to_users(block, last);
         plan.lift_to_operands(block);
-        plan.find_stored_values(block, last);
+        plan.find_stored_values(block, guard, last);
         // The other half is for operands.
         plan.phases = super::order::order(block, &plan.nodes, last, registers as u32 / 2);
         plan
@@ -221,7 +221,7 @@ impl Plan {
         }
     }
 
-    fn find_stored_values(&mut self, block: &Block, last: u32) {
+    fn find_stored_values(&mut self, block: &Block, guard: Option<Value>, last: u32) {
         block.exit.values().for_each(|value| self.nodes[value.index()].last_use = last);
         // For each register, the first phase in which its present value is gone.
         let mut gone = vec![u32::MAX; Reg::COUNT];
@@ -250,6 +250,7 @@ impl Plan {
                     // Within the write's own phase, the register allocator saves the old value.
                     gone[reg.index()] = phase + 1;
                 }
+                _ if guard == Some(value) => {}
                 Op::WriteIndexed(File::Scalar) => gone[..Reg::SCALARS].fill(phase),
                 Op::WriteIndexed(File::Vector) => gone[Reg::SCALARS..].fill(phase),
                 op => block.registers_changed(op).iter().for_each(|reg| gone[reg.index()] = phase),

@@ -9,6 +9,7 @@ mod cross_lane;
 mod exit;
 mod float;
 mod forms;
+mod guard;
 mod integer;
 mod masks;
 mod prefetch;
@@ -28,6 +29,7 @@ use wavetank_ir::{Block, Node, Op, Shape, Value};
 use wavetank_matrix::{Host, Kernel};
 
 use crate::analysis::Variant;
+use crate::analysis::guess::Guard;
 use crate::analysis::patterns::Distances;
 use crate::analysis::phases::{Plan, is_loop};
 use crate::host::{InstructionSet, Mem, Program, Var, Words, emit};
@@ -38,6 +40,7 @@ use crate::translator::Translator;
 struct Lowering<'a> {
     block: &'a Block,
     variant: Variant,
+    guard: Option<&'a Guard>,
     may_repeat: bool,
     plan: &'a Plan,
     patterns: &'a FxHashMap<Value, Distances>,
@@ -71,11 +74,13 @@ struct Lowering<'a> {
 pub fn lower(
     block: &Block,
     variant: Variant,
+    guard: Option<&Guard>,
     patterns: &FxHashMap<Value, Distances>,
     translator: &mut Translator,
 ) -> Option<Program> {
     let set = translator.memory.set;
-    let plan = Plan::of(block, set.vector_registers());
+    let guard_node = guard.map(|guard| guard.node);
+    let plan = Plan::of(block, guard_node, set.vector_registers());
     let (program, storage, constants, loaded, groups) = Default::default();
     let first_home = |node: &Node| match node.op {
         Op::Read(reg) => Some([layout::guest_register(reg, block.location.lanes()); 2]),
@@ -85,6 +90,7 @@ pub fn lower(
     let mut lowering = Lowering {
         block,
         variant,
+        guard,
         may_repeat: translator.liveness.may_repeat(variant),
         plan: &plan,
         patterns,
@@ -107,11 +113,12 @@ pub fn lower(
         deviations: FxHashMap::default(),
         predictions: FxHashMap::default(),
         first_ballot: None,
-        working_lanes: slices::WorkingLanes::of(block),
+        working_lanes: slices::WorkingLanes::of(block, guard_node),
         mxcsr: None,
     };
-    let count = block.instructions.len() as i32;
-    lowering.program.fixed(move |assembler| emit!(assembler, Add_rm64_imm32, header!(instructions), count));
+    if guard.is_none() {
+        lowering.count_instructions();
+    }
     for (phase, nodes) in (0..).zip(&plan.phases) {
         lowering.lower_phase(phase, nodes);
     }
@@ -120,6 +127,11 @@ pub fn lower(
 }
 
 impl<'a> Lowering<'a> {
+    fn count_instructions(&mut self) {
+        let count = self.block.instructions.len() as i32;
+        self.program.fixed(move |assembler| emit!(assembler, Add_rm64_imm32, header!(instructions), count));
+    }
+
     fn lower_phase(&mut self, phase: u32, nodes: &[Value]) {
         self.phase = phase;
         self.constants.clear();
@@ -137,6 +149,7 @@ impl<'a> Lowering<'a> {
     fn lower_node(&mut self, value: Value) {
         let node = self.node(value);
         match node.op {
+            _ if let Some(guard) = self.guard.filter(|guard| guard.node == value) => self.guard(guard),
             Op::Ballot => return self.ballot(value),
             Op::Scatter => return self.scatter(value),
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) => return self.access(value),

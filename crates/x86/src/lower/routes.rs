@@ -150,6 +150,28 @@ impl Lowering<'_> {
         deviation
     }
 
+    /// 0 for a scalar, and `step` for `lane * step`, which cannot wrap. Such offsets need no test of their pattern.
+    fn known_step(&self, offset: Value) -> Option<u32> {
+        let node = self.node(offset);
+        let factor = || self.block.constant(node.args[1]).filter(|_| self.node(node.args[0]).op == Op::LaneId);
+        let step = match node.op {
+            _ if node.shape == Shape::Wave => 0,
+            Op::LaneId => 1,
+            Op::Shl => 1 << (factor()? & 31),
+            Op::Mul => factor()?,
+            _ => return None,
+        };
+        (step <= 1 << 20).then_some(step as u32)
+    }
+
+    fn first_lane_times(&mut self, step: u32) -> Var {
+        let product = self.program.var(Width::Word, Home::None);
+        self.program.sequence(Operands { outputs: vec![product], ..Operands::default() }, move |assembler, at| {
+            emit!(assembler, Imul_r32_rm32_imm32, at.register(product), FIRST_LANE.word(), step);
+        });
+        product
+    }
+
     /// The host address of the lowest byte that a group touches, or null.
     fn group_pointer(
         &mut self,
@@ -160,12 +182,14 @@ impl Lowering<'_> {
         mask: Option<Var>,
     ) -> Var {
         let Addresses { origin, low, high } = self.addresses(value);
-        let args = &self.node(value).args;
-        let uniform =
-            [operand::BASE, operand::OFFSET].iter().all(|&position| self.node(args[position]).shape == Shape::Wave);
-        let mut deviation = (!uniform).then(|| self.deviation(low, distances));
-        let first_low =
-            if uniform { self.general(args[operand::OFFSET]) } else { self.first_element(Width::Word, low) };
+        let [base, offset] = [operand::BASE, operand::OFFSET].map(|position| self.node(value).args[position]);
+        let known_step = self.known_step(offset).filter(|_| self.node(base).shape == Shape::Wave);
+        let mut deviation = known_step.is_none().then(|| self.deviation(low, distances));
+        let first_low = match known_step {
+            Some(0) => self.general(offset),
+            Some(step) => self.first_lane_times(step),
+            None => self.first_element(Width::Word, low),
+        };
         let first_high = high.map(|high| {
             let uneven = self.deviation(high, [0; MOST_LANES]);
             deviation = deviation.map(|low| self.or(low, uneven));
@@ -198,7 +222,7 @@ impl Lowering<'_> {
                     segment_pointer(assembler, pointer, access, span, lanes, fail);
                     return assembler.bind(done);
                 };
-                if most > least {
+                if most > least && known_step.is_none() {
                     // The vector comparison was modulo 2^32, so the low words must not wrap.
                     emit!(assembler, Lea_r32_m, EAX, first.plus(least.into()));
                     emit!(assembler, Add_rm32_imm32, EAX, (most - least) as u32);

@@ -23,8 +23,9 @@ pub enum WorkingLanes {
 }
 
 impl WorkingLanes {
-    pub fn of(block: &Block) -> WorkingLanes {
-        working_lanes(block).map_or(WorkingLanes::All, WorkingLanes::Expected)
+    pub fn of(block: &Block, guard: Option<Value>) -> WorkingLanes {
+        working_lanes(block, guard.map_or(0, |guard| guard.index() + 1))
+            .map_or(WorkingLanes::All, WorkingLanes::Expected)
     }
 }
 

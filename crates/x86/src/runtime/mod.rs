@@ -20,6 +20,8 @@ pub struct Link {
     /// The code, or [`Stubs::untranslated`]. Both expect the link's address in `rax`.
     pub entry: AtomicU64,
     pub variant: Variant,
+    /// Whether the code may start with a guard. A wave that fails that goes to a link that may not.
+    pub may_guess: bool,
 }
 
 /// An exit that generated code leaves to the runner. Its values are in [`layout::Header::exit_values`].

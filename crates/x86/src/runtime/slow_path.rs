@@ -80,6 +80,8 @@ pub struct WindowSpec {
 pub enum Task {
     /// Moves a window to the address in `rax`. It is never done: the fast path is retried, or else gives up.
     MoveWindow(WindowSpec),
+    /// A guard has failed. If that happens often, its block is compiled anew with this quirk.
+    Misguess(Variant, Quirk),
     /// An elementwise operation, with the type of its first operand.
     Evaluate(Op, Type),
     /// An access. If it has a window that is in the wrong place, the fast path is retried with that moved.
@@ -162,6 +164,12 @@ impl Site {
             Task::MoveWindow(window) => {
                 let moved = frame.move_window(window, frame.register(Register::RAX), session);
                 return Ok(if moved { Verdict::Retry } else { Verdict::Done });
+            }
+            Task::Misguess(variant, quirk) => {
+                if self.misses_too_often(frame.instructions()) {
+                    session.epoch.translations().allow_for(variant, variant.location.pc, quirk);
+                }
+                return Ok(Verdict::Done);
             }
             Task::Evaluate(op, ty) => {
                 for lane in 0..self.lanes {

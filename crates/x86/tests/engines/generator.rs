@@ -271,6 +271,10 @@ impl Maker {
         let mask = if shape == Shape::Lane { self.tamed(mask) } else { mask };
         let (base, zero) = (self.b.read_scalar_pair(BUFFER_REGISTER), self.b.u32(0));
         let mut address = match space {
+            Space::Global if shape == Shape::Lane && alignment == 1 && self.chance(0.7) => {
+                let pointers = self.rising_pointers(base);
+                self.b.global(mask, pointers, zero)
+            }
             Space::Global if self.chance(0.5) => self.b.global(mask, base, offset),
             Space::Global => {
                 let offset = self.b.widen(Sign::Unsigned, offset);
@@ -282,6 +286,14 @@ impl Maker {
         if space == Space::Global && self.chance(0.3) {
             let (room, step) = (self.value(Type::B32, shape), self.pick(&[4, 4, 64]));
             (address.room, address.step) = (self.b.and(room, 0x8000_001f), self.b.u32(step));
+            if self.chance(0.5) {
+                // As in a buffer descriptor, a flag turns the check off.
+                let (number, bit) = (self.register(), self.pick(&[1 << 31, 1 << 16, 3 << 20]));
+                let word = self.b.read(Reg::Scalar(number));
+                let flag = self.b.and(word, bit);
+                let is_checked = self.b.equal(flag, 0);
+                address.room = self.b.select(is_checked, address.room, 0xffff_ffff);
+            }
         }
         if space == Space::Global && shape == Shape::Lane && self.chance(0.1) {
             // Before gfx940, code reaches its stack both in this way and through flat addresses.
@@ -291,6 +303,40 @@ impl Maker {
             return Address { step, ..self.b.global(mask, scratch, offset) };
         }
         address.displaced(if space == Space::Lds { self.pick(&[0, 0, -8, 16]) } else { self.pick(&[0, 8]) })
+    }
+
+    /// Pointers near `base` that usually rise in equal steps, by way of arithmetic that in some waves wraps or carries.
+    fn rising_pointers(&mut self, base: Value) -> Value {
+        let mut index = if self.chance(0.7) { self.b.read(Reg::Vector(0)) } else { self.b.lane_id() };
+        for _ in 0..self.random.random_range(1..4) {
+            let (number, sign) = (self.register(), self.pick(&[Sign::Signed, Sign::Unsigned]));
+            let (uniform, count) = (self.b.read(Reg::Scalar(number)), self.pick(&[4, 8, 23, 31]));
+            let (sum, count) = (self.b.add(index, uniform), self.b.u32(count));
+            let extra = match self.random.random_range(0..7) {
+                0 => self.b.apply(Op::Shr(sign), &[sum, count]),
+                1 => self.b.apply(Op::MulHigh(sign), &[sum, count]),
+                2 | 3 => {
+                    let other = self.pick(&[uniform, index, count]);
+                    let carry = self.b.less(sign, sum, other);
+                    self.b.bool_to_word(carry)
+                }
+                4 => {
+                    let wide = self.b.pack(sum, uniform);
+                    let doubled = self.b.shl(wide, 1);
+                    self.b.high(doubled)
+                }
+                5 => {
+                    let high_bits = self.b.and(uniform, !31);
+                    index = self.b.or(index, high_bits);
+                    continue;
+                }
+                _ => uniform,
+            };
+            index = self.b.add(index, extra);
+        }
+        let offset = self.b.and(index, 2047);
+        let offset = self.b.widen(Sign::Unsigned, offset);
+        self.b.add(base, offset)
     }
 
     fn memory(&mut self, shape: Shape) {

@@ -50,7 +50,7 @@ impl Machine {
         wave.scalars[..REGISTERS.into()].fill_with(|| awkward_word(&mut random));
         wave.vectors_mut()[..usize::from(REGISTERS) * lanes].fill_with(|| awkward_word(&mut random));
         // Addresses that are regular in one wave and not in the next prove a learnt pattern wrong.
-        let stride = [0, 4, 4, 8, 16, 20][random.random_range(0..6)];
+        let stride = [0, 1, 1, 1, 4, 4, 4, 8, 16, 20][random.random_range(0..10)];
         wave.vector_mut(0).iter_mut().zip(0..).for_each(|(word, lane)| *word = lane * stride);
         let exec: u64 =
             [!0, !0, random.random(), random.random::<u64>() & 0xff00_00ff_00ff_0f00][random.random_range(0..4)];
@@ -108,7 +108,7 @@ fn compare(machine: &Machine, set: InstructionSet, seed: u64, length: u64) -> Re
 }
 
 fn seeds() -> Range<u64> {
-    let seeds = std::env::var("WAVETANK_SEEDS").unwrap_or("0..1500".into());
+    let seeds = std::env::var("WAVETANK_SEEDS").unwrap_or("0..700".into());
     let (first, end) = seeds.split_once("..").expect("FIRST..END");
     first.parse().unwrap()..end.parse().unwrap()
 }

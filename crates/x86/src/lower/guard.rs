@@ -1,0 +1,51 @@
+//! The test of a block's guesses.
+
+use iced_x86::Code::*;
+use iced_x86::Register::RAX;
+use wavetank_ir::Reg;
+
+use super::Lowering;
+use crate::analysis::guess::Guard;
+use crate::host::{Condition, Home, Mem, Operands, Var, Width, emit};
+use crate::runtime::Task;
+use crate::runtime::layout;
+
+impl Lowering<'_> {
+    /// Sends the wave to the plain block unless all guesses hold.
+    pub(super) fn guard(&mut self, guard: &Guard) {
+        let holds = self.general(self.node(guard.node).args[1]);
+        let deviations: Vec<Var> = guard.steps.iter().map(|&(reg, step)| self.deviation_from_step(reg, step)).collect();
+        let deviation = deviations.into_iter().reduce(|a, b| self.or(a, b));
+        let call = self.slow_call(Task::Misguess(self.variant, guard.blame), guard.node, &[]);
+        let plain = self.translator.plain_link(self.variant);
+        let inputs = deviation.into_iter().chain([holds]).collect();
+        self.program.sequence(Operands { inputs, ..Operands::default() }, move |assembler, at| {
+            let miss = assembler.cold(|assembler| {
+                call.emit(assembler, at);
+                emit!(assembler, Mov_r64_imm64, RAX, plain);
+                emit!(assembler, Jmp_rm64, Mem::at(RAX, 0));
+            });
+            emit!(assembler, Test_rm32_r32, at.register(holds), at.register(holds));
+            assembler.jump_if(Condition::Equal, miss);
+            if let Some(deviation) = deviation {
+                assembler.test_zero(at.register(deviation));
+                assembler.jump_if(Condition::NotEqual, miss);
+            }
+        });
+        self.count_instructions();
+    }
+
+    /// A vector that is 0 if each lane of a register is `step` above the one before.
+    fn deviation_from_step(&mut self, reg: Reg, step: u32) -> Var {
+        let home = layout::guest_register(reg, self.lanes);
+        let (first, mut deviation) = (self.program.var(Width::Vector, Home::EachWord(home)), self.splat(0));
+        for start in (0..self.lanes).step_by(self.set.lanes()) {
+            let steps = self.constant(std::array::from_fn(|lane| (start + lane) as u32 * step));
+            let actual = self.program.var(Width::Vector, Home::Memory(home.plus(4 * start as i64)));
+            let expected = self.add(first, steps);
+            let difference = self.xor(expected, actual);
+            deviation = self.or(deviation, difference);
+        }
+        deviation
+    }
+}
