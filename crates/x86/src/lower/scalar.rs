@@ -74,7 +74,9 @@ impl Lowering<'_> {
                 let product = self.combine([Imul_r32_rm32, Imul_r64_rm64], a, b);
                 self.high_word(product)
             }
-            Op::Not if node.ty == Type::Bool => self.with_number([Xor_r32_rm32, Xor_r64_rm64], a, 1),
+            Op::Not if node.ty == Type::Bool => {
+                self.program.compute(width, Xor_rm32_imm32, Form::InPlace, &[a], Some(1u32.into()))
+            }
             Op::Not => self.program.compute(width, by_width(a, [Not_rm32, Not_rm64]), Form::InPlace, &[a], None),
             Op::FloatNeg => self.with_number([Xor_r32_rm32, Xor_r64_rm64], a, sign_bit),
             Op::FloatAbs => self.with_number([And_r32_rm32, And_r64_rm64], a, sign_bit - 1),
@@ -84,6 +86,7 @@ impl Lowering<'_> {
             Op::TrailingZeros => self.program.compute(width, Tzcnt_r32_rm32, Form::Plain, &[a], None),
             Op::Low => self.program.compute(width, Mov_r32_rm32, Form::Plain, &[a.seen_as(Width::Word)], None),
             Op::High => self.high_word(a),
+            Op::Pack if self.block.constant(args[1]) == Some(0) => self.zero_extend(a),
             Op::Pack => {
                 let high = self.general(args[1]).seen_as(Width::Quad);
                 let high = self.program.compute(width, VEX_Rorx_r64_rm64_imm8, Form::Plain, &[high], Some(32u8.into()));
@@ -131,6 +134,11 @@ impl Lowering<'_> {
     fn with_number(&mut self, codes: [Code; 2], a: Var, number: u64) -> Var {
         let number = self.program.var(a.width, Home::Number(number));
         self.combine(codes, a, number)
+    }
+
+    /// A copy, since a word's home has no high half.
+    fn zero_extend(&mut self, word: Var) -> Var {
+        self.program.compute(Width::Quad, Mov_r64_rm64, Form::Registers, &[word.seen_as(Width::Quad)], None)
     }
 
     fn high_word(&mut self, quad: Var) -> Var {

@@ -312,7 +312,7 @@ impl Maker {
             let (number, sign) = (self.register(), self.pick(&[Sign::Signed, Sign::Unsigned]));
             let (uniform, count) = (self.b.read(Reg::Scalar(number)), self.pick(&[4, 8, 23, 31]));
             let (sum, count) = (self.b.add(index, uniform), self.b.u32(count));
-            let extra = match self.random.random_range(0..7) {
+            let extra = match self.random.random_range(0..8) {
                 0 => self.b.apply(Op::Shr(sign), &[sum, count]),
                 1 => self.b.apply(Op::MulHigh(sign), &[sum, count]),
                 2 | 3 => {
@@ -330,13 +330,36 @@ impl Maker {
                     index = self.b.or(index, high_bits);
                     continue;
                 }
+                6 => {
+                    let junk = self.b.read(Reg::Vector(number));
+                    let (wide, other) = (self.b.pack(index, junk), self.b.read_scalar_pair(number));
+                    let sum = self.b.add(wide, other);
+                    index = self.b.low(sum);
+                    continue;
+                }
                 _ => uniform,
             };
             index = self.b.add(index, extra);
         }
         let offset = self.b.and(index, 2047);
         let offset = self.b.widen(Sign::Unsigned, offset);
-        self.b.add(base, offset)
+        if self.chance(0.5) {
+            return self.b.add(base, offset);
+        }
+        // There and back again, so that the low words carry.
+        let number = self.register();
+        let far = self.b.read_scalar_pair(number);
+        let (back, there) = (self.b.sub(base, far), self.add_by_words(far, offset));
+        self.add_by_words(there, back)
+    }
+
+    fn add_by_words(&mut self, a: Value, b: Value) -> Value {
+        let [(a_low, a_high), (b_low, b_high)] = [a, b].map(|it| (self.b.low(it), self.b.high(it)));
+        let (low, high) = (self.b.add(a_low, b_low), self.b.add(a_high, b_high));
+        let carries = self.b.less(Sign::Unsigned, low, a_low);
+        let carry = self.b.bool_to_word(carries);
+        let high = self.b.add(high, carry);
+        self.b.pack(low, high)
     }
 
     fn memory(&mut self, shape: Shape) {

@@ -8,6 +8,7 @@
 use wavetank_interp::Values;
 use wavetank_ir::{Block, Node, Op, Reg, Shape, Sign, Space, Type, Value, operand};
 
+use super::sums::{Term, terms};
 use super::{Rebuild, is_lane_access, sources};
 
 /// A whole wave then spans far less than 2^31, so a value whose top bit is the same at both ends hasn't wrapped.
@@ -21,7 +22,7 @@ pub fn has_pointers(block: &Block, access: &Node) -> bool {
 }
 
 /// How a node's lanes come to be evenly spaced, given that its operands' are.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(PartialEq)]
 enum Rule {
     /// Always: the operation is linear.
     Linear,
@@ -33,6 +34,8 @@ enum Rule {
     LowBits,
     /// An `Or` of a value that lies wholly below the other's lowest bit.
     Disjoint,
+    /// It is the sum of these, rather than what its operands suggest.
+    Sum(Vec<Term>),
 }
 
 /// The step from lane to lane of each value that has one.
@@ -54,19 +57,25 @@ impl<'a> Steps<'a> {
                 _ if !early[value.index()] => None,
                 _ if node.shape == Shape::Wave => Some((0, Rule::Linear)),
                 Op::Read(_) | Op::LaneId => Some((above_first(1), Rule::Linear)).filter(is_seen),
-                _ => this.derive(node).filter(is_seen),
+                _ => this.sum(node).filter(is_seen).or_else(|| this.derive(node).filter(is_seen)),
             });
         }
-        let needed = this.needed();
-        let lane_nodes =
-            || block.nodes.iter().zip(&needed).filter(|(node, needed)| **needed && node.shape == Shape::Lane);
-        let tests = lane_nodes().filter(|(node, _)| matches!(node.op, Op::Read(_))).count();
-        let saved = lane_nodes().filter(|(node, _)| !matches!(node.op, Op::Read(_) | Op::Pack | Op::Low | Op::High));
+        let lane_nodes = |marked: Vec<bool>| {
+            block
+                .nodes
+                .iter()
+                .zip(marked)
+                .filter(|(node, marked)| *marked && node.shape == Shape::Lane)
+                .map(|(node, _)| node.op)
+        };
+        let tests = lane_nodes(this.needed()).filter(|op| matches!(op, Op::Read(_))).count();
+        let saved = lane_nodes(sources(block, this.accesses().flat_map(|(_, parts)| parts)))
+            .filter(|op| !matches!(op, Op::Read(_) | Op::Pack | Op::Low | Op::High));
         (saved.count() > TEST_COST * tests).then_some(this)
     }
 
     fn step(&self, value: Value) -> Option<u64> {
-        self.steps[value.index()].map(|(step, _)| step)
+        self.steps[value.index()].as_ref().map(|&(step, _)| step)
     }
 
     fn derive(&self, node: &Node) -> Option<(u64, Rule)> {
@@ -81,7 +90,6 @@ impl<'a> Steps<'a> {
             Op::Mul => (a.checked_mul(constant?)?, Rule::Linear),
             Op::Shl => (a.checked_mul(1 << (constant? & u64::from(node.ty.bits() - 1)))?, Rule::Linear),
             Op::Low => (a, Rule::Linear),
-            Op::Pack if b == 0 => (a, Rule::Unwrapped),
             Op::Less(_) if a == b => (0, Rule::Unwrapped),
             Op::Less(_) | Op::MulHigh(_) if a == 0 || b == 0 => (0, Rule::Monotonic),
             Op::Shr(_) if b == 0 => (0, Rule::Monotonic),
@@ -90,6 +98,12 @@ impl<'a> Steps<'a> {
             Op::Or if a == 0 || b == 0 => (a + b, Rule::Disjoint),
             _ => return None,
         })
+    }
+
+    fn sum(&self, node: &Node) -> Option<(u64, Rule)> {
+        let terms = terms(self.block, node)?;
+        let step = |&term: &Term| self.step(term.value()).filter(|&step| step == 0 || !matches!(term, Term::High(_)));
+        Some((terms.iter().map(step).sum::<Option<u64>>()?, Rule::Sum(terms)))
     }
 
     /// The accesses whose addresses have steps.
@@ -102,7 +116,16 @@ impl<'a> Steps<'a> {
     }
 
     fn needed(&self) -> Vec<bool> {
-        sources(self.block, self.accesses().flat_map(|(_, parts)| parts))
+        let mut needed = vec![false; self.steps.len()];
+        self.accesses().flat_map(|(_, parts)| parts).for_each(|part| needed[part.index()] = true);
+        for (index, node) in self.block.nodes.iter().enumerate().rev() {
+            match &self.steps[index] {
+                _ if !needed[index] || node.shape == Shape::Wave => {}
+                Some((_, Rule::Sum(terms))) => terms.iter().for_each(|term| needed[term.value().index()] = true),
+                _ => node.args.iter().for_each(|arg| needed[arg.index()] = true),
+            }
+        }
+        needed
     }
 
     /// Gives those accesses scalar bases. Returns the registers whose steps that relies on.
@@ -111,7 +134,6 @@ impl<'a> Steps<'a> {
         for (index, _) in self.needed().into_iter().enumerate().filter(|&(_, needed)| needed) {
             let (value, node) = (Value(index as u32), &self.block.nodes[index]);
             firsts[index] = match node.op {
-                Op::Load(_) => continue,
                 _ if node.shape == Shape::Wave => rebuild.early(value),
                 Op::LaneId => rebuild.b.u32(0),
                 Op::Read(reg) => {
@@ -131,21 +153,31 @@ impl<'a> Steps<'a> {
         registers
     }
 
+    /// From a value's first lane to its last.
+    fn span(&self, value: Value) -> u64 {
+        self.step(value).unwrap_or(0) * (self.block.location.lanes() as u64 - 1)
+    }
+
+    /// A value in the last lane, with a test that it hasn't wrapped on the way there.
+    fn last_lane(&self, rebuild: &mut Rebuild<'_>, value: Value, firsts: &[Value]) -> Value {
+        let last = rebuild.b.add(firsts[value.index()], self.span(value));
+        let changed = rebuild.b.xor(firsts[value.index()], last);
+        rebuild.forbid_top_bit(changed);
+        last
+    }
+
     /// A node's value in the first lane, with the tests that its rule needs.
     fn first_lane(&self, rebuild: &mut Rebuild<'_>, value: Value, firsts: &[Value]) -> Value {
-        let (node, (_, rule)) = (&self.block[value], self.steps[value.index()].expect("a needed node has a step"));
-        let span = |value: Value| self.step(value).unwrap_or(0) * (self.block.location.lanes() as u64 - 1);
+        let (node, (_, rule)) =
+            (&self.block[value], self.steps[value.index()].as_ref().expect("a needed node has a step"));
+        if let Rule::Sum(terms) = rule {
+            return self.first_sum(rebuild, node.ty, terms, firsts);
+        }
         let args: Vec<Value> = node.args.iter().map(|arg| firsts[arg.index()]).collect();
         let first = rebuild.b.apply(node.op, &args);
-        if rule == Rule::Linear {
-            return first;
-        }
-        let lasts: Vec<Value> = node.args.iter().zip(&args).map(|(&old, &arg)| rebuild.b.add(arg, span(old))).collect();
-        for (&first, &last) in args.iter().zip(&lasts).filter(|_| rule != Rule::LowBits) {
-            let (changed, zero) = (rebuild.b.xor(first, last), rebuild.b.constant(rebuild.b.ty(first), 0));
-            let has_wrapped = rebuild.b.less(Sign::Signed, changed, zero);
-            rebuild.forbid(has_wrapped);
-        }
+        let may_wrap = matches!(rule, Rule::Linear | Rule::LowBits);
+        let lasts: Vec<Value> =
+            node.args.iter().filter(|_| !may_wrap).map(|&arg| self.last_lane(rebuild, arg, firsts)).collect();
         let b = &mut rebuild.b;
         let fails = match rule {
             Rule::Monotonic => {
@@ -153,18 +185,36 @@ impl<'a> Steps<'a> {
                 if b.ty(last) == Type::Bool { b.xor(first, last) } else { b.not_equal(first, last) }
             }
             Rule::LowBits => {
-                let last = b.add(first, span(value));
+                let last = b.add(first, self.span(value));
                 b.less(Sign::Unsigned, args[1], last)
             }
             Rule::Disjoint => {
-                let rising = usize::from(span(node.args[0]) == 0);
+                let rising = usize::from(self.span(node.args[0]) == 0);
                 let below = b.sub(args[1 - rising], 1);
                 let free_bits = b.and_not(below, args[1 - rising]);
                 b.less(Sign::Unsigned, free_bits, lasts[rising])
             }
-            Rule::Linear | Rule::Unwrapped => return first,
+            Rule::Linear | Rule::Unwrapped | Rule::Sum(_) => return first,
         };
         rebuild.forbid(fails);
         first
+    }
+
+    fn first_sum(&self, rebuild: &mut Rebuild<'_>, ty: Type, terms: &[Term], firsts: &[Value]) -> Value {
+        let (mut sum, zero) = (rebuild.b.constant(ty, 0), rebuild.b.u32(0));
+        for &term in terms {
+            let first = firsts[term.value().index()];
+            let addend = match (term, ty) {
+                (Term::Whole(_), Type::B32) => rebuild.b.low(first),
+                (Term::Whole(_), _) | (_, Type::B32) => first,
+                (Term::High(_), _) => rebuild.b.pack(zero, first),
+                (Term::Low(value), _) => {
+                    self.last_lane(rebuild, value, firsts);
+                    rebuild.b.pack(first, zero)
+                }
+            };
+            sum = rebuild.b.add(sum, addend);
+        }
+        sum
     }
 }

@@ -6,6 +6,7 @@
 mod affine;
 mod flags;
 mod rebuild;
+mod sums;
 
 use wavetank_interp::Values;
 use wavetank_ir::{Block, Node, Op, Reg, Shape, Value};

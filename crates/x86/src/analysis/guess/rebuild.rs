@@ -2,7 +2,7 @@
 
 use arrayvec::ArrayVec;
 use rustc_hash::FxHashMap;
-use wavetank_ir::{Address, Block, Builder, File, Node, Op, Value, operand};
+use wavetank_ir::{Address, Block, Builder, File, Node, Op, Sign, Type, Value, operand};
 
 /// A copy under way. First come the guard's operands, and then, in [`Rebuild::finish`], the guard and the rest.
 pub struct Rebuild<'a> {
@@ -15,14 +15,16 @@ pub struct Rebuild<'a> {
     addresses: FxHashMap<Value, [Value; 2]>,
     /// The old origin that each of the builder's stands for.
     origins: Vec<u32>,
+    /// The guard fails if this `Bool` is true, or this word has its top bit set.
     fails: Value,
+    top_bits: Value,
 }
 
 impl<'a> Rebuild<'a> {
     pub fn new(old: &'a Block) -> Rebuild<'a> {
         let mut b = Builder::new(old.location);
-        let (fails, (loaded, addresses, origins)) = (b.bool(false), Default::default());
-        Rebuild { old, b, values: vec![None; old.nodes.len()], loaded, addresses, origins, fails }
+        let (fails, top_bits, (loaded, addresses, origins)) = (b.bool(false), b.u32(0), Default::default());
+        Rebuild { old, b, values: vec![None; old.nodes.len()], loaded, addresses, origins, fails, top_bits }
     }
 
     /// Copies an old value now, along with its operands.
@@ -57,8 +59,16 @@ impl<'a> Rebuild<'a> {
         self.fails = self.b.or(self.fails, fails);
     }
 
+    /// Makes the guard fail if a value has its top bit set. Many such tests cost little more than one.
+    pub fn forbid_top_bit(&mut self, value: Value) {
+        let word = if self.b.ty(value) == Type::B64 { self.b.high(value) } else { value };
+        self.top_bits = self.b.or(self.top_bits, word);
+    }
+
     /// The new block.
     pub fn finish(mut self) -> Block {
+        let is_set = self.b.less(Sign::Signed, self.top_bits, 0);
+        self.forbid(is_set);
         let (holds, nowhere) = (self.b.not(self.fails), self.b.u32(u32::MAX));
         let holds = self.b.bool_to_word(holds);
         self.b.write_indexed(File::Scalar, nowhere, holds);
