@@ -165,11 +165,16 @@ impl<'a> Image<'a> {
     fn relocate(&self, section: &elf::SectionHeader64<LE>, origin: u64, base: u64, memory: &mut [u8]) -> Result<()> {
         let Some((relocations, link)) = section.rela(LE, self.data)? else { return Ok(()) };
         let symbols = self.sections.symbol_table_by_index(LE, self.data, link)?;
+        let is_for_debugging = !self.is_linked() && !is_allocated(self.sections.section(section.info_link(LE))?);
         for relocation in relocations {
             let (index, kind) = (relocation.r_sym(LE, false), relocation.r_type(LE, false));
             let offset = origin.wrapping_add(relocation.r_offset.get(LE));
             let (place, addend) = (base.wrapping_add(offset), relocation.r_addend.get(LE));
-            let symbol = self.resolve(&symbols, SymbolIndex(index as usize), base)?;
+            let symbol = match self.resolve(&symbols, SymbolIndex(index as usize), base) {
+                // Debug information names variables in LDS, which have no address, by undefined symbols.
+                Err(_) if is_for_debugging => 0,
+                resolved => resolved?,
+            };
             let target = match kind {
                 kind::RELATIVE64 => base,
                 kind::GOTPCREL..=kind::GOTPCREL32_HI if !self.is_linked() => {
