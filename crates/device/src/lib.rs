@@ -43,6 +43,7 @@ pub use schedule::{Cancel, POISON};
 pub use step::{Paused, Point, Stepper};
 pub use trace::{Span, Trace};
 pub use wavetank_check::{Clock, Kind};
+pub use wavetank_interp::Store;
 pub use wavetank_ir::{LDS_APERTURE, SCRATCH_APERTURE, Space};
 pub use wavetank_machine::Mapping;
 pub use wavetank_profile::{

@@ -5,6 +5,7 @@
 use std::cell::Cell;
 use std::ops::ControlFlow;
 
+use wavetank_interp::Store;
 use wavetank_machine::{Counts, Engine, Outcome, Pinned, Runner, Wave};
 
 use crate::{Device, Dispatch, Kind};
@@ -47,6 +48,8 @@ pub enum Point<'a> {
         has_ended: bool,
         /// What the checker found there, leaving out what is suppressed.
         findings: &'a [Kind],
+        /// Where it stored, unless it was a tensor copy.
+        stores: &'a [Store],
     },
     /// An instruction has faulted or trapped, which ends the dispatch.
     Failed {

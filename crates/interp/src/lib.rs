@@ -1,6 +1,7 @@
 //! The interpreter: the specification of the IR, in plain safe Rust. The JIT falls back to its routines.
 
 mod guest;
+mod stores;
 mod values;
 
 use std::convert::Infallible;
@@ -8,6 +9,7 @@ use std::sync::Arc;
 
 pub use guest::{Guest, LaneAccess};
 use rustc_hash::FxHashMap;
+pub use stores::{Store, take_stores};
 pub use values::Values;
 use wavetank_ir::{Block, Builder, Exit, Frontend, Location};
 use wavetank_machine::{Cause, CodeCache, Counts, Engine, Epoch, Fault, Outcome, Pinned, Runner, Wave};
@@ -84,6 +86,9 @@ impl BlockRunner {
             let block = &self.seen[&wave.location];
             self.counts.wave_instructions += block.instructions.len() as u64;
             self.values.run(block, wave, guest)?;
+            if self.is_stepping {
+                stores::note(block, &self.values);
+            }
             let (pc, value) = (block.last_pc(), |value| self.values.get(value, 0));
             wave.location = match block.exit {
                 Exit::Jump(next) => next,

@@ -11,6 +11,7 @@ use std::{env, fs};
 use anyhow::{Context, Error, Result, bail};
 use wavetank_device::{CheckOptions, EngineKind, Kind, Options, Report, Site, Suppression, Trace};
 
+use crate::capturing::CaptureFlags;
 use crate::findings;
 use crate::profile::Gathering;
 
@@ -57,6 +58,11 @@ pub struct EngineFlags {
     /// Fill fresh registers, LDS, scratch and device memory with NaNs
     #[arg(long)]
     poison: bool,
+    /// Stop at the first instruction and take commands from stdin; for launch and replay
+    #[arg(long, conflicts_with = "profile")]
+    debug: bool,
+    #[command(flatten)]
+    capturing: CaptureFlags,
 }
 
 impl EngineFlags {
@@ -71,6 +77,7 @@ impl EngineFlags {
             .as_deref()
             .map(|path| Trace::begin(path).with_context(|| format!("cannot write the trace {}", path.display())));
         let trace = trace.transpose()?;
+        let capture = self.capturing.start()?;
         if let Some(path) = &self.sarif {
             findings::write_sarif(path, &[])?;
         }
@@ -78,7 +85,7 @@ impl EngineFlags {
             .report
             .as_deref()
             .map(|path| Report::begin(path).with_context(|| format!("cannot write the report {}", path.display())));
-        let Self { engine, threads, timeout, shuffle, poison, .. } = *self;
+        let Self { engine, threads, timeout, shuffle, poison, debug, .. } = *self;
         Ok(Options {
             engine,
             threads,
@@ -90,7 +97,8 @@ impl EngineFlags {
             profile,
             trace,
             progress: io::stderr().is_terminal() && env::var_os("TERM").is_none_or(|name| name != "dumb"),
-            ..Options::default()
+            capture,
+            debug,
         })
     }
 
@@ -100,6 +108,11 @@ impl EngineFlags {
         let repeated =
             paths.iter().enumerate().find(|&(index, path)| paths[..index].contains(path) && !path.starts_with("/dev"));
         repeated.map_or(Ok(()), |(_, path)| bail!("two flags write to {}; give each its own file", path.display()))
+    }
+
+    /// Whether `--debug` was given.
+    pub fn debugs(&self) -> bool {
+        self.debug
     }
 
     fn check_options(&self) -> Result<Option<CheckOptions>> {
@@ -124,6 +137,7 @@ impl EngineFlags {
     /// Writes the profile, sums up the findings and saves them. If there are any findings, that decides the exit status.
     pub fn conclude(&self, options: &Options, sites: &[Site]) -> Option<ExitCode> {
         self.gathering.get().into_iter().for_each(Gathering::finish);
+        self.capturing.conclude();
         (!sites.is_empty()).then(|| findings::conclude(sites, options.report.as_deref(), self.sarif.as_deref()))
     }
 }

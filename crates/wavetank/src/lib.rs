@@ -18,6 +18,8 @@
 //! The crate is also the `wavetank` command, whose subcommands are modules with an `Args` and a `main`.
 
 mod api;
+mod capturing;
+mod debugging;
 mod disasm;
 mod findings;
 mod flags;
@@ -25,7 +27,9 @@ mod generate;
 mod gpus;
 mod inspect;
 mod launch;
+mod manual;
 mod profile;
+mod replay;
 mod run;
 
 use std::io;
@@ -46,6 +50,8 @@ enum Command {
     Run(run::Args),
     /// Run one kernel, with buffers from .npy files
     Launch(launch::Args),
+    /// Run a captured dispatch again, and compare its results
+    Replay(replay::Args),
     /// Print the instructions of a file, as llvm-objdump does
     Disasm(disasm::Args),
     /// Show each kernel's arguments, registers, LDS, scratch and occupancy
@@ -54,6 +60,10 @@ enum Command {
     Generate(generate::Args),
     /// List the GPUs that wavetank can be
     Gpus(gpus::Args),
+    /// Print a shell's completions for wavetank
+    Completions(manual::CompletionArgs),
+    /// Print the man page
+    Man,
 }
 
 /// Runs the command line of this process.
@@ -61,10 +71,13 @@ pub fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(args) => run::main(args),
         Command::Launch(args) => launch::main(args),
+        Command::Replay(args) => replay::main(args),
         Command::Disasm(args) => disasm::main(args),
         Command::Inspect(args) => inspect::main(args),
         Command::Generate(args) => generate::main(args),
         Command::Gpus(args) => gpus::main(args),
+        Command::Completions(args) => manual::completions(args),
+        Command::Man => manual::man(),
     };
     result.unwrap_or_else(|error| {
         // A reader such as `head` has seen all that it wants.

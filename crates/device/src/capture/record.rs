@@ -192,11 +192,10 @@ fn follow_call(
         }
         if argument.is_hidden() { hidden.extend(stored.pointer()) } else { arguments.push(stored) }
     }
-    arguments.iter().for_each(|argument| reach.follow(&argument.value));
-    // Assembly kernels don't always declare what they read.
-    if arguments.is_empty() && hidden.is_empty() {
-        reach.follow(&kernarg);
-    }
+    // As one stretch, since assembly kernels may declare a pointer as two halves, or declare nothing.
+    let explicit = metadata.iter().flat_map(|kernel| kernel.explicit_arguments());
+    let end = explicit.map(|argument| argument.offset as usize + argument.size as usize).max();
+    reach.follow(&kernarg[..end.unwrap_or(if hidden.is_empty() { usize::MAX } else { 0 }).min(kernarg.len())]);
     if all_memory {
         reach.follow_program_allocations();
     }

@@ -79,8 +79,8 @@ impl Stepping {
                 _ = tell(wave, lds, Point::Failed { pc, message: &message });
                 return Ok(outcome);
             }
-            let findings = &self.findings(shift, &outcome);
-            pause(shift, wave, lds, Point::After { pc, has_ended: outcome == Outcome::Ended, findings })?;
+            let (findings, stores) = (&self.findings(shift, &outcome), &wavetank_interp::take_stores());
+            pause(shift, wave, lds, Point::After { pc, has_ended: outcome == Outcome::Ended, findings, stores })?;
             // The scheduler must see the same turns as it would without a stepper.
             *budget -= u32::from(outcome == Outcome::BudgetSpent && wave.location.pc <= pc);
             if outcome != Outcome::BudgetSpent || *budget == 0 {

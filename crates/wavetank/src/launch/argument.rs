@@ -97,10 +97,15 @@ fn out(text: &str) -> Result<Array> {
     };
     let element = Element::from_name(element)
         .with_context(|| format!("`{element}` is none of i8 to i64, u8 to u64, f16, bf16, f32 and f64"))?;
+    Ok(Array::Out(path(file)?, element, parse_shape(shape)?))
+}
+
+/// Reads a shape such as `128x4096`.
+pub fn parse_shape(shape: &str) -> Result<Vec<u64>> {
     let sizes: Option<Vec<u64>> = shape.split('x').map(|size| size.parse().ok()).collect();
     let sizes = sizes.with_context(|| format!("`{shape}` isn't a shape such as 1000 or 128x4096"))?;
     ensure!(sizes.len() <= MOST_DIMENSIONS, "a shape has at most {MOST_DIMENSIONS} dimensions");
-    Ok(Array::Out(path(file)?, element, sizes))
+    Ok(sizes)
 }
 
 fn in_out(text: &str) -> Result<Array> {

@@ -1,9 +1,9 @@
 //! `wavetank launch`: one kernel, with arguments from the command line and buffers from `.npy` files.
 
-mod argument;
-mod element;
+pub(crate) mod argument;
+pub(crate) mod element;
 mod npy;
-mod output;
+pub(crate) mod output;
 pub mod signature;
 
 use std::path::{Path, PathBuf};
@@ -16,6 +16,7 @@ use wavetank_object::{CodeObject, File, Kernel};
 
 use self::argument::Argument;
 use self::output::Output;
+use crate::debugging;
 use crate::flags::EngineFlags;
 
 /// The arguments of `wavetank launch`.
@@ -84,13 +85,16 @@ pub fn main(args: Args) -> Result<ExitCode> {
     }
 
     let launch = Launch { grid, block, cluster: args.cluster, dynamic_lds: args.lds, arguments: values };
-    let result = module.initialize().and_then(|()| module.launch(kernel, &launch));
+    let result = module.initialize().and_then(|()| {
+        debugging::attach(&device, &options);
+        module.launch(kernel, &launch)
+    });
     let failed = result.err().map(|failure| explain(&failure, kernel));
     let found = args.flags.conclude(&options, &device.checking().map(|checking| checking.sites()).unwrap_or_default());
     if let Some(failed) = failed {
         return Ok(found.unwrap_or(failed));
     }
-    let outputs = buffers.iter().filter_map(|(buffer, output)| Some((buffer, output.as_ref()?)));
+    let outputs = buffers.iter().filter_map(|(buffer, output)| Some((buffer.bytes(), output.as_ref()?)));
     // As plain text, so that a broken pipe counts as a failure here.
     output::save_all(outputs).map_err(|error| anyhow!("{error:#}"))?;
     Ok(found.unwrap_or(ExitCode::SUCCESS))
@@ -121,6 +125,9 @@ pub fn open(path: &Path, gpu: Option<Gpu>) -> Result<(Vec<CodeObject>, Gpu)> {
 fn explain(failure: &Failure, kernel: &Kernel) -> ExitCode {
     const RUNTIME_SERVICES: [&str; 4] =
         ["hidden_hostcall_buffer", "hidden_printf_buffer", "hidden_heap_v1", "hidden_multigrid_sync_arg"];
+    if failure.kind == FailureKind::Cancelled {
+        return debugging::quit();
+    }
     eprintln!("{failure}");
     let wants_runtime = kernel.arguments.iter().any(|argument| RUNTIME_SERVICES.contains(&argument.kind.as_str()));
     match failure.kind {

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::NamedTempFile;
-use wavetank_device::Buffer;
 
 /// The file that a buffer goes to.
 pub struct Output {
@@ -30,15 +29,15 @@ pub fn check_destinations<'a>(paths: impl Iterator<Item = &'a Path>) -> Result<(
 }
 
 /// Writes every buffer beside its destination, and only then puts the files in place.
-pub fn save_all<'a>(outputs: impl Iterator<Item = (&'a Buffer, &'a Output)>) -> Result<()> {
-    let write = |(buffer, output): (&Buffer, &Output)| -> Result<_> {
+pub fn save_all<'a>(outputs: impl Iterator<Item = (&'a [u8], &'a Output)>) -> Result<()> {
+    let write = |(buffer, output): (&[u8], &Output)| -> Result<_> {
         let draft = draft(&output.path)?;
         let mut file = match &draft {
             Some((draft, _)) => draft.as_file().try_clone()?,
             None => File::create(&output.path)?,
         };
         file.write_all(&output.header)?;
-        file.write_all(buffer.bytes())?;
+        file.write_all(buffer)?;
         Ok(draft)
     };
     let drafts = outputs.map(|pair| write(pair).with_context(|| cannot_write(&pair.1.path)));

@@ -52,6 +52,10 @@ fn gpu_count(text: &str) -> Result<usize, String> {
 /// Runs the program, and ends as it did.
 pub fn main(args: Args) -> Result<ExitCode> {
     ensure!(cfg!(loadable), "`run` needs x86-64 Linux with glibc; `wavetank launch` runs kernels on any host");
+    ensure!(
+        !args.flags.debugs(),
+        "--debug needs the standard input, which is PROGRAM's; use --capture FOLDER here, then `wavetank replay --debug`"
+    );
     let program = program::find(&args.command[0])?;
     let mut session = choose_session(&args, &program)?;
 
@@ -115,6 +119,7 @@ fn choose_session(args: &Args, program: &Path) -> Result<Session> {
     session.options = args.flags.start()?;
     if let Some(outer) = outer {
         session.options.report = session.options.report.or(outer.options.report);
+        session.options.capture = session.options.capture.or(outer.options.capture);
         session.options.check = session.options.check.or(outer.options.check);
         session.options.profile = session.options.profile.or(outer.options.profile);
         session.options.trace = session.options.trace.or(outer.options.trace);

@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use crate::run::{WAVETANK, expect, run, send, started};
 
-static CASES: LazyLock<PathBuf> = LazyLock::new(|| build("tests/hip/cases.hip", &["-O1"]));
+pub static CASES: LazyLock<PathBuf> = LazyLock::new(|| build("tests/hip/cases.hip", &["-O1"]));
 
 /// Builds a program, which is kept for as long as its sources and the compiler stay the same.
 pub fn build(source: &str, flags: &[&str]) -> PathBuf {

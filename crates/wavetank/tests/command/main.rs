@@ -2,12 +2,16 @@
 
 mod api;
 mod barriers;
+mod capture;
 mod check;
 mod counters;
+mod debug;
 mod disasm;
 mod generate;
 mod hip;
 mod inspect;
 mod launch;
+mod manual;
 mod profile;
 mod run;
+mod workshop;

@@ -1,3 +1,4 @@
+#include "captures.h"
 #include "faults.h"
 #include "measures.h"
 #include "memory.h"

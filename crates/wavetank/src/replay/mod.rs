@@ -1,0 +1,133 @@
+//! `wavetank replay`: captured dispatches again, with no ROCm.
+
+mod layout;
+mod listing;
+mod save;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use wavetank_capture::{Capture, Outcome};
+use wavetank_device::{Failure, FailureKind, Options, Replay, ReplayError, Site};
+
+use self::save::Request;
+use crate::capturing::captures_in;
+use crate::flags::EngineFlags;
+use crate::launch::output::check_destinations;
+use crate::{BAD_INPUT, debugging};
+
+/// The exit status when a replay finishes with other results than the recorded ones.
+const DIFFERENT: u8 = 3;
+
+/// The arguments of `wavetank replay`.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A file that --capture wrote, or a folder of them
+    #[arg(value_name = "CAPTURE")]
+    path: PathBuf,
+    /// Describe the dispatch, its arguments and its buffers, and run nothing
+    #[arg(long, conflicts_with = "save")]
+    list: bool,
+    /// Save memory afterwards, as in arg2:C.npy:f32:128x4096; WHAT is argN or bufferN [default: u8, to the buffer's end]
+    #[arg(long, value_name = "WHAT:FILE.npy[:TYPE[:SHAPE]]")]
+    save: Vec<String>,
+    #[command(flatten)]
+    flags: EngineFlags,
+}
+
+/// Replays each capture, and tells whether its results are the recorded ones.
+pub fn main(args: Args) -> Result<ExitCode> {
+    let parse = |text: &String| text.parse().with_context(|| format!("--save {text}"));
+    let requests: Vec<Request> = args.save.iter().map(parse).collect::<Result<_>>()?;
+    let paths = find(&args.path)?;
+    let open = |path: &Path| Capture::open(path).with_context(|| path.display().to_string());
+    if args.list {
+        for path in &paths {
+            writeln!(io::stdout(), "{}", listing::describe(path, &open(path)?))?;
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+    let (folder, count) = (args.path.display(), paths.len());
+    let takes_one = !requests.is_empty() || args.flags.debugs();
+    ensure!(
+        count == 1 || !takes_one,
+        "{folder} holds {count} captures, and --save and --debug take one; name its file"
+    );
+    check_destinations(requests.iter().map(Request::path))?;
+
+    // Opened first, so that a mistake leaves an earlier report alone.
+    let mut first = Some(open(&paths[0])?);
+    let options = args.flags.start()?;
+    let (mut status, mut sites) = (ExitCode::SUCCESS, Vec::new());
+    for path in &paths {
+        let is_first = first.is_some();
+        let in_file = || path.display().to_string();
+        let replay = match Replay::new(first.take().map_or_else(|| open(path), Ok)?, &options) {
+            Err(error @ ReplayError::AddressesInUse(_)) if is_first => Err(layout::start_again(error)),
+            Err(error @ ReplayError::AddressesInUse(_)) => Err(anyhow::anyhow!("{error}; replay it by itself")),
+            result => result.map_err(Into::into),
+        };
+        let replay = replay.with_context(in_file)?;
+        let ending = run(&replay, path, &options, &requests).with_context(in_file)?;
+        status = if status == ExitCode::SUCCESS { ending } else { status };
+        sites.extend(replay.device().checking().into_iter().flat_map(|checking| checking.sites()));
+    }
+    Ok(args.flags.conclude(&options, &Site::merge(sites)).unwrap_or(status))
+}
+
+fn find(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let paths = captures_in(path).with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(!paths.is_empty(), "{} holds no files that end in .capture", path.display());
+    Ok(paths)
+}
+
+fn run(replay: &Replay, path: &Path, options: &Options, requests: &[Request]) -> Result<ExitCode> {
+    let Capture { description, outcome, .. } = replay.capture();
+    let selections: Vec<_> = requests.iter().map(|request| request.select(description)).collect::<Result<_>>()?;
+    debugging::attach(replay.device(), options);
+    let result = replay.run();
+    if replay.has_printed() {
+        eprintln!("note: the kernel called printf, whose text only its runtime can show");
+    }
+    if let Err(failure) = result {
+        return Ok(explain(&failure, outcome.as_ref()));
+    }
+    save::save_all(replay.device(), &selections)?;
+    let (verdict, is_same) = match outcome {
+        None => ("finished; the program died before any results were recorded".into(), true),
+        Some(Outcome { status, error: Some(_), .. }) => {
+            (format!("finished, but the captured dispatch ended with: {status}"), false)
+        }
+        Some(_) => {
+            let differences = replay.differences()?;
+            (listing::verdict(description, &differences), differences.is_empty())
+        }
+    };
+    // Not an error if the reader has left, since the exit status still tells.
+    _ = writeln!(io::stdout(), "{}: {verdict}", path.display());
+    Ok(if is_same { ExitCode::SUCCESS } else { ExitCode::from(DIFFERENT) })
+}
+
+fn explain(failure: &Failure, recorded: Option<&Outcome>) -> ExitCode {
+    if failure.kind == FailureKind::Cancelled {
+        return debugging::quit();
+    }
+    eprintln!("{failure}");
+    match (recorded, failure.kind) {
+        (None, _) => eprintln!("   = note: the program died before the captured dispatch ended"),
+        (Some(Outcome { status, error: Some(_), .. }), _) => {
+            eprintln!("   = note: the captured dispatch didn't finish either ({status})");
+        }
+        (_, FailureKind::Memory { .. }) => eprintln!(
+            "   = help: the captured dispatch finished; if no plain pointer leads to that address, \
+             capture it again with --capture-all-memory"
+        ),
+        _ => eprintln!("   = note: the captured dispatch finished"),
+    }
+    if failure.kind == FailureKind::InvalidDispatch { ExitCode::from(BAD_INPUT) } else { ExitCode::FAILURE }
+}
