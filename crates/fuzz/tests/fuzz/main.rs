@@ -1,0 +1,4 @@
+//! Damaged and oversized input.
+
+mod limits;
+mod mutations;
