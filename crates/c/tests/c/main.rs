@@ -1,0 +1,37 @@
+//! C and C++ programs, built against the header and the shared library.
+
+use std::process::Command;
+
+#[track_caller]
+fn succeed(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}\n{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Builds a program, and runs it on the example's kernel.
+fn printed_by(source: &str, standard: &str) -> String {
+    let (folder, test) = (tempfile::tempdir().unwrap(), std::env::current_exe().unwrap());
+    let (kernel, program) = (folder.path().join("axpy.o"), folder.path().join("program"));
+    // Cargo puts the library beside this test.
+    let libraries = test.parent().unwrap();
+    let clang = |flags: &str| {
+        let mut command = Command::new(wavetank_object::clang().unwrap());
+        command.args(flags.split(' '));
+        command
+    };
+    succeed(clang("--target=amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib -O2 -c examples/axpy.cl -o").arg(&kernel));
+    let flags = format!("{source} -std={standard} -Wall -Wextra -pedantic -Werror -Iinclude -lwavetank_c -o");
+    succeed(clang(&flags).arg(&program).arg("-L").arg(libraries));
+    succeed(Command::new(program).arg(kernel).env("LD_LIBRARY_PATH", libraries))
+}
+
+#[test]
+fn the_example_runs() {
+    assert_eq!(printed_by("examples/axpy.c", "c99"), "y[255] = 511, from 4 waves\n");
+}
+
+#[test]
+fn each_field_and_status_arrives() {
+    assert_eq!(printed_by("tests/c/edges.cpp", "c++11").trim(), env!("CARGO_PKG_VERSION"));
+}
