@@ -3,6 +3,7 @@
 mod float_accuracy;
 mod hazards;
 mod runner;
+mod snapshots;
 
 use wavetank_conformance::{Settings, cases, coverage, programs};
 use wavetank_isa::Family;
