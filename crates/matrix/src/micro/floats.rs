@@ -53,46 +53,70 @@ impl<const STEP: usize> Routine for Steps<'_, STEP> {
 
     #[inline(always)]
     fn run<S: Simd>(mut self, simd: S) {
-        for (upcoming, tile) in (usize::from(self.0.plan.upcoming)..).step_by(16).zip(self.0.tiles) {
-            if S::HOLDS_TILE {
-                self.rows::<S, 16>(simd, tile, 0, upcoming);
-            } else {
-                self.rows::<S, 6>(simd, tile, 0, upcoming);
-                self.rows::<S, 5>(simd, tile, 6, upcoming);
-                self.rows::<S, 5>(simd, tile, 11, upcoming);
+        let (mut tiles, mut upcoming) = (self.0.tiles, usize::from(self.0.plan.upcoming));
+        while let [tile, rest @ ..] = tiles {
+            tiles = rest;
+            match rest {
+                // Side by side, two tiles need only half as many broadcasts of A.
+                [other, rest @ ..] if S::HOLDS_TILE && other.a == tile.a => {
+                    self.rows::<S, 8, 2>(simd, [tile, other], 0, &mut upcoming);
+                    self.rows::<S, 8, 2>(simd, [tile, other], 8, &mut upcoming);
+                    tiles = rest;
+                }
+                _ if S::HOLDS_TILE => self.rows::<S, 16, 1>(simd, [tile], 0, &mut upcoming),
+                _ => {
+                    self.rows::<S, 6, 1>(simd, [tile], 0, &mut upcoming);
+                    self.rows::<S, 5, 1>(simd, [tile], 6, &mut upcoming);
+                    self.rows::<S, 5, 1>(simd, [tile], 11, &mut upcoming);
+                }
             }
         }
     }
 }
 
 impl<const STEP: usize> Steps<'_, STEP> {
-    /// Remainders stand in for bounds checks, which would slow the loop.
+    /// Some rows of tiles that share their A. Remainders stand in for bounds checks, which would slow the loop.
     #[inline(always)]
-    fn rows<S: Simd, const COUNT: usize>(&mut self, simd: S, tile: &Tile, first: usize, upcoming: usize) {
+    fn rows<S: Simd, const ROWS: usize, const TILES: usize>(
+        &mut self,
+        simd: S,
+        tiles: [&Tile; TILES],
+        first: usize,
+        upcoming: &mut usize,
+    ) {
         let Work { plan, panels, ref mut sums, .. } = self.0;
-        let run_of = |row: usize| usize::from(tile.rows[first + row]) / 16 % FILE_RUNS;
-        let mut rows = [simd.splat(0); COUNT];
-        for (row, sum) in rows.iter_mut().enumerate() {
-            *sum = simd.load(&sums[run_of(row)]);
-            simd.prefetch(sums.as_ptr().wrapping_add(upcoming + first + row));
+        let run_of = |row: usize, tile: usize| usize::from(tiles[tile].rows[first + row]) / 16 % FILE_RUNS;
+        let panel = |step: u16, tile: u16| &panels[(usize::from(step) + usize::from(tile)) % FILE_RUNS..][..STEP];
+        let mut rows = [[simd.splat(0); TILES]; ROWS];
+        for (row, parts) in rows.iter_mut().enumerate() {
+            for (tile, sum) in parts.iter_mut().enumerate() {
+                *sum = simd.load(&sums[run_of(row, tile)]);
+                simd.prefetch(sums.as_ptr().wrapping_add(*upcoming + row * TILES + tile));
+            }
         }
+        *upcoming += ROWS * TILES;
         for &([a, b], flushes) in &plan.steps {
-            let a = &panels[(usize::from(a) + usize::from(tile.a)) % FILE_RUNS..];
-            let b = &panels[(usize::from(b) + usize::from(tile.b)) % FILE_RUNS..];
-            for k in 0..STEP {
-                let b = simd.load(&b[k]);
-                for (row, sum) in (first..).zip(&mut rows) {
-                    *sum = simd.fma(simd.splat(a[k][row]), b, *sum);
+            for (k, a) in panel(a, tiles[0].a).iter().enumerate() {
+                let mut columns = [simd.splat(0); TILES];
+                for (column, tile) in columns.iter_mut().zip(tiles) {
+                    *column = simd.load(&panel(b, tile.b)[k]);
+                }
+                for (row, parts) in (first..).zip(&mut rows) {
+                    for (sum, column) in parts.iter_mut().zip(columns) {
+                        *sum = simd.fma(simd.splat(a[row]), column, *sum);
+                    }
                 }
             }
             if flushes {
-                for sum in &mut rows {
+                for sum in rows.as_flattened_mut() {
                     *sum = simd.keep_if_any(*sum, simd.splat(F32_EXPONENT));
                 }
             }
         }
-        for (row, sum) in rows.into_iter().enumerate() {
-            sums[run_of(row)] = simd.to_run(sum);
+        for (row, parts) in rows.into_iter().enumerate() {
+            for (tile, sum) in parts.into_iter().enumerate() {
+                sums[run_of(row, tile)] = simd.to_run(sum);
+            }
         }
     }
 }

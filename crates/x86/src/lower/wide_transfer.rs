@@ -109,6 +109,7 @@ impl Transfer<'_, '_> {
             match chunk.len() as u32 {
                 VECTOR_BYTES => emit!(self.assembler, VEX_Vmovups_ymm_ymmm256, into, from),
                 32 => emit!(self.assembler, VEX_Vmovdqu_ymm_ymmm256, into, from),
+                16 => emit!(self.assembler, VEX_Vmovups_xmm_xmmm128, into.half(), from),
                 length => {
                     emit!(self.assembler, VEX_Kmovw_kr_km16, K7, self.assembler.splat((1 << (length / 4)) - 1));
                     emit!(self.assembler, VEX_Vmovups_ymm_ymmm256, into, from, Arg::Zeroing(K7));
@@ -172,14 +173,18 @@ impl Transfer<'_, '_> {
     }
 }
 
-/// At most two ranges of up to a vector each that hold every lane's bytes whole, and reach beyond none at either end.
-fn cover(offsets: Words, bytes: u32) -> Option<Vec<Range<u32>>> {
-    let (start, end) = (offsets.into_iter().min()?, offsets.into_iter().max()? + bytes);
-    let fits = |offset: u32| {
-        (offset - start).is_multiple_of(4) && (offset + bytes <= start + VECTOR_BYTES || offset + VECTOR_BYTES >= end)
-    };
-    let mut chunks = vec![];
-    chunks.push(start..end.min(start + VECTOR_BYTES));
-    chunks.extend((end > start + VECTOR_BYTES).then(|| end - VECTOR_BYTES..end));
-    offsets.into_iter().all(fits).then_some(chunks)
+/// At most two ranges of up to a vector each that hold every lane's bytes whole. They are as short as can be, since
+/// a neighbouring cache line may be far away.
+fn cover(mut offsets: Words, bytes: u32) -> Option<Vec<Range<u32>>> {
+    offsets.sort_unstable();
+    let mut chunks: Vec<Range<u32>> = vec![];
+    for offset in offsets {
+        match chunks.last_mut() {
+            Some(chunk) if offset + bytes <= chunk.start + VECTOR_BYTES && (offset - chunk.start).is_multiple_of(4) => {
+                chunk.end = offset + bytes;
+            }
+            _ => chunks.push(offset..offset + bytes),
+        }
+    }
+    (chunks.len() <= 2).then_some(chunks)
 }
