@@ -91,7 +91,7 @@ fn cost(task: &Task, choice: &Choice) -> f64 {
     // The multiplications that a compute unit could do while it loads an element.
     let balance =
         if tiling.multiplier.matrix.is_some() && tiling.multiplier.staged[0].size() <= 2 { 128.0 } else { 64.0 };
-    let partial_sums = if parts > 1.0 { 4.0 * balance * m * n * parts } else { 0.0 };
+    let partial_sums = if parts > 1.0 { 5.0 * balance * m * n * parts } else { 0.0 };
     let groups = groups(task, tiling.tile);
     let busy = (groups * parts / f64::from(task.target.compute_units)).min(1.0);
     groups * (k * (m * n + balance * (m + n)) + partial_sums) / busy

@@ -16,6 +16,8 @@ pub(super) struct Epilogue<'a> {
     pub axes: [Axis; 2],
     /// The rows in one access.
     pub width: u32,
+    /// Whether the tile may have moved back from row `m_own`, and from column `n_own`.
+    pub is_shifted: [bool; 2],
     pub is_flexible: bool,
 }
 
@@ -37,7 +39,8 @@ impl Epilogue<'_> {
         }
         let (count, runs) = (rows.count, rows.count / width);
         let batch = if self.partial.is_some() { "k_part * batches + batch" } else { "batch" };
-        let mut tests = vec!["(row(i) < m)"];
+        let mut tests = vec![if self.is_shifted[0] { "(row(i) >= m_own)" } else { "(row(i) < m)" }];
+        let is_outside = if self.is_shifted[1] { "column < n_own" } else { "column >= n" };
         tests.extend(d.structure.triangle().map(|_| "(i32(row(i) - column) * d_side >= 0)"));
         tests.extend(d.view.is_padded().then_some("d_inside(d_column + d_m(row(i)))"));
         let is_scaled = self.partial.is_none() && gemm.semiring == Semiring::PlusTimes;
@@ -46,7 +49,7 @@ impl Epilogue<'_> {
              #pragma unroll
              for (int j = 0; j < {}; j++) {{
              const u32 column = first_column + {};
-             if (column >= n) continue;
+             if ({is_outside}) continue;
              const d_place d_column = d_batch({batch}) + d_n(column);
              auto is_stored = [&](int i) WT_LAMBDA -> bool {{ return {}; }};
              {sum_type} results[{count}];

@@ -94,8 +94,10 @@ fn tiled(task: &Task, choice: &Choice, partial: Option<&Matrix>) -> Result<Kerne
             .clone();
     }
     w.line(format!("const u32 first_row = {}, first_column = {};", first[0], first[1]));
+    let is_shifted = tiling.loaders.map(|loader| loader.is_shifted);
     let width = partial.map_or(tiling.store_width, |_| tiling.store_width.min(16 / task.sum.size() as u32));
-    Epilogue { task, partial, axes: tiling.results(), width, is_flexible: tiling.is_flexible }.write(w, &sum)?;
+    Epilogue { task, partial, axes: tiling.results(), width, is_shifted, is_flexible: tiling.is_flexible }
+        .write(w, &sum)?;
     let name = format!("gemm_{}_{tile}x{}", task.gemm.a.element, tiling.depth());
     Ok(writer.finish(&name, grid, [tiling.threads, 1, 1]))
 }
@@ -120,10 +122,18 @@ fn locate_tile(w: &mut Writer, task: &Task, choice: &Choice, tiles: [u32; 2]) {
     w.line(format!(
         "// Workgroups sweep bands of up to 8 rows of tiles, so that those which run together share cache lines.
          const u32 band = divide(group >> band_shift, tiles_across_magic, tiles_across_shift);
-         const u32 m0 = ((band << band_shift) + (group & ((1 << band_shift) - 1))) * {};
-         const u32 n0 = ((group >> band_shift) - band * tiles_across) * {};",
+         u32 m0 = ((band << band_shift) + (group & ((1 << band_shift) - 1))) * {};
+         u32 n0 = ((group >> band_shift) - band * tiles_across) * {};",
         tile.m, tile.n
     ));
+    for (loader, x) in choice.tiling.loaders.iter().zip(["m", "n"]).filter(|(loader, _)| loader.is_shifted) {
+        w.line(format!(
+            "// The last tile overlaps the one before, so that no wide load crosses the edge. It stores only its own part.
+             const u32 {x}_own = {x}0;
+             {x}0 = min({x}0, {x} - {});",
+            loader.rows
+        ));
+    }
     if task.gemm.d.structure.triangle().is_some() {
         w.line(format!("if (d_side > 0 ? m0 + {} <= n0 : n0 + {} <= m0) return;", tile.m, tile.n));
     }
@@ -252,7 +262,7 @@ fn combine(task: &Task, choice: &Choice, partial: &Matrix) -> Result<Kernel> {
         super::operand::raw_type(width * sum.size() as u32)
     ));
     let axes = [Axis { count: width, run: width, step: 0 }, Axis { count: 1, run: 1, step: 0 }];
-    Epilogue { task, partial: None, axes, width, is_flexible: choice.tiling.is_flexible }
+    Epilogue { task, partial: None, axes, width, is_shifted: [false; 2], is_flexible: choice.tiling.is_flexible }
         .write(&mut writer, "sums[i]")?;
     Ok(writer.finish(&format!("gemm_{}_combine", task.gemm.a.element), grid, [THREADS, 1, 1]))
 }

@@ -20,6 +20,8 @@ pub(super) struct Loader {
     /// Whether neighbouring threads take neighbouring rows, rather than neighbouring planes.
     pub along_rows: bool,
     pub width: u32,
+    /// Whether the last tile must move back to end at the edge, because `width` doesn't divide the rows.
+    pub is_shifted: bool,
     /// For steps that lie wholly within K.
     pub whole: Runs,
     /// For the step that holds the end of K.
@@ -60,16 +62,19 @@ impl Loader {
         let wanted =
             (rows * planes / threads).max((8 / size).clamp(1, 4)).min(16 / size).min((128 / (chunk * size)).max(1));
         let wanted = wanted.min(most_width).min(rows / 4);
-        let width = if along_rows && is_vector(ROWS) { view.run(ROWS, wanted) } else { 1 };
+        let wanted = if along_rows && is_vector(ROWS) { wanted } else { 1 };
+        let is_even = |dimension| view.is_linear(dimension) && !view.is_padded_along(dimension);
+        let is_shifted = view.run(ROWS, wanted) < wanted && is_even(ROWS) && view.length(ROWS) > rows.into();
+        let width = if is_shifted { wanted } else { view.run(ROWS, wanted) };
 
-        let is_plain = view.is_linear(DEPTH) && !view.is_padded_along(DEPTH) && !is_structured;
+        let is_plain = is_even(DEPTH) && !is_structured;
         let run = if is_flexible || is_structured { 1 } else { view.run(DEPTH, chunk) };
         let runs = |located: u32| Runs {
             located,
             loaded: if !along_rows && is_vector(DEPTH) { located.min(16 / size) } else { 1 },
         };
         let (whole, ragged) = if is_plain { (chunk, if run == chunk { chunk } else { 1 }) } else { (run, run) };
-        Self { rows, planes, threads, chunk, along_rows, width, whole: runs(whole), ragged: runs(ragged) }
+        Self { rows, planes, threads, chunk, along_rows, width, is_shifted, whole: runs(whole), ragged: runs(ragged) }
     }
 
     /// The blocks in a tile. With fewer than there are threads, some threads load nothing.

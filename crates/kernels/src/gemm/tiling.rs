@@ -1,9 +1,9 @@
 //! One way to tile a problem: how waves and threads share the tile, and the resources that this takes.
 
-use super::Tile;
 use super::multiplier::Multiplier;
 use super::staging::{Layout, Loader, ROWS, Room};
 use super::task::Task;
+use super::{Semiring, Tile};
 use crate::Architecture::*;
 use crate::Unary;
 
@@ -163,7 +163,12 @@ impl Tiling {
         let sum_words = task.sum.size() as u32 / 4;
         let sums = self.sum_registers(task);
         let mut others = 40 + 4 * self.multiplier.chunks() * (self.fragments[0] + self.fragments[1]);
-        let mut is_plain = self.multiplier.staged[0].size() == 2 && task.gemm.d.operator == Unary::Identity;
+        let mut is_plain =
+            self.multiplier.staged[0].size() == 2 && task.gemm.c.is_none() && task.gemm.d.operator == Unary::Identity;
+        if task.gemm.semiring != Semiring::PlusTimes {
+            // A step is two instructions, and the compiler starts many of them at once.
+            others += sums;
+        }
         for (side, (loader, matrix)) in self.loaders.iter().zip(&task.operands).enumerate() {
             let size = matrix.element.size();
             let loads = loader.passes() * loader.chunk / loader.whole.loaded;
@@ -189,8 +194,8 @@ impl Tiling {
             _ => 64,
         };
         let (file, needed) = match task.target.architecture {
-            // Sums are in a file of their own, and pass through the other at the end.
-            Cdna1 if has_matrix => (256, sums.max(others + 32)),
+            // Sums are in a file of their own, and pass through the other at the end. Both want some slack.
+            Cdna1 if has_matrix => (256, (sums.max(others) + 32).min(256)),
             Vega | Cdna1 | Unknown => (256, sums + others),
             Cdna2 | Cdna3 | Cdna4 => (512, sums + others),
             Rdna1 | Rdna2 | Rdna3 | Rdna4 | Cdna5 => (1024, sums + others),

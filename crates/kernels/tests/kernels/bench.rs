@@ -81,9 +81,9 @@ impl Bench {
             let assembly = compile(&kernel.source, &self.target.name);
             (Module::load(&self.device, wavetank_object::assemble(&assembly).unwrap()).unwrap(), assembly)
         });
-        for spills in [".vgpr_spill_count:", ".private_segment_fixed_size:"] {
-            assert_eq!(figure(assembly, spills), 0, "{spills} in {case}");
-        }
+        // Older compilers leave unused stack slots behind, so the test is for accesses, not for the segment's size.
+        let uses_scratch = ["\tscratch_", "\tbuffer_store", "\tbuffer_load"].iter().any(|it| assembly.contains(it));
+        assert!(figure(assembly, ".vgpr_spill_count:") == 0 && !uses_scratch, "registers spill in {case}");
         let (compiled, packed) = (&module.object().kernels()[0], kernel.argument_bytes());
         let values = compiled.explicit_arguments().map(|it| packed[it.offset as usize..][..it.size as usize].to_vec());
         if let Err(failure) = module.launch(compiled, &Launch::new(kernel.grid, kernel.block, values.collect())) {

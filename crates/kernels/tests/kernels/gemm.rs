@@ -246,6 +246,17 @@ fn each_kind_of_multiplier() {
 }
 
 #[test]
+fn odd_sizes_keep_their_wide_loads() {
+    let case = Case {
+        orders: [Columns, Rows, Columns],
+        is_in_place: true,
+        tile: Some((64, 64)),
+        ..case(F16, [1, 67, 129, 71])
+    };
+    case.run(&mut Bench::new("gfx950"));
+}
+
+#[test]
 fn structured_matrices() {
     let mut bench = Bench::new("gfx1100");
     for [a, b, d] in [
@@ -348,7 +359,7 @@ fn sweep_products() {
         let element = Element::ALL[(seed / 12 + seed) as usize % 12];
         let (long, short) = (random.pick(&[64, 128, 128, 256, 256]), random.pick(&[16, 32, 64, 128, 128, 256]));
         let (tile_m, tile_n) = random.pick(&[(long, short), (short, long)]);
-        let mut length = |about: u32| u64::from(about) + random.pick(&[0, 16, 16, 16, 16, 32, 4, 3]);
+        let mut length = |about: u32| u64::from(about) + random.pick(&[0, 16, 16, 16, 32, 4, 2, 3]);
         let lengths = [1 + seed % 2, length(tile_m), length(tile_n), length(if element.size() > 2 { 48 } else { 144 })];
         let mut case = Case { tile: Some((tile_m, tile_n)), split_k: Some(1), ..case(element, lengths) };
         case.orders = [0; 3].map(|_| random.pick(&[Columns, Columns, Columns, Rows, Rows, Rows, Backward, Scattered]));

@@ -1,6 +1,6 @@
 //! Generated kernels, compiled by clang and run on the emulator under the checker, against plain loops on the host.
 //!
-//! The ignored tests are long sweeps; docs/testing.md says how to run them.
+//! The ignored tests are long sweeps; docs/generator.md says how to run them.
 
 mod bench;
 mod gemm;
