@@ -11,7 +11,7 @@ use crate::{Kernel, Result, Tensor, Writer};
 const SIDE: u32 = 32;
 /// The short side of a tile for an index that would leave most of a square one empty.
 const THIN_SIDE: u32 = 8;
-/// At most so many terms go through LDS, so that it never limits occupancy.
+/// At most so many terms go through LDS, so that tiles of the widest type fit.
 const MOST_STAGED: usize = 3;
 
 pub(super) struct Tiling {

@@ -27,7 +27,8 @@ impl Operation {
                 let workspace = Gemm { tile: Some(tile), ..gemm.clone() }.plan(target)?.workspace_bytes;
                 Ok(Candidate { method: Method::Gemm(tile), split: workspace > 0, workspace })
             };
-            gemm.tiles(target)?.into_iter().take(MOST_TILES).map(candidate).collect()
+            let tiles = gemm.tiles(target)?.into_iter().filter(|tile| tile.m * tile.n <= self.largest_tile());
+            tiles.take(MOST_TILES).map(candidate).collect()
         };
         // The best of all comes first, and next the best for a caller who has no workspace.
         let (unlimited, whole) = (ranked(u64::MAX)?, ranked(0)?);
@@ -38,6 +39,17 @@ impl Operation {
             }
         }
         Ok(candidates)
+    }
+
+    /// The most elements in a tile. A transcendental operator is inlined for each element that a thread loads, so with
+    /// large tiles it would spill registers and take seconds to compile.
+    fn largest_tile(&self) -> u32 {
+        let is_costly = |operand: &Operand| operand.operator.needs_device_library();
+        match (self.addend.iter().any(is_costly), self.inputs.iter().any(is_costly)) {
+            (true, _) => 64 * 64,
+            (false, true) => 128 * 128,
+            (false, false) => u32::MAX,
+        }
     }
 
     pub(super) fn gemm(&self, bindings: &Bindings, tile: Option<Tile>) -> Result<Gemm> {
