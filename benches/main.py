@@ -18,6 +18,7 @@ import gemm
 import hip
 import libraries
 import plot
+import profiling
 import scaling
 import translation
 from harness import CORES, ROOT, BenchError, Rig, Row, has_avx512
@@ -35,6 +36,7 @@ BENCHMARKS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "start": hip.start,
     "latency": hip.latency,
     "translation": translation.speed,
+    "profile": profiling.cost,
 }
 LIBRARIES: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "rocblas-f16": partial(libraries.rocblas, "gfx90a", "f16"),

@@ -18,6 +18,7 @@ use crate::profile::Profiling;
 use crate::progress::Progress;
 use crate::report::Record;
 use crate::schedule::{Crew, Job, Machine, Shuffle, Stepping, Tools};
+use crate::trace::BARE_KERNEL;
 use crate::{
     Cancel, Checking, Counters, Dispatch, Failure, Gpu, Options, Order, Program, Recorder, Report, Span, Stats,
     Stepper, engine, lock,
@@ -254,7 +255,7 @@ impl Device {
         });
         let stepping =
             self.0.stepper.get().map(|it| Stepping::new(it.clone(), self, dispatch, self.kernel_name(dispatch)));
-        let profile = self.0.profiling.as_ref().map(|profiling| profiling.begin(self.kernel_name(dispatch), &plan));
+        let profile = self.0.profiling.as_ref().map(|profiling| profiling.begin(self.title(dispatch), &plan));
         let progress = (self.0.options.progress && stepping.is_none()).then(|| {
             // A helper may hold the job last, and must not be the one to drop the device.
             let (device, dispatch) = (Arc::downgrade(&self.0), dispatch.clone());
@@ -294,6 +295,14 @@ impl Device {
         name.unwrap_or_else(|| format!("{address:#x}"))
     }
 
+    /// As [`Self::kernel_name`], but the HSA runtime's own kernels, which are bare code, are called by what they do.
+    fn title(&self, dispatch: &Dispatch) -> String {
+        match dispatch.program {
+            Program::Descriptor(call) => self.kernel_symbol(call.descriptor).unwrap_or_else(|| BARE_KERNEL.into()),
+            Program::Registers(_) => self.kernel_name(dispatch),
+        }
+    }
+
     fn report(
         &self,
         dispatch: &Dispatch,
@@ -321,9 +330,7 @@ impl Device {
             profile,
         };
         if let Some(span) = span {
-            let is_bare =
-                matches!(dispatch.program, Program::Descriptor(call) if self.kernel_symbol(call.descriptor).is_none());
-            span.end_dispatch(&record, is_bare);
+            span.end_dispatch(&record, &self.title(dispatch));
         }
         if let Some(path) = &self.0.options.report
             && let Err(error) = Report::append(path, &record)

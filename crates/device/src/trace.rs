@@ -17,8 +17,10 @@ use crate::Report;
 use crate::report::Record;
 
 const HEAD: &[u8] = b"{\"displayTimeUnit\": \"ns\", \"traceEvents\": [";
-/// The HIP and OpenCL runtime's own kernels that copy or fill.
-const COPY_KERNELS: [&str; 2] = ["__amd_rocclr_copy", "__amd_rocclr_fill"];
+/// Stands for a kernel that is in no code object.
+pub(crate) const BARE_KERNEL: &str = "HSA's copy or fill";
+/// How the names start of the runtimes' own kernels that copy or fill.
+const COPY_KERNELS: [&str; 3] = ["__amd_rocclr_copy", "__amd_rocclr_fill", BARE_KERNEL];
 
 /// The timeline of a command and all of its child processes.
 pub struct Trace;
@@ -46,8 +48,7 @@ impl<'a> Span<'a> {
         self.end("copy", name, json!({"bytes": bytes}));
     }
 
-    /// `is_bare` says that the kernel is in no code object, like those with which the HSA runtime copies and fills.
-    pub(crate) fn end_dispatch(self, record: &Record, is_bare: bool) {
+    pub(crate) fn end_dispatch(self, record: &Record, title: &str) {
         let Record { kernel, grid, block, waves, wave_instructions, status, .. } = *record;
         let mut details = json!({
             "symbol": kernel, "grid": grid, "block": block, "waves": waves, "wave_instructions": wave_instructions,
@@ -56,9 +57,8 @@ impl<'a> Span<'a> {
         if let Some(counters) = record.profile {
             details["estimated_gpu_seconds"] = counters.estimate.seconds.into();
         }
-        let is_copy = is_bare || COPY_KERNELS.iter().any(|start| kernel.starts_with(start));
-        let name = if is_bare { "the runtime's copy or fill".into() } else { abbreviated_name(kernel) };
-        self.end(if is_copy { "copy" } else { "kernel" }, &name, details);
+        let is_copy = COPY_KERNELS.iter().any(|start| title.starts_with(start));
+        self.end(if is_copy { "copy" } else { "kernel" }, &abbreviated_name(title), details);
     }
 
     fn end(self, category: &str, name: &str, details: Value) {

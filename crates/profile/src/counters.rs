@@ -39,7 +39,7 @@ pub struct Counters {
     pub lds_conflict_cycles: u64,
     /// The distinct cache lines of each global access, summed.
     pub cache_lines: u64,
-    /// The same, had each access been contiguous and aligned.
+    /// The same, had each access's distinct bytes been contiguous and aligned.
     pub ideal_cache_lines: u64,
     /// The ideal lines over the actual ones.
     pub coalescing: Option<f64>,

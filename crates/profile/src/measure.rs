@@ -59,14 +59,8 @@ pub fn measure(
 impl Sums<'_> {
     fn add_steps(&mut self, counts: &Counts) {
         let (stretch, runs, counters) = (&counts.stretch, counts.runs, &mut self.counters);
-        let is_load = |site: &&Site| site.kind == AccessKind::Load && site.destination() == Destination::Global;
-        let (mut loads, mut is_loading) = (stretch.sites.iter().filter(is_load).peekable(), false);
         for step in &stretch.steps {
             self.classes[step.work.class as usize] += runs;
-            is_loading &= !step.work.awaits_loads;
-            while loads.next_if(|load| load.pc <= step.pc).is_some() {
-                self.demand.round_trips += if std::mem::replace(&mut is_loading, true) { 0 } else { runs };
-            }
             let Some(mask) = step.exec.filter(|_| step.work.class.has_lanes()) else { continue };
             let lanes = counts.lanes[mask];
             counters.active_lanes += lanes;
@@ -90,6 +84,7 @@ impl Sums<'_> {
             true => [counts.lanes[site.mask] * u64::from(site.access.bytes), 0],
             false => counts.sites[index].bytes,
         };
+        self.demand.round_trips += if site.starts_round_trip { counts.runs } else { 0 };
         counters.scratch.count(site.kind, swizzled);
         match destination {
             Destination::Global => counters.global.count(site.kind, bytes),

@@ -25,7 +25,7 @@ impl Profile {
             let (l1, l2) = (percent(counters.l1_hit_rate), percent(counters.l2_hit_rate));
             let [lanes, coalesced, conflicts] =
                 [counters.lane_use, counters.coalescing, counters.lds_conflict_rate()].map(percent);
-            let (calls, name) = (kernel.dispatches, shortened(&kernel.name, LONGEST_NAME));
+            let (calls, name) = (kernel.dispatches, brief(&kernel.name, LONGEST_NAME));
             _ = writeln!(
                 text,
                 "{time:>10}  {bound:<16} {calls:>6}  {lanes:>5}  {coalesced:>9}  {conflicts:>13}  {l1:>7}  {l2:>7}  {name}"
@@ -47,9 +47,22 @@ impl Profile {
     }
 }
 
-/// A name on one line, with nothing in it that a terminal would obey.
+/// A kernel's name without its return type and parameters.
+pub(crate) fn brief(name: &str, longest: usize) -> String {
+    let mut depth = 0;
+    let opening = name.rfind(|letter| {
+        depth += i32::from(letter == ')') - i32::from(letter == '(');
+        depth == 0
+    });
+    let bare = opening.filter(|&at| at != 0 && name.ends_with(')')).map_or(name, |at| &name[..at]);
+    shortened(bare.strip_prefix("void ").unwrap_or(bare), longest)
+}
+
+/// Text on one line, with nothing in it that a terminal would obey.
 pub(crate) fn shortened(name: &str, longest: usize) -> String {
-    let name = name.strip_prefix("void ").unwrap_or(name);
-    let kept = name.chars().take(longest).map(|letter| if letter.is_control() { '\u{fffd}' } else { letter });
+    let kept = name
+        .chars()
+        .take(longest)
+        .map(|letter| if letter.is_control() && letter != '\t' { '\u{fffd}' } else { letter });
     kept.chain(name.chars().nth(longest).map(|_| '…')).collect()
 }

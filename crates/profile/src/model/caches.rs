@@ -10,10 +10,10 @@ use crate::record::Site;
 use crate::{AccessKind, Hardware};
 
 const WAYS: usize = 16;
-/// A dispatch of up to this many workgroups is followed whole. Of a larger one, an eighth is, but no fewer than this.
+/// A dispatch of up to this many workgroups is followed whole. Of a larger one, a 16th is, but no fewer than this.
 const FEWEST_WORKGROUPS: u64 = 64;
 /// The accesses that are recorded in a dispatch, shared out among the waves.
-const MOST_ACCESSES: u64 = 1 << 17;
+const MOST_ACCESSES: u64 = 1 << 16;
 const FEWEST_ACCESSES_A_WAVE: u64 = 64;
 
 /// The lines that one wave has touched.
@@ -84,7 +84,7 @@ impl Placement {
         let resident_a_die = (resident / dies).max(1);
         // Dies share no cache, so one of them stands for all. A second round of workgroups finds it warm.
         let stride = if workgroups <= FEWEST_WORKGROUPS { 1 } else { dies };
-        let wanted = (workgroups / 8).min(2 * resident_a_die).max(FEWEST_WORKGROUPS);
+        let wanted = (workgroups / 16).min(2 * resident_a_die).max(FEWEST_WORKGROUPS);
         let (followed, units_a_die) =
             (wanted.min(workgroups.div_ceil(stride)), u64::from(hardware.compute_units) / dies);
         Placement { dies, units_a_die, resident_a_die, waves_a_workgroup, followed, stride }

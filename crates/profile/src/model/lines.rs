@@ -27,20 +27,30 @@ impl Touched {
             }
         }
         if !is_sorted {
-            lines[..count].sort_unstable();
-            let all = std::mem::replace(&mut count, 1);
-            for index in 1..all {
-                if lines[index] != lines[count - 1] {
-                    lines[count] = lines[index];
-                    count += 1;
-                }
-            }
+            count = keep_distinct(&mut lines[..count]);
         }
         &lines[..count]
     }
+
+    /// Ideally the distinct bytes fill whole lines. `bytes` is what all lanes ask for together.
+    pub fn cost(&mut self, addresses: &[u64], bytes: u64, site: &Site, line_bytes: u32) -> Cost {
+        let actual = self.find(addresses, site, line_bytes).len() as u64;
+        let copy = &mut self.0[..addresses.len()];
+        copy.copy_from_slice(addresses);
+        let distinct_bytes = bytes * keep_distinct(copy) as u64 / addresses.len() as u64;
+        Cost { actual, ideal: distinct_bytes.div_ceil(line_bytes.into()).min(actual) }
+    }
 }
 
-/// Ideally the bytes fill whole lines. Lanes that share bytes can do better, which counts as ideal too.
-pub fn cost(lines: usize, bytes: u64, line_bytes: u32) -> Cost {
-    Cost { actual: lines as u64, ideal: bytes.div_ceil(line_bytes.into()).min(lines as u64) }
+/// Moves the distinct numbers to the front, in rising order, and counts them. There must be some.
+fn keep_distinct(numbers: &mut [u64]) -> usize {
+    numbers.sort_unstable();
+    let mut count = 1;
+    for index in 1..numbers.len() {
+        if numbers[index] != numbers[count - 1] {
+            numbers[count] = numbers[index];
+            count += 1;
+        }
+    }
+    count
 }

@@ -13,7 +13,7 @@ use crate::units::{NONE, count, percent};
 
 const MOST_HOT_LINES: usize = 12;
 /// Of each hot line, and of the whole kernel. The costliest are kept.
-const MOST_ROWS_A_LINE: usize = 12;
+const MOST_ROWS_A_LINE: usize = 32;
 const MOST_ROWS: usize = 3000;
 const LONGEST_SOURCE: usize = 400;
 
@@ -41,8 +41,11 @@ fn hottest<'a>(rows: &[&'a Row], most: usize) -> Vec<&'a Row> {
 pub fn write(out: &mut String, kernel: &Kernel, sources: &mut Sources) {
     let rows: Vec<&Row> = kernel.rows.values().filter(|row| row.figures.runs != 0).collect();
     let mut by_line = BTreeMap::<&(String, u32), Vec<&Row>>::new();
-    for (line, row) in rows.iter().filter_map(|&row| Some((own_line(&row.origin)?, row))) {
-        by_line.entry(line).or_default().push(row);
+    let mut line = None;
+    for &row in &rows {
+        // The compiler gives no line to code that it has merged or moved.
+        line = own_line(&row.origin).or(line);
+        line.into_iter().for_each(|line| by_line.entry(line).or_default().push(row));
     }
     let total = sum(&rows).runs;
     if by_line.is_empty() {

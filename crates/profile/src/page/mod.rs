@@ -8,13 +8,13 @@ mod source;
 
 use self::html::{CLOSE_TABLE, Text, cells, open_table, put};
 use self::source::Sources;
-use crate::summary::shortened;
+use crate::summary::brief;
 use crate::units::{bytes, count, limit_name, percent, seconds};
 use crate::{Counters, Profile};
 
 /// The others have only their rows in the tables.
 const MOST_DETAILED_KERNELS: usize = 100;
-const LONGEST_NAME: usize = 60;
+const LONGEST_NAME: usize = 40;
 
 const HEAD: &str = concat!(
     "<!doctype html>\n<html lang=en><head><meta charset=utf-8>\n",
@@ -73,7 +73,7 @@ impl Profile {
         let mut ranks = vec![0; ranked.len()];
         ranked.iter().zip(1..).for_each(|(&(position, _), rank)| ranks[position] = rank);
         let link = |out: &mut String, position: usize| {
-            let (name, rank) = (shortened(&self.kernels[position].name, LONGEST_NAME), ranks[position]);
+            let (name, rank) = (brief(&self.kernels[position].name, LONGEST_NAME), ranks[position]);
             match rank <= MOST_DETAILED_KERNELS {
                 true => put!(out, "<td class=name><a href=#k{rank}>{}</a></td>", Text(&name)),
                 false => put!(out, "<td class=name>{}</td>", Text(&name)),
@@ -103,7 +103,7 @@ impl Profile {
         open_table(
             out,
             2,
-            &[&["Process", "Kernel", "Status", "Grid", "Block", "Waves a SIMD", "Emulated"], &FIGURES, &RATES],
+            &[&["Process", "Kernel", "Status", "Grid", "Block", "Occupancy", "Emulated"], &FIGURES, &RATES],
         );
         for (position, dispatch) in &self.dispatches {
             put!(out, "<tr><td class=words>{}</td>", dispatch.pid);

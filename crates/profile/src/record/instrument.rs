@@ -49,28 +49,24 @@ impl Instrumenter {
 
 impl Frontend for Instrumenter {
     fn lift(&self, code: &[u8], builder: Builder) -> Block {
-        let mut pass =
-            Pass { purpose: self.purpose, draft: Draft::new(self.purpose), exec: None, first_node: 0, pc: 0 };
+        let mut pass = Pass {
+            purpose: self.purpose,
+            draft: Draft::new(self.purpose),
+            exec: None,
+            first_node: 0,
+            pc: 0,
+            is_loading: false,
+        };
         self.lifter.lift_with(code, builder, &mut pass)
     }
 }
 
 #[derive(Debug)]
-struct StretchProbe {
-    stretch: Arc<Stretch>,
-    /// The service that the block ends with.
-    request: Option<Request>,
-}
+struct StretchProbe(Arc<Stretch>);
 
 impl Probe for StretchProbe {
     fn run(&self, scalars: &mut [u32; TOOL_SCALARS], vectors: &mut [u32; TOOL_VECTOR_WORDS]) {
-        let registers = Registers { scalars, vectors };
-        Tally::with(|tally| {
-            tally.record(&self.stretch, registers);
-            if let Some(request) = self.request {
-                tally.request = Some((request, registers.tag().id));
-            }
-        });
+        Tally::with(|tally| tally.record(&self.0, Registers { scalars, vectors }));
     }
 }
 
@@ -135,7 +131,8 @@ impl Draft {
         })
     }
 
-    fn add_site(&mut self, b: &mut Builder, node: &Node, pc: u64, work: Work) {
+    /// `is_loading` says whether the block has a global load that it hasn't waited for.
+    fn add_site(&mut self, b: &mut Builder, node: &Node, pc: u64, work: Work, is_loading: &mut bool) {
         let (kind, access) = match node.op {
             Op::Load(access) => (AccessKind::Load, access),
             Op::Store(access) => (AccessKind::Store, access),
@@ -148,7 +145,11 @@ impl Draft {
         let (mask, base) = (self.mask(b, lanes, shape), self.pair(b, node.args[operand::BASE], lanes));
         let [offset, room, step] =
             [operand::OFFSET, operand::ROOM, operand::STEP].map(|position| self.word(b, node.args[position], lanes));
-        let mut site = Site { pc, kind, access, work, mask, base, offset, room, step, twin: None };
+        let mut site =
+            Site { pc, kind, access, work, mask, base, offset, room, step, twin: None, starts_round_trip: false };
+        if kind == AccessKind::Load && site.destination() == Destination::Global {
+            site.starts_round_trip = !std::mem::replace(is_loading, true);
+        }
 
         let stretch = &mut self.stretch;
         if access.space == Space::Lds {
@@ -174,21 +175,28 @@ struct Pass {
     exec: Option<Value>,
     first_node: usize,
     pc: u64,
+    is_loading: bool,
 }
 
 impl Pass {
     fn make_room(&mut self, b: &mut Builder, vectors: usize) {
         if self.draft.free_scalars.len() < SCALARS_A_SITE || self.draft.free_vector_words.len() < vectors * b.lanes() {
-            self.end_stretch(b, None);
+            self.end_stretch(b);
         }
     }
 
-    fn end_stretch(&mut self, b: &mut Builder, request: Option<Request>) {
+    fn end_stretch(&mut self, b: &mut Builder) {
         static STRETCHES: AtomicUsize = AtomicUsize::new(0);
-        let Draft { stretch, reads, .. } = std::mem::replace(&mut self.draft, Draft::new(self.purpose));
-        if !stretch.steps.is_empty() || !stretch.sites.is_empty() || request.is_some() {
+        let Draft { mut stretch, reads, .. } = std::mem::replace(&mut self.draft, Draft::new(self.purpose));
+        if !stretch.steps.is_empty() || !stretch.sites.is_empty() {
+            stretch.varying_masks =
+                (0..stretch.masks.len()).filter(|&mask| stretch.constant_lanes(mask).is_none()).collect();
+            stretch.is_involved = self.purpose.is_observed
+                || stretch.reaches_caches
+                || !stretch.varying_masks.is_empty()
+                || !stretch.irregular.is_empty();
             let stretch = Arc::new(Stretch { id: STRETCHES.fetch_add(1, Relaxed), lanes: b.lanes(), ..stretch });
-            b.probe(ProbeCall { probe: Arc::new(StretchProbe { stretch, request }), reads, writes: vec![] });
+            b.probe(ProbeCall { probe: Arc::new(StretchProbe(stretch)), reads, writes: vec![] });
         }
     }
 }
@@ -202,6 +210,7 @@ impl Annotator for Pass {
     fn after(&mut self, b: &mut Builder, instruction: &Instruction, pc: u64) {
         let (work, nodes) = (Work::of(instruction), (self.first_node as u32..b.node_count() as u32).map(Value));
         self.pc = pc;
+        self.is_loading &= !work.awaits_loads;
         self.make_room(b, 0);
         let exec = self.exec.filter(|_| work.class.has_lanes() || self.purpose.is_observed);
         let exec = exec.map(|exec| self.draft.mask(b, exec, Shape::Lane));
@@ -213,22 +222,20 @@ impl Annotator for Pass {
         for value in nodes {
             if b.node(value).op.access().is_some() {
                 self.make_room(b, VECTORS_A_SITE);
-                self.draft.add_site(b, &b.node(value).clone(), pc, work);
+                self.draft.add_site(b, &b.node(value).clone(), pc, work, &mut self.is_loading);
             }
         }
         if self.purpose.is_observed {
-            self.end_stretch(b, None);
+            self.end_stretch(b);
         }
     }
 
     fn end(&mut self, b: &mut Builder, exit: &mut Exit) {
-        let request = match exit {
-            Exit::Service { service, .. } => {
-                Some(Request { service: std::mem::replace(service, &service::RECORDED), pc: self.pc })
-            }
-            _ => None,
-        };
-        self.end_stretch(b, request);
+        self.end_stretch(b);
+        if let Exit::Service { service, .. } = exit {
+            let request = Request { service: std::mem::replace(service, &service::RECORDED), pc: self.pc };
+            b.probe(ProbeCall { probe: Arc::new(request), reads: vec![], writes: vec![] });
+        }
     }
 }
 

@@ -1,7 +1,8 @@
 //! Counting the bytes of the instructions that run as host code: gfx1250's tensor copies.
 
-use wavetank_ir::{Aborted, Service, ServiceContext, Space, Stop};
+use wavetank_ir::{Aborted, Probe, Service, ServiceContext, Space, Stop, TOOL_SCALARS, TOOL_VECTOR_WORDS};
 
+use super::stretch::Registers;
 use super::tally::Tally;
 use crate::{AccessKind, MemoryEvent, WaveId};
 
@@ -10,6 +11,12 @@ use crate::{AccessKind, MemoryEvent, WaveId};
 pub struct Request {
     pub service: &'static Service,
     pub pc: u64,
+}
+
+impl Probe for Request {
+    fn run(&self, scalars: &mut [u32; TOOL_SCALARS], vectors: &mut [u32; TOOL_VECTOR_WORDS]) {
+        Tally::with(|tally| tally.request = Some((*self, Registers { scalars, vectors }.tag().id)));
+    }
 }
 
 /// Stands in for every service. The probe just before it says which one is meant.

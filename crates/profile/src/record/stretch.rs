@@ -26,11 +26,23 @@ pub struct Stretch {
     pub steps: Vec<Step>,
     /// The distinct sets of lanes that steps and sites use, low word first.
     pub masks: Vec<[Word; 2]>,
+    /// The positions of those that aren't constants.
+    pub varying_masks: Vec<usize>,
     pub sites: Vec<Site>,
     /// The positions of the sites whose bytes don't follow from their masks alone.
     pub irregular: Vec<usize>,
     /// Whether any site goes through the caches.
     pub reaches_caches: bool,
+    /// Whether a run that isn't sampled needs more than counting.
+    pub is_involved: bool,
+}
+
+impl Stretch {
+    /// The lanes in a mask that is a constant.
+    pub fn constant_lanes(&self, mask: usize) -> Option<u32> {
+        let [Word::Constant(low), Word::Constant(high)] = self.masks[mask] else { return None };
+        Some(low.count_ones() + high.count_ones())
+    }
 }
 
 /// An instruction.
@@ -60,6 +72,8 @@ pub struct Site {
     pub step: Word,
     /// An earlier site that conflicts in LDS just as this one does.
     pub twin: Option<usize>,
+    /// Whether it is the block's first global load, or the first after a wait for loads.
+    pub starts_round_trip: bool,
 }
 
 /// Whose traffic an access adds to.

@@ -1,6 +1,7 @@
 //! One thread's counts for the dispatch that it is working on.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -88,40 +89,56 @@ pub struct Tally {
 }
 
 thread_local! {
-    static TALLY: RefCell<Tally> = RefCell::default();
+    /// It is empty outside dispatches. With no destructor, probes needn't ask whether it is still there.
+    static TALLY: ManuallyDrop<RefCell<Option<Tally>>> = const { ManuallyDrop::new(RefCell::new(None)) };
+    /// [`Tally::positions`] between dispatches, when it is all zeros.
+    static POSITIONS: Cell<Vec<u32>> = const { Cell::new(Vec::new()) };
 }
 
 impl Tally {
     #[inline]
     pub(super) fn with<T>(work: impl FnOnce(&mut Tally) -> T) -> T {
-        TALLY.with_borrow_mut(work)
+        TALLY.with(|tally| work(tally.borrow_mut().as_mut().expect("probes run only in a profiled dispatch")))
     }
 
     /// Starts this thread's part in a dispatch.
     pub fn begin(setup: Setup, observer: Option<Arc<dyn Observer>>) {
-        Tally::with(|tally| (tally.setup, tally.notifier.observer, tally.random) = (setup, observer, 0));
+        let notifier = Notifier { observer, panic: None };
+        TALLY.with(|tally| {
+            tally.replace(Some(Tally { setup, notifier, positions: POSITIONS.take(), ..Tally::default() }))
+        });
     }
 
     /// Ends it, and gives what it has counted.
     pub fn end() -> Tally {
-        Tally::with(|tally| {
-            let mut ended = std::mem::take(tally);
-            tally.positions = std::mem::take(&mut ended.positions);
-            ended.counts.iter().for_each(|counts| tally.positions[counts.stretch.id] = 0);
-            ended
-        })
+        let mut ended = TALLY.with(|tally| tally.take()).unwrap_or_default();
+        for Counts { stretch, runs, lanes, .. } in &mut ended.counts {
+            ended.positions[stretch.id] = 0;
+            for (mask, sum) in lanes.iter_mut().enumerate() {
+                *sum += *runs * u64::from(stretch.constant_lanes(mask).unwrap_or(0));
+            }
+        }
+        POSITIONS.set(std::mem::take(&mut ended.positions));
+        ended
     }
 
+    /// A tight loop's block takes a nanosecond or two, so the usual case does nothing but count.
     #[inline]
     pub(super) fn record(&mut self, stretch: &Arc<Stretch>, registers: Registers<'_>) {
-        let position = match self.positions.get(stretch.id) {
-            Some(&position @ 1..) => position as usize - 1,
-            _ => self.enter(stretch),
-        };
+        let position = self.positions.get(stretch.id).map_or(0, |&position| position as usize).wrapping_sub(1);
+        match self.counts.get_mut(position) {
+            Some(counts) if !stretch.is_involved && counts.runs + 1 != counts.next_sample => counts.runs += 1,
+            _ => self.record_fully(position, stretch, registers),
+        }
+    }
+
+    #[inline(never)]
+    fn record_fully(&mut self, position: usize, stretch: &Arc<Stretch>, registers: Registers<'_>) {
+        let position = if position < self.counts.len() { position } else { self.enter(stretch) };
         let counts = &mut self.counts[position];
         counts.runs += 1;
-        for (sum, &mask) in counts.lanes.iter_mut().zip(&stretch.masks) {
-            *sum += u64::from(registers.mask(mask).count_ones());
+        for &mask in &stretch.varying_masks {
+            counts.lanes[mask] += u64::from(registers.mask(stretch.masks[mask]).count_ones());
         }
         for &index in &stretch.irregular {
             let site = &stretch.sites[index];
@@ -168,11 +185,7 @@ impl Tally {
                 }
                 Destination::Global if !registers.is_swizzled(site) => {
                     let addresses = registers.active_addresses(stretch, site, mask, &mut room);
-                    lines::cost(
-                        touched.find(addresses, site, self.setup.line_bytes).len(),
-                        bytes,
-                        self.setup.line_bytes,
-                    )
+                    touched.cost(addresses, bytes, site, self.setup.line_bytes)
                 }
                 _ => continue,
             };

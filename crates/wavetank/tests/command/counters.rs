@@ -100,6 +100,9 @@ fn a_range_check_takes_bytes_away() {
 fn a_load_from_one_address_counts_every_lane_and_one_line() {
     let counters = count("gfx942", "v_mov_b32 v1, 0 | global_load_dword v2, v1, s[4:5]", 1, 64);
     assert_eq!((counters.global, counters.cache_lines, counters.coalescing), (traffic(256, 0), 1, Some(1.0)));
+    // Four words, each in a line of its own.
+    let body = "v_lshrrev_b32 v1, 4, v0 | v_lshlrev_b32 v1, 10, v1 | global_load_dword v2, v1, s[4:5]";
+    assert_eq!(count("gfx942", body, 1, 64).coalescing, Some(0.25));
 }
 
 #[test]
