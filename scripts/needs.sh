@@ -36,3 +36,18 @@ need() {
   "${as_root[@]}" apt-get install -qy --no-install-recommends "${packages[@]}" >&2 ||
     fail "apt-get could not install ${packages[*]}. Debian 13 has them, and so has Debian 12 with its security updates"
 }
+
+python_tools=$PWD/target/python-tools
+
+# Installs the Python packages that the lints and tests use into $python_tools.
+need_python_tools() {
+  need python3:python3 pip3:python3-pip
+  local packages=(ruff==0.17.8 mypy==2.5.0 numpy==2.4.6 pytest==9.2.0) wanted
+  wanted="$(python3 --version) ${packages[*]}"
+  if ! grep -qsxF "$wanted" "$python_tools/installed"; then
+    rm -rf "$python_tools"
+    python3 -m pip install --quiet --no-compile --target "$python_tools" "${packages[@]}" ||
+      fail "pip could not install ${packages[*]}; they need Python 3.11 or later"
+    echo "$wanted" >"$python_tools/installed"
+  fi
+}

@@ -1,0 +1,185 @@
+//! `wavetank._native`: the Rust API, for the Python package beside this folder. Structures cross as JSON.
+#![allow(unsafe_code, reason = "arrays arrive as addresses, which the package takes from objects that it keeps alive")]
+
+use std::num::NonZeroUsize;
+use std::panic::resume_unwind;
+use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use wavetank::{Arg, Cancel, EngineKind, Error, FailureKind, Kernel, Kind, Module, Run, Settings, Shape};
+
+/// How soon Ctrl-C stops a kernel.
+const BETWEEN_SIGNAL_CHECKS: Duration = Duration::from_millis(50);
+
+/// `Options` in `_module.py`.
+#[derive(Deserialize)]
+struct Options {
+    gpu: Option<String>,
+    engine: Option<EngineKind>,
+    threads: Option<NonZeroUsize>,
+    timeout: Option<f64>,
+    /// Absent for all kinds.
+    check: Option<Vec<String>>,
+    profile: bool,
+    shuffle: Option<u64>,
+    poison: bool,
+}
+
+fn invalid(problem: impl ToString) -> PyErr {
+    PyValueError::new_err(problem.to_string())
+}
+
+fn settings(options: &str) -> PyResult<Settings> {
+    let Options { gpu, engine, threads, timeout, check, profile, shuffle, poison } =
+        serde_json::from_str(options).map_err(|error| invalid(format!("bad option: {error}")))?;
+    let kind = |name: &String| {
+        let known = Kind::NAMED.iter().find(|(_, known)| known == name).map(|&(kind, _)| kind);
+        let names = Kind::NAMED.map(|(_, name)| name).join(", ");
+        known.ok_or_else(|| invalid(format!("there is no check `{name}`; the kinds are {names}")))
+    };
+    let check = check.map_or(Ok(Settings::checked().check), |names| names.iter().map(kind).collect())?;
+    let timeout = timeout.map(Duration::try_from_secs_f64).transpose().map_err(invalid)?;
+    Ok(Settings { gpu, engine, threads, timeout, check, profile, shuffle, poison, observer: None })
+}
+
+/// A value's bytes, or else an array's pointer; and for an array the memory that it spans, and whether it is writable.
+type Argument = (Vec<u8>, Option<(usize, usize, bool)>);
+
+#[pyclass(frozen, module = "wavetank._native")]
+struct Loaded(Module);
+
+fn load(
+    py: Python<'_>,
+    options: &str,
+    open: impl FnOnce(&Settings) -> Result<Module, Error> + Send,
+) -> PyResult<Loaded> {
+    let settings = settings(options)?;
+    py.detach(|| open(&settings)).map(Loaded).map_err(invalid)
+}
+
+#[pymethods]
+impl Loaded {
+    #[staticmethod]
+    fn open(py: Python<'_>, path: PathBuf, options: &str) -> PyResult<Self> {
+        load(py, options, |settings| Module::open(path, settings))
+    }
+
+    #[staticmethod]
+    fn from_bytes(py: Python<'_>, code: &[u8], options: &str) -> PyResult<Self> {
+        load(py, options, |settings| Module::from_bytes(code, settings))
+    }
+
+    #[staticmethod]
+    fn from_assembly(py: Python<'_>, text: &str, options: &str) -> PyResult<Self> {
+        load(py, options, |settings| Module::from_assembly(text, settings))
+    }
+
+    fn target(&self) -> &'static str {
+        self.0.gpu().target.name()
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.0.kernels().map(|kernel| kernel.name.clone()).collect()
+    }
+
+    /// The kernel that `choice` picks.
+    #[pyo3(signature = (choice))]
+    fn describe(&self, choice: Option<&str>) -> PyResult<String> {
+        let kernel = self.0.kernel(choice).map_err(invalid)?;
+        let index = self.0.kernels().position(|other| std::ptr::eq(other, kernel));
+        Ok(describe(kernel, index).to_string())
+    }
+
+    /// Runs on another thread, since only this one can see signals.
+    fn launch(
+        &self,
+        py: Python<'_>,
+        index: usize,
+        shape: ([u32; 3], [u32; 3], Option<[u32; 3]>, u32),
+        arguments: Vec<Argument>,
+    ) -> PyResult<String> {
+        let ((grid, block, cluster, dynamic_lds), cancel) = (shape, Cancel::default());
+        let launch = || {
+            let arguments: Vec<Arg> = arguments.iter().map(argument).collect();
+            let shape = Shape { grid, block, cluster, dynamic_lds };
+            self.0.launch_until(Some(&index.to_string()), &shape, &arguments, &cancel)
+        };
+        let outcome = py.detach(|| {
+            thread::scope(|scope| {
+                let (alive, ended) = mpsc::channel::<()>();
+                let worker = scope.spawn(|| (launch(), drop(alive)).0);
+                while ended.recv_timeout(BETWEEN_SIGNAL_CHECKS) == Err(RecvTimeoutError::Timeout) {
+                    Python::attach(|py| py.check_signals()).inspect_err(|_| cancel.cancel())?;
+                }
+                PyResult::Ok(worker.join().unwrap_or_else(|panic| resume_unwind(panic)))
+            })
+        })?;
+        Ok(conclude(outcome)?.to_string())
+    }
+}
+
+fn argument((bytes, memory): &Argument) -> Arg<'_> {
+    match (memory, bytes.first_chunk()) {
+        (&Some((start, size, writable)), Some(&pointer)) => {
+            let offset = usize::from_le_bytes(pointer).wrapping_sub(start);
+            // SAFETY: the package holds the array that these bytes belong to until the launch returns.
+            unsafe { Arg::raw(std::ptr::with_exposed_provenance_mut(start), size, writable) }.at(offset)
+        }
+        _ => Arg::bytes(bytes),
+    }
+}
+
+fn describe(kernel: &Kernel, index: Option<usize>) -> Value {
+    let parameters = kernel
+        .explicit_arguments()
+        .map(|it| json!({"name": it.name, "type": it.type_name, "size": it.size, "kind": it.kind}));
+    json!({
+        "index": index,
+        "symbol": kernel.name,
+        "name": wavetank_object::demangle(&kernel.name),
+        "parameters": kernel.has_metadata.then(|| parameters.collect::<Vec<_>>()),
+    })
+}
+
+fn conclude(outcome: Result<Run, Error>) -> PyResult<Value> {
+    match &outcome {
+        Ok(Run { stats, findings, counters, .. }) => Ok(json!({
+            "wave_instructions": stats.wave_instructions,
+            "waves": stats.waves,
+            "seconds": stats.time.as_secs_f64(),
+            "findings": findings,
+            "counters": counters,
+        })),
+        Err(error @ Error::Fault { failure, findings }) => {
+            let kind = match failure.kind {
+                FailureKind::Memory { .. } => "memory",
+                FailureKind::IllegalInstruction => "illegal-instruction",
+                FailureKind::Trap => "trap",
+                FailureKind::Deadlock => "deadlock",
+                FailureKind::Timeout => "timeout",
+                FailureKind::InvalidDispatch | FailureKind::OutOfResources | FailureKind::Cancelled => "refused",
+            };
+            Ok(json!({"fault": kind, "message": error.to_string(), "findings": findings}))
+        }
+        Err(error) => Err(invalid(error)),
+    }
+}
+
+/// The processor of a GPU, as `--gpu` names it.
+#[pyfunction]
+fn target_of(gpu: &str) -> PyResult<&'static str> {
+    Ok(wavetank::Gpu::find(gpu).map_err(invalid)?.target.name())
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(target_of, module)?)?;
+    module.add_class::<Loaded>()
+}

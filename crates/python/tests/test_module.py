@@ -1,0 +1,132 @@
+"""The package, on numpy arrays."""
+
+import os
+import pickle
+import signal
+import struct
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+
+import wavetank
+
+
+@pytest.fixture(scope="module")
+def module(assembly: str) -> wavetank.Module:
+    return wavetank.Module.from_assembly(assembly, timeout=60)
+
+
+def test_a_kernel_works_in_place_and_is_counted(module: wavetank.Module) -> None:
+    x, y = np.arange(100, dtype=np.float32), np.ones(100, np.float32)
+    # The 2 becomes a float, as the kernel's C++ signature asks.
+    run = module["axpy"](y, x, 2, 100, grid=2, block=64)
+    np.testing.assert_array_equal(y, 1 + 2 * x)
+    assert run.findings == []
+    assert run.counters.global_ == wavetank.Traffic(bytes_read=800, bytes_written=400)
+    assert run.counters.flops.f32 == 200
+    assert sum(run.counters.instructions.values()) == run.wave_instructions
+
+
+def test_one_array_can_be_two_arguments(module: wavetank.Module) -> None:
+    y = np.ones(64, np.float32)
+    assert module["axpy"](y, y, 3.0, 64, grid=1, block=64).findings == []
+    assert (y == 4).all()
+
+
+def test_values_arrive(module: wavetank.Module) -> None:
+    out = np.zeros(4)
+    module["echo"](out, -3, struct.pack("<ii", 1, 7), np.float32(0.5), 1.5, grid=1, block=1)
+    assert out.tolist() == [-3, 7, 0.5, 1.5]
+
+
+def test_a_view_with_gaps_must_be_asked_for(module: wavetank.Module) -> None:
+    x, y = np.arange(128, dtype=np.float32)[::-2], np.zeros(64, np.float32)
+    with pytest.raises(TypeError, match="argument 1 .* isn't contiguous"):
+        module["gather"](y, x, -2, grid=1, block=64)
+    assert module["gather"](y, x, -2, grid=1, block=64, strided=True).findings == []
+    np.testing.assert_array_equal(y, x)
+
+
+def test_a_read_past_the_end_is_a_finding_of_each_launch(module: wavetank.Module) -> None:
+    pages = np.zeros(2048, np.float32)
+    x = pages[-pages.ctypes.data % 4096 // 4 :][:63]
+    for _ in range(2):
+        [finding] = module["axpy"](np.zeros(64, np.float32), x, 1.0, 64, grid=1, block=64).findings
+        assert (finding.kind, finding.count, finding.accesses[0].lane) == ("out-of-bounds", 1, 63)
+        assert finding.source[0].endswith("kernels.hip:6")
+        assert "argument 1" in str(finding)
+
+
+@pytest.mark.parametrize("check", [False, True])
+def test_a_store_past_the_end_faults_and_harms_nothing(assembly: str, check: bool) -> None:
+    axpy = wavetank.Module.from_assembly(assembly, check=check)["axpy"]
+    whole, x = np.zeros(64, np.float32), np.ones(64, np.float32)
+    with pytest.raises(wavetank.Fault, match=r"(?s)kernels\.hip:6") as caught:
+        axpy(whole[:63], x, 1.0, 64, grid=1, block=64)
+    assert (caught.value.kind, len(caught.value.findings), whole[63]) == ("memory", int(check), 0)
+    assert "argument 0" in str(pickle.loads(pickle.dumps(caught.value)))
+    x.flags.writeable = False
+    with pytest.raises(wavetank.Fault, match="read-only"):
+        axpy(x, whole, 1.0, 64, grid=1, block=64)
+    axpy(whole, x, 1.0, 64, grid=1, block=64)
+    assert whole[63] == 1
+
+
+def test_what_is_switched_off_cannot_pass_for_clean(assembly: str, tmp_path: Path) -> None:
+    (tmp_path / "with space.s").write_text(assembly)
+    module = wavetank.Module.open(tmp_path / "with space.s", gpu="MI300X", check=False, profile=False)
+    run = module[0](None, None, 1.0, 0, grid=1, block=64)
+    for name in ("findings", "counters"):
+        with pytest.raises(ValueError, match="=False"):
+            getattr(run, name)
+
+
+def test_a_signal_or_a_timeout_stops_a_kernel(assembly: str) -> None:
+    flag = np.zeros(1, np.int32)
+    with pytest.raises(wavetank.Fault) as caught:
+        wavetank.Module.from_bytes(assembly.encode(), check=False, timeout=0.05)["endless"](flag, grid=1, block=1)
+    assert caught.value.kind == "timeout"
+    endless = wavetank.Module.from_assembly(assembly, check=False, timeout=60)["endless"]
+    # A shell's background jobs start with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+        endless(flag, grid=1, block=1)
+
+
+@pytest.mark.parametrize(
+    ("index", "value", "cause"),
+    [
+        (0, [1.0], "not list"),
+        (0, 4096, "not int"),
+        (0, np.zeros(1, object), "Python objects"),
+        (1, np.zeros(1, ">f4"), "big-endian"),
+        (2, np.zeros(1), "argument 2 is a value of 4 bytes, but got an array"),
+        (2, b"12", "got a value of 2 bytes"),
+        (3, 1.5, "takes an integer"),
+        (3, 1 << 32, "doesn't fit in 32 bits"),
+    ],
+)
+def test_a_wrong_argument_is_named(module: wavetank.Module, index: int, value: Any, cause: str) -> None:
+    arguments: list[Any] = [None, None, 1.0, 0]
+    arguments[index] = value
+    with pytest.raises((TypeError, ValueError, OverflowError), match=cause):
+        module["axpy"](*arguments, grid=1, block=1)
+
+
+def test_other_mistakes_are_named(module: wavetank.Module, assembly: str) -> None:
+    with pytest.raises(LookupError, match="(?s)no kernel `saxpy`.*gather"):
+        module["saxpy"]
+    with pytest.raises(TypeError, match="takes 4 arguments"):
+        module["axpy"](grid=1, block=1)
+    with pytest.raises(ValueError, match="at most 1024"):
+        module["axpy"](None, None, 1.0, 0, grid=1, block=(64, 64))
+    with pytest.raises(ValueError, match="lds-race"):
+        wavetank.Module.from_assembly(assembly, check=["race"])
+    with pytest.raises(ValueError, match="gfx942"):
+        wavetank.Module.from_assembly(assembly, gpu="gfx1100")
+    with pytest.raises(ValueError, match="corrupt|truncated|damaged"):
+        wavetank.Module.from_bytes(b"\x7fELF\x02\x01")

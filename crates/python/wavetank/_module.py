@@ -1,0 +1,149 @@
+"""Loaded code and its kernels."""
+
+import json
+import operator
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from typing import Any, Literal, Self, TypedDict, Unpack
+
+from . import _native
+from ._arrays import memory_of
+from ._results import Run, conclude
+from ._values import Parameter, encode, with_types
+
+Size = int | Sequence[int]
+
+
+class Options(TypedDict, total=False):
+    """How kernels run. The keys are the command's flags, but checks and counters are on by default."""
+
+    gpu: str | None
+    """A target, a product or a TOML file; by default the GPU that the code was built for."""
+    check: bool | Iterable[str]
+    """Whether to look for bugs, or the kinds to look for."""
+    profile: bool
+    """Whether launches give counters."""
+    engine: Literal["jit", "interp", "cuda"] | None
+    threads: int | None
+    timeout: float | None
+    """The seconds after which a launch is a `Fault`."""
+    shuffle: int | None
+    """The seed of a random order of workgroups and waves."""
+    poison: bool
+
+
+def _settings(options: Options) -> dict[str, Any]:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"there is no option `{min(unknown)}`; the options are {', '.join(Options.__annotations__)}")
+    check = options.get("check", True)
+    kinds = None if check is True else [check] if isinstance(check, str) else list(check or [])
+    return {"profile": True, "poison": False, **options, "check": kinds}
+
+
+class Module:
+    """Code on an emulated GPU of its own. Make one with `open`, `from_bytes` or `from_assembly`."""
+
+    def __init__(self, loaded: _native.Loaded, settings: dict[str, Any]) -> None:
+        self._loaded = loaded
+        self._is_checked = settings["check"] != []
+
+    @classmethod
+    def open(cls, path: str | PathLike[str], **options: Unpack[Options]) -> Self:
+        """Loads a code object, an offload bundle, a HIP executable or library, or assembly text."""
+        settings = _settings(options)
+        return cls(_native.Loaded.open(path, json.dumps(settings)), settings)
+
+    @classmethod
+    def from_bytes(cls, code: bytes, **options: Unpack[Options]) -> Self:
+        """As `open`, with the file's contents."""
+        settings = _settings(options)
+        return cls(_native.Loaded.from_bytes(code, json.dumps(settings)), settings)
+
+    @classmethod
+    def from_assembly(cls, text: str, **options: Unpack[Options]) -> Self:
+        """Assembles text with the newest clang on `PATH`, or `$WAVETANK_CLANG`."""
+        settings = _settings(options)
+        return cls(_native.Loaded.from_assembly(text, json.dumps(settings)), settings)
+
+    @property
+    def target(self) -> str:
+        """The processor that it runs on, such as `gfx942`."""
+        return self._loaded.target()
+
+    @property
+    def kernel_names(self) -> list[str]:
+        """The mangled names, in the order of their indices."""
+        return self._loaded.names()
+
+    def kernel(self, choice: str | int | None = None) -> "Kernel":
+        """Picks a kernel by its mangled, demangled or bare name, or by its index; by default the only one."""
+        return Kernel(self, json.loads(self._loaded.describe(None if choice is None else str(choice))))
+
+    def __getitem__(self, choice: str | int) -> "Kernel":
+        try:
+            return self.kernel(choice)
+        except ValueError as error:
+            raise (IndexError if isinstance(choice, int) else LookupError)(str(error)) from None
+
+
+class Kernel:
+    """A kernel of a `Module`. Calling it launches it."""
+
+    def __init__(self, module: Module, facts: dict[str, Any]) -> None:
+        self._module = module
+        self._index: int = facts["index"]
+        self.name: str = facts["name"]
+        """The demangled name."""
+        self.parameters: list[Parameter] | None = None
+        """Its explicit arguments, unless it has no metadata."""
+        if facts["parameters"] is not None:
+            self.parameters = with_types([Parameter(**fields) for fields in facts["parameters"]], self.name)
+
+    def __repr__(self) -> str:
+        return f"<wavetank.Kernel {self.name} on {self._module.target}>"
+
+    def __call__(
+        self,
+        *arguments: Any,
+        grid: Size,
+        block: Size,
+        lds: int = 0,
+        cluster: Size | None = None,
+        strided: bool = False,
+    ) -> Run:
+        """Runs `grid` workgroups of `block` work-items to their end, on the arrays' own memory.
+
+        `lds` is dynamic LDS in bytes. An array with gaps is refused, unless `strided` says that the kernel knows.
+        Raises `Fault` if the kernel faults.
+        """
+        if self.parameters is not None and len(arguments) != len(self.parameters):
+            raise TypeError(f"`{self.name}` takes {len(self.parameters)} arguments, but got {len(arguments)}")
+        passed = [self._pass(index, argument, strided) for index, argument in enumerate(arguments)]
+        clusters = None if cluster is None else _dimensions("cluster", cluster, 1)
+        shape = _dimensions("grid", grid, 0), _dimensions("block", block, 1), clusters, lds
+        outcome = self._module._loaded.launch(self._index, shape, passed)
+        return conclude(json.loads(outcome), self._module._is_checked)
+
+    def _pass(self, index: int, argument: Any, strided: bool) -> tuple[bytes, tuple[int, int, bool] | None]:
+        try:
+            memory = memory_of(argument)
+            if memory is None:
+                return encode(argument, self.parameters[index] if self.parameters else None), None
+            if not (memory.is_dense or strided):
+                raise TypeError("the array isn't contiguous; pass a contiguous one, or say strided=True")
+            return memory.passed()
+        except (TypeError, OverflowError) as error:
+            raise type(error)(f"argument {index} of `{self.name}`: {error}") from None
+
+
+def sizes_of(size: Size) -> list[int]:
+    """One number, or several, as three."""
+    sizes = [operator.index(length) for length in (size if isinstance(size, Iterable) else [size])]
+    return sizes + [1] * (3 - len(sizes))
+
+
+def _dimensions(name: str, size: Size, least: int) -> list[int]:
+    sizes = sizes_of(size)
+    if len(sizes) > 3 or not all(least <= length < 1 << 32 for length in sizes):
+        raise ValueError(f"{name} must be one to three whole numbers from {least} to 4294967295, not {size}")
+    return sizes
