@@ -21,7 +21,7 @@ pub struct Args {
     #[arg(long)]
     gpu: String,
     /// The most cases of each family that compute something. A fifth as many empty or invalid ones are added, and all
-    /// of its bad_arg cases
+    /// of its bad_arg cases except under --check
     #[arg(long, default_value_t = 100)]
     each: usize,
     /// The most rows or columns of a matrix. A vector of level 1 may be 400 times as long
@@ -173,7 +173,9 @@ fn kind_of(record: &[u8], family: &str, args: &Args) -> Option<Kind> {
     }
     let is_forced_fp8 = family == "gemm_ex3" && args.fp8_anywhere;
     if text(record, 0).ends_with("_bad_arg") {
-        return (!is_forced_fp8).then_some(Kind::BadArguments);
+        // These compute on matrices that they never wrote, which the checker rightly reports.
+        let is_checked = args.flags.iter().any(|flag| flag.starts_with("--check"));
+        return (!is_forced_fp8 && !is_checked).then_some(Kind::BadArguments);
     }
     // Wherever it has to round, the program's reference runs a kernel, which Debian doesn't build for gfx942.
     let is_fp8 = TYPES.map(|offset| matches!(record[offset], 170 | 171));
