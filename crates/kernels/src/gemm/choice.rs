@@ -41,7 +41,7 @@ impl Choice {
 pub(super) fn best(task: &Task, workspace: u64) -> Result<Choice> {
     let chosen = match task.gemm.tile.or(task.is_small.then_some(SMALLEST)) {
         Some(tile) => tiles().any(|known| known == tile).then(|| with_tile(task, tile, workspace)).flatten(),
-        None => ranked(task, workspace).into_iter().next(),
+        None => ranked(task, workspace).into_iter().next().or_else(|| with_tiling(task, SMALLEST, true, workspace)),
     };
     chosen.ok_or_else(|| {
         let name = |choice: &Choice| choice.tiling.tile.turned_if(task.is_turned).to_string();
@@ -66,7 +66,11 @@ fn tiles() -> impl Iterator<Item = Tile> {
 }
 
 fn with_tile(task: &Task, tile: Tile, workspace: u64) -> Option<Choice> {
-    let tiling = Tiling::new(task, tile, task.is_small && tile == SMALLEST)?;
+    with_tiling(task, tile, task.is_small && tile == SMALLEST, workspace)
+}
+
+fn with_tiling(task: &Task, tile: Tile, is_flexible: bool, workspace: u64) -> Option<Choice> {
+    let tiling = Tiling::new(task, tile, is_flexible)?;
     let filling = (f64::from(task.target.compute_units) / groups(task, tile)).ceil() as u32;
     let wanted = task.gemm.split_k.unwrap_or(filling.min(task.k / SHORTEST_PART).min(MOST_PARTS));
     let room = if task.can_split() { workspace / task.partial_bytes().max(1) } else { 0 };
@@ -95,4 +99,25 @@ fn cost(task: &Task, choice: &Choice) -> f64 {
     let groups = groups(task, tiling.tile);
     let busy = (groups * parts / f64::from(task.target.compute_units)).min(1.0);
     groups * (k * (m * n + balance * (m + n)) + partial_sums) / busy
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Gemm, Matrix};
+    use crate::{Buffer, Element, Target};
+
+    #[test]
+    fn odd_sizes_have_a_tile_for_every_type_and_target() {
+        let targets = "gfx900 gfx908 gfx90a gfx942 gfx950 gfx1010 gfx1030 gfx1100 gfx1201 gfx1250 gfx9999";
+        for target in targets.split(' ').map(Target::new) {
+            for (element, length) in Element::ALL.into_iter().flat_map(|element| [(element, 49), (element, 1001)]) {
+                let matrix = |element, strides| {
+                    Matrix::strided(element, Buffer::Direct(0), [1, length, length], strides).unwrap()
+                };
+                let (a, b) = (matrix(element, [0, 1003, 1]), matrix(element, [0, 1, 1003]));
+                let plan = Gemm::new(a, b, matrix(element.arithmetic(), [0, 1, 1003])).plan(&target);
+                assert!(plan.is_ok(), "{element}, {length} cubed, on {}: {plan:?}", target.name);
+            }
+        }
+    }
 }

@@ -60,8 +60,10 @@ impl Tiling {
         }
         let size = multiplier.matrix.map_or(1, |shape| shape.size);
         let fragments = [0, 1].map(|side| sides[side] / workers[side] / size);
-        let planes = if tile.m + tile.n <= 160 { 8 } else { 4 };
         let chunk = 16 / multiplier.staged[0].size() as u32;
+        // The flexible kernel tests every element that it loads, and a thread has room for 16 tests an operand.
+        let has_room = !is_flexible || tile.m * 8 * chunk / threads <= 16;
+        let planes = if tile.m + tile.n <= 160 && has_room { 8 } else { 4 };
         let is_alone = multiplier.matrix.is_none();
         let loaders = [0, 1].map(|side| {
             let most_width = if is_alone { fragments[side] } else { 8 };
