@@ -51,7 +51,9 @@ struct Modified {
 KERNEL(256) blas_rotm(Vectors vectors, Array param, Modified given) {
     using R = Wide<Real<T>>;
     EACH_PROBLEM(batch, vectors.batches) {
-        auto entry = [&](int at) { return param.address ? R(param.of<Real<T>>(batch)[at]) : R(given.flag_and_matrix[at]); };
+        auto entry = [&](int at) {
+            return param.address ? R(param.of<Real<T>>(batch)[at]) : R(given.flag_and_matrix[at]);
+        };
         R flag = entry(0);
         if (flag == -2) continue;
         // The flag says which entries are implied. Those need not be set.

@@ -23,7 +23,9 @@ INLINE Magnitude sum_of_parts(Wide<T> x) { return absolute(real_part(x)) + absol
 // The option conjugates x.
 struct Dot {
     Wide<D> sum;
-    INLINE void take(long, const T& x, const T& y, long option) { sum += conjugate_if(option, Wide<D>(x)) * Wide<D>(y); }
+    INLINE void take(long, const T& x, const T& y, long option) {
+        sum += conjugate_if(option, Wide<D>(x)) * Wide<D>(y);
+    }
     INLINE void merge(Dot other) { sum += other.sum; }
     INLINE void store(const Reduction& to, long batch) const { global<D>(to.results)[batch] = D(sum); }
 };

@@ -97,8 +97,9 @@ KERNEL(threads) blas_multiply(
     T alpha = alpha_given.get<T>(), beta = beta_given.get<T>();
     if (is_zero(alpha) && is_one(beta)) return;
     Share share = {blockIdx.y, gridDim.y};
+    long stride = (long)gridDim.x * tile;
     EACH_PROBLEM(batch, batches) {
-        for (long first = outputs.begin + (long)blockIdx.x * tile; first < outputs.end; first += (long)gridDim.x * tile) {
+        for (long first = outputs.begin + (long)blockIdx.x * tile; first < outputs.end; first += stride) {
             long i = first + threadIdx.x;
             bool has_output = threadIdx.x < tile && i < outputs.end;
             T sum = T(0);

@@ -4,11 +4,12 @@ constexpr int threads = 256, groups = threads / TILE_ROWS;
 
 // A += alpha x y', where y' is the transpose of y, conjugated or not. `rank_two` adds that term's own transpose.
 KERNEL(threads) blas_update(
-    Storage storage, Range diagonals, long m, long n, long batches, Scalar alpha_given, long alpha_is_real, Array x, Array y,
-    long conjugated, long rank_two, long hermitian) {
+    Storage storage, Range diagonals, long m, long n, long batches, Scalar alpha_given, long alpha_is_real,
+    Array x, Array y, long conjugated, long rank_two, long hermitian) {
     T alpha = alpha_is_real ? T(alpha_given.get<decltype(real_part(T()))>()) : alpha_given.get<T>();
     // With an alpha of 0, all operands may be null.
     if (is_zero(alpha)) return;
+    long stride = (long)gridDim.y * TILE_COLUMNS;
     EACH_PROBLEM(batch, batches) {
         T* a = storage.array.of<T>(batch);
         const T *xs = x.of<T>(batch), *ys = y.of<T>(batch);
@@ -16,7 +17,7 @@ KERNEL(threads) blas_update(
             T left = alpha * xs[i * x.step];
             T mirrored = rank_two ? conjugate_if(conjugated, alpha) * ys[i * y.step] : T(0);
             Range stored = Range{0, n}.within({i - diagonals.end + 1, i - diagonals.begin + 1});
-            for (long first = (long)blockIdx.y * TILE_COLUMNS; first < stored.end; first += (long)gridDim.y * TILE_COLUMNS) {
+            for (long first = (long)blockIdx.y * TILE_COLUMNS; first < stored.end; first += stride) {
                 if (first + TILE_COLUMNS <= stored.begin) continue;
                 for (long j = first + threadIdx.x / TILE_ROWS; j < first + TILE_COLUMNS; j += groups) {
                     if (!stored.holds(j)) continue;

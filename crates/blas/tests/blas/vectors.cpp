@@ -238,7 +238,8 @@ int main() {
     for (auto fill : {rocblas_fill_upper, rocblas_fill_lower}) {
         hermitian_products_and_updates(fill);
         for (auto operation : operations)
-            for (auto diagonal : {rocblas_diagonal_unit, rocblas_diagonal_non_unit}) triangles(fill, operation, diagonal);
+            for (auto diagonal : {rocblas_diagonal_unit, rocblas_diagonal_non_unit})
+                triangles(fill, operation, diagonal);
     }
     statuses_and_workspace();
     OK(rocblas_destroy_handle(handle));
