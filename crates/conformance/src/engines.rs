@@ -12,11 +12,12 @@ use wavetank_machine::Engine;
 
 pub const KINDS: [EngineKind; 2] = [EngineKind::Interp, EngineKind::Jit];
 
-/// `None` if this host cannot run it.
+/// `None` if this host cannot run it, or if it is not one that runs a wave at a time.
 pub fn engine(kind: EngineKind, frontend: Arc<dyn Frontend>) -> Option<Box<dyn Engine>> {
     match kind {
         EngineKind::Interp => Some(Box::new(wavetank_interp::Interpreter::new(frontend))),
         EngineKind::Jit => Some(Box::new(wavetank_x86::Jit::new(frontend)?)),
+        EngineKind::Cuda => None,
     }
 }
 

@@ -10,6 +10,7 @@ mod engines;
 mod generated;
 pub mod hazards;
 pub mod programs;
+pub mod ptx;
 mod setting;
 mod tools;
 

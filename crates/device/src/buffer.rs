@@ -4,7 +4,7 @@
 use std::io;
 use std::sync::Arc;
 
-use wavetank_machine::{Mapping, Memory};
+use wavetank_machine::{Intent, Mapping, Memory};
 
 use crate::{Checking, Device, DeviceError, Recorder};
 
@@ -38,6 +38,8 @@ impl Buffer {
     /// Allocates `size` bytes. Fault messages call them `label`.
     pub fn new(device: &Device, size: u64, label: &str) -> Result<Self, DeviceError> {
         let mut buffer = Self::on_device(device, size, label, device.checking().cloned())?;
+        // SAFETY: the pages are fresh, `drop` takes them back, and the slices are made after a fetch.
+        unsafe { buffer.memory.entrust(buffer.mapped()) };
         buffer.recorder = device.recorder().cloned();
         if let Some(recorder) = &buffer.recorder {
             recorder.allocated(buffer.address()..buffer.address() + size, label);
@@ -97,12 +99,14 @@ impl Buffer {
 
     /// The contents.
     pub fn bytes(&self) -> &[u8] {
+        self.memory.fetch(self.mapped(), Intent::Read);
         // SAFETY: the pages are initialised and cover `size` bytes.
         unsafe { std::slice::from_raw_parts(self.pages.start as *const u8, self.size) }
     }
 
     /// The contents, to write.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
+        self.memory.fetch(self.mapped(), Intent::Update);
         // SAFETY: as in `bytes`, and this borrow is exclusive.
         unsafe { std::slice::from_raw_parts_mut(self.pages.start as *mut u8, self.size) }
     }
@@ -116,6 +120,7 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         self.memory.unmap(self.mapped());
+        self.memory.take_back(self.mapped().start);
         if let Some(recorder) = &self.recorder {
             recorder.freed(&self.mapped());
         }

@@ -83,7 +83,7 @@ impl CodeMap {
         let known = self.images().range(..=address).next_back().map(|(_, image)| image.clone());
         known.filter(|image| image.range().contains(&address)).or_else(|| {
             let memory = memory.pin();
-            let lowest = memory.mapping(address)?.range.start;
+            let lowest = memory.look_up(address)?.range.start;
             // The search looks at pages that no kernel touches. The C library may have unmapped those unnoticed, and
             // reading through /proc turns that into an error. No image spans such a hole.
             let (process, has_met_hole) = (File::open("/proc/self/mem").ok(), Cell::new(false));

@@ -13,6 +13,7 @@ use crate::check::finding_of_stop;
 use crate::code_map::CodeMap;
 use crate::diagnostic::Subject;
 use crate::grid::each;
+use crate::nvidia::Nvidia;
 use crate::plan::Plan;
 use crate::profile::Profiling;
 use crate::progress::Progress;
@@ -32,6 +33,7 @@ struct Inner {
     gpu: Gpu,
     options: Options,
     machine: Arc<Machine>,
+    nvidia: Option<Nvidia>,
     checking: Option<Arc<Checking>>,
     recorder: Option<Arc<Recorder>>,
     profiling: Option<Profiling>,
@@ -49,6 +51,12 @@ pub enum DeviceError {
     /// The JIT was asked for on a CPU that can't run it.
     #[error("the JIT needs an x86-64 CPU with AVX2; leave --engine out, or use --engine interp")]
     NoJit,
+    /// `--engine cuda` has no driver or no GPU.
+    #[error(transparent)]
+    Cuda(#[from] wavetank_cuda::Error),
+    /// `--engine cuda` was asked for with a tool that it doesn't have.
+    #[error("{0} works only on the CPU engines; leave out either it or --engine cuda")]
+    NeedsCpu(&'static str),
     /// The code is for another processor.
     #[error("the code is for {code}, but the GPU is a {gpu}; use --gpu {code}, or build it for {gpu}")]
     WrongTarget {
@@ -108,6 +116,7 @@ impl Device {
         let profiler = profiling.as_ref().map(|profiling| &*profiling.profiler);
         let engine = engine::new(options.engine, gpu.target, checking.as_deref(), profiler, options.debug)?;
         Ok(Self(Arc::new(Inner {
+            nvidia: Nvidia::new(gpu.target, options, &memory)?,
             gpu,
             options: options.clone(),
             machine: Arc::new(Machine::new(memory, engine, threads)),
@@ -201,6 +210,15 @@ impl Device {
         self.run_and_report(dispatch, Some(cancel.clone()), Some(order))
     }
 
+    pub(crate) fn options(&self) -> &Options {
+        &self.0.options
+    }
+
+    /// The engine that a dispatch with these figures ran on.
+    fn engine_name(&self, stats: &Stats) -> &'static str {
+        if stats.kernel_time.is_some() { "cuda" } else { self.0.machine.engine.name() }
+    }
+
     pub(crate) fn code_map(&self) -> &CodeMap {
         &self.0.code
     }
@@ -222,7 +240,7 @@ impl Device {
         };
         self.report(dispatch, &stats, failure.as_ref(), counters.as_deref(), span);
         if let Some(path) = capture {
-            Recorder::end(path, self.0.machine.engine.name(), failure.as_ref());
+            Recorder::end(path, self.engine_name(&stats), failure.as_ref());
         }
         failure.map_or(Ok(stats), Err)
     }
@@ -233,6 +251,7 @@ impl Device {
         let memory = self.memory().pin();
         if std::mem::take(&mut *code_changed) {
             self.0.machine.engine.revalidate(&memory);
+            self.0.nvidia.iter().for_each(|nvidia| nvidia.revalidate(&memory));
         }
         drop(code_changed);
         Plan::new(self.gpu(), dispatch, &memory)
@@ -245,6 +264,11 @@ impl Device {
         cancel: Option<Cancel>,
         order: Option<&mut Order>,
     ) -> (Stats, Option<Failure>, Option<Box<Counters>>) {
+        if let Some(nvidia) = &self.0.nvidia
+            && let Some((stats, failure)) = nvidia.run(self, dispatch, &plan, cancel.as_ref())
+        {
+            return (stats, failure, None);
+        }
         let Options { timeout, shuffle, poison, .. } = self.0.options;
         let check = self.checking().map(|checking| {
             let checked = match order {
@@ -287,7 +311,7 @@ impl Device {
     }
 
     /// The kernel's mangled name, or else its address.
-    fn kernel_name(&self, dispatch: &Dispatch) -> String {
+    pub(crate) fn kernel_name(&self, dispatch: &Dispatch) -> String {
         let (name, address) = match &dispatch.program {
             Program::Descriptor(call) => (self.0.code.kernel_name(self.memory(), call.descriptor), call.descriptor),
             Program::Registers(compute) => (self.0.code.function_name(self.memory(), compute.entry), compute.entry),
@@ -316,10 +340,11 @@ impl Device {
         }
         let record = Record {
             kernel: &self.kernel_name(dispatch),
-            engine: self.0.machine.engine.name(),
+            engine: self.engine_name(stats),
             wave_instructions: stats.wave_instructions,
             fallback_instructions: stats.fallback_instructions,
             seconds: stats.time.as_secs_f64(),
+            kernel_seconds: stats.kernel_time.map(|time| time.as_secs_f64()),
             status: status(failure),
             target: self.gpu().target.name(),
             grid: each(|axis| dispatch.grid[axis].div_ceil(dispatch.workgroup[axis].max(1))),

@@ -23,7 +23,9 @@ pub(crate) fn new(
 ) -> Result<Box<dyn Engine>, DeviceError> {
     let make = |frontend: Arc<dyn Frontend>| -> Result<Box<dyn Engine>, DeviceError> {
         match (kind, Jit::new(frontend.clone())) {
-            (Some(EngineKind::Interp), _) | (None, None) => Ok(Box::new(Interpreter::new(frontend))),
+            (Some(EngineKind::Interp), _) | (None | Some(EngineKind::Cuda), None) => {
+                Ok(Box::new(Interpreter::new(frontend)))
+            }
             (_, Some(jit)) => Ok(Box::new(jit)),
             (Some(EngineKind::Jit), None) => Err(DeviceError::NoJit),
         }

@@ -13,6 +13,8 @@ pub struct Stats {
     pub waves: u64,
     /// Wall-clock time, translation included.
     pub time: Duration,
+    /// The time on the NVIDIA GPU alone, if it ran there.
+    pub kernel_time: Option<Duration>,
 }
 
 /// Why a dispatch didn't finish. It displays as a whole diagnostic of several lines, starting with `error: `.

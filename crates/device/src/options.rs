@@ -50,6 +50,8 @@ pub enum EngineKind {
     Jit,
     /// The interpreter, which runs on any host.
     Interp,
+    /// Translation to PTX, for an NVIDIA GPU. A kernel that cannot be translated runs on the default engine.
+    Cuda,
 }
 
 impl fmt::Display for EngineKind {
@@ -57,6 +59,7 @@ impl fmt::Display for EngineKind {
         f.write_str(match self {
             Self::Jit => "jit",
             Self::Interp => "interp",
+            Self::Cuda => "cuda",
         })
     }
 }
@@ -68,7 +71,8 @@ impl FromStr for EngineKind {
         match name {
             "jit" => Ok(Self::Jit),
             "interp" => Ok(Self::Interp),
-            _ => Err("the engines are `jit` and `interp`"),
+            "cuda" => Ok(Self::Cuda),
+            _ => Err("the engines are `jit`, `interp` and `cuda`"),
         }
     }
 }

@@ -3,11 +3,14 @@
 //! The register layout is that of LLVM's `AMDGPUUsage`, "Initial Kernel Execution State". A short kernel runs a wave
 //! in tens of nanoseconds, so starting one is only a few fixed-size copies and stores.
 
+mod start_block;
+
 use wavetank_ir::{Location, SCALAR_REGISTERS, scalar};
 use wavetank_isa::{Family, Generation, Target, WaveSize};
 use wavetank_machine::{Pinned, Scratch, Wave};
 use wavetank_object::KernelDescriptor;
 
+pub(crate) use self::start_block::StartForm;
 use crate::grid::{Grid, advance, each, position};
 use crate::{ComputeRegisters, Dispatch, Gpu, KernelCall, Program};
 
@@ -42,6 +45,7 @@ pub(crate) struct Plan {
     entry: Location,
     scalars: [u32; SCALAR_REGISTERS],
     has_many_sgprs: bool,
+    user_sgprs: usize,
     /// How many SGPRs hardware fills.
     given_sgprs: u32,
     /// The SGPRs for the workgroup's x, y and z ids and for its information word.
@@ -57,6 +61,8 @@ pub(crate) struct Plan {
     shapes: [Vec<WaveStart>; 8],
     /// How many rows of 32 words the work-item ids take.
     id_rows: usize,
+    /// How many work-item ids there are.
+    dimensions: usize,
 }
 
 /// What differs between the waves of a workgroup.
@@ -129,6 +135,7 @@ impl Plan {
             entry: Location::entry(registers.compute.entry, wave_size.lanes() as usize, mode(target, rsrc1)),
             scalars: [0; SCALAR_REGISTERS],
             has_many_sgprs: false,
+            user_sgprs: user_sgpr_count(target, rsrc2),
             given_sgprs: 0,
             id_slots: [NOWHERE; 3],
             info_slot: NOWHERE,
@@ -137,16 +144,17 @@ impl Plan {
             compute_unit_mask: (1 << gpu.compute_units.max(1).ilog2()) - 1,
             shapes: Default::default(),
             id_rows: 0,
+            dimensions: field(rsrc2, 11, 2).min(2) as usize + 1,
         };
         plan.lay_out_scalars(target, &registers)?;
-        plan.lay_out_waves(target, field(rsrc2, 11, 2).min(2) as usize + 1);
+        plan.lay_out_waves(target, plan.dimensions);
         plan.capacity = if dispatch.cooperative { plan.grid.cluster_count } else { plan.occupancy(gpu) };
         Ok(plan)
     }
 
     fn lay_out_scalars(&mut self, target: Target, registers: &Registers) -> Result<(), String> {
         let rsrc2 = registers.compute.rsrc[1];
-        let user_count = user_sgpr_count(target, rsrc2);
+        let user_count = self.user_sgprs;
         self.scalars[..user_count].copy_from_slice(&registers.compute.user_data[..user_count]);
         self.scalars[usize::from(scalar::LDS_BYTES)] = self.lds_bytes as u32;
 
@@ -254,6 +262,22 @@ impl Plan {
     /// The waves of a whole workgroup.
     pub fn waves_per_workgroup(&self) -> u32 {
         self.shapes[0].len() as u32
+    }
+
+    /// The waves of the whole grid.
+    pub fn wave_count(&self) -> u64 {
+        let workgroups = |partial_axes: usize| {
+            let along = |axis: usize| {
+                let partial = u64::from(self.grid.last_block[axis] != self.grid.block[axis]);
+                if partial_axes >> axis & 1 == 1 {
+                    partial
+                } else {
+                    u64::from(self.grid.workgroups[axis]).saturating_sub(partial)
+                }
+            };
+            (0..3).map(along).product::<u64>()
+        };
+        self.shapes.iter().enumerate().map(|(axes, waves)| workgroups(axes).saturating_mul(waves.len() as u64)).sum()
     }
 
     /// How many SGPRs and VGPRs, from the first, have a value when a wave starts.

@@ -35,6 +35,8 @@ pub(crate) struct Record<'a> {
     pub wave_instructions: u64,
     pub fallback_instructions: u64,
     pub seconds: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel_seconds: Option<f64>,
     pub status: &'static str,
     pub target: &'a str,
     pub grid: [u32; 3],

@@ -10,6 +10,11 @@ use crate::Pinned;
 /// The longest encoding. A block that ends at undecodable bytes depends on this many more.
 const MOST_INSTRUCTION_BYTES: usize = 20;
 
+/// How many bytes of code a block depends on.
+pub fn bytes_behind(block: &Block) -> usize {
+    block.code_bytes() + if matches!(block.exit, Exit::Stop(_)) { MOST_INSTRUCTION_BYTES } else { 0 }
+}
+
 /// An engine's translations, `T`. They refer to each other, so they are dropped all at once.
 pub struct CodeCache<T> {
     frontend: Arc<dyn Frontend>,
@@ -59,10 +64,13 @@ impl<T> Epoch<T> {
     pub fn lift(&self, builder: Builder, memory: &Pinned<'_>) -> Option<Block> {
         let code = memory.code(builder.location().pc)?;
         let block = self.frontend.lift(code, builder);
-        let unread = if matches!(block.exit, Exit::Stop(_)) { MOST_INSTRUCTION_BYTES } else { 0 };
-        let source = &code[..code.len().min(block.code_bytes() + unread)];
-        lock(&self.sources).push((block.location.pc, source.into()));
+        self.depend_on(block.location.pc, &code[..code.len().min(bytes_behind(&block))]);
         Some(block)
+    }
+
+    /// Remembers code that its translations were made from.
+    pub fn depend_on(&self, pc: u64, code: &[u8]) {
+        lock(&self.sources).push((pc, code.into()));
     }
 
     /// Locks the translations.

@@ -2,11 +2,13 @@
 
 mod code_cache;
 mod engine;
+mod keeper;
 mod memory;
 mod wave;
 
 pub use code_cache::*;
 pub use engine::*;
+pub use keeper::*;
 pub use memory::*;
 pub use wave::*;
 

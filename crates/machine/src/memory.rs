@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard};
 
-use crate::Denial;
+use crate::{Denial, Intent, Keeper};
 
 /// A range of host memory that the GPU may reach.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,17 +17,20 @@ pub struct Mapping {
     pub label: String,
 }
 
+/// Mappings by their start addresses. They never overlap.
+pub type Mappings = BTreeMap<u64, Mapping>;
+
 /// The mappings of one GPU.
 #[derive(Default)]
 pub struct Memory {
     table: RwLock<Table>,
     waiting_changes: AtomicUsize,
+    keeper: OnceLock<Arc<dyn Keeper>>,
 }
 
 #[derive(Default)]
 struct Table {
-    /// By start address. They never overlap.
-    mappings: BTreeMap<u64, Mapping>,
+    mappings: Mappings,
     generation: u64,
 }
 
@@ -81,6 +84,44 @@ impl Memory {
         self.change(|_| work())
     }
 
+    /// Gives `work` guest memory to itself. What others have [fetched](Self::fetch) they must then fetch again.
+    pub fn exclusively<T>(&self, work: impl FnOnce(&Mappings) -> T) -> T {
+        self.change(|table| {
+            // This starts a generation, so engines let go of the mappings that they have looked up.
+            table.remove(&(0..0));
+            work(&table.mappings)
+        })
+    }
+
+    /// Names the engine that entrusted ranges go to. Only the first call counts.
+    pub fn set_keeper(&self, keeper: Arc<dyn Keeper>) {
+        _ = self.keeper.set(keeper);
+    }
+
+    /// Lets the engine keep a range elsewhere, if it is one that does so.
+    ///
+    /// # Safety
+    /// The range is whole pages of zeros, which stay mapped until [`Self::take_back`]. Meanwhile the host touches them
+    /// only through a pin, or after [`Self::fetch`].
+    pub unsafe fn entrust(&self, range: Range<u64>) {
+        if let Some(keeper) = self.keeper.get().filter(|_| !range.is_empty()) {
+            keeper.adopt(range);
+        }
+    }
+
+    /// Takes back the range that starts here, if any. What was not fetched for writing is then inaccessible.
+    pub fn take_back(&self, start: u64) {
+        self.keeper.get().inspect(|keeper| keeper.forget(start));
+    }
+
+    /// Makes the host's copy of a range current. A pin's methods do this by themselves.
+    #[inline]
+    pub fn fetch(&self, range: Range<u64>, intent: Intent) {
+        if let Some(keeper) = self.keeper.get().filter(|_| !range.is_empty()) {
+            keeper.fetch(range, intent);
+        }
+    }
+
     fn change<T>(&self, change: impl FnOnce(&mut Table) -> T) -> T {
         self.waiting_changes.fetch_add(1, Ordering::Relaxed);
         let result = change(&mut self.table.write().unwrap_or_else(PoisonError::into_inner));
@@ -113,8 +154,13 @@ impl Pinned<'_> {
         self.table.mappings.values()
     }
 
-    /// The mapping that holds `address`.
+    /// The mapping that holds `address`. All of it may be touched for as long as the generation lasts.
     pub fn mapping(&self, address: u64) -> Option<&Mapping> {
+        self.look_up(address).inspect(|mapping| self.memory.fetch(mapping.range.clone(), Intent::Update))
+    }
+
+    /// The same, for a caller that touches nothing, or [fetches](Memory::fetch) what it does.
+    pub fn look_up(&self, address: u64) -> Option<&Mapping> {
         self.at_or_below(address).filter(|mapping| mapping.range.contains(&address))
     }
 
@@ -134,12 +180,13 @@ impl Pinned<'_> {
         let end = address.checked_add(bytes as u64).ok_or(Denial::Unmapped)?;
         let mut next = address;
         while next < end {
-            let mapping = self.mapping(next).ok_or(Denial::Unmapped)?;
+            let mapping = self.look_up(next).ok_or(Denial::Unmapped)?;
             if write && !mapping.writable {
                 return Err(Denial::ReadOnly);
             }
             next = mapping.range.end;
         }
+        self.memory.fetch(address..end, if write { Intent::Update } else { Intent::Read });
         Ok(())
     }
 
@@ -179,7 +226,9 @@ impl Pinned<'_> {
 
     /// The bytes from `pc` to the end of its mapping. Like hardware, this takes code not to change while it runs.
     pub fn code(&self, pc: u64) -> Option<&[u8]> {
-        let bytes = (self.mapping(pc)?.range.end - pc) as usize;
+        let end = self.look_up(pc)?.range.end;
+        self.memory.fetch(pc..end, Intent::Read);
+        let bytes = (end - pc) as usize;
         // SAFETY: the range is mapped, and stays so while the pin lasts.
         Some(unsafe { std::slice::from_raw_parts(pc as *const u8, bytes) })
     }

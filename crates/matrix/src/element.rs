@@ -5,7 +5,7 @@ use wavetank_ir::matrix::Element;
 
 /// What an element's bits stand for. Every format fits an f64 exactly.
 #[inline]
-pub(crate) fn value(element: Element, bits: u64) -> f64 {
+pub fn value(element: Element, bits: u64) -> f64 {
     use Element::*;
     match element {
         F64 => f64::from_bits(bits),
@@ -34,7 +34,7 @@ pub(crate) fn value(element: Element, bits: u64) -> f64 {
 pub(crate) const XF32_BITS: u32 = 0xffff_e000;
 
 /// The exponent field, for the formats whose denormals can be flushed.
-pub(crate) fn exponent_field(element: Element) -> Option<u32> {
+pub fn exponent_field(element: Element) -> Option<u32> {
     match element {
         Element::F32 => Some(0x7f80_0000),
         Element::F16 => Some(0x7c00),

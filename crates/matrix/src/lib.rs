@@ -10,5 +10,6 @@ mod micro;
 mod reference;
 mod simd;
 
+pub use element::{exponent_field, value};
 pub use kernel::{Host, Kernel};
 pub use reference::reference;

@@ -23,7 +23,7 @@ const SAME_VALUE_RACE: &str = "same-value-race";
 #[command(next_help_heading = "Engine flags")]
 pub struct EngineFlags {
     /// What executes the kernels [default: jit, or interp on a CPU without AVX2]
-    #[arg(long, value_name = "jit|interp")]
+    #[arg(long, value_name = "jit|interp|cuda")]
     engine: Option<EngineKind>,
     /// Worker threads [default: one a core]
     #[arg(long, value_name = "N", value_parser = threads)]
@@ -70,8 +70,12 @@ impl EngineFlags {
     pub fn start(&self) -> Result<Options> {
         let check = self.check_options()?;
         self.check_outputs()?;
+        let Self { engine, threads, timeout, shuffle, poison, debug, .. } = *self;
+        let mut options = Options { engine, threads, timeout, check, shuffle, poison, debug, ..Options::default() };
         let gathering = self.profile.as_deref().map(Gathering::begin).transpose()?;
         let profile = gathering.map(|gathering| self.gathering.get_or_init(|| gathering).options());
+        options.profile = profile;
+        options.check_engine()?;
         let trace = self
             .trace
             .as_deref()
@@ -85,20 +89,12 @@ impl EngineFlags {
             .report
             .as_deref()
             .map(|path| Report::begin(path).with_context(|| format!("cannot write the report {}", path.display())));
-        let Self { engine, threads, timeout, shuffle, poison, debug, .. } = *self;
         Ok(Options {
-            engine,
-            threads,
-            timeout,
             report: report.transpose()?,
-            check,
-            shuffle,
-            poison,
-            profile,
             trace,
             progress: io::stderr().is_terminal() && env::var_os("TERM").is_none_or(|name| name != "dumb"),
             capture,
-            debug,
+            ..options
         })
     }
 

@@ -1,7 +1,7 @@
 //! `cargo xtask cases`: the instruction tests.
 
 use anyhow::Result;
-use wavetank_conformance::{Settings, cases};
+use wavetank_conformance::{EngineKind, Settings, cases};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,15 +14,26 @@ pub struct Args {
     /// Only programs that contain this.
     #[arg(long, value_name = "TEXT", default_value = "")]
     grep: String,
+    /// The engine that runs beside the interpreter: jit or cuda.
+    #[arg(long, default_value = "jit")]
+    engine: EngineKind,
     /// List where each program ran and where LLVM refused it, and show every failure.
     #[arg(long, short)]
     verbose: bool,
 }
 
 pub fn main(args: Args) -> Result<()> {
-    let report = cases::run(&cases::sources(&args.path)?, Settings::parse(&args.on)?, &args.grep)?;
+    let report = cases::run_on(args.engine, &cases::sources(&args.path)?, Settings::parse(&args.on)?, &args.grep)?;
     if args.verbose {
         report.listing.iter().chain(&report.failures).for_each(|entry| println!("{entry}"));
+    }
+    if args.engine == EngineKind::Cuda {
+        report.fallbacks.iter().for_each(|(reason, count)| println!("{count} on the CPU: {reason}"));
+        let (count, all) = (report.fallbacks.values().sum::<usize>(), report.programs_run);
+        println!(
+            "{count} of {all} programs fell back, counted once a family and wave size: {:.2}%",
+            100.0 * count as f64 / all as f64
+        );
     }
     report.verdict()?;
     println!("{report}");

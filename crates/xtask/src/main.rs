@@ -8,6 +8,7 @@ mod disasm_compare;
 mod hazards;
 mod our_rocblas;
 mod programs;
+mod ptx;
 mod rocblas;
 
 use std::path::{Path, PathBuf};
@@ -28,6 +29,8 @@ enum Task {
     Coverage(coverage::Args),
     /// Compare random programs, built by clang for each family, with the host's build.
     Programs(programs::Args),
+    /// Translate the tests, or some kernels, to PTX, and have ptxas compile that.
+    Ptx(ptx::Args),
     /// Take waits out of compiled kernels, one at a time, and count those that the checker misses.
     Hazards(hazards::Args),
     /// Run a sample of AMD's rocblas-test that is spread over all its routines.
@@ -42,6 +45,7 @@ fn main() -> ExitCode {
         Task::Cases(args) => cases::main(args),
         Task::Coverage(args) => coverage::main(args),
         Task::Programs(args) => programs::main(args),
+        Task::Ptx(args) => ptx::main(args),
         Task::Hazards(args) => hazards::main(args),
         Task::Rocblas(args) => rocblas::main(args),
         Task::OurRocblas(args) => our_rocblas::main(args),

@@ -16,7 +16,7 @@ pub struct Args {
     /// Only these families, as in a case's `on` line.
     #[arg(long, value_name = "FAMILIES", default_value = "")]
     on: String,
-    /// Only this engine: jit or interp.
+    /// Only this engine: jit, interp, or cuda, which is compared with the interpreter.
     #[arg(long)]
     engine: Option<EngineKind>,
 }
@@ -25,16 +25,23 @@ pub fn main(args: Args) -> Result<()> {
     let settings = Settings::parse(&args.on)?;
     let seeds = u64::from(args.first)..u64::from(args.first) + u64::from(args.count);
     let mut differences = 0;
-    println!("| Family | Targets | Matched | Miscompiled | Differed | JIT instructions | Interpreted |");
+    let is_cuda = args.engine == Some(EngineKind::Cuda);
+    let columns = if is_cuda { "Fell back | Share" } else { "JIT instructions | Interpreted" };
+    println!("| Family | Targets | Matched | Miscompiled | Differed | {columns} |");
     println!("|---|--:|--:|--:|--:|--:|--:|");
     for family in Family::ALL.into_iter().filter(|&family| settings.iter().any(|setting| setting.family == family)) {
         let tally = programs::run(family, seeds.clone(), args.engine)?;
         tally.differences.iter().for_each(|difference| eprintln!("{difference}"));
         let (targets, failed, share) = (tally.targets.len(), tally.differences.len(), tally.interpreted_percent());
-        let Tally { passed, miscompiled, instructions, .. } = tally;
-        println!("| {family} | {targets} | {passed} | {miscompiled} | {failed} | {instructions} | {share:.2}% |");
+        let Tally { passed, miscompiled, instructions, fell_back, .. } = tally;
+        let (count, share) = if is_cuda {
+            (fell_back as u64, 100.0 * fell_back as f64 / passed.max(1) as f64)
+        } else {
+            (instructions, share)
+        };
+        println!("| {family} | {targets} | {passed} | {miscompiled} | {failed} | {count} | {share:.2}% |");
         differences += failed;
     }
-    ensure!(differences == 0, "{differences} launches differ from the host");
+    ensure!(differences == 0, "{differences} launches differ from what they should give");
     Ok(())
 }

@@ -19,8 +19,15 @@ const RSRC2: u32 = 1 | 2 << 1 | 1 << 7;
 /// On gfx1250, 16 named barriers.
 const RSRC3: u32 = 4 << 14;
 
-/// Runs one row as a kernel.
-pub fn test(setting: Setting, engine: EngineKind, bytes: &[u8], [waves, groups]: [u32; 2], row: &Row) -> Result<()> {
+/// Runs one row as a kernel. Sets `fell_back` if the engine is `cuda` and the CPU ran it.
+pub fn test(
+    setting: Setting,
+    engine: EngineKind,
+    bytes: &[u8],
+    [waves, groups]: [u32; 2],
+    row: &Row,
+    fell_back: &mut bool,
+) -> Result<()> {
     let cells = || row.inputs.iter().chain(&row.outputs).chain(&row.ignored);
     ensure!(cells().all(|cell| cell.place.area == Area::Memory), "with `waves`, all places must be in `mem`");
     let device = engines::device(setting.target(), engine)?;
@@ -47,7 +54,10 @@ pub fn test(setting: Setting, engine: EngineKind, bytes: &[u8], [waves, groups]:
         private_segment_size: 256,
         ..dispatch
     }) {
-        Ok(_) => Ending::Ended,
+        Ok(stats) => {
+            *fell_back = engine == EngineKind::Cuda && stats.kernel_time.is_none();
+            Ending::Ended
+        }
         Err(failure) => Ending::Fault(fault_kind(failure.kind), failure.to_string()),
     };
     if is_expected_fault(row, &ending)? {

@@ -19,7 +19,8 @@ use anyhow::{Context, Result};
 
 use self::parse::{Case, Row};
 pub use self::report::Report;
-use crate::{Setting, Settings, generated, tools};
+use self::run::Goal;
+use crate::{EngineKind, Setting, Settings, generated, tools};
 
 /// A text of cases.
 pub struct Source {
@@ -57,6 +58,20 @@ fn read_folder(folder: &Path, part: &str, sources: &mut Vec<Source>) -> Result<(
 
 /// Runs the programs that contain `pattern` on each of `settings`.
 pub fn run(sources: &[Source], settings: Settings, pattern: &str) -> Result<Report> {
+    run_on(EngineKind::Jit, sources, settings, pattern)
+}
+
+/// As [`run`], but with any engine beside the interpreter.
+pub fn run_on(engine: EngineKind, sources: &[Source], settings: Settings, pattern: &str) -> Result<Report> {
+    pursue(Goal::Test(engine), sources, settings, pattern)
+}
+
+/// Makes the PTX of the programs that run as one wave.
+pub fn translate(sources: &[Source], settings: Settings, sink: crate::ptx::Sink) -> Result<()> {
+    pursue(Goal::Translate(sink), sources, settings, "").map(drop)
+}
+
+fn pursue(goal: Goal, sources: &[Source], settings: Settings, pattern: &str) -> Result<Report> {
     let files = sources.iter().map(|source| parse::parse(&source.name, &source.text)).collect::<Result<Vec<_>>>()?;
     let mut programs = Vec::new();
     for (source, cases) in sources.iter().zip(&files) {
@@ -64,7 +79,7 @@ pub fn run(sources: &[Source], settings: Settings, pattern: &str) -> Result<Repo
     }
     programs.retain(|program| program.text().contains(pattern));
     let settings: Vec<Setting> = settings.iter().collect();
-    let verdicts = tools::in_parallel(&settings, |&setting| run::run(setting, &programs));
+    let verdicts = tools::in_parallel(&settings, |&setting| run::run(setting, &programs, goal));
     Ok(Report::new(&programs, &settings, &verdicts.into_iter().collect::<Result<Vec<_>>>()?))
 }
 

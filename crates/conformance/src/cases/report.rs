@@ -22,6 +22,10 @@ pub struct Report {
     pub listing: Vec<String>,
     /// The opcodes that were executed by a program that passed on that family.
     pub tested: BTreeSet<(Family, Opcode)>,
+    /// How many programs ran, counted once for each setting.
+    pub programs_run: usize,
+    /// Those of them that `cuda` left to the CPU, by reason.
+    pub fallbacks: BTreeMap<String, usize>,
     rows: usize,
     runs: usize,
 }
@@ -63,6 +67,10 @@ impl Report {
                 Verdict::Ran(results) => {
                     ran.insert(setting);
                     self.runs += results.runs;
+                    self.programs_run += 1;
+                    if let Some(reason) = &results.fallback {
+                        *self.fallbacks.entry(reason.clone()).or_default() += 1;
+                    }
                     for (line, how, what) in &results.failures {
                         let first = || (Settings::default(), BTreeSet::new(), format!("{what} ({setting}, {how})"));
                         let (settings, engines, _) = failures.entry(*line).or_insert_with(first);

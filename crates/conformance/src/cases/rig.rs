@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use anyhow::{Result, bail, ensure};
 use rand::rngs::SmallRng;
 use rand::{RngCore, SeedableRng};
-use wavetank_device::{Buffer, Device, EngineKind};
+use wavetank_device::{Buffer, Device, EngineKind, NvidiaWaves};
 use wavetank_ir::{Block, Builder, Event, Frontend, Location, Stop, scalar};
 use wavetank_lift::Lifter;
 use wavetank_machine::{Cause, Outcome, Runner, Scratch, Wave};
@@ -52,6 +52,10 @@ pub struct Rig {
     setting: Setting,
     device: Device,
     runners: Vec<(EngineKind, Box<dyn Runner>)>,
+    /// If there is one, it is tested in place of the JIT, which only runs what it cannot.
+    nvidia: Option<NvidiaWaves>,
+    /// Why the JIT last had to do that.
+    pub fallback: Option<String>,
     lifted: mpsc::Receiver<u64>,
     wave: Wave,
     mode: [u8; 4],
@@ -65,7 +69,7 @@ pub struct Rig {
 }
 
 impl Rig {
-    pub fn new(setting: Setting, device: &Device) -> Result<Rig> {
+    pub fn new(setting: Setting, device: &Device, tested: EngineKind) -> Result<Rig> {
         let (sender, lifted) = mpsc::channel();
         let runner = |kind| {
             let lifter = Lifter::new(setting.target());
@@ -82,6 +86,8 @@ impl Rig {
             setting,
             device: device.clone(),
             runners: engines::KINDS.into_iter().filter_map(runner).collect(),
+            nvidia: (tested == EngineKind::Cuda).then(|| NvidiaWaves::new(device)).transpose()?,
+            fallback: None,
             lifted,
             wave,
             mode: [0; 4],
@@ -97,7 +103,10 @@ impl Rig {
 
     /// The engines that this host can run, the interpreter first.
     pub fn engines(&self) -> Vec<EngineKind> {
-        self.runners.iter().map(|&(kind, _)| kind).collect()
+        match self.nvidia {
+            Some(_) => vec![EngineKind::Interp, EngineKind::Cuda],
+            None => self.runners.iter().map(|&(kind, _)| kind).collect(),
+        }
     }
 
     pub fn names(&self, code: Code) -> Names {
@@ -147,13 +156,39 @@ impl Rig {
         trial.inputs.iter().for_each(|&(slot, bits)| self.set(slot, bits));
     }
 
+    /// Where the wave starts, with the MODE that has been put in.
+    pub fn entry(&self, code: Code) -> Location {
+        Location::entry(code.start, self.setting.lanes(), u32::from_ne_bytes(self.mode))
+    }
+
+    /// The PTX for a wave that starts there.
+    pub fn ptx(&mut self, entry: Location) -> Result<String, String> {
+        self.wave.location = entry;
+        NvidiaWaves::ptx(&self.device, &self.wave, &self.lds)
+    }
+
+    fn run_to_event(&mut self, kind: EngineKind, budget: &mut u32) -> Outcome {
+        if let Some(nvidia) = self.nvidia.as_ref().filter(|_| kind == EngineKind::Cuda) {
+            match nvidia.run(&mut self.wave, &mut self.lds) {
+                Ok(outcome) => return outcome,
+                Err(reason) => self.fallback = Some(reason),
+            }
+        }
+        let runner = self.runners.iter_mut().rfind(|(it, _)| *it == kind || kind == EngineKind::Cuda);
+        runner.expect("the host has the engine").1.run(
+            &mut self.wave,
+            &mut self.lds,
+            &self.device.memory().pin(),
+            budget,
+        )
+    }
+
     /// Runs the wave on one engine.
     pub fn run(&mut self, kind: EngineKind, code: Code) -> Ending {
-        let (_, runner) = self.runners.iter_mut().find(|(it, _)| *it == kind).expect("the host has the engine");
-        self.wave.location = Location::entry(code.start, self.setting.lanes(), u32::from_ne_bytes(self.mode));
-        let (memory, mut budget) = (self.device.memory().pin(), BUDGET);
+        self.wave.location = self.entry(code);
+        let mut budget = BUDGET;
         loop {
-            return match runner.run(&mut self.wave, &mut self.lds, &memory, &mut budget) {
+            return match self.run_to_event(kind, &mut budget) {
                 Outcome::Event { event: Event::Trap, pc, .. } if pc == code.end => {
                     self.mode = self.wave.location.mode().to_ne_bytes();
                     Ending::Finished

@@ -1,6 +1,6 @@
 //! Running programs and their rows on one setting.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::panic::{self, AssertUnwindSafe};
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -14,6 +14,7 @@ use super::spelling::Speller;
 use super::trial::Trial;
 use super::value::Wanted;
 use crate::assemble::assemble;
+use crate::ptx::Sink;
 use crate::{Setting, engines};
 
 /// Its groups of 8 lanes are mixed, empty and full, and lane 0 is off.
@@ -35,10 +36,21 @@ pub struct Results {
     pub failures: Vec<(usize, String, String)>,
     /// The opcodes that a row with expected values executed.
     pub tested: Vec<Opcode>,
+    /// Why the CPU ran it, if `cuda` was to.
+    pub fallback: Option<String>,
+}
+
+/// What to do with each program.
+#[derive(Clone, Copy)]
+pub enum Goal<'a> {
+    /// Run it on the interpreter and on this engine.
+    Test(EngineKind),
+    /// Only make its PTX.
+    Translate(Sink<'a>),
 }
 
 /// Gives a verdict for each program.
-pub fn run(setting: Setting, programs: &[Program]) -> Result<Vec<Verdict>> {
+pub fn run(setting: Setting, programs: &[Program], goal: Goal) -> Result<Vec<Verdict>> {
     let speller = Speller::new(setting);
     let spell = |program: &Program| {
         let text = speller.spell(&program.lines).filter(|_| program.rows_on(setting).next().is_some())?;
@@ -52,7 +64,9 @@ pub fn run(setting: Setting, programs: &[Program]) -> Result<Vec<Verdict>> {
     // A kernel's entry is aligned.
     let room = |bytes: &Vec<u8>| bytes.len().next_multiple_of(256);
     let mut image = Buffer::new(&device, assembled.iter().flatten().map(room).sum::<usize>() as u64 + 256, "code")?;
-    let mut tester = Tester { setting, rig: Rig::new(setting, &device)?, device, results: Results::default() };
+    let engine = if let Goal::Test(engine) = goal { engine } else { EngineKind::Interp };
+    let mut tester =
+        Tester { setting, engine, rig: Rig::new(setting, &device, engine)?, device, results: Results::default() };
     let (mut assembled, mut offset, mut verdicts) = (assembled.into_iter(), 0, Vec::new());
     for (program, text) in programs.iter().zip(&texts) {
         verdicts.push(match text.as_ref().and_then(|_| assembled.next()) {
@@ -62,7 +76,12 @@ pub fn run(setting: Setting, programs: &[Program]) -> Result<Vec<Verdict>> {
                 image.bytes_mut()[offset..][..bytes.len()].copy_from_slice(&bytes);
                 let start = image.address() + offset as u64;
                 offset += room(&bytes);
-                Verdict::Ran(tester.test(program, &bytes, start)?)
+                match goal {
+                    Goal::Test(_) => Verdict::Ran(tester.test(program, &bytes, start)?),
+                    Goal::Translate(sink) => {
+                        tester.translate(program, Code { start, end: start }, sink).map(|()| Verdict::Absent)?
+                    }
+                }
             }
         });
     }
@@ -71,6 +90,8 @@ pub fn run(setting: Setting, programs: &[Program]) -> Result<Vec<Verdict>> {
 
 struct Tester {
     setting: Setting,
+    /// The one that is compared with the interpreter.
+    engine: EngineKind,
     device: Device,
     rig: Rig,
     results: Results,
@@ -89,9 +110,27 @@ impl Tester {
         });
         if panic::catch_unwind(tests).is_err() {
             self.results.failures.push((rows[0].line, "any".into(), "wavetank panicked; see above".into()));
-            self.rig = Rig::new(self.setting, &self.device)?;
+            self.rig = Rig::new(self.setting, &self.device, self.engine)?;
         }
-        Ok(std::mem::take(&mut self.results))
+        Ok(Results { fallback: self.rig.fallback.take(), ..std::mem::take(&mut self.results) })
+    }
+
+    /// Makes the program's PTX for each MODE that its rows have.
+    fn translate(&mut self, program: &Program, code: Code, sink: Sink) -> Result<()> {
+        let mut entries = HashSet::new();
+        for row in program.rows_on(self.setting).filter(|_| program.case.grid.is_none()) {
+            let trial = Trial::new(&[row], self.rig.names(code), u64::MAX)?;
+            self.rig.prepare(&trial);
+            let entry = self.rig.entry(code);
+            if entries.insert(entry) {
+                sink(
+                    &format!("{}:{}: {:.300} on {}", program.file, row.line, program.text(), self.setting),
+                    self.rig.ptx(entry),
+                );
+            }
+            self.rig.restore(&trial.inputs);
+        }
+        Ok(())
     }
 
     /// The instructions by address. Words that are none are passed over.
@@ -123,7 +162,11 @@ impl Tester {
     fn test_kernel(&mut self, rows: &[&Row], bytes: &[u8], grid: [u32; 2], instructions: &BTreeMap<u64, Instruction>) {
         for row in rows {
             for engine in self.rig.engines() {
-                let result = super::kernel::test(self.setting, engine, bytes, grid, row);
+                let mut fell_back = false;
+                let result = super::kernel::test(self.setting, engine, bytes, grid, row, &mut fell_back);
+                if fell_back {
+                    self.rig.fallback = Some("a case with several waves; see its notice".into());
+                }
                 self.record(row, || engine.to_string(), result);
             }
         }
@@ -151,9 +194,10 @@ impl Tester {
             }
             if lanes_work_alone && row.outputs.iter().all(|cell| cell.place.has_lanes() && !cell.place.all_lanes) {
                 alike.entry(what_lanes_share(row)).or_default().push(row);
-            } else if self.rig.engines().contains(&EngineKind::Jit) {
+            } else if self.rig.engines().contains(&self.engine) {
                 let result = self.compare_engines(row, code);
-                self.record(row, || "jit against interp, partial EXEC".into(), result);
+                let engine = self.engine;
+                self.record(row, || format!("{engine} against interp, partial EXEC"), result);
             }
         }
         // Few enough that each row has a lane within the partial EXEC.
@@ -188,14 +232,14 @@ impl Tester {
         self.rig.check(trial, &ending)
     }
 
-    /// Checks that the JIT does with a partial EXEC whatever the interpreter does.
+    /// Checks that the other engine does with a partial EXEC whatever the interpreter does.
     fn compare_engines(&mut self, row: &Row, code: Code) -> Result<()> {
         let mut trial = Trial::new(&[row], self.rig.names(code), PARTIAL_EXEC)?;
         // Clocks and the payloads of NaNs may differ.
         trial.outputs = Trial::new(&[row], self.rig.names(code), u64::MAX)?.outputs;
         trial.outputs.retain(|(_, wanted)| matches!(wanted, Wanted::Anything | Wanted::Nan(_)));
         trial.outputs.iter_mut().for_each(|(_, wanted)| *wanted = Wanted::Anything);
-        let [interpreted, translated] = engines::KINDS.map(|engine| {
+        let [interpreted, translated] = [EngineKind::Interp, self.engine].map(|engine| {
             self.rig.prepare(&trial);
             let ending = self.rig.run(engine, code);
             let changes = self.rig.other_changes(trial.outputs.iter().map(|&(slot, _)| slot), &ending);
@@ -203,7 +247,7 @@ impl Tester {
             self.rig.restore(&trial.inputs);
             (ending, changes)
         });
-        ensure!(translated.0 == interpreted.0, "the JIT ends with {:?}, not {:?}", translated.0, interpreted.0);
+        ensure!(translated.0 == interpreted.0, "{} ends with {:?}, not {:?}", self.engine, translated.0, interpreted.0);
         let length = translated.1.len().max(interpreted.1.len());
         let Some(index) = (0..length).find(|&index| translated.1.get(index) != interpreted.1.get(index)) else {
             return Ok(());
@@ -211,11 +255,11 @@ impl Tester {
         if matches!(interpreted.0, Ending::Fault(..)) {
             return Ok(());
         }
-        let [jit, interpreter] = [translated, interpreted].map(|(_, changes)| match changes.get(index) {
+        let [other, interpreter] = [translated, interpreted].map(|(_, changes)| match changes.get(index) {
             Some((slot, bits)) => format!("sets {} to {bits:#x}", slot.describe()),
             None => "changes no more".into(),
         });
-        bail!("the JIT {jit} where the interpreter {interpreter}")
+        bail!("{} {other} where the interpreter {interpreter}", self.engine)
     }
 }
 

@@ -34,6 +34,8 @@ pub struct Tally {
     pub instructions: u64,
     /// Those of them that it handed to interpreter routines.
     pub interpreted: u64,
+    /// Launches that `cuda` left to the CPU.
+    pub fell_back: usize,
     /// What the compiler was asked to build for.
     pub targets: BTreeSet<Target>,
 }
@@ -50,16 +52,14 @@ impl Tally {
         self.miscompiled += other.miscompiled;
         self.instructions += other.instructions;
         self.interpreted += other.interpreted;
+        self.fell_back += other.fell_back;
         self.targets.extend(other.targets);
     }
 }
 
 /// The programs with those seeds, built for one family in the two ways that their batch is.
 pub fn run(family: Family, seeds: Range<u64>, engine: Option<EngineKind>) -> Result<Tally> {
-    let batches: Vec<Vec<u64>> = (seeds.start / BATCH..seeds.end.div_ceil(BATCH))
-        .map(|batch| (batch * BATCH..(batch + 1) * BATCH).filter(|seed| seeds.contains(seed)).collect())
-        .filter(|batch: &Vec<u64>| !batch.is_empty())
-        .collect();
+    let batches = batches(seeds);
     let expected = tools::in_parallel(&batches, |seeds| build::host_results(seeds));
     let mut jobs = Vec::new();
     for (seeds, expected) in batches.iter().zip(expected) {
@@ -73,6 +73,23 @@ pub fn run(family: Family, seeds: Range<u64>, engine: Option<EngineKind>) -> Res
     Ok(total)
 }
 
+fn batches(seeds: Range<u64>) -> Vec<Vec<u64>> {
+    (seeds.start / BATCH..seeds.end.div_ceil(BATCH))
+        .map(|batch| (batch * BATCH..(batch + 1) * BATCH).filter(|seed| seeds.contains(seed)).collect())
+        .filter(|batch: &Vec<u64>| !batch.is_empty())
+        .collect()
+}
+
+/// Makes the PTX of the programs with those seeds, in both their builds.
+pub fn translate(family: Family, seeds: Range<u64>, sink: crate::ptx::Sink) -> Result<()> {
+    for seeds in batches(seeds) {
+        for build in Build::both(family, (seeds[0] / BATCH) as usize) {
+            crate::ptx::translate(CodeObject::parse(build.compile(&seeds)?)?, [ITEMS, 1, 1], &|_| true, sink)?;
+        }
+    }
+    Ok(())
+}
+
 /// The optimized code object of one batch.
 pub(crate) fn optimized_batch(family: Family, batch: u64) -> Result<Vec<u8>> {
     let [_, optimized] = Build::both(family, batch as usize);
@@ -81,15 +98,30 @@ pub(crate) fn optimized_batch(family: Family, batch: u64) -> Result<Vec<u8>> {
 
 fn run_batch(build: Build, seeds: &[u64], expected: &[u8], only: Option<EngineKind>) -> Result<Tally> {
     let object = build.compile(seeds)?;
-    let miscompiled = miscompiled::seeds(build)?;
+    let mut miscompiled = miscompiled::seeds(build)?;
     let mut tally = Tally { targets: [build.target].into(), ..Tally::default() };
-    for engine in engines::available(build.processor).into_iter().filter(|&it| only.is_none_or(|only| only == it)) {
+    let (mut engines, mut expected) = (engines::available(build.processor), expected.to_vec());
+    engines.retain(|&it| only.is_none_or(|only| only == it));
+    // `cuda` must give what the interpreter does, also where clang has compiled a program wrongly.
+    if only == Some(EngineKind::Cuda) {
+        let device = engines::device(build.processor, EngineKind::Interp)?;
+        let module = Module::load(&device, CodeObject::parse(object.clone())?)?;
+        for (seed, expected) in seeds.iter().zip(expected.chunks_mut(OUTPUT_BYTES)) {
+            if let Ok((_, output)) = output_of(&device, &module, *seed) {
+                miscompiled.retain(|other| other != seed);
+                expected.copy_from_slice(output.bytes());
+            }
+        }
+        engines.push(EngineKind::Cuda);
+    }
+    for engine in engines {
         let device = engines::device(build.processor, engine)?;
         let module = Module::load(&device, CodeObject::parse(object.clone())?)?;
         for (&seed, expected) in seeds.iter().zip(expected.chunks(OUTPUT_BYTES)) {
             match launch(&device, &module, seed, expected) {
                 Ok(stats) => {
                     tally.passed += 1;
+                    tally.fell_back += usize::from(engine == EngineKind::Cuda && stats.kernel_time.is_none());
                     if engine == EngineKind::Jit {
                         tally.instructions += stats.wave_instructions;
                         tally.interpreted += stats.fallback_instructions;
@@ -107,7 +139,7 @@ fn run_batch(build: Build, seeds: &[u64], expected: &[u8], only: Option<EngineKi
     Ok(tally)
 }
 
-fn launch(device: &Device, module: &Module, seed: u64, expected: &[u8]) -> Result<Stats> {
+fn output_of(device: &Device, module: &Module, seed: u64) -> Result<(Stats, Buffer)> {
     let data = generate::input();
     let mut input = Buffer::new(device, INPUT_BYTES as u64, "the input")?;
     let mut output = Buffer::new(device, OUTPUT_BYTES as u64, "the output")?;
@@ -116,14 +148,18 @@ fn launch(device: &Device, module: &Module, seed: u64, expected: &[u8]) -> Resul
     let arguments = [&input.address().to_le_bytes(), &output.address().to_le_bytes(), &data[..4], &data[8..16]];
     let launch = Launch::new([GROUPS, 1, 1], [ITEMS, 1, 1], arguments.map(Vec::from).into());
     let stats = module.launch(module.object().find_kernel(&generate::kernel_name(seed))?, &launch)?;
+    Ok((stats, output))
+}
 
+fn launch(device: &Device, module: &Module, seed: u64, expected: &[u8]) -> Result<Stats> {
+    let (stats, output) = output_of(device, module, seed)?;
     let words = |bytes: &[u8]| bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect::<Vec<_>>();
     let (got, wanted) = (words(output.bytes()), words(expected));
     let wrong: Vec<usize> = (0..wanted.len()).filter(|&word| got[word] != wanted[word]).collect();
     if let Some(&first) = wrong.first() {
         let (item, word) = (first * 4 / ITEM_BYTES, first % (ITEM_BYTES / 4));
         let (count, got, wanted) = (wrong.len(), got[first], wanted[first]);
-        bail!("{count} words differ; word {word} of work-item {item} is {got:#x}, and the host has {wanted:#x}");
+        bail!("{count} words differ; word {word} of work-item {item} is {got:#x}, not {wanted:#x}");
     }
     Ok(stats)
 }

@@ -24,6 +24,10 @@ impl Cancel {
     pub fn cancel(&self) {
         self.0.store(true, Relaxed);
     }
+
+    pub(crate) fn is_set(&self) -> bool {
+        self.0.load(Relaxed)
+    }
 }
 
 type InterruptHandler = Arc<dyn Fn(u32) + Send + Sync>;
@@ -215,7 +219,7 @@ impl Job {
     }
 
     pub(super) fn is_cancelled(&self) -> bool {
-        self.cancel.as_ref().is_some_and(|cancel| cancel.0.load(Relaxed))
+        self.cancel.as_ref().is_some_and(Cancel::is_set)
     }
 
     /// Ends the job on all threads. Only the first reason counts.

@@ -142,6 +142,11 @@ impl AddressSpace {
         self.update(range, |pages| pages.grants.retain(|grant| grant.holder != holder));
     }
 
+    /// The GPU, if there is just one. Only then can an engine keep its memory elsewhere, as no peer looks at that.
+    pub(super) fn lone_gpu(&self) -> Option<Guest<'_>> {
+        if let [device] = &*self.devices { Some(Guest(device)) } else { None }
+    }
+
     /// Runs `work` while no GPU touches memory.
     pub(super) fn paused<T>(&self, work: impl FnOnce() -> T) -> T {
         let _changing = lock(&self.changing);

@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use wavetank_machine::Intent;
 
 use super::address_space::{AddressSpace, Grant, Holder};
 use super::shared::SharedFile;
@@ -112,6 +113,9 @@ impl Buffers {
                 // The C library frees memory without a hook noticing, so its old attributes may still be there.
                 self.space.host_unmapping(buffer.range.clone());
                 pages::back(&buffer.range)?;
+                if let Some(gpu) = self.space.lone_gpu().filter(|_| is(allocation::VRAM) && !is(allocation::PUBLIC)) {
+                    gpu.entrust(buffer.range.clone());
+                }
             }
             buffer.offset = self.new_offset(buffer.size());
             request.offset = buffer.offset;
@@ -136,6 +140,9 @@ impl Buffers {
         let buffer = self.buffers.remove(&handle).ok_or(Errno::INVALID)?;
         if !buffer.mapped.is_empty() {
             self.space.revoke(&buffer.range, Holder::Buffer(handle));
+        }
+        if let Some(gpu) = self.space.lone_gpu().filter(|_| buffer.flags & allocation::VRAM != 0) {
+            gpu.0.memory().take_back(buffer.range.start);
         }
         if let Some(heap) = buffer.heap {
             self.free[heap] += buffer.size();
@@ -190,7 +197,13 @@ impl Buffers {
             return Err(Errno(libc::EPERM));
         }
         let shared = SharedFile::new(buffer.size(), buffer.node.gpu_id(), buffer.flags)?;
-        self.space.paused(|| pages::move_to_file(&buffer.range, &shared.file))?;
+        self.space.paused(|| {
+            if let Some(gpu) = self.space.lone_gpu() {
+                gpu.0.memory().fetch(buffer.range.clone(), Intent::Update);
+                gpu.0.memory().take_back(buffer.range.start);
+            }
+            pages::move_to_file(&buffer.range, &shared.file)
+        })?;
         Ok(buffer.shared.insert(Arc::new(shared)).clone())
     }
 

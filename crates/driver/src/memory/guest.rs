@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{Ordering, fence};
 
 use wavetank_device::Device;
-use wavetank_machine::Pinned;
+use wavetank_machine::{Intent, Pinned};
 
 use crate::host::client::Plain;
 
@@ -42,6 +42,12 @@ impl Guest<'_> {
     pub(super) fn unmap(self, range: Range<u64>) {
         self.0.memory().unmap(range.clone());
         self.0.invalidate_code(range);
+    }
+
+    /// Lets the engine keep a new buffer of device memory elsewhere.
+    pub(super) fn entrust(self, range: Range<u64>) {
+        // SAFETY: the driver has just backed the range, takes it back before it is freed, and reaches it only from here.
+        unsafe { self.0.memory().entrust(range) };
     }
 
     /// Runs `work` while none of these GPUs touches memory.
@@ -81,6 +87,8 @@ impl Guest<'_> {
             let pinned = self.0.memory().pin();
             check(&pinned, from, length, false)?;
             check(&pinned, to, length, true)?;
+            self.0.memory().fetch(from..from + length, Intent::Read);
+            self.0.memory().fetch(to..to + length, Intent::Overwrite);
             // SAFETY: both ranges are mapped, and stay so while the pin lasts.
             unsafe { std::ptr::copy(from as *const u8, to as *mut u8, length as usize) };
         }
@@ -111,7 +119,7 @@ impl Guest<'_> {
 fn check(pinned: &Pinned, start: u64, length: u64, write: bool) -> Result<(), BadAddress> {
     let mut address = start;
     while address - start < length {
-        let mapping = pinned.mapping(address).filter(|mapping| mapping.writable || !write);
+        let mapping = pinned.look_up(address).filter(|mapping| mapping.writable || !write);
         address = mapping.ok_or(BadAddress { address, write })?.range.end;
     }
     Ok(())

@@ -1,0 +1,83 @@
+//! The starts and ends of blocks.
+
+use wavetank_flow::Kernel;
+use wavetank_ir::{Event, Exit, Location, Type, Value};
+
+use super::Emitter;
+use super::text::{Operand, number, put};
+use crate::{Reason, gather};
+
+/// How many instructions a wave may run before it looks whether it should stop.
+const POLL_INTERVAL: u32 = 1 << 18;
+/// `llvm.debugtrap`, which does nothing when no debugger is attached.
+const DEBUG_TRAP: u64 = 3;
+const SLEEP_NANOSECONDS: u32 = 100;
+
+impl Emitter<'_> {
+    pub(super) fn enter(&mut self, position: usize, is_loop_head: bool) {
+        let text = &mut *self.text;
+        text.label(&format!("B{position}"));
+        if is_loop_head {
+            let (is_due, poll) =
+                (text.test("setp.ge.u32", &[Operand::Named("%count"), number(POLL_INTERVAL)]), text.new_label());
+            put!(text, "@{is_due} bra.uni {poll}");
+            text.label(&format!("{poll}_done"));
+            text.swap_cold();
+            text.label(&poll);
+            put!(text, "call.uni poll, (%control, %count, {})", self.module.site(self.block.location.pc, Reason::Poll));
+            text.put("mov.u32 %count, 0");
+            put!(text, "bra.uni {poll}_done");
+            text.swap_cold();
+        }
+        if !self.block.instructions.is_empty() {
+            put!(text, "add.u32 %count, %count, {}", self.block.instructions.len());
+        }
+    }
+
+    pub(super) fn exit(&mut self, kernel: &Kernel, position: usize) {
+        let successors = &kernel.blocks[position].successors;
+        match self.block.exit {
+            Exit::Jump(_) => {}
+            Exit::Branch { condition, .. } => put!(self.text, "@{} bra.uni B{}", self.get(condition, 0), successors[0]),
+            Exit::Indirect { pc, state } => {
+                let (pc, start) = (self.get(pc, 0), self.module.options.image.start);
+                let image = self.constant(Type::B64, start);
+                let offset = self.text.pair("sub.s64", &[pc, image]);
+                for &next in successors {
+                    let known = number(kernel.blocks[next].code.location.pc.wrapping_sub(start));
+                    let matches = self.text.test("setp.eq.u64", &[offset, known]);
+                    put!(self.text, "@{matches} bra.uni B{next}");
+                }
+                return self
+                    .stop(Reason::Jump { state: self.block.constant(state).expect("the state is constant") }, pc);
+            }
+            Exit::Yield { event, operand, next } if self.module.options.is_saved => {
+                return self.hand_over(event, operand, next);
+            }
+            Exit::Yield { event: Event::Barrier | Event::BarrierWait, .. } => self.text.put("bar.sync 0"),
+            Exit::Yield { event: Event::Sleep, .. } => put!(self.text, "nanosleep.u32 {SLEEP_NANOSECONDS}"),
+            Exit::Yield { event: Event::Trap, operand, .. } if self.block.constant(operand) != Some(DEBUG_TRAP) => {
+                return self.stop(Reason::Trap, number(0));
+            }
+            Exit::Yield { .. } => {}
+            Exit::Service { .. } => unreachable!("a kernel with a service is refused"),
+            Exit::End => return self.text.put("bra.uni end"),
+            Exit::Stop(_) if self.block.code_bytes() == 0 => return self.stop(Reason::Fetch, number(0)),
+            Exit::Stop(ref reason) => return self.stop(Reason::Instruction(reason.clone()), number(0)),
+        }
+        let next = successors[successors.len() - 1];
+        if next != position + 1 {
+            put!(self.text, "bra.uni B{next}");
+        }
+    }
+
+    fn hand_over(&mut self, event: Event, operand: Value, next: Location) {
+        self.stop(Reason::Event { event, next: gather::revealed(next) }, self.get(operand, 0));
+    }
+
+    fn stop(&mut self, reason: Reason, detail: Operand) {
+        let site = self.module.site(self.block.last_pc(), reason);
+        put!(self.text, "call.uni stop, (%control, {site}, 0, {detail})");
+        self.text.put("bra.uni end");
+    }
+}

@@ -1,0 +1,112 @@
+//! Translates a whole kernel to PTX. It needs no NVIDIA software: [`translate`] only makes text.
+//!
+//! A wave is a warp. In a wave64, thread `t` runs lanes `t` and `t + 32`. Every thread holds every scalar register, so
+//! branches are uniform, and EXEC stays an ordinary value. [`abi`] has what the code expects of whoever launches it.
+
+pub mod abi;
+mod admit;
+mod emit;
+mod expand;
+mod fact;
+mod gather;
+mod propagate;
+mod simplify;
+
+use std::ops::Range;
+
+pub use wavetank_flow::Refusal;
+use wavetank_ir::{Block, Event, Frontend, Location, Reg, Stop};
+
+/// Guest code.
+pub struct Source<'a> {
+    pub frontend: &'a dyn Frontend,
+    /// The bytes from an address to the end of their allocation.
+    pub code: &'a dyn Fn(u64) -> Option<&'a [u8]>,
+    /// The addresses of the functions that a call through a pointer may reach.
+    pub functions: &'a [u64],
+    /// Where the code object lies. Addresses in it become [`Translation::literals`], so the text doesn't depend on it.
+    pub image: Range<u64>,
+    /// Whether the instruction at an address is a load that must see other workgroups' stores.
+    pub is_coherent_load: &'a dyn Fn(u64) -> bool,
+}
+
+/// How waves begin.
+pub enum Start {
+    /// Each warp runs this block, which may read the [`abi::input`] registers. It jumps or branches to the kernel's
+    /// entry, and a wave that doesn't take that branch ends.
+    Grid(Block),
+    /// One wave goes on from here with [saved registers](Translation::saved), and returns at its first event.
+    Saved(Location),
+}
+
+/// What a translation is specialised for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Setup {
+    /// The waves in a workgroup.
+    pub waves: u32,
+    pub lds_bytes: u32,
+    pub scratch_per_lane: u32,
+    /// How many vector registers an index can reach.
+    pub vector_registers: u16,
+    /// Whether float products may use tensor cores. Only from Hopper on are those within the documented bound.
+    pub float_tensor_cores: bool,
+}
+
+/// A kernel as PTX, and what it takes to launch it and to understand its end.
+#[derive(Clone, Debug)]
+pub struct Translation {
+    /// A module whose entry is [`abi::ENTRY`].
+    pub text: String,
+    /// Dynamic shared memory for a block: LDS, then room for matrix operands.
+    pub shared_bytes: u32,
+    /// The size of the `inputs` parameter.
+    pub input_bytes: u32,
+    /// What goes at [`abi::input::LITERALS`].
+    pub literals: Vec<u32>,
+    /// The offsets from [`abi::ARGUMENTS`] of the words that it loads from fixed places.
+    pub arguments_read: Vec<u32>,
+    /// The places where it can stop, by their numbers in a [record](abi::record).
+    pub sites: Vec<Site>,
+    /// With [`Start::Saved`], the registers that it loads and stores, a [row](abi::SAVED_ROW) each.
+    pub saved: Vec<Reg>,
+    /// Whether it has fences, coherent loads or sleeps, and so may wait for another workgroup or the host.
+    pub communicates: bool,
+    pub uses_lds: bool,
+    pub uses_scratch: bool,
+}
+
+/// A place where a kernel can stop.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Site {
+    pub pc: u64,
+    pub reason: Reason,
+}
+
+/// Why a kernel stops at a [`Site`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// An access was refused. The record has its address.
+    Access { space: wavetank_ir::Space, bytes: u8, write: bool, atomic: bool, has_lanes: bool },
+    /// An instruction cannot run.
+    Instruction(Stop),
+    /// The code at the site's address is not mapped.
+    Fetch,
+    /// A jump goes to code that was not translated. The record has the address.
+    Jump { state: u64 },
+    /// `s_trap`.
+    Trap,
+    /// The host asked it to stop.
+    Poll,
+    /// With [`Start::Saved`]: an event, whose operand the record has.
+    Event { event: Event, next: Location },
+}
+
+/// Translates all the code that the start reaches.
+pub fn translate(source: &Source, start: Start, setup: Setup) -> Result<Translation, Refusal> {
+    let is_saved = matches!(start, Start::Saved(_));
+    let mut kernel = gather::kernel(source, start, setup)?;
+    simplify::kernel(&mut kernel, setup, is_saved);
+    admit::kernel(&kernel, is_saved)?;
+    let communicates = admit::communicates(&kernel, source);
+    Ok(emit::kernel(&kernel, emit::Options { setup, image: source.image.clone(), is_saved, communicates }))
+}
