@@ -9,6 +9,7 @@ pub mod coverage;
 mod engines;
 mod generated;
 pub mod hazards;
+pub mod nvidia;
 pub mod programs;
 pub mod ptx;
 mod setting;

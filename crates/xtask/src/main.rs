@@ -4,6 +4,7 @@
 
 mod cases;
 mod coverage;
+mod cuda;
 mod disasm_compare;
 mod hazards;
 mod our_rocblas;
@@ -31,6 +32,8 @@ enum Task {
     Programs(programs::Args),
     /// Translate the tests, or some kernels, to PTX, and have ptxas compile that.
     Ptx(ptx::Args),
+    /// Check grids, faults and memory on --engine cuda. It needs an NVIDIA GPU.
+    Cuda(cuda::Args),
     /// Take waits out of compiled kernels, one at a time, and count those that the checker misses.
     Hazards(hazards::Args),
     /// Run a sample of AMD's rocblas-test that is spread over all its routines.
@@ -46,6 +49,7 @@ fn main() -> ExitCode {
         Task::Coverage(args) => coverage::main(args),
         Task::Programs(args) => programs::main(args),
         Task::Ptx(args) => ptx::main(args),
+        Task::Cuda(args) => cuda::main(args),
         Task::Hazards(args) => hazards::main(args),
         Task::Rocblas(args) => rocblas::main(args),
         Task::OurRocblas(args) => our_rocblas::main(args),
