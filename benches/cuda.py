@@ -105,7 +105,9 @@ def sgemm(card: Card, file: Path) -> Iterator[Row]:
     a, b = integers(4095, (SIZE + 1, SIZE), "float32"), integers(1, (SIZE + 8, SIZE), "float32")
     arguments: list[Array | str] = ["out", a, b, f"i32:{SIZE}", "f32:1", "f32:0"]
     seconds = card.seconds(file, ["--grid", "32,32", "--block", "128"], arguments, a[:SIZE] @ b[:SIZE])
-    yield Row("Assembly SGEMM, gfx1100", "TFLOP/s", 2 * SIZE**3 / 1e12 / seconds, "cuBLAS float32", card.cublas("float32"))
+    yield Row(
+        "Assembly SGEMM, gfx1100", "TFLOP/s", 2 * SIZE**3 / 1e12 / seconds, "cuBLAS float32", card.cublas("float32")
+    )
 
 
 def convolution(card: Card, file: Path, recipe: Path) -> Iterator[Row]:
@@ -129,7 +131,9 @@ def main() -> int:
     parser.add_argument("--convolution", type=Path, nargs=2, metavar=("FILE", "SCRIPT"), help=convolution.__doc__)
     options = parser.parse_args()
     if options.build:
-        for source, target in [("add.cl", it) for it in ADD_TARGETS] + [(it.source, it.target) for it in (F32, MFMA, WMMA)]:
+        for source, target in [("add.cl", it) for it in ADD_TARGETS] + [
+            (it.source, it.target) for it in (F32, MFMA, WMMA)
+        ]:
             print(code_object(KERNELS / source, target))
         return 0
 

@@ -39,6 +39,7 @@ pub(crate) struct Record {
 /// What a launch has left in the control block.
 pub(crate) struct Finished {
     pub time: Duration,
+    /// The sum of the counts, which may wrap around.
     pub wave_instructions: u64,
     pub record: Option<Record>,
 }
@@ -104,7 +105,6 @@ impl Card {
         }
         bytes[control::WINDOW_COUNT..][..4].copy_from_slice(&(self.tables.count() as u32).to_le_bytes());
         self.control.write(0, &bytes)?;
-        self.driver.mailbox.0[mailbox::STOP / 4].store(0, Release);
         function.launch(blocks, &self.control, inputs)
     }
 
@@ -116,6 +116,7 @@ impl Card {
     ) -> Result<Finished, Error> {
         let words = self.driver.mailbox.0;
         let (word, mut last_news, mut failure) = (|offset: usize| &words[offset / 4], Instant::now(), None);
+        let mut has_asked = false;
         let time = loop {
             if let state @ (mailbox::WANTS_TO_READ | mailbox::WANTS_TO_WRITE) = word(mailbox::STATE).load(Acquire) {
                 let [low, high] = [0, 4].map(|half| u64::from(word(mailbox::ADDRESS + half).load(Acquire)));
@@ -128,8 +129,9 @@ impl Card {
             } else if last_news.elapsed() > EAGER {
                 std::thread::sleep(NAP);
             }
-            if should_stop() {
-                word(mailbox::STOP).store(1, Release);
+            if !has_asked && should_stop() {
+                has_asked = true;
+                self.control.write(control::STOP as u64, &1_u32.to_le_bytes())?;
             }
         };
         failure.map_or_else(|| self.finished(time), Err)
@@ -147,7 +149,8 @@ impl Card {
             block: [0, 4, 8].map(|axis| field(record::BLOCK + axis)),
             wave: field(record::WAVE),
         });
-        let wave_instructions = (control::COUNTS..HEADER_BYTES).step_by(control::COUNT_STRIDE).map(pair).sum();
+        let wave_instructions =
+            (control::COUNTS..HEADER_BYTES).step_by(control::COUNT_STRIDE).map(pair).fold(0, u64::wrapping_add);
         Ok(Finished { time, wave_instructions, record })
     }
 }

@@ -120,17 +120,23 @@ impl Driver {
         }
     }
 
-    /// Compiles PTX to this card's machine code.
-    pub(crate) fn compile(&self, ptx: &str) -> Result<Vec<u8>, Error> {
+    /// Compiles PTX to this card's machine code, with an optimisation level from 0 to 4.
+    pub(crate) fn compile(&self, ptx: &str, level: usize) -> Result<Vec<u8>, Error> {
         self.enter()?;
         let (mut log, mut state, mut image, mut size) = ([0_u8; 1024], null_mut(), null_mut(), 0);
-        let mut options = [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
-        let mut values = [log.as_mut_ptr().cast::<c_void>(), (log.len() - 1) as *mut c_void];
+        let (mut options, mut values): (Vec<_>, Vec<*mut c_void>) = [
+            (CUjit_option::CU_JIT_ERROR_LOG_BUFFER, log.as_mut_ptr().cast()),
+            (CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, (log.len() - 1) as *mut c_void),
+            (CUjit_option::CU_JIT_OPTIMIZATION_LEVEL, level as _),
+            (CUjit_option::CU_JIT_MAX_REGISTERS, wavetank_ptx::abi::FUNCTION_REGISTERS as usize as _),
+        ]
+        .into_iter()
+        .unzip();
         let text = CString::new(ptx).expect("PTX has no zero byte");
         let (source, length) = (text.as_ptr().cast_mut().cast(), text.count_bytes() + 1);
         // SAFETY: the options and the log outlive the linker, and the image is copied before that is destroyed.
         let result = unsafe {
-            call!(cuLinkCreate_v2(2, options.as_mut_ptr(), values.as_mut_ptr(), &mut state))?;
+            call!(cuLinkCreate_v2(options.len() as u32, options.as_mut_ptr(), values.as_mut_ptr(), &mut state))?;
             let kind = sys::CUjitInputType::CU_JIT_INPUT_PTX;
             let result =
                 call!(cuLinkAddData_v2(state, kind, source, length, c"kernel".as_ptr(), 0, null_mut(), null_mut()))

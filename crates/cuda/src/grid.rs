@@ -27,6 +27,8 @@ pub struct Grid<'a> {
     /// What is at [`abi::ARGUMENTS`], and how many of those bytes may hold pointers.
     pub arguments: Vec<u8>,
     pub declared_bytes: usize,
+    /// The guest address of the runtime's queue. Kernels only read constants there.
+    pub queue: u64,
     /// Asked again and again while it runs.
     pub should_stop: &'a dyn Fn() -> bool,
 }
@@ -116,7 +118,7 @@ impl Grid<'_> {
                 .arguments_read
                 .iter()
                 .filter_map(|&offset| pairs(self.arguments.get(offset as usize..)?).next());
-            if read.chain(in_words()).any(|pointer| paging.is_shared(pointer)) {
+            if read.chain(in_words()).any(|pointer| pointer != self.queue && paging.is_shared(pointer)) {
                 return Err(Error::Unfit("it may exchange data with the host while it runs".into()));
             }
         }
@@ -158,7 +160,9 @@ impl Grid<'_> {
             let finished =
                 card.wait(self.should_stop, |card, address, write| Ok(paging.serve(card, address, write)?.is_some()))?;
             ending.kernel_time += finished.time;
-            ending.wave_instructions += finished.wave_instructions;
+            let waves = volume(blocks) * u64::from(kernel.setup.waves);
+            ending.wave_instructions +=
+                finished.wave_instructions.wrapping_add(waves * u64::from(kernel.translation.usual_count));
             if let Some(record) = finished.record {
                 let workgroup = std::array::from_fn(|axis| first[axis] + record.block[axis]);
                 ending.stop = Some(Stopped { workgroup, wave: record.wave, why: why(kernel, record, paging) });

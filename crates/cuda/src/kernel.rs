@@ -74,10 +74,11 @@ impl Kernel {
                 driver.name
             )));
         }
+        let level = if translation.is_sprawling { 0 } else { 4 };
         let (text, compiler) =
-            (std::mem::take(&mut translation.text), format!("sm_{} {}", driver.capability, driver.version));
-        let image =
-            Cache::for_user("cuda").get_or_build(&[compiler.as_bytes(), text.as_bytes()], || driver.compile(&text))?;
+            (std::mem::take(&mut translation.text), format!("sm_{} {} O{level}", driver.capability, driver.version));
+        let image = Cache::for_user("cuda")
+            .get_or_build(&[compiler.as_bytes(), text.as_bytes()], || driver.compile(&text, level))?;
         let _card = Card::lock()?;
         Ok(Kernel { function: Some(driver.load(&image, 32 * setup.waves, needed)?), translation, setup })
     }

@@ -23,7 +23,7 @@ const MOST_PIECE: u64 = 64 << 20;
 /// A copy of shared memory.
 struct Piece {
     window: Window,
-    /// What the host had.
+    /// What the host had, in whole pages: a load may straddle two mappings that share one.
     before: Vec<u8>,
 }
 
@@ -36,6 +36,10 @@ pub(crate) struct Paging<'a> {
 
 fn overlap(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
     a.start.max(b.start)..a.end.min(b.end)
+}
+
+fn whole_pages(range: &Range<u64>) -> Range<u64> {
+    range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE)
 }
 
 impl<'a> Paging<'a> {
@@ -128,17 +132,21 @@ impl<'a> Paging<'a> {
                 &overlap(&mapping.range, &(earlier.end..later)),
                 &(address / size * size..(address / size + 1) * size),
             );
-            let (arena, offset) = (card.arena.as_ref().expect("it was prepared"), self.arena_used + range.start % PAGE);
-            self.arena_used = (offset + (range.end - range.start)).next_multiple_of(PAGE);
+            let (arena, offset, pages) =
+                (card.arena.as_ref().expect("it was prepared"), self.arena_used, whole_pages(&range));
+            self.arena_used += pages.end - pages.start;
             if self.arena_used > arena.bytes {
                 return Err(Error::Unfit(format!("it touches more than {} MiB of host memory", arena.bytes >> 20)));
             }
-            let before = Pages::promised(range.clone()).snapshot();
+            let before = Pages::promised(pages).snapshot();
             arena.write(offset, &before)?;
             start = range.start;
             self.pieces.insert(
                 start,
-                Piece { window: Window { range, place: arena.address() + offset, writable: false }, before },
+                Piece {
+                    window: Window { range, place: arena.address() + offset + start % PAGE, writable: false },
+                    before,
+                },
             );
         }
         Ok(self.pieces.get_mut(&start).expect("it is there now"))
@@ -147,9 +155,11 @@ impl<'a> Paging<'a> {
     /// Hands the host what the dispatch has written to shared memory.
     pub fn write_back(self, card: &Card) -> Result<(), Error> {
         for Piece { window, before } in self.pieces.into_values().filter(|piece| piece.window.writable) {
+            let before =
+                &before[(window.range.start % PAGE) as usize..][..(window.range.end - window.range.start) as usize];
             let (arena, mut after) = (card.arena.as_ref().expect("it was prepared"), vec![0; before.len()]);
             arena.read(window.place - arena.address(), &mut after)?;
-            Pages::promised(window.range).apply_changes(&before, &after);
+            Pages::promised(window.range).apply_changes(before, &after);
         }
         Ok(())
     }

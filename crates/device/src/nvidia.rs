@@ -182,7 +182,8 @@ impl Nvidia {
         let should_stop =
             &|| is_cancelled() || timeout.is_some_and(|limit| started.get_or_init(Instant::now).elapsed() > limit);
         let (workgroups, lanes, capacity) = (plan.grid.workgroups, entry.lanes() as u32, plan.capacity);
-        let grid = Grid { workgroups, lanes, capacity, words, arguments, declared_bytes, should_stop };
+        let queue = if let Program::Descriptor(call) = &dispatch.program { call.queue } else { 0 };
+        let grid = Grid { workgroups, lanes, capacity, words, arguments, declared_bytes, queue, should_stop };
         let ending = self.engine.run(&kernel, entry.pc, grid)?;
         let stats = Stats {
             wave_instructions: ending.wave_instructions,

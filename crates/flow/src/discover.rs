@@ -36,12 +36,18 @@ struct Search<'a, 'b> {
     /// By address, so that a loop settles before the code after it is lifted.
     pending: BTreeSet<(u64, usize)>,
     instructions: usize,
+    copying_budget: usize,
 }
 
 impl Kernel {
     /// Finds all the blocks, with dead register writes removed. An instruction that cannot run is no refusal: its
     /// block ends in [`Exit::Stop`].
     pub fn discover(program: &Program) -> Result<Kernel, Refusal> {
+        Kernel::discover_copying(program, COPYING_BUDGET)
+    }
+
+    /// As [`Self::discover`], but call sites share a function once `copying_budget` instructions have been found.
+    pub fn discover_copying(program: &Program, copying_budget: usize) -> Result<Kernel, Refusal> {
         let mut leaders = BTreeSet::from([program.entry.pc]);
         loop {
             let mut search = Search {
@@ -52,6 +58,7 @@ impl Kernel {
                 numbers: FxHashMap::default(),
                 pending: BTreeSet::new(),
                 instructions: 0,
+                copying_budget,
             };
             search.reach((program.entry, KERNEL), &Scalars::at_entry(program.constants, program.load_address));
             while let Some((_, number)) = search.pending.pop_first() {
@@ -144,7 +151,7 @@ impl Search<'_, '_> {
         let returns = self.frames.returns(frame).iter().filter(|site| site.0 == to.pc);
         match (link, returns.copied().next()) {
             (Some(link), _) if to.pc != end => {
-                (to, self.call(to.pc, (end, frame), link, self.instructions > COPYING_BUDGET))
+                (to, self.call(to.pc, (end, frame), link, self.instructions > self.copying_budget))
             }
             (_, Some((_, caller))) => (to, caller),
             _ => (to, frame),

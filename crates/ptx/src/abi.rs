@@ -9,6 +9,10 @@
 /// The kernel's name.
 pub const ENTRY: &str = "wavetank";
 
+/// The most registers that the compiler should give a function. A kernel states its own limit, and takes as many as
+/// the greediest function that it calls; the rare paths must not cost it occupancy.
+pub const FUNCTION_REGISTERS: u32 = 32;
+
 /// The guest address of a copy of the dispatch packet, and [`KERNARG_OFFSET`] later of the kernel's arguments. No host
 /// address is this high. As it is a constant, most loads of arguments become loads of parameters.
 pub const ARGUMENTS: u64 = 0x8000_0000_0000;
@@ -48,6 +52,8 @@ pub mod control {
     pub const ASKING: usize = 24;
     /// A word: how many [`WINDOWS`] there are.
     pub const WINDOW_COUNT: usize = 28;
+    /// A word that the host or a wave sets to make all waves end.
+    pub const STOP: usize = 32;
     /// A [record](super::record).
     pub const RECORD: usize = 64;
     /// 64-bit counts of wave instructions. There are many, so that waves seldom meet at one.
@@ -85,8 +91,6 @@ pub mod mailbox {
     /// A guest address that lies in no window.
     pub const ADDRESS: usize = 0;
     pub const STATE: usize = 8;
-    /// A word that either side sets to make all waves end.
-    pub const STOP: usize = 64;
 
     pub const GRANTED: u32 = 0;
     pub const WANTS_TO_READ: u32 = 1;

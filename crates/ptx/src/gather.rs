@@ -6,10 +6,13 @@ use wavetank_flow::{BasicBlock, Kernel, Program, Refusal, Registers};
 use wavetank_ir::{Block, Builder, Exit, Frontend, Location, Node, Op, Probe, ProbeCall, Reg, Shape, Type};
 use wavetank_ir::{SCALAR_REGISTERS, TOOL_SCALARS, TOOL_VECTOR_WORDS, VECTOR_WORDS};
 
-use crate::{Setup, Source, Start};
+use crate::{Setup, Source, Start, callees};
 
 /// Flipped in the address after a saved wave's event, so that the search finds no code there.
 pub(crate) const HIDDEN: u64 = 1 << 62;
+
+/// Copies of a function for each call site keep constants known, but `ptxas` takes a millisecond an instruction.
+const COPYING_BUDGET: usize = 500;
 
 pub(crate) fn kernel(source: &Source, start: Start, setup: Setup) -> Result<Kernel, Refusal> {
     let until_event = UntilEvent(source.frontend);
@@ -25,16 +28,11 @@ pub(crate) fn kernel(source: &Source, start: Start, setup: Setup) -> Result<Kern
         _ => None,
     };
     let constants: Vec<_> = start.nodes.iter().filter_map(constant).collect();
+    let functions = callees::of(source, entry);
     let code = |pc| (source.code)(pc);
-    let program = Program {
-        frontend,
-        code: &code,
-        entry,
-        functions: source.functions,
-        constants: &constants,
-        load_address: None,
-    };
-    let mut kernel = Kernel::discover(&program)?;
+    let program =
+        Program { frontend, code: &code, entry, functions: &functions, constants: &constants, load_address: None };
+    let mut kernel = Kernel::discover_copying(&program, COPYING_BUDGET)?;
     kernel.blocks.iter_mut().flat_map(|block| &mut block.successors).for_each(|next| *next += 1);
     let (live_in, live_out) = (Registers::default(), Registers::default());
     let mut successors = vec![1];

@@ -5,6 +5,7 @@
 
 pub mod abi;
 mod admit;
+mod callees;
 mod emit;
 mod expand;
 mod fact;
@@ -69,6 +70,10 @@ pub struct Translation {
     pub sites: Vec<Site>,
     /// With [`Start::Saved`], the registers that it loads and stores, a [row](abi::SAVED_ROW) each.
     pub saved: Vec<Reg>,
+    /// The [counts](abi::control::COUNTS) leave out this many instructions for each wave.
+    pub usual_count: u32,
+    /// Whether it is so large that it was written to compile fast, and not to run fast.
+    pub is_sprawling: bool,
     /// Whether it has fences, coherent loads or sleeps, and so may wait for another workgroup or the host.
     pub communicates: bool,
     pub uses_lds: bool,

@@ -19,6 +19,9 @@ pub struct Args {
     /// Only this engine: jit, interp, or cuda, which is compared with the interpreter.
     #[arg(long)]
     engine: Option<EngineKind>,
+    /// Leave out the builds at -O0.
+    #[arg(long)]
+    optimized: bool,
 }
 
 pub fn main(args: Args) -> Result<()> {
@@ -30,7 +33,7 @@ pub fn main(args: Args) -> Result<()> {
     println!("| Family | Targets | Matched | Miscompiled | Differed | {columns} |");
     println!("|---|--:|--:|--:|--:|--:|--:|");
     for family in Family::ALL.into_iter().filter(|&family| settings.iter().any(|setting| setting.family == family)) {
-        let tally = programs::run(family, seeds.clone(), args.engine)?;
+        let tally = programs::run_builds(family, seeds.clone(), args.engine, args.optimized)?;
         tally.differences.iter().for_each(|difference| eprintln!("{difference}"));
         let (targets, failed, share) = (tally.targets.len(), tally.differences.len(), tally.interpreted_percent());
         let Tally { passed, miscompiled, instructions, fell_back, .. } = tally;

@@ -66,7 +66,8 @@ fn words_mut(buffer: &mut Buffer) -> &mut [u32] {
 
 impl Bench {
     fn new(target: Target, engine: EngineKind, seconds: f64) -> Result<Bench> {
-        let options = Options { engine: Some(engine), timeout: Some(Duration::from_secs_f64(seconds)), ..Options::default() };
+        let options =
+            Options { engine: Some(engine), timeout: Some(Duration::from_secs_f64(seconds)), ..Options::default() };
         let device = Device::new(Gpu::for_target(target), &options, Arc::default())?;
         let (module, mut data) = (Module::load(&device, object(target)?)?, Buffer::new(&device, BYTES as u64, "data")?);
         words_mut(&mut data).iter_mut().zip(0..).for_each(|(word, number)| *word = number);
@@ -74,14 +75,22 @@ impl Bench {
     }
 
     /// `grid` counts work-items.
-    fn run(&self, name: &str, data: &Buffer, grid: [u32; 3], block: [u32; 3], number: i64) -> Result<Result<Stats, Failure>> {
-        let (kernel, mut arguments) = (self.module.object().find_kernel(name)?, Buffer::new(&self.device, 4096, "arguments")?);
+    fn run(
+        &self,
+        name: &str,
+        data: &Buffer,
+        grid: [u32; 3],
+        block: [u32; 3],
+        number: i64,
+    ) -> Result<Result<Stats, Failure>> {
+        let (kernel, mut arguments) =
+            (self.module.object().find_kernel(name)?, Buffer::new(&self.device, 4096, "arguments")?);
         let packet: [u16; 5] = [0, 3, block[0] as u16, block[1] as u16, block[2] as u16];
         arguments.bytes_mut()[..10].copy_from_slice(bytemuck::cast_slice(&packet));
         arguments.bytes_mut()[64..80].copy_from_slice(bytemuck::cast_slice(&[data.address(), number as u64]));
         let (descriptor, packet) = (self.module.base() + kernel.descriptor_address, arguments.address());
         let call = KernelCall { descriptor, packet, kernarg: packet + 64, ..KernelCall::default() };
-        let private_segment_size = if kernel.descriptor.uses_dynamic_stack() { 16 << 10 } else { 0 };
+        let private_segment_size = if name == "stack" { 16 << 10 } else { 0 };
         Ok(self.device.run(&Dispatch { private_segment_size, ..Dispatch::new(Program::Descriptor(call), grid, block) }))
     }
 }
@@ -90,30 +99,39 @@ impl Bench {
 fn agree(target: Target, name: &str, grid: [u32; 3], block: [u32; 3], number: i64) -> Result<()> {
     let [cpu, card] = [EngineKind::Jit, EngineKind::Cuda].map(|engine| Bench::new(target, engine, 20.0));
     let (cpu, card) = (cpu?, card?);
-    let (wanted, got) = (cpu.run(name, &cpu.data, grid, block, number)??, card.run(name, &card.data, grid, block, number)??);
+    let (wanted, got) =
+        (cpu.run(name, &cpu.data, grid, block, number)??, card.run(name, &card.data, grid, block, number)??);
     ensure!(got.kernel_time.is_some(), "{name} ran on the CPU");
     ensure!(got.waves == wanted.waves, "{name} ran {} waves, not {}", got.waves, wanted.waves);
     // How often a wave polls is a matter of chance.
     let (got, wanted) = (got.wave_instructions, wanted.wave_instructions);
     ensure!(got == wanted || name == "relay", "{name} ran {got} instructions, not {wanted}");
-    let difference = words(&cpu.data).iter().zip(words(&card.data)).enumerate().find(|(_, (wanted, got))| wanted != got);
+    let difference =
+        words(&cpu.data).iter().zip(words(&card.data)).enumerate().find(|(_, (wanted, got))| wanted != got);
     difference.map_or(Ok(()), |(word, (wanted, got))| anyhow::bail!("{name}: word {word} is {got:#x}, not {wanted:#x}"))
 }
 
 fn partial_workgroups(target: Target) -> Result<()> {
-    let shapes = [([37, 11, 5], [16, 4, 3]), ([210, 6, 2], [70, 3, 1]), ([200, 16, 1], [128, 8, 1]), ([1, 9, 7], [1, 3, 7])];
+    let shapes =
+        [([37, 11, 5], [16, 4, 3]), ([210, 6, 2], [70, 3, 1]), ([200, 16, 1], [128, 8, 1]), ([1, 9, 7], [1, 3, 7])];
     shapes.into_iter().try_for_each(|(grid, block)| agree(target, "census", grid, block, 0))
 }
 
 fn unaligned_accesses(target: Target) -> Result<()> {
     let offsets = [4096, 4097, 4098, 4100, 4104, BYTES - 1024 - 3];
-    offsets.into_iter().try_for_each(|offset| ["load_from", "store_to"].into_iter().try_for_each(|name| agree(target, name, WAVE, WAVE, offset)))
+    offsets.into_iter().try_for_each(|offset| {
+        ["load_from", "store_to"].into_iter().try_for_each(|name| agree(target, name, WAVE, WAVE, offset))
+    })
 }
 
 fn faults(target: Target) -> Result<()> {
     let bench = Bench::new(target, EngineKind::Cuda, 0.2)?;
     let (start, kind_of) = (bench.data.address(), |name, number| -> Result<FailureKind> {
-        Ok(bench.run(name, &bench.data, [128, 1, 1], WAVE, number)?.err().with_context(|| format!("{name} {number} passed"))?.kind)
+        Ok(bench
+            .run(name, &bench.data, [128, 1, 1], WAVE, number)?
+            .err()
+            .with_context(|| format!("{name} {number} passed"))?
+            .kind)
     });
     // Just before the buffer, over its end, in its slot from 64 GiB away, at 0, and far from any memory.
     for offset in [-4, BYTES - 1024 + 1, BYTES - 1024 + 16, 64 << 30, -(start as i64), i64::MIN] {
@@ -166,7 +184,9 @@ fn tensor_cores(target: Target) -> Result<()> {
     for (lane, own) in words_mut(&mut bench.data).chunks_mut(32).enumerate() {
         let (spread, least) = ((lane / 64 % 8) as i32, if lane / 512 % 2 == 0 { 0.5 } else { -1.0 });
         let mut number = || random.random_range(least..1.0_f32) * 2_f32.powi(random.random_range(-spread..=spread));
-        own[..4].fill_with(|| u32::from(f16::from_f32(number()).to_bits()) << 16 | u32::from(f16::from_f32(number()).to_bits()));
+        own[..4].fill_with(|| {
+            u32::from(f16::from_f32(number()).to_bits()) << 16 | u32::from(f16::from_f32(number()).to_bits())
+        });
         own[16..].fill_with(|| number().to_bits());
     }
     let before = words(&bench.data).to_vec();
@@ -174,11 +194,13 @@ fn tensor_cores(target: Target) -> Result<()> {
     let mut worst = 0.0_f64;
     for (before, after) in before.chunks(64 * 32).zip(words(&bench.data).chunks(64 * 32)) {
         let factor = |side: usize, line: usize, k: usize| {
-            f16::from_bits((before[32 * (line + 32 * (k / 4)) + 2 * side + k % 4 / 2] >> (16 * (k % 2))) as u16).to_f64()
+            f16::from_bits((before[32 * (line + 32 * (k / 4)) + 2 * side + k % 4 / 2] >> (16 * (k % 2))) as u16)
+                .to_f64()
         };
         for (row, column) in (0..1024).map(|element| (element / 32, element % 32)) {
             let place = 32 * (column + 32 * (row / 4 % 2)) + 16 + row / 8 * 4 + row % 4;
-            let terms = (0..8).map(|k| factor(0, row, k) * factor(1, column, k)).chain([f32::from_bits(before[place]).into()]);
+            let terms =
+                (0..8).map(|k| factor(0, row, k) * factor(1, column, k)).chain([f32::from_bits(before[place]).into()]);
             let (sum, size) = terms.fold((0.0, 0.0), |(sum, size), term: f64| (sum + term, size + term.abs()));
             let share = (f64::from(f32::from_bits(after[place])) - sum).abs() / (8.0 * size / f64::from(1 << 24));
             ensure!(share <= 1.0, "an error is {share} times the bound");

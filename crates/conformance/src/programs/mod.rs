@@ -59,6 +59,16 @@ impl Tally {
 
 /// The programs with those seeds, built for one family in the two ways that their batch is.
 pub fn run(family: Family, seeds: Range<u64>, engine: Option<EngineKind>) -> Result<Tally> {
+    run_builds(family, seeds, engine, false)
+}
+
+/// As [`run`], but it can leave out the builds at -O0, which take `ptxas` ten times as long.
+pub fn run_builds(
+    family: Family,
+    seeds: Range<u64>,
+    engine: Option<EngineKind>,
+    only_optimized: bool,
+) -> Result<Tally> {
     let batches = batches(seeds);
     let expected = tools::in_parallel(&batches, |seeds| build::host_results(seeds));
     let mut jobs = Vec::new();
@@ -66,6 +76,7 @@ pub fn run(family: Family, seeds: Range<u64>, engine: Option<EngineKind>) -> Res
         let expected = expected.context("the host's build failed, so the generator is at fault")?;
         jobs.extend(Build::both(family, (seeds[0] / BATCH) as usize).map(|build| (build, seeds, expected.clone())));
     }
+    jobs.retain(|(build, ..)| build.optimized || !only_optimized);
     let mut total = Tally::default();
     for tally in tools::in_parallel(&jobs, |(build, seeds, expected)| run_batch(*build, seeds, expected, engine)) {
         total.add(tally?);

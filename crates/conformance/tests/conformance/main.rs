@@ -2,6 +2,7 @@
 
 mod float_accuracy;
 mod hazards;
+mod ptx;
 mod runner;
 mod snapshots;
 

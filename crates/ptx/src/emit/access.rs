@@ -178,7 +178,11 @@ impl Emitter<'_> {
         let (address, extent) = (self.guest_address(node, half, span.start), (span.end - span.start) as u64);
         let [mask, _, _, room, step] = std::array::from_fn(|position| self.get(node.args[position], half));
         let (place, low, mut fails) = match plan.segment(self.module) {
-            None => self.through_slot(address, extent, !matches!(node.op, Op::Load(_))),
+            None => self.through_slot(
+                address,
+                Some(extent).filter(|&bytes| bytes > plan.alignment.into()),
+                !matches!(node.op, Op::Load(_)),
+            ),
             Some(segment) => self.in_segment(plan, segment, address, extent, half),
         };
         let text = &mut *self.text;
@@ -203,8 +207,9 @@ impl Emitter<'_> {
         Reach { active, fails: text.both(active, fails), place }
     }
 
-    /// Gives the place, the address's low word, and whether the slot's window misses any of the bytes.
-    fn through_slot(&mut self, address: Operand, extent: u64, is_write: bool) -> (Operand, Operand, Operand) {
+    /// Gives the place, the address's low word, and whether the slot's window misses any of the bytes. It has
+    /// whole pages, so an aligned access needs no `extent`.
+    fn through_slot(&mut self, address: Operand, extent: Option<u64>, is_write: bool) -> (Operand, Operand, Operand) {
         let text = &mut *self.text;
         let [low, high] = text.unpack(address);
         let chunk = text.word("shf.r.clamp.b32", &[low, high, number(control::SLOT_SHIFT)]);
@@ -220,8 +225,10 @@ impl Emitter<'_> {
         let offset = text.word("sub.u32", &[low, start]);
         let mut misses = text.test("setp.ne.u32", &[high, tag]);
         misses = text.test("setp.ge.or.u32", &[offset, length, misses]);
-        let end = text.word("add.u32", &[offset, number(extent)]);
-        misses = text.test("setp.gt.or.u32", &[end, length, misses]);
+        if let Some(extent) = extent {
+            let end = text.word("add.u32", &[offset, number(extent)]);
+            misses = text.test("setp.gt.or.u32", &[end, length, misses]);
+        }
         let (window, offset) = (text.pair("mad.wide.s32", &[page, number(4096), Operand::CONTROL]), text.widen(offset));
         (text.add(Type::B64, window, offset), low, misses)
     }
@@ -275,7 +282,7 @@ impl Emitter<'_> {
             _ => "global",
         };
         let (text, place) = (&mut *self.text, reach.place);
-        if is_load && reach.active != Operand::TRUE {
+        if is_load && (reach.active != Operand::TRUE || plan.alignment < plan.unit) {
             words.iter().for_each(|word| put!(text, "mov.b32 {word}, 0"));
         }
         let mut ways = vec![(reach.active, plan.unit)];

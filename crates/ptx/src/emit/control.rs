@@ -1,9 +1,11 @@
 //! The starts and ends of blocks.
 
 use wavetank_flow::Kernel;
+use wavetank_ir::matrix::Array;
 use wavetank_ir::{Event, Exit, Location, Type, Value};
 
 use super::Emitter;
+use super::tensor::Fragments;
 use super::text::{Operand, number, put};
 use crate::{Reason, gather};
 
@@ -34,19 +36,22 @@ impl Emitter<'_> {
         }
     }
 
-    pub(super) fn exit(&mut self, kernel: &Kernel, position: usize) {
+    pub(super) fn exit(&mut self, kernel: &Kernel, position: usize, held: &[Vec<Array>]) {
+        self.hold(&held[position]);
         let successors = &kernel.blocks[position].successors;
+        let labels: Vec<String> =
+            successors.iter().map(|&next| self.edge(&held[position], &held[next], next)).collect();
         match self.block.exit {
             Exit::Jump(_) => {}
-            Exit::Branch { condition, .. } => put!(self.text, "@{} bra.uni B{}", self.get(condition, 0), successors[0]),
+            Exit::Branch { condition, .. } => put!(self.text, "@{} bra.uni {}", self.get(condition, 0), labels[0]),
             Exit::Indirect { pc, state } => {
                 let (pc, start) = (self.get(pc, 0), self.module.options.image.start);
                 let image = self.constant(Type::B64, start);
                 let offset = self.text.pair("sub.s64", &[pc, image]);
-                for &next in successors {
+                for (&next, label) in successors.iter().zip(&labels) {
                     let known = number(kernel.blocks[next].code.location.pc.wrapping_sub(start));
                     let matches = self.text.test("setp.eq.u64", &[offset, known]);
-                    put!(self.text, "@{matches} bra.uni B{next}");
+                    put!(self.text, "@{matches} bra.uni {label}");
                 }
                 return self
                     .stop(Reason::Jump { state: self.block.constant(state).expect("the state is constant") }, pc);
@@ -65,10 +70,24 @@ impl Emitter<'_> {
             Exit::Stop(_) if self.block.code_bytes() == 0 => return self.stop(Reason::Fetch, number(0)),
             Exit::Stop(ref reason) => return self.stop(Reason::Instruction(reason.clone()), number(0)),
         }
-        let next = successors[successors.len() - 1];
-        if next != position + 1 {
-            put!(self.text, "bra.uni B{next}");
+        if let Some(label) = labels.last().filter(|label| **label != format!("B{}", position + 1)) {
+            put!(self.text, "bra.uni {label}");
         }
+    }
+
+    /// The label that leads to a block, by way of code that converts what the two don't hold alike.
+    fn edge(&mut self, own: &[Array], wanted: &[Array], next: usize) -> String {
+        if own == wanted {
+            return format!("B{next}");
+        }
+        let label = self.text.new_label();
+        self.text.swap_cold();
+        self.text.label(&label);
+        self.fragments = own.iter().map(|&array| Fragments::held(array, self.module.lanes)).collect();
+        self.hold(wanted);
+        put!(self.text, "bra.uni B{next}");
+        self.text.swap_cold();
+        label
     }
 
     fn hand_over(&mut self, event: Event, operand: Value, next: Location) {

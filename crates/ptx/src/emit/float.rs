@@ -1,5 +1,6 @@
 //! Floating-point operations, in one half of the lanes. [`expand::float`] has left only modes that PTX has.
 
+use wavetank_ir::eval::float::exact::Format;
 use wavetank_ir::{FloatMode, FloatOp, Node, Op, Rounding, Type, Value};
 
 use super::Emitter;
@@ -74,7 +75,16 @@ impl Emitter<'_> {
             HalfToSingle => return self.text.half_to_single(args[0]),
             SingleToHalf => return self.text.narrow("f16", mode.rounding, args[0]),
         };
-        self.text.op(node.ty, &name, &args)
+        let result = self.text.op(node.ty, &name, &args);
+        let is_number =
+            |&arg: &Value| self.block.constant(arg).is_some_and(|bits| !f32::from_bits(bits as u32).is_nan());
+        if ty == Type::B64 || !matches!(op, Min | Max | Round(_)) || node.args.iter().any(is_number) {
+            return result;
+        }
+        // Compilers quiet a NaN with these, so its payload must pass through. PTX's f32 instructions lose it.
+        let quiet = self.text.word("or.b32", &[self.get(node.args[0], half), number(Format::SINGLE.quiet_bit())]);
+        let is_nan = self.text.test("setp.nan.f32", &[result, result]);
+        self.text.word("selp.b32", &[quiet, result, is_nan])
     }
 
     /// Here a NaN's bits don't matter, so `neg` and `abs` can be the free modifiers.

@@ -83,7 +83,7 @@ impl Plan {
         let mut unit = (1 << bytes.trailing_zeros()).min(if is_strided { 4 } else { 16 });
         let is_aligned = |unit: u32| address.remainder(unit.into()).map(|remainder| remainder == 0);
         // Scalar loads are often aligned to words only.
-        while !is_atomic && unit > 4 && is_aligned(unit).map_or(node.shape == Shape::Wave && unit > 8, |is| !is) {
+        while !is_atomic && unit > 4 && is_aligned(unit).map_or(node.shape == Shape::Wave && bytes > 8, |is| !is) {
             unit /= 2;
         }
         let has_choice = route != Route::Lds && !is_atomic && is_aligned(unit).is_none();

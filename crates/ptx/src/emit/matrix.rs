@@ -38,7 +38,7 @@ impl Staged {
 impl Emitter<'_> {
     pub(super) fn matrix(&mut self, matrix: &Matrix) {
         if !self.on_tensor_cores(matrix) {
-            self.settle(0..u16::MAX);
+            matrix.reads().chain(matrix.writes()).for_each(|number| self.settle(number..number + 1));
             self.element_by_element(matrix);
         }
     }

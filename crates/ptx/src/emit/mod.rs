@@ -5,6 +5,7 @@ mod atomic;
 mod control;
 mod float;
 mod group;
+mod held;
 mod integer;
 mod lanes;
 mod matrix;
@@ -27,7 +28,7 @@ use crate::{Setup, Translation, propagate};
 /// With more accesses to test than this, those outside loops are plain calls, which are slower and compile faster.
 const MANY_TESTS: usize = 400;
 /// With more than this, all are.
-const TOO_MANY_TESTS: usize = 4000;
+const TOO_MANY_TESTS: usize = 1200;
 
 pub(crate) struct Options {
     pub setup: Setup,
@@ -72,16 +73,18 @@ pub(crate) fn kernel(kernel: &Kernel, options: Options) -> Translation {
     let tests = |(block, facts): (&wavetank_flow::BasicBlock, &Vec<Fact>)| group::tests(&module, &block.code, facts);
     let tests: Vec<usize> = kernel.blocks.iter().zip(&facts).map(tests).collect();
     let in_loops: usize = tests.iter().zip(&is_in_loop).filter(|(_, inside)| **inside).map(|(tests, _)| tests).sum();
+    let held = held::arrays(kernel, &is_in_loop, module.options.setup);
     let is_large = tests.iter().sum::<usize>() > MANY_TESTS;
 
     for (number, block) in kernel.blocks.iter().enumerate() {
         let mut emitter = Emitter::new(&mut module, &mut text, &block.code, &facts[number]);
         emitter.is_compact = is_large && (!is_in_loop[number] || in_loops > TOO_MANY_TESTS);
         emitter.enter(number, is_head[number]);
+        emitter.fragments = held[number].iter().map(|&array| tensor::Fragments::held(array, kernel.lanes())).collect();
         emitter.nodes();
-        emitter.exit(kernel, number);
+        emitter.exit(kernel, number, &held);
     }
-    module.finish(kernel, text)
+    module.finish(kernel, text, is_large && in_loops > TOO_MANY_TESTS)
 }
 
 impl<'a> Emitter<'a> {
@@ -117,7 +120,6 @@ impl<'a> Emitter<'a> {
                 Step::Accesses(members) => self.accesses(&members),
             }
         }
-        self.settle(0..u16::MAX);
     }
 
     fn node(&mut self, index: usize, is_overwritten: bool) -> Halves {

@@ -12,6 +12,9 @@ use super::{Emitter, Options};
 use crate::abi::{self, control, input, mailbox, record};
 use crate::{Reason, Site, Translation, propagate};
 
+/// The registers that each quarter of a multiprocessor has for its warps, and the most that one warp can use.
+const QUARTER_REGISTERS: u32 = 512;
+const MOST_REGISTERS: u32 = 255;
 const MOST_LITERALS: usize = (input::ARGUMENTS - input::LITERALS) / 4;
 /// The scalar pair in which a function's block leaves its result. Its operands come in those before.
 const RESULT: u16 = 16;
@@ -153,7 +156,7 @@ impl Module {
         );
     }
 
-    pub fn finish(self, kernel: &Kernel, mut text: Text) -> Translation {
+    pub fn finish(self, kernel: &Kernel, mut text: Text, is_sprawling: bool) -> Translation {
         let Options { setup, is_saved, communicates, .. } = self.options;
         let registers = registers_of(kernel);
         let blocks = std::mem::take(&mut text.lines);
@@ -168,7 +171,8 @@ impl Module {
         if is_saved {
             self.move_saved(&mut text, &registers, false);
         }
-        epilogue(&mut text);
+        let usual_count = longest_path(kernel);
+        epilogue(&mut text, usual_count);
 
         let count = |is_vector: bool| {
             let number = |reg: &Reg| match *reg {
@@ -182,13 +186,16 @@ impl Module {
         let input_bytes = input::ARGUMENTS as u32 + self.arguments_read.last().map_or(0, |last| last + 4);
         let text = format!(
             ".version 7.0\n.target sm_80\n.address_size 64\n\n.extern .shared .align 16 .b8 lds[];\n\n{}\n{}\n\
-             .visible .entry {}(.param .u64 control, .param .align 16 .b8 inputs[{input_bytes}]) .reqntid {} {{\n  \
-             .reg .b32 %lane, %bit, %wave, %count, %lds, %staging, %s<{scalars}>, %v<{vectors}>, %w<{vectors}>;\n  \
+             .visible .entry {}(.param .u64 control, .param .align 16 .b8 inputs[{input_bytes}]) .reqntid {} \
+             .maxnreg {} {{\n  \
+             .reg .b32 %lane, %bit, %wave, %count, %lds, %staging, %s<{scalars}>, %v<{vectors}>, %w<{vectors}>, %f<{}>;\n  \
              .reg .b64 %control, %scratch;\n{}{}{}}}\n",
             self.runtime(),
             self.definitions,
             abi::ENTRY,
             32 * setup.waves,
+            (QUARTER_REGISTERS / setup.waves.div_ceil(4) / 8 * 8).min(MOST_REGISTERS),
+            2 * vectors,
             text.declarations(),
             text.lines,
             text.cold,
@@ -201,6 +208,8 @@ impl Module {
             arguments_read: self.arguments_read.into_iter().collect(),
             sites: self.sites,
             saved: if is_saved { registers } else { vec![] },
+            usual_count,
+            is_sprawling,
             communicates,
             uses_lds: self.uses_lds,
             uses_scratch: self.uses_scratch,
@@ -263,7 +272,17 @@ impl Module {
         put!(text, "@{any} bra.uni {again}");
     }
 
+    /// The routines that the kernel calls. Their names that start with a dollar sign are filled in.
     fn runtime(&self) -> String {
+        let has_site = |is_wanted: fn(&Reason) -> bool| self.sites.iter().any(|site| is_wanted(&site.reason));
+        let is_careful = has_site(|reason| matches!(reason, Reason::Access { .. }));
+        let routines = [
+            (!self.sites.is_empty(), include_str!("runtime/stop.ptx")),
+            (is_careful || self.uses_scratch, include_str!("runtime/scratch.ptx")),
+            (is_careful, include_str!("runtime/careful.ptx")),
+            (has_site(|reason| *reason == Reason::Poll), include_str!("runtime/poll.ptx")),
+        ];
+        let template = routines.into_iter().filter_map(|(is_called, text)| is_called.then_some(text)).collect();
         let setup = self.options.setup;
         let offsets = [
             ("$RECORD_SITE", control::RECORD + record::SITE),
@@ -272,7 +291,7 @@ impl Module {
             ("$RECORD_BLOCK", control::RECORD + record::BLOCK),
             ("$RECORD_WAVE", control::RECORD + record::WAVE),
             ("$MAILBOX", control::MAILBOX),
-            ("$MAIL_STOP", mailbox::STOP),
+            ("$STOP", control::STOP),
             ("$MAIL_ADDRESS", mailbox::ADDRESS),
             ("$MAIL_STATE", mailbox::STATE),
             ("$WANTS_TO_READ", mailbox::WANTS_TO_READ as usize),
@@ -293,7 +312,7 @@ impl Module {
             ("$LANES", self.lanes),
         ];
         let fill_in = |text: String, (name, value): (&str, usize)| text.replace(name, &value.to_string());
-        offsets.into_iter().fold(include_str!("runtime.ptx").into(), fill_in)
+        offsets.into_iter().fold(template, fill_in)
     }
 }
 
@@ -333,12 +352,27 @@ fn load_inputs(text: &mut Text, kernel: &Kernel) {
     }
 }
 
-fn epilogue(text: &mut Text) {
-    let (block, is_first) =
-        (text.word("mov.u32", &[Operand::Named("%ctaid.x")]), text.test("setp.eq.u32", &[Operand::LANE, number(0)]));
+/// The most instructions that a wave can run without going round a loop.
+fn longest_path(kernel: &Kernel) -> u32 {
+    let mut from = vec![0; kernel.blocks.len()];
+    for (number, block) in kernel.blocks.iter().enumerate().rev() {
+        from[number] =
+            block.code.instructions.len() as u32 + block.successors.iter().map(|&next| from[next]).max().unwrap_or(0);
+    }
+    from[0]
+}
+
+/// An atomic for every wave would halve the speed of a short kernel. So a wave only says how far it is from the usual.
+fn epilogue(text: &mut Text, usual_count: u32) {
+    let excess = text.word("sub.s32", &[Operand::Named("%count"), number(usual_count)]);
+    let is_unusual = text.test("setp.ne.u32", &[excess, number(0)]);
+    let (block, is_first) = (
+        text.word("mov.u32", &[Operand::Named("%ctaid.x")]),
+        text.test("setp.eq.and.u32", &[Operand::LANE, number(0), is_unusual]),
+    );
     let counter = text.word("and.b32", &[block, number(control::COUNTERS - 1)]);
     let address = text.pair("mad.wide.u32", &[counter, number(control::COUNT_STRIDE), Operand::CONTROL]);
-    let count = text.widen(Operand::Named("%count"));
+    let count = text.pair("cvt.s64.s32", &[excess]);
     put!(text, "@{is_first} red.global.add.u64 [{address}+{}], {count}", control::COUNTS);
     text.put("exit");
 }

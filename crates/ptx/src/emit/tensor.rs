@@ -11,6 +11,7 @@ use wavetank_ir::matrix::{Array, Element, Factor, Matrix, Source};
 use super::Emitter;
 use super::matrix::Staged;
 use super::text::{Operand, list, number, put};
+use crate::Setup;
 
 const TILE_ROWS: usize = 16;
 const TILE_COLUMNS: usize = 8;
@@ -41,6 +42,27 @@ fn mma_format(element: Element) -> Option<&'static str> {
     }
 }
 
+pub(super) fn fits_tensor_cores(matrix: &Matrix, setup: Setup) -> bool {
+    let [Some(a_format), Some(b_format)] = [&matrix.a, &matrix.b].map(|factor| mma_format(factor.array.element)) else {
+        return false;
+    };
+    let is_plain = matrix.sparsity.or(matrix.a.scale).or(matrix.b.scale).is_none() && !matrix.saturate;
+    let is_accurate = matrix.d.element == Element::I32 || setup.float_tensor_cores && a_format == b_format;
+    is_plain
+        && is_accurate
+        && matrix.a.array.layout.extents()[2] >= LEAST_DEPTH
+        && matrix.d.layout.extents()[1] >= TILE_ROWS
+}
+
+impl Fragments {
+    /// In the registers where every block expects them.
+    pub fn held(array: Array, lanes: usize) -> Fragments {
+        let first = usize::from(array.register) * lanes / 32;
+        let tile = |number: usize| [0, 1, 2, 3].map(|part| Operand::Fragment(first + 4 * number + part));
+        Fragments { array, tiles: (0..tiles(array).count()).map(tile).collect() }
+    }
+}
+
 /// The block, first row and first column of each tile.
 fn tiles(d: Array) -> impl Iterator<Item = [usize; 3]> {
     let [blocks, rows, columns] = d.layout.extents();
@@ -56,16 +78,11 @@ fn sum_index([block, row, column]: [usize; 3], part: usize) -> impl Fn(usize, us
 impl Emitter<'_> {
     /// Does the product, if tensor cores can.
     pub(super) fn on_tensor_cores(&mut self, matrix: &Matrix) -> bool {
-        let (Some(a_format), Some(b_format)) = (mma_format(matrix.a.array.element), mma_format(matrix.b.array.element))
-        else {
-            return false;
-        };
-        let (depth, is_integer) = (matrix.a.array.layout.extents()[2], matrix.d.element == Element::I32);
-        let is_dense = matrix.sparsity.or(matrix.a.scale).or(matrix.b.scale).is_none() && !matrix.saturate;
-        let is_accurate = is_integer || self.module.options.setup.float_tensor_cores && a_format == b_format;
-        if !(is_dense && is_accurate && depth >= LEAST_DEPTH && matrix.d.layout.extents()[1] >= TILE_ROWS) {
+        if !fits_tensor_cores(matrix, self.module.options.setup) {
             return false;
         }
+        let [a_format, b_format] = [&matrix.a, &matrix.b].map(|it| mma_format(it.array.element).expect("it fits"));
+        let (depth, is_integer) = (matrix.a.array.layout.extents()[2], matrix.d.element == Element::I32);
         let step = if is_integer || depth > 8 { 16 } else { 8 };
         let sums = if is_integer { "s32" } else { "f32" };
         let name = format!("mma.sync.aligned.m16n8k{step}.row.col.{sums}.{a_format}.{b_format}.{sums}");
@@ -124,17 +141,40 @@ impl Emitter<'_> {
             (None, None) => tiles(matrix.d).map(|_| [None; 4]).collect(),
             (None, Some(c)) => {
                 self.settle(c.registers());
-                self.text.sync_warp();
-                let staged = self.stage(c, &mut 0);
-                self.text.sync_warp();
-                let mut load =
-                    |tile, part| Some(self.load_wanted(staged, &sum_index(tile, part), c.element.bits(), patterns));
-                tiles(c).map(|tile| [0, 1, 2, 3].map(|part| load(tile, part))).collect()
+                self.load_fragments(c, patterns).into_iter().map(|tile| tile.map(Some)).collect()
             }
         };
         self.fragments.retain(|fragments| fragments.array != matrix.d);
         self.settle(matrix.writes());
         bits.into_iter().map(|tile| tile.map(|bits| self.addend(&matrix.c, bits))).collect()
+    }
+
+    fn load_fragments(&mut self, array: Array, patterns: &mut Patterns) -> Vec<[Operand; 4]> {
+        self.text.sync_warp();
+        let staged = self.stage(array, &mut 0);
+        self.text.sync_warp();
+        let mut load = |tile, part| self.load_wanted(staged, &sum_index(tile, part), array.element.bits(), patterns);
+        tiles(array).map(|tile| [0, 1, 2, 3].map(|part| load(tile, part))).collect()
+    }
+
+    /// Makes exactly these arrays fragments, in the registers where every block expects them.
+    pub(super) fn hold(&mut self, arrays: &[Array]) {
+        while let Some(other) = self.fragments.iter().find(|fragments| !arrays.contains(&fragments.array)) {
+            self.settle(other.array.registers());
+        }
+        let (present, mut patterns) = (std::mem::take(&mut self.fragments), Patterns::new());
+        for &array in arrays {
+            let tiles = present.iter().find(|fragments| fragments.array == array).map(|it| it.tiles.clone());
+            let (tiles, held) = (
+                tiles.unwrap_or_else(|| self.load_fragments(array, &mut patterns)),
+                Fragments::held(array, self.module.lanes),
+            );
+            for (to, from) in held.tiles.as_flattened().iter().zip(tiles.as_flattened()).filter(|(to, from)| to != from)
+            {
+                put!(self.text, "mov.b32 {to}, {from}");
+            }
+            self.fragments.push(held);
+        }
     }
 
     /// Puts the results that overlap some vector registers in their places.

@@ -18,6 +18,8 @@ pub(super) enum Operand {
     Fresh(Type, u32),
     /// A guest register, and which half of the lanes.
     Guest(Reg, usize),
+    /// A word of a matrix result that stays in fragments between blocks.
+    Fragment(usize),
     Number(u64),
     Named(&'static str),
 }
@@ -50,6 +52,7 @@ impl fmt::Display for Operand {
             Operand::Guest(Reg::Scalar(number), _) => write!(f, "%s{number}"),
             Operand::Guest(Reg::Vector(number), 0) => write!(f, "%v{number}"),
             Operand::Guest(Reg::Vector(number), _) => write!(f, "%w{number}"),
+            Operand::Fragment(number) => write!(f, "%f{number}"),
             Operand::Number(small @ ..4096) => write!(f, "{small}"),
             Operand::Number(bits) => write!(f, "{bits:#x}"),
             Operand::Named(name) => f.write_str(name),
@@ -169,7 +172,9 @@ impl Text {
 
     /// Orders the lanes' accesses among each other. It costs at most one idle instruction.
     pub fn sync_warp(&mut self) {
-        self.put("bar.warp.sync -1");
+        if !self.lines.ends_with("bar.warp.sync -1;\n") {
+            self.put("bar.warp.sync -1");
+        }
     }
 
     pub fn new_label(&mut self) -> String {
