@@ -75,9 +75,4 @@ impl Target {
     pub fn lds_bytes(&self) -> u32 {
         64 << 10
     }
-
-    /// The banks of LDS, each 4 bytes wide.
-    pub fn lds_banks(&self) -> u32 {
-        if matches!(self.architecture, Cdna4 | Cdna5) { 64 } else { 32 }
-    }
 }

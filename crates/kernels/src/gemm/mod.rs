@@ -2,6 +2,7 @@
 
 mod choice;
 mod epilogue;
+mod layout;
 mod multiplier;
 mod operand;
 mod problem;

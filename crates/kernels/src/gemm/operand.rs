@@ -1,6 +1,7 @@
 //! Source that fetches an operand's tile into registers, and later stashes it in LDS.
 
-use super::staging::{DEPTH, Layout, Loader, Runs};
+use super::layout::Layout;
+use super::staging::{DEPTH, Loader, Runs};
 use super::task::Task;
 use super::tiling::Tiling;
 use super::{Matrix, Semiring, Structure, Triangle};

@@ -2,8 +2,8 @@
 
 use super::choice::Choice;
 use super::epilogue::Epilogue;
+use super::layout::Layout;
 use super::operand::{Operand, declare_matrix, declare_side};
-use super::staging::Layout;
 use super::task::Task;
 use super::tiling::{Axis, Tiling};
 use super::{Matrix, Semiring};
@@ -205,17 +205,19 @@ fn multiply(w: &mut Writer, tiling: &Tiling, layouts: &[Layout; 2]) {
     for (side, x) in ["a", "b"].into_iter().enumerate() {
         let (axis, layout) = (tiling.reads(side), layouts[side]);
         w.line(format!(
-            "const chunk* {x}_from = {x}_lds + {};
-             pack<chunk, {chunks}> {x}_values[{count}];
+            "pack<chunk, {chunks}> {x}_values[{count}];
              #pragma unroll
              for (int i = 0; i < {count}; i++) {{
              const int row = {};
              #pragma unroll
-             for (int at = 0; at < {chunks}; at++) {x}_values[i].at[at] = {x}_from[{}];
+             for (int at = 0; at < {chunks}; at++) {{
+             const u32 own_plane = first_plane + plane + at;
+             {x}_values[i].at[at] = ({x}_lds + {})[{}];
+             }}
              }}",
-            layout.source(&format!("{x}_first"), "first_plane"),
             axis.source("i"),
-            layout.source("row", "(plane + at)"),
+            layout.source(&format!("{x}_first"), "own_plane"),
+            layout.row_source("row"),
             count = axis.count,
         ));
     }

@@ -1,4 +1,4 @@
-//! How an operand's tile gets from memory into LDS, and how it lies there.
+//! How an operand's tile gets from memory into LDS.
 //!
 //! Both operands are seen as rows by k. LDS holds chunks: 16 bytes of one row, consecutive in k. A plane has one chunk
 //! of every row. Every LDS access moves a whole chunk, so a thread that loads along the rows transposes in registers.
@@ -101,49 +101,4 @@ impl Loader {
     pub fn registers(&self, runs: Runs, element_size: u32) -> u32 {
         self.passes() * self.chunk / runs.loaded * (self.width * runs.loaded * element_size).div_ceil(4)
     }
-}
-
-/// Where chunks lie in LDS. Rows are dealt into `hands` in turn, so that threads which each have a run of rows touch
-/// neighbouring chunks.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Layout {
-    pub hands: u32,
-    pub hand_pitch: u32,
-    pub plane_pitch: u32,
-}
-
-impl Layout {
-    /// The layout with the least padding in which `slots` neighbouring threads always use different banks, when they
-    /// store their blocks and when thread `t` reads row `read_row(t)`. The banks hold `slots` chunks side by side.
-    pub fn without_conflicts(loader: &Loader, hands: u32, slots: u32, read_row: impl Fn(u32) -> u32) -> Self {
-        let least = loader.rows / hands;
-        let padded = |pad: u32| {
-            let hand_pitch = least + pad / slots;
-            Self { hands, hand_pitch, plane_pitch: hands * hand_pitch + pad % slots }
-        };
-        let is_clear = |layout: &Self| {
-            are_apart(slots, |thread| layout.position(loader.block(thread % loader.blocks())))
-                && are_apart(slots, |thread| layout.position((read_row(thread), 0)))
-        };
-        (0..slots * slots).map(padded).find(is_clear).unwrap_or(padded(0))
-    }
-
-    /// The index of the chunk of a row and a plane.
-    pub fn position(&self, (row, plane): (u32, u32)) -> u32 {
-        plane * self.plane_pitch + row % self.hands * self.hand_pitch + row / self.hands
-    }
-
-    /// The same, as source.
-    pub fn source(&self, row: &str, plane: &str) -> String {
-        let Self { hands, hand_pitch, plane_pitch } = self;
-        let within =
-            if *hands == 1 { row.to_owned() } else { format!("{row} % {hands} * {hand_pitch} + {row} / {hands}") };
-        format!("{plane} * {plane_pitch} + {within}")
-    }
-}
-
-/// Whether the first `slots` threads avoid each other's banks. Threads that read the same chunk share the read.
-fn are_apart(slots: u32, position: impl Fn(u32) -> u32) -> bool {
-    let mut taken = [None; 16];
-    (0..slots).map(position).all(|position| *taken[(position % slots) as usize].get_or_insert(position) == position)
 }

@@ -1,7 +1,8 @@
 //! One way to tile a problem: how waves and threads share the tile, and the resources that this takes.
 
+use super::layout::{Groups, Layout};
 use super::multiplier::Multiplier;
-use super::staging::{Layout, Loader, ROWS, Room};
+use super::staging::{Loader, ROWS, Room};
 use super::task::Task;
 use super::{Semiring, Tile};
 use crate::Architecture::*;
@@ -140,10 +141,10 @@ impl Tiling {
 
     /// The LDS layouts of A and B.
     pub fn layouts(&self, task: &Task) -> [Layout; 2] {
-        let slots = task.target.lds_banks() / 4;
+        let groups = Groups::of(task.target);
         [0, 1].map(|side| {
-            let read_row = |thread| self.first_read(side, thread).0;
-            Layout::without_conflicts(&self.loaders[side], self.hands[side], slots, read_row)
+            let read = |thread| self.first_read(side, thread);
+            Layout::without_conflicts(&self.loaders[side], self.hands[side], &groups, read)
         })
     }
 
@@ -212,61 +213,4 @@ fn squarest_grid(sides: [u32; 2], count: u32, least: u32) -> Option<[u32; 2]> {
     let grids = (0..=count.ilog2()).rev().map(|power| [1 << power, count >> power]);
     let fitting = grids.filter(|grid| sides[0] >= grid[0] * least && sides[1] >= grid[1] * least);
     fitting.min_by_key(|grid| sides[0] / grid[0] + sides[1] / grid[1])
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::HashSet;
-
-    use super::super::{Gemm, Matrix, choice, task::Task};
-    use crate::{Buffer, Element, Target};
-
-    /// The most different words that one bank must give, when each of these threads moves the chunk at a position.
-    fn ways(banks: u32, positions: impl Iterator<Item = u32>) -> usize {
-        let words: HashSet<u32> = positions.flat_map(|position| 4 * position..4 * position + 4).collect();
-        (0..banks).map(|bank| words.iter().filter(|&&word| word % banks == bank).count()).max().unwrap()
-    }
-
-    /// Every other access of a thread is at a fixed distance from its first, which only turns the banks.
-    #[test]
-    fn no_tile_has_bank_conflicts() {
-        let elements = [Element::I8, Element::F16, Element::F32, Element::F64, Element::C64];
-        let mut seen = HashSet::new();
-        for target in ["gfx900", "gfx90a", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250"].map(Target::new) {
-            for (element, length, by_rows) in elements.into_iter().flat_map(|element| {
-                [(4096, true), (4096, false), (4100, false), (4098, false), (4097, false), (32, true)]
-                    .map(|(length, by_rows)| (element, length, by_rows))
-            }) {
-                let matrix =
-                    |strides| Matrix::strided(element, Buffer::Direct(0), [1, length, length], strides).unwrap();
-                let [columns, rows] = [[0, 1, 8192], [0, 8192, 1]];
-                let [a, b] = if by_rows { [rows, columns] } else { [columns, rows] };
-                let task = Task::new(&Gemm::new(matrix(a), matrix(b), matrix(columns)), &target).unwrap();
-                for choice::Choice { tiling, .. } in choice::ranked(&task, 0) {
-                    let (layouts, banks) = (tiling.layouts(&task), target.lds_banks());
-                    assert!(tiling.lds_bytes(&layouts) <= target.lds_bytes());
-                    for (side, (layout, loader)) in layouts.iter().zip(&tiling.loaders).enumerate() {
-                        let case = format!(
-                            "{banks} banks, {:?}, {:?}, {side}, {loader:?}, {layout:?}",
-                            tiling.multiplier.matrix, tiling.workers
-                        );
-                        for first in (0..tiling.threads).step_by(banks as usize / 4).filter(|_| !seen.contains(&case)) {
-                            let threads = first..first + banks / 4;
-                            let stores =
-                                threads.clone().map(|thread| layout.position(loader.block(thread % loader.blocks())));
-                            let reads = threads.map(|thread| layout.position(tiling.first_read(side, thread)));
-                            assert_eq!(
-                                [ways(banks, stores), ways(banks, reads)],
-                                [1, 1],
-                                "{element} on {}: {case}",
-                                target.name
-                            );
-                        }
-                        seen.insert(case);
-                    }
-                }
-            }
-        }
-        assert!(seen.len() > 500);
-    }
 }
