@@ -54,7 +54,8 @@ fn tiled(task: &Task, choice: &Choice, partial: Option<&Matrix>) -> Result<Kerne
     let (mut writer, grid) = begin(task, groups, tiling.threads)?;
     let w = &mut writer;
     tiling.multiplier.define(w);
-    w.attribute(&format!("amdgpu_waves_per_eu({})", tiling.occupancy(task, &layouts)));
+    let occupancy = tiling.occupancy(task, &layouts);
+    w.attribute(&format!("amdgpu_waves_per_eu({occupancy})"));
     locate_tile(w, task, choice, tiles);
 
     let operands = [0, 1].map(|side| Operand::new(task, tiling, layouts[side], side));
@@ -71,18 +72,16 @@ fn tiled(task: &Task, choice: &Choice, partial: Option<&Matrix>) -> Result<Kerne
     declare_workers(w, tiling);
     w.line("const bool has_terms = k_begin < k_end && !is_zero(alpha);\nif (!has_terms) k_end = k_begin;");
     operands.iter().for_each(|operand| operand.declare(w));
-    if tiling.has_sums_apart(task) {
-        let parts = if task.sum.is_complex() { r#""+a"(it.re), "+a"(it.im)"# } else { r#""+a"(it)"# };
-        w.line(format!(
-            "\n// Sums that start in vector registers would be copied to and from the accumulators in every step.
-             #pragma unroll
-             for (int i = 0; i < {down} * {across}; i++) {{
-             Sums& it = sums[i / {across}][i % {across}];
-             __asm__ volatile(\"\" : {parts});
-             }}"
-        ));
+    let is_apart = tiling.has_sums_apart(task, occupancy);
+    if is_apart {
+        w.line("\n// Sums that start in vector registers would be copied to and from the accumulators in every step.");
+        pin_sums(w, task, tiling);
     }
     main_loop(w, tiling, &operands, &layouts)?;
+    if is_apart {
+        w.line("// Sums must leave the loop whole. Clang 22 can take them apart in it, and then mixes up the parts.");
+        pin_sums(w, task, tiling);
+    }
     w.line("");
 
     let (mut first, mut sum) = (["m0 + a_first".to_owned(), "n0 + b_first".to_owned()], "sums[i][j]".to_owned());
@@ -100,6 +99,19 @@ fn tiled(task: &Task, choice: &Choice, partial: Option<&Matrix>) -> Result<Kerne
         .write(w, &sum)?;
     let name = format!("gemm_{}_{tile}x{}", task.gemm.a.element, tiling.depth());
     Ok(writer.finish(&name, grid, [tiling.threads, 1, 1]))
+}
+
+/// Makes the compiler hold every sum in accumulator registers at this point. It costs no instruction.
+fn pin_sums(w: &mut Writer, task: &Task, tiling: &Tiling) {
+    let [down, across] = tiling.fragments;
+    let parts = if task.sum.is_complex() { r#""+a"(it.re), "+a"(it.im)"# } else { r#""+a"(it)"# };
+    w.line(format!(
+        "#pragma unroll
+         for (int i = 0; i < {down} * {across}; i++) {{
+         Sums& it = sums[i / {across}][i % {across}];
+         __asm__ volatile(\"\" : {parts});
+         }}"
+    ));
 }
 
 /// Declares `m0` and `n0`, the tile's corner, and `k_begin` and `k_end`.

@@ -130,13 +130,10 @@ impl Tiling {
         axes
     }
 
-    /// Whether the sums must be in accumulator registers: always on gfx908, and later if they would fill the others.
-    pub fn has_sums_apart(&self, task: &Task) -> bool {
-        self.multiplier.matrix.is_some() && (task.target.architecture == Cdna1 || self.sum_registers(task) == 256)
-    }
-
-    fn sum_registers(&self, task: &Task) -> u32 {
-        self.tile.m * self.tile.n / self.threads * task.sum.size() as u32 / 4
+    /// Whether the sums are in accumulator registers: always on gfx908, and later when a wave has the whole file.
+    pub fn has_sums_apart(&self, task: &Task, occupancy: u32) -> bool {
+        let is_mfma = self.multiplier.matrix.is_some_and(|shape| shape.lanes == 64);
+        is_mfma && (task.target.architecture == Cdna1 || occupancy == 1)
     }
 
     /// The LDS layouts of A and B.
@@ -164,7 +161,7 @@ impl Tiling {
     /// From an estimate of the registers, which the tests hold against the compiler's count.
     fn occupancy_by_registers(&self, task: &Task) -> u32 {
         let sum_words = task.sum.size() as u32 / 4;
-        let sums = self.sum_registers(task);
+        let sums = self.tile.m * self.tile.n / self.threads * sum_words;
         let mut others = 40 + 4 * self.multiplier.chunks() * (self.fragments[0] + self.fragments[1]);
         let mut is_plain =
             self.multiplier.staged[0].size() == 2 && task.gemm.c.is_none() && task.gemm.d.operator == Unary::Identity;
@@ -189,6 +186,10 @@ impl Tiling {
         }
         // The epilogue holds a column of results, and one of C.
         others = others.max(32 + 2 * self.results()[0].count * sum_words);
+        let mut matrices = task.operands.iter().chain(&task.gemm.c).chain([&task.gemm.d]);
+        if matrices.any(|matrix| matrix.operator.needs_device_library()) {
+            others += 64;
+        }
         let has_matrix = self.multiplier.matrix.is_some();
         let most_sums = match (task.target.wave_size(), has_matrix) {
             // These leave the compiler no spare accumulators to move values to.
@@ -204,7 +205,8 @@ impl Tiling {
             Rdna1 | Rdna2 | Rdna3 | Rdna4 | Cdna5 => (1024, sums + others),
         };
         let fits = sums <= most_sums && others + if has_matrix && file < 1024 { 0 } else { sums } <= 256;
-        if fits { (file / needed).min(4) } else { 0 }
+        // Three waves would leave too little for the estimate's error.
+        if fits { [0, 1, 2, 2, 4][(file / needed).min(4) as usize] } else { 0 }
     }
 }
 

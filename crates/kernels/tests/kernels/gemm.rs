@@ -256,6 +256,13 @@ fn odd_sizes_keep_their_wide_loads() {
     case.run(&mut Bench::new("gfx950"));
 }
 
+/// Clang 22 miscompiled this while the sums could be taken apart inside the loop.
+#[test]
+fn mixed_types_in_a_narrow_tile() {
+    let (elements, orders) = ([Bf16, Fp8Fnuz, Bf16], [Columns, Columns, Rows]);
+    Case { elements, orders, tile: Some((128, 16)), ..case(Bf16, [1, 144, 16, 160]) }.run(&mut Bench::new("gfx908"));
+}
+
 #[test]
 fn structured_matrices() {
     let mut bench = Bench::new("gfx1100");
