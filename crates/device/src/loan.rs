@@ -29,14 +29,15 @@ impl Loan {
         ranges.retain(|lent| !lent.range.is_empty());
         ranges.sort_by_key(|lent| lent.range.start);
         let around = |range: &Range<u64>| range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE);
-        let margins = ranges.iter().map(|lent| Mapping {
-            range: around(&lent.range),
-            writable: false,
-            label: format!("the host's memory around {}", lent.label),
-        });
+        let margin = |range, side: &str, lent: &Mapping| {
+            let label = format!("the host's memory {side} {}", lent.label);
+            Mapping { range, writable: false, label }
+        };
+        let before = ranges.iter().map(|lent| margin(around(&lent.range).start..lent.range.start, "before", lent));
+        let after = ranges.iter().map(|lent| margin(lent.range.end..around(&lent.range).end, "past the end of", lent));
         let (writable, read_only): (Vec<_>, Vec<_>) = ranges.iter().cloned().partition(|lent| lent.writable);
         // Each mapping takes the place of earlier ones.
-        for mapping in margins.chain(read_only).chain(writable) {
+        for mapping in before.chain(after).chain(read_only).chain(writable) {
             // SAFETY: the caller vouches for the ranges, and a page is readable if any of its bytes is.
             unsafe { device.memory().map(mapping) };
         }
