@@ -83,7 +83,7 @@ impl Profiling {
         let Some((path, logging)) = &self.log else { return counters };
 
         let image = device.code_map().image_at(device.memory(), info.entry);
-        let range = image.as_ref().map_or(0..0, |image| image.range());
+        let range = image.as_ref().map_or(info.entry..info.entry, |image| image.range());
         let code_id = (range.end - range.start) << 32 ^ (info.entry - range.start);
         let ending = Ending { code_id, status, seconds: stats.time.as_secs_f64() };
         // Held until the lines are written, so that no other queue's dispatch gets ahead of the code that it ran.

@@ -85,7 +85,7 @@ fn occupancy_is_llvms_in_every_family() {
 }
 
 #[test]
-#[ignore = "takes 20 seconds"]
+#[ignore = "it compiles for every processor, which takes half a minute"]
 fn occupancy_is_llvms_for_every_processor_and_mode() {
     let modes = ["", " -mwavefrontsize64", " -mcumode", " -mwavefrontsize64 -mcumode"];
     let of_target =
