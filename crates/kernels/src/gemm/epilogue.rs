@@ -96,18 +96,22 @@ impl Epilogue<'_> {
         let is_minimum = self.task.gemm.semiring == Semiring::MinPlus;
         let ((raw, access), address) = (self.access(c), self.address("c", c));
         let inside = if c.view.is_padded() { " && c_inside(c_column + c_m(row(i)))" } else { "" };
+        // Loads come in through a list. An array that a loop filled would become one vector, copied at every test.
+        let loads: Vec<String> = (0..count).step_by(width as usize).map(|row| format!("load_c({row})")).collect();
+        let loads: Vec<String> = loads.chunks(8).map(|line| line.join(", ")).collect();
         writer.line(format!(
             "if (!is_zero(beta)) {{
              const c_place c_column = c_batch(batch) + c_n(column);
-             {raw} held[{}] = {{}};
-             #pragma unroll
-             for (int i = 0; i < {count}; i += {width}) {{
-             if (is_stored(i){inside}) held[i / {width}] = load{access}({address});
-             }}
+             auto load_c = [&](int i) WT_LAMBDA -> {raw} {{
+             return is_stored(i){inside} ? load{access}({address}) : 0;
+             }};
+             const {raw} held[] = {{
+             {}
+             }};
              #pragma unroll
              for (int i = 0; i < {count}; i++) {{
              {sum} value = to<{sum}>(part<{element}>(held[i / {width}], i % {width}));",
-            count / width
+            loads.join(",\n")
         ));
         if matches!(self.task.gemm.d.structure, Structure::Hermitian(_)) && sum.is_complex() {
             writer.line("if (row(i) == column) value.im = 0;");
