@@ -1,14 +1,17 @@
-//! Assembly text to a code object, by one run of clang with no linker and no temporary file.
+//! Assembly text to a code object, by one run of clang with no linker. The results of long texts are kept on disk.
 
 use std::env;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use wavetank_cache::Cache;
 use wavetank_isa::Target;
 
 use crate::{CodeObject, Error, Result};
 
+/// Shorter text takes little more than starting clang does.
+const LEAST_KEPT_BYTES: usize = 64 << 10;
 const MOST_ERROR_LINES: usize = 30;
 
 /// Assembles text that names its own target, with `.amdgcn_target` or in its metadata.
@@ -86,18 +89,39 @@ pub(crate) fn assemble_file(bytes: &[u8], path: &Path, default_target: Option<Ta
     command.args(settings.wave64.then_some("-mwavefrontsize64"));
     // Lines of the text itself, for fault messages, unless it carries its compiler's.
     command.args((!settings.has_debug_info).then_some("-g"));
-    let output = run(&mut command, text.as_bytes())
-        .map_err(|error| Error::Assembly(format!("cannot run {}: {error}", clang.display())))?;
-
     let name = path.display().to_string();
-    if !output.status.success() {
-        let errors = String::from_utf8_lossy(&output.stderr).replace("<stdin>", &name);
-        let shown: Vec<&str> = errors.lines().take(MOST_ERROR_LINES).collect();
-        return Err(Error::Assembly(format!("{} cannot assemble it:\n{}", clang.display(), shown.join("\n"))));
-    }
-    let mut object = CodeObject::parse(output.stdout)?;
+    let assembled = match recipe(&command, &text) {
+        Some(recipe) => {
+            let key = [recipe.as_bytes(), text.as_bytes()];
+            Cache::for_user("assembly").get_or_build(&key, || output_of(command, &text, &name))?
+        }
+        None => output_of(command, &text, &name)?,
+    };
+    let mut object = CodeObject::parse(assembled)?;
     object.text_name = Some(name);
     Ok(object)
+}
+
+/// All that the result depends on besides the text, if it is worth keeping and reads no other file.
+fn recipe(command: &Command, text: &str) -> Option<String> {
+    let includes = |(at, _): (usize, &str)| text.get(at..at + 4).is_some_and(|word| word.eq_ignore_ascii_case(".inc"));
+    if text.len() < LEAST_KEPT_BYTES || text.match_indices('.').any(includes) {
+        return None;
+    }
+    let clang = std::fs::metadata(command.get_program()).ok()?;
+    Some(format!("{command:?} {} {:?} {:?}", clang.len(), clang.modified().ok()?, env::current_dir().ok()?))
+}
+
+fn output_of(mut command: Command, text: &str, name: &str) -> Result<Vec<u8>> {
+    let clang = command.get_program().display().to_string();
+    let output =
+        run(&mut command, text.as_bytes()).map_err(|error| Error::Assembly(format!("cannot run {clang}: {error}")))?;
+    if !output.status.success() {
+        let errors = String::from_utf8_lossy(&output.stderr).replace("<stdin>", name);
+        let shown: Vec<&str> = errors.lines().take(MOST_ERROR_LINES).collect();
+        return Err(Error::Assembly(format!("{clang} cannot assemble it:\n{}", shown.join("\n"))));
+    }
+    Ok(output.stdout)
 }
 
 fn run(command: &mut Command, input: &[u8]) -> std::io::Result<std::process::Output> {

@@ -1,6 +1,7 @@
 //! The `wavetank` executable, run as a user runs it.
 
 mod api;
+mod assembly_cache;
 mod barriers;
 mod capture;
 mod check;
