@@ -32,6 +32,9 @@ pub struct Description {
     pub arguments: Vec<Argument>,
     /// The buffer through which the kernel can call the host, as `printf` does.
     pub hostcall_buffer: Option<u64>,
+    /// The counters of global wave sync, which a runtime sets in an earlier dispatch. Those left out are zero.
+    #[serde(default)]
+    pub gws: Vec<u32>,
     /// The memory that was saved, in address order.
     pub mappings: Vec<Mapping>,
     /// The allocations in that memory, as the program asked for them, in address order.

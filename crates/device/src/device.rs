@@ -18,7 +18,7 @@ use crate::plan::Plan;
 use crate::profile::Profiling;
 use crate::progress::Progress;
 use crate::report::Record;
-use crate::schedule::{Crew, Job, Machine, Shuffle, Stepping, Tools};
+use crate::schedule::{Crew, Gws, Job, Machine, Shuffle, Stepping, Tools};
 use crate::trace::BARE_KERNEL;
 use crate::{
     Cancel, Checking, Counters, Dispatch, Failure, Gpu, Options, Order, Program, Recorder, Report, Span, Stats,
@@ -217,6 +217,10 @@ impl Device {
     /// The engine that a dispatch with these figures ran on.
     fn engine_name(&self, stats: &Stats) -> &'static str {
         if stats.kernel_time.is_some() { "cuda" } else { self.0.machine.engine.name() }
+    }
+
+    pub(crate) fn gws(&self) -> &Gws {
+        &self.0.machine.gws
     }
 
     pub(crate) fn code_map(&self) -> &CodeMap {

@@ -17,17 +17,17 @@ const PRINTF: u32 = 2;
 /// More than any GPU has waves. It ends the walk of a damaged list.
 const MOST_PACKETS: usize = 1 << 20;
 
-/// Acknowledges the waiting `printf` packets, dropping their text. Tells whether no other service was asked for.
-pub(super) fn serve(memory: &Pinned, buffer: u64) -> Result<bool, Denial> {
+/// Acknowledges the waiting `printf` packets, dropping their text. Counts them, unless another service is wanted.
+pub(super) fn serve(memory: &Pinned, buffer: u64) -> Result<Option<usize>, Denial> {
     let word = |address: u64| {
         let mut bytes = [0; 8];
         memory.read(address, &mut bytes).map(|()| u64::from_le_bytes(bytes))
     };
     let (headers, mask) = (word(buffer.wrapping_add(HEADERS))?, word(buffer.wrapping_add(INDEX_MASK))?);
     let mut packet = memory.update(buffer.wrapping_add(READY_STACK), 8, |_| 0)?;
-    for _ in 0..MOST_PACKETS {
+    for served in 0..MOST_PACKETS {
         if packet == 0 {
-            return Ok(true);
+            return Ok(Some(served));
         }
         let header = headers.wrapping_add((packet & mask).wrapping_mul(HEADER_BYTES));
         if word(header.wrapping_add(SERVICE))? as u32 != PRINTF {
@@ -37,5 +37,5 @@ pub(super) fn serve(memory: &Pinned, buffer: u64) -> Result<bool, Denial> {
         packet = word(header)?;
         memory.update(header.wrapping_add(CONTROL), 4, |control| control & !READY)?;
     }
-    Ok(false)
+    Ok(None)
 }

@@ -144,6 +144,7 @@ impl Recorder {
             dispatch: stored(dispatch),
             arguments,
             hostcall_buffer,
+            gws: device.gws().counters(),
             mappings,
             allocations,
             buffers,

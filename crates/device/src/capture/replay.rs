@@ -75,6 +75,7 @@ impl Replay {
             }
             device.code_map().add(Image::Own { base: *base, object: Arc::new(object) });
         }
+        (0..).zip(&capture.description.gws).for_each(|(id, &counter)| device.gws().init(id, counter));
         for (allocation, pool) in pools(&capture.description) {
             if let Some(checking) = device.checking() {
                 checking.heap.allocate(pool, allocation.range(), &allocation.label, true);
@@ -103,7 +104,7 @@ impl Replay {
             let (memory, has_printed) = (self.device.memory().clone(), self.has_printed.clone());
             let (cancel, is_refused) = (cancel.clone(), is_refused.clone());
             self.device.on_interrupt(move |_| match hostcall::serve(&memory.pin(), buffer) {
-                Ok(true) => has_printed.store(true, Relaxed),
+                Ok(Some(packets)) => _ = has_printed.fetch_or(packets != 0, Relaxed),
                 _ => {
                     is_refused.store(true, Relaxed);
                     cancel.cancel();

@@ -38,6 +38,13 @@ impl Gws {
         self.resource(id).counter = counter;
     }
 
+    /// Each resource's counter, without the zeros at the end. Between dispatches that is all their state.
+    pub fn counters(&self) -> Vec<u32> {
+        let mut counters: Vec<u32> = self.0.iter().map(|resource| crate::lock(resource).counter).collect();
+        counters.truncate(counters.iter().rposition(|&counter| counter != 0).map_or(0, |last| last + 1));
+        counters
+    }
+
     /// Arrives at a barrier. The last wave opens it, and its `next_count` (waves minus one) holds for the next round.
     pub fn arrive(&self, id: u32, next_count: u32) -> Ticket {
         let mut resource = self.resource(id);

@@ -38,7 +38,7 @@ pub(crate) struct Machine {
     pub engine: Box<dyn Engine>,
     pub threads: usize,
     pub interrupt: Mutex<Option<InterruptHandler>>,
-    pub(super) gws: Gws,
+    pub gws: Gws,
     idle_workers: Mutex<Vec<Worker>>,
 }
 

@@ -20,6 +20,7 @@ mod tools;
 mod worker;
 
 pub(crate) use crew::Crew;
+pub(crate) use gws::Gws;
 pub use job::Cancel;
 pub(crate) use job::{Job, Machine, Standing, Stop, WaveId, WaveReport};
 pub(crate) use shuffle::Shuffle;

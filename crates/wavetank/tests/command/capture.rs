@@ -83,10 +83,15 @@ fn a_crash_leaves_a_whole_capture_or_none() {
 #[test]
 fn addresses_that_the_replaying_process_uses_are_cleared() {
     let workshop = Workshop::new();
-    // With no randomness, the capture's buffers lie where the next process has its own memory.
-    let fixed = |arguments: &str| workshop.command(&format!(r#"setarch -R "$WAVETANK" {arguments}"#));
-    workshop.finish(fixed(&format!("{MIRROR} --capture c --capture-all-memory")), "", 0);
-    workshop.finish(fixed("replay c --check"), "", 0).has(&[EQUAL]);
+    let fixed =
+        |first: &str, arguments: &str| workshop.command(&format!(r#"{first} setarch -R "$WAVETANK" {arguments}"#));
+    workshop.finish(fixed("", &format!("{} --capture c", MIRROR.replace("384", "4000000"))), "", 0);
+    // With no randomness, libraries go just below the room for the stack. This puts them in the middle of the buffer.
+    let listing = workshop.run("replay c --list", 0).0;
+    let address = listing.split_once("16000000 bytes at 0x").unwrap().1.split_once(',').unwrap().0;
+    let stack = format!("ulimit -S -s {};", ((1 << 47) - u64::from_str_radix(address, 16).unwrap() - 8_000_000) / 1024);
+    workshop.finish(fixed(&format!("{stack} WAVETANK_REPLAY_ATTEMPT=9"), "replay c"), "", 2).has(&["something else"]);
+    workshop.finish(fixed(&stack, "replay c"), "", 0).has(&[EQUAL]);
 }
 
 #[test]
@@ -119,6 +124,13 @@ fn pointers_in_memory_are_followed_and_hidden_ones_need_all_memory() {
 
     run_cases(&workshop, "--capture all --capture-all-memory", "$CASES capture_hidden_pointer", 0);
     workshop.run("replay all", 0).has(&[EQUAL]);
+}
+
+#[test]
+fn what_the_runtime_sets_up_is_replayed_or_named() {
+    let workshop = Workshop::new();
+    run_cases(&workshop, "--capture c", "$CASES cooperative_launch device_printf", 0);
+    workshop.run("replay c --check --timeout 60", 0).has(&["rotate", EQUAL, "greet", EQUAL, "called printf"]);
 }
 
 #[test]

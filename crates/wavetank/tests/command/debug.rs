@@ -52,10 +52,9 @@ fn registers_are_exact_at_every_step_and_at_a_fault() {
 #[test]
 fn breakpoints_watches_and_lds_in_a_chosen_workgroup() {
     let (workshop, store) = (Workshop::new(), line("store"));
-    let script = format!(
-        "focus 2\nwatch lds 12\nc\ndelete\nwatch arg0+1024 8\nc\nlds 0 4 f32\nmemory arg0+1024 2 f32\nwaves\nlist\n"
-    );
-    workshop.feed(&format!("{MIRROR} --debug"), &script, 0).has(&[
+    let script =
+        "focus 2\nwatch lds 12\nc\ndelete\nwatch arg0+1024 8\nc\nlds 0 4 f32\nmemory arg0+1024 2 f32\nwaves\nlist\n";
+    workshop.feed(&format!("{MIRROR} --debug"), script, 0).has(&[
         "watch 1, lane 3 wrote 0x41100000 at 0xc",
         "by `ds_write_b32",
         "workgroup (2, 0, 0), wave 0",
