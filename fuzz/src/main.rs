@@ -24,4 +24,6 @@ fn write_seeds() {
     }
 }
 
-libfuzzer_sys::fuzz_target!(init: write_seeds(), |bytes: &[u8]| _ = (PARSER.accepts)(bytes));
+libfuzzer_sys::fuzz_target!(init: write_seeds(), |bytes: &[u8]| {
+    (PARSER.accepts)(bytes);
+});
