@@ -14,6 +14,7 @@ mod memory;
 mod scalar;
 mod vector;
 pub mod work;
+pub mod whole;
 
 use context::Context;
 pub use lifter::{Annotator, Lifter};

@@ -7,6 +7,7 @@ use wavetank_isa::{Instruction, Opcode, OperationId, Target, WaveSize, decode};
 
 use crate::Semantic;
 use crate::context::Context;
+use crate::whole::{self, Destination};
 
 /// Bounds the time that one translation takes. Engines schedule across a block, so longer is otherwise better.
 const MOST_INSTRUCTIONS: usize = 4000;
@@ -14,6 +15,7 @@ const MOST_INSTRUCTIONS: usize = 4000;
 /// The front end for one target.
 pub struct Lifter {
     target: Target,
+    destination: Option<Destination>,
     /// By operation, filled in on first use.
     semantics: Vec<OnceLock<Option<Semantic>>>,
 }
@@ -21,7 +23,12 @@ pub struct Lifter {
 impl Lifter {
     /// A lifter of code for `target`, at either wave size.
     pub fn new(target: Target) -> Lifter {
-        Lifter { target, semantics: (0..OperationId::count()).map(|_| OnceLock::new()).collect() }
+        Lifter { target, destination: None, semantics: (0..OperationId::count()).map(|_| OnceLock::new()).collect() }
+    }
+
+    /// A lifter that keeps [`whole`] what another GPU can do in one step. No engine can run its blocks.
+    pub fn for_translation(target: Target, destination: Destination) -> Lifter {
+        Lifter { destination: Some(destination), ..Lifter::new(target) }
     }
 
     /// Whether the target has the opcode and it can be executed. Some of its modifiers may still be refused.
@@ -30,7 +37,13 @@ impl Lifter {
     }
 
     fn semantic(&self, opcode: Opcode) -> Option<&Semantic> {
-        let find = || crate::lookup(opcode.name(), self.target);
+        let find = || {
+            let composed = crate::lookup(opcode.name(), self.target)?;
+            Some(match self.destination {
+                Some(destination) => whole::prefer(opcode.name(), destination, composed),
+                None => composed,
+            })
+        };
         self.semantics[opcode.operation().index()].get_or_init(find).as_ref().filter(|_| !opcode.is_graphics_only())
     }
 
@@ -88,6 +101,7 @@ impl Lifter {
             let halves = instruction.components();
             annotator.before(builder);
             let mut context = Context::begin(builder, instruction, location);
+            context.destination = self.destination;
             match &halves {
                 Some(halves) => halves.iter().for_each(|half| self.lift_operation(&mut context, half)),
                 None => self.lift_operation(&mut context, instruction),

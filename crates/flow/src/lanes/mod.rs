@@ -227,6 +227,20 @@ impl<'a> Lanes<'a> {
         uses
     }
 
+    /// A choice's condition, without the guards that hold wherever the choice matters.
+    fn deciding_part(&mut self, block: usize, choice: Value) -> Value {
+        let code = &self.kernel.blocks[block].code;
+        let mut condition = code[choice].args[0];
+        while code[condition].op == Op::And {
+            let guard = guarding_operand(code, condition);
+            if !self.matters_only_in(block, choice, code[condition].args[guard]) {
+                break;
+            }
+            condition = code[condition].args[1 - guard];
+        }
+        condition
+    }
+
     /// When a node's operand has a say in its outcome.
     fn guard(&mut self, block: usize, user: Value, position: usize) -> Formula {
         let code = &self.kernel.blocks[block].code;
@@ -270,7 +284,7 @@ impl Kernel {
     /// most of the merges that writes under EXEC need. Lanes other than those of `start` must never matter.
     pub fn simplify_merges(&mut self, start: LaneStart) {
         let mut lanes = Lanes::new(self, start);
-        let mut replacements = vec![];
+        let (mut replacements, mut conditions) = (vec![], vec![]);
         for (block, basic) in self.blocks.iter().enumerate() {
             let mut standing: Vec<Value> = vec![];
             for (value, node) in (0..).map(Value).zip(&basic.code.nodes) {
@@ -280,9 +294,15 @@ impl Kernel {
                     lanes.formulas.implies(lanes.demands[block][value.index()], guard)
                 };
                 let side = if is_merge { [1, 2].into_iter().find(|&side| is_enough(side)) } else { None };
+                if is_merge && side.is_none() {
+                    conditions.push((block, value, lanes.deciding_part(block, value)));
+                }
                 standing.push(side.map_or(value, |side| standing[node.args[side].index()]));
             }
             replacements.push(standing);
+        }
+        for (block, merge, condition) in conditions {
+            self.blocks[block].code.nodes[merge.index()].args[0] = condition;
         }
         for (block, standing) in self.blocks.iter_mut().zip(replacements) {
             block.code.nodes.iter_mut().flat_map(|node| &mut node.args).for_each(|arg| *arg = standing[arg.index()]);

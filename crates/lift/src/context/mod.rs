@@ -35,6 +35,8 @@ pub(crate) struct Context<'a> {
     pub(crate) instruction: &'a Instruction,
     /// Where the wave goes on. A semantic that changes MODE to a constant changes this, and the block continues.
     pub(crate) next: Location,
+    /// The GPU that the code is being translated for, if it is.
+    pub(crate) destination: Option<crate::whole::Destination>,
     exit: Option<Exit>,
     writes: ArrayVec<results::Write, { MOST_WORDS + 8 }>,
     /// What `movrel` adds to the register numbers of the result and of the first source.
@@ -59,6 +61,7 @@ impl<'a> Context<'a> {
             instruction,
 
             next,
+            destination: None,
             exit: None,
             relative: [None; 2],
             writes,

@@ -86,6 +86,7 @@ impl Context<'_> {
         match (self.place(operand, word), self.modifiers().dpp) {
             (Some(place), Some(dpp)) if operand.role == Role::Src0 => self.dpp_source(dpp, place),
             (Some(place), _) => self.read_place(place),
+            (None, _) if let Some(high) = self.placed_aperture(operand.value).filter(|_| word == 1) => high,
             (None, _) => match (self.constant_bits(operand), operand.value) {
                 (Some(bits), _) => self.u32((bits >> (32 * (word & 1))) as u32),
                 (None, Where::Special(half @ (Special::FlatScratchBaseLo | Special::FlatScratchBaseHi))) => {

@@ -38,6 +38,7 @@ pub(super) fn lookup(name: &str) -> Option<Semantic> {
         }),
         "s_add_pc_i64" => semantic(|c| {
             let (distance, next) = (c.source(0), c.next.pc);
+            let next = c.code_address(next);
             let address = c.add(distance, next);
             jump(c, address);
         }),
@@ -73,7 +74,7 @@ fn is_empty(c: &mut Context, mask: u16) -> Value {
 /// Writes the address of the next instruction.
 fn link(c: &mut Context) {
     let next = c.next.pc;
-    let address = c.u64(next);
+    let address = c.code_address(next);
     c.result(address);
 }
 

@@ -1,7 +1,7 @@
 //! Hardware registers: MODE, and the others that `s_getreg` and `s_setreg` reach.
 
 use wavetank_ir::Sign::Unsigned;
-use wavetank_ir::{Exit, LDS_APERTURE, Reg, SCRATCH_APERTURE, Value, scalar};
+use wavetank_ir::{Exit, Reg, Value, scalar};
 use wavetank_isa::{Family, Generation, Target};
 
 use crate::context::mode::{BANKS_SHIFT, VECTOR_SKIP};
@@ -74,7 +74,7 @@ fn register(target: Target, number: u16) -> Option<Register> {
         (6, _) => ReadOnly(lds_allocation),
         // IB_STS: nothing is ever outstanding.
         (7, _) => zero,
-        (15, Gfx9 | Gfx10 | Gfx11) => ReadOnly(|c| c.u32((LDS_APERTURE >> 32 | SCRATCH_APERTURE >> 48) as u32)),
+        (15, Gfx9 | Gfx10 | Gfx11) => ReadOnly(|c| c.aperture_bases()),
         // The addresses of the trap handler, of which there is none, and of its memory.
         (16..=19, Gfx9 | Gfx10) => zero,
         (17, Gfx12) => Stored(PRIVILEGED_EXCEPTION_FLAGS),

@@ -1,5 +1,6 @@
 //! Matrix products. An instruction's name gives its shape and formats, and its unit gives the layouts.
 
+pub(crate) mod forms;
 mod mfma;
 mod name;
 mod scales;
@@ -72,7 +73,7 @@ fn factor(c: &mut Context, product: &Product, side: usize) -> Option<Factor> {
     };
     let layout = match product.unit {
         Unit::Mfma => mfma::factor_layout(product, side, element),
-        Unit::Wmma => wmma::factor_layout(c, product, side, element),
+        Unit::Wmma => wmma::factor_layout(c.generation(), c.lanes(), product, side, element),
     };
     array(c, [Role::Src0, Role::Src1][side], element, layout).map(Factor::plain)
 }
@@ -81,7 +82,7 @@ fn factor(c: &mut Context, product: &Product, side: usize) -> Option<Factor> {
 fn result(c: &mut Context, product: &Product, role: Role, element: Element) -> Option<Array> {
     let layout = match product.unit {
         Unit::Mfma => mfma::result_layout(product),
-        Unit::Wmma => wmma::result_layout(c, product, element),
+        Unit::Wmma => wmma::result_layout(c.generation(), c.lanes(), c.modifiers().op_sel, product, element),
     };
     array(c, role, element, layout)
 }

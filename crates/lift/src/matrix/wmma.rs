@@ -7,14 +7,20 @@ use wavetank_isa::{Family, Generation};
 use super::name::Product;
 use crate::context::Context;
 
-pub(super) fn factor_layout(c: &Context, product: &Product, side: usize, element: Element) -> Layout {
+pub(super) fn factor_layout(
+    generation: Generation,
+    lanes: usize,
+    product: &Product,
+    side: usize,
+    element: Element,
+) -> Layout {
     let depth = product.stored_depth(side);
-    if c.generation() == Generation::Gfx11 {
+    if generation == Generation::Gfx11 {
         // The program must copy the first 16 lanes to the others.
         return Layout::new([&[], &[Lanes(16, 1)], &[Items(depth, 1)]]);
     }
     let run = depth_run(product, element) * depth / product.depth;
-    let split = c.lanes() == 64 && depth / 2 * element.bits() > 32;
+    let split = lanes == 64 && depth / 2 * element.bits() > 32;
     let breadth = [Lanes(16, 1), Items(product.breadth(side) / 16, depth / 2)];
     Layout::new([&[], &breadth, &dealt(depth, run, split)])
 }
@@ -42,12 +48,18 @@ fn dealt(count: usize, run: usize, split: bool) -> [Digit; 4] {
     }
 }
 
-pub(super) fn result_layout(c: &Context, product: &Product, element: Element) -> Layout {
-    let (columns, groups) = (&[Lanes(16, 1)], c.lanes() / 16);
-    if c.generation() == Generation::Gfx11 {
+pub(super) fn result_layout(
+    generation: Generation,
+    lanes: usize,
+    op_sel: u8,
+    product: &Product,
+    element: Element,
+) -> Layout {
+    let (columns, groups) = (&[Lanes(16, 1)], lanes / 16);
+    if generation == Generation::Gfx11 {
         // A 16-bit element has a word to itself, and `op_sel` chooses the half.
         let per_word = 32 / element.bits();
-        let half = usize::from(c.modifiers().op_sel >> 2 & 1) % per_word;
+        let half = usize::from(op_sel >> 2 & 1) % per_word;
         return Layout::new([&[], &[Lanes(groups, 16), Items(16 / groups, per_word)], columns]).starting_at(half);
     }
     Layout::new([&[], &dealt(product.rows, 8, groups == 4), columns])

@@ -26,6 +26,9 @@ pub(super) fn lookup(operation: &str) -> Option<Semantic> {
 fn untyped(c: &mut Context, bytes: u8) -> Places {
     // An atomic is checked as a whole, anything else word by word.
     let is_atomic = c.instruction.name().contains("_atomic_");
+    if let Some(address) = super::translated::buffer(c, is_atomic) {
+        return only(address);
+    }
     let checked = c.u32(if is_atomic { bytes } else { bytes.min(4) }.into());
     only(Request::read(c, false).address(c, checked))
 }

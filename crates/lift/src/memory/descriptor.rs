@@ -6,7 +6,7 @@ use wavetank_isa::{Family, Generation, Role};
 use crate::Context;
 
 /// A descriptor's four words.
-pub(super) struct Descriptor([Value; 4]);
+pub(super) struct Descriptor(pub(super) [Value; 4]);
 
 impl Descriptor {
     pub(super) fn read(c: &mut Context, role: Role) -> Descriptor {

@@ -69,6 +69,9 @@ pub(super) fn any_space(c: &mut Context, bytes: u8) -> Places {
     if c.family() == Family::Gfx1250 {
         return any_space_with_shared_scratch(c, global);
     }
+    if let Some(base) = c.whole(&crate::whole::FLAT, &[global.base]) {
+        return only(Address { base, ..global });
+    }
     let (low, high) = (c.low(global.base), c.high(global.base));
     let [in_lds, in_scratch] = [LDS_APERTURE, SCRATCH_APERTURE].map(|aperture| c.equal(high, aperture >> 32));
     let [lds, scratch] = [(Space::Lds, in_lds), (Space::Scratch, in_scratch)].map(|(space, inside)| {

@@ -15,6 +15,7 @@ mod permute;
 mod scalar;
 mod tensor;
 mod transfer;
+mod translated;
 mod transpose;
 
 use arrayvec::ArrayVec;

@@ -25,7 +25,7 @@ pub(super) fn lookup(stem: &str, ty: Integer) -> Option<Semantic> {
         // With no lane active, the count wraps round to lane 0.
         "readfirstlane" => semantic(|c| {
             let exec = c.mask_bits(scalar::EXEC);
-            let lane = trailing_zeros(c, exec);
+            let lane = c.whole(&crate::whole::FIRST_LANE, &[exec]).unwrap_or_else(|| trailing_zeros(c, exec));
             read_lane(c, lane);
         }),
         "writelane" => semantic(write_lane),

@@ -1,0 +1,106 @@
+//! What an instruction promises about memory, which the IR leaves out because the emulator's memory is coherent.
+//!
+//! This reads the code sequences of LLVM's `AMDGPUUsage`, "Memory Model", backwards. Where one sequence serves two
+//! scopes, the wider is taken.
+
+use wavetank_isa::{Encoding, Family, Generation, Instruction};
+
+/// Who must be able to observe an access, from the fewest up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    #[default]
+    Wave,
+    Workgroup,
+    Device,
+    System,
+}
+
+/// The part that one instruction has in the order of memory accesses.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ordering {
+    /// How far its global access is coherent.
+    pub scope: Scope,
+    /// It asks caches not to keep the data.
+    pub streams: bool,
+    /// It goes through the scalar cache, which no store reaches.
+    pub is_scalar: bool,
+    /// The alignment that its LDS addresses are expected to have, where that is less than the size of the access.
+    pub alignment: Option<u8>,
+    /// It invalidates caches, so that later loads see what this scope has released.
+    pub acquires: Option<Scope>,
+    /// It writes caches back, so that this scope can see earlier stores.
+    pub releases: Option<Scope>,
+    /// It waits until earlier stores have reached this scope, which is all that a release needs on most GPUs.
+    pub completes_stores: Option<Scope>,
+}
+
+impl Ordering {
+    /// What `instruction` promises.
+    pub fn of(instruction: &Instruction) -> Ordering {
+        let (name, cache, target) = (instruction.name(), instruction.modifiers.cache, instruction.target);
+        let (is_gfx12, is_scalar) = (target.generation() == Generation::Gfx12, instruction.encoding == Encoding::Smem);
+        let is_atomic = name.contains("_atomic_");
+        let named_scope = match (cache.scc, cache.glc) {
+            _ if is_gfx12 => {
+                [Scope::Wave, shader_engine(instruction), Scope::Device, Scope::System][usize::from(cache.scope & 3)]
+            }
+            _ if !target.is_gfx94x() || is_scalar => Scope::System,
+            (true, _) if is_atomic => Scope::System,
+            _ if is_atomic => Scope::Device,
+            (false, false) => Scope::Wave,
+            (false, true) => Scope::Workgroup,
+            (true, false) => Scope::Device,
+            (true, true) => Scope::System,
+        };
+        let scope = match () {
+            () if is_atomic => named_scope.max(Scope::Workgroup),
+            () if is_gfx12 || target.is_gfx94x() && !is_scalar || cache.glc => named_scope,
+            // Here every store goes through to the one L2 cache, so an atomic store looks like any other.
+            () if name.contains("_store_") => Scope::Device,
+            () => Scope::Wave,
+        };
+        let element_bytes = if name.ends_with("b64") { 8 } else { 4 };
+        Ordering {
+            scope,
+            streams: !is_atomic && if is_gfx12 { cache.th == 1 } else { cache.slc },
+            is_scalar,
+            alignment: name.contains("_2addr").then_some(element_bytes),
+            acquires: match name {
+                "buffer_wbinvl1" | "buffer_wbinvl1_vol" if target.family() == Family::Gfx90a => Some(Scope::Device),
+                "buffer_wbinvl1" | "buffer_wbinvl1_vol" | "buffer_invl2" | "buffer_gl1_inv" => Some(Scope::System),
+                "s_dcache_inv" | "s_dcache_inv_vol" | "s_gl1_inv" => Some(Scope::System),
+                "buffer_gl0_inv" => Some(Scope::Workgroup),
+                "buffer_inv" | "global_inv" | "global_wbinv" => Some(named_scope.max(Scope::Workgroup)),
+                _ => None,
+            },
+            releases: match name {
+                "s_dcache_wb" | "s_dcache_wb_vol" => Some(Scope::System),
+                "buffer_wbl2" | "global_wb" | "global_wbinv" => Some(named_scope.max(Scope::Workgroup)),
+                _ => None,
+            },
+            completes_stores: completed_stores(instruction),
+        }
+    }
+}
+
+/// The shader engine is a cluster's scope on gfx1250, and a workgroup's before.
+fn shader_engine(instruction: &Instruction) -> Scope {
+    if instruction.target.has_clusters() { Scope::Device } else { Scope::Workgroup }
+}
+
+fn completed_stores(instruction: &Instruction) -> Option<Scope> {
+    let (immediate, target) = (instruction.modifiers.simm16, instruction.target);
+    let is_zero = |bits: u16| immediate & bits == 0;
+    // Where the L2 caches must be written back for the device, a wait alone serves only the workgroup.
+    let reach = if target.is_gfx94x() || target.has_clusters() { Scope::Workgroup } else { Scope::Device };
+    match (instruction.name(), target.generation()) {
+        ("s_waitcnt", Generation::Gfx9) if is_zero(0xc00f) => Some(reach),
+        // A compute unit keeps its global accesses in order, so a workgroup's release waits only for LDS.
+        ("s_waitcnt", Generation::Gfx9) if is_zero(0x0f00) => Some(Scope::Workgroup),
+        ("s_waitcnt_vscnt", _) if is_zero(0x3f) => Some(reach),
+        ("s_wait_storecnt", _) if is_zero(0x3f) => Some(reach),
+        ("s_wait_storecnt_dscnt", _) if is_zero(0x3f00) => Some(reach),
+        ("s_wait_idle", _) | ("s_waitcnt", Generation::Gfx12) => Some(reach),
+        _ => None,
+    }
+}
