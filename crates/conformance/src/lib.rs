@@ -14,6 +14,7 @@ pub mod programs;
 pub mod ptx;
 mod setting;
 mod tools;
+pub mod translation;
 
 pub use assemble::{Assembled, assemble};
 pub use setting::{Setting, Settings};

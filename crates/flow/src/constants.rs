@@ -1,7 +1,11 @@
 //! What is known of the scalar registers at a point in the code.
 
+use std::ops::Range;
+
 use wavetank_ir::eval::evaluate;
-use wavetank_ir::{Block, Builder, File, Op, Reg, SCALAR_REGISTERS, Shape, scalar};
+use wavetank_ir::{Block, Builder, Exit, File, Location, Op, Reg, SCALAR_REGISTERS, Shape, scalar};
+
+use crate::Program;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Known {
@@ -95,5 +99,25 @@ impl Scalars {
             Known::Nothing => None,
             Known::Exactly(bits) | Known::Unplaced(bits) => Some(bits),
         }
+    }
+}
+
+impl Program<'_> {
+    /// Those of `functions` whose address some code in `range` computes other than to call it at once. With the
+    /// addresses in the program's data, these are all that a pointer can hold.
+    pub fn taken_addresses(&self, functions: &[u64], range: Range<u64>) -> Vec<u64> {
+        let (mut location, mut taken) = (Location { pc: range.start, ..self.entry }, vec![]);
+        while let Some(code) = (self.code)(location.pc).filter(|code| location.pc < range.end && !code.is_empty()) {
+            let block = self.frontend.lift(code, Builder::new(location));
+            let values = Scalars::at_entry(&[], self.load_address).run(&block);
+            let called = if let Exit::Indirect { pc, .. } = block.exit { values[pc.index()] } else { None };
+            // A pair of registers is filled a word at a time, and the low word tells functions apart.
+            let words = block.nodes.iter().zip(values).filter(|(node, _)| !matches!(node.op, Op::Const(_)) || self.load_address.is_none());
+            for word in words.filter_map(|(_, value)| Some(value? as u32)) {
+                taken.extend(functions.iter().filter(|&&function| function as u32 == word && Some(function) != called));
+            }
+            location.pc += block.code_bytes().max(4) as u64;
+        }
+        taken
     }
 }

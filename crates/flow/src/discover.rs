@@ -13,7 +13,7 @@ use crate::frames::{Frames, KERNEL};
 use crate::{BasicBlock, Kernel, Program, Refusal, Registers};
 
 /// Once this many instructions have been found, call sites share one copy of each function.
-const COPYING_BUDGET: usize = 20_000;
+const COPYING_BUDGET: usize = 10_000;
 const MOST_INSTRUCTIONS: usize = 1_000_000;
 
 /// A location in one copy of its function.
@@ -116,7 +116,7 @@ impl Search<'_, '_> {
                     }
                     (None, Some(link)) => {
                         let functions = self.program.functions;
-                        let enter = |&pc| (Location { pc, state }, self.call(pc, (end, frame), link, true));
+                        let enter = |&pc| (Location { pc, state }, self.call(pc, (end, frame), link));
                         functions.iter().map(enter).collect()
                     }
                     (None, None) => self.returns_and_tail_calls(&block, pc, state, frame),
@@ -152,15 +152,16 @@ impl Search<'_, '_> {
         match (link, returns.copied().next()) {
             (Some(link), _) if to.pc != end => {
                 (to, self.call(to.pc, (end, frame), link, self.instructions > self.copying_budget))
+                (to, self.call(to.pc, (end, frame), link))
             }
             (_, Some((_, caller))) => (to, caller),
             _ => (to, frame),
         }
     }
 
-    fn call(&mut self, function: u64, (end, caller): (u64, usize), link: u16, shared: bool) -> usize {
+    fn call(&mut self, function: u64, (end, caller): (u64, usize), link: u16) -> usize {
         // A return is told apart by its address alone, so two copies of one call site cannot share a callee.
-        let shared = shared && self.frames.is_only_copy(function, (end, caller));
+        let shared = self.instructions > COPYING_BUDGET && self.frames.is_only_copy(function, (end, caller));
         let (frame, is_new_site) = self.frames.call(function, (end, caller), link, shared);
         if is_new_site {
             let inside = self.visits.iter().enumerate().filter(|(_, visit)| visit.place.1 == frame);

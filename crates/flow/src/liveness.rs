@@ -43,7 +43,7 @@ impl Registers {
         })
     }
 
-    fn insert_file(&mut self, file: File, lanes: usize) {
+    pub(crate) fn insert_file(&mut self, file: File, lanes: usize) {
         match file {
             File::Scalar => (0..SCALAR_REGISTERS as u16).for_each(|number| self.insert(Reg::Scalar(number))),
             File::Vector => (0..(VECTOR_WORDS / lanes) as u16).for_each(|number| self.insert(Reg::Vector(number))),

@@ -31,6 +31,7 @@ mod manual;
 mod profile;
 mod replay;
 mod run;
+mod translate;
 
 use std::io;
 use std::process::ExitCode;
@@ -58,6 +59,8 @@ enum Command {
     Inspect(inspect::Args),
     /// Write a GEMM, contraction or convolution kernel as source, assembly or a code object
     Generate(generate::Args),
+    /// Make a code object for another AMD GPU
+    Translate(translate::Args),
     /// List the GPUs that wavetank can be
     Gpus(gpus::Args),
     /// Print a shell's completions for wavetank
@@ -75,6 +78,7 @@ pub fn main() -> ExitCode {
         Command::Disasm(args) => disasm::main(args),
         Command::Inspect(args) => inspect::main(args),
         Command::Generate(args) => generate::main(args),
+        Command::Translate(args) => translate::main(args),
         Command::Gpus(args) => gpus::main(args),
         Command::Completions(args) => manual::completions(args),
         Command::Man => manual::man(),

@@ -11,6 +11,7 @@ mod our_rocblas;
 mod programs;
 mod ptx;
 mod rocblas;
+mod translate;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -40,6 +41,8 @@ enum Task {
     Rocblas(rocblas::Args),
     /// Run rocblas-test on our librocblas, and count the cases of each family of routines.
     OurRocblas(our_rocblas::Args),
+    /// Compare kernels before and after translation to another GPU, for docs/translation.md.
+    Translate(translate::Args),
 }
 
 fn main() -> ExitCode {
@@ -53,6 +56,7 @@ fn main() -> ExitCode {
         Task::Hazards(args) => hazards::main(args),
         Task::Rocblas(args) => rocblas::main(args),
         Task::OurRocblas(args) => our_rocblas::main(args),
+        Task::Translate(args) => translate::main(args),
     };
     result.inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

@@ -11,6 +11,7 @@ mod spelling;
 mod state;
 mod trial;
 mod value;
+mod wrapped;
 
 use std::fs;
 use std::path::Path;
@@ -21,6 +22,8 @@ use self::parse::{Case, Row};
 pub use self::report::Report;
 use self::run::Goal;
 use crate::{EngineKind, Setting, Settings, generated, tools};
+pub use self::wrapped::as_kernels;
+use crate::{Setting, Settings, generated, tools};
 
 /// A text of cases.
 pub struct Source {

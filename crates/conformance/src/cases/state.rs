@@ -63,6 +63,11 @@ impl Slot {
         (0..words).map(move |index| (self.word as usize + index * usize::from(self.stride)) * 4)
     }
 
+    /// The numbers of the registers that it lies in.
+    pub fn registers(self) -> impl Iterator<Item = u16> {
+        self.offsets().map(move |offset| (offset / 4 / usize::from(self.stride)) as u16)
+    }
+
     fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits)
     }

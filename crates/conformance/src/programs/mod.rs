@@ -16,6 +16,7 @@ use wavetank_object::CodeObject;
 
 use self::build::Build;
 use self::generate::{GROUPS, INPUT_BYTES, ITEM_BYTES, ITEMS, OUTPUT_BYTES};
+use crate::translation::{Argument, Suite, Workload};
 use crate::{engines, tools};
 
 /// How many programs share a run of the compiler.
@@ -105,6 +106,21 @@ pub fn translate(family: Family, seeds: Range<u64>, sink: crate::ptx::Sink) -> R
 pub(crate) fn optimized_batch(family: Family, batch: u64) -> Result<Vec<u8>> {
     let [_, optimized] = Build::both(family, batch as usize);
     optimized.compile(&Vec::from_iter(batch * BATCH..(batch + 1) * BATCH))
+}
+
+/// Some programs as kernels to translate, in the target's usual wave size.
+pub fn as_suite(target: Target, optimized: bool, seeds: Range<u64>) -> Result<Suite> {
+    let build = Build { processor: target, target, wave_size: target.default_wave_size(), optimized, code_object_version: 5 };
+    let workload = |seed| {
+        let data = generate::input();
+        let output = data.iter().copied().cycle().take(OUTPUT_BYTES).collect();
+        let values = [&data[..4], &data[8..16]].map(|bytes| Argument::Value(bytes.into()));
+        let arguments = [Argument::Buffer(data), Argument::Buffer(output)].into_iter().chain(values).collect();
+        let kernel = generate::kernel_name(seed);
+        Workload { label: kernel.clone(), kernel, grid: [GROUPS, 1, 1], block: ITEMS, arguments, oracle: None }
+    };
+    let object = CodeObject::parse(build.compile(&Vec::from_iter(seeds.clone()))?)?;
+    Ok(Suite { object, launches: seeds.map(workload).collect() })
 }
 
 fn run_batch(build: Build, seeds: &[u64], expected: &[u8], only: Option<EngineKind>) -> Result<Tally> {

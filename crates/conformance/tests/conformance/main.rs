@@ -5,6 +5,7 @@ mod hazards;
 mod ptx;
 mod runner;
 mod snapshots;
+mod translation;
 
 use wavetank_conformance::{Settings, cases, coverage, programs};
 use wavetank_isa::Family;

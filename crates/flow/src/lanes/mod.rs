@@ -20,7 +20,7 @@ use bits::{Bits, FIRST_LOCAL, register_of, variable_of};
 use formula::{ALWAYS, Formula, Formulas, NEVER, Replacement};
 use wavetank_ir::{Block, File, Op, Reg, Shape, Type, VECTOR_WORDS, Value, operand, scalar};
 
-use crate::Kernel;
+use crate::{Kernel, Registers};
 
 /// The lanes that an analysis is about, by their bit of EXEC at the entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -227,13 +227,12 @@ impl<'a> Lanes<'a> {
         uses
     }
 
-    /// A choice's condition, without the guards that hold wherever the choice matters.
-    fn deciding_part(&mut self, block: usize, choice: Value) -> Value {
+    /// A mask that `user` takes, without the guards that hold wherever `user` matters.
+    fn deciding_part(&mut self, block: usize, user: Value, mut condition: Value) -> Value {
         let code = &self.kernel.blocks[block].code;
-        let mut condition = code[choice].args[0];
         while code[condition].op == Op::And {
             let guard = guarding_operand(code, condition);
-            if !self.matters_only_in(block, choice, code[condition].args[guard]) {
+            if !self.matters_only_in(block, user, code[condition].args[guard]) {
                 break;
             }
             condition = code[condition].args[1 - guard];
@@ -284,29 +283,67 @@ impl Kernel {
     /// most of the merges that writes under EXEC need. Lanes other than those of `start` must never matter.
     pub fn simplify_merges(&mut self, start: LaneStart) {
         let mut lanes = Lanes::new(self, start);
+        // A lane that starts inactive has no value to keep, until something gives it one.
+        let mut launched = (start == LaneStart::Either).then(|| (Lanes::new(self, LaneStart::Active), self.defined_when_inactive()));
         let (mut replacements, mut conditions) = (vec![], vec![]);
         for (block, basic) in self.blocks.iter().enumerate() {
             let mut standing: Vec<Value> = vec![];
             for (value, node) in (0..).map(Value).zip(&basic.code.nodes) {
                 let is_merge = node.op == Op::Select && node.shape == Shape::Lane;
+                let lanes = match &mut launched {
+                    Some((launched, defined)) if !defined[block][value.index()] => launched,
+                    _ => &mut lanes,
+                };
                 let mut is_enough = |side: usize| {
                     let guard = lanes.guard(block, value, side);
                     lanes.formulas.implies(lanes.demands[block][value.index()], guard)
                 };
                 let side = if is_merge { [1, 2].into_iter().find(|&side| is_enough(side)) } else { None };
-                if is_merge && side.is_none() {
-                    conditions.push((block, value, lanes.deciding_part(block, value)));
+                if node.shape == Shape::Lane && node.ty != Type::Bool && node.op.is_elementwise() && side.is_none() {
+                    let masks = node.args.iter().enumerate().filter(|(_, arg)| basic.code[**arg].ty == Type::Bool);
+                    conditions.extend(masks.map(|(position, &mask)| (block, value, position, lanes.deciding_part(block, value, mask))));
                 }
                 standing.push(side.map_or(value, |side| standing[node.args[side].index()]));
             }
             replacements.push(standing);
         }
-        for (block, merge, condition) in conditions {
-            self.blocks[block].code.nodes[merge.index()].args[0] = condition;
+        for (block, user, position, condition) in conditions {
+            self.blocks[block].code.nodes[user.index()].args[position] = condition;
         }
         for (block, standing) in self.blocks.iter_mut().zip(replacements) {
             block.code.nodes.iter_mut().flat_map(|node| &mut node.args).for_each(|arg| *arg = standing[arg.index()]);
         }
         self.remove_dead_writes();
+    }
+
+    /// For each node of each block, whether it may have a value in the lanes that start inactive.
+    pub fn defined_when_inactive(&self) -> Vec<Vec<bool>> {
+        let (mut inactive, mut written) = (Lanes::new(self, LaneStart::Inactive), Registers::default());
+        loop {
+            let (before, mut all) = (written, vec![]);
+            for (block, basic) in self.blocks.iter().enumerate() {
+                let mut defined: Vec<bool> = vec![];
+                for node in &basic.code.nodes {
+                    basic.code.registers_changed(node.op).into_iter().for_each(|reg| written.insert(reg));
+                    defined.push(match node.op {
+                        Op::Read(reg @ Reg::Vector(_)) => written.contains(reg),
+                        Op::Select if inactive.is_always(block, node.args[0], false) => defined[node.args[2].index()],
+                        Op::Write(reg) if defined[node.args[0].index()] => {
+                            written.insert(reg);
+                            true
+                        }
+                        Op::WriteIndexed(file) => {
+                            written.insert_file(file, self.lanes());
+                            true
+                        }
+                        _ => true,
+                    });
+                }
+                all.push(defined);
+            }
+            if written == before {
+                return all;
+            }
+        }
     }
 }

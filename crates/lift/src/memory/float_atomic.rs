@@ -7,7 +7,7 @@ use wavetank_isa::{Encoding, Generation};
 use crate::Context;
 
 /// Bits of the constant that a routine gets after its operand.
-mod control {
+pub mod control {
     pub const DOUBLE: u64 = 1;
     pub const FLUSH_INPUTS: u64 = 2;
     pub const FLUSH_RESULTS: u64 = 4;

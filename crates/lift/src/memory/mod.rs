@@ -8,7 +8,7 @@ mod buffer;
 mod cache;
 mod descriptor;
 mod flat;
-mod float_atomic;
+pub(crate) mod float_atomic;
 mod format;
 mod lds;
 mod permute;

@@ -26,7 +26,7 @@ pub(super) fn buffer(c: &mut Context, is_atomic: bool) -> Option<Address> {
         let offset = c.add(offset, of_lane);
         return Some(c.segment(Space::Scratch, exec, offset).displaced(modifiers.offset));
     }
-    if is_atomic || [c.family(), to.family()].contains(&Family::Gfx1250) {
+    if is_atomic && !has_atomic(to, c.instruction.name()) || [c.family(), to.family()].contains(&Family::Gfx1250) {
         return None;
     }
     let words = match (c.generation(), to.generation()) {
@@ -43,6 +43,14 @@ pub(super) fn buffer(c: &mut Context, is_atomic: bool) -> Option<Address> {
     operands.extend(modifiers.idxen.then(|| registers[0]));
     let base = c.whole(&BUFFER, &operands)?;
     Some(c.global(exec, base, offset).displaced(modifiers.offset))
+}
+
+/// Whether LLVM can ask `to` for this atomic, with or without its old value.
+fn has_atomic(to: Target, name: &str) -> bool {
+    let is_sum = name.ends_with("add_f32") || name.ends_with("add_f16");
+    let verb = name.trim_start_matches("buffer_atomic_").split('_').next().unwrap_or_default();
+    let is_integer = !name.contains("_f") && ["add", "and", "or", "xor", "min", "max", "swap", "cmpswap"].contains(&verb);
+    (is_integer || is_sum && to.family() != Family::Gfx908) && to.opcodes().any(|opcode| opcode.name() == name)
 }
 
 /// The descriptor of a buffer that is known to be a plain run of bytes, in another generation's form.

@@ -20,6 +20,7 @@ use wavetank_isa::{Special, Target, Value as Where};
 
 use crate::Context;
 pub use crate::matrix::forms::{MatrixForm, matrix_forms};
+pub use crate::memory::float_atomic::control;
 
 /// What the translated code runs on.
 #[derive(Clone, Copy, Debug)]

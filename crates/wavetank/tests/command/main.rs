@@ -16,3 +16,4 @@ mod manual;
 mod profile;
 mod run;
 mod workshop;
+mod translate;

@@ -1,0 +1,179 @@
+//! Kernels before and after `wavetank translate`: their results, the checker's findings, and what they execute.
+
+mod tensile;
+
+use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+pub use tensile::tensile;
+use wavetank_device::{Buffer, CheckOptions, Device, Gpu, Launch, Module, Options};
+use wavetank_isa::Target;
+use wavetank_object::CodeObject;
+use wavetank_retarget::{COUNTERS_SUFFIX, translate};
+
+pub use crate::cases::as_kernels as instructions;
+pub use crate::programs::as_suite as programs;
+use crate::tools;
+
+/// Some kernels of one code object, and how to launch them.
+pub struct Suite {
+    pub object: CodeObject,
+    pub launches: Vec<Workload>,
+}
+
+/// Says whether the last buffer holds what it must.
+pub type Oracle = Box<dyn Fn(&[u8]) -> Result<()>>;
+
+/// One launch.
+pub struct Workload {
+    pub kernel: String,
+    /// What to call it in messages.
+    pub label: String,
+    pub grid: [u32; 3],
+    pub block: u32,
+    pub arguments: Vec<Argument>,
+    /// Without one, every buffer must end as the original leaves it.
+    pub oracle: Option<Oracle>,
+}
+
+/// A kernel's argument.
+pub enum Argument {
+    Value(Vec<u8>),
+    /// A pointer to these bytes.
+    Buffer(Vec<u8>),
+}
+
+/// What came of some launches.
+#[derive(Debug, Default)]
+pub struct Tally {
+    /// Launches that gave the same results, with no finding of a kind that the original does not have.
+    pub same: usize,
+    /// Those of them whose original has findings.
+    pub with_findings: usize,
+    /// Launches whose original fails, and which therefore show nothing.
+    pub unusable: usize,
+    pub refusals: Vec<String>,
+    pub differences: Vec<String>,
+    /// For each launch that was the same: its label, and its wave instructions before and after.
+    pub instructions: Vec<(String, [u64; 2])>,
+}
+
+impl Tally {
+    /// The executed instructions after translation over those before: in all, and in the worst launch.
+    pub fn ratios(&self) -> [f64; 2] {
+        let ratio = |[before, after]: [u64; 2]| after as f64 / before.max(1) as f64;
+        let total = [0, 1].map(|side| self.instructions.iter().map(|(_, counts)| counts[side]).sum());
+        [ratio(total), self.instructions.iter().map(|(_, counts)| ratio(*counts)).fold(0.0, f64::max)]
+    }
+}
+
+struct Run {
+    buffers: Vec<Vec<u8>>,
+    instructions: u64,
+    /// By kind, the first finding's message.
+    findings: Vec<(String, String)>,
+    /// The original's instructions by the kernel's own counters, if it has any.
+    counted: Option<u64>,
+}
+
+/// Translates a suite, and runs it on both GPUs under the checker. With `count`, the counters must add up to the
+/// emulator's count for the original.
+pub fn compare(suite: &Suite, to: Target, count: bool, tally: &mut Tally) -> Result<()> {
+    let wanted: BTreeSet<&str> = suite.launches.iter().map(|launch| launch.kernel.as_str()).collect();
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let options = wavetank_retarget::Options { to, count, threads };
+    let translation = translate(std::slice::from_ref(&suite.object), &|kernel| wanted.contains(kernel.name.as_str()), &options)?;
+    tally.refusals.extend(translation.refusals.iter().map(|refusal| refusal.to_string()));
+    let Some(bytes) = translation.code_object else { return Ok(()) };
+    let translated = CodeObject::parse(bytes)?;
+    let (mut original, mut new, mut is_kept) = (Rig::new(&suite.object)?, Rig::new(&translated)?, false);
+    for launch in suite.launches.iter().filter(|launch| translated.find_kernel(&launch.kernel).is_ok()) {
+        let Ok(before) = original.run(launch) else {
+            tally.unusable += 1;
+            continue;
+        };
+        match new.run(launch).and_then(|after| agree(launch, &before, &after).map(|()| after)) {
+            Ok(after) => {
+                tally.same += 1;
+                tally.with_findings += usize::from(!before.findings.is_empty());
+                tally.instructions.push((launch.label.clone(), [before.instructions, after.instructions]));
+            }
+            Err(error) => {
+                let path = tools::cache_folder().join(format!("translated.{}.{to}.co", suite.object.target()));
+                if !std::mem::replace(&mut is_kept, true) {
+                    tools::store(&path, translated.bytes())?;
+                    tools::store(&path.with_extension("original.co"), suite.object.bytes())?;
+                }
+                tally.differences.push(format!("{} ({} in {}): {error:#}", launch.label, launch.kernel, path.display()));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn agree(launch: &Workload, before: &Run, after: &Run) -> Result<()> {
+    if launch.oracle.is_none() {
+        for (number, (old, new)) in before.buffers.iter().zip(&after.buffers).enumerate() {
+            if let Some(at) = old.iter().zip(new).position(|(old, new)| old != new) {
+                bail!("byte {at} of buffer {number} is {:#x}, and was {:#x}", new[at], old[at]);
+            }
+        }
+    }
+    if let Some((_, message)) = after.findings.iter().find(|(kind, _)| before.findings.iter().all(|old| old.0 != *kind)) {
+        bail!("{message}");
+    }
+    let counted = after.counted.unwrap_or(before.instructions);
+    ensure!(counted == before.instructions, "the counters give {counted} instructions, not {}", before.instructions);
+    Ok(())
+}
+
+/// A code object on a checking device.
+struct Rig {
+    device: Device,
+    module: Module,
+}
+
+impl Rig {
+    fn new(object: &CodeObject) -> Result<Rig> {
+        let target = object.target();
+        let processor = Target::all().find(|it| !it.is_generic() && target.runs_on(*it)).context("no processor runs it")?;
+        let (threads, timeout) = (Some(NonZeroUsize::MIN), Some(Duration::from_secs(120)));
+        let options = Options { threads, timeout, check: Some(CheckOptions::default()), ..Options::default() };
+        let device = Device::new(Gpu::for_target(processor), &options, Arc::default())?;
+        Ok(Rig { module: Module::load(&device, object.clone())?, device })
+    }
+
+    fn run(&mut self, launch: &Workload) -> Result<Run> {
+        let (mut buffers, mut arguments) = (vec![], vec![]);
+        for argument in &launch.arguments {
+            arguments.push(match argument {
+                Argument::Value(bytes) => bytes.clone(),
+                Argument::Buffer(bytes) => {
+                    let mut buffer = Buffer::new(&self.device, bytes.len() as u64, "a buffer")?;
+                    buffer.bytes_mut().copy_from_slice(bytes);
+                    buffers.push(buffer);
+                    buffers[buffers.len() - 1].address().to_le_bytes().into()
+                }
+            });
+        }
+        let (kernel, earlier) = (self.module.object().find_kernel(&launch.kernel)?, self.counted(&launch.kernel));
+        let stats = self.module.launch(kernel, &Launch::new(launch.grid, [launch.block, 1, 1], arguments))?;
+        let buffers: Vec<Vec<u8>> = buffers.iter().map(|buffer| buffer.bytes().to_vec()).collect();
+        launch.oracle.iter().zip(buffers.last()).try_for_each(|(oracle, bytes)| oracle(bytes))?;
+        let sites = self.device.checking().map(|checking| checking.sites()).unwrap_or_default();
+        let findings = sites.into_iter().filter(|site| site.kernel == kernel.name).map(|site| (site.kind, site.message)).collect();
+        let counted = self.counted(&launch.kernel).zip(earlier).map(|(now, earlier)| now - earlier);
+        Ok(Run { buffers, instructions: stats.wave_instructions, findings, counted })
+    }
+
+    fn counted(&self, kernel: &str) -> Option<u64> {
+        let name = format!("{kernel}{COUNTERS_SUFFIX}");
+        let symbol = self.module.object().symbols().iter().find(|symbol| symbol.name == name)?;
+        let mut records = vec![[0u64; 3]; symbol.size as usize / 24];
+        self.device.memory().pin().read(self.module.base() + symbol.address, bytemuck::cast_slice_mut(&mut records)).ok()?;
+        Some(records.iter().map(|[waves, _address, instructions]| waves * instructions).sum())
+    }
+}

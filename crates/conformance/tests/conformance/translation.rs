@@ -1,0 +1,48 @@
+//! A few kernels before and after translation. `cargo xtask translate` runs many.
+
+use anyhow::Result;
+use wavetank_conformance::Setting;
+use wavetank_conformance::translation::{self, Suite, Tally};
+use wavetank_isa::Target;
+
+fn target(name: &str) -> Target {
+    Target::from_name(name).unwrap()
+}
+
+#[track_caller]
+fn passing(suite: &Suite, to: &str, count: bool) -> Result<Tally> {
+    let mut tally = Tally::default();
+    translation::compare(suite, target(to), count, &mut tally)?;
+    assert!(tally.same > 0 && tally.same == suite.launches.len(), "{tally:#?}");
+    Ok(tally)
+}
+
+#[test]
+fn random_programs_give_the_same_results_in_few_more_instructions() -> Result<()> {
+    for (from, to) in [("gfx90a", "gfx942"), ("gfx1100", "gfx1201")] {
+        let [ratio, _] = passing(&translation::programs(target(from), true, 0..2)?, to, false)?.ratios();
+        assert!(ratio <= 1.5, "{from} to {to} takes {ratio} times the instructions");
+    }
+    Ok(())
+}
+
+#[test]
+fn counters_add_up_to_the_emulators_count() -> Result<()> {
+    passing(&translation::programs(target("gfx90a"), true, 0..2)?, "gfx1100", true).map(drop)
+}
+
+#[test]
+fn matrix_products_are_rebuilt() -> Result<()> {
+    let products = [
+        ("gfx950", "v_mfma_f32_16x16x32_f16", "gfx942"),
+        ("gfx908", "v_mfma_i32_32x32x8i8", "gfx942"),
+        ("gfx90a", "v_mfma_f32_32x32x8f16", "gfx1201"),
+        ("gfx90a", "v_mfma_f64_16x16x4f64", "gfx1100"),
+        ("gfx1100", "v_wmma_f32_16x16x16_f16", "gfx1201"),
+    ];
+    for (from, instruction, to) in products {
+        let setting = Setting { family: target(from).family(), wave_size: target(from).default_wave_size() };
+        passing(&translation::instructions(setting, "generated/matrix", instruction, 1)?, to, false)?;
+    }
+    Ok(())
+}

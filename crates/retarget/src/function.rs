@@ -1,0 +1,234 @@
+//! One kernel as an LLVM module.
+//!
+//! LLVM thinks in threads, and the guest in waves with an EXEC register. So every lane of the translation follows the
+//! wave's control flow, and the guest's EXEC is a scalar that only guards memory accesses and merges. What is left to
+//! decide is the lanes that a workgroup's last wave may lack: see [`Version`].
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use wavetank_flow::{Kernel as Flow, LaneStart, Lanes, Program};
+use wavetank_ir::{Exit, FIRST_ACCUMULATOR, Op, Reg, Shape, Space, operand, scalar};
+use wavetank_isa::{Generation, WaveSize};
+use wavetank_lift::Lifter;
+use wavetank_lift::whole::{Destination, FIRST_LANE, LOAD_ADDRESS};
+use wavetank_object::Kernel;
+
+use crate::llvm::{Body, Global, I1, I32, PRIVATE, Term, Ty, flag};
+use crate::lower::{Setting, Version, lower};
+use crate::source::Source;
+use crate::start::{Given, Start};
+use crate::{COUNTERS_SUFFIX, Options, Refusal};
+
+/// Above this many instructions, a kernel that takes full waves for granted gets no version for partial ones.
+const MOST_INSTRUCTIONS_TWICE: usize = 1500;
+const DENORMAL_FIELDS: u8 = 0xf0;
+
+pub struct Module {
+    /// The kernel's symbol.
+    pub name: String,
+    pub text: String,
+    /// What clang must be told besides.
+    pub flags: Vec<&'static str>,
+    pub uses_image: bool,
+    /// The scratch bytes that it takes at run time, which clang does not count.
+    pub dynamic_scratch: u32,
+}
+
+pub fn module(source: &Source, kernel: &Kernel, options: &Options) -> Result<Module, Refusal> {
+    let (from, to, wave_size) = (source.object.target(), options.to, source.wave_size(kernel));
+    check_resources(source, kernel, options)?;
+    let lanes = wave_size.lanes() as usize;
+    let start = Start::new(from, kernel, lanes);
+    let destination = Destination { target: to, mode: start.entry.mode() as u8 & DENORMAL_FIELDS };
+    let name = kernel.symbol.strip_suffix(".kd").unwrap_or(&kernel.symbol).to_owned();
+    let mut setting = Setting { source, kernel, start: &start, destination, lanes, frame: None, launched: flag(true), counters: None };
+    let versions = versions(&setting)?;
+    let is_live = |reg| versions.iter().any(|(_, flow)| flow.blocks[0].live_in.contains(reg));
+    let needs: Vec<Given> = start.registers.iter().filter(|(reg, _)| is_live(*reg)).map(|&(_, given)| given).collect();
+
+    let blocks = versions.iter().flat_map(|(_, flow)| &flow.blocks).map(|block| &block.code);
+    let counted: Vec<(u64, usize)> = Vec::from_iter(std::collections::BTreeSet::from_iter(
+        blocks.map(|block| (block.location.pc, block.instructions.len())),
+    ));
+    let table = format!("{name}{COUNTERS_SUFFIX}");
+    let positions: BTreeMap<(u64, usize), usize> = counted.iter().copied().zip(0..).collect();
+    setting.counters = options.count.then_some((&table, &positions));
+
+    let mut body = Body::new();
+    let is_whole_wave = versions.iter().any(|(version, _)| *version == Version::Partial);
+    if is_whole_wave {
+        setting.launched = body.call(I1, "amdgcn.init.whole.wave", &[]);
+    }
+    setting.frame = frame(&mut body, kernel);
+    let mut entries = vec![];
+    for (version, flow) in &versions {
+        entries.push(lower(&mut body, &setting, *version, flow)?);
+    }
+    body.enter(Body::ENTRY);
+    if versions[0].0 == Version::Full {
+        let mask = Ty::int(lanes);
+        let launched = body.call(mask, "amdgcn.ballot", &[setting.launched]);
+        let is_full = body.compare("icmp eq", launched, mask.constant(!0));
+        let otherwise = entries.get(1).copied().unwrap_or_else(|| body.new_block());
+        body.branch(is_full, entries[0], otherwise);
+        if entries.len() == 1 {
+            body.enter(otherwise);
+            body.trap();
+        }
+    } else {
+        body.jump(entries[0]);
+    }
+
+    let uses_image = needs.iter().any(|given| matches!(given, Given::ImageAddress(_)));
+    let mut text = String::from("target triple = \"amdgcn-amd-amdhsa\"\n");
+    if uses_image {
+        _ = writeln!(text, "{} = external hidden addrspace(1) global i8", Global(&source.image_symbol));
+    }
+    if options.count {
+        let records: Vec<String> = counted.iter().map(|(pc, size)| format!("[3 x i64] [i64 0, i64 {pc}, i64 {size}]")).collect();
+        let (ty, records) = (format!("[{} x [3 x i64]]", records.len()), records.join(",\n  "));
+        _ = writeln!(text, "{} = protected addrspace(1) externally_initialized global {ty} [{records}], align 8", Global(&table));
+    }
+    let arguments = format!("ptr addrspace(4) byref([{} x i8]) align 16 %arguments", kernel.kernarg_size.max(4));
+    _ = writeln!(text, "define protected amdgpu_kernel void {}({arguments}) #0 {{\n{body}}}", Global(&name));
+    _ = writeln!(text, "attributes #0 = {{ {} }}\n!0 = !{{}}\n!1 = !{{i32 1}}", attributes(&setting, &needs));
+
+    let is_rdna = to.generation() > Generation::Gfx9;
+    let mut flags = Vec::from_iter((is_rdna && wave_size == WaveSize::Wave64).then_some("-mwavefrontsize64"));
+    // A gfx9 workgroup shares one first-level cache, and its code counts on that.
+    let spans_two_units = from.generation() > Generation::Gfx9 && kernel.descriptor.rsrc[0] >> 29 & 1 == 1;
+    flags.extend((is_rdna && !spans_two_units).then_some("-mcumode"));
+    // Sums that the original kept in accumulation registers may not fit beside the others.
+    let matrices = || versions.iter().flat_map(|(_, flow)| &flow.blocks).flat_map(|block| &block.code.matrices);
+    if matrices().any(|matrix| matrix.d.register >= FIRST_ACCUMULATOR) {
+        flags.extend(["-mllvm", "-amdgpu-mfma-vgpr-form=false"]);
+    }
+    let dynamic_scratch = if kernel.descriptor.uses_dynamic_stack() { kernel.descriptor.private_segment_size } else { 0 };
+    Ok(Module { name, text, flags, uses_image, dynamic_scratch })
+}
+
+fn check_resources(source: &Source, kernel: &Kernel, Options { to, .. }: &Options) -> Result<(), Refusal> {
+    let (lds, wave_size) = (kernel.descriptor.group_segment_size, source.wave_size(kernel));
+    let reason = if lds > to.lds_bytes() {
+        format!("it needs {lds} bytes of LDS, and {to} has {}", to.lds_bytes())
+    } else if !to.wave_sizes().contains(&wave_size) {
+        format!("it runs in waves of {} lanes, which {to} does not have", wave_size.lanes())
+    } else if kernel.cluster.is_some_and(|size| size.iter().any(|&count| count > 1)) {
+        "it runs in clusters of workgroups".into()
+    } else {
+        return Ok(());
+    };
+    Err(source.refusal(kernel, None, reason))
+}
+
+/// The version for full waves, if there is one, comes first.
+fn versions(setting: &Setting) -> Result<Vec<(Version, Flow)>, Refusal> {
+    let general = discover(setting, false)?;
+    let reach = Reach::of(&general);
+    let size: usize = general.blocks.iter().map(|block| block.code.instructions.len()).sum();
+    let declared = setting.kernel.required_workgroup.map(|size| size.map(u64::from).iter().fold(1, |all, &axis| axis.wrapping_mul(all)));
+    let is_declared_full = declared.is_some_and(|items| items != 0 && items % setting.lanes as u64 == 0);
+    let mut versions = match reach {
+        Reach::Launched => vec![(Version::Launched, general)],
+        Reach::Helpers if !is_declared_full => vec![(Version::Partial, general)],
+        _ if is_declared_full || reach == Reach::Assumed && size > MOST_INSTRUCTIONS_TWICE => vec![(Version::Full, discover(setting, true)?)],
+        _ => vec![(Version::Full, discover(setting, true)?), (Version::Partial, general)],
+    };
+    versions.iter_mut().for_each(|(version, flow)| flow.simplify_merges(version.lanes()));
+    Ok(versions)
+}
+
+fn discover(setting: &Setting, is_full: bool) -> Result<Flow, Refusal> {
+    let Setting { source, kernel, start, .. } = setting;
+    let exec = (0..setting.lanes as u16 / 32).filter(|_| is_full).map(|half| (scalar::EXEC + half, !0));
+    let program = Program {
+        frontend: &Lifter::for_translation(source.object.target(), setting.destination),
+        code: &|address| source.code(address),
+        entry: start.entry,
+        functions: &[],
+        constants: &Vec::from_iter(start.constants().chain(exec)),
+        load_address: Some(LOAD_ADDRESS),
+    };
+    let program = Program { functions: source.reachable_by_pointer(&program), ..program };
+    let mut flow = Flow::discover(&program).map_err(|refusal| source.refusal(kernel, Some(refusal.pc), refusal.reason))?;
+    flow.expand_indexing(start.vector_registers);
+    // Indirect jumps compare distances from the load address.
+    if flow.blocks.iter().any(|block| matches!(block.code.exit, Exit::Indirect { .. })) {
+        flow.blocks[0].live_in.insert(Reg::Scalar(LOAD_ADDRESS));
+    }
+    Ok(flow)
+}
+
+/// What a kernel does with the lanes that a partial wave lacks.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Reach {
+    /// Nothing.
+    Launched,
+    /// It may keep values in them, or switch them on for a while.
+    Helpers,
+    /// It exchanges values between lanes, which is much cheaper if all are known to be there.
+    Exchanges,
+    /// It multiplies matrices in them, or stores from them, though their work-item ids are undefined.
+    Assumed,
+}
+
+impl Reach {
+    fn of(flow: &Flow) -> Reach {
+        let (mut missing, mut reach) = (Lanes::new(flow, LaneStart::Inactive), Reach::Launched);
+        let defined = flow.defined_when_inactive();
+        for (number, block) in flow.blocks.iter().map(|block| &block.code).enumerate() {
+            for node in &block.nodes {
+                let mut is = |mask, truth| missing.is_always(number, mask, truth);
+                let mask = node.args.get(operand::MASK).copied();
+                reach = reach.max(match (node.op, mask) {
+                    (Op::Matrix(_), _) => Reach::Assumed,
+                    (Op::Shuffle | Op::Scatter, _) => Reach::Exchanges,
+                    (Op::ReadLane, _) => match &block[node.args[1]] {
+                        lane if lane.op == Op::Const(0) => Reach::Launched,
+                        lane if lane.op == Op::Routine(&FIRST_LANE) && is(lane.args[0], false) => Reach::Launched,
+                        _ if defined[number][node.args[0].index()] => Reach::Helpers,
+                        _ => Reach::Launched,
+                    },
+                    (Op::Store(access), Some(mask)) if access.space == Space::Global && node.shape == Shape::Lane && is(mask, true) && !is(mask, false) => {
+                        Reach::Assumed
+                    }
+                    (Op::Ballot, Some(mask)) if !is(mask, false) => Reach::Helpers,
+                    (op, Some(mask)) if op.access().is_some() && node.shape == Shape::Lane && !is(mask, false) => Reach::Helpers,
+                    _ => Reach::Launched,
+                });
+            }
+        }
+        reach
+    }
+}
+
+/// The guest's scratch. A stack that has no bound must come after all that LLVM keeps there, and a size that LLVM
+/// cannot see puts it there.
+fn frame(body: &mut Body, kernel: &Kernel) -> Option<Term> {
+    let bytes = kernel.descriptor.private_segment_size;
+    if kernel.descriptor.uses_dynamic_stack() {
+        let size = body.define(I32, format_args!("call i32 asm \"\", \"=s,0\"(i32 {bytes})"));
+        return Some(body.define(PRIVATE, format_args!("alloca i8, {size}, align 16, addrspace(5)")));
+    }
+    (bytes != 0).then(|| body.define(PRIVATE, format_args!("alloca [{bytes} x i8], align 16, addrspace(5)")))
+}
+
+fn attributes(setting: &Setting, needs: &[Given]) -> String {
+    let (kernel, mode) = (setting.kernel, setting.destination.mode);
+    let denormals = |fields: u8| [2, 1].map(|kept| if fields & kept == 0 { "preserve-sign" } else { "ieee" }).join(",");
+    // A workgroup's registers must fit in one compute unit, so one that takes many of them cannot be large.
+    let by_registers = if setting.source.object.target().generation() == Generation::Gfx9 && setting.start.vector_registers > 128 { 512 } else { 1024 };
+    let most_items = kernel.max_workgroup_size.unwrap_or(1024).clamp(1, by_registers);
+    let mut attributes = vec![
+        "convergent nounwind null_pointer_is_valid".into(),
+        format!("\"amdgpu-flat-work-group-size\"=\"1,{most_items}\""),
+        format!("\"amdgpu-lds-size\"=\"{}\"", kernel.descriptor.group_segment_size),
+        format!("\"denormal-fp-math\"=\"{}\"", denormals(mode >> 6)),
+        format!("\"denormal-fp-math-f32\"=\"{}\"", denormals(mode >> 4)),
+        // The hidden arguments are the original's, which the code reads itself.
+        "\"amdgpu-no-implicitarg-ptr\"".into(),
+    ];
+    attributes.extend((!needs.iter().any(|given| matches!(given, Given::Queue(_)))).then(|| "\"amdgpu-no-queue-ptr\"".into()));
+    attributes.join(" ")
+}

@@ -1,0 +1,120 @@
+//! Fills the registers that the guest expects when a wave starts.
+
+use wavetank_isa::{Family, Generation};
+
+use super::{Lowering, Outcome};
+use crate::llvm::{CONSTANT, FLAT, Global, I16, I32, I64, LDS, PRIVATE, Term, Ty, word};
+use crate::start::Given;
+
+const AXES: [&str; 3] = ["x", "y", "z"];
+/// Offsets in `hsa_kernel_dispatch_packet_t`.
+const WORKGROUP_SIZE: u32 = 4;
+const GRID_SIZE: u32 = 12;
+const GROUP_SEGMENT_SIZE: u32 = 28;
+
+impl Lowering<'_> {
+    pub(super) fn start_wave(&mut self) -> Outcome<()> {
+        let mut made = rustc_hash::FxHashMap::default();
+        for &(reg, given) in self.setting.start.registers.iter().filter(|(reg, _)| self.flow.blocks[0].live_in.contains(*reg)) {
+            let mut half = |this: &mut Self, index, make: fn(&mut Self) -> Term| {
+                let whole = *made.entry(std::mem::discriminant(&given)).or_insert_with(|| make(this));
+                this.body.part(whole, index)
+            };
+            let term = match given {
+                Given::DispatchPacket(index) => half(self, index, |this| this.address_of("dispatch.ptr")),
+                Given::Queue(index) => half(self, index, |this| this.address_of("queue.ptr")),
+                Given::Arguments(index) => half(self, index, |this| this.address_of("kernarg.segment.ptr")),
+                Given::DispatchId(index) => half(self, index, |this| this.body.call(I64, "amdgcn.dispatch.id", &[])),
+                Given::ImageAddress(index) => half(self, index, Self::image_address),
+                Given::Exec(index) => half(self, index, |this| this.ballot_of(this.setting.launched)),
+                _ => self.given_word(given)?,
+            };
+            self.registers.insert(reg, term);
+        }
+        Ok(())
+    }
+
+    pub(super) fn image_address(&mut self) -> Term {
+        let image = Global(&self.setting.source.image_symbol);
+        self.body.define(I64, format_args!("ptrtoint ptr addrspace(1) {image} to i64"))
+    }
+
+    /// The high word of flat addresses in a segment.
+    pub(super) fn aperture(&mut self, segment: Ty) -> Term {
+        let start = self.body.convert("inttoptr", word(0), segment);
+        let flat = self.body.call(FLAT, "amdgcn.addrspacecast.nonnull", &[start]);
+        let address = self.body.convert("ptrtoint", flat, I64);
+        self.body.part(address, 1)
+    }
+
+    fn given_word(&mut self, given: Given) -> Outcome<Term> {
+        Ok(match given {
+            Given::Constant(bits) => word(bits),
+            Given::Argument(offset) => self.read_given("kernarg.segment.ptr", offset, I32),
+            Given::LdsBytes => self.read_given("dispatch.ptr", GROUP_SEGMENT_SIZE, I32),
+            Given::WorkgroupId(axis) => self.id("workgroup", axis),
+            Given::WorkItemId(axis) => self.id("workitem", axis),
+            Given::WorkgroupIdsYZ => self.packed_ids("workgroup", 1..3, 16),
+            Given::PackedWorkItemIds(axes) => self.packed_ids("workitem", 0..axes, 10),
+            Given::WaveNumber(shift, others) => {
+                let (number, _) = self.wave_number_and_count();
+                let moved = self.body.with("shl", number, shift.into());
+                self.body.with("or", moved, others.into())
+            }
+            Given::WorkgroupInfo => self.workgroup_info(),
+            Given::LdsAperture => self.aperture(LDS),
+            Given::ScratchAperture if self.target.family() != Family::Gfx1250 => self.aperture(PRIVATE),
+            _ => return Err("it makes flat addresses of scratch in a way that the two GPUs do not share".into()),
+        })
+    }
+
+    fn address_of(&mut self, intrinsic: &str) -> Term {
+        let pointer = self.body.call(CONSTANT, &format!("amdgcn.{intrinsic}"), &[]);
+        self.body.convert("ptrtoint", pointer, I64)
+    }
+
+    fn read_given(&mut self, intrinsic: &str, offset: u32, ty: Ty) -> Term {
+        let start = self.body.call(CONSTANT, &format!("amdgcn.{intrinsic}"), &[]);
+        let pointer = self.body.offset(start, word(offset));
+        let value = self.body.define(ty, format_args!("load {ty}, {pointer}"));
+        self.body.bits_as(value, I32)
+    }
+
+    fn id(&mut self, of: &str, axis: usize) -> Term {
+        self.body.call(I32, &format!("amdgcn.{of}.id.{}", AXES[axis]), &[])
+    }
+
+    fn packed_ids(&mut self, of: &str, axes: std::ops::Range<usize>, width: u64) -> Term {
+        axes.rev().fold(word(0), |above, axis| {
+            let (above, id) = (self.body.with("shl", above, width), self.id(of, axis));
+            self.body.binary("or", above, id)
+        })
+    }
+
+    fn wave_number_and_count(&mut self) -> (Term, Term) {
+        let (mut item, mut items) = (word(0), word(1));
+        for axis in (0..3).rev() {
+            // The grid's last workgroup may be smaller than the others.
+            let whole = self.read_given("dispatch.ptr", WORKGROUP_SIZE + 2 * axis as u32, I16);
+            let (grid, group) = (self.read_given("dispatch.ptr", GRID_SIZE + 4 * axis as u32, I32), self.id("workgroup", axis));
+            let before = self.body.binary("mul", group, whole);
+            let left = self.body.binary("sub", grid, before);
+            let size = self.body.call(I32, "umin", &[whole, left]);
+            let (rows, id) = (self.body.binary("mul", item, size), self.id("workitem", axis));
+            (item, items) = (self.body.binary("add", rows, id), self.body.binary("mul", items, size));
+        }
+        let (first, lanes) = (self.body.call(I32, "amdgcn.readfirstlane", &[item]), self.setting.lanes as u64);
+        let rounded = self.body.with("add", items, lanes - 1);
+        (self.body.with("udiv", first, lanes), self.body.with("udiv", rounded, lanes))
+    }
+
+    fn workgroup_info(&mut self) -> Term {
+        let (number, count) = self.wave_number_and_count();
+        let generation = self.setting.source.object.target().generation();
+        let is_first = self.body.compare("icmp eq", number, word(0));
+        let first = self.body.select(is_first, word(u32::from(generation < Generation::Gfx12) << 31), word(0));
+        let place = self.body.with("mul", number, u64::from(matches!(generation, Generation::Gfx10 | Generation::Gfx11)) << 20);
+        let position = self.body.binary("or", first, place);
+        self.body.binary("or", position, count)
+    }
+}

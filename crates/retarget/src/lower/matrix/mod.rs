@@ -1,0 +1,106 @@
+//! Matrix products, rebuilt from those that the destination has, or else from multiply-adds.
+
+mod elements;
+mod gather;
+mod native;
+mod plain;
+mod plan;
+
+pub(super) use plan::Plans;
+use wavetank_ir::Reg;
+use wavetank_ir::matrix::{Array, Element, Layout, Matrix, Place, Source};
+
+use super::{Lowering, Outcome};
+use crate::llvm::{I32, I64, Term, word};
+
+/// An operand's registers as values.
+#[derive(Clone)]
+struct Operand {
+    words: Vec<Term>,
+    element: Element,
+    layout: Layout,
+}
+
+/// For each lane, the place that it wants a value from. It takes a filler where there is none.
+type Wanted = Vec<Option<Place>>;
+
+/// The items that a layout uses in each lane, in rising order.
+fn items_of(layout: &Layout) -> Vec<usize> {
+    Vec::from_iter(std::collections::BTreeSet::from_iter(layout.places().into_iter().map(|place| place.item)))
+}
+
+/// The format that a product sums in.
+fn sum_element(matrix: &Matrix) -> Element {
+    if matches!(matrix.d.element, Element::F64 | Element::I32) { matrix.d.element } else { Element::F32 }
+}
+
+impl Lowering<'_> {
+    pub(super) fn matrix(&mut self, matrix: &Matrix) -> Outcome<()> {
+        if matrix.saturate && matrix.d.element != Element::I32 {
+            return Err("a matrix product that saturates its floating-point result has no translation".into());
+        }
+        let sums = self.addends(matrix);
+        let sums = match self.plans.best(matrix) {
+            Some(plan) => self.native_product(matrix, &plan, sums),
+            None => self.plain_product(matrix, sums),
+        };
+        let mut result = self.operand(&matrix.d);
+        for (item, sum) in items_of(&matrix.d.layout).into_iter().zip(sums) {
+            let bits = self.convert_element(sum, sum_element(matrix), matrix.d.element);
+            self.set_item(&mut result, item, bits);
+        }
+        self.registers.extend(matrix.writes().map(Reg::Vector).zip(result.words));
+        Ok(())
+    }
+
+    fn operand(&self, array: &Array) -> Operand {
+        let words = array.registers().map(|number| self.register(Reg::Vector(number))).collect();
+        Operand { words, element: array.element, layout: array.layout }
+    }
+
+    /// The bits of C in the format of the sum, for each of D's items.
+    fn addends(&mut self, matrix: &Matrix) -> Vec<Term> {
+        let (element, bits): (_, Vec<Term>) = match matrix.c.source {
+            Source::Constant(element, bits) => {
+                (element, vec![if element == Element::F64 { I64 } else { I32 }.constant(bits); items_of(&matrix.d.layout).len()])
+            }
+            Source::Registers(array) => {
+                let operand = self.operand(&array);
+                (array.element, items_of(&array.layout).into_iter().map(|item| self.item(&operand, item)).collect())
+            }
+        };
+        let modified = |bits| {
+            let mut sum = self.convert_element(bits, element, sum_element(matrix));
+            let sign = 1 << (sum.ty.bits() - 1);
+            sum = if matrix.c.absolute { self.body.with("and", sum, !sign) } else { sum };
+            if matrix.c.negate { self.body.with("xor", sum, sign) } else { sum }
+        };
+        bits.into_iter().map(modified).collect()
+    }
+
+    /// One item of each lane, with zeros above it.
+    fn item(&mut self, operand: &Operand, item: usize) -> Term {
+        let width = operand.element.bits();
+        let (first, offset) = (item * width / 32, (item * width % 32) as u32);
+        let moved = match width {
+            64 => return self.body.join(&operand.words[first..first + 2], I64),
+            32 => return operand.words[first],
+            _ if offset as usize + width > 32 => self.body.call(I32, "fshr", &[operand.words[first + 1], operand.words[first], word(offset)]),
+            _ => self.body.with("lshr", operand.words[first], offset.into()),
+        };
+        self.body.with("and", moved, (1 << width) - 1)
+    }
+
+    /// `bits` has zeros above the item, which lies within words.
+    fn set_item(&mut self, operand: &mut Operand, item: usize, bits: Term) {
+        let width = operand.element.bits();
+        let (first, offset) = (item * width / 32, (item * width % 32) as u64);
+        if width >= 32 {
+            let words = self.body.split(bits);
+            return operand.words[first..first + words.len()].copy_from_slice(&words);
+        }
+        let kept = self.body.with("and", operand.words[first], !(((1 << width) - 1) << offset));
+        let placed = self.body.with("shl", bits, offset);
+        operand.words[first] = self.body.binary("or", kept, placed);
+    }
+}

@@ -1,0 +1,216 @@
+//! Loads and stores.
+
+use wavetank_ir::{Access, Op, Shape, Space, Value, operand};
+use wavetank_isa::Generation;
+use wavetank_lift::whole::{self, Ordering, Scope};
+
+use super::ordering::sync_scope;
+use super::{Lowering, Outcome};
+use crate::llvm::{FLAT, GLOBAL, I32, I64, LDS, PRIVATE, Term, Ty, word};
+
+/// The widest atomic load or store.
+const ATOMIC_BYTES: usize = 8;
+
+/// One load or store.
+#[derive(Clone, Copy)]
+struct Transfer {
+    ty: Ty,
+    /// What a store writes.
+    data: Option<Term>,
+    promise: Ordering,
+}
+
+fn data_type(bytes: usize) -> Ty {
+    if bytes < 4 { Ty::int(8 * bytes) } else { I32.times(bytes / 4) }
+}
+
+impl Lowering<'_> {
+    /// Makes an access in all the lanes that run, and gives the words that it read.
+    pub(super) fn access(&mut self, value: Value) -> Outcome<Option<Term>> {
+        let node = &self.code[value];
+        let (access, promise) = (node.op.access().expect("a memory operation"), self.order.promise(self.block, node.origin));
+        let ty = data_type(access.bytes.into());
+        let data = node.args.get(operand::DATA).map(|&data| self.term(data)).transpose()?;
+        let transfer = match node.op {
+            Op::Atomic(..) => None,
+            _ => Some(Transfer { ty, data: data.map(|data| self.body.bits_as(data, ty)), promise }),
+        };
+        if self.code[node.args[operand::BASE]].op == Op::Routine(&whole::BUFFER) {
+            let read = self.through_buffer(value, access, transfer)?;
+            return Ok(read.map(|read| self.body.bits_as(read, I32.times(access.words()))));
+        }
+        let (pointer, room) = (self.pointer(value, access)?, self.term(node.args[operand::ROOM])?);
+        let step = self.term(node.args[operand::STEP])?;
+        let make = |this: &mut Self| match transfer {
+            Some(transfer) if room == word(!0) && step == word(4) => Ok(this.transfer(pointer, transfer)),
+            Some(transfer) => Ok(this.word_by_word(pointer, room, step, transfer)),
+            None => {
+                let update = this.atomic_update(value)?;
+                Ok(this.if_room(room, access.bytes.into(), |this| Some(this.atomic(&update, pointer, promise.scope))))
+            }
+        };
+        let is_once = node.shape == Shape::Wave && !matches!(node.op, Op::Load(_));
+        let read = if is_once { self.once(make)? } else { make(self)? };
+        Ok(read.map(|read| self.body.bits_as(read, I32.times(access.words()))))
+    }
+
+    fn pointer(&mut self, value: Value, access: Access) -> Outcome<Term> {
+        let node = &self.code[value];
+        let (base, offset) = (node.args[operand::BASE], self.term(node.args[operand::OFFSET])?);
+        let pointer = match (access.space, self.code[base].op) {
+            (Space::Lds, _) => self.body.convert("inttoptr", offset, LDS),
+            (Space::Scratch, _) => {
+                let frame = self.setting.frame.ok_or("it uses scratch, but its descriptor declares none")?;
+                self.body.offset(frame, offset)
+            }
+            (_, Op::Routine(routine)) if *routine == whole::FLAT => self.flat_pointer(self.code[base].args[0])?,
+            (_, op) => {
+                // The destination's scalar loads ignore the same low bits.
+                let is_aligning = op == Op::And && self.code.constant(self.code[base].args[1]) == Some(!3);
+                let is_scalar = self.is_scalar_load(self.order.promise(self.block, node.origin));
+                let base = self.term(if is_aligning && is_scalar { self.code[base].args[0] } else { base })?;
+                let (base, offset) = (self.body.convert("inttoptr", base, GLOBAL), self.body.join(&[offset, word(0)], I64));
+                self.body.offset(base, offset)
+            }
+        };
+        Ok(self.body.offset(pointer, word(access.displacement as u32)))
+    }
+
+    /// The guest's scratch lies somewhere inside the translation's.
+    fn flat_pointer(&mut self, address: Value) -> Outcome<Term> {
+        let mut address = self.term(address)?;
+        if let Some(frame) = self.setting.frame {
+            let ([low, high], aperture) = ([0, 1].map(|half| self.body.part(address, half)), self.aperture(PRIVATE));
+            let (is_scratch, start) = (self.body.compare("icmp eq", high, aperture), self.body.convert("ptrtoint", frame, I32));
+            let shift = self.body.select(is_scratch, start, word(0));
+            let low = self.body.binary("add", low, shift);
+            address = self.body.join(&[low, high], I64);
+        }
+        Ok(self.body.convert("inttoptr", address, FLAT))
+    }
+
+    fn is_scalar_load(&self, promise: Ordering) -> bool {
+        promise.is_scalar && !self.order.has_changing_scalars
+    }
+
+    /// The scope that an access must name on the destination.
+    fn needed_scope(&self, Transfer { ty, data, promise }: Transfer) -> Scope {
+        let is_wide = ty.bits() > 8 * ATOMIC_BYTES;
+        let writes_through = !self.target.is_gfx94x() && self.target.generation() < Generation::Gfx12;
+        match data {
+            Some(_) if writes_through => Scope::Wave,
+            // What is too wide to be an atomic store needs only to arrive by the release that it is for.
+            Some(_) if is_wide && !(self.target.is_gfx94x() && self.order.releases_by_waiting) => Scope::Wave,
+            None if is_wide && promise.streams => Scope::Wave,
+            _ => promise.scope,
+        }
+    }
+
+    fn transfer(&mut self, pointer: Term, transfer: Transfer) -> Option<Term> {
+        let (Transfer { ty, data, promise }, bytes) = (transfer, transfer.ty.bits() / 8);
+        let is_global = pointer.ty == GLOBAL || pointer.ty == FLAT;
+        let scope = if is_global { self.needed_scope(transfer) } else { Scope::Wave };
+        if scope > Scope::Wave && bytes > ATOMIC_BYTES {
+            return self.in_pieces(transfer, ATOMIC_BYTES, |this, start, piece| {
+                let pointer = this.body.offset(pointer, word(start));
+                let scope = this.needed_scope(transfer);
+                this.coherent_transfer(pointer, piece, scope)
+            });
+        }
+        if scope > Scope::Wave {
+            return self.coherent_transfer(pointer, transfer, scope);
+        }
+        // An alignment of 1 keeps a vector load away from the scalar cache, which would miss this kernel's stores.
+        let (alignment, mark) = match pointer.ty {
+            GLOBAL if self.is_scalar_load(promise) => (bytes.min(4), ", !amdgpu.noclobber !0"),
+            GLOBAL | FLAT if promise.streams => (1, ", !nontemporal !1"),
+            GLOBAL | FLAT => (1, ""),
+            LDS => (promise.alignment.map_or(bytes.next_power_of_two(), usize::from), ""),
+            _ => (bytes.min(4), ""),
+        };
+        let Some(data) = data else {
+            return Some(self.body.define(ty, format_args!("load {ty}, {pointer}, align {alignment}{mark}")));
+        };
+        self.body.line(format_args!("store {data}, {pointer}, align {alignment}{mark}"));
+        None
+    }
+
+    fn coherent_transfer(&mut self, pointer: Term, Transfer { ty, data, .. }: Transfer, scope: Scope) -> Option<Term> {
+        let (integer, place) = (Ty::int(ty.bits()), format!("{pointer} {} monotonic, align {}", sync_scope(scope), ty.bits() / 8));
+        let Some(data) = data else {
+            let read = self.body.define(integer, format_args!("load atomic {integer}, {place}"));
+            return Some(self.body.bits_as(read, ty));
+        };
+        let data = self.body.bits_as(data, integer);
+        self.body.line(format_args!("store atomic {data}, {place}"));
+        None
+    }
+
+    /// Splits a transfer of whole words. `make` gets each piece with its first byte's position.
+    fn in_pieces(
+        &mut self,
+        transfer: Transfer,
+        piece_bytes: usize,
+        mut make: impl FnMut(&mut Self, u32, Transfer) -> Option<Term>,
+    ) -> Option<Term> {
+        let (words, mut read) = (transfer.data.map(|data| self.body.split(data)), vec![]);
+        for first in (0..transfer.ty.count).step_by(piece_bytes / 4) {
+            let ty = I32.times((piece_bytes / 4).min(transfer.ty.count - first));
+            let data = words.as_ref().map(|words| self.body.join(&words[first..first + ty.count], ty));
+            if let Some(piece) = make(self, 4 * first as u32, Transfer { ty, data, ..transfer }) {
+                read.extend(self.body.split(piece));
+            }
+        }
+        (!read.is_empty()).then(|| self.body.join(&read, transfer.ty))
+    }
+
+    /// A buffer access that the destination's descriptors cannot express: each word has its own range check.
+    fn word_by_word(&mut self, pointer: Term, room: Term, step: Term, transfer: Transfer) -> Option<Term> {
+        if transfer.ty.count == 1 {
+            return self.if_room(room, transfer.ty.bits() as u32 / 8, |this| this.transfer(pointer, transfer));
+        }
+        self.in_pieces(transfer, 4, |this, start, piece| {
+            let distance = this.body.with("mul", step, (start / 4).into());
+            let pointer = this.body.offset(pointer, distance);
+            this.if_room(room, start + 4, |this| this.transfer(pointer, piece))
+        })
+    }
+
+    fn if_room(&mut self, room: Term, bytes: u32, make: impl FnOnce(&mut Self) -> Option<Term>) -> Option<Term> {
+        if room == word(!0) {
+            return make(self);
+        }
+        let fits = self.body.compare("icmp uge", room, word(bytes));
+        self.only_if(fits, make)
+    }
+
+    fn through_buffer(&mut self, value: Value, access: Access, transfer: Option<Transfer>) -> Outcome<Option<Term>> {
+        let node = &self.code[value];
+        let (given, offset) = (self.operands(node.args[operand::BASE])?, self.term(node.args[operand::OFFSET])?);
+        let words = [self.body.split(given[0]), self.body.split(given[1])].concat();
+        let mut place = vec![self.body.join(&words, I32.times(4))];
+        place.extend(given.get(3));
+        place.extend([self.body.with("add", offset, access.displacement as u64), given[2]]);
+        let stem = if given.len() == 4 { "amdgcn.struct.buffer" } else { "amdgcn.raw.buffer" };
+        let Some(transfer) = transfer else {
+            let (update, scope) = (self.atomic_update(value)?, self.order.promise(self.block, node.origin).scope);
+            return Ok(Some(self.buffer_atomic(&update, stem, &place, scope)));
+        };
+        place.push(word(self.cache_policy(transfer)));
+        let Some(data) = transfer.data else { return Ok(Some(self.body.call(transfer.ty, &format!("{stem}.load"), &place))) };
+        self.body.run(&format!("{stem}.store"), &[&[data], &place[..]].concat());
+        Ok(None)
+    }
+
+    /// The bits of `AMDGPUUsage`'s memory model, as the buffer intrinsics take them.
+    fn cache_policy(&self, Transfer { data, promise, .. }: Transfer) -> u32 {
+        let (scope, streams) = (promise.scope as usize, u32::from(promise.streams));
+        match self.target.generation() {
+            _ if self.target.is_gfx94x() => [0, 1, 16, 17][scope] | streams << 1,
+            Generation::Gfx12 => (scope as u32) << 3 | streams,
+            _ if data.is_some() => streams << 1,
+            Generation::Gfx10 => [0, 1, 5, 5][scope] | streams << 1,
+            _ => u32::from(scope > 0) | streams << 1,
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! Lowers a kernel's blocks to LLVM IR.
+//!
+//! A wave-shaped value is one that LLVM finds to be uniform, and a lane-shaped one is an ordinary value of a thread.
+//! Values keep integer types, and LLVM removes the casts around floating-point operations.
+
+mod atomic;
+mod cross_lane;
+mod edges;
+mod entry;
+mod events;
+mod float;
+mod integer;
+mod masks;
+mod matrix;
+mod memory;
+mod ordering;
+mod regions;
+mod whole;
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use wavetank_flow::{Kernel as Flow, LaneStart, Lanes};
+use wavetank_ir::{Block, Op, Reg, Shape, Type, Value};
+use wavetank_isa::Target;
+use wavetank_lift::whole::{BUFFER, Destination, FLAT};
+use wavetank_object::Kernel;
+
+use crate::Refusal;
+use crate::llvm::{Body, I1, I32, I64, Label, Term, Ty};
+use crate::source::Source;
+use crate::start::Start;
+
+/// Which lanes run a translation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    /// Those that were launched, because no other ever matters.
+    Launched,
+    /// All, and all were launched.
+    Full,
+    /// All, though the guest's EXEC may start with fewer.
+    Partial,
+}
+
+impl Version {
+    pub fn lanes(self) -> LaneStart {
+        if self == Version::Partial { LaneStart::Either } else { LaneStart::Active }
+    }
+}
+
+/// What all versions of a kernel share.
+pub struct Setting<'a> {
+    pub source: &'a Source<'a>,
+    pub kernel: &'a Kernel,
+    pub start: &'a Start,
+    pub destination: Destination,
+    pub lanes: usize,
+    /// The guest's scratch, if it has any.
+    pub frame: Option<Term>,
+    /// Whether the lane was launched.
+    pub launched: Term,
+    /// The counters' name, and the position among them of each block, by its address and length.
+    pub counters: Option<(&'a str, &'a BTreeMap<(u64, usize), usize>)>,
+}
+
+/// Why an instruction cannot be lowered.
+type Outcome<T> = Result<T, String>;
+
+struct Lowering<'a> {
+    body: &'a mut Body,
+    setting: &'a Setting<'a>,
+    target: Target,
+    version: Version,
+    flow: &'a Flow,
+    facts: Lanes<'a>,
+    order: ordering::Order,
+    /// Values that depend only on the lane's number, by what each lane holds. They are in the function's entry block.
+    lane_tables: FxHashMap<Vec<u32>, Term>,
+    plans: matrix::Plans,
+    /// The block that is being lowered, and its position.
+    code: &'a Block,
+    block: usize,
+    terms: Vec<Option<Term>>,
+    /// The masks that have been made as scalars.
+    ballots: Vec<Option<Term>>,
+    scalar_masks: Vec<bool>,
+    registers: FxHashMap<Reg, Term>,
+    /// While only some lanes run: the values that have been made since.
+    confined: Option<Vec<Value>>,
+}
+
+/// Adds one version of a kernel to `body`, and gives its first block.
+pub fn lower(body: &mut Body, setting: &Setting, version: Version, flow: &Flow) -> Result<Label, Refusal> {
+    let first = body.new_block();
+    body.enter(first);
+    let mut lowering = Lowering {
+        body,
+        setting,
+        target: setting.destination.target,
+        version,
+        flow,
+        facts: Lanes::new(flow, version.lanes()),
+        order: ordering::Order::new(setting, flow),
+        lane_tables: FxHashMap::default(),
+        plans: matrix::Plans::new(setting),
+        code: &flow.blocks[0].code,
+        block: 0,
+        terms: vec![],
+        ballots: vec![],
+        scalar_masks: vec![],
+        registers: FxHashMap::default(),
+        confined: None,
+    };
+    lowering.start_wave().map_err(|reason| setting.source.refusal(setting.kernel, None, reason))?;
+    lowering.all_blocks()?;
+    Ok(first)
+}
+
+fn ty_of(ty: Type) -> Ty {
+    match ty {
+        Type::Bool | Type::Unit => I1,
+        Type::B32 => I32,
+        Type::B64 => I64,
+        Type::Words(count) => I32.times(count.into()),
+    }
+}
+
+impl Lowering<'_> {
+    fn refusal(&self, pc: u64, reason: String) -> Refusal {
+        self.setting.source.refusal(self.setting.kernel, Some(pc), reason)
+    }
+
+    /// Whether a value is made where it is used. These cost nothing, or would cost more to carry.
+    fn is_made_on_demand(&self, value: Value) -> bool {
+        let node = &self.code[value];
+        match node.op {
+            Op::Const(_) | Op::LaneId | Op::Word(_) | Op::Words | Op::Mask => true,
+            Op::Routine(routine) if *routine == BUFFER || *routine == FLAT => true,
+            _ => node.ty == Type::Bool && node.shape == Shape::Lane && !self.is_scalar_mask(value),
+        }
+    }
+
+    /// A value as an LLVM operand; a mask gives the lane's bit.
+    fn term(&mut self, value: Value) -> Outcome<Term> {
+        if let Some(term) = self.terms[value.index()] {
+            return Ok(term);
+        }
+        let term = if self.code[value].ty == Type::Bool { self.truth(value)? } else { self.compute(value)? };
+        self.remember(value, term);
+        Ok(term)
+    }
+
+    fn operands(&mut self, value: Value) -> Outcome<Vec<Term>> {
+        self.code[value].args.iter().map(|&arg| self.term(arg)).collect()
+    }
+
+    fn remember(&mut self, value: Value, term: Term) {
+        self.terms[value.index()] = Some(term);
+        self.confined.iter_mut().for_each(|made| made.push(value));
+    }
+
+    /// Lowers a node in its turn.
+    fn emit(&mut self, value: Value) -> Result<(), Refusal> {
+        let node = &self.code[value];
+        let outcome = match node.op {
+            Op::Write(reg) => self.term(node.args[0]).map(|term| _ = self.registers.insert(reg, term)),
+            Op::Matrix(number) => self.matrix(&self.code.matrices[number as usize]),
+            // The instruction's own ordering says more.
+            Op::Fence => Ok(()),
+            Op::Load(_) | Op::Store(_) | Op::Atomic(..) => self.access(value).map(|term| term.into_iter().for_each(|term| self.remember(value, term))),
+            _ if self.is_scalar_mask(value) => self.ballot(value).map(drop),
+            _ => self.term(value).map(drop),
+        };
+        outcome.map_err(|reason| self.refusal(self.code.pc_of(node), reason))
+    }
+
+    fn compute(&mut self, value: Value) -> Outcome<Term> {
+        let node = &self.code[value];
+        match node.op {
+            Op::Const(bits) => Ok(ty_of(node.ty).constant(bits)),
+            Op::Read(reg) => Ok(self.register(reg)),
+            Op::LaneId => Ok(self.lane_id()),
+            Op::Ballot => self.ballot(node.args[0]),
+            Op::ReadLane => self.read_lane(value),
+            Op::Shuffle => self.shuffle(value),
+            Op::Scatter => self.scatter(value),
+            Op::Clock => Ok(self.clock()),
+            Op::Word(index) => self.term(node.args[0]).map(|words| self.body.part(words, index.into())),
+            Op::Words => self.operands(value).map(|words| self.body.join(&words, ty_of(node.ty))),
+            Op::Routine(routine) => self.whole(value, routine.name),
+            Op::FloatNeg | Op::FloatAbs | Op::Float(..) => self.float(value),
+            _ => self.integer(value),
+        }
+    }
+
+    fn register(&self, reg: Reg) -> Term {
+        self.registers.get(&reg).copied().unwrap_or(I32.zero())
+    }
+
+    /// Makes a value in the function's entry block, where all lanes run and all code can use it.
+    fn in_entry(&mut self, make: impl FnOnce(&mut Self) -> Term) -> Term {
+        let here = self.body.enter(Body::ENTRY);
+        let term = make(self);
+        self.body.enter(here);
+        term
+    }
+}

@@ -1,0 +1,192 @@
+//! Puts the accesses that only some lanes make into branches, with as many neighbours in one branch as can be.
+//!
+//! ```text
+//! a = load m, p        n = s + 1               what is uniform, or does not need the branch, goes before it
+//! n = s + 1            if m {
+//! b = a * 2                a = load p;  b = a * 2;  store q, b
+//! store m, q, b        }
+//! v = select m, b, v   v = phi b, v            a merge by the same mask costs nothing
+//! ```
+
+use wavetank_ir::{Op, Shape, Value, operand};
+
+use super::ordering::Fence;
+use super::{Lowering, Outcome};
+use crate::Refusal;
+use crate::llvm::{Label, Term};
+
+/// Where a node goes, in relation to the open branch.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Place {
+    Before,
+    Inside,
+    After,
+}
+
+enum Step {
+    Node(Value),
+    KeepOrder,
+}
+
+struct Region {
+    mask: Value,
+    inside: Vec<Step>,
+    after: Vec<Value>,
+    /// Whether `after` writes a register, which later reads must see.
+    has_write: bool,
+}
+
+struct Schedule {
+    places: Vec<Place>,
+    /// For each node, how many of its users are not known to be in its branch.
+    outside_users: Vec<u32>,
+    open: Option<Region>,
+}
+
+impl Lowering<'_> {
+    pub(super) fn all_nodes(&mut self) -> Result<(), Refusal> {
+        let code = self.code;
+        let mut schedule = Schedule { places: vec![Place::Before; code.nodes.len()], outside_users: vec![0; code.nodes.len()], open: None };
+        let uses = code.nodes.iter().flat_map(|node| node.args.iter().copied()).chain(code.exit.values());
+        uses.for_each(|value| schedule.outside_users[value.index()] += 1);
+        let mut fences = self.order.fences(self.block, code).into_iter().peekable();
+        for (value, node) in (0..).map(Value).zip(&code.nodes) {
+            let mut keeps_order = false;
+            while let Some((_, fence)) = fences.next_if(|&(before, _)| before == value.index()) {
+                keeps_order |= fence == Fence::KeepOrder;
+                if fence != Fence::KeepOrder {
+                    self.close(&mut schedule)?;
+                    self.place_fence(fence);
+                }
+            }
+            let operands = node.args.iter().map(|arg| schedule.places[arg.index()]).max().unwrap_or(Place::Before);
+            if !node.op.has_effect() || matches!(node.op, Op::Write(_)) {
+                self.place_pure(&mut schedule, value, operands)?;
+                continue;
+            }
+            let mask = node.op.access().map(|_| node.args[operand::MASK]);
+            if mask.is_some_and(|mask| self.is_always(mask, false)) {
+                self.remember(value, super::ty_of(node.ty).zero());
+                continue;
+            }
+            let mask = mask.filter(|&mask| !self.is_always(mask, true));
+            let open = schedule.open.as_ref().map(|region| region.mask).zip(mask);
+            if !open.is_some_and(|(open, mask)| operands < Place::After && self.facts.are_equal(self.block, open, mask)) {
+                self.close(&mut schedule)?;
+                schedule.open = mask.map(|mask| Region { mask, inside: vec![], after: vec![], has_write: false });
+            }
+            if let Some(region) = &mut schedule.open {
+                region.inside.extend(keeps_order.then_some(Step::KeepOrder));
+                self.put_inside(&mut schedule, value);
+            } else {
+                keeps_order.then(|| self.place_fence(Fence::KeepOrder));
+                self.emit(value)?;
+            }
+        }
+        self.close(&mut schedule)?;
+        fences.for_each(|(_, fence)| self.place_fence(fence));
+        Ok(())
+    }
+
+    /// Runs `make` in the lanes where `condition` holds. What it gives is 0 in the others.
+    pub(super) fn only_if(&mut self, condition: Term, make: impl FnOnce(&mut Self) -> Option<Term>) -> Option<Term> {
+        let (before, after) = self.begin_branch(condition);
+        let made = make(self);
+        let last = self.end_branch(after);
+        made.map(|term| self.body.phi(&[(term, last), (term.ty.zero(), before)]))
+    }
+
+    fn place_pure(&mut self, schedule: &mut Schedule, value: Value, operands: Place) -> Result<(), Refusal> {
+        let node = &self.code[value];
+        if self.is_made_on_demand(value) {
+            schedule.places[value.index()] = operands;
+            return Ok(());
+        }
+        let Some(region) = &mut schedule.open else { return self.emit(value) };
+        let is_own_lane = node.shape == Shape::Lane && node.op.is_elementwise() && !self.is_scalar_mask(value);
+        if is_own_lane && operands < Place::After && self.facts.matters_only_in(self.block, value, region.mask) {
+            self.put_inside(schedule, value);
+            return Ok(());
+        }
+        region.has_write |= matches!(node.op, Op::Write(_));
+        if operands == Place::Before && !(region.has_write && matches!(node.op, Op::Read(_) | Op::Write(_))) {
+            return self.emit(value);
+        }
+        region.after.push(value);
+        schedule.places[value.index()] = Place::After;
+        Ok(())
+    }
+
+    fn put_inside(&self, schedule: &mut Schedule, value: Value) {
+        schedule.open.iter_mut().for_each(|region| region.inside.push(Step::Node(value)));
+        schedule.places[value.index()] = Place::Inside;
+        self.code[value].args.iter().for_each(|arg| schedule.outside_users[arg.index()] -= 1);
+    }
+
+    fn close(&mut self, schedule: &mut Schedule) -> Result<(), Refusal> {
+        let Some(Region { mask, inside, after, .. }) = schedule.open.take() else { return Ok(()) };
+        let code = self.code;
+        let refuse = |this: &Self, value: Value, reason| this.refusal(code.pc_of(&code[value]), reason);
+        let mut merges = vec![];
+        for &value in after.iter().filter(|&&value| code[value].op == Op::Select) {
+            let [condition, new, old] = [0, 1, 2].map(|position| code[value].args[position]);
+            let places = [new, old].map(|side| schedule.places[side.index()]);
+            if places == [Place::Inside, Place::Before] && self.facts.are_equal(self.block, condition, mask) {
+                merges.push((value, new, self.term(old).map_err(|reason| refuse(self, value, reason))?));
+            }
+        }
+        let condition = self.term(mask).map_err(|reason| refuse(self, mask, reason))?;
+        let (before, join) = self.begin_branch(condition);
+        self.confined = Some(vec![]);
+        let mut escaping = vec![];
+        for step in inside {
+            let Step::Node(value) = step else {
+                self.place_fence(Fence::KeepOrder);
+                continue;
+            };
+            self.emit(value)?;
+            if let Some(term) = self.terms[value.index()].filter(|_| schedule.outside_users[value.index()] > 0) {
+                let is_confined = self.facts.matters_only_in(self.block, value, mask);
+                escaping.push((value, term, if is_confined { term.ty.undefined() } else { term.ty.zero() }));
+            }
+        }
+        for (value, new, old) in merges {
+            escaping.push((value, self.term(new).map_err(|reason| refuse(self, value, reason))?, old));
+        }
+        self.confined.take().into_iter().flatten().for_each(|value| self.terms[value.index()] = None);
+        let last = self.end_branch(join);
+        for (value, new, old) in escaping {
+            self.terms[value.index()] = Some(self.body.phi(&[(new, last), (old, before)]));
+        }
+        schedule.places.fill(Place::Before);
+        after.into_iter().try_for_each(|value| self.emit(value))
+    }
+
+    /// Gives the block that branches, and the one where the lanes meet again.
+    fn begin_branch(&mut self, condition: Term) -> (Label, Label) {
+        let (inside, after) = (self.body.new_block(), self.body.new_block());
+        self.body.branch(condition, inside, after);
+        (self.body.enter(inside), after)
+    }
+
+    /// Gives the branch's last block.
+    fn end_branch(&mut self, after: Label) -> Label {
+        self.body.jump(after);
+        let last = self.body.enter(after);
+        // It makes no instruction, but stops LLVM from letting the lanes go on apart.
+        self.body.run("amdgcn.wave.barrier", &[]);
+        last
+    }
+
+    /// Whether this is lane 0, which every wave has.
+    pub(super) fn is_first_lane(&mut self) -> Term {
+        self.lanes_of(1)
+    }
+
+    /// Runs `make` once for the wave.
+    pub(super) fn once(&mut self, make: impl FnOnce(&mut Self) -> Outcome<Option<Term>>) -> Outcome<Option<Term>> {
+        let (is_first, mut failure) = (self.is_first_lane(), Ok(()));
+        let made = self.only_if(is_first, |this| make(this).map_err(|reason| failure = Err(reason)).ok().flatten());
+        failure.map(|()| made.map(|term| self.body.call(term.ty, "amdgcn.readfirstlane", &[term])))
+    }
+}

@@ -1,0 +1,70 @@
+//! `wavetank translate`.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Output};
+
+use tempfile::TempDir;
+use wavetank_object::CodeObject;
+
+/// Constant data, a variable, a table of function pointers, hidden arguments, and a kernel that gfx12 cannot run.
+const SOURCE: &str = "
+    __attribute__((noinline)) static int twice(int x) { return 2 * x; }
+    __attribute__((noinline)) static int square(int x) { return x * x; }
+    __attribute__((visibility(\"protected\"))) int (*steps[2])(int) = {twice, square};
+    __attribute__((visibility(\"protected\"))) int bias = 1000;
+    static const int primes[] = {2, 3, 5, 7, 11, 13, 17, 19};
+    __attribute__((amdgpu_kernel, visibility(\"protected\"))) void apply(int *out) {
+        int item = __builtin_amdgcn_workitem_id_x();
+        out[item] = steps[item & 1](primes[item]) + bias + __builtin_amdgcn_workgroup_size_x();
+    }
+    __attribute__((amdgpu_kernel, visibility(\"protected\"))) void meet(int waves) {
+        __builtin_amdgcn_ds_gws_barrier(waves, 0);
+    }";
+
+fn wavetank(folder: &Path, words: &str) -> Output {
+    Command::new(env!("CARGO_BIN_EXE_wavetank")).current_dir(folder).args(words.split(' ')).output().unwrap()
+}
+
+#[track_caller]
+fn expect(output: Output, status: i32, parts: &[&str]) {
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(status) && parts.iter().all(|part| errors.contains(part)), "{output:#?}");
+}
+
+#[test]
+fn data_and_calls_survive_and_a_refusal_names_its_instruction() {
+    let temporary = TempDir::new().unwrap();
+    let folder = temporary.path();
+    fs::write(folder.join("k.c"), SOURCE).unwrap();
+    let flags = "--target=amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib -O2 -Xclang -mcode-object-version=5 k.c -o k.co";
+    assert!(Command::new("clang-22").current_dir(folder).args(flags.split(' ')).status().unwrap().success());
+
+    expect(wavetank(folder, "translate k.co --to gfx1201 -o new.co"), 2, &["`meet`", "ds_gws_barrier", "--skip-refused"]);
+    assert!(!folder.join("new.co").exists());
+    expect(wavetank(folder, "translate k.co --to gfx1201 --skip-refused -o new.co"), 0, &["warning", "`meet`"]);
+    expect(wavetank(folder, "launch new.co --check --grid 1 --block 8 --arg out:out.npy:i32:8"), 0, &[]);
+    let expected = [4, 9, 10, 49, 22, 169, 34, 361].map(|value: i32| (value + 1008).to_le_bytes());
+    assert!(fs::read(folder.join("out.npy")).unwrap().ends_with(expected.as_flattened()));
+
+    let [old, new] = ["k.co", "new.co"].map(|name| CodeObject::parse(fs::read(folder.join(name)).unwrap()).unwrap());
+    let arguments = |object: &CodeObject| format!("{:?}", object.find_kernel("apply").unwrap().arguments);
+    assert_eq!((new.target().name(), arguments(&new)), ("gfx1201", arguments(&old)));
+    assert!(new.symbols().iter().any(|symbol| symbol.name == "bias" && symbol.size == 4));
+}
+
+#[test]
+fn what_the_destination_has_no_room_for_is_refused() {
+    let temporary = TempDir::new().unwrap();
+    for (from, field, reason) in [
+        ("gfx950", "group_segment_fixed_size 100000\n.amdhsa_accum_offset 4", "100000 bytes of LDS"),
+        ("gfx1100", "wavefront_size32 1", "waves of 32 lanes"),
+    ] {
+        let text = format!(
+            ".amdgcn_target \"amdgcn-amd-amdhsa--{from}\"\nbig: s_endpgm\n.rodata\n.amdhsa_kernel big\n\
+             .amdhsa_next_free_vgpr 4\n.amdhsa_next_free_sgpr 4\n.amdhsa_{field}\n.end_amdhsa_kernel\n"
+        );
+        fs::write(temporary.path().join("k.s"), text).unwrap();
+        expect(wavetank(temporary.path(), "translate k.s --to gfx942 -o new.co"), 2, &["`big`", reason]);
+    }
+}
