@@ -51,6 +51,7 @@ fn attempt(name: &'static str, to: Target) -> Option<(Attempt, &'static str)> {
         ("dot2_f32" | "dot2acc_f32" | "dot2c_f32", "f16") if has("v_dot2_f32_f16") => {
             half_dot(typed("dot2", result), to)
         }
+        ("ctz_i32", "b64") | ("clz_i32", "u64") => plain(typed(stem, result)),
         _ if name.starts_with("s_") => return None,
         ("dot4_i32" | "dot4c_i32", "i8") if has("v_dot4_i32_i8") || has("v_dot4_i32_iu8") => {
             plain(typed("dot4", result))
@@ -58,7 +59,8 @@ fn attempt(name: &'static str, to: Target) -> Option<(Attempt, &'static str)> {
         ("dot4_i32", "iu8") if has(name) => mixed_dot(typed("dot4", result)),
         ("dot4_u32", "u8") if has(name) => plain(typed("dot4", result)),
         ("perm" | "alignbit" | "alignbyte", "b32") | ("sad" | "msad" | "lerp", "u8") => plain(typed(stem, result)),
-        ("bfe", "u32" | "i32") | ("mbcnt_lo_u32" | "mbcnt_hi_u32", _) => plain(typed(stem, result)),
+        ("bfe", "u32" | "i32") => plain(typed(stem, result)),
+        ("mbcnt_lo_u32" | "mbcnt_hi_u32", _) => lower_lanes(typed(stem, result)),
         _ => return None,
     };
     Some((attempt, ty))
@@ -142,6 +144,16 @@ fn division_scale([scaled, flag]: [&'static Routine; 2]) -> Attempt {
         c.result(scaled);
         c.mask_result(flag);
         Some(())
+    })
+}
+
+/// The last operand is the lane's number, which makes the result differ between lanes.
+fn lower_lanes(routine: &'static Routine) -> Attempt {
+    Box::new(move |c| {
+        let ([mask, addend], lane) = (c.sources(), c.lane_id());
+        // A count of all lower lanes is composed as the lane's number.
+        (c.as_constant(mask) != Some(u32::MAX.into())).then_some(())?;
+        c.whole(routine, &[mask, addend, lane]).map(|value| c.result(value))
     })
 }
 

@@ -98,7 +98,8 @@ impl Lowering<'_> {
             Exit::Indirect { pc, .. } => {
                 let (address, start, stray) = (self.term(pc)?, self.image_address(), self.body.new_block());
                 let distance = self.body.binary("sub", address, start);
-                let case = |(&next, label): (&usize, &Label)| format!("i64 {}, label {label} ", self.flow.blocks[next].code.location.pc);
+                let distance = self.body.bits_as(distance, I32);
+                let case = |(&next, label): (&usize, &Label)| format!("i32 {}, label {label} ", self.flow.blocks[next].code.location.pc);
                 let cases: String = successors.iter().zip(&labels).map(case).collect();
                 self.body.line(format_args!("switch {distance}, label {stray} [{cases}]"));
                 self.body.enter(stray);

@@ -23,7 +23,10 @@ impl Lowering<'_> {
             let term = match given {
                 Given::DispatchPacket(index) => half(self, index, |this| this.address_of("dispatch.ptr")),
                 Given::Queue(index) => half(self, index, |this| this.address_of("queue.ptr")),
-                Given::Arguments(index) => half(self, index, |this| this.address_of("kernarg.segment.ptr")),
+                Given::Arguments(index) => half(self, index, |this| {
+                    let address = this.address_of("kernarg.segment.ptr");
+                    *this.arguments.insert(address)
+                }),
                 Given::DispatchId(index) => half(self, index, |this| this.body.call(I64, "amdgcn.dispatch.id", &[])),
                 Given::ImageAddress(index) => half(self, index, Self::image_address),
                 Given::Exec(index) => half(self, index, |this| this.ballot_of(this.setting.launched)),

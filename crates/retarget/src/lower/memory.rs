@@ -6,7 +6,7 @@ use wavetank_lift::whole::{self, Ordering, Scope};
 
 use super::ordering::sync_scope;
 use super::{Lowering, Outcome};
-use crate::llvm::{FLAT, GLOBAL, I32, I64, LDS, PRIVATE, Term, Ty, word};
+use crate::llvm::{CONSTANT, FLAT, GLOBAL, I32, I64, LDS, PRIVATE, Term, Ty, word};
 
 /// The widest atomic load or store.
 const ATOMIC_BYTES: usize = 8;
@@ -69,7 +69,8 @@ impl Lowering<'_> {
                 let is_aligning = op == Op::And && self.code.constant(self.code[base].args[1]) == Some(!3);
                 let is_scalar = self.is_scalar_load(self.order.promise(self.block, node.origin));
                 let base = self.term(if is_aligning && is_scalar { self.code[base].args[0] } else { base })?;
-                let (base, offset) = (self.body.convert("inttoptr", base, GLOBAL), self.body.join(&[offset, word(0)], I64));
+                let space = if is_scalar && self.arguments == Some(base) { CONSTANT } else { GLOBAL };
+                let (base, offset) = (self.body.convert("inttoptr", base, space), self.body.join(&[offset, word(0)], I64));
                 self.body.offset(base, offset)
             }
         };

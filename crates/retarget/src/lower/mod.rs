@@ -77,6 +77,8 @@ struct Lowering<'a> {
     /// Values that depend only on the lane's number, by what each lane holds. They are in the function's entry block.
     lane_tables: FxHashMap<Vec<u32>, Term>,
     plans: matrix::Plans,
+    /// The address of the kernel's arguments, which never change.
+    arguments: Option<Term>,
     /// The block that is being lowered, and its position.
     code: &'a Block,
     block: usize,
@@ -103,6 +105,7 @@ pub fn lower(body: &mut Body, setting: &Setting, version: Version, flow: &Flow) 
         order: ordering::Order::new(setting, flow),
         lane_tables: FxHashMap::default(),
         plans: matrix::Plans::new(setting),
+        arguments: None,
         code: &flow.blocks[0].code,
         block: 0,
         terms: vec![],

@@ -77,8 +77,13 @@ impl Lowering<'_> {
             "sad.u8" => "amdgcn.sad.u8",
             "msad.u8" => "amdgcn.msad.u8",
             "lerp.u8" => "amdgcn.lerp",
-            "mbcnt_lo_u32.b32" => "amdgcn.mbcnt.lo",
-            "mbcnt_hi_u32.b32" => "amdgcn.mbcnt.hi",
+            "mbcnt_lo_u32.b32" => return Ok(body.call(I32, "amdgcn.mbcnt.lo", &operands[..2])),
+            "mbcnt_hi_u32.b32" => return Ok(body.call(I32, "amdgcn.mbcnt.hi", &operands[..2])),
+            "ctz_i32.b64" | "clz_i32.u64" => {
+                let zeros = body.call(I64, if name.starts_with("ctz") { "cttz" } else { "ctlz" }, &[operands[0], flag(true)]);
+                let (zeros, is_zero) = (body.bits_as(zeros, I32), body.compare("icmp eq", operands[0], I64.zero()));
+                return Ok(body.select(is_zero, I32.constant(!0), zeros));
+            }
             "bfe.u32" => "amdgcn.ubfe",
             "bfe.i32" => "amdgcn.sbfe",
             "dot4.i8" | "dot4.iu8" if is_mixed => {
