@@ -10,7 +10,7 @@ use wavetank_object::{CodeObject, File, Kernel};
 use wavetank_retarget::{Options, Translation};
 
 use crate::disasm::parse_target;
-use crate::launch::output;
+use crate::launch::output::{self, Output};
 
 const MOST_REFUSALS_SHOWN: usize = 20;
 
@@ -49,7 +49,7 @@ pub struct Args {
 pub fn main(args: Args) -> Result<ExitCode> {
     output::check_destinations([args.output.as_path()].into_iter())?;
     let bytes = translated(&args).with_context(|| format!("cannot translate {} for {}", args.file.display(), args.to))?;
-    output::save(&args.output, &bytes)?;
+    output::save_all([(&bytes[..], &Output { path: args.output, header: vec![] })].into_iter())?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -47,19 +47,6 @@ pub fn save_all<'a>(outputs: impl Iterator<Item = (&'a [u8], &'a Output)>) -> Re
     Ok(())
 }
 
-/// Writes one file in the same way.
-pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || match draft(path)? {
-        Some((mut draft, place)) => {
-            draft.write_all(bytes)?;
-            draft.persist(place)?;
-            anyhow::Ok(())
-        }
-        None => Ok(fs::write(path, bytes)?),
-    };
-    write().with_context(|| cannot_write(path))
-}
-
 /// A temporary file and the path that it is to replace, past any links. `None` for a device or pipe.
 fn draft(path: &Path) -> Result<Option<(NamedTempFile, PathBuf)>> {
     let (place, permissions) = match fs::metadata(path) {
