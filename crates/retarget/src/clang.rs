@@ -10,7 +10,7 @@ use wavetank_isa::Target;
 use wavetank_object::Kernel;
 
 use crate::function::Module;
-use crate::{Error, Refusal, metadata};
+use crate::{Error, Refusal, metadata, repair};
 
 /// The IR names intrinsics as this version does.
 const OLDEST_CLANG: u32 = 22;
@@ -64,14 +64,23 @@ impl Clang {
     pub fn compile(&self, number: usize, kernel: &Kernel, module: &Module) -> Result<Compiled, Error> {
         let [source, path] = ["ll", "o"].map(|suffix| self.folder.path().join(format!("{number}.{suffix}")));
         fs::write(&source, &module.text)?;
-        let mut command = self.command();
-        command.args(FLAGS).args(BACK_END_FLAGS.iter().flat_map(|flag| ["-mllvm", flag])).args(&module.flags);
-        command.args(std::env::var("RTFLAGS").unwrap_or_default().split_whitespace());
-        run(command.arg("-c").arg(&source).arg("-o").arg(&path)).map_err(|errors| Refusal {
-            kernel: kernel.display_name(),
-            instruction: None,
-            reason: format!("clang cannot compile it:\n{errors}"),
-        })?;
+        let step = |flags: &[&str], output: &Path| {
+            let mut command = self.command();
+            command.args(FLAGS).args(BACK_END_FLAGS.iter().flat_map(|flag| ["-mllvm", flag])).args(&module.flags);
+            command.args(std::env::var("RTFLAGS").unwrap_or_default().split_whitespace());
+            run(command.args(flags).arg(&source).arg("-o").arg(output)).map_err(|errors| Refusal {
+                kernel: kernel.display_name(),
+                instruction: None,
+                reason: format!("clang cannot compile it:\n{errors}"),
+            })
+        };
+        if repair::may_be_needed(&module.text) {
+            step(&["-S", "-emit-llvm"], &path)?;
+            fs::write(&source, repair::repaired(&fs::read_to_string(&path)?))?;
+            step(&["-c", "-Xclang", "-disable-llvm-passes"], &path)?;
+        } else {
+            step(&["-c"], &path)?;
+        }
         fs::remove_file(source)?;
         let mut bytes = fs::read(&path)?;
         let metadata = metadata::read(&bytes)?.pop().unwrap_or_default();

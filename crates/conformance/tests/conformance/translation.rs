@@ -32,17 +32,18 @@ fn counters_add_up_to_the_emulators_count() -> Result<()> {
 }
 
 #[test]
-fn matrix_products_are_rebuilt() -> Result<()> {
-    let products = [
-        ("gfx950", "v_mfma_f32_16x16x32_f16", "gfx942"),
-        ("gfx908", "v_mfma_i32_32x32x8i8", "gfx942"),
-        ("gfx90a", "v_mfma_f32_32x32x8f16", "gfx1201"),
-        ("gfx90a", "v_mfma_f64_16x16x4f64", "gfx1100"),
-        ("gfx1100", "v_wmma_f32_16x16x16_f16", "gfx1201"),
+fn instructions_that_differ_give_their_cases_results() -> Result<()> {
+    let cases = [
+        ("gfx90a", "float/", "v_cmpx_lg_f32", "gfx942"),
+        ("gfx950", "generated/matrix", "v_mfma_f32_16x16x32_f16", "gfx942"),
+        ("gfx908", "generated/matrix", "v_mfma_i32_32x32x8i8", "gfx942"),
+        ("gfx90a", "generated/matrix", "v_mfma_f32_32x32x8f16", "gfx1201"),
+        ("gfx90a", "generated/matrix", "v_mfma_f64_16x16x4f64", "gfx1100"),
+        ("gfx1100", "generated/matrix", "v_wmma_f32_16x16x16_f16", "gfx1201"),
     ];
-    for (from, instruction, to) in products {
+    for (from, file, instruction, to) in cases {
         let setting = Setting { family: target(from).family(), wave_size: target(from).default_wave_size() };
-        passing(&translation::instructions(setting, "generated/matrix", instruction, 1)?, to, false)?;
+        passing(&translation::instructions(setting, file, instruction, 1)?, to, false)?;
     }
     Ok(())
 }

@@ -122,6 +122,11 @@ impl Lowering<'_> {
             let operands = [I32.undefined(), data, word(control), word(15), word(15), flag(true)];
             return self.body.call(I32, "amdgcn.update.dpp", &operands);
         }
+        if let Some(flip) = [0, 16].into_iter().find(|&flip| is_rdna && follows(&|lane| (lane & !15 ^ flip) | table[lane as usize % 16] & 15)) {
+            let digits = |first: usize| word((0..8).map(|lane| (table[first + lane] & 15) << (4 * lane)).sum());
+            let operands = [I32.undefined(), data, digits(0), digits(8), flag(true), flag(false)];
+            return self.body.call(I32, if flip == 0 { "amdgcn.permlane16" } else { "amdgcn.permlanex16" }, &operands);
+        }
         let address = self.lane_table(table.iter().map(|from| 4 * from).collect());
         let crossing = (0..).zip(table).map(|(lane, from)| u64::from((lane ^ from) & 32 != 0) << lane).sum::<u64>();
         let crosses = (crossing != 0 && self.permutes_by_halves()).then(|| self.lanes_of(crossing));
