@@ -10,7 +10,7 @@ use wavetank_ir::{Block, Builder, Exit, GuestInstruction, Location, Op, Reg, Sto
 
 use crate::constants::Scalars;
 use crate::frames::{Frames, KERNEL};
-use crate::{BasicBlock, Kernel, Program, Refusal, Registers};
+use crate::{BasicBlock, Kernel, Program, Refusal};
 
 /// Once this many instructions have been found, call sites share one copy of each function.
 const COPYING_BUDGET: usize = 10_000;
@@ -65,7 +65,10 @@ impl Kernel {
                 search.visit(number)?;
             }
             if !search.blocks_overlap() {
-                let mut kernel = in_reverse_post_order(search.visits);
+                let block = |visit: Visit| Some(BasicBlock::new(visit.code?, visit.successors));
+                let blocks = search.visits.into_iter().map(block).collect::<Option<_>>();
+                let mut kernel = Kernel { blocks: blocks.expect("every place that was reached was visited") };
+                kernel.put_in_order();
                 kernel.remove_dead_writes();
                 return Ok(kernel);
             }
@@ -197,30 +200,4 @@ fn is_return_address(block: &Block, mut address: Value, link: u16) -> bool {
     let is_written = block.nodes.iter().any(|node| node.op == Op::Write(Reg::Scalar(link)) && node.args[0] == address);
     let is_saved_lane = block[address].op == Op::ReadLane && block.constant(block[address].args[1]).is_some();
     is_written || is_saved_lane || block[address].op == Op::Read(Reg::Scalar(link))
-}
-
-/// Drops the visits that only an earlier guess led to.
-fn in_reverse_post_order(mut visits: Vec<Visit>) -> Kernel {
-    let (mut order, mut seen, mut path) = (vec![], vec![false; visits.len()], vec![(0, 0)]);
-    seen[0] = true;
-    while let Some((number, done)) = path.pop() {
-        let Some(&next) = visits[number].successors.get(done) else {
-            order.push(number);
-            continue;
-        };
-        path.push((number, done + 1));
-        if !std::mem::replace(&mut seen[next], true) {
-            path.push((next, 0));
-        }
-    }
-    order.reverse();
-    let mut positions = vec![0; visits.len()];
-    order.iter().enumerate().for_each(|(position, &number)| positions[number] = position);
-    let block = |&number: &usize| BasicBlock {
-        code: visits[number].code.take().expect("every place that was reached was visited"),
-        successors: visits[number].successors.iter().map(|&next| positions[next]).collect(),
-        live_in: Registers::default(),
-        live_out: Registers::default(),
-    };
-    Kernel { blocks: order.iter().map(block).collect() }
 }

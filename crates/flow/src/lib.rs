@@ -10,6 +10,7 @@ mod frames;
 mod indexing;
 mod lanes;
 mod liveness;
+mod loops;
 
 use std::fmt;
 
@@ -68,6 +69,12 @@ impl fmt::Display for Refusal {
 
 impl std::error::Error for Refusal {}
 
+impl BasicBlock {
+    fn new(code: Block, successors: Vec<usize>) -> BasicBlock {
+        BasicBlock { code, successors, live_in: Registers::default(), live_out: Registers::default() }
+    }
+}
+
 impl Kernel {
     /// The wave size.
     pub fn lanes(&self) -> usize {
@@ -81,5 +88,26 @@ impl Kernel {
             block.successors.iter().for_each(|&to| predecessors[to].push(from));
         }
         predecessors
+    }
+
+    /// Sorts the blocks, and drops those that the entry does not reach.
+    fn put_in_order(&mut self) {
+        let (mut order, mut seen, mut path) = (vec![], vec![false; self.blocks.len()], vec![(0, 0)]);
+        seen[0] = true;
+        while let Some((number, done)) = path.pop() {
+            let Some(&next) = self.blocks[number].successors.get(done) else {
+                order.push(number);
+                continue;
+            };
+            path.push((number, done + 1));
+            if !std::mem::replace(&mut seen[next], true) {
+                path.push((next, 0));
+            }
+        }
+        let mut positions = vec![0; self.blocks.len()];
+        order.iter().rev().enumerate().for_each(|(position, &number)| positions[number] = position);
+        let mut blocks: Vec<_> = self.blocks.drain(..).map(Some).collect();
+        self.blocks.extend(order.iter().rev().filter_map(|&number| blocks[number].take()));
+        self.blocks.iter_mut().flat_map(|block| &mut block.successors).for_each(|next| *next = positions[*next]);
     }
 }

@@ -18,7 +18,8 @@ const MOST_ERROR_LINES: usize = 6;
 
 /// The original's compiler has unrolled, vectorised and placed its variables already.
 const FLAGS: [&str; 5] = ["-O2", "-ffp-contract=off", "-fno-unroll-loops", "-fno-vectorize", "-fno-slp-vectorize"];
-const BACK_END_FLAGS: [&str; 5] = [
+const BACK_END_FLAGS: [&str; 6] = [
+    "-amdgpu-enable-uniform-intrinsic-combine=false",
     "-amdgpu-atomic-optimizer-strategy=None",
     "-disable-promote-alloca-to-lds",
     "-disable-promote-alloca-to-vector",

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use wavetank_flow::{Kernel as Flow, LaneStart, Lanes, Program};
-use wavetank_ir::{Exit, FIRST_ACCUMULATOR, Op, Reg, Shape, Space, operand, scalar};
+use wavetank_ir::{Exit, FIRST_ACCUMULATOR, Op, Shape, Space, operand, scalar};
 use wavetank_isa::{Generation, WaveSize};
 use wavetank_lift::Lifter;
 use wavetank_lift::whole::{Destination, FIRST_LANE, LOAD_ADDRESS};
@@ -22,6 +22,8 @@ use crate::{COUNTERS_SUFFIX, Options, Refusal};
 
 /// Above this many instructions, a kernel that takes full waves for granted gets no version for partial ones.
 const MOST_INSTRUCTIONS_TWICE: usize = 1500;
+/// With this many live, a second copy of them would cost occupancy or spill.
+const MANY_REGISTERS: usize = 48;
 const DENORMAL_FIELDS: u8 = 0xf0;
 
 pub struct Module {
@@ -48,6 +50,7 @@ pub fn module(source: &Source, kernel: &Kernel, options: &Options) -> Result<Mod
     let needs: Vec<Given> = start.registers.iter().filter(|(reg, _)| is_live(*reg)).map(|&(_, given)| given).collect();
 
     let blocks = versions.iter().flat_map(|(_, flow)| &flow.blocks).map(|block| &block.code);
+    let blocks = blocks.filter(|block| !block.instructions.is_empty());
     let counted: Vec<(u64, usize)> = Vec::from_iter(std::collections::BTreeSet::from_iter(
         blocks.map(|block| (block.location.pc, block.instructions.len())),
     ));
@@ -80,7 +83,8 @@ pub fn module(source: &Source, kernel: &Kernel, options: &Options) -> Result<Mod
         body.jump(entries[0]);
     }
 
-    let uses_image = needs.iter().any(|given| matches!(given, Given::ImageAddress(_)));
+    let jumps_indirectly = versions.iter().flat_map(|(_, flow)| &flow.blocks).any(|block| matches!(block.code.exit, Exit::Indirect { .. }));
+    let uses_image = jumps_indirectly || needs.iter().any(|given| matches!(given, Given::ImageAddress(_)));
     let mut text = String::from("target triple = \"amdgcn-amd-amdhsa\"\n");
     if uses_image {
         _ = writeln!(text, "{} = external hidden addrspace(1) global i8", Global(&source.image_symbol));
@@ -135,7 +139,10 @@ fn versions(setting: &Setting) -> Result<Vec<(Version, Flow)>, Refusal> {
         _ if is_declared_full || reach == Reach::Assumed && size > MOST_INSTRUCTIONS_TWICE => vec![(Version::Full, discover(setting, true)?)],
         _ => vec![(Version::Full, discover(setting, true)?), (Version::Partial, general)],
     };
-    versions.iter_mut().for_each(|(version, flow)| flow.simplify_merges(version.lanes()));
+    for (version, flow) in &mut versions {
+        flow.simplify_merges(version.lanes());
+        flow.funnel_loop_exits(MANY_REGISTERS);
+    }
     Ok(versions)
 }
 
@@ -153,10 +160,6 @@ fn discover(setting: &Setting, is_full: bool) -> Result<Flow, Refusal> {
     let program = Program { functions: source.reachable_by_pointer(&program), ..program };
     let mut flow = Flow::discover(&program).map_err(|refusal| source.refusal(kernel, Some(refusal.pc), refusal.reason))?;
     flow.expand_indexing(start.vector_registers);
-    // Indirect jumps compare distances from the load address.
-    if flow.blocks.iter().any(|block| matches!(block.code.exit, Exit::Indirect { .. })) {
-        flow.blocks[0].live_in.insert(Reg::Scalar(LOAD_ADDRESS));
-    }
     Ok(flow)
 }
 

@@ -93,6 +93,6 @@ fn workload(kernel: &Kernel, random: &mut SmallRng) -> Option<Workload> {
             _ => return None,
         });
     }
-    let label = fields[..fields.iter().position(|&field| field == "SN").unwrap_or(fields.len())].join("_");
+    let label = fields[..fields.iter().position(|&field| field == "SN" || field == "SE").unwrap_or(fields.len())].join("_");
     Some(Workload { kernel: kernel.name.clone(), label, grid, block: kernel.max_workgroup_size?, arguments, oracle: None })
 }

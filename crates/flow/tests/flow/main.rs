@@ -40,6 +40,14 @@ fn a_loop_starts_a_block_and_constants_cross_it() {
 }
 
 #[test]
+fn a_loop_with_two_ways_out_gets_one() {
+    let lines = "again: s_cmp_eq_u32 s0, 0; s_cbranch_scc1 other; s_sub_u32 s0, s0, s1; s_cbranch_scc0 again; s_endpgm; other: s_endpgm";
+    let mut kernel = discover(lines).unwrap();
+    kernel.funnel_loop_exits(0);
+    assert_eq!(successors(&kernel), [&[2, 1][..], &[0, 2], &[4, 3], &[], &[]]);
+}
+
+#[test]
 fn each_call_gets_a_copy_and_returns_to_its_own_site() {
     let kernel = discover("s_call_b64 s[30:31], f; s_call_b64 s[30:31], f; s_endpgm; f: s_setpc_b64 s[30:31]").unwrap();
     assert_eq!(successors(&kernel), [&[1][..], &[2], &[3], &[4], &[]]);

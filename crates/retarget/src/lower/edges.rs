@@ -48,7 +48,11 @@ impl Lowering<'_> {
             (self.terms, self.ballots) = (vec![None; block.code.nodes.len()], vec![None; block.code.nodes.len()]);
             self.scalar_masks = self.find_scalar_masks();
             phis.push(self.arrive(&mut arrivals[number]));
-            self.count_block();
+            match block.code.instructions.is_empty() {
+                // It only gathers edges, and this stops LLVM from parting them again.
+                true => self.body.run("amdgcn.wave.barrier", &[]),
+                false => self.count_block(),
+            }
             self.all_nodes()?;
             self.exit(&mut arrivals).map_err(|reason| self.refusal(block.code.last_pc(), reason))?;
         }

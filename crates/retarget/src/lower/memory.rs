@@ -188,10 +188,13 @@ impl Lowering<'_> {
     fn through_buffer(&mut self, value: Value, access: Access, transfer: Option<Transfer>) -> Outcome<Option<Term>> {
         let node = &self.code[value];
         let (given, offset) = (self.operands(node.args[operand::BASE])?, self.term(node.args[operand::OFFSET])?);
-        let words = [self.body.split(given[0]), self.body.split(given[1])].concat();
-        let mut place = vec![self.body.join(&words, I32.times(4))];
+        // LLVM may keep a uniform value in a vector register, and would then loop over the lanes' descriptors.
+        let words = [self.body.split(given[0]), self.body.split(given[1]), vec![given[2]]].concat();
+        let scalar = |word: Term| if word.as_constant().is_some() { word } else { self.body.call(I32, "amdgcn.readfirstlane", &[word]) };
+        let words: Vec<Term> = words.into_iter().map(scalar).collect();
+        let mut place = vec![self.body.join(&words[..4], I32.times(4))];
         place.extend(given.get(3));
-        place.extend([self.body.with("add", offset, access.displacement as u64), given[2]]);
+        place.extend([self.body.with("add", offset, access.displacement as u64), words[4]]);
         let stem = if given.len() == 4 { "amdgcn.struct.buffer" } else { "amdgcn.raw.buffer" };
         let Some(transfer) = transfer else {
             let (update, scope) = (self.atomic_update(value)?, self.order.promise(self.block, node.origin).scope);
