@@ -112,7 +112,11 @@ impl Program<'_> {
             let values = Scalars::at_entry(&[], self.load_address).run(&block);
             let called = if let Exit::Indirect { pc, .. } = block.exit { values[pc.index()] } else { None };
             // A pair of registers is filled a word at a time, and the low word tells functions apart.
-            let words = block.nodes.iter().zip(values).filter(|(node, _)| !matches!(node.op, Op::Const(_)) || self.load_address.is_none());
+            let words = block
+                .nodes
+                .iter()
+                .zip(values)
+                .filter(|(node, _)| !matches!(node.op, Op::Const(_)) || self.load_address.is_none());
             for word in words.filter_map(|(_, value)| Some(value? as u32)) {
                 taken.extend(functions.iter().filter(|&&function| function as u32 == word && Some(function) != called));
             }

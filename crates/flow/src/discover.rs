@@ -157,6 +157,7 @@ impl Search<'_, '_> {
                 (to, self.call(to.pc, (end, frame), link, self.instructions > self.copying_budget))
                 (to, self.call(to.pc, (end, frame), link))
             }
+            (Some(link), _) if to.pc != end => (to, self.call(to.pc, (end, frame), link)),
             (_, Some((_, caller))) => (to, caller),
             _ => (to, frame),
         }

@@ -20,7 +20,8 @@ impl Kernel {
         // No tool runs here, so a tool's registers are free to say which way was taken.
         for way in (SCALAR_REGISTERS..SCALAR_REGISTERS + TOOL_SCALARS).map(|number| Reg::Scalar(number as u16)) {
             let predecessors = self.predecessors();
-            let mut headers = (0..self.blocks.len()).rev().filter(|&block| self.blocks[block].live_in.iter().count() >= least_live);
+            let mut headers =
+                (0..self.blocks.len()).rev().filter(|&block| self.blocks[block].live_in.iter().count() >= least_live);
             let Some(exits) = headers.find_map(|header| self.scattered_exits(header, &predecessors)) else { return };
             self.funnel(&exits, way);
             self.put_in_order();
@@ -39,8 +40,10 @@ impl Kernel {
             (block >= header).then_some(())?;
             pending.extend(if body.insert(block) { &predecessors[block][..] } else { &[] });
         }
-        let edges = body.iter().flat_map(|&block| (0..self.blocks[block].successors.len()).map(move |edge| (block, edge)));
-        let exits: Vec<_> = edges.filter(|&(block, edge)| !body.contains(&self.blocks[block].successors[edge])).collect();
+        let edges =
+            body.iter().flat_map(|&block| (0..self.blocks[block].successors.len()).map(move |edge| (block, edge)));
+        let exits: Vec<_> =
+            edges.filter(|&(block, edge)| !body.contains(&self.blocks[block].successors[edge])).collect();
         let targets = BTreeSet::from_iter(exits.iter().map(|&(block, edge)| self.blocks[block].successors[edge]));
         let are_branches = exits.iter().all(|&(block, _)| matches!(self.blocks[block].code.exit, Exit::Branch { .. }));
         (targets.len() > 1 && are_branches).then_some(exits)
@@ -52,7 +55,13 @@ impl Kernel {
             let BasicBlock { code, successors, .. } = &mut self.blocks[block];
             targets.push(std::mem::replace(&mut successors[edge], first_test));
             let (origin, constant) = (code.instructions.len().saturating_sub(1) as u32, Value(code.nodes.len() as u32));
-            let node = |op, args: &[Value], ty| Node { op, args: args.iter().copied().collect(), ty, shape: Shape::Wave, origin };
+            let node = |op, args: &[Value], ty| Node {
+                op,
+                args: args.iter().copied().collect(),
+                ty,
+                shape: Shape::Wave,
+                origin,
+            };
             code.nodes.extend([node(Op::Const(number), &[], Type::B32), node(Op::Write(way), &[constant], Type::Unit)]);
         }
         for number in 0..targets.len() - 1 {

@@ -13,8 +13,8 @@ mod matrix;
 mod memory;
 mod scalar;
 mod vector;
-pub mod work;
 pub mod whole;
+pub mod work;
 
 use context::Context;
 pub use lifter::{Annotator, Lifter};

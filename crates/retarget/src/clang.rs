@@ -45,7 +45,8 @@ pub struct Compiled {
 impl Clang {
     pub fn new(target: Target, code_object_version: u8) -> Result<Clang, Error> {
         let advice = "install it (`apt-get install clang-22 lld-22`) or set WAVETANK_CLANG";
-        let needed = |found: &str| Error::Failed(format!("it needs clang {OLDEST_CLANG} or later, and {found}; {advice}"));
+        let needed =
+            |found: &str| Error::Failed(format!("it needs clang {OLDEST_CLANG} or later, and {found}; {advice}"));
         let program = wavetank_object::clang().map_err(|_| needed("PATH has no clang"))?;
         let output = Command::new(&program).arg("-dumpversion").output();
         let output = output.map_err(|error| needed(&format!("cannot run {}: {error}", program.display())))?;
@@ -68,7 +69,6 @@ impl Clang {
         let step = |flags: &[&str], output: &Path| {
             let mut command = self.command();
             command.args(FLAGS).args(BACK_END_FLAGS.iter().flat_map(|flag| ["-mllvm", flag])).args(&module.flags);
-            command.args(std::env::var("RTFLAGS").unwrap_or_default().split_whitespace());
             run(command.args(flags).arg(&source).arg("-o").arg(output)).map_err(|errors| Refusal {
                 kernel: kernel.display_name(),
                 instruction: None,
@@ -98,7 +98,8 @@ impl Clang {
         fs::write(list, names.collect::<String>())?;
         let mut command = self.command();
         command.current_dir(self.folder.path()).args(["data.s", "@objects", "-o", "linked"]);
-        run(&mut command).map_err(|errors| Error::Failed(format!("clang cannot link it (is lld installed?):\n{errors}")))?;
+        run(&mut command)
+            .map_err(|errors| Error::Failed(format!("clang cannot link it (is lld installed?):\n{errors}")))?;
         Ok(fs::read(output)?)
     }
 

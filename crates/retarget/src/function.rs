@@ -44,7 +44,16 @@ pub fn module(source: &Source, kernel: &Kernel, options: &Options) -> Result<Mod
     let start = Start::new(from, kernel, lanes);
     let destination = Destination { target: to, mode: start.entry.mode() as u8 & DENORMAL_FIELDS };
     let name = kernel.symbol.strip_suffix(".kd").unwrap_or(&kernel.symbol).to_owned();
-    let mut setting = Setting { source, kernel, start: &start, destination, lanes, frame: None, launched: flag(true), counters: None };
+    let mut setting = Setting {
+        source,
+        kernel,
+        start: &start,
+        destination,
+        lanes,
+        frame: None,
+        launched: flag(true),
+        counters: None,
+    };
     let versions = versions(&setting)?;
     let is_live = |reg| versions.iter().any(|(_, flow)| flow.blocks[0].live_in.contains(reg));
     let needs: Vec<Given> = start.registers.iter().filter(|(reg, _)| is_live(*reg)).map(|&(_, given)| given).collect();
@@ -83,16 +92,24 @@ pub fn module(source: &Source, kernel: &Kernel, options: &Options) -> Result<Mod
         body.jump(entries[0]);
     }
 
-    let jumps_indirectly = versions.iter().flat_map(|(_, flow)| &flow.blocks).any(|block| matches!(block.code.exit, Exit::Indirect { .. }));
+    let jumps_indirectly = versions
+        .iter()
+        .flat_map(|(_, flow)| &flow.blocks)
+        .any(|block| matches!(block.code.exit, Exit::Indirect { .. }));
     let uses_image = jumps_indirectly || needs.iter().any(|given| matches!(given, Given::ImageAddress(_)));
     let mut text = String::from("target triple = \"amdgcn-amd-amdhsa\"\n");
     if uses_image {
         _ = writeln!(text, "{} = external hidden addrspace(1) global i8", Global(&source.image_symbol));
     }
     if options.count {
-        let records: Vec<String> = counted.iter().map(|(pc, size)| format!("[3 x i64] [i64 0, i64 {pc}, i64 {size}]")).collect();
+        let records: Vec<String> =
+            counted.iter().map(|(pc, size)| format!("[3 x i64] [i64 0, i64 {pc}, i64 {size}]")).collect();
         let (ty, records) = (format!("[{} x [3 x i64]]", records.len()), records.join(",\n  "));
-        _ = writeln!(text, "{} = protected addrspace(1) externally_initialized global {ty} [{records}], align 8", Global(&table));
+        _ = writeln!(
+            text,
+            "{} = protected addrspace(1) externally_initialized global {ty} [{records}], align 8",
+            Global(&table)
+        );
     }
     let arguments = format!("ptr addrspace(4) byref([{} x i8]) align 16 %arguments", kernel.kernarg_size.max(4));
     _ = writeln!(text, "define protected amdgpu_kernel void {}({arguments}) #0 {{\n{body}}}", Global(&name));
@@ -101,14 +118,15 @@ pub fn module(source: &Source, kernel: &Kernel, options: &Options) -> Result<Mod
     let is_rdna = to.generation() > Generation::Gfx9;
     let mut flags = Vec::from_iter((is_rdna && wave_size == WaveSize::Wave64).then_some("-mwavefrontsize64"));
     // A gfx9 workgroup shares one first-level cache, and its code counts on that.
-    let spans_two_units = from.generation() > Generation::Gfx9 && kernel.descriptor.rsrc[0] >> 29 & 1 == 1;
+    let spans_two_units = from.generation() > Generation::Gfx9 && kernel.descriptor.is_in_wgp_mode();
     flags.extend((is_rdna && !spans_two_units).then_some("-mcumode"));
     // Sums that the original kept in accumulation registers may not fit beside the others.
     let matrices = || versions.iter().flat_map(|(_, flow)| &flow.blocks).flat_map(|block| &block.code.matrices);
     if matrices().any(|matrix| matrix.d.register >= FIRST_ACCUMULATOR) {
         flags.extend(["-mllvm", "-amdgpu-mfma-vgpr-form=false"]);
     }
-    let dynamic_scratch = if kernel.descriptor.uses_dynamic_stack() { kernel.descriptor.private_segment_size } else { 0 };
+    let dynamic_scratch =
+        if kernel.descriptor.uses_dynamic_stack() { kernel.descriptor.private_segment_size } else { 0 };
     Ok(Module { name, text, flags, uses_image, dynamic_scratch })
 }
 
@@ -131,12 +149,17 @@ fn versions(setting: &Setting) -> Result<Vec<(Version, Flow)>, Refusal> {
     let general = discover(setting, false)?;
     let reach = Reach::of(&general);
     let size: usize = general.blocks.iter().map(|block| block.code.instructions.len()).sum();
-    let declared = setting.kernel.required_workgroup.map(|size| size.map(u64::from).iter().fold(1, |all, &axis| axis.wrapping_mul(all)));
+    let declared = setting
+        .kernel
+        .required_workgroup
+        .map(|size| size.map(u64::from).iter().fold(1, |all, &axis| axis.wrapping_mul(all)));
     let is_declared_full = declared.is_some_and(|items| items != 0 && items % setting.lanes as u64 == 0);
     let mut versions = match reach {
         Reach::Launched => vec![(Version::Launched, general)],
         Reach::Helpers if !is_declared_full => vec![(Version::Partial, general)],
-        _ if is_declared_full || reach == Reach::Assumed && size > MOST_INSTRUCTIONS_TWICE => vec![(Version::Full, discover(setting, true)?)],
+        _ if is_declared_full || reach == Reach::Assumed && size > MOST_INSTRUCTIONS_TWICE => {
+            vec![(Version::Full, discover(setting, true)?)]
+        }
         _ => vec![(Version::Full, discover(setting, true)?), (Version::Partial, general)],
     };
     for (version, flow) in &mut versions {
@@ -158,7 +181,8 @@ fn discover(setting: &Setting, is_full: bool) -> Result<Flow, Refusal> {
         load_address: Some(LOAD_ADDRESS),
     };
     let program = Program { functions: source.reachable_by_pointer(&program), ..program };
-    let mut flow = Flow::discover(&program).map_err(|refusal| source.refusal(kernel, Some(refusal.pc), refusal.reason))?;
+    let mut flow =
+        Flow::discover(&program).map_err(|refusal| source.refusal(kernel, Some(refusal.pc), refusal.reason))?;
     flow.expand_indexing(start.vector_registers);
     Ok(flow)
 }
@@ -193,11 +217,18 @@ impl Reach {
                         _ if defined[number][node.args[0].index()] => Reach::Helpers,
                         _ => Reach::Launched,
                     },
-                    (Op::Store(access), Some(mask)) if access.space == Space::Global && node.shape == Shape::Lane && is(mask, true) && !is(mask, false) => {
+                    (Op::Store(access), Some(mask))
+                        if access.space == Space::Global
+                            && node.shape == Shape::Lane
+                            && is(mask, true)
+                            && !is(mask, false) =>
+                    {
                         Reach::Assumed
                     }
                     (Op::Ballot, Some(mask)) if !is(mask, false) => Reach::Helpers,
-                    (op, Some(mask)) if op.access().is_some() && node.shape == Shape::Lane && !is(mask, false) => Reach::Helpers,
+                    (op, Some(mask)) if op.access().is_some() && node.shape == Shape::Lane && !is(mask, false) => {
+                        Reach::Helpers
+                    }
                     _ => Reach::Launched,
                 });
             }
@@ -221,7 +252,12 @@ fn attributes(setting: &Setting, needs: &[Given]) -> String {
     let (kernel, mode) = (setting.kernel, setting.destination.mode);
     let denormals = |fields: u8| [2, 1].map(|kept| if fields & kept == 0 { "preserve-sign" } else { "ieee" }).join(",");
     // A workgroup's registers must fit in one compute unit, so one that takes many of them cannot be large.
-    let by_registers = if setting.source.object.target().generation() == Generation::Gfx9 && setting.start.vector_registers > 128 { 512 } else { 1024 };
+    let by_registers =
+        if setting.source.object.target().generation() == Generation::Gfx9 && setting.start.vector_registers > 128 {
+            512
+        } else {
+            1024
+        };
     let most_items = kernel.max_workgroup_size.unwrap_or(1024).clamp(1, by_registers);
     let mut attributes = vec![
         "convergent nounwind null_pointer_is_valid".into(),
@@ -232,6 +268,8 @@ fn attributes(setting: &Setting, needs: &[Given]) -> String {
         // The hidden arguments are the original's, which the code reads itself.
         "\"amdgpu-no-implicitarg-ptr\"".into(),
     ];
-    attributes.extend((!needs.iter().any(|given| matches!(given, Given::Queue(_)))).then(|| "\"amdgpu-no-queue-ptr\"".into()));
+    attributes.extend(
+        (!needs.iter().any(|given| matches!(given, Given::Queue(_)))).then(|| "\"amdgpu-no-queue-ptr\"".into()),
+    );
     attributes.join(" ")
 }

@@ -32,7 +32,8 @@ pub fn assembly(source: &Source, defined: &mut HashSet<String>) -> Result<String
     let file = object::File::parse(source.object.bytes())?;
     let exported = file.symbols().chain(file.dynamic_symbols()).filter(|symbol| symbol.is_global());
     let exported: HashSet<&str> = exported.filter_map(|symbol| symbol.name().ok()).collect();
-    for Symbol { name, address, size, .. } in variables(source).filter(|symbol| exported.contains(symbol.name.as_str())) {
+    for Symbol { name, address, size, .. } in variables(source).filter(|symbol| exported.contains(symbol.name.as_str()))
+    {
         if name.contains(['"', '\\']) || name.contains(char::is_control) {
             return Err(Error::Failed(format!("the name of its variable {name:?} cannot be written in assembly")));
         }

@@ -15,6 +15,8 @@ mod repair;
 mod source;
 mod start;
 
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
@@ -62,22 +64,37 @@ pub fn llvm_ir(object: &CodeObject, kernel: &Kernel, options: &Options) -> Resul
 }
 
 /// Translates the kernels that are `wanted`, from code objects for one target, into one code object.
-pub fn translate(objects: &[CodeObject], wanted: &dyn Fn(&Kernel) -> bool, options: &Options) -> Result<Translation, Error> {
+pub fn translate(
+    objects: &[CodeObject],
+    wanted: &dyn Fn(&Kernel) -> bool,
+    options: &Options,
+) -> Result<Translation, Error> {
     let sources = objects.iter().enumerate().map(|(number, object)| Source::new(object, number));
     let sources = sources.collect::<Result<Vec<_>, _>>()?;
     let clang = Clang::new(options.to, source::common_version(objects, options.to)?)?;
-    let mut jobs: Vec<(&Source, &Kernel)> = vec![];
-    let mut names = std::collections::HashSet::new();
+    let (mut jobs, mut refusals): (Vec<(&Source, &Kernel)>, _) = (vec![], vec![]);
+    let mut by_name = HashMap::new();
     for source in &sources {
-        // Several translation units may each have a copy of one template's instance.
-        let kernels = source.object.kernels().iter().filter(|kernel| wanted(kernel) && names.insert(&kernel.symbol));
-        jobs.extend(kernels.map(|kernel| (source, kernel)));
+        for kernel in source.object.kernels().iter().filter(|kernel| wanted(kernel)) {
+            // Several translation units may each have a copy of a template's instance, or a static kernel of their own.
+            match by_name.entry(&kernel.symbol) {
+                Entry::Vacant(entry) => {
+                    entry.insert(source.code_of(kernel));
+                    jobs.push((source, kernel));
+                }
+                Entry::Occupied(first) if *first.get() == source.code_of(kernel) => {}
+                Entry::Occupied(_) => {
+                    let reason = "an earlier kernel has the same name and other code; choose this one by its index";
+                    refusals.push(source.refusal(kernel, None, reason));
+                }
+            }
+        }
     }
     let outcomes = in_parallel(jobs.len(), options.threads, |number| {
         let (source, kernel) = jobs[number];
         clang.compile(number, kernel, &function::module(source, kernel, options)?)
     });
-    let (mut compiled, mut refusals) = (vec![], vec![]);
+    let mut compiled = vec![];
     for ((source, kernel), outcome) in jobs.into_iter().zip(outcomes) {
         match outcome {
             Ok(result) => compiled.push((source, kernel, result)),
@@ -90,7 +107,7 @@ pub fn translate(objects: &[CodeObject], wanted: &dyn Fn(&Kernel) -> bool, optio
     }
     let uses_image = |source: &&Source| compiled.iter().any(|it| std::ptr::eq(it.0, *source) && it.2.uses_image);
     let mut data = metadata::note(&compiled)?;
-    let mut defined = std::collections::HashSet::new();
+    let mut defined = HashSet::new();
     for source in sources.iter().filter(|source| uses_image(source) || image::has_variables(source)) {
         data += &image::assembly(source, &mut defined)?;
     }

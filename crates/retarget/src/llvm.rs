@@ -201,7 +201,8 @@ impl Body {
     /// Defines a reserved value, at the start of a block.
     pub fn define_phi(&mut self, block: Label, phi: Term, incoming: &[(Term, Label)]) {
         let choices: Vec<String> = incoming.iter().map(|(term, from)| format!("[{}, {from}]", term.name)).collect();
-        self.blocks[block.0 as usize].insert_str(0, &format!("  {} = phi {} {}\n", phi.name, phi.ty, choices.join(", ")));
+        self.blocks[block.0 as usize]
+            .insert_str(0, &format!("  {} = phi {} {}\n", phi.name, phi.ty, choices.join(", ")));
     }
 
     pub fn phi(&mut self, incoming: &[(Term, Label)]) -> Term {
@@ -288,7 +289,8 @@ impl Body {
 
     pub fn vector(&mut self, elements: &[Term]) -> Term {
         let ty = elements[0].ty.times(elements.len());
-        let insert = |so_far, (index, element)| self.define(ty, format_args!("insertelement {so_far}, {element}, i32 {index}"));
+        let insert =
+            |so_far, (index, element)| self.define(ty, format_args!("insertelement {so_far}, {element}, i32 {index}"));
         elements.iter().enumerate().fold(Term { ty, name: Name::Keyword("poison") }, insert)
     }
 
@@ -324,11 +326,14 @@ impl Body {
     pub fn join(&mut self, words: &[Term], ty: Ty) -> Term {
         let origin = |word: &Term| self.origins.get(&word.name).copied();
         let is_all_of = |whole: &Term| {
-            whole.ty.bits() == ty.bits() && words.iter().enumerate().all(|(index, word)| origin(word) == Some((*whole, index)))
+            whole.ty.bits() == ty.bits()
+                && words.iter().enumerate().all(|(index, word)| origin(word) == Some((*whole, index)))
         };
         let whole = match (origin(&words[0]).map(|(whole, _)| whole).filter(is_all_of), words) {
             (Some(whole), _) | (_, &[whole]) => whole,
-            (_, &[low, high]) if let Some((low, high)) = low.as_constant().zip(high.as_constant()) => I64.constant(low | high << 32),
+            (_, &[low, high]) if let Some((low, high)) = low.as_constant().zip(high.as_constant()) => {
+                I64.constant(low | high << 32)
+            }
             (_, &[low, high]) if high == word(0) => self.convert("zext", low, I64),
             _ => self.vector(words),
         };

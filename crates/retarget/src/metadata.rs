@@ -52,7 +52,10 @@ pub fn note(compiled: &[(&Source, &Kernel, Compiled)]) -> Result<String, Error> 
         for (key, value) in read(group[0].0.object.bytes())?.iter().filter_map(Value::as_object).flatten() {
             match (key.as_str(), value) {
                 (KERNELS, Value::Array(list)) => {
-                    originals.extend(list.iter().filter_map(|it| Some((it[".symbol"].as_str()?.to_owned(), it.as_object()?.clone()))));
+                    originals.extend(
+                        list.iter()
+                            .filter_map(|it| Some((it[".symbol"].as_str()?.to_owned(), it.as_object()?.clone()))),
+                    );
                 }
                 _ => _ = document.insert(key.clone(), value.clone()),
             }
@@ -67,7 +70,10 @@ pub fn note(compiled: &[(&Source, &Kernel, Compiled)]) -> Result<String, Error> 
     document.insert(KERNELS.into(), kernels.into());
     let bytes = rmp_serde::to_vec(&document).map_err(|error| Error::Failed(error.to_string()))?;
     let header = format!(".long 7, {}, {NT_AMDGPU_METADATA}\n.asciz \"AMDGPU\"", bytes.len());
-    Ok(format!(".section .note, \"a\", @note\n.p2align 2\n{header}\n.p2align 2\n{}.p2align 2\n", byte_directives(&bytes)))
+    Ok(format!(
+        ".section .note, \"a\", @note\n.p2align 2\n{header}\n.p2align 2\n{}.p2align 2\n",
+        byte_directives(&bytes)
+    ))
 }
 
 fn updated(mut kernel: Map<String, Value>, compiled: &Compiled) -> Value {

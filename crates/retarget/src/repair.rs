@@ -20,7 +20,8 @@ pub fn may_be_needed(module: &str) -> bool {
 pub fn repaired(module: &str) -> String {
     let definitions = || module.lines().filter_map(|line| line.trim().split_once(" = "));
     let comparisons = definitions().filter(|(_, text)| text.starts_with("fcmp "));
-    let operands: FxHashMap<&str, &str> = comparisons.filter_map(|(name, text)| Some((name, text.split_once(" one ")?.1))).collect();
+    let operands: FxHashMap<&str, &str> =
+        comparisons.filter_map(|(name, text)| Some((name, text.split_once(" one ")?.1))).collect();
     let mut text = String::new();
     for (number, line) in module.lines().enumerate() {
         let ballot = line.trim().split_once(" = ").and_then(|(name, call)| {

@@ -35,7 +35,13 @@ impl<'a> Source<'a> {
         let symbols = object.symbols().iter().filter(|symbol| symbol.kind == SymbolKind::Function);
         let mut functions: Vec<u64> = symbols.map(|symbol| symbol.address).filter(|at| !entries.contains(at)).collect();
         functions.dedup();
-        Ok(Source { object, image, image_symbol: format!("wavetank.image.{number}"), functions, reachable_by_pointer: OnceLock::new() })
+        Ok(Source {
+            object,
+            image,
+            image_symbol: format!("wavetank.image.{number}"),
+            functions,
+            reachable_by_pointer: OnceLock::new(),
+        })
     }
 
     /// The bytes from an address to the end of its code section.
@@ -48,9 +54,12 @@ impl<'a> Source<'a> {
     pub fn reachable_by_pointer(&self, program: &Program) -> &[u64] {
         self.reachable_by_pointer.get_or_init(|| {
             let sections = self.object.code_sections().filter(|_| !self.functions.is_empty());
-            let computed = sections.flat_map(|code| program.taken_addresses(&self.functions, code.address..code.address + code.bytes.len() as u64));
+            let computed = sections.flat_map(|code| {
+                program.taken_addresses(&self.functions, code.address..code.address + code.bytes.len() as u64)
+            });
             let stored = if self.functions.is_empty() { None } else { crate::image::pointers(self).ok() };
-            let taken = BTreeSet::from_iter(computed.chain(stored.into_iter().flat_map(|pointers| pointers.into_values())));
+            let taken =
+                BTreeSet::from_iter(computed.chain(stored.into_iter().flat_map(|pointers| pointers.into_values())));
             self.functions.iter().copied().filter(|function| taken.contains(function)).collect()
         })
     }
@@ -60,15 +69,20 @@ impl<'a> Source<'a> {
     }
 
     pub fn wave_size(&self, kernel: &Kernel) -> WaveSize {
-        match self.object.target().wave_sizes() {
-            &[only] => only,
-            _ if kernel.descriptor.wave32() => WaveSize::Wave32,
-            _ => WaveSize::Wave64,
-        }
+        kernel.descriptor.wave_size(self.object.target())
+    }
+
+    /// A kernel's own instructions, as far as its symbol says.
+    pub fn code_of(&self, kernel: &Kernel) -> Option<&[u8]> {
+        let size =
+            self.object.symbols().function_at(kernel.entry()).map(|symbol| symbol.size).filter(|&size| size != 0);
+        let code = self.code(kernel.entry())?;
+        size.map_or(Some(code), |size| code.get(..size as usize))
     }
 
     pub fn refusal(&self, kernel: &Kernel, address: Option<u64>, reason: impl Into<String>) -> Refusal {
-        let text = |address| self.instruction(kernel, address).map_or("no valid instruction".into(), |it| it.to_string());
+        let text =
+            |address| self.instruction(kernel, address).map_or("no valid instruction".into(), |it| it.to_string());
         let instruction = address.map(|address| (address, text(address)));
         Refusal { kernel: kernel.display_name(), instruction, reason: reason.into() }
     }

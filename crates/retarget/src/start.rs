@@ -49,22 +49,25 @@ impl Start {
     pub fn new(target: Target, kernel: &Kernel, lanes: usize) -> Start {
         let (descriptor, is_gfx1250) = (&kernel.descriptor, target.family() == Family::Gfx1250);
         let [rsrc1, rsrc2, rsrc3] = descriptor.rsrc;
-        let scalars = (0..).zip(user_and_system_scalars(target, descriptor)).chain(special_scalars(target, rsrc2, lanes));
+        let scalars =
+            (0..).zip(user_and_system_scalars(target, descriptor)).chain(special_scalars(target, rsrc2, lanes));
         let mut registers: Vec<_> = scalars.map(|(number, given)| (Reg::Scalar(number), given)).collect();
         let axes = field(rsrc2, 11, 2).min(2) as usize + 1;
         match target.has_packed_workitem_ids() {
             true => registers.push((Reg::Vector(0), Given::PackedWorkItemIds(axes))),
             false => registers.extend((0..axes).map(|axis| (Reg::Vector(axis as u16), Given::WorkItemId(axis)))),
         }
-        let legacy = if target.generation() < Generation::Gfx12 { field(rsrc1, 21, 1) << 8 | field(rsrc1, 23, 1) << 9 } else { 0 };
+        let legacy = if target.generation() < Generation::Gfx12 {
+            field(rsrc1, 21, 1) << 8 | field(rsrc1, 23, 1) << 9
+        } else {
+            0
+        };
         let mode = field(rsrc1, 12, 8) | legacy | field(rsrc1, 26, 1) << 23;
         // Firmware that preloads arguments skips the code that would load them.
         let skipped = if preloaded(target, descriptor) != 0 && !is_gfx1250 { 256 } else { 0 };
-        let vector_registers = match lanes {
-            _ if target.has_unified_vgprs() => (field(rsrc3, 0, 6) + 1) * 4,
-            _ if is_gfx1250 => (field(rsrc1, 0, 6) + 1) * 16,
-            32 => (field(rsrc1, 0, 6) + 1) * 8,
-            _ => (field(rsrc1, 0, 6) + 1) * 4,
+        let vector_registers = match target.has_unified_vgprs() {
+            true => (field(rsrc3, 0, 6) + 1) * 4,
+            false => descriptor.vgprs(target, descriptor.wave_size(target)),
         };
         let entry = Location::entry(kernel.entry().wrapping_add(skipped), lanes, mode);
         Start { entry, registers, vector_registers: vector_registers as u16 }

@@ -48,7 +48,8 @@ pub struct Args {
 /// Translates, and writes the output only if all went well.
 pub fn main(args: Args) -> Result<ExitCode> {
     output::check_destinations([args.output.as_path()].into_iter())?;
-    let bytes = translated(&args).with_context(|| format!("cannot translate {} for {}", args.file.display(), args.to))?;
+    let bytes =
+        translated(&args).with_context(|| format!("cannot translate {} for {}", args.file.display(), args.to))?;
     output::save_all([(&bytes[..], &Output { path: args.output, header: vec![] })].into_iter())?;
     Ok(ExitCode::SUCCESS)
 }
@@ -68,7 +69,9 @@ fn translated(args: &Args) -> Result<Vec<u8>> {
     let chosen = args.kernel.iter().map(choose).collect::<Result<Vec<_>, _>>()?;
     // A runtime runs constructors and destructors by itself, so no choice leaves them out.
     let wanted = |kernel: &Kernel| {
-        chosen.is_empty() || matches!(kernel.kind.as_deref(), Some("init" | "fini")) || chosen.iter().any(|&it| std::ptr::eq(it, kernel))
+        chosen.is_empty()
+            || matches!(kernel.kind.as_deref(), Some("init" | "fini"))
+            || chosen.iter().any(|&it| std::ptr::eq(it, kernel))
     };
     let Translation { code_object, refusals } = wavetank_retarget::translate(&objects, &wanted, &options)?;
     let level = if args.skip_refused { "warning" } else { "error" };

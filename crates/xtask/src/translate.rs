@@ -7,7 +7,8 @@ use wavetank_conformance::Setting;
 use wavetank_conformance::translation::{self, Tally};
 use wavetank_isa::Target;
 
-const PAIRS: &str = "gfx950:gfx942,gfx90a:gfx942,gfx908:gfx942,gfx1100:gfx1201,gfx1030:gfx1201,gfx90a:gfx1100,gfx90a:gfx1201";
+const PAIRS: &str =
+    "gfx950:gfx942,gfx90a:gfx942,gfx908:gfx942,gfx1100:gfx1201,gfx1030:gfx1201,gfx90a:gfx1100,gfx90a:gfx1201";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,10 +55,15 @@ fn parse_pair(text: &str) -> Result<[Target; 2]> {
 
 pub fn main(args: Args) -> Result<()> {
     let mut differences = 0;
-    println!("| From | To | Kernels | Same | Refused | Differed | Instructions | Worst |\n|---|---|---|--:|--:|--:|--:|--:|");
+    println!(
+        "| From | To | Kernels | Same | Refused | Differed | Instructions | Worst |\n|---|---|---|--:|--:|--:|--:|--:|"
+    );
     for &[from, to] in &args.pairs {
         let programs = |count, optimized| {
-            (count > 0).then(|| translation::programs(from, optimized, args.seed..args.seed + count)).transpose().map(Vec::from_iter)
+            (count > 0)
+                .then(|| translation::programs(from, optimized, args.seed..args.seed + count))
+                .transpose()
+                .map(Vec::from_iter)
         };
         let setting = Setting { family: from.family(), wave_size: from.default_wave_size() };
         let cases = (args.cases > 0).then(|| translation::instructions(setting, &args.file, &args.pattern, args.cases));

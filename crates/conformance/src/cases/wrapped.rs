@@ -33,10 +33,12 @@ pub fn as_kernels(setting: Setting, part: &str, pattern: &str, count: usize) -> 
     programs.retain(|program| program.case.grid.is_none() && program.text().contains(pattern));
     programs.shuffle(&mut SmallRng::seed_from_u64(0));
 
-    let (speller, names) = (Speller::new(setting), Names { lanes: setting.lanes(), generation: setting.generation(), ..Names::default() });
+    let (speller, names) =
+        (Speller::new(setting), Names { lanes: setting.lanes(), generation: setting.generation(), ..Names::default() });
     let usable = |program: &Program| {
         let rows = program.rows_on(setting).filter(|row| row.fault.is_none() && !row.outputs.is_empty());
-        let mut trials: Vec<Trial> = rows.filter_map(|row| Trial::new(&[row], names, u64::MAX).ok()).filter(fits_wrapper).collect();
+        let mut trials: Vec<Trial> =
+            rows.filter_map(|row| Trial::new(&[row], names, u64::MAX).ok()).filter(fits_wrapper).collect();
         let first_mode = mode_of(trials.first()?);
         trials.retain(|trial| mode_of(trial) == first_mode);
         trials.truncate(MOST_ROWS);
@@ -56,7 +58,11 @@ pub fn as_kernels(setting: Setting, part: &str, pattern: &str, count: usize) -> 
 
 fn mode_of(trial: &Trial) -> u32 {
     let mut mode = [0; 4];
-    trial.inputs.iter().filter(|(slot, _)| slot.area == Area::Mode).for_each(|&(slot, bits)| slot.write(&mut mode, bits));
+    trial
+        .inputs
+        .iter()
+        .filter(|(slot, _)| slot.area == Area::Mode)
+        .for_each(|&(slot, bits)| slot.write(&mut mode, bits));
     u32::from_le_bytes(mode)
 }
 
@@ -75,7 +81,13 @@ fn fits_wrapper(trial: &Trial) -> bool {
 }
 
 fn special_name(number: u16) -> Option<&'static str> {
-    let names = BTreeMap::from([(scalar::VCC, "vcc_lo"), (scalar::VCC + 1, "vcc_hi"), (scalar::M0, "m0"), (scalar::EXEC, "exec_lo"), (scalar::EXEC + 1, "exec_hi")]);
+    let names = BTreeMap::from([
+        (scalar::VCC, "vcc_lo"),
+        (scalar::VCC + 1, "vcc_hi"),
+        (scalar::M0, "m0"),
+        (scalar::EXEC, "exec_lo"),
+        (scalar::EXEC + 1, "exec_hi"),
+    ]);
     names.get(&number).copied()
 }
 
@@ -83,7 +95,9 @@ fn special_name(number: u16) -> Option<&'static str> {
 fn kernel(setting: Setting, name: &str, code: &[u8], trials: &[Trial]) -> String {
     let outputs = || trials.iter().flat_map(|trial| trial.outputs.iter().map(|it| it.0));
     let all = || trials.iter().flat_map(|trial| trial.inputs.iter().map(|it| it.0)).chain(outputs());
-    let numbers = |slots: &mut dyn Iterator<Item = Slot>, area| -> BTreeSet<u16> { slots.filter(|slot| slot.area == area).flat_map(Slot::registers).collect() };
+    let numbers = |slots: &mut dyn Iterator<Item = Slot>, area| -> BTreeSet<u16> {
+        slots.filter(|slot| slot.area == area).flat_map(Slot::registers).collect()
+    };
     let (lanes, has_accumulators) = (setting.lanes(), setting.target().has_agprs());
     let row = |number: u16| format!("v_or_b32 v251, {}, v250", VECTORS_START + usize::from(number) * lanes * 4);
     let is_reachable = |number: &u16| *number < FIRST_ACCUMULATOR || has_accumulators;
@@ -92,11 +106,17 @@ fn kernel(setting: Setting, name: &str, code: &[u8], trials: &[Trial]) -> String
     text += "s_load_dwordx2 s[96:97], s[0:1], 0\nv_lshlrev_b32 v250, 2, v0\n";
     for number in numbers(&mut all(), Area::Vectors).into_iter().filter(is_reachable) {
         let mnemonic = if number < FIRST_ACCUMULATOR { "v_mov_b32 v" } else { "v_accvgpr_write_b32 a" };
-        _ = writeln!(text, "{}\nglobal_load_dword v252, v251, s[96:97]\n{mnemonic}{}, v252", row(number), number % FIRST_ACCUMULATOR);
+        _ = writeln!(
+            text,
+            "{}\nglobal_load_dword v252, v251, s[96:97]\n{mnemonic}{}, v252",
+            row(number),
+            number % FIRST_ACCUMULATOR
+        );
     }
     let scalar_name = |number| special_name(number).map_or(format!("s{number}"), String::from);
     for number in numbers(&mut all(), Area::Scalars) {
-        let place = if number == scalar::SCC { "s_cmp_lg_u32 0".into() } else { format!("s_mov_b32 {}", scalar_name(number)) };
+        let place =
+            if number == scalar::SCC { "s_cmp_lg_u32 0".into() } else { format!("s_mov_b32 {}", scalar_name(number)) };
         _ = writeln!(text, "s_load_dword s88, s[96:97], {}\n{place}, s88", 4 * number);
     }
     code.iter().for_each(|byte| _ = writeln!(text, ".byte {byte}"));
@@ -104,19 +124,36 @@ fn kernel(setting: Setting, name: &str, code: &[u8], trials: &[Trial]) -> String
     text += if lanes == 64 { "s_mov_b64 exec, -1\n" } else { "s_mov_b32 exec_lo, -1\n" };
     for number in numbers(&mut outputs(), Area::Vectors).into_iter().filter(is_reachable) {
         let mnemonic = if number < FIRST_ACCUMULATOR { "v_mov_b32 v252, v" } else { "v_accvgpr_read_b32 v252, a" };
-        _ = writeln!(text, "{}\n{mnemonic}{}\nglobal_store_dword v251, v252, s[96:97]", row(number), number % FIRST_ACCUMULATOR);
+        _ = writeln!(
+            text,
+            "{}\n{mnemonic}{}\nglobal_store_dword v251, v252, s[96:97]",
+            row(number),
+            number % FIRST_ACCUMULATOR
+        );
     }
     for number in numbers(&mut outputs(), Area::Scalars) {
-        let saved = [(scalar::SCC, 88), (scalar::EXEC, 90), (scalar::EXEC + 1, 91)].into_iter().find(|it| it.0 == number);
+        let saved =
+            [(scalar::SCC, 88), (scalar::EXEC, 90), (scalar::EXEC + 1, 91)].into_iter().find(|it| it.0 == number);
         let source = scalar_name(saved.map_or(number, |it| it.1));
-        _ = writeln!(text, "v_mov_b32 v251, {}\nv_mov_b32 v252, {source}\nglobal_store_dword v251, v252, s[96:97]", 4 * number);
+        _ = writeln!(
+            text,
+            "v_mov_b32 v251, {}\nv_mov_b32 v252, {source}\nglobal_store_dword v251, v252, s[96:97]",
+            4 * number
+        );
     }
 
     let (mode, target) = (mode_of(&trials[0]), setting.target());
-    let mut fields = vec![("user_sgpr_kernarg_segment_ptr", 1), ("next_free_vgpr", 256), ("next_free_sgpr", 100), ("fp16_overflow", mode >> 23)];
+    let mut fields = vec![
+        ("user_sgpr_kernarg_segment_ptr", 1),
+        ("next_free_vgpr", 256),
+        ("next_free_sgpr", 100),
+        ("fp16_overflow", mode >> 23),
+    ];
     let names = ["float_round_mode_32", "float_round_mode_16_64", "float_denorm_mode_32", "float_denorm_mode_16_64"];
     fields.extend(names.into_iter().zip([0, 2, 4, 6].map(|shift| mode >> shift & 3)));
-    fields.extend([("dx10_clamp", mode >> 8 & 1), ("ieee_mode", mode >> 9 & 1)].into_iter().filter(|_| setting.generation() < 12));
+    fields.extend(
+        [("dx10_clamp", mode >> 8 & 1), ("ieee_mode", mode >> 9 & 1)].into_iter().filter(|_| setting.generation() < 12),
+    );
     fields.extend(target.has_unified_vgprs().then_some(("accum_offset", 256)));
     fields.extend((target.wave_sizes().len() > 1).then_some(("wavefront_size32", u32::from(lanes == 32))));
     let fields: String = fields.iter().map(|(field, value)| format!(".amdhsa_{field} {value}\n")).collect();
@@ -126,7 +163,11 @@ fn kernel(setting: Setting, name: &str, code: &[u8], trials: &[Trial]) -> String
 fn workload(setting: Setting, kernel: &str, label: String, trial: Trial) -> Workload {
     let start = |slot: Slot| if slot.area == Area::Vectors { VECTORS_START } else { 0 };
     let mut before = vec![0xa5; VECTORS_START + 2 * usize::from(FIRST_ACCUMULATOR) * setting.lanes() * 4];
-    trial.inputs.iter().filter(|(slot, _)| slot.area != Area::Mode).for_each(|&(slot, bits)| slot.write(&mut before[start(slot)..], bits));
+    trial
+        .inputs
+        .iter()
+        .filter(|(slot, _)| slot.area != Area::Mode)
+        .for_each(|&(slot, bits)| slot.write(&mut before[start(slot)..], bits));
     let arguments = vec![Argument::Buffer(before.clone())];
     let oracle = move |after: &[u8]| {
         for &(slot, wanted) in &trial.outputs {
@@ -135,5 +176,12 @@ fn workload(setting: Setting, kernel: &str, label: String, trial: Trial) -> Work
         }
         Ok(())
     };
-    Workload { kernel: kernel.into(), label, grid: [1; 3], block: setting.lanes() as u32, arguments, oracle: Some(Box::new(oracle)) }
+    Workload {
+        kernel: kernel.into(),
+        label,
+        grid: [1; 3],
+        block: setting.lanes() as u32,
+        arguments,
+        oracle: Some(Box::new(oracle)),
+    }
 }

@@ -110,7 +110,8 @@ pub(crate) fn optimized_batch(family: Family, batch: u64) -> Result<Vec<u8>> {
 
 /// Some programs as kernels to translate, in the target's usual wave size.
 pub fn as_suite(target: Target, optimized: bool, seeds: Range<u64>) -> Result<Suite> {
-    let build = Build { processor: target, target, wave_size: target.default_wave_size(), optimized, code_object_version: 5 };
+    let build =
+        Build { processor: target, target, wave_size: target.default_wave_size(), optimized, code_object_version: 5 };
     let workload = |seed| {
         let data = generate::input();
         let output = data.iter().copied().cycle().take(OUTPUT_BYTES).collect();

@@ -85,7 +85,8 @@ pub fn compare(suite: &Suite, to: Target, count: bool, tally: &mut Tally) -> Res
     let wanted: BTreeSet<&str> = suite.launches.iter().map(|launch| launch.kernel.as_str()).collect();
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let options = wavetank_retarget::Options { to, count, threads };
-    let translation = translate(std::slice::from_ref(&suite.object), &|kernel| wanted.contains(kernel.name.as_str()), &options)?;
+    let translation =
+        translate(std::slice::from_ref(&suite.object), &|kernel| wanted.contains(kernel.name.as_str()), &options)?;
     tally.refusals.extend(translation.refusals.iter().map(|refusal| refusal.to_string()));
     let Some(bytes) = translation.code_object else { return Ok(()) };
     let translated = CodeObject::parse(bytes)?;
@@ -107,7 +108,12 @@ pub fn compare(suite: &Suite, to: Target, count: bool, tally: &mut Tally) -> Res
                     tools::store(&path, translated.bytes())?;
                     tools::store(&path.with_extension("original.co"), suite.object.bytes())?;
                 }
-                tally.differences.push(format!("{} ({} in {}): {error:#}", launch.label, launch.kernel, path.display()));
+                tally.differences.push(format!(
+                    "{} ({} in {}): {error:#}",
+                    launch.label,
+                    launch.kernel,
+                    path.display()
+                ));
             }
         }
     }
@@ -122,7 +128,8 @@ fn agree(launch: &Workload, before: &Run, after: &Run) -> Result<()> {
             }
         }
     }
-    if let Some((_, message)) = after.findings.iter().find(|(kind, _)| before.findings.iter().all(|old| old.0 != *kind)) {
+    if let Some((_, message)) = after.findings.iter().find(|(kind, _)| before.findings.iter().all(|old| old.0 != *kind))
+    {
         bail!("{message}");
     }
     let counted = after.counted.unwrap_or(before.instructions);
@@ -139,7 +146,8 @@ struct Rig {
 impl Rig {
     fn new(object: &CodeObject) -> Result<Rig> {
         let target = object.target();
-        let processor = Target::all().find(|it| !it.is_generic() && target.runs_on(*it)).context("no processor runs it")?;
+        let processor =
+            Target::all().find(|it| !it.is_generic() && target.runs_on(*it)).context("no processor runs it")?;
         let (threads, timeout) = (Some(NonZeroUsize::MIN), Some(Duration::from_secs(120)));
         let options = Options { threads, timeout, check: Some(CheckOptions::default()), ..Options::default() };
         let device = Device::new(Gpu::for_target(processor), &options, Arc::default())?;
@@ -164,7 +172,8 @@ impl Rig {
         let buffers: Vec<Vec<u8>> = buffers.iter().map(|buffer| buffer.bytes().to_vec()).collect();
         launch.oracle.iter().zip(buffers.last()).try_for_each(|(oracle, bytes)| oracle(bytes))?;
         let sites = self.device.checking().map(|checking| checking.sites()).unwrap_or_default();
-        let findings = sites.into_iter().filter(|site| site.kernel == kernel.name).map(|site| (site.kind, site.message)).collect();
+        let findings =
+            sites.into_iter().filter(|site| site.kernel == kernel.name).map(|site| (site.kind, site.message)).collect();
         let counted = self.counted(&launch.kernel).zip(earlier).map(|(now, earlier)| now - earlier);
         Ok(Run { buffers, instructions: stats.wave_instructions, findings, counted })
     }
@@ -173,7 +182,11 @@ impl Rig {
         let name = format!("{kernel}{COUNTERS_SUFFIX}");
         let symbol = self.module.object().symbols().iter().find(|symbol| symbol.name == name)?;
         let mut records = vec![[0u64; 3]; symbol.size as usize / 24];
-        self.device.memory().pin().read(self.module.base() + symbol.address, bytemuck::cast_slice_mut(&mut records)).ok()?;
+        self.device
+            .memory()
+            .pin()
+            .read(self.module.base() + symbol.address, bytemuck::cast_slice_mut(&mut records))
+            .ok()?;
         Some(records.iter().map(|[waves, _address, instructions]| waves * instructions).sum())
     }
 }

@@ -54,7 +54,12 @@ fn encode(letter: char, number: i8) -> Vec<u8> {
 /// One whole tile and one that overhangs. `None` for a kernel that needs more than plain strided matrices.
 fn workload(kernel: &Kernel, random: &mut SmallRng) -> Option<Workload> {
     let fields: Vec<&str> = kernel.name.split('_').collect();
-    let field = |prefix| fields.iter().filter_map(|field| field.strip_prefix(prefix)).find(|rest| rest.starts_with(|it: char| it.is_ascii_digit()));
+    let field = |prefix| {
+        fields
+            .iter()
+            .filter_map(|field| field.strip_prefix(prefix))
+            .find(|rest| rest.starts_with(|it: char| it.is_ascii_digit()))
+    };
     let [input, output, compute] = match *fields.get(3)?.as_bytes() {
         [letter, b'B'] => [letter; 3],
         [b'I', b'8', b'I', b'I'] => *b"8II",
@@ -69,7 +74,9 @@ fn workload(kernel: &Kernel, random: &mut SmallRng) -> Option<Workload> {
     let remainder = (grid[1] - 1) % mapping + 1;
 
     let words = |words: &[u32]| Argument::Value(words.iter().flat_map(|word| word.to_le_bytes()).collect());
-    let mut matrix = |letter, elements: u32| Argument::Buffer((0..elements).flat_map(|_| encode(letter, random.random_range(-1..=1))).collect());
+    let mut matrix = |letter, elements: u32| {
+        Argument::Buffer((0..elements).flat_map(|_| encode(letter, random.random_range(-1..=1))).collect())
+    };
     let mut arguments = vec![];
     for argument in kernel.explicit_arguments() {
         arguments.push(match argument.name.as_deref()? {
@@ -78,7 +85,9 @@ fn workload(kernel: &Kernel, random: &mut SmallRng) -> Option<Workload> {
             "AddressD" | "AddressC" => matrix(output, rows * columns),
             "AddressA" => matrix(input, rows * DEPTH),
             "AddressB" => matrix(input, columns * DEPTH),
-            "Alpha" | "Beta" => Argument::Value(encode(compute, 2).into_iter().cycle().take(argument.size as usize).collect()),
+            "Alpha" | "Beta" => {
+                Argument::Value(encode(compute, 2).into_iter().cycle().take(argument.size as usize).collect())
+            }
             "StridesD" | "StridesC" => words(&[rows, rows * columns]),
             "StridesA" => words(&[if fields[1].starts_with("Ailk") { rows } else { DEPTH }, rows * DEPTH]),
             "StridesB" => words(&[if fields[2].starts_with("Bjlk") { columns } else { DEPTH }, columns * DEPTH]),
@@ -93,6 +102,14 @@ fn workload(kernel: &Kernel, random: &mut SmallRng) -> Option<Workload> {
             _ => return None,
         });
     }
-    let label = fields[..fields.iter().position(|&field| field == "SN" || field == "SE").unwrap_or(fields.len())].join("_");
-    Some(Workload { kernel: kernel.name.clone(), label, grid, block: kernel.max_workgroup_size?, arguments, oracle: None })
+    let label =
+        fields[..fields.iter().position(|&field| field == "SN" || field == "SE").unwrap_or(fields.len())].join("_");
+    Some(Workload {
+        kernel: kernel.name.clone(),
+        label,
+        grid,
+        block: kernel.max_workgroup_size?,
+        arguments,
+        oracle: None,
+    })
 }

@@ -284,7 +284,8 @@ impl Kernel {
     pub fn simplify_merges(&mut self, start: LaneStart) {
         let mut lanes = Lanes::new(self, start);
         // A lane that starts inactive has no value to keep, until something gives it one.
-        let mut launched = (start == LaneStart::Either).then(|| (Lanes::new(self, LaneStart::Active), self.defined_when_inactive()));
+        let mut launched =
+            (start == LaneStart::Either).then(|| (Lanes::new(self, LaneStart::Active), self.defined_when_inactive()));
         let (mut replacements, mut conditions) = (vec![], vec![]);
         for (block, basic) in self.blocks.iter().enumerate() {
             let mut standing: Vec<Value> = vec![];
@@ -301,7 +302,10 @@ impl Kernel {
                 let side = if is_merge { [1, 2].into_iter().find(|&side| is_enough(side)) } else { None };
                 if node.shape == Shape::Lane && node.ty != Type::Bool && node.op.is_elementwise() && side.is_none() {
                     let masks = node.args.iter().enumerate().filter(|(_, arg)| basic.code[**arg].ty == Type::Bool);
-                    conditions.extend(masks.map(|(position, &mask)| (block, value, position, lanes.deciding_part(block, value, mask))));
+                    conditions
+                        .extend(masks.map(|(position, &mask)| {
+                            (block, value, position, lanes.deciding_part(block, value, mask))
+                        }));
                 }
                 standing.push(side.map_or(value, |side| standing[node.args[side].index()]));
             }

@@ -49,7 +49,8 @@ pub(super) fn buffer(c: &mut Context, is_atomic: bool) -> Option<Address> {
 fn has_atomic(to: Target, name: &str) -> bool {
     let is_sum = name.ends_with("add_f32") || name.ends_with("add_f16");
     let verb = name.trim_start_matches("buffer_atomic_").split('_').next().unwrap_or_default();
-    let is_integer = !name.contains("_f") && ["add", "and", "or", "xor", "min", "max", "swap", "cmpswap"].contains(&verb);
+    let is_integer =
+        !name.contains("_f") && ["add", "and", "or", "xor", "min", "max", "swap", "cmpswap"].contains(&verb);
     (is_integer || is_sum && to.family() != Family::Gfx908) && to.opcodes().any(|opcode| opcode.name() == name)
 }
 

@@ -9,7 +9,8 @@ use super::{Lowering, Outcome};
 use crate::llvm::{BFLOAT, HALF, I1, LDS, Term, Ty, word};
 
 /// The original used one instruction, whatever memory it pointed to. Without these LLVM would often write a loop.
-const AS_ONE_INSTRUCTION: &str = "!amdgpu.no.fine.grained.memory !0, !amdgpu.no.remote.memory !0, !amdgpu.ignore.denormal.mode !0";
+const AS_ONE_INSTRUCTION: &str =
+    "!amdgpu.no.fine.grained.memory !0, !amdgpu.no.remote.memory !0, !amdgpu.ignore.denormal.mode !0";
 
 pub(super) struct Update {
     /// LLVM's name for it; none for a compare-and-swap.
@@ -37,8 +38,12 @@ impl Lowering<'_> {
                 "atomic_dec" => ("udec_wrap", integer),
                 "atomic_csub" => ("usub_sat", integer),
                 "atomic_cond_sub" => ("usub_cond", integer),
-                "atomic_packed_add" => ("fadd", if controls & whole::control::BFLOAT != 0 { BFLOAT } else { HALF }.times(2)),
-                "atomic_float_extreme" => (if controls & whole::control::LARGER != 0 { "fmax" } else { "fmin" }, integer.float()),
+                "atomic_packed_add" => {
+                    ("fadd", if controls & whole::control::BFLOAT != 0 { BFLOAT } else { HALF }.times(2))
+                }
+                "atomic_float_extreme" => {
+                    (if controls & whole::control::LARGER != 0 { "fmax" } else { "fmin" }, integer.float())
+                }
                 _ => return Err("LLVM has no such atomic operation".into()),
             },
         };
@@ -53,8 +58,14 @@ impl Lowering<'_> {
         let (new, scope) = (operands[0], sync_scope(if pointer.ty == LDS { Scope::Workgroup } else { scope }));
         let rest = format!("monotonic, align {}, {AS_ONE_INSTRUCTION}", new.ty.bits() / 8);
         let old = match operation {
-            Some(operation) => self.body.define(new.ty, format_args!("atomicrmw {operation} {pointer}, {new} {scope} {rest}")),
-            None => self.body.field([new.ty, I1], format_args!("cmpxchg {pointer}, {}, {new} {scope} monotonic {rest}", operands[1]), 0),
+            Some(operation) => {
+                self.body.define(new.ty, format_args!("atomicrmw {operation} {pointer}, {new} {scope} {rest}"))
+            }
+            None => self.body.field(
+                [new.ty, I1],
+                format_args!("cmpxchg {pointer}, {}, {new} {scope} monotonic {rest}", operands[1]),
+                0,
+            ),
         };
         self.body.bits_as(old, Ty::int(old.ty.bits()))
     }

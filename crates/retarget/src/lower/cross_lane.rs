@@ -64,7 +64,10 @@ impl Lowering<'_> {
             bound.is_some_and(|bound| bound < self.setting.lanes as u64)
         };
         let runs_everywhere = self.confined.is_none() && self.version != super::Version::Launched;
-        let Some((lane, scalar, rest)) = self.written_lane(value).filter(|it| runs_everywhere && is_in_range(it.0)) else { return Ok(None) };
+        let Some((lane, scalar, rest)) = self.written_lane(value).filter(|it| runs_everywhere && is_in_range(it.0))
+        else {
+            return Ok(None);
+        };
         let operands = [self.term(scalar)?, self.term(lane)?, self.term(rest)?];
         Ok(Some(self.body.call(operands[0].ty, "amdgcn.writelane", &operands)))
     }
@@ -72,8 +75,9 @@ impl Lowering<'_> {
     pub(super) fn shuffle(&mut self, value: Value) -> Outcome<Term> {
         let [source, from] = [0, 1].map(|position| self.code[value].args[position]);
         let data = self.term(source)?;
-        let table: Option<Vec<u32>> =
-            (0..self.setting.lanes as u64).map(|lane| Some(self.in_lane(from, lane)? as u32 % self.setting.lanes as u32)).collect();
+        let table: Option<Vec<u32>> = (0..self.setting.lanes as u64)
+            .map(|lane| Some(self.in_lane(from, lane)? as u32 % self.setting.lanes as u32))
+            .collect();
         Ok(match table {
             _ if self.code[source].shape == Shape::Wave => data,
             Some(table) => self.permute(data, &table),
@@ -122,7 +126,10 @@ impl Lowering<'_> {
             let operands = [I32.undefined(), data, word(control), word(15), word(15), flag(true)];
             return self.body.call(I32, "amdgcn.update.dpp", &operands);
         }
-        if let Some(flip) = [0, 16].into_iter().find(|&flip| is_rdna && follows(&|lane| (lane & !15 ^ flip) | table[lane as usize % 16] & 15)) {
+        if let Some(flip) = [0, 16]
+            .into_iter()
+            .find(|&flip| is_rdna && follows(&|lane| (lane & !15 ^ flip) | table[lane as usize % 16] & 15))
+        {
             let digits = |first: usize| word((0..8).map(|lane| (table[first + lane] & 15) << (4 * lane)).sum());
             let operands = [I32.undefined(), data, digits(0), digits(8), flag(true), flag(false)];
             return self.body.call(I32, if flip == 0 { "amdgcn.permlane16" } else { "amdgcn.permlanex16" }, &operands);
@@ -135,7 +142,9 @@ impl Lowering<'_> {
 
     /// The lane, the scalar that it gets, and the other lanes.
     fn written_lane(&self, value: Value) -> Option<(Value, Value, Value)> {
-        let (Op::Select, &[condition, scalar, rest]) = (self.code[value].op, &self.code[value].args[..]) else { return None };
+        let (Op::Select, &[condition, scalar, rest]) = (self.code[value].op, &self.code[value].args[..]) else {
+            return None;
+        };
         let (Op::Equal, &[a, b]) = (self.code[condition].op, &self.code[condition].args[..]) else { return None };
         let lane = [(a, b), (b, a)].into_iter().find(|&(id, _)| self.code[id].op == Op::LaneId)?.1;
         [lane, scalar].iter().all(|&operand| self.code[operand].shape == Shape::Wave).then_some((lane, scalar, rest))
@@ -161,7 +170,9 @@ impl Lowering<'_> {
 
     fn table_by_bits(&mut self, table: &[u32]) -> Term {
         let (lane, mask_type) = (self.lane_id(), crate::llvm::Ty::int(table.len()));
-        let column = |bit: u32, of: &dyn Fn(usize) -> u32| (0..table.len()).map(|lane| u64::from(of(lane) >> bit & 1) << lane).sum::<u64>();
+        let column = |bit: u32, of: &dyn Fn(usize) -> u32| {
+            (0..table.len()).map(|lane| u64::from(of(lane) >> bit & 1) << lane).sum::<u64>()
+        };
         (0..32).fold(word(0), |so_far, bit| {
             let wanted = column(bit, &|lane| table[lane]);
             let source = match (0..6).find(|&own| column(own, &|lane| lane as u32) == wanted) {

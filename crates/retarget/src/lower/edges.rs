@@ -103,7 +103,9 @@ impl Lowering<'_> {
                 let (address, start, stray) = (self.term(pc)?, self.image_address(), self.body.new_block());
                 let distance = self.body.binary("sub", address, start);
                 let distance = self.body.bits_as(distance, I32);
-                let case = |(&next, label): (&usize, &Label)| format!("i32 {}, label {label} ", self.flow.blocks[next].code.location.pc);
+                let case = |(&next, label): (&usize, &Label)| {
+                    format!("i32 {}, label {label} ", self.flow.blocks[next].code.location.pc)
+                };
                 let cases: String = successors.iter().zip(&labels).map(case).collect();
                 self.body.line(format_args!("switch {distance}, label {stray} [{cases}]"));
                 self.body.enter(stray);
@@ -157,7 +159,8 @@ fn live_tuples(flow: &Flow) -> Vec<Vec<Vec<Reg>>> {
         let (mut groups, mut rest) = (vec![], &live[..]);
         while let Some(first) = rest.first() {
             let is_live = |tuple: &&Tuple| rest.get(tuple.len() - 1).is_some_and(|last| last.index() == tuple.end - 1);
-            let length = tuples.iter().filter(|tuple| tuple.start == first.index()).filter(is_live).map(Range::len).max();
+            let length =
+                tuples.iter().filter(|tuple| tuple.start == first.index()).filter(is_live).map(Range::len).max();
             groups.extend(rest.split_off(..length.unwrap_or(1)).map(<[Reg]>::to_vec));
         }
         groups
@@ -185,7 +188,9 @@ fn made_tuples(code: &Block) -> (Vec<Tuple>, Vec<usize>) {
                     Op::Word(index) if matches!(reg, Reg::Vector(_)) => usize::from(index) + 1,
                     _ => 1,
                 };
-                tuples.extend((length > 1 && reg.index() + 1 >= length).then(|| reg.index() + 1 - length..reg.index() + 1));
+                tuples.extend(
+                    (length > 1 && reg.index() + 1 >= length).then(|| reg.index() + 1 - length..reg.index() + 1),
+                );
             }
             _ => {}
         }

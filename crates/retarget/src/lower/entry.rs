@@ -15,7 +15,9 @@ const GROUP_SEGMENT_SIZE: u32 = 28;
 impl Lowering<'_> {
     pub(super) fn start_wave(&mut self) -> Outcome<()> {
         let mut made = rustc_hash::FxHashMap::default();
-        for &(reg, given) in self.setting.start.registers.iter().filter(|(reg, _)| self.flow.blocks[0].live_in.contains(*reg)) {
+        for &(reg, given) in
+            self.setting.start.registers.iter().filter(|(reg, _)| self.flow.blocks[0].live_in.contains(*reg))
+        {
             let mut half = |this: &mut Self, index, make: fn(&mut Self) -> Term| {
                 let whole = *made.entry(std::mem::discriminant(&given)).or_insert_with(|| make(this));
                 this.body.part(whole, index)
@@ -99,7 +101,8 @@ impl Lowering<'_> {
         for axis in (0..3).rev() {
             // The grid's last workgroup may be smaller than the others.
             let whole = self.read_given("dispatch.ptr", WORKGROUP_SIZE + 2 * axis as u32, I16);
-            let (grid, group) = (self.read_given("dispatch.ptr", GRID_SIZE + 4 * axis as u32, I32), self.id("workgroup", axis));
+            let (grid, group) =
+                (self.read_given("dispatch.ptr", GRID_SIZE + 4 * axis as u32, I32), self.id("workgroup", axis));
             let before = self.body.binary("mul", group, whole);
             let left = self.body.binary("sub", grid, before);
             let size = self.body.call(I32, "umin", &[whole, left]);
@@ -116,7 +119,8 @@ impl Lowering<'_> {
         let generation = self.setting.source.object.target().generation();
         let is_first = self.body.compare("icmp eq", number, word(0));
         let first = self.body.select(is_first, word(u32::from(generation < Generation::Gfx12) << 31), word(0));
-        let place = self.body.with("mul", number, u64::from(matches!(generation, Generation::Gfx10 | Generation::Gfx11)) << 20);
+        let place =
+            self.body.with("mul", number, u64::from(matches!(generation, Generation::Gfx10 | Generation::Gfx11)) << 20);
         let position = self.body.binary("or", first, place);
         self.body.binary("or", position, count)
     }

@@ -46,7 +46,9 @@ impl Lowering<'_> {
                 Gws::ReleaseAll => self.body.run("amdgcn.ds.gws.sema.release.all", &[low]),
                 Gws::Acquire => self.body.run("amdgcn.ds.gws.sema.p", &[low]),
             },
-            _ => return Err("of the barriers, only signalling and waiting for the workgroup's can be translated".into()),
+            _ => {
+                return Err("of the barriers, only signalling and waiting for the workgroup's can be translated".into());
+            }
         }
         Ok(())
     }

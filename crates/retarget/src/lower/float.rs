@@ -36,7 +36,8 @@ impl Lowering<'_> {
     fn mode_fits(&self, op: FloatOp, mode: FloatMode, ty: Ty) -> bool {
         use FloatOp::*;
         let [inputs, _] = self.kept_denormals(ty).map(|kept| kept != mode.flush_inputs);
-        let [_, results] = self.kept_denormals(if op == DoubleToSingle { FLOAT } else { ty }).map(|kept| kept != mode.flush_results);
+        let [_, results] =
+            self.kept_denormals(if op == DoubleToSingle { FLOAT } else { ty }).map(|kept| kept != mode.flush_results);
         let rounds = mode.rounding == Rounding::NearestEven;
         match op {
             IntToDouble(_) | HalfToSingle | ToInt(_) => true,
@@ -61,14 +62,19 @@ impl Lowering<'_> {
             FloatOp::FmaScaled => return Err("its scaled result has no translation in this MODE".into()),
             FloatOp::Min => body.call(ty, "minimumnum", numbers),
             FloatOp::Max => body.call(ty, "maximumnum", numbers),
-            FloatOp::Round(direction) => body.call(ty, ["roundeven", "ceil", "floor", "trunc"][direction as usize], numbers),
-            FloatOp::Compare(relations) => body.compare(&format!("fcmp {}", PREDICATES[usize::from(relations)]), a, numbers[1]),
+            FloatOp::Round(direction) => {
+                body.call(ty, ["roundeven", "ceil", "floor", "trunc"][direction as usize], numbers)
+            }
+            FloatOp::Compare(relations) => {
+                body.compare(&format!("fcmp {}", PREDICATES[usize::from(relations)]), a, numbers[1])
+            }
             FloatOp::IntToSingle(sign) => body.convert(from_integer(sign), operands[0], FLOAT),
             FloatOp::IntToDouble(sign) => body.convert(from_integer(sign), operands[0], DOUBLE),
             // Out of range, LLVM's conversion means nothing, but the instruction that it becomes saturates. The empty
             // assembly and the freeze leave LLVM nothing to conclude; its saturating conversion takes eight instructions.
             FloatOp::ToInt(sign) => {
-                let hidden = body.define(ty, format_args!("call {ty} asm \"\", \"=v,0\"({a}) memory(none) nounwind willreturn"));
+                let hidden =
+                    body.define(ty, format_args!("call {ty} asm \"\", \"=v,0\"({a}) memory(none) nounwind willreturn"));
                 let integer = body.convert(if sign == Sign::Signed { "fptosi" } else { "fptoui" }, hidden, I32);
                 body.define(I32, format_args!("freeze {integer}"))
             }
@@ -98,19 +104,26 @@ impl Lowering<'_> {
             FloatOp::SingleToHalf if !self.target.has_true16() => ("v_cvt_f16_f32".into(), HALF),
             _ => return Err("it has no translation in a MODE other than the one that the kernel starts in".into()),
         };
-        let denormals = if op == FloatOp::SingleToHalf { 3 } else { u8::from(!mode.flush_inputs) | u8::from(!mode.flush_results) << 1 };
-        let [wanted, usual] = [mode.rounding as u8 * 0x05 | denormals * 0x50, self.setting.destination.mode].map(|fields| {
-            match self.target.generation() {
-                Generation::Gfx9 => format!("s_setreg_imm32_b32 hwreg(1, 0, 8), {fields}"),
-                _ if mode.rounding == Rounding::NearestEven => format!("s_denorm_mode {}", fields >> 4),
-                _ => format!("s_denorm_mode {}\\0As_round_mode {}", fields >> 4, fields & 15),
-            }
-        });
+        let denormals = if op == FloatOp::SingleToHalf {
+            3
+        } else {
+            u8::from(!mode.flush_inputs) | u8::from(!mode.flush_results) << 1
+        };
+        let [wanted, usual] =
+            [mode.rounding as u8 * 0x05 | denormals * 0x50, self.setting.destination.mode].map(|fields| {
+                match self.target.generation() {
+                    Generation::Gfx9 => format!("s_setreg_imm32_b32 hwreg(1, 0, 8), {fields}"),
+                    _ if mode.rounding == Rounding::NearestEven => format!("s_denorm_mode {}", fields >> 4),
+                    _ => format!("s_denorm_mode {}\\0As_round_mode {}", fields >> 4, fields & 15),
+                }
+            });
         let places: String = (1..=numbers.len()).map(|position| format!(", ${position}")).collect();
         // LLVM inserts no wait states around assembly. The two changes of mode provide those that gfx9 needs.
         let gap = if self.target.generation() == Generation::Gfx9 { "s_nop 1\\0A" } else { "" };
         let text = format!("{wanted}\\0A{mnemonic} $0{places}\\0A{gap}{usual}");
         let constraints = ",v".repeat(numbers.len());
-        Ok(self.body.define(result, format_args!("call {result} asm \"{text}\", \"=v{constraints}\"({})", List(numbers))))
+        Ok(self
+            .body
+            .define(result, format_args!("call {result} asm \"{text}\", \"=v{constraints}\"({})", List(numbers))))
     }
 }

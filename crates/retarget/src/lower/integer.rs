@@ -81,7 +81,8 @@ impl Lowering<'_> {
             (is_carry && code[low].ty == node.ty && code[low].shape == node.shape).then_some([rest, low, first])
         };
         let Some([rest, low, first]) = [(a, b), (b, a)].into_iter().find_map(with_carry) else { return Ok(None) };
-        let mut highs = if code[rest].op == Op::Add { self.operands(rest)? } else { vec![self.term(rest)?, I32.zero()] };
+        let mut highs =
+            if code[rest].op == Op::Add { self.operands(rest)? } else { vec![self.term(rest)?, I32.zero()] };
         let (sum, mut lows) = (self.term(low)?, vec![self.term(first)?]);
         lows.push(match code[low].args[..] {
             [own, other] | [other, own] if own == first => self.term(other)?,
@@ -101,11 +102,22 @@ impl Lowering<'_> {
     /// A word from two halves, which as a vector takes one instruction.
     fn two_halves(&mut self, value: Value) -> Outcome<Option<Term>> {
         let (code, node) = (self.code, &self.code[value]);
-        let (Op::Or, I32, Shape::Lane, &[a, b]) = (node.op, super::ty_of(node.ty), node.shape, &node.args[..]) else { return Ok(None) };
+        let (Op::Or, I32, Shape::Lane, &[a, b]) = (node.op, super::ty_of(node.ty), node.shape, &node.args[..]) else {
+            return Ok(None);
+        };
         let with_constant = |side: Value| (code[side].op, code[side].args.get(1).and_then(|&arg| code.constant(arg)));
-        let is_low = |side| matches!(with_constant(side), (Op::And, Some(0xffff)) | (Op::Shr(Sign::Unsigned), Some(16)) | (Op::Float(FloatOp::SingleToHalf, _), _));
+        let is_low = |side| {
+            matches!(
+                with_constant(side),
+                (Op::And, Some(0xffff))
+                    | (Op::Shr(Sign::Unsigned), Some(16))
+                    | (Op::Float(FloatOp::SingleToHalf, _), _)
+            )
+        };
         let is_high = |side| matches!(with_constant(side), (Op::And, Some(0xffff_0000)) | (Op::Shl, Some(16)));
-        let Some((low, high)) = [(a, b), (b, a)].into_iter().find(|&(low, high)| is_low(low) && is_high(high)) else { return Ok(None) };
+        let Some((low, high)) = [(a, b), (b, a)].into_iter().find(|&(low, high)| is_low(low) && is_high(high)) else {
+            return Ok(None);
+        };
         let high = match code[high].op {
             Op::Shl => self.number(code[high].args[0], I16)?,
             _ => {
@@ -123,7 +135,9 @@ impl Lowering<'_> {
     fn wide_product(&mut self, value: Value) -> Outcome<Option<Term>> {
         let node = &self.code[value];
         let (Op::Pack, &[low, high]) = (node.op, &node.args[..]) else { return Ok(None) };
-        let (Op::Mul, Op::MulHigh(sign), true) = (self.code[low].op, self.code[high].op, self.code[low].args == self.code[high].args) else {
+        let (Op::Mul, Op::MulHigh(sign), true) =
+            (self.code[low].op, self.code[high].op, self.code[low].args == self.code[high].args)
+        else {
             return Ok(None);
         };
         self.operands(low).map(|factors| Some(self.multiply_wide(sign, factors[0], factors[1])))

@@ -28,7 +28,9 @@ impl Lowering<'_> {
     /// A `Bool` as an `i1`.
     pub(super) fn truth(&mut self, value: Value) -> Outcome<Term> {
         let node = &self.code[value];
-        if node.shape == Shape::Lane && let Some(truth) = [true, false].into_iter().find(|&truth| self.is_always(value, truth)) {
+        if node.shape == Shape::Lane
+            && let Some(truth) = [true, false].into_iter().find(|&truth| self.is_always(value, truth))
+        {
             return Ok(flag(truth));
         }
         if let Some(rest) = self.without_full_side(value) {
@@ -57,7 +59,9 @@ impl Lowering<'_> {
                 let truth = self.term(value)?;
                 self.body.select(truth, ty.constant(!0), ty.zero())
             }
-            _ if let Some(rest) = self.without_full_side(value).filter(|&rest| is_exact(self, rest)) => self.ballot(rest)?,
+            _ if let Some(rest) = self.without_full_side(value).filter(|&rest| is_exact(self, rest)) => {
+                self.ballot(rest)?
+            }
             _ if self.is_scalar_mask(value) => {
                 let operands = node.args.iter().map(|&arg| self.ballot(arg)).collect::<Outcome<Vec<_>>>()?;
                 self.logic(node.op, &operands)
@@ -82,7 +86,8 @@ impl Lowering<'_> {
     /// The other side of a conjunction, if one side holds in every lane.
     fn without_full_side(&mut self, value: Value) -> Option<Value> {
         let node = &self.code[value];
-        let full = (0..2).find(|&side| node.op == Op::And && node.shape == Shape::Lane && self.is_always(node.args[side], true));
+        let full = (0..2)
+            .find(|&side| node.op == Op::And && node.shape == Shape::Lane && self.is_always(node.args[side], true));
         full.map(|side| node.args[1 - side])
     }
 }

@@ -28,7 +28,8 @@ impl Lowering<'_> {
     /// Makes an access in all the lanes that run, and gives the words that it read.
     pub(super) fn access(&mut self, value: Value) -> Outcome<Option<Term>> {
         let node = &self.code[value];
-        let (access, promise) = (node.op.access().expect("a memory operation"), self.order.promise(self.block, node.origin));
+        let (access, promise) =
+            (node.op.access().expect("a memory operation"), self.order.promise(self.block, node.origin));
         let ty = data_type(access.bytes.into());
         let data = node.args.get(operand::DATA).map(|&data| self.term(data)).transpose()?;
         let transfer = match node.op {
@@ -70,7 +71,8 @@ impl Lowering<'_> {
                 let is_scalar = self.is_scalar_load(self.order.promise(self.block, node.origin));
                 let base = self.term(if is_aligning && is_scalar { self.code[base].args[0] } else { base })?;
                 let space = if is_scalar && self.arguments == Some(base) { CONSTANT } else { GLOBAL };
-                let (base, offset) = (self.body.convert("inttoptr", base, space), self.body.join(&[offset, word(0)], I64));
+                let (base, offset) =
+                    (self.body.convert("inttoptr", base, space), self.body.join(&[offset, word(0)], I64));
                 self.body.offset(base, offset)
             }
         };
@@ -82,7 +84,8 @@ impl Lowering<'_> {
         let mut address = self.term(address)?;
         if let Some(frame) = self.setting.frame {
             let ([low, high], aperture) = ([0, 1].map(|half| self.body.part(address, half)), self.aperture(PRIVATE));
-            let (is_scratch, start) = (self.body.compare("icmp eq", high, aperture), self.body.convert("ptrtoint", frame, I32));
+            let (is_scratch, start) =
+                (self.body.compare("icmp eq", high, aperture), self.body.convert("ptrtoint", frame, I32));
             let shift = self.body.select(is_scratch, start, word(0));
             let low = self.body.binary("add", low, shift);
             address = self.body.join(&[low, high], I64);
@@ -137,7 +140,8 @@ impl Lowering<'_> {
     }
 
     fn coherent_transfer(&mut self, pointer: Term, Transfer { ty, data, .. }: Transfer, scope: Scope) -> Option<Term> {
-        let (integer, place) = (Ty::int(ty.bits()), format!("{pointer} {} monotonic, align {}", sync_scope(scope), ty.bits() / 8));
+        let (integer, place) =
+            (Ty::int(ty.bits()), format!("{pointer} {} monotonic, align {}", sync_scope(scope), ty.bits() / 8));
         let Some(data) = data else {
             let read = self.body.define(integer, format_args!("load atomic {integer}, {place}"));
             return Some(self.body.bits_as(read, ty));
@@ -190,7 +194,9 @@ impl Lowering<'_> {
         let (given, offset) = (self.operands(node.args[operand::BASE])?, self.term(node.args[operand::OFFSET])?);
         // LLVM may keep a uniform value in a vector register, and would then loop over the lanes' descriptors.
         let words = [self.body.split(given[0]), self.body.split(given[1]), vec![given[2]]].concat();
-        let scalar = |word: Term| if word.as_constant().is_some() { word } else { self.body.call(I32, "amdgcn.readfirstlane", &[word]) };
+        let scalar = |word: Term| {
+            if word.as_constant().is_some() { word } else { self.body.call(I32, "amdgcn.readfirstlane", &[word]) }
+        };
         let words: Vec<Term> = words.into_iter().map(scalar).collect();
         let mut place = vec![self.body.join(&words[..4], I32.times(4))];
         place.extend(given.get(3));
@@ -201,7 +207,9 @@ impl Lowering<'_> {
             return Ok(Some(self.buffer_atomic(&update, stem, &place, scope)));
         };
         place.push(word(self.cache_policy(transfer)));
-        let Some(data) = transfer.data else { return Ok(Some(self.body.call(transfer.ty, &format!("{stem}.load"), &place))) };
+        let Some(data) = transfer.data else {
+            return Ok(Some(self.body.call(transfer.ty, &format!("{stem}.load"), &place)));
+        };
         self.body.run(&format!("{stem}.store"), &[&[data], &place[..]].concat());
         Ok(None)
     }

@@ -170,7 +170,9 @@ impl Lowering<'_> {
             Op::Matrix(number) => self.matrix(&self.code.matrices[number as usize]),
             // The instruction's own ordering says more.
             Op::Fence => Ok(()),
-            Op::Load(_) | Op::Store(_) | Op::Atomic(..) => self.access(value).map(|term| term.into_iter().for_each(|term| self.remember(value, term))),
+            Op::Load(_) | Op::Store(_) | Op::Atomic(..) => {
+                self.access(value).map(|term| term.into_iter().for_each(|term| self.remember(value, term)))
+            }
             _ if self.is_scalar_mask(value) => self.ballot(value).map(drop),
             _ => self.term(value).map(drop),
         };

@@ -47,12 +47,18 @@ pub(super) struct Order {
 
 impl Order {
     pub(super) fn new(setting: &Setting, flow: &Flow) -> Order {
-        let promise = |pc| setting.source.instruction(setting.kernel, pc).map(|it| Ordering::of(&it)).unwrap_or_default();
+        let promise =
+            |pc| setting.source.instruction(setting.kernel, pc).map(|it| Ordering::of(&it)).unwrap_or_default();
         let of_block = |code: &Block| code.instructions.iter().map(|instruction| promise(instruction.pc)).collect();
         let promises: Vec<Vec<Ordering>> = flow.blocks.iter().map(|block| of_block(&block.code)).collect();
         let manages = |it: &Ordering| it.is_scalar && (it.scope > Scope::Wave || it.acquires.or(it.releases).is_some());
         let has_changing_scalars = promises.iter().flatten().any(manages);
-        let mut order = Order { promises, entering: vec![NO_STORES; flow.blocks.len()], releases_by_waiting: false, has_changing_scalars };
+        let mut order = Order {
+            promises,
+            entering: vec![NO_STORES; flow.blocks.len()],
+            releases_by_waiting: false,
+            has_changing_scalars,
+        };
         let mut stale = std::collections::BTreeSet::from_iter(0..flow.blocks.len());
         while let Some(block) = stale.pop_first() {
             let (fences, leaving) = order.walk(block, &flow.blocks[block].code);
@@ -94,9 +100,19 @@ impl Order {
                 continue;
             }
             let is_flat = code[node.args[wavetank_ir::operand::BASE]].op == Op::Routine(&wavetank_lift::whole::FLAT);
-            let spaces = if is_flat { 0..2 } else if access.space == Space::Lds { 0..1 } else { 1..2 };
+            let spaces = if is_flat {
+                0..2
+            } else if access.space == Space::Lds {
+                0..1
+            } else {
+                1..2
+            };
             let is_coherent = promise.scope > Scope::Wave;
-            if last[spaces.clone()].iter().flatten().any(|&(origin, wrote)| origin != node.origin && (wrote || writes || is_coherent)) {
+            if last[spaces.clone()]
+                .iter()
+                .flatten()
+                .any(|&(origin, wrote)| origin != node.origin && (wrote || writes || is_coherent))
+            {
                 fences.push((index, Fence::KeepOrder));
                 last = [None; 2];
             }

@@ -46,7 +46,11 @@ struct Schedule {
 impl Lowering<'_> {
     pub(super) fn all_nodes(&mut self) -> Result<(), Refusal> {
         let code = self.code;
-        let mut schedule = Schedule { places: vec![Place::Before; code.nodes.len()], outside_users: vec![0; code.nodes.len()], open: None };
+        let mut schedule = Schedule {
+            places: vec![Place::Before; code.nodes.len()],
+            outside_users: vec![0; code.nodes.len()],
+            open: None,
+        };
         let uses = code.nodes.iter().flat_map(|node| node.args.iter().copied()).chain(code.exit.values());
         uses.for_each(|value| schedule.outside_users[value.index()] += 1);
         let mut fences = self.order.fences(self.block, code).into_iter().peekable();
@@ -71,7 +75,8 @@ impl Lowering<'_> {
             }
             let mask = mask.filter(|&mask| !self.is_always(mask, true));
             let open = schedule.open.as_ref().map(|region| region.mask).zip(mask);
-            if !open.is_some_and(|(open, mask)| operands < Place::After && self.facts.are_equal(self.block, open, mask)) {
+            if !open.is_some_and(|(open, mask)| operands < Place::After && self.facts.are_equal(self.block, open, mask))
+            {
                 self.close(&mut schedule)?;
                 schedule.open = mask.map(|mask| Region { mask, inside: vec![], after: vec![], has_write: false });
             }

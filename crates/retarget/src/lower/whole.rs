@@ -23,14 +23,20 @@ impl Lowering<'_> {
         for (position, &arg) in node.args.iter().enumerate() {
             operands.push(match (operation, position) {
                 ("ldexp", 1) if ty == HALF => self.number(arg, I16)?,
-                ("ldexp" | "trig_preop" | "class", 1) | ("div_scale" | "div_scale_flag", 2) | ("div_fmas", 3) => self.term(arg)?,
+                ("ldexp" | "trig_preop" | "class", 1) | ("div_scale" | "div_scale_flag", 2) | ("div_fmas", 3) => {
+                    self.term(arg)?
+                }
                 ("dot2", 0 | 1) => self.number(arg, HALF.times(2))?,
                 ("dot2", _) => self.number(arg, FLOAT)?,
                 _ => self.number(arg, ty)?,
             });
         }
         let quiets = matches!(operation, "min" | "max") && node.args.iter().all(|&arg| arg == node.args[0]);
-        let result = if quiets { self.body.call(ty, "canonicalize", &operands[..1]) } else { self.arithmetic(operation, ty, &operands) };
+        let result = if quiets {
+            self.body.call(ty, "canonicalize", &operands[..1])
+        } else {
+            self.arithmetic(operation, ty, &operands)
+        };
         Ok(self.body.bits_as(result, super::ty_of(node.ty)))
     }
 
@@ -80,7 +86,8 @@ impl Lowering<'_> {
             "mbcnt_lo_u32.b32" => return Ok(body.call(I32, "amdgcn.mbcnt.lo", &operands[..2])),
             "mbcnt_hi_u32.b32" => return Ok(body.call(I32, "amdgcn.mbcnt.hi", &operands[..2])),
             "ctz_i32.b64" | "clz_i32.u64" => {
-                let zeros = body.call(I64, if name.starts_with("ctz") { "cttz" } else { "ctlz" }, &[operands[0], flag(true)]);
+                let zeros =
+                    body.call(I64, if name.starts_with("ctz") { "cttz" } else { "ctlz" }, &[operands[0], flag(true)]);
                 let (zeros, is_zero) = (body.bits_as(zeros, I32), body.compare("icmp eq", operands[0], I64.zero()));
                 return Ok(body.select(is_zero, I32.constant(!0), zeros));
             }
@@ -88,7 +95,8 @@ impl Lowering<'_> {
             "bfe.i32" => "amdgcn.sbfe",
             "dot4.i8" | "dot4.iu8" if is_mixed => {
                 let signs = operands.get(3).and_then(|signs| signs.as_constant()).unwrap_or(3);
-                let operands = [flag(signs & 1 != 0), operands[0], flag(signs & 2 != 0), operands[1], operands[2], flag(false)];
+                let operands =
+                    [flag(signs & 1 != 0), operands[0], flag(signs & 2 != 0), operands[1], operands[2], flag(false)];
                 return Ok(body.call(I32, "amdgcn.sudot4", &operands));
             }
             "dot4.i8" | "dot4.u8" => {

@@ -15,5 +15,5 @@ mod launch;
 mod manual;
 mod profile;
 mod run;
-mod workshop;
 mod translate;
+mod workshop;

@@ -40,7 +40,11 @@ fn data_and_calls_survive_and_a_refusal_names_its_instruction() {
     let flags = "--target=amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib -O2 -Xclang -mcode-object-version=5 k.c -o k.co";
     assert!(Command::new("clang-22").current_dir(folder).args(flags.split(' ')).status().unwrap().success());
 
-    expect(wavetank(folder, "translate k.co --to gfx1201 -o new.co"), 2, &["`meet`", "ds_gws_barrier", "--skip-refused"]);
+    expect(
+        wavetank(folder, "translate k.co --to gfx1201 -o new.co"),
+        2,
+        &["`meet`", "ds_gws_barrier", "--skip-refused"],
+    );
     assert!(!folder.join("new.co").exists());
     expect(wavetank(folder, "translate k.co --to gfx1201 --skip-refused -o new.co"), 0, &["warning", "`meet`"]);
     expect(wavetank(folder, "launch new.co --check --grid 1 --block 8 --arg out:out.npy:i32:8"), 0, &[]);

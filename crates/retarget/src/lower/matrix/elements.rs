@@ -79,10 +79,12 @@ impl Lowering<'_> {
         let moved = self.body.with("shl", magnitude, 23 - fraction_bits);
         let normal = self.body.with("add", moved, (127 - bias) << 23);
         // A denormal is its fraction times the least power of two.
-        let (whole, unit) = (self.body.convert("uitofp", magnitude, FLOAT), word(((128 - bias - fraction_bits) << 23) as u32));
+        let (whole, unit) =
+            (self.body.convert("uitofp", magnitude, FLOAT), word(((128 - bias - fraction_bits) << 23) as u32));
         let unit = self.body.bits_as(unit, FLOAT);
         let denormal = self.body.binary("fmul", whole, unit);
-        let (denormal, is_denormal) = (self.body.bits_as(denormal, bits.ty), self.body.compare("icmp ult", magnitude, word(1 << fraction_bits)));
+        let (denormal, is_denormal) =
+            (self.body.bits_as(denormal, bits.ty), self.body.compare("icmp ult", magnitude, word(1 << fraction_bits)));
         let unsigned = self.body.select(is_denormal, denormal, normal);
         let sign = self.body.with("lshr", bits, magnitude_bits);
         let sign = self.body.with("shl", sign, 31);

@@ -28,20 +28,34 @@ fn offers(wanted: &Wanted) -> Option<Vec<Option<usize>>> {
 /// For each item, the lanes that name it.
 fn lanes_by_item(items: impl Iterator<Item = Option<usize>>) -> BTreeMap<usize, u64> {
     let mut masks = BTreeMap::new();
-    items.enumerate().filter_map(|(lane, item)| Some((lane, item?))).for_each(|(lane, item)| *masks.entry(item).or_insert(0) |= 1 << lane);
+    items
+        .enumerate()
+        .filter_map(|(lane, item)| Some((lane, item?)))
+        .for_each(|(lane, item)| *masks.entry(item).or_insert(0) |= 1 << lane);
     masks
 }
 
 impl Lowering<'_> {
     /// `value` gives an item of every lane: one word, or two.
-    pub(super) fn gather(&mut self, wanted: &Wanted, filler: Term, value: &mut dyn FnMut(&mut Self, usize) -> Term) -> Term {
-        let table: Vec<u32> = (0..).zip(wanted).map(|(lane, place)| place.map_or(lane, |Place { lane, .. }| lane as u32)).collect();
+    pub(super) fn gather(
+        &mut self,
+        wanted: &Wanted,
+        filler: Term,
+        value: &mut dyn FnMut(&mut Self, usize) -> Term,
+    ) -> Term {
+        let table: Vec<u32> =
+            (0..).zip(wanted).map(|(lane, place)| place.map_or(lane, |Place { lane, .. }| lane as u32)).collect();
         let gathered = match offers(wanted) {
-            Some(offers) => self.choose(lanes_by_item(offers.into_iter()), value).map(|offered| self.exchange(offered, &table)),
-            None => self.choose(lanes_by_item(wanted.iter().map(|place| place.map(|place| place.item))), &mut |this, item| {
-                let offered = value(this, item);
-                this.exchange(offered, &table)
-            }),
+            Some(offers) => {
+                self.choose(lanes_by_item(offers.into_iter()), value).map(|offered| self.exchange(offered, &table))
+            }
+            None => self.choose(
+                lanes_by_item(wanted.iter().map(|place| place.map(|place| place.item))),
+                &mut |this, item| {
+                    let offered = value(this, item);
+                    this.exchange(offered, &table)
+                },
+            ),
         };
         let unserved = (0..).zip(wanted).map(|(lane, place)| u64::from(place.is_none()) << lane).sum();
         match gathered {

@@ -61,9 +61,10 @@ impl Lowering<'_> {
     /// The bits of C in the format of the sum, for each of D's items.
     fn addends(&mut self, matrix: &Matrix) -> Vec<Term> {
         let (element, bits): (_, Vec<Term>) = match matrix.c.source {
-            Source::Constant(element, bits) => {
-                (element, vec![if element == Element::F64 { I64 } else { I32 }.constant(bits); items_of(&matrix.d.layout).len()])
-            }
+            Source::Constant(element, bits) => (
+                element,
+                vec![if element == Element::F64 { I64 } else { I32 }.constant(bits); items_of(&matrix.d.layout).len()],
+            ),
             Source::Registers(array) => {
                 let operand = self.operand(&array);
                 (array.element, items_of(&array.layout).into_iter().map(|item| self.item(&operand, item)).collect())
@@ -85,7 +86,9 @@ impl Lowering<'_> {
         let moved = match width {
             64 => return self.body.join(&operand.words[first..first + 2], I64),
             32 => return operand.words[first],
-            _ if offset as usize + width > 32 => self.body.call(I32, "fshr", &[operand.words[first + 1], operand.words[first], word(offset)]),
+            _ if offset as usize + width > 32 => {
+                self.body.call(I32, "fshr", &[operand.words[first + 1], operand.words[first], word(offset)])
+            }
             _ => self.body.with("lshr", operand.words[first], offset.into()),
         };
         self.body.with("and", moved, (1 << width) - 1)

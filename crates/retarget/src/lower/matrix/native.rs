@@ -30,22 +30,31 @@ fn spelling(element: Element) -> &'static str {
 impl Lowering<'_> {
     /// Takes and gives the sums, one for each of D's items.
     pub(super) fn native_product(&mut self, matrix: &Matrix, plan: &Plan, sums: Vec<Term>) -> Vec<Term> {
-        let factors = [(&matrix.a, plan.elements[0]), (&matrix.b, plan.elements[1])].map(|(factor, to)| self.prepared(factor, to));
-        let (zero, sum_type) = (sums[0].ty.zero(), if plan.form.d.element == Element::I32 { I32 } else { sums[0].ty.float() });
+        let factors = [(&matrix.a, plan.elements[0]), (&matrix.b, plan.elements[1])]
+            .map(|(factor, to)| self.prepared(factor, to));
+        let (zero, sum_type) =
+            (sums[0].ty.zero(), if plan.form.d.element == Element::I32 { I32 } else { sums[0].ty.float() });
         let (mut results, mut gathered) = (vec![], FxHashMap::default());
         for tile in &plan.tiles {
-            let addends: Vec<Term> = tile.addends.iter().map(|wanted| self.gather(wanted, zero, &mut |_, item| sums[item])).collect();
+            let addends: Vec<Term> =
+                tile.addends.iter().map(|wanted| self.gather(wanted, zero, &mut |_, item| sums[item])).collect();
             let words: Vec<Term> = addends.iter().flat_map(|&addend| self.body.split(addend)).collect();
             let mut sum = self.body.join(&words, sum_type.times(addends.len()));
             for step in &tile.steps {
                 let [a, b] = [0, 1].map(|side| {
-                    let key: Vec<_> = step[side].iter().flatten().map(|place| place.map(|it| (it.lane, it.item))).collect();
-                    gathered.entry((side, key)).or_insert_with(|| self.gathered_factor(&factors[side], &step[side], side == 0)).clone()
+                    let key: Vec<_> =
+                        step[side].iter().flatten().map(|place| place.map(|it| (it.lane, it.item))).collect();
+                    gathered
+                        .entry((side, key))
+                        .or_insert_with(|| self.gathered_factor(&factors[side], &step[side], side == 0))
+                        .clone()
                 });
                 sum = self.one_product(matrix, plan, [a, b], sum);
             }
             let words = self.body.split(sum);
-            results.extend(words.chunks(zero.ty.bits() / 32).map(|words| self.body.join(words, zero.ty)).collect::<Vec<_>>());
+            results.extend(
+                words.chunks(zero.ty.bits() / 32).map(|words| self.body.join(words, zero.ty)).collect::<Vec<_>>(),
+            );
         }
         plan.results.iter().map(|wanted| self.gather(wanted, zero, &mut |_, item| results[item])).collect()
     }
@@ -57,7 +66,8 @@ impl Lowering<'_> {
             return own;
         }
         let items = items_of(&own.layout);
-        let mut new = Operand { words: vec![word(0); (items.len() * to.bits()).div_ceil(32)], element: to, layout: own.layout };
+        let mut new =
+            Operand { words: vec![word(0); (items.len() * to.bits()).div_ceil(32)], element: to, layout: own.layout };
         for item in items {
             let bits = self.item(&own, item);
             let bits = self.convert_element(bits, own.element, to);
@@ -71,7 +81,8 @@ impl Lowering<'_> {
     /// The words of one step's A or B. Its gaps multiply to -0, which changes no sum.
     fn gathered_factor(&mut self, factor: &Operand, items: &[Wanted], is_negative: bool) -> Vec<Term> {
         let width = factor.element.bits();
-        let has_negative_zero = !is_integer(factor.element) && !matches!(factor.element, Element::E4M3Fnuz | Element::E5M2Fnuz);
+        let has_negative_zero =
+            !is_integer(factor.element) && !matches!(factor.element, Element::E4M3Fnuz | Element::E5M2Fnuz);
         let gap = u64::from(is_negative && has_negative_zero) << (width - 1);
         let (per_word, unit) = ((32 / width).max(1), if width == 64 { I64 } else { I32 });
         let mut new = Operand { words: vec![word(0); (items.len() * width).div_ceil(32)], ..factor.clone() };
@@ -112,13 +123,21 @@ impl Lowering<'_> {
         });
         if is_wmma {
             let [a_sign, b_sign] = plan.elements.map(|element| flag(matches!(element, Element::I8 | Element::I4)));
-            let operands = if sum.ty.times(1) == I32 { vec![a_sign, a, b_sign, b, sum, flag(matrix.saturate)] } else { vec![a, b, sum] };
+            let operands = if sum.ty.times(1) == I32 {
+                vec![a_sign, a, b_sign, b, sum, flag(matrix.saturate)]
+            } else {
+                vec![a, b, sum]
+            };
             return self.body.call(sum.ty, &format!("amdgcn.wmma.{shape}.{input}"), &operands);
         }
         if let Some(sparsity) = &matrix.sparsity {
             let (indices, first) = (self.operand(sparsity), sparsity.layout.place([0; 3]).item);
             let indices = self.body.with("lshr", indices.words[0], 2 * first as u64);
-            return self.body.call(sum.ty, &format!("amdgcn.smfmac.{shape}.{input}"), &[a, b, sum, indices, word(0), word(0)]);
+            return self.body.call(
+                sum.ty,
+                &format!("amdgcn.smfmac.{shape}.{input}"),
+                &[a, b, sum, indices, word(0), word(0)],
+            );
         }
         let name = match (form.a.element, words) {
             (Element::Bf16, 2) => format!("{shape}bf16.1k"),

@@ -23,16 +23,22 @@ impl Lowering<'_> {
         }
         for k in 0..matrix.a.array.layout.extents()[2] {
             for (sum, indices) in sums.iter_mut().zip(&indices) {
-                let [rows, columns]: [Lines; 2] = [1, 2].map(|axis| indices.iter().map(|index| index.map(|it| [it[0], it[axis]])).collect());
+                let [rows, columns]: [Lines; 2] =
+                    [1, 2].map(|axis| indices.iter().map(|index| index.map(|it| [it[0], it[axis]])).collect());
                 let [of_a, a_scales, of_b, b_scales, places] = &mut fetched;
                 let a = self.factor_element(&matrix.a, &rows, k, format, [of_a, a_scales]);
-                let mut b_at = |this: &mut Self, k| this.factor_element(&matrix.b, &columns, k, format, [of_b, b_scales]);
+                let mut b_at =
+                    |this: &mut Self, k| this.factor_element(&matrix.b, &columns, k, format, [of_b, b_scales]);
                 let b = match &matrix.sparsity {
                     None => b_at(self, k),
                     Some(sparsity) => {
-                        let (place, first) = (self.fetched(sparsity, &rows, k, Element::U2, places), b_at(self, k / 2 * 4));
+                        let (place, first) =
+                            (self.fetched(sparsity, &rows, k, Element::U2, places), b_at(self, k / 2 * 4));
                         (1..4).fold(first, |others, position| {
-                            let (is_it, own) = (self.body.compare("icmp eq", place, word(position as u32)), b_at(self, k / 2 * 4 + position));
+                            let (is_it, own) = (
+                                self.body.compare("icmp eq", place, word(position as u32)),
+                                b_at(self, k / 2 * 4 + position),
+                            );
                             self.body.select(is_it, own, others)
                         })
                     }
@@ -63,7 +69,14 @@ impl Lowering<'_> {
         self.body.bits_as(result, sum.ty)
     }
 
-    fn factor_element(&mut self, factor: &Factor, lines: &Lines, k: usize, format: Element, [own, scales]: [&mut Fetched; 2]) -> Term {
+    fn factor_element(
+        &mut self,
+        factor: &Factor,
+        lines: &Lines,
+        k: usize,
+        format: Element,
+        [own, scales]: [&mut Fetched; 2],
+    ) -> Term {
         let mut bits = self.fetched(&factor.array, lines, k, format, own);
         if factor.negate[k % 2] {
             bits = self.body.with("xor", bits, 1 << (bits.ty.bits() - 1));
@@ -77,7 +90,8 @@ impl Lowering<'_> {
     }
 
     fn fetched(&mut self, array: &Array, lines: &Lines, k: usize, format: Element, known: &mut Fetched) -> Term {
-        let wanted: Wanted = lines.iter().map(|line| line.map(|[block, line]| array.layout.place([block, line, k]))).collect();
+        let wanted: Wanted =
+            lines.iter().map(|line| line.map(|[block, line]| array.layout.place([block, line, k]))).collect();
         let key = (array.register, wanted.iter().map(|place| place.map(|it| (it.lane, it.item))).collect());
         *known.entry(key).or_insert_with(|| {
             let operand = self.operand(array);

@@ -49,7 +49,8 @@ pub(in crate::lower) struct Plans {
 type Lines = FxHashMap<[usize; 2], [usize; 2]>;
 
 fn indices(extents: [usize; 3]) -> impl Iterator<Item = [usize; 3]> {
-    (0..extents.iter().product()).map(move |n: usize| [n / extents[2] / extents[1], n / extents[2] % extents[1], n % extents[2]])
+    (0..extents.iter().product())
+        .map(move |n: usize| [n / extents[2] / extents[1], n / extents[2] % extents[1], n % extents[2]])
 }
 
 /// The index of the element at each item of each lane, with items counted without gaps.
@@ -72,7 +73,9 @@ pub(super) fn result_indices(matrix: &Matrix, lanes: usize) -> Vec<Vec<Option<[u
 pub(super) fn whole_word(items: &[Wanted]) -> Option<Wanted> {
     let word_of_lane = |lane: usize| {
         let first = items[0][lane];
-        let follows = |(position, item): (usize, &Wanted)| item[lane] == first.map(|first| Place { item: first.item + position, ..first });
+        let follows = |(position, item): (usize, &Wanted)| {
+            item[lane] == first.map(|first| Place { item: first.item + position, ..first })
+        };
         let is_whole = first.is_none_or(|first| first.item % items.len() == 0) && items.iter().enumerate().all(follows);
         is_whole.then(|| first.map(|first| Place { item: first.item / items.len(), ..first }))
     };
@@ -96,7 +99,10 @@ impl Plans {
         let mut key = matrix.clone();
         key.c.source = wavetank_ir::matrix::Source::Constant(Element::F32, 0);
         let optional = [&mut key.a.scale, &mut key.b.scale, &mut key.sparsity].into_iter().flatten();
-        [&mut key.a.array, &mut key.b.array, &mut key.d].into_iter().chain(optional).for_each(|array| array.register = 0);
+        [&mut key.a.array, &mut key.b.array, &mut key.d]
+            .into_iter()
+            .chain(optional)
+            .for_each(|array| array.register = 0);
         if let Some((_, plan)) = self.known.iter().find(|(other, _)| *other == key) {
             return plan.clone();
         }
@@ -112,7 +118,8 @@ impl Plans {
         };
         let elements = [format(&matrix.a.array, &form.a)?, format(&matrix.b.array, &form.b)?];
         let is_same = |own: &Array, offered: &Array| (own.layout, own.element) == (offered.layout, offered.element);
-        let is_identical = is_same(&matrix.a.array, &form.a) && is_same(&matrix.b.array, &form.b) && is_same(&matrix.d, &form.d);
+        let is_identical =
+            is_same(&matrix.a.array, &form.a) && is_same(&matrix.b.array, &form.b) && is_same(&matrix.d, &form.d);
         let steps = matrix.b.array.layout.extents()[2].div_ceil(form.b.layout.extents()[2]);
         let fits = form.d.element == sum_element(matrix)
             && matrix.a.scale.or(matrix.b.scale).is_none()
@@ -122,7 +129,8 @@ impl Plans {
         fits.then_some(())?;
 
         let (sums, offered) = (inverse(&matrix.d.layout, self.lanes), inverse(&form.d.layout, self.lanes));
-        let lines = lines_in_place(&sums, &offered).or_else(|| lines_in_order(matrix.d.layout.extents(), form.d.layout.extents()))?;
+        let lines = lines_in_place(&sums, &offered)
+            .or_else(|| lines_in_order(matrix.d.layout.extents(), form.d.layout.extents()))?;
         let items = items_of(&matrix.d.layout);
         let mut results = vec![vec![None; self.lanes]; sums.len()];
         let mut tiles = vec![];
@@ -130,14 +138,21 @@ impl Plans {
             let mut addends = vec![vec![None; self.lanes]; offered.len()];
             for (item, lane) in (0..offered.len()).flat_map(|item| (0..self.lanes).map(move |lane| (item, lane))) {
                 let [block, row, column] = offered[item][lane]?;
-                let (Some(&[own_block, row]), Some(&[_, column])) = (rows.get(&[block, row]), columns.get(&[block, column])) else { continue };
+                let (Some(&[own_block, row]), Some(&[_, column])) =
+                    (rows.get(&[block, row]), columns.get(&[block, column]))
+                else {
+                    continue;
+                };
                 let place = matrix.d.layout.place([own_block, row, column]);
                 let own_item = items.partition_point(|&other| other < place.item);
                 addends[item][lane] = Some(Place { item: own_item, ..place });
                 results[own_item][place.lane] = Some(Place { lane, item: number * offered.len() + item });
             }
             let step = |depths: &[Vec<Option<usize>>; 2]| {
-                [self.factor(&matrix.a.array, &form.a, rows, &depths[0]), self.factor(&matrix.b.array, &form.b, columns, &depths[1])]
+                [
+                    self.factor(&matrix.a.array, &form.a, rows, &depths[0]),
+                    self.factor(&matrix.b.array, &form.b, columns, &depths[1]),
+                ]
             };
             let depths = match form.sparse {
                 true => vec![[&form.a, &form.b].map(|array| (0..array.layout.extents()[2]).map(Some).collect())],
@@ -194,7 +209,8 @@ fn lines_in_place(own: &[Vec<Option<[usize; 3]>>], offered: &[Vec<Option<[usize;
         for (own, offered) in items.iter().flatten().zip(offered.iter().flatten()) {
             let (own, offered) = ((*own)?, (*offered)?);
             for (axis, lines) in (1..).zip(&mut lines) {
-                (*lines.entry([offered[0], offered[axis]]).or_insert([own[0], own[axis]]) == [own[0], own[axis]]).then_some(())?;
+                (*lines.entry([offered[0], offered[axis]]).or_insert([own[0], own[axis]]) == [own[0], own[axis]])
+                    .then_some(())?;
             }
         }
         Some(lines)
