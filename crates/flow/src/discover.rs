@@ -19,6 +19,13 @@ const MOST_INSTRUCTIONS: usize = 1_000_000;
 /// A location in one copy of its function.
 type Place = (Location, usize);
 
+/// For each kind of call, after how many instructions its sites share functions.
+#[derive(Clone, Copy)]
+struct Budgets {
+    direct: usize,
+    by_pointer: usize,
+}
+
 struct Visit {
     place: Place,
     known: Scalars,
@@ -36,18 +43,23 @@ struct Search<'a, 'b> {
     /// By address, so that a loop settles before the code after it is lifted.
     pending: BTreeSet<(u64, usize)>,
     instructions: usize,
-    copying_budget: usize,
+    budgets: Budgets,
 }
 
 impl Kernel {
     /// Finds all the blocks, with dead register writes removed. An instruction that cannot run is no refusal: its
     /// block ends in [`Exit::Stop`].
     pub fn discover(program: &Program) -> Result<Kernel, Refusal> {
-        Kernel::discover_copying(program, COPYING_BUDGET)
+        Kernel::search(program, Budgets { direct: COPYING_BUDGET, by_pointer: COPYING_BUDGET })
     }
 
-    /// As [`Self::discover`], but call sites share a function once `copying_budget` instructions have been found.
+    /// As [`Self::discover`], but call sites share a function once `copying_budget` instructions have been found,
+    /// and calls through pointers always do.
     pub fn discover_copying(program: &Program, copying_budget: usize) -> Result<Kernel, Refusal> {
+        Kernel::search(program, Budgets { direct: copying_budget, by_pointer: 0 })
+    }
+
+    fn search(program: &Program, budgets: Budgets) -> Result<Kernel, Refusal> {
         let mut leaders = BTreeSet::from([program.entry.pc]);
         loop {
             let mut search = Search {
@@ -58,7 +70,7 @@ impl Kernel {
                 numbers: FxHashMap::default(),
                 pending: BTreeSet::new(),
                 instructions: 0,
-                copying_budget,
+                budgets,
             };
             search.reach((program.entry, KERNEL), &Scalars::at_entry(program.constants, program.load_address));
             while let Some((_, number)) = search.pending.pop_first() {
@@ -119,7 +131,8 @@ impl Search<'_, '_> {
                     }
                     (None, Some(link)) => {
                         let functions = self.program.functions;
-                        let enter = |&pc| (Location { pc, state }, self.call(pc, (end, frame), link));
+                        let enter =
+                            |&pc| (Location { pc, state }, self.call(pc, (end, frame), link, self.budgets.by_pointer));
                         functions.iter().map(enter).collect()
                     }
                     (None, None) => self.returns_and_tail_calls(&block, pc, state, frame),
@@ -153,19 +166,15 @@ impl Search<'_, '_> {
     fn follow(&mut self, to: Location, frame: usize, end: u64, link: Option<u16>) -> Place {
         let returns = self.frames.returns(frame).iter().filter(|site| site.0 == to.pc);
         match (link, returns.copied().next()) {
-            (Some(link), _) if to.pc != end => {
-                (to, self.call(to.pc, (end, frame), link, self.instructions > self.copying_budget))
-                (to, self.call(to.pc, (end, frame), link))
-            }
-            (Some(link), _) if to.pc != end => (to, self.call(to.pc, (end, frame), link)),
+            (Some(link), _) if to.pc != end => (to, self.call(to.pc, (end, frame), link, self.budgets.direct)),
             (_, Some((_, caller))) => (to, caller),
             _ => (to, frame),
         }
     }
 
-    fn call(&mut self, function: u64, (end, caller): (u64, usize), link: u16) -> usize {
+    fn call(&mut self, function: u64, (end, caller): (u64, usize), link: u16, budget: usize) -> usize {
         // A return is told apart by its address alone, so two copies of one call site cannot share a callee.
-        let shared = self.instructions > COPYING_BUDGET && self.frames.is_only_copy(function, (end, caller));
+        let shared = self.instructions > budget && self.frames.is_only_copy(function, (end, caller));
         let (frame, is_new_site) = self.frames.call(function, (end, caller), link, shared);
         if is_new_site {
             let inside = self.visits.iter().enumerate().filter(|(_, visit)| visit.place.1 == frame);

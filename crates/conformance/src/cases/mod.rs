@@ -21,9 +21,8 @@ use anyhow::{Context, Result};
 use self::parse::{Case, Row};
 pub use self::report::Report;
 use self::run::Goal;
-use crate::{EngineKind, Setting, Settings, generated, tools};
 pub use self::wrapped::as_kernels;
-use crate::{Setting, Settings, generated, tools};
+use crate::{EngineKind, Setting, Settings, generated, tools};
 
 /// A text of cases.
 pub struct Source {

@@ -5,7 +5,7 @@ use wavetank_ir::matrix::{Array, Element, Factor, Matrix};
 
 use super::plan::result_indices;
 use super::{Lowering, Wanted, sum_element};
-use crate::llvm::{I32, I64, Term, word};
+use crate::llvm::{DOUBLE, FLOAT, I32, I64, Term, word};
 
 /// The elements that have been fetched, by their operand's first register and each lane's place in it.
 type Fetched = FxHashMap<(u16, Vec<Option<(usize, usize)>>), Term>;
@@ -64,8 +64,10 @@ impl Lowering<'_> {
             let product = self.body.convert("sext", product, sum.ty);
             return self.body.binary("add", sum, product);
         }
-        let numbers = [a, b, sum].map(|bits| self.body.bits_as(bits, sum.ty.float()));
-        let result = self.body.call(sum.ty.float(), "fma", &numbers);
+        let (ty, wide_sum) = (a.ty.float(), if a.ty == sum.ty { sum } else { self.widened(sum) });
+        let numbers = [a, b, wide_sum].map(|bits| self.body.bits_as(bits, ty));
+        let result = self.body.call(ty, "fma", &numbers);
+        let result = self.body.convert("fptrunc", result, sum.ty.float());
         self.body.bits_as(result, sum.ty)
     }
 
@@ -84,9 +86,16 @@ impl Lowering<'_> {
         let Some(scale) = &factor.scale else { return bits };
         let run = factor.array.layout.extents()[2] / scale.layout.extents()[2];
         let scale = self.fetched(scale, lines, k / run, format, scales);
-        let [number, scale] = [bits, scale].map(|bits| self.body.bits_as(bits, bits.ty.float()));
+        // One factor may leave the range of an f32, though the product does not.
+        let [number, scale] = [bits, scale].map(|bits| self.widened(bits));
         let scaled = self.body.binary("fmul", number, scale);
-        self.body.bits_as(scaled, bits.ty)
+        self.body.bits_as(scaled, I64)
+    }
+
+    /// An f32's bits as an f64.
+    fn widened(&mut self, bits: Term) -> Term {
+        let single = self.body.bits_as(bits, FLOAT);
+        self.body.convert("fpext", single, DOUBLE)
     }
 
     fn fetched(&mut self, array: &Array, lines: &Lines, k: usize, format: Element, known: &mut Fetched) -> Term {
