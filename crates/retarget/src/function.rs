@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use wavetank_flow::{Kernel as Flow, LaneStart, Lanes, Program};
-use wavetank_ir::{Exit, FIRST_ACCUMULATOR, Op, Shape, Space, operand, scalar};
+use wavetank_ir::{Block, Exit, FIRST_ACCUMULATOR, Op, Reg, Shape, Space, operand, scalar};
 use wavetank_isa::{Generation, WaveSize};
 use wavetank_lift::Lifter;
 use wavetank_lift::whole::{Destination, FIRST_LANE, LOAD_ADDRESS};
@@ -203,6 +203,13 @@ enum Reach {
 impl Reach {
     fn of(flow: &Flow) -> Reach {
         let (mut missing, mut reach) = (Lanes::new(flow, LaneStart::Inactive), Reach::Launched);
+        // Compiled code that switches all lanes on puts EXEC back before the block ends.
+        let fills_exec = |block: &Block| {
+            let mut writes = block.nodes.iter().filter(|node| node.op == Op::Write(Reg::Scalar(scalar::EXEC)));
+            writes.any(|node| block.constant(node.args[0]) == Some(u32::MAX.into()))
+        };
+        let forgets_launch = flow.blocks.iter().any(|block| fills_exec(&block.code))
+            && flow.blocks.iter().all(|block| !uses_scratch(&block.code));
         let defined = flow.defined_when_inactive();
         for (number, block) in flow.blocks.iter().map(|block| &block.code).enumerate() {
             for node in &block.nodes {
@@ -220,7 +227,7 @@ impl Reach {
                     (Op::Store(access), Some(mask))
                         if access.space == Space::Global
                             && node.shape == Shape::Lane
-                            && is(mask, true)
+                            && (forgets_launch || is(mask, true))
                             && !is(mask, false) =>
                     {
                         Reach::Assumed
@@ -235,6 +242,11 @@ impl Reach {
         }
         reach
     }
+}
+
+/// Code that spills keeps EXEC where the analysis cannot follow it.
+fn uses_scratch(block: &Block) -> bool {
+    block.nodes.iter().any(|node| node.op.access().is_some_and(|access| access.space == Space::Scratch))
 }
 
 /// The guest's scratch. A stack that has no bound must come after all that LLVM keeps there, and a size that LLVM
