@@ -3,9 +3,12 @@
 use std::ops::Range;
 
 use wavetank_ir::eval::evaluate;
-use wavetank_ir::{Block, Builder, Exit, File, Location, Op, Reg, SCALAR_REGISTERS, Shape, scalar};
+use wavetank_ir::{Block, Builder, Exit, File, Location, Op, Reg, SCALAR_REGISTERS, Shape, Value, scalar};
 
 use crate::Program;
+
+/// A function may save the scalar registers from here on, and what it puts back is then no longer known.
+const FIRST_SAVED_SCALAR: u16 = 30;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Known {
@@ -67,8 +70,7 @@ impl Scalars {
                     && node.shape == Shape::Wave
                     && node.args.iter().all(|arg| values[arg.index()].is_some()) =>
                 {
-                    let bits =
-                        |position| node.args.get(position).and_then(|arg: &wavetank_ir::Value| values[arg.index()]);
+                    let bits = |position| node.args.get(position).and_then(|arg: &Value| values[arg.index()]);
                     let args = std::array::from_fn(|position| bits(position).unwrap_or(0));
                     value = Some(evaluate(op, block[node.args[0]].ty, args));
                 }
@@ -103,7 +105,7 @@ impl Scalars {
 }
 
 impl Program<'_> {
-    /// Those of `functions` whose address some code in `range` computes other than to call it at once. With the
+    /// Those of `functions` whose address some code in `range` computes other than to call it just once. With the
     /// addresses in the program's data, these are all that a pointer can hold.
     pub fn taken_addresses(&self, functions: &[u64], range: Range<u64>) -> Vec<u64> {
         let (mut location, mut taken) = (Location { pc: range.start, ..self.entry }, vec![]);
@@ -112,13 +114,14 @@ impl Program<'_> {
             let values = Scalars::at_entry(&[], self.load_address).run(&block);
             let called = if let Exit::Indirect { pc, .. } = block.exit { values[pc.index()] } else { None };
             // A pair of registers is filled a word at a time, and the low word tells functions apart.
-            let words = block
-                .nodes
-                .iter()
-                .zip(values)
-                .filter(|(node, _)| !matches!(node.op, Op::Const(_)) || self.load_address.is_none());
-            for word in words.filter_map(|(_, value)| Some(value? as u32)) {
-                taken.extend(functions.iter().filter(|&&function| function as u32 == word && Some(function) != called));
+            for node in &block.nodes {
+                let is_kept = node.shape == Shape::Lane
+                    || matches!(node.op, Op::Write(Reg::Scalar(FIRST_SAVED_SCALAR..scalar::VCC)));
+                let is_address = |arg: &&Value| block.constant(**arg).is_none() || self.load_address.is_none();
+                for word in node.args.iter().filter(is_address).filter_map(|arg| values[arg.index()]) {
+                    let named = functions.iter().filter(|&&function| function as u32 == word as u32);
+                    taken.extend(named.filter(|&&function| is_kept || Some(function) != called));
+                }
             }
             location.pc += block.code_bytes().max(4) as u64;
         }
