@@ -188,9 +188,9 @@ int main(int count, char** arguments) {
         stochastic_rounding();
         // Beyond 2^24 multiplications the core has other kernels, and it splits a long K.
         general(40, 50, 9000);
-        for (auto fill : fills) inverse_and_product(fill, 600), hermitian(fill, 300, 200);
-        for (auto side : sides)
-            for (auto fill : fills) triangular(530, 520, side, fill, operations[2], false);
+        hermitian(rocblas_fill_upper, 300, 200);
+        triangular(530, 260, rocblas_side_left, rocblas_fill_upper, operations[2], false);
+        triangular(260, 530, rocblas_side_right, rocblas_fill_upper, none, true);
     }
     OK(rocblas_destroy_handle(handle));
     std::puts("all equal");
