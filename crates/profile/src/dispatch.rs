@@ -9,7 +9,7 @@ use wavetank_machine::Wave;
 
 use crate::measure::{Measured, measure};
 use crate::model::{Banks, CacheUse, Demand, Placement};
-use crate::record::{Counts, Instrumenter, Purpose, Setup, Tag, Tally};
+use crate::record::{Backlog, Counts, Instrumenter, Purpose, Setup, Tag, Tally};
 use crate::{DispatchEvent, Hardware, Observer, Sampling, Traffic, Usage, WaveId, lock};
 
 /// The accesses that each thread models in a dispatch before it starts to sample.
@@ -126,6 +126,7 @@ impl ProfiledDispatch {
         let ([x, y, z], [across, down, _]) = (workgroup.map(u64::from), self.info.grid.map(u64::from));
         let traced = self.placement.position((z * down + y) * across + x, index).filter(|_| self.reused.is_none());
         Tag { id: WaveId { workgroup, wave: index }, traced }.write(wave.tool_registers().0);
+        Backlog::of(wave.tool_registers().0).clear();
     }
 
     /// Counts the waves that `work` runs on this thread.

@@ -17,8 +17,9 @@ use wavetank_isa::{Instruction, Target};
 use wavetank_lift::work::Work;
 use wavetank_lift::{Annotator, Lifter};
 
+use super::backlog::Backlog;
 use super::service::{self, Request};
-use super::stretch::{Destination, Registers, Site, Step, Stretch, Tag, Word};
+use super::stretch::{Destination, Registers, Site, Step, Stretch, Word};
 use super::tally::Tally;
 use crate::AccessKind;
 
@@ -66,7 +67,23 @@ struct StretchProbe(Arc<Stretch>);
 
 impl Probe for StretchProbe {
     fn run(&self, scalars: &mut [u32; TOOL_SCALARS], vectors: &mut [u32; TOOL_VECTOR_WORDS]) {
-        Tally::with(|tally| tally.record(&self.0, Registers { scalars, vectors }));
+        if !(self.0.is_plain && Backlog::of(scalars).count(self.0.id)) {
+            self.record(scalars, vectors);
+        }
+    }
+}
+
+impl StretchProbe {
+    #[inline(never)]
+    fn record(&self, scalars: &mut [u32; TOOL_SCALARS], vectors: &[u32; TOOL_VECTOR_WORDS]) {
+        Tally::with(|tally| {
+            tally.record(&self.0, Registers { scalars, vectors });
+            if self.0.is_plain {
+                tally.add_runs(Backlog::of(scalars).claim(self.0.id));
+            } else if self.0.ends_wave {
+                Backlog::of(scalars).drain().for_each(|slot| tally.add_runs(slot));
+            }
+        });
     }
 }
 
@@ -87,7 +104,7 @@ impl Draft {
             stretch: Stretch::default(),
             places: FxHashMap::default(),
             reads: vec![],
-            free_scalars: first(TOOL_SCALARS, SPARE_TOOL_SCALARS)..TOOL_SCALARS - Tag::WORDS,
+            free_scalars: first(TOOL_SCALARS, SPARE_TOOL_SCALARS)..Backlog::START,
             free_vector_words: first(TOOL_VECTOR_WORDS, SPARE_TOOL_VECTOR_WORDS)..TOOL_VECTOR_WORDS,
         }
     }
@@ -191,10 +208,9 @@ impl Pass {
         if !stretch.steps.is_empty() || !stretch.sites.is_empty() {
             stretch.varying_masks =
                 (0..stretch.masks.len()).filter(|&mask| stretch.constant_lanes(mask).is_none()).collect();
-            stretch.is_involved = self.purpose.is_observed
-                || stretch.reaches_caches
-                || !stretch.varying_masks.is_empty()
-                || !stretch.irregular.is_empty();
+            stretch.is_plain = !(self.purpose.is_observed || stretch.ends_wave)
+                && stretch.sites.is_empty()
+                && stretch.varying_masks.is_empty();
             let stretch = Arc::new(Stretch { id: STRETCHES.fetch_add(1, Relaxed), lanes: b.lanes(), ..stretch });
             b.probe(ProbeCall { probe: Arc::new(StretchProbe(stretch)), reads, writes: vec![] });
         }
@@ -231,6 +247,7 @@ impl Annotator for Pass {
     }
 
     fn end(&mut self, b: &mut Builder, exit: &mut Exit) {
+        self.draft.stretch.ends_wave = matches!(exit, Exit::End);
         self.end_stretch(b);
         if let Exit::Service { service, .. } = exit {
             let request = Request { service: std::mem::replace(service, &service::RECORDED), pc: self.pc };

@@ -33,8 +33,9 @@ pub struct Stretch {
     pub irregular: Vec<usize>,
     /// Whether any site goes through the caches.
     pub reaches_caches: bool,
-    /// Whether a run that isn't sampled needs more than counting.
-    pub is_involved: bool,
+    /// Whether a run needs only to be counted.
+    pub is_plain: bool,
+    pub ends_wave: bool,
 }
 
 impl Stretch {

@@ -122,19 +122,20 @@ impl Tally {
         ended
     }
 
-    /// A tight loop's block takes a nanosecond or two, so the usual case does nothing but count.
+    /// Adds a slot of a wave's backlog. Its stretch was recorded before it got that slot.
     #[inline]
-    pub(super) fn record(&mut self, stretch: &Arc<Stretch>, registers: Registers<'_>) {
-        let position = self.positions.get(stretch.id).map_or(0, |&position| position as usize).wrapping_sub(1);
-        match self.counts.get_mut(position) {
-            Some(counts) if !stretch.is_involved && counts.runs + 1 != counts.next_sample => counts.runs += 1,
-            _ => self.record_fully(position, stretch, registers),
+    pub(super) fn add_runs(&mut self, [id, runs]: [u32; 2]) {
+        if runs != 0 {
+            self.counts[self.positions[id as usize] as usize - 1].runs += u64::from(runs);
         }
     }
 
-    #[inline(never)]
-    fn record_fully(&mut self, position: usize, stretch: &Arc<Stretch>, registers: Registers<'_>) {
-        let position = if position < self.counts.len() { position } else { self.enter(stretch) };
+    #[inline]
+    pub(super) fn record(&mut self, stretch: &Arc<Stretch>, registers: Registers<'_>) {
+        let position = match self.positions.get(stretch.id) {
+            Some(&position @ 1..) => position as usize - 1,
+            _ => self.enter(stretch),
+        };
         let counts = &mut self.counts[position];
         counts.runs += 1;
         for &mask in &stretch.varying_masks {
