@@ -51,3 +51,15 @@ need_python_tools() {
     echo "$wanted" >"$python_tools/installed"
   fi
 }
+
+# Installs NVIDIA's PTX assembler into target/ptxas, unless $WAVETANK_PTXAS names one.
+need_ptxas() {
+  local package=nvidia-cuda-nvcc==13.0.88 folder=$PWD/target/ptxas
+  if [[ -z ${WAVETANK_PTXAS:-} ]] && ! grep -qsxF "$package" "$folder/installed"; then
+    need python3:python3 pip3:python3-pip
+    rm -rf "$folder"
+    python3 -m pip install --quiet --no-compile --no-deps --target "$folder" "$package" ||
+      fail "pip could not install $package; set WAVETANK_PTXAS to a ptxas of CUDA 12 or later"
+    echo "$package" >"$folder/installed"
+  fi
+}

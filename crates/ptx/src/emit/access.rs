@@ -95,10 +95,10 @@ impl Emitter<'_> {
         let nodes: Vec<&Node> = members.iter().map(|&index| &self.block.nodes[index]).collect();
         let plans: Vec<Plan> = nodes.iter().map(|node| Plan::of(self.module, node, self.facts)).collect();
         let words: Vec<Vec<Halves>> = nodes.iter().map(|node| self.data_words(node)).collect();
-        self.keep_order(nodes[0], plans[0].route);
         let slow_path =
             |this: &mut Self| nodes.iter().zip(&words).for_each(|(node, words)| this.slow_access(node, words));
         if self.is_compact && plans.iter().any(|plan| plan.is_tested()) {
+            self.keep_order(nodes[0], plans[0].route);
             slow_path(self);
         } else {
             let mut spans: Vec<Span> = vec![];
@@ -109,6 +109,8 @@ impl Emitter<'_> {
                 spans.extend(found.is_none().then_some(own));
             }
             let reaches: Vec<Vec<Reach>> = spans.iter().map(|span| self.reach(span)).collect();
+            // Only now, so that finding the places can overlap earlier loads.
+            self.keep_order(nodes[0], plans[0].route);
             let slow = self.branch_if_any(reaches.iter().flatten());
             for (position, &span) in span_numbers.iter().enumerate() {
                 if position != 0 && matches!(nodes[position].op, Op::Store(_)) {

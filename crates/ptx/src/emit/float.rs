@@ -5,6 +5,7 @@ use wavetank_ir::{FloatMode, FloatOp, Node, Op, Rounding, Type, Value};
 
 use super::Emitter;
 use super::integer::letter;
+use super::module::ONE;
 use super::text::{Operand, Text, number, put};
 use crate::expand;
 
@@ -43,10 +44,16 @@ impl Emitter<'_> {
     pub(super) fn float(&mut self, node: &Node, op: FloatOp, mode: FloatMode, half: usize) -> Operand {
         use FloatOp::*;
         let takes_floats = !matches!(op, IntToSingle(_) | IntToDouble(_) | HalfToSingle);
-        let args: Vec<Operand> = (0..node.args.len())
+        let mut args: Vec<Operand> = (0..node.args.len())
             .map(|position| self.float_operand(node.args[position], half, takes_floats && position < 3))
             .collect();
         let ty = self.block[node.args[0]].ty;
+        // `ptxas` turns max(0, min(1, x)) into a saturation, which takes a NaN to 0 and not to 1.
+        for (arg, &value) in args.iter_mut().zip(&node.args).filter(|_| op == Min && ty == Type::B32) {
+            if self.block.constant(value) == Some(ONE.into()) {
+                *arg = self.module.hidden(self.text, ty, ONE.into());
+            }
+        }
         let (float, rounding) = (format!("f{}", ty.bits()), suffix(mode.rounding));
         let flush = if mode.flush_inputs { ".ftz" } else { "" };
         let name = match op {

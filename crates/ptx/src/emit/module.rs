@@ -15,6 +15,8 @@ use crate::{Reason, Site, Translation, propagate};
 /// The registers that each quarter of a multiprocessor has for its warps, and the most that one warp can use.
 const QUARTER_REGISTERS: u32 = 512;
 const MOST_REGISTERS: u32 = 255;
+/// The first literal, so that there is always room for it.
+pub(super) const ONE: u32 = 1_f32.to_bits();
 const MOST_LITERALS: usize = (input::ARGUMENTS - input::LITERALS) / 4;
 /// The scalar pair in which a function's block leaves its result. Its operands come in those before.
 const RESULT: u16 = 16;
@@ -38,7 +40,8 @@ pub(super) struct Module {
 
 impl Module {
     pub fn new(lanes: usize, options: Options) -> Module {
-        let (definitions, tables, functions, literals, sites, arguments_read) = Default::default();
+        let literals = vec![ONE];
+        let (definitions, tables, functions, sites, arguments_read) = Default::default();
         let (staging_bytes, uses_lds, uses_scratch, is_in_function) = Default::default();
         Module {
             lanes,
@@ -71,7 +74,12 @@ impl Module {
     pub fn literal(&mut self, text: &mut Text, ty: Type, bits: u64) -> Operand {
         let (start, size) = (self.options.image.start, self.options.image.end - self.options.image.start);
         let is_address = bits.wrapping_sub(start) & ty.ones() <= size || ty == Type::B32 && bits == start >> 32;
-        if !is_address || size == 0 || self.is_in_function || self.literals.len() + 2 > MOST_LITERALS {
+        if is_address && size != 0 { self.hidden(text, ty, bits) } else { Operand::Number(bits) }
+    }
+
+    /// A constant that comes from a parameter, so that the text doesn't show it.
+    pub fn hidden(&mut self, text: &mut Text, ty: Type, bits: u64) -> Operand {
+        if self.is_in_function || self.literals.len() + 2 > MOST_LITERALS && bits != ONE.into() {
             return Operand::Number(bits);
         }
         let mut word = |word: u32| {

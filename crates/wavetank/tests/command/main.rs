@@ -6,6 +6,7 @@ mod barriers;
 mod capture;
 mod check;
 mod counters;
+mod cuda;
 mod debug;
 mod disasm;
 mod generate;
