@@ -114,6 +114,10 @@ impl Grid<'_> {
                     "its {count} workgroups may wait for each other, and only {resident} fit at once"
                 )));
             }
+            // A lone workgroup that loops can only be waiting for another queue, or for the host.
+            if count == 1 && translation.sites.iter().any(|site| site.reason == Reason::Poll) {
+                return Err(Error::Unfit("it may wait for another queue".into()));
+            }
             let read = translation
                 .arguments_read
                 .iter()

@@ -85,7 +85,12 @@ impl Emitter<'_> {
         let result = self.text.op(node.ty, &name, &args);
         let is_number =
             |&arg: &Value| self.block.constant(arg).is_some_and(|bits| !f32::from_bits(bits as u32).is_nan());
-        if ty == Type::B64 || !matches!(op, Min | Max | Round(_)) || node.args.iter().any(is_number) {
+        let passes_nans = match op {
+            Min | Max | Round(_) => !node.args.iter().any(is_number),
+            Mul => self.block.constant(node.args[1]) == Some(ONE.into()),
+            _ => false,
+        };
+        if ty == Type::B64 || !passes_nans {
             return result;
         }
         // Compilers quiet a NaN with these, so its payload must pass through. PTX's f32 instructions lose it.
