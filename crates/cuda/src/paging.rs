@@ -89,7 +89,7 @@ impl<'a> Paging<'a> {
         let first = windows.len();
         windows.extend(mappings.values().filter_map(|mapping| self.resident_window(mapping, mapping.range.start)));
         // Only those that share a slot need an order, and a fixed order spares sending the tables again.
-        let shares_slot = |range: &Range<u64>| (range.start | range.end) % LEAST_PIECE != 0;
+        let shares_slot = |range: &Range<u64>| !(range.start | range.end).is_multiple_of(LEAST_PIECE);
         windows[first..].sort_by_key(|window| !(shares_slot(&window.range) && named.contains(&window.range.start)));
         card.set_windows(windows)
     }
