@@ -1,7 +1,7 @@
 //! Contractions of two packed tensors in einsum notation, as GEMMs over merged views.
 
 use crate::gemm::Gemm;
-use crate::{Element, Error, Result, View};
+use crate::{Element, Error, Notation, Result, View};
 
 /// A contraction such as `bij,bjk->bik`, with the meaning that it has in numpy. Tensors are row-major.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,26 +15,20 @@ impl Einsum {
     /// Parses the notation. `lengths` has the length of each letter.
     pub fn new(notation: &str, lengths: &[(char, u64)]) -> Result<Self> {
         let invalid = |problem: String| Err(Error::Invalid(format!("`{notation}` {problem}")));
-        let text: String = notation.split_whitespace().collect();
-        let (inputs, output) = text.split_once("->").map_or((text.as_str(), None), |(from, to)| (from, Some(to)));
-        let Some((a, b)) = inputs.split_once(',').filter(|(_, b)| !b.contains(',')) else {
-            return invalid("must have two inputs, as in `ik,kj->ij`".into());
-        };
-        let given: Vec<char> = a.chars().chain(b.chars()).collect();
-        let is_single = |letters: &[char], letter: char| letters.iter().filter(|&&other| other == letter).count() == 1;
-        let implied = || ('A'..='z').filter(|&letter| is_single(&given, letter)).collect();
-        let d: Vec<char> = output.map_or_else(implied, |output| output.chars().collect());
-        let named: Vec<char> = lengths.iter().map(|&(letter, _)| letter).collect();
-        if let Some(other) = given.iter().chain(&d).find(|letter| !letter.is_ascii_alphabetic()) {
-            invalid(format!("has `{other}`, but modes must be letters"))
-        } else if let Some(letter) = d.iter().find(|&&letter| !given.contains(&letter) || !is_single(&d, letter)) {
-            invalid(format!("has `{letter}` in its output, where it must be once, and come from an input"))
-        } else if let Some(letter) = given.iter().find(|&&letter| !is_single(&named, letter)) {
+        let inputs = notation.split_once("->").map_or(notation, |(inputs, _)| inputs);
+        let ranks: Vec<usize> = inputs.split(',').map(|term| term.matches(char::is_alphabetic).count()).collect();
+        let Notation { inputs, output } = Notation::parse(notation, &ranks)?;
+        let letters =
+            |labels: &[i32]| -> Vec<char> { labels.iter().filter_map(|&it| char::from_u32(it as u32)).collect() };
+        let [a, b] = &inputs[..] else { return invalid("must have two inputs, as in `ik,kj->ij`".into()) };
+        let (given, named) = (letters(&inputs.concat()), Vec::from_iter(lengths.iter().map(|&(letter, _)| letter)));
+        let has_one_length = |letter: char| named.iter().filter(|&&other| other == letter).count() == 1;
+        if let Some(letter) = given.iter().find(|&&letter| !has_one_length(letter)) {
             invalid(format!("needs one length for `{letter}`"))
         } else if let Some(letter) = named.iter().find(|letter| !given.contains(letter)) {
             invalid(format!("has no mode `{letter}`"))
         } else {
-            Ok(Self { modes: [a.chars().collect(), b.chars().collect(), d], lengths: lengths.to_vec() })
+            Ok(Self { modes: [letters(a), letters(b), letters(&output)], lengths: lengths.to_vec() })
         }
     }
 

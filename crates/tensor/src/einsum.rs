@@ -1,10 +1,11 @@
 //! Operations on [`Tensor`]s, in einsum notation. Each queues its work on the default stream, and gives a new tensor.
 
 use wavetank_hip::{Buffer, Stream};
+use wavetank_kernels::Notation;
 
 use crate::{
-    Binary, Binding, Bindings, Context, Error, Kind, Layout, Notation, Number, Operand, Operation, Plan, Preference,
-    Result, Tensor, Unary, Workspace,
+    Binary, Binding, Bindings, Context, Error, Kind, Layout, Number, Operand, Operation, Plan, Preference, Result,
+    Tensor, Unary, Workspace,
 };
 
 /// `scale * operator(tensor)`, as an input. A reference to a tensor converts to one.

@@ -4,5 +4,6 @@
 
 mod bench;
 mod gemm;
+mod notation;
 mod numbers;
 mod problems;

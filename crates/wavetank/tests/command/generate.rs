@@ -67,7 +67,7 @@ fn refusals_name_their_cause_and_write_nothing() {
         ("gemm -m 4 -n 4 -k 4 --target gfx900 --type i8 --alpha 0.5", "must be 32-bit integers"),
         ("gemm -m 18446744073709551615 -n 4 -k 4 --target gfx900", "below 2^56"),
         ("einsum ij,jk --lengths i=2,j=2 --target gfx900", "needs one length for `k`"),
-        ("einsum 'ij,jk->ii' --lengths i=2,j=2,k=2 --target gfx900", "has `i` in its output"),
+        ("einsum 'ij,jk->ii' --lengths i=2,j=2,k=2 --target gfx900", "the output repeats i"),
         (&format!("{conv} --window 3"), "the window spans 3, but the padded input only 2"),
         (&format!("{conv} --window 1 --groups 2"), "don't divide into 2 groups"),
         (&format!("{conv} --window 1 --stride 0"), "at least 1"),

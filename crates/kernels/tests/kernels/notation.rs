@@ -1,6 +1,6 @@
 //! Einsum notation. The expected outputs are those of numpy's manual.
 
-use wavetank_tensor::Notation;
+use wavetank_kernels::Notation;
 
 fn output(text: &str, ranks: &[usize]) -> String {
     let name = |&label: &i32| if label < 0 { (-label).to_string() } else { char::from(label as u8).to_string() };
