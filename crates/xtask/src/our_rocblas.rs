@@ -75,9 +75,8 @@ const PRIVATE: u8 = 4;
 const LEVEL_1: &str = "asum axpy copy dot dotc iamax iamin nrm2 rot rotg rotm rotmg scal swap set_get_vector";
 /// Families that have no `_64` functions.
 const NARROW: &str = "trtri trsm_ex geam_ex gemm_ex3 gemm_ex_get_solutions";
-/// These run only when named. The first compiles every tile for each of its cases. The rest test AMD's private code, the
-/// format of its logs, or several GPUs.
-const LEFT_OUT: &str = "gemm_ex_get_solutions check_numerics_matrix check_numerics_vector complex_operators f8_operators half_operators \
+/// Tests of AMD's private code, of the format of its logs, or of several GPUs. They run only when named.
+const LEFT_OUT: &str = "check_numerics_matrix check_numerics_vector complex_operators f8_operators half_operators \
     helper_utilities logging multiheaded ostream_threadsafety trsm_internal_interfaces tmpv";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
