@@ -4,7 +4,7 @@
 //! wave's control flow, and the guest's EXEC is a scalar that only guards memory accesses and merges. What is left to
 //! decide is the lanes that a workgroup's last wave may lack: see [`Version`].
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use wavetank_flow::{Kernel as Flow, LaneStart, Lanes, Program};
@@ -15,7 +15,7 @@ use wavetank_lift::whole::{Destination, FIRST_LANE, LOAD_ADDRESS};
 use wavetank_object::Kernel;
 
 use crate::llvm::{Body, Global, I1, I32, PRIVATE, Term, Ty, flag};
-use crate::lower::{Setting, Version, lower};
+use crate::lower::{Positions, Setting, Version, lower};
 use crate::source::Source;
 use crate::start::{Given, Start};
 use crate::{COUNTERS_SUFFIX, Options, Refusal};
@@ -60,11 +60,10 @@ pub fn module(source: &Source, kernel: &Kernel, options: &Options) -> Result<Mod
 
     let blocks = versions.iter().flat_map(|(_, flow)| &flow.blocks).map(|block| &block.code);
     let blocks = blocks.filter(|block| !block.instructions.is_empty());
-    let counted: Vec<(u64, usize)> = Vec::from_iter(std::collections::BTreeSet::from_iter(
-        blocks.map(|block| (block.location.pc, block.instructions.len())),
-    ));
+    let counted: Vec<(u64, usize)> =
+        Vec::from_iter(BTreeSet::from_iter(blocks.map(|block| (block.location.pc, block.instructions.len()))));
     let table = format!("{name}{COUNTERS_SUFFIX}");
-    let positions: BTreeMap<(u64, usize), usize> = counted.iter().copied().zip(0..).collect();
+    let positions: Positions = counted.iter().copied().zip(0..).collect();
     setting.counters = options.count.then_some((&table, &positions));
 
     let mut body = Body::new();

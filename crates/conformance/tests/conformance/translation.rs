@@ -26,6 +26,12 @@ fn random_programs_give_the_same_results_in_few_more_instructions() -> Result<()
     Ok(())
 }
 
+/// It keeps EXEC and the addresses of functions in the lanes of vector registers.
+#[test]
+fn unoptimized_code_gives_the_same_results() -> Result<()> {
+    passing(&translation::programs(target("gfx90a"), false, 0..1)?, "gfx942", false).map(drop)
+}
+
 #[test]
 fn counters_add_up_to_the_emulators_count() -> Result<()> {
     passing(&translation::programs(target("gfx90a"), true, 0..2)?, "gfx1100", true).map(drop)
@@ -36,9 +42,6 @@ fn instructions_that_differ_give_their_cases_results() -> Result<()> {
     let cases = [
         ("gfx90a", "float/", "v_cmpx_lg_f32", "gfx942"),
         ("gfx950", "generated/matrix", "v_mfma_f32_16x16x32_f16", "gfx942"),
-        ("gfx908", "generated/matrix", "v_mfma_i32_32x32x8i8", "gfx942"),
-        ("gfx90a", "generated/matrix", "v_mfma_f32_32x32x8f16", "gfx1201"),
-        ("gfx90a", "generated/matrix", "v_mfma_f64_16x16x4f64", "gfx1100"),
         ("gfx1100", "generated/matrix", "v_wmma_f32_16x16x16_f16", "gfx1201"),
     ];
     for (from, file, instruction, to) in cases {

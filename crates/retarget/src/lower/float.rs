@@ -110,12 +110,13 @@ impl Lowering<'_> {
             u8::from(!mode.flush_inputs) | u8::from(!mode.flush_results) << 1
         };
         let [wanted, usual] =
-            [mode.rounding as u8 * 0x05 | denormals * 0x50, self.setting.destination.mode].map(|fields| {
-                match self.target.generation() {
-                    Generation::Gfx9 => format!("s_setreg_imm32_b32 hwreg(1, 0, 8), {fields}"),
-                    _ if mode.rounding == Rounding::NearestEven => format!("s_denorm_mode {}", fields >> 4),
-                    _ => format!("s_denorm_mode {}\\0As_round_mode {}", fields >> 4, fields & 15),
-                }
+            [(mode.rounding as u8 * 0x05) | (denormals * 0x50), self.setting.destination.mode].map(|fields| match self
+                .target
+                .generation()
+            {
+                Generation::Gfx9 => format!("s_setreg_imm32_b32 hwreg(1, 0, 8), {fields}"),
+                _ if mode.rounding == Rounding::NearestEven => format!("s_denorm_mode {}", fields >> 4),
+                _ => format!("s_denorm_mode {}\\0As_round_mode {}", fields >> 4, fields & 15),
             });
         let places: String = (1..=numbers.len()).map(|position| format!(", ${position}")).collect();
         // LLVM inserts no wait states around assembly. The two changes of mode provide those that gfx9 needs.

@@ -48,6 +48,9 @@ impl Version {
     }
 }
 
+/// By a block's address and length.
+pub type Positions = BTreeMap<(u64, usize), usize>;
+
 /// What all versions of a kernel share.
 pub struct Setting<'a> {
     pub source: &'a Source<'a>,
@@ -59,8 +62,8 @@ pub struct Setting<'a> {
     pub frame: Option<Term>,
     /// Whether the lane was launched.
     pub launched: Term,
-    /// The counters' name, and the position among them of each block, by its address and length.
-    pub counters: Option<(&'a str, &'a BTreeMap<(u64, usize), usize>)>,
+    /// The counters' name, and where each block's is.
+    pub counters: Option<(&'a str, &'a Positions)>,
 }
 
 /// Why an instruction cannot be lowered.
