@@ -1,6 +1,6 @@
 //! The program's allocations, exact to the byte.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -19,6 +19,8 @@ pub struct Allocations {
 struct Table {
     allocations: BTreeMap<u64, Allocation>,
     pools: BTreeMap<u64, Range<u64>>,
+    /// The starts of the allocations that the host cannot write.
+    device_only: BTreeSet<u64>,
 }
 
 /// What an address is part of.
@@ -53,8 +55,13 @@ impl Allocations {
         });
     }
 
-    pub fn add(&self, allocation: Allocation) {
+    pub fn add(&self, allocation: Allocation, is_device_only: bool) {
         self.change(|table| {
+            if is_device_only {
+                table.device_only.insert(allocation.range.start);
+            } else {
+                table.device_only.remove(&allocation.range.start);
+            }
             remove_overlaps(&mut table.allocations, &allocation.range, |old| old.range.end);
             table.allocations.insert(allocation.range.start, allocation);
         });
@@ -81,6 +88,13 @@ impl Allocations {
             .map(|(_, below)| below)
             .filter(|below| below.range.contains(&address))
             .cloned()
+    }
+
+    /// Whether every write to `address` is seen. Elsewhere the host may overwrite undefined bytes at any time.
+    pub fn is_device_only(&self, address: u64) -> bool {
+        let table = lock(&self.table);
+        let below = table.allocations.range(..=address).next_back();
+        below.is_some_and(|(start, below)| below.range.contains(&address) && table.device_only.contains(start))
     }
 
     pub fn standing(&self, address: u64) -> Standing {

@@ -76,7 +76,7 @@ impl Checker {
     /// Notes memory as the program asked for it. What the host can write starts out `defined`.
     pub fn allocate(&self, range: Range<u64>, label: &str, defined: bool) {
         self.shadow.reset(range.clone(), !defined);
-        self.allocations.add(Allocation { range, label: label.into(), freed: false });
+        self.allocations.add(Allocation { range, label: label.into(), freed: false }, !defined);
     }
 
     /// Notes that the allocation at `start` is freed.
@@ -95,8 +95,12 @@ impl Checker {
         self.shadow.reset(range, false);
     }
 
-    /// Notes a copy by the runtime, which carries definedness.
+    /// Notes a copy by the runtime, which carries definedness unless the host can write to its destination.
     pub fn copy(&self, from: u64, to: u64, bytes: u64) {
-        self.shadow.copy(from, to, bytes);
+        if self.allocations.is_device_only(to) {
+            self.shadow.copy(from, to, bytes)
+        } else {
+            self.define(to..to + bytes)
+        }
     }
 }

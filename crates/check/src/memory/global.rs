@@ -179,7 +179,7 @@ impl Visit<'_> {
                 watch.check_absent(self.active_lanes(), probe.site.pc, "store")
             };
         }
-        let (mut conflict, mut undefined_store) = (None, None);
+        let (mut conflict, mut undefined_store, mut is_device_only) = (None, None, None);
         let holds_already = |piece: Piece| {
             let mut word = [0; 4];
             watch.memory.read(piece.address, &mut word).is_ok() && u32::from_le_bytes(word) & piece.bits == piece.data
@@ -221,11 +221,15 @@ impl Visit<'_> {
                 }
                 let stored = after(action, before, piece) & piece.bits;
                 undefined_store = undefined_store.or((stored != 0).then_some(piece));
+                let is_carried = dispatch.quiet
+                    && stored != 0
+                    && *is_device_only
+                        .get_or_insert_with(|| dispatch.checker.allocations.is_device_only(piece.address));
                 // Once it is reported, the value counts as defined, so that one mistake gives one finding.
                 cell.write(
                     if is_racing { this.with_bytes(bytes) } else { Mark::default() },
                     bytes,
-                    if dispatch.quiet { bytes_of(stored) } else { 0 },
+                    if is_carried { bytes_of(stored) } else { 0 },
                 );
                 if number.is_none() {
                     cell.reader.store(0, Relaxed);

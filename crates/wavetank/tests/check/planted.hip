@@ -31,6 +31,18 @@ CASE(never_cleared) {
   HIP(hipMemset(total, 0, (faulty ? 63 : 64) * sizeof(int)));
   accumulate<<<1, 64>>>(total);
 }
+// Never faulty: the host overwrites what it read back, unseen. HIP pins a large buffer, and stages a small one.
+CASE(reused_host_buffer) {
+  for (size_t count : {64, 1 << 19}) {
+    int *junk, *total;
+    HIP(hipMalloc(&junk, count * sizeof(int)));
+    HIP(hipMalloc(&total, count * sizeof(int)));
+    std::vector<int> host = to_host(junk, count);
+    host.assign(count, 1);
+    HIP(hipMemcpy(total, host.data(), count * sizeof(int), hipMemcpyHostToDevice));
+    accumulate<<<1, 64>>>(total);
+  }
+}
 CASE(unordered_streams) {
   int* total = zeroed(64);
   hipStream_t first = new_stream(), second = new_stream();
