@@ -30,14 +30,10 @@ fn translations_match_their_snapshots_and_compile() -> Result<()> {
         // What comes before is the same in every kernel.
         let entry = &text[text.find(".visible .entry").unwrap()..];
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("snapshots/{name}_{target}.ptx"));
-        if env::var_os("WAVETANK_UPDATE_SNAPSHOTS").is_some() {
+        if env::var_os("UPDATE_EXPECT").is_some() {
             fs::write(&path, entry)?;
         }
-        ensure!(
-            fs::read_to_string(&path)? == entry,
-            "{} is out of date; set WAVETANK_UPDATE_SNAPSHOTS=1",
-            path.display()
-        );
+        ensure!(fs::read_to_string(&path)? == entry, "{} is out of date; set UPDATE_EXPECT=1", path.display());
     }
     Ok(())
 }
