@@ -110,7 +110,7 @@ impl Program<'_> {
     pub fn taken_addresses(&self, functions: &[u64], range: Range<u64>) -> Vec<u64> {
         let (mut location, mut taken) = (Location { pc: range.start, ..self.entry }, vec![]);
         while let Some(code) = (self.code)(location.pc).filter(|code| location.pc < range.end && !code.is_empty()) {
-            let block = self.frontend.lift(code, Builder::new(location));
+            let block = self.frontend.lift(code, Builder::for_cut_code(location));
             let values = Scalars::at_entry(&[], self.load_address).run(&block);
             let called = if let Exit::Indirect { pc, .. } = block.exit { values[pc.index()] } else { None };
             // A pair of registers is filled a word at a time, and the low word tells functions apart.

@@ -148,7 +148,7 @@ impl Search<'_, '_> {
     }
 
     fn lift(&self, location: Location, known: &Scalars) -> Block {
-        let mut builder = Builder::new(location);
+        let mut builder = Builder::for_cut_code(location);
         let Some(code) = (self.program.code)(location.pc).filter(|code| !code.is_empty()) else {
             builder.begin_instruction(GuestInstruction { pc: location.pc, bytes: 0 });
             return builder.finish(Exit::Stop(Stop::Illegal("execution left the program's code".into())));

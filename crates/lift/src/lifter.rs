@@ -118,7 +118,7 @@ impl Lifter {
                 break;
             }
             code = &code[usize::from(instruction.size)..];
-            if code.is_empty() {
+            if code.is_empty() && builder.has_cut_code() {
                 break;
             }
         }

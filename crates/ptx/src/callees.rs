@@ -16,7 +16,7 @@ pub(crate) fn of(source: &Source, entry: Location) -> Vec<u64> {
     let mut has_parked_call = false;
     while let Some(pc) = pending.pop().filter(|_| !by_low_word.is_empty()) {
         let Some(code) = (source.code)(pc).filter(|_| seen.insert(pc)) else { continue };
-        let block = source.frontend.lift(code, Builder::new(Location { pc, ..entry }));
+        let block = source.frontend.lift(code, Builder::for_cut_code(Location { pc, ..entry }));
         let end = pc.wrapping_add(block.code_bytes() as u64);
         let constants = || {
             block.nodes.iter().filter_map(|node| if let Op::Const(bits) = node.op { Some(bits as u32) } else { None })

@@ -21,6 +21,7 @@ pub struct Builder {
     shared: FxHashMap<(Op, Type, [u32; 4]), Value>,
     registers: registers::Registers,
     is_single_step: bool,
+    has_cut_code: bool,
 }
 
 impl Builder {
@@ -34,12 +35,23 @@ impl Builder {
             shared: FxHashMap::default(),
             registers: registers::Registers::new(),
             is_single_step: false,
+            has_cut_code: false,
         }
     }
 
     /// An empty block that is to end after one guest instruction.
     pub fn single_step(location: Location) -> Builder {
         Builder { is_single_step: true, ..Builder::new(location) }
+    }
+
+    /// An empty block whose code may have been cut short, to end it where another block starts.
+    pub fn for_cut_code(location: Location) -> Builder {
+        Builder { has_cut_code: true, ..Builder::new(location) }
+    }
+
+    /// Whether the end of the code is a jump to what follows, and not an illegal instruction.
+    pub fn has_cut_code(&self) -> bool {
+        self.has_cut_code
     }
 
     /// Whether a front end must end the block after one instruction.
