@@ -6,7 +6,7 @@ use wavetank_ir::{Block, Op, Reg, Shape, Type, Value, operand};
 /// The scalar whose bits are such a mask, if the block has one. It is EXEC, before or after the block changes it.
 /// The nodes before `first` are a guard, which takes no loop.
 pub fn working_lanes(block: &Block, first: usize) -> Option<Value> {
-    let masks = block.nodes.iter().filter(|node| node.op == Op::Mask);
+    let masks = block.nodes.iter().filter(|node| matches!(node.op, Op::Mask));
     masks
         .take(2)
         .map(|node| node.args[0])

@@ -45,7 +45,7 @@ pub fn is_loop(phase: u32) -> bool {
 }
 
 fn runs_in_loop(node: &Node) -> bool {
-    node.shape == Shape::Lane || node.op == Op::Ballot
+    node.shape == Shape::Lane || matches!(node.op, Op::Ballot)
 }
 
 /// Nodes that take no code, and are at hand in every phase.
@@ -59,12 +59,16 @@ fn latency(op: Op) -> u32 {
 }
 
 /// The computed values that a node uses, each with 1 if its loop must have ended by then, else 0.
+#[inline(always)]
 pub fn operands(block: &Block, node: &Node) -> ArrayVec<(Value, u32), 9> {
     let mut all = ArrayVec::new();
-    for (position, arg) in node.args.iter().enumerate() {
-        let parts = if block[*arg].op == Op::Words { &block[*arg].args[..] } else { std::slice::from_ref(arg) };
-        let wait = u32::from(node.op == Op::Shuffle && position == 0);
-        all.extend(parts.iter().filter(|&&part| !is_free(block[part].op)).map(|&part| (part, wait)));
+    for (position, &arg) in node.args.iter().enumerate() {
+        let source = &block[arg];
+        if matches!(source.op, Op::Words) {
+            source.args.iter().filter(|&&part| !is_free(block[part].op)).for_each(|&part| all.push((part, 0)));
+        } else if !is_free(source.op) {
+            all.push((arg, u32::from(position == 0 && matches!(node.op, Op::Shuffle))));
+        }
     }
     all
 }
@@ -180,7 +184,7 @@ impl Plan {
                 _ if alone => write_floor = phase + 1,
                 _ => {}
             }
-            let fenced = (node.op == Op::Fence).then_some(Space::Global);
+            let fenced = matches!(node.op, Op::Fence).then_some(Space::Global);
             if let Some(space) = node.op.access().map(|access| access.space).or(fenced) {
                 // Lanes never share scratch, so program order within a phase is enough for it.
                 open[space as usize].close(node.op, phase + u32::from(space != Space::Scratch));

@@ -49,7 +49,7 @@ impl Lowering<'_> {
         let mut operands = Vec::with_capacity(args.len());
         for arg in args {
             let node = self.node(*arg);
-            let parts = if node.op == Op::Words { &node.args[..] } else { std::slice::from_ref(arg) };
+            let parts = if matches!(node.op, Op::Words) { &node.args[..] } else { std::slice::from_ref(arg) };
             operands.extend(parts.iter().map(|&part| self.slow_operand(part)));
         }
         let (pc, stub) = (self.block.pc_of(self.node(value)), self.translator.stubs().slow_path);
