@@ -62,6 +62,9 @@ pub struct Dispatch {
     pub private_segment_size: u32,
     /// Whether all workgroups must be resident at once.
     pub cooperative: bool,
+    /// The compute units that its queue may use, unless that is all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cu_mask: Option<Vec<u32>>,
 }
 
 /// Where a dispatch's code and initial registers come from.

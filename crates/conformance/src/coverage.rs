@@ -15,7 +15,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use wavetank_isa::{Family, Opcode, Target, decode};
+use wavetank_isa::{Family, Opcode, Target, decode_strictly};
 use wavetank_lift::Lifter;
 
 use crate::cases::Report;
@@ -50,7 +50,7 @@ fn measure_family(family: Family, report: &Report) -> Result<Coverage> {
     let probes = probes::all(target);
     let known = known_to_llvm(setting, &probes)?;
     let instructions =
-        probes.iter().filter_map(|words| decode(target, setting.wave_size, bytemuck::cast_slice(words)).ok());
+        probes.iter().filter_map(|words| decode_strictly(target, setting.wave_size, bytemuck::cast_slice(words)).ok());
     let opcodes: BTreeSet<Opcode> = instructions
         .flat_map(|instruction| instruction.components().unwrap_or([instruction; 2]).map(|half| half.opcode))
         .filter(|opcode| known.contains(opcode.mnemonic()))

@@ -97,6 +97,11 @@ impl Buffer {
         self.pages.start as u64
     }
 
+    /// Its size in bytes.
+    pub fn size(&self) -> u64 {
+        self.size as u64
+    }
+
     /// The contents.
     pub fn bytes(&self) -> &[u8] {
         self.memory.fetch(self.mapped(), Intent::Read);

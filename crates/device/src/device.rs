@@ -2,11 +2,13 @@
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once, OnceLock};
 use std::{io, process, thread};
 
 use wavetank_isa::Target;
-use wavetank_machine::Memory;
+use wavetank_machine::{DefaultFloats, Memory};
 use wavetank_object::{CodeObject, abbreviated_name};
 
 use crate::check::finding_of_stop;
@@ -14,6 +16,7 @@ use crate::code_map::CodeMap;
 use crate::diagnostic::Subject;
 use crate::grid::each;
 use crate::nvidia::Nvidia;
+use crate::placement::Placement;
 use crate::plan::Plan;
 use crate::profile::Profiling;
 use crate::progress::Progress;
@@ -40,8 +43,11 @@ struct Inner {
     stepper: OnceLock<Arc<dyn Stepper>>,
     crew: Crew,
     code: CodeMap,
-    /// Whether translations must be checked before the next dispatch.
-    code_changed: Mutex<bool>,
+    placement: Placement,
+    /// The process that last checked the translations, unless code has changed since.
+    checked_by: Mutex<Option<u32>>,
+    /// The process that the crew's threads belong to.
+    crew_process: AtomicU32,
     report_warning: Once,
 }
 
@@ -117,6 +123,7 @@ impl Device {
         let engine = engine::new(options.engine, gpu.target, checking.as_deref(), profiler, options.debug)?;
         Ok(Self(Arc::new(Inner {
             nvidia: Nvidia::new(gpu.target, options, &memory)?,
+            placement: Placement::new(&gpu, None).expect("a GPU has compute units"),
             gpu,
             options: options.clone(),
             machine: Arc::new(Machine::new(memory, engine, threads)),
@@ -126,7 +133,8 @@ impl Device {
             stepper: OnceLock::new(),
             crew: Crew::new(threads - 1),
             code: CodeMap::default(),
-            code_changed: Mutex::new(false),
+            checked_by: Mutex::default(),
+            crew_process: process::id().into(),
             report_warning: Once::new(),
         })))
     }
@@ -187,7 +195,7 @@ impl Device {
     /// Says that any code in a range has been freed or rewritten. It is cheap: the next dispatch does the work.
     pub fn invalidate_code(&self, range: Range<u64>) {
         self.0.code.forget_found(&range);
-        *lock(&self.0.code_changed) = true;
+        *lock(&self.0.checked_by) = None;
     }
 
     /// Gives the address of the runtime's `r_debug`, its list of loaded code objects, which leads to source lines.
@@ -233,6 +241,8 @@ impl Device {
         cancel: Option<Cancel>,
         order: Option<&mut Order>,
     ) -> Result<Stats, Failure> {
+        // Helper threads start from this one, and so inherit its environment.
+        let _floats = DefaultFloats::enter();
         let capture = self.recorder().and_then(|it| it.begin(self, dispatch, &self.kernel_name(dispatch)));
         let span = self.span();
         let (stats, failure, counters) = match self.plan(dispatch) {
@@ -249,22 +259,25 @@ impl Device {
         failure.map_or(Ok(stats), Err)
     }
 
-    fn plan(&self, dispatch: &Dispatch) -> Result<Plan, String> {
+    pub(crate) fn plan(&self, dispatch: &Dispatch) -> Result<Plan, String> {
         // The lock is held throughout, so that no other queue starts on a stale translation meanwhile.
-        let mut code_changed = lock(&self.0.code_changed);
-        let memory = self.memory().pin();
-        if std::mem::take(&mut *code_changed) {
+        let mut checked_by = lock(&self.0.checked_by);
+        let (memory, process) = (self.memory().pin(), process::id());
+        if checked_by.replace(process) != Some(process) {
+            if self.0.crew_process.swap(process, Relaxed) != process {
+                self.0.crew.start_anew();
+            }
             self.0.machine.engine.revalidate(&memory);
             self.0.nvidia.iter().for_each(|nvidia| nvidia.revalidate(&memory));
         }
-        drop(code_changed);
-        Plan::new(self.gpu(), dispatch, &memory)
+        drop(checked_by);
+        Plan::new(self.gpu(), &self.0.placement, dispatch, &memory)
     }
 
     fn execute(
         &self,
         dispatch: &Dispatch,
-        plan: Plan,
+        mut plan: Plan,
         cancel: Option<Cancel>,
         order: Option<&mut Order>,
     ) -> (Stats, Option<Failure>, Option<Box<Counters>>) {
@@ -274,6 +287,10 @@ impl Device {
             return (stats, failure, None);
         }
         let Options { timeout, shuffle, poison, .. } = self.0.options;
+        // Running one wave after another is what makes a shuffle show races.
+        if shuffle.is_none() {
+            plan.take_turns();
+        }
         let check = self.checking().map(|checking| {
             let checked = match order {
                 Some(order) => checking.begin(&plan, order),

@@ -19,6 +19,8 @@ pub struct Dispatch {
     pub private_segment_size: u32,
     /// Whether all workgroups must be resident at once, as for a grid-wide barrier.
     pub cooperative: bool,
+    /// A bit for each compute unit that it may run on, as KFD numbers them; by default all.
+    pub cu_mask: Option<Vec<u32>>,
 }
 
 impl Dispatch {
@@ -33,6 +35,7 @@ impl Dispatch {
             group_segment_size: 0,
             private_segment_size: 0,
             cooperative: false,
+            cu_mask: None,
         }
     }
 }

@@ -18,6 +18,7 @@ mod launch;
 mod loan;
 mod nvidia;
 mod options;
+mod placement;
 mod plan;
 mod profile;
 mod progress;

@@ -8,7 +8,7 @@ use wavetank_cuda::{Driver, Engine, Error, Grid, Request, Stopped, Why};
 use wavetank_ir::Location;
 use wavetank_isa::{Target, WaveSize};
 use wavetank_lift::Lifter;
-use wavetank_machine::{Memory, Outcome, Pinned, Wave};
+use wavetank_machine::{Memory, Outcome, Pinned, TimeLimit, Wave};
 use wavetank_object::{KernelDescriptor, SymbolKind, abbreviated_name};
 use wavetank_ptx::{Setup, Start, abi};
 
@@ -179,8 +179,9 @@ impl Nvidia {
 
         // The limit is on the kernel, so the clock starts when the engine first asks.
         let (started, is_cancelled) = (std::cell::OnceCell::new(), || cancel.is_some_and(Cancel::is_set));
-        let should_stop =
-            &|| is_cancelled() || timeout.is_some_and(|limit| started.get_or_init(Instant::now).elapsed() > limit);
+        let should_stop = &|| {
+            is_cancelled() || timeout.is_some_and(|limit| started.get_or_init(|| TimeLimit::new(limit)).has_passed())
+        };
         let (workgroups, lanes, capacity) = (plan.grid.workgroups, entry.lanes() as u32, plan.capacity);
         let queue = if let Program::Descriptor(call) = &dispatch.program { call.queue } else { 0 };
         let grid = Grid { workgroups, lanes, capacity, words, arguments, declared_bytes, queue, should_stop };
@@ -221,7 +222,7 @@ impl Nvidia {
 impl Device {
     /// The PTX that `--engine cuda` makes of a dispatch for a Hopper GPU, or why it makes none. It needs no driver.
     pub fn ptx(&self, dispatch: &Dispatch) -> Result<String, String> {
-        let plan = Plan::new(self.gpu(), dispatch, &self.memory().pin())?;
+        let plan = self.plan(dispatch)?;
         let form = Prepared::new(self, dispatch, &plan).form;
         translate(self, form.entry, Start::Grid(form.block()), setup(&plan, true))
     }

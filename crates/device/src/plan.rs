@@ -12,13 +12,16 @@ use wavetank_object::KernelDescriptor;
 
 pub(crate) use self::start_block::StartForm;
 use crate::grid::{Grid, advance, each, position};
+use crate::placement::Placement;
 use crate::{ComputeRegisters, Dispatch, Gpu, KernelCall, Program};
 
 /// User and system SGPRs end below the first nearly always, and below the second always. The others start undefined.
-const USUAL_SGPRS: usize = 24;
+const USUAL_SGPRS: usize = 16;
 const MOST_SGPRS: usize = 40;
 const M0: usize = scalar::M0 as usize;
 const SCC: usize = scalar::SCC as usize;
+/// No slot from here up is in use.
+const UNUSED: usize = scalar::FIRST_SPARE as usize + 4;
 const TTMP: usize = scalar::TTMP as usize;
 /// Takes the values that a kernel didn't ask for, so that starting a wave needs no branches.
 const NOWHERE: u8 = scalar::REPLY as u8;
@@ -55,8 +58,7 @@ pub(crate) struct Plan {
     architected_ids: Option<[u32; 2]>,
     /// The SGPR pairs that take the address of the wave's scratch, and other bits for their high halves.
     scratch_slots: Vec<(usize, u32)>,
-    /// A mask that keeps compute unit numbers below the GPU's count.
-    compute_unit_mask: u32,
+    placement: Placement,
     /// The waves of a workgroup, by the dimensions in which it is partial.
     shapes: [Vec<WaveStart>; 8],
     /// How many rows of 32 words the work-item ids take.
@@ -66,12 +68,13 @@ pub(crate) struct Plan {
 }
 
 /// What differs between the waves of a workgroup.
+#[repr(C, align(64))]
 pub(crate) struct WaveStart {
+    /// The start of the vector file.
+    ids: [[u32; 32]; 6],
     exec: u64,
     index: u32,
     info: u32,
-    /// The start of the vector file.
-    ids: [[u32; 32]; 6],
 }
 
 /// What differs between workgroups.
@@ -83,6 +86,7 @@ pub(crate) struct WorkgroupStart {
     ids: [u32; 3],
     /// ttmp6, and the IB_STS2 register.
     place_in_cluster: [u32; 2],
+    compute_unit: u32,
 }
 
 /// A program as the hardware gets it, whichever way it was given.
@@ -96,8 +100,13 @@ struct Registers {
 }
 
 impl Plan {
-    pub fn new(gpu: &Gpu, dispatch: &Dispatch, memory: &Pinned) -> Result<Self, String> {
+    /// `whole_gpu` is the placement for a dispatch that has no CU mask.
+    pub fn new(gpu: &Gpu, whole_gpu: &Placement, dispatch: &Dispatch, memory: &Pinned) -> Result<Self, String> {
         let target = gpu.target;
+        let placement = match &dispatch.cu_mask {
+            Some(mask) => Placement::new(gpu, Some(mask)).ok_or("its queue's CU mask leaves it no compute unit")?,
+            None => whole_gpu.clone(),
+        };
         let grid = Grid::new(dispatch)?;
         if grid.cluster_size() > 1 && !target.has_clusters() {
             return Err(format!("{target} has no clusters"));
@@ -141,7 +150,7 @@ impl Plan {
             info_slot: NOWHERE,
             architected_ids: None,
             scratch_slots: Vec::new(),
-            compute_unit_mask: (1 << gpu.compute_units.max(1).ilog2()) - 1,
+            placement,
             shapes: Default::default(),
             id_rows: 0,
             dimensions: field(rsrc2, 11, 2).min(2) as usize + 1,
@@ -150,6 +159,13 @@ impl Plan {
         plan.lay_out_waves(target, plan.dimensions);
         plan.capacity = if dispatch.cooperative { plan.grid.cluster_count } else { plan.occupancy(gpu) };
         Ok(plan)
+    }
+
+    /// Makes the waves of each workgroup run side by side, as on hardware.
+    pub fn take_turns(&mut self) {
+        if self.waves_per_workgroup() > 1 {
+            self.entry = self.entry.taking_turns();
+        }
     }
 
     fn lay_out_scalars(&mut self, target: Target, registers: &Registers) -> Result<(), String> {
@@ -224,8 +240,9 @@ impl Plan {
 
     /// An upper bound: registers aren't counted, since letting more in than hardware would breaks no kernel.
     fn occupancy(&self, gpu: &Gpu) -> u64 {
-        let by_waves = u64::from(gpu.wave_slots()) / self.shapes[0].len() as u64;
-        let by_lds = (u64::from(gpu.compute_units * gpu.lds_kib) << 10) / self.lds_bytes.max(1) as u64;
+        let units = u64::from(self.placement.units);
+        let by_waves = u64::from(gpu.wave_slots()) * units / u64::from(gpu.compute_units) / self.shapes[0].len() as u64;
+        let by_lds = ((units * u64::from(gpu.lds_kib)) << 10) / self.lds_bytes.max(1) as u64;
         (by_waves.min(by_lds) / u64::from(self.grid.cluster_size())).max(1)
     }
 
@@ -233,9 +250,12 @@ impl Plan {
     #[inline]
     pub fn workgroup(&self, cluster: [u32; 3], index: u32) -> WorkgroupStart {
         let ids = each(|axis| cluster[axis].wrapping_add(self.grid.first_workgroup[axis]));
-        let size = self.grid.cluster;
+        let (size, [columns, rows, _]) = (self.grid.cluster, self.grid.clusters);
+        let number =
+            cluster[2].wrapping_mul(rows).wrapping_add(cluster[1]).wrapping_mul(columns).wrapping_add(cluster[0]);
+        let compute_unit = self.placement.of(number);
         if size == [1; 3] {
-            return WorkgroupStart { position: cluster, ids, place_in_cluster: [0; 2] };
+            return WorkgroupStart { position: cluster, ids, place_in_cluster: [0; 2], compute_unit };
         }
         let within = position(index.into(), size);
         let nibbles =
@@ -246,6 +266,7 @@ impl Plan {
             position: each(|axis| cluster[axis] * size[axis] + within[axis]),
             ids,
             place_in_cluster: [nibbles.iter().rev().fold(0, |word, nibble| word << 4 | nibble), status],
+            compute_unit,
         }
     }
 
@@ -302,7 +323,7 @@ impl Plan {
             scalars[USUAL_SGPRS..MOST_SGPRS].copy_from_slice(&self.scalars[USUAL_SGPRS..MOST_SGPRS]);
         }
         scalars[M0] = 0;
-        scalars[SCC..].copy_from_slice(&self.scalars[SCC..]);
+        scalars[SCC..UNUSED].copy_from_slice(&self.scalars[SCC..UNUSED]);
         let [x, y, z] = workgroup.ids;
         match self.architected_ids {
             Some([y_mask, z_mask]) => {
@@ -317,13 +338,12 @@ impl Plan {
         scalars[usize::from(scalar::EXEC)] = start.exec as u32;
         scalars[usize::from(scalar::EXEC) + 1] = (start.exec >> 32) as u32;
         scalars[usize::from(scalar::WAVE_IN_GROUP)] = start.index;
-        scalars[usize::from(scalar::COMPUTE_UNIT)] = x & self.compute_unit_mask;
+        scalars[usize::from(scalar::COMPUTE_UNIT)] = workgroup.compute_unit;
         for &(slot, flags) in &self.scratch_slots {
             (scalars[slot], scalars[slot + 1]) = (scratch_base as u32, (scratch_base >> 32) as u32 | flags);
         }
-        for (to, from) in wave.vectors_mut().as_chunks_mut().0.iter_mut().zip(&start.ids[..self.id_rows]) {
-            *to = *from;
-        }
+        let ids = start.ids[..self.id_rows].as_flattened();
+        wave.vectors_mut()[..ids.len()].copy_from_slice(ids);
     }
 }
 

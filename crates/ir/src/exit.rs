@@ -9,16 +9,28 @@ use crate::{Space, Value};
 #[repr(C)]
 pub struct Location {
     pub pc: u64,
-    /// The MODE register in bits 0-31, and the wave size in bit 32. Higher bits are the lifter's, and start as 0.
+    /// The MODE register in bits 0-31, the wave size in bit 32, and whether the wave takes turns in bit 33. Higher
+    /// bits are the lifter's, and start as 0.
     pub state: u64,
 }
 
 impl Location {
     const WAVE64: u64 = 1 << 32;
+    const TAKES_TURNS: u64 = 1 << 33;
 
     /// Where a new wave of 32 or 64 lanes starts.
     pub fn entry(pc: u64, lanes: usize, mode: u32) -> Location {
         Location { pc, state: u64::from(mode) | if lanes == 64 { Self::WAVE64 } else { 0 } }
+    }
+
+    /// The same place, for a wave that raises [`Event::Turn`] from here on.
+    pub fn taking_turns(self) -> Location {
+        Location { state: self.state | Self::TAKES_TURNS, ..self }
+    }
+
+    /// Whether the wave raises [`Event::Turn`].
+    pub fn takes_turns(self) -> bool {
+        self.state & Self::TAKES_TURNS != 0
     }
 
     /// The wave size.
@@ -96,6 +108,9 @@ pub enum Event {
     BarrierLeave,
     /// Answers with the word that `s_get_barrier_state` gives.
     BarrierState,
+    /// The wave's next access must follow those that its workgroup's other waves make sooner. The operand is its
+    /// [`scalar::CLOCK`](crate::scalar::CLOCK). It belongs to no instruction, and its block may have none.
+    Turn,
     /// The wave is waiting for something, so others should run.
     Sleep,
     /// `s_sendmsg`'s interrupt to the host. The operand is M0.

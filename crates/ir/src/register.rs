@@ -64,12 +64,23 @@ pub mod scalar {
     pub const XNACK_MASK: u16 = 132;
     /// Set by the device: the wave's number within its workgroup.
     pub const WAVE_IN_GROUP: u16 = 134;
-    /// Set by the device: the compute unit that the workgroup is said to run on.
+    /// Set by the device: where the workgroup is said to run, in the fields of [`unit`](super::unit).
     pub const COMPUTE_UNIT: u16 = 135;
     /// Set by the device: the size of the workgroup's LDS segment.
     pub const LDS_BYTES: u16 = 136;
     /// Set by the device: the IB_STS2 hardware register, which places the workgroup in its cluster.
     pub const IB_STS2: u16 = 137;
-    /// Slots from here up are the lifter's, for hardware registers that only store what they are given.
+    /// Roughly how many cycles the wave has run since its last barrier, if it takes turns.
+    pub const CLOCK: u16 = 138;
+    /// Slots from here up are the lifter's. The first four are hardware registers that only store what they are given.
     pub const FIRST_SPARE: u16 = 140;
+}
+
+/// The fields of [`scalar::COMPUTE_UNIT`], each as its lowest bit and its width.
+pub mod unit {
+    pub const DIE: (u32, u32) = (0, 3);
+    /// The compute unit within its shader array; from gfx10, the pair of them.
+    pub const IN_ARRAY: (u32, u32) = (3, 4);
+    pub const ARRAY: (u32, u32) = (7, 1);
+    pub const SHADER_ENGINE: (u32, u32) = (8, 3);
 }

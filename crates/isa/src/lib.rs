@@ -16,7 +16,7 @@ mod shape;
 mod target;
 
 pub use buffer_format::split_buffer_format;
-pub use decode::{DecodeError, decode};
+pub use decode::{DecodeError, decode, decode_strictly};
 pub use instruction::{Encoding, Instruction};
 pub use modifiers::{Cache, Dpp, DppControl, Image, Matrix, Modifiers, OutputModifier, Sdwa, SdwaSelect, SdwaUnused};
 pub use opcode::{Opcode, OperationId};

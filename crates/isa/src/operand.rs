@@ -243,11 +243,17 @@ impl Operand {
 
     /// Whether it is half a register wide.
     pub const fn is_16_bit(&self) -> bool {
-        matches!(self.ty, ValueType::B16 | ValueType::F16 | ValueType::Bf16)
+        self.ty.is_16_bit()
     }
 
     /// Its width in bits.
     pub const fn bits(&self) -> u32 {
         if self.is_16_bit() { 16 } else { 32 * self.dwords as u32 }
+    }
+}
+
+impl ValueType {
+    pub(crate) const fn is_16_bit(self) -> bool {
+        matches!(self, ValueType::B16 | ValueType::F16 | ValueType::Bf16)
     }
 }

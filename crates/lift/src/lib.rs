@@ -12,6 +12,7 @@ mod lifter;
 mod matrix;
 mod memory;
 mod scalar;
+mod turns;
 mod vector;
 pub mod whole;
 pub mod work;

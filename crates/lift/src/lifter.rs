@@ -7,6 +7,7 @@ use wavetank_isa::{Instruction, Opcode, OperationId, Target, WaveSize, decode};
 
 use crate::Semantic;
 use crate::context::Context;
+use crate::turns::Turns;
 use crate::whole::{self, Destination};
 
 /// Bounds the time that one translation takes. Engines schedule across a block, so longer is otherwise better.
@@ -89,6 +90,8 @@ impl Lifter {
     fn lift_instructions(&self, mut code: &[u8], builder: &mut Builder, annotator: &mut dyn Annotator) -> Exit {
         let wave_size = if builder.lanes() == 64 { WaveSize::Wave64 } else { WaveSize::Wave32 };
         let mut location = builder.location();
+        let mut turns = location.takes_turns().then(Turns::default);
+        let (mut pc, mut exit) = (location.pc, None);
         for _ in 0..MOST_INSTRUCTIONS {
             let decoded = decode(self.target, wave_size, code);
             let instruction = match &decoded {
@@ -98,6 +101,9 @@ impl Lifter {
                     return Exit::Stop(Stop::Illegal(error.to_string()));
                 }
             };
+            if let Some(turn) = turns.as_mut().and_then(|turns| turns.before(builder, instruction, &mut location)) {
+                return turn;
+            }
             let halves = instruction.components();
             annotator.before(builder);
             let mut context = Context::begin(builder, instruction, location);
@@ -106,15 +112,12 @@ impl Lifter {
                 Some(halves) => halves.iter().for_each(|half| self.lift_operation(&mut context, half)),
                 None => self.lift_operation(&mut context, instruction),
             }
-            let pc = std::mem::replace(&mut location, context.next).pc;
-            let exit = context.finish();
+            pc = std::mem::replace(&mut location, context.next).pc;
+            exit = context.finish();
             if !matches!(exit, Some(Exit::Stop(_))) {
                 annotator.after(builder, instruction, pc);
             }
-            if let Some(exit) = exit {
-                return exit;
-            }
-            if builder.is_single_step() {
+            if exit.is_some() || builder.is_single_step() {
                 break;
             }
             code = &code[usize::from(instruction.size)..];
@@ -122,6 +125,10 @@ impl Lifter {
                 break;
             }
         }
-        Exit::Jump(location)
+        let mut exit = exit.unwrap_or(Exit::Jump(location));
+        if let Some(turns) = turns {
+            turns.end(builder, &mut exit, pc);
+        }
+        exit
     }
 }

@@ -3,16 +3,17 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use wavetank_ir::{Block, Builder, Exit, Frontend};
+use wavetank_ir::{Block, Builder, Event, Exit, Frontend};
 
 use crate::Pinned;
 
-/// The longest encoding. A block that ends at undecodable bytes depends on this many more.
+/// The longest encoding. A block that ends at undecodable bytes, or before a store, depends on this many more.
 const MOST_INSTRUCTION_BYTES: usize = 20;
 
 /// How many bytes of code a block depends on.
 pub fn bytes_behind(block: &Block) -> usize {
-    block.code_bytes() + if matches!(block.exit, Exit::Stop(_)) { MOST_INSTRUCTION_BYTES } else { 0 }
+    let looks_ahead = matches!(block.exit, Exit::Stop(_) | Exit::Yield { event: Event::Turn, .. });
+    block.code_bytes() + if looks_ahead { MOST_INSTRUCTION_BYTES } else { 0 }
 }
 
 /// An engine's translations, `T`. They refer to each other, so they are dropped all at once.
@@ -26,6 +27,8 @@ pub struct Epoch<T> {
     frontend: Arc<dyn Frontend>,
     sources: Mutex<Vec<(u64, Box<[u8]>)>>,
     retired: AtomicBool,
+    /// The process that began it. Code memory is shared across a fork, so a child must begin its own.
+    process: u32,
     translations: Mutex<T>,
 }
 
@@ -46,14 +49,17 @@ impl<T> CodeCache<T> {
             return Ok(epoch.clone());
         }
         let (frontend, translations) = (self.frontend.clone(), Mutex::new(empty()?));
-        let epoch = Epoch { frontend, sources: Mutex::default(), retired: AtomicBool::new(false), translations };
+        let (sources, retired) = Default::default();
+        let epoch = Epoch { frontend, sources, retired, process: std::process::id(), translations };
         Ok(current.insert(Arc::new(epoch)).clone())
     }
 
-    /// Retires the present epoch if any code that it lifted has changed or gone.
+    /// Retires the present epoch if any code that it lifted has changed or gone, or if this process is a fork.
     pub fn revalidate(&self, memory: &Pinned<'_>) {
         let intact = |(pc, bytes): &(u64, Box<[u8]>)| memory.code(*pc).is_some_and(|code| code.starts_with(bytes));
-        if let Some(stale) = lock(&self.current).take_if(|epoch| !lock(&epoch.sources).iter().all(intact)) {
+        let is_stale =
+            |epoch: &mut Arc<Epoch<T>>| epoch.process != std::process::id() || !lock(&epoch.sources).iter().all(intact);
+        if let Some(stale) = lock(&self.current).take_if(is_stale) {
             stale.retire();
         }
     }

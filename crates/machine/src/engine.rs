@@ -1,8 +1,10 @@
 //! The interface between the device, which schedules waves, and an engine, which runs them.
 
+use std::convert::Infallible;
+
 use wavetank_ir::{Event, Stop};
 
-use crate::{Pinned, Wave};
+use crate::{Pinned, Seat, Wave, take_turns};
 
 /// A way to run guest code. It holds the translations, which all threads share.
 pub trait Engine: Send + Sync {
@@ -12,8 +14,8 @@ pub trait Engine: Send + Sync {
     /// The state that one host thread needs to run waves. Keep it for the thread's life.
     fn runner(&self) -> Box<dyn Runner>;
 
-    /// Drops translations whose guest code has changed or gone. Call it after code is loaded, rewritten or freed.
-    /// It compares all translated code with memory, so it is cheap unless something did change.
+    /// Drops translations whose guest code has changed or gone. Call it after code is loaded, rewritten or freed,
+    /// and after a fork. It compares all translated code with memory, so it is cheap unless something did change.
     fn revalidate(&self, memory: &Pinned<'_>);
 }
 
@@ -22,6 +24,11 @@ pub trait Runner: Send {
     /// Runs `wave` until it ends, yields, faults, or spends its budget: each backward or indirect branch takes one
     /// from `budget`, which must not start at 0. `lds` is exactly its workgroup's segment.
     fn run(&mut self, wave: &mut Wave, lds: &mut [u8], memory: &Pinned<'_>, budget: &mut u32) -> Outcome;
+
+    /// Runs waves of one workgroup as [`take_turns`] does.
+    fn run_together(&mut self, seats: &mut [Seat<'_>], lds: &mut [u8], memory: &Pinned<'_>) {
+        let Ok(()) = take_turns(seats, |_, wave, budget| Ok::<_, Infallible>(self.run(wave, lds, memory, budget)));
+    }
 
     /// What it has run since the last call.
     fn take_counts(&mut self) -> Counts;

@@ -12,6 +12,9 @@ pub(crate) fn kernel(kernel: &Kernel, is_saved: bool) -> Result<(), Refusal> {
     for block in &kernel.blocks {
         let code = &block.code;
         for node in &code.nodes {
+            if node.op == Op::Read(Reg::Scalar(scalar::COMPUTE_UNIT)) {
+                return Err(Refusal { pc: code.pc_of(node), reason: "it asks which compute unit it runs on".into() });
+            }
             if let Op::Routine(routine) | Op::Atomic(_, Atomic::Routine(routine)) = node.op
                 && !expand::has_routine(routine.name)
             {

@@ -127,7 +127,7 @@ fn code_object_paths(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 
 /// Decodes as `llvm-objdump` does, for the target's default wave size.
 fn decode(target: Target, bytes: &[u8]) -> Result<Instruction, DecodeError> {
-    wavetank_isa::decode(target, target.default_wave_size(), bytes)
+    wavetank_isa::decode_strictly(target, target.default_wave_size(), bytes)
 }
 
 impl Group {

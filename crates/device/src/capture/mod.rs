@@ -50,6 +50,7 @@ fn stored(dispatch: &Dispatch) -> format::Dispatch {
         group_segment_size: dispatch.group_segment_size,
         private_segment_size: dispatch.private_segment_size,
         cooperative: dispatch.cooperative,
+        cu_mask: dispatch.cu_mask.clone(),
     }
 }
 
@@ -65,5 +66,6 @@ fn restored(stored: &format::Dispatch) -> Dispatch {
     let format::Dispatch { first_workgroup, cluster, group_segment_size, private_segment_size, cooperative, .. } =
         *stored;
     let plain = Dispatch::new(program, stored.grid, stored.workgroup);
-    Dispatch { first_workgroup, cluster, group_segment_size, private_segment_size, cooperative, ..plain }
+    let cu_mask = stored.cu_mask.clone();
+    Dispatch { first_workgroup, cluster, group_segment_size, private_segment_size, cooperative, cu_mask, ..plain }
 }

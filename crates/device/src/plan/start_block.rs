@@ -26,7 +26,6 @@ pub(crate) struct StartForm {
     id_slots: [u8; 3],
     info_slot: u8,
     architected_ids: Option<[u32; 2]>,
-    compute_unit_mask: u32,
     dimensions: usize,
     block: [u32; 3],
     /// The axes on which the last workgroup is partial.
@@ -80,7 +79,6 @@ impl Plan {
             id_slots: self.id_slots,
             info_slot: self.info_slot,
             architected_ids: self.architected_ids,
-            compute_unit_mask: self.compute_unit_mask,
             dimensions: self.dimensions,
             block: grid.block,
             is_ragged: [0, 1, 2].map(|axis| grid.last_block[axis] != grid.block[axis]),
@@ -194,9 +192,7 @@ impl StartForm {
             Generation::Gfx12 => waves,
             _ => join(b, with_first, wave, 20),
         };
-        let compute_unit = b.and(x, u64::from(self.compute_unit_mask));
         set(b, self.info_slot, info);
         set(b, scalar::WAVE_IN_GROUP, wave);
-        set(b, scalar::COMPUTE_UNIT, compute_unit);
     }
 }

@@ -10,7 +10,7 @@ const STACK_SIZE: usize = 8 << 20;
 
 /// A device's helper threads. They start when first wanted, sleep when idle, and end when this is dropped.
 pub(crate) struct Crew {
-    board: Arc<Board>,
+    board: Mutex<Arc<Board>>,
     size: usize,
 }
 
@@ -53,16 +53,26 @@ impl Board {
 
 impl Crew {
     pub fn new(size: usize) -> Self {
-        Self { board: Arc::default(), size }
+        Self { board: Mutex::default(), size }
+    }
+
+    /// Forgets the helpers, which a forked child doesn't have, and whatever lock one of them held.
+    pub fn start_anew(&self) {
+        *crate::lock(&self.board) = Arc::default();
+    }
+
+    fn board(&self) -> Arc<Board> {
+        crate::lock(&self.board).clone()
     }
 
     /// Invites up to `useful` helpers to a job.
     pub fn invite(&self, job: &Arc<Job>, useful: u64) {
         let count = useful.min(self.size as u64) as usize;
-        let mut state = self.board.state();
+        let board = self.board();
+        let mut state = board.state();
         state.wanted.push(job.clone());
         while state.started < count {
-            let board = self.board.clone();
+            let board = board.clone();
             let builder = thread::Builder::new().name("wavetank".into()).stack_size(STACK_SIZE);
             if builder.spawn(move || board.serve()).is_err() {
                 // The inviting thread can do all the work itself.
@@ -71,17 +81,18 @@ impl Crew {
             state.started += 1;
         }
         drop(state);
-        (0..count).for_each(|_| self.board.changed.notify_one());
+        (0..count).for_each(|_| board.changed.notify_one());
     }
 
     pub fn withdraw(&self, job: &Arc<Job>) {
-        self.board.state().wanted.retain(|other| !Arc::ptr_eq(other, job));
+        self.board().state().wanted.retain(|other| !Arc::ptr_eq(other, job));
     }
 }
 
 impl Drop for Crew {
     fn drop(&mut self) {
-        self.board.state().dismissed = true;
-        self.board.changed.notify_all();
+        let board = self.board();
+        board.state().dismissed = true;
+        board.changed.notify_all();
     }
 }

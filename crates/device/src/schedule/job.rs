@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
-use wavetank_machine::{Engine, Fault, Memory};
+use wavetank_machine::{Engine, Fault, Memory, TimeLimit};
 
 use super::gws::Gws;
 use super::worker::Worker;
@@ -125,7 +125,7 @@ pub(crate) struct Job {
     pub tools: Tools,
     pub(super) machine: Arc<Machine>,
     pub(super) began: Instant,
-    pub(super) deadline: Option<Instant>,
+    pub(super) time_limit: Option<TimeLimit>,
     /// Whether some wave has waited for another workgroup.
     pub(super) has_stalled: AtomicBool,
     /// The threads that are working on it.
@@ -151,7 +151,7 @@ impl Job {
             tools,
             machine,
             began,
-            deadline: timeout.and_then(|timeout| began.checked_add(timeout)),
+            time_limit: timeout.map(TimeLimit::new),
             has_stalled: AtomicBool::new(false),
             threads: AtomicU64::new(0),
             cancel,

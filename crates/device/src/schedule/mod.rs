@@ -3,7 +3,7 @@
 //! The thread that submits a [`Job`] works on it, so queues never wait for each other, and the [`Crew`] joins if it
 //! lasts. Each thread is a `worker` that claims clusters (single workgroups, except on gfx1250) and keeps them to their
 //! end. A cluster whose waves all run straight to their ends costs no bookkeeping. Any other becomes a `resident`,
-//! whose waves take turns; `activity` tells which of them only spin, and `admission` when to let more in.
+//! whose waves run in slices; `activity` tells which of them only spin, and `admission` when to let more in.
 
 mod activity;
 mod admission;

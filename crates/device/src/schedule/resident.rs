@@ -1,7 +1,10 @@
-//! A cluster whose waves take turns, because one of them has met a barrier or a long loop.
+//! A cluster that stays for a while, because one of them has met a barrier or a long loop.
 
+use std::ops::Range;
+
+use arrayvec::ArrayVec;
 use wavetank_ir::{Event, Gws as GwsOperation, scalar};
-use wavetank_machine::Outcome;
+use wavetank_machine::{MOST_WAVES, Outcome, Seat};
 
 use super::activity::{Activity, Watch};
 use super::barrier::{Barriers, Member, WORKGROUP};
@@ -13,7 +16,7 @@ use crate::plan::{Plan, WorkgroupStart};
 /// `llvm.debugtrap`, which does nothing when no debugger is attached.
 pub(super) const DEBUG_TRAP: u64 = 3;
 /// Reading the clock after every barrier would show in short kernels.
-const RUNS_BETWEEN_POLLS: u32 = 32;
+const RUNS_BETWEEN_POLLS: u32 = 8;
 
 /// The LDS of a cluster's workgroups. It is reused without clearing, as on hardware.
 #[derive(Default)]
@@ -48,7 +51,7 @@ enum State {
 
 struct Occupant {
     who: Member,
-    /// Absent before the wave starts and after it ends, so that waves that don't overlap share warm storage.
+    /// Absent before the wave starts and after it ends.
     slot: Option<Slot>,
     state: State,
     /// The address of its last event.
@@ -104,17 +107,17 @@ impl Resident {
         self.shuffle = job.tools.shuffle.map(|seed| position.iter().fold(seed, |seed, &at| seed.with(at.into())));
     }
 
-    /// Takes over from a straight run: the waves before `index` have ended, and that one has just had `outcome`.
+    /// Takes over from a straight run, whose waves have just had these outcomes.
     pub fn adopt(
         &mut self,
         shift: &mut Shift,
-        index: usize,
-        slot: Option<Slot>,
-        outcome: Outcome,
+        slots: impl Iterator<Item = Slot>,
+        outcomes: impl IntoIterator<Item = Outcome>,
     ) -> Result<(), Stopped> {
-        (0..index).for_each(|ended| self.end(shift, ended));
-        self.waves[index].slot = slot;
-        self.settle(shift, index, outcome)
+        for (wave, slot) in self.waves.iter_mut().zip(slots) {
+            wave.slot = Some(slot);
+        }
+        outcomes.into_iter().enumerate().try_for_each(|(index, outcome)| self.settle(shift, index, outcome))
     }
 
     /// Runs waves until each has ended, is blocked, or has had its turn.
@@ -123,17 +126,14 @@ impl Resident {
         loop {
             let runs_before = runs;
             self.shuffle = self.shuffle.map(|shuffle| shuffle.with(1));
-            for turn in 0..self.waves.len() {
-                let index = self.shuffle.map_or(turn, |it| it.pick(turn as u64, self.waves.len() as u64) as usize);
-                while self.is_ready(&shift.job.machine.gws, index) {
-                    let outcome = self.run(shift, index)?;
+            let mut turn = 0;
+            while turn < self.waves.len() {
+                let together = self.waves_of_turn(shift.job, turn);
+                turn += together.len();
+                while let Some(is_long) = self.run(shift, together.clone(), &mut activity)? {
                     runs += 1;
-                    let is_poll_due = runs % RUNS_BETWEEN_POLLS == 0 || matches!(outcome, Outcome::BudgetSpent);
-                    self.settle(shift, index, outcome)?;
-                    if !matches!(self.waves[index].state, State::Ready) {
-                        activity = activity.max(self.waves[index].watch.activity);
-                    }
-                    if is_poll_due || shift.crew.is_some() { shift.poll() } else { shift.give_way() }?;
+                    let is_poll_due = runs % RUNS_BETWEEN_POLLS == 0 || is_long || shift.crew.is_some();
+                    if is_poll_due { shift.poll() } else { shift.give_way() }?;
                 }
             }
             if self.live == 0 {
@@ -166,28 +166,72 @@ impl Resident {
         may_run
     }
 
-    fn run(&mut self, shift: &mut Shift, index: usize) -> Result<Outcome, Stopped> {
-        let (plan, occupant) = (&shift.job.plan, &mut self.waves[index]);
-        let slot = match &mut occupant.slot {
-            Some(slot) => slot,
-            None => {
-                let (mut slot, scratch) = shift.take_slot()?;
-                let workgroup = &self.workgroups[occupant.who.workgroup];
-                plan.start(&mut slot.wave, workgroup, &plan.waves_of(workgroup)[occupant.who.wave as usize], scratch);
-                shift.job.tools.start_wave(plan, &mut slot.wave, workgroup.position, occupant.who.wave);
-                shift.waves_started += 1;
-                occupant.slot.insert(slot)
+    /// The waves that run together from this turn on: a whole workgroup, or under `--shuffle` any single wave.
+    fn waves_of_turn(&self, job: &Job, turn: usize) -> Range<usize> {
+        match self.shuffle {
+            Some(shuffle) => {
+                let index = shuffle.pick(turn as u64, self.waves.len() as u64) as usize;
+                index..index + 1
             }
-        };
-        if occupant.budget == 0 {
-            return Ok(Outcome::BudgetSpent);
+            None => turn..turn + job.plan.waves_of(&self.workgroups[self.waves[turn].who.workgroup]).len(),
         }
-        if let Some(stepping) = &shift.job.tools.stepping {
-            let Member { workgroup, wave } = occupant.who;
-            let id = WaveId { workgroup: self.workgroups[workgroup].position, wave };
-            return stepping.run(shift, id, &mut slot.wave, self.lds.of(plan, workgroup), &mut occupant.budget);
+    }
+
+    /// Runs those of one workgroup's waves that are ready, if any, and tells whether one of them spent its budget.
+    fn run(&mut self, shift: &mut Shift, waves: Range<usize>, most: &mut Activity) -> Result<Option<bool>, Stopped> {
+        let (job, mut ready) = (shift.job, ArrayVec::<usize, MOST_WAVES>::new());
+        for index in waves.clone() {
+            if self.is_ready(&job.machine.gws, index) {
+                self.start(shift, index)?;
+                ready.push(index);
+            }
         }
-        Ok(shift.run(&mut slot.wave, self.lds.of(plan, occupant.who.workgroup), &mut occupant.budget))
+        if ready.is_empty() {
+            return Ok(None);
+        }
+        let workgroup = self.waves[waves.start].who.workgroup;
+        let (mut seats, mut numbers) = (ArrayVec::<Seat, MOST_WAVES>::new(), ArrayVec::<u32, MOST_WAVES>::new());
+        let mut running: u32 = 0;
+        for wave in &mut self.waves[waves] {
+            if let (State::Ready, Some(slot), 1..) = (wave.state, &mut wave.slot, wave.budget) {
+                seats.push(Seat::new(&mut slot.wave, wave.budget));
+                numbers.push(wave.who.wave);
+                running |= 1 << wave.who.wave;
+            }
+        }
+        let lds = self.lds.of(&job.plan, workgroup);
+        match &job.tools.stepping {
+            Some(stepping) => stepping.run(shift, self.workgroups[workgroup].position, &numbers, &mut seats, lds)?,
+            None => shift.run_together(&mut seats, lds),
+        }
+        let results: ArrayVec<_, MOST_WAVES> = seats.drain(..).map(|seat| (seat.outcome, seat.budget)).collect();
+        drop(seats);
+
+        let (mut results, mut is_long) = (results.into_iter(), false);
+        for index in ready {
+            let has_run = running >> self.waves[index].who.wave & 1 != 0;
+            let (outcome, budget) = has_run.then(|| results.next()).flatten().unwrap_or((Outcome::BudgetSpent, 0));
+            self.waves[index].budget = budget;
+            is_long |= matches!(outcome, Outcome::BudgetSpent);
+            self.settle(shift, index, outcome)?;
+            if !matches!(self.waves[index].state, State::Ready) {
+                *most = self.waves[index].watch.activity.max(*most);
+            }
+        }
+        Ok(Some(is_long))
+    }
+
+    /// Starts a wave, unless it has begun already.
+    fn start(&mut self, shift: &mut Shift, index: usize) -> Result<(), Stopped> {
+        let (plan, occupant) = (&shift.job.plan, &mut self.waves[index]);
+        if occupant.slot.is_none() {
+            let slot = occupant.slot.insert(shift.take_slot()?);
+            let (workgroup, scratch) = (&self.workgroups[occupant.who.workgroup], slot.scratch());
+            plan.start(&mut slot.wave, workgroup, &plan.waves_of(workgroup)[occupant.who.wave as usize], scratch);
+            shift.job.tools.start_wave(plan, &mut slot.wave, workgroup.position, occupant.who.wave);
+            shift.waves_started += 1;
+        }
+        Ok(())
     }
 
     fn settle(&mut self, shift: &mut Shift, index: usize, outcome: Outcome) -> Result<(), Stopped> {
@@ -237,6 +281,7 @@ impl Resident {
                     GwsOperation::Acquire => wave.state = State::AtGws(gws.acquire(id)),
                 }
             }
+            Event::Turn => unreachable!("turns are taken among the waves that run together"),
             Event::Trap if operand == DEBUG_TRAP => {}
             Event::Trap => {
                 let exec = wave.slot.as_ref().map_or(0, |slot| slot.wave.exec());

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use wavetank_machine::{Outcome, Pinned, Runner, Wave};
+use wavetank_machine::{Outcome, Pinned, Runner, Seat, TimeLimit, Wave};
 
 use super::{Crew, Job, Stop};
 use crate::buffer::Buffer;
@@ -21,6 +21,14 @@ pub(super) struct Stopped;
 pub(super) struct Slot {
     pub wave: Box<Wave>,
     scratch: Option<Buffer>,
+}
+
+impl Slot {
+    /// The address of its scratch.
+    #[inline]
+    pub fn scratch(&self) -> u64 {
+        self.scratch.as_ref().map_or(0, Buffer::address)
+    }
 }
 
 pub(super) struct Shift<'a> {
@@ -49,19 +57,25 @@ impl<'a> Shift<'a> {
         self.runner.run(wave, lds, self.pin.get_or_insert_with(|| job.machine.memory.pin()), budget)
     }
 
+    #[inline]
+    pub fn run_together(&mut self, seats: &mut [Seat], lds: &mut [u8]) {
+        let job = self.job;
+        self.runner.run_together(seats, lds, self.pin.get_or_insert_with(|| job.machine.memory.pin()));
+    }
+
     /// Lets go of guest memory, as anything must that blocks or changes mappings.
     pub fn unpin(&mut self) {
         self.pin = None;
     }
 
-    /// Storage for a wave, and the address of enough scratch.
-    pub fn take_slot(&mut self) -> Result<(Slot, u64), Stopped> {
+    /// Storage for a wave, with enough scratch.
+    pub fn take_slot(&mut self) -> Result<Slot, Stopped> {
         let (mut slot, plan) = (self.free_slots.pop().unwrap_or_default(), &self.job.plan);
         let size = u64::from(plan.scratch_per_lane) * u64::from(plan.wave_size.lanes());
         if size == 0 {
-            return Ok((slot, 0));
+            return Ok(slot);
         }
-        if slot.scratch.as_ref().is_none_or(|scratch| (scratch.bytes().len() as u64) < size) {
+        if slot.scratch.as_ref().is_none_or(|scratch| scratch.size() < size) {
             self.unpin();
             let scratch = Buffer::for_scratch(&self.job.machine.memory, size);
             let scratch = scratch.map_err(|error| self.stop(Stop::NoScratch(error.to_string())))?;
@@ -73,8 +87,7 @@ impl<'a> Shift<'a> {
         if let Some(scratch) = &mut slot.scratch {
             self.job.tools.start_memory(&mut scratch.bytes_mut()[..size as usize]);
         }
-        let base = slot.scratch.as_ref().map_or(0, Buffer::address);
-        Ok((slot, base))
+        Ok(slot)
     }
 
     /// Ends the job. Memory is let go at once, because slots that are dropped on the way out unmap their scratch.
@@ -107,7 +120,7 @@ impl<'a> Shift<'a> {
         if self.job.is_cancelled() {
             return Err(self.stop(Stop::Cancelled));
         }
-        if self.job.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+        if self.job.time_limit.as_ref().is_some_and(TimeLimit::has_passed) {
             return Err(self.stop(Stop::Timeout));
         }
         if let Some(crew) = self.crew.take_if(|_| self.job.began.elapsed() >= ALONE)

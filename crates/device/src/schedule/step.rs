@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use wavetank_ir::Event;
-use wavetank_machine::{Outcome, Wave};
+use wavetank_machine::{Outcome, Seat, Wave, take_turns};
 
 use super::resident::DEBUG_TRAP;
 use super::shift::{Shift, Stopped};
@@ -19,8 +19,16 @@ pub(crate) struct Stepping {
     device: Device,
     dispatch: Dispatch,
     kernel: String,
-    /// Whether each unfinished wave is followed.
-    followed: Mutex<BTreeMap<WaveId, bool>>,
+    /// For each unfinished wave.
+    followed: Mutex<BTreeMap<WaveId, Followed>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Followed {
+    No,
+    Yes,
+    /// The stepper has been told of its next instruction, before which it then took a turn.
+    Announced,
 }
 
 impl Stepping {
@@ -28,8 +36,21 @@ impl Stepping {
         Self { stepper, device: device.clone(), dispatch: dispatch.clone(), kernel, followed: Mutex::default() }
     }
 
-    /// Stands in for [`Shift::run`].
+    /// Stands in for [`Shift::run_together`]. `numbers` are those of the waves within their workgroup.
     pub(super) fn run(
+        &self,
+        shift: &mut Shift,
+        workgroup: [u32; 3],
+        numbers: &[u32],
+        seats: &mut [Seat],
+        lds: &mut [u8],
+    ) -> Result<(), Stopped> {
+        take_turns(seats, |seat, wave, budget| {
+            self.run_wave(shift, WaveId { workgroup, wave: numbers[seat] }, wave, lds, budget)
+        })
+    }
+
+    fn run_wave(
         &self,
         shift: &mut Shift,
         id: WaveId,
@@ -37,8 +58,8 @@ impl Stepping {
         lds: &mut [u8],
         budget: &mut u32,
     ) -> Result<Outcome, Stopped> {
-        let follows = || self.stepper.follows(id.workgroup, id.wave);
-        let is_followed = *lock(&self.followed).entry(id).or_insert_with(follows);
+        let follows = || if self.stepper.follows(id.workgroup, id.wave) { Followed::Yes } else { Followed::No };
+        let is_followed = *lock(&self.followed).entry(id).or_insert_with(follows) != Followed::No;
         let outcome = if is_followed {
             self.step_through(shift, id, wave, lds, budget)?
         } else {
@@ -69,9 +90,15 @@ impl Stepping {
             tell(wave, lds, point).continue_value().ok_or_else(|| shift.stop(Stop::Cancelled))
         };
         loop {
-            pause(shift, wave, lds, Point::Before)?;
+            if lock(&self.followed).insert(id, Followed::Yes) != Some(Followed::Announced) {
+                pause(shift, wave, lds, Point::Before)?;
+            }
             let pc = wave.location.pc;
             let outcome = slowly(|| shift.run(wave, lds, &mut 1));
+            if let Outcome::Event { event: Event::Turn, .. } = outcome {
+                lock(&self.followed).insert(id, Followed::Announced);
+                return Ok(outcome);
+            }
             if let Some(stop) = fatal(&outcome, id, wave) {
                 shift.unpin();
                 let message = self.subject(shift.job).explain(stop, &[], 0).message;

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use arrayvec::ArrayVec;
 use wavetank_check::Kind;
-use wavetank_machine::{Outcome, Runner};
+use wavetank_machine::{MOST_WAVES, Outcome, Runner, Seat};
 
 use super::activity::{Activity, LONG_SLICE, SHORT_SLICE};
 use super::admission::Admission;
@@ -17,8 +18,6 @@ use crate::check::Watcher;
 
 /// The most clusters that start between two rounds of the residents, unless they all stay.
 const STARTS_BETWEEN_ROUNDS: u64 = 256;
-/// What is kept for the next job: the waves of one large workgroup.
-const SLOTS_KEPT: usize = 32;
 
 /// What a thread needs to run waves. It is kept between jobs, so that nothing is allocated in the steady state.
 pub(super) struct Worker {
@@ -39,14 +38,14 @@ impl Worker {
             shift: Shift::new(job, &mut *self.runner, &mut self.free_slots, crew),
             incoming: &mut self.spare,
             residents: Vec::new(),
-            straight: None,
+            straight: Vec::new(),
             claim: Claim::default(),
             stats: Stats::default(),
             clusters_done: 0,
         };
         _ = work.run();
         work.report();
-        self.free_slots.truncate(SLOTS_KEPT);
+        self.free_slots.truncate(MOST_WAVES);
     }
 }
 
@@ -57,8 +56,8 @@ struct Work<'a> {
     incoming: &'a mut Resident,
     /// Oldest first.
     residents: Vec<Resident>,
-    /// The slot that the fast path is using.
-    straight: Option<Slot>,
+    /// The slots that the fast path is using.
+    straight: Vec<Slot>,
     claim: Claim,
     stats: Stats,
     clusters_done: u64,
@@ -155,31 +154,34 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// The fast path: runs claimed workgroups wave after wave in one slot. It returns true at the first wave that
-    /// doesn't simply end, whose workgroup is then `incoming`.
+    /// The fast path: runs claimed workgroups one after another in the same slots. It returns true at the first whose
+    /// waves don't all simply end, which is then `incoming`.
     fn run_straight(&mut self, slice: u32, most: u64) -> Result<bool, Stopped> {
         let plan = &self.shift.job.plan;
-        let (slot, scratch) = self.shift.take_slot()?;
-        let wave = &mut *self.straight.insert(slot).wave;
+        while self.straight.len() < plan.waves_per_workgroup() as usize {
+            self.straight.push(self.shift.take_slot()?);
+        }
         for _ in 0..most.min(self.claim.remaining()) {
             let position = self.claim.take(&plan.grid);
             let workgroup = plan.workgroup(position, 0);
-            let (waves, lds) = (plan.waves_of(&workgroup), self.incoming.lds.of(plan, 0));
-            for (index, start) in waves.iter().enumerate() {
-                plan.start(wave, &workgroup, start, scratch);
-                let outcome = self.shift.run(wave, lds, &mut { slice });
-                if !matches!(outcome, Outcome::Ended) {
-                    self.shift.waves_started += index as u64 + 1;
-                    self.incoming.reset(plan, position, slice);
-                    self.incoming.adopt(&mut self.shift, index, self.straight.take(), outcome)?;
-                    return self.shift.poll().map(|()| true);
-                }
+            let mut seats = ArrayVec::<Seat, MOST_WAVES>::new();
+            for (slot, start) in self.straight.iter_mut().zip(plan.waves_of(&workgroup)) {
+                let scratch = slot.scratch();
+                plan.start(&mut slot.wave, &workgroup, start, scratch);
+                seats.push(Seat::new(&mut slot.wave, slice));
             }
-            self.shift.waves_started += waves.len() as u64;
+            self.shift.waves_started += seats.len() as u64;
+            self.shift.run_together(&mut seats, self.incoming.lds.of(plan, 0));
+            if !seats.iter().all(|seat| matches!(seat.outcome, Outcome::Ended)) {
+                let outcomes: ArrayVec<Outcome, MOST_WAVES> = seats.drain(..).map(|seat| seat.outcome).collect();
+                drop(seats);
+                self.incoming.reset(plan, position, slice);
+                self.incoming.adopt(&mut self.shift, self.straight.drain(..outcomes.len()), outcomes)?;
+                return self.shift.poll().map(|()| true);
+            }
             self.clusters_done += 1;
             self.shift.give_way()?;
         }
-        self.shift.free_slots.extend(self.straight.take());
         Ok(false)
     }
 
@@ -204,6 +206,7 @@ impl Work<'_> {
     fn report(mut self) {
         self.shift.unpin();
         self.count_instructions();
+        self.shift.free_slots.append(&mut self.straight);
         let mut waves = Vec::new();
         for resident in self.residents.iter_mut().chain([&mut *self.incoming]) {
             resident.evict(&mut self.shift, &mut waves);

@@ -72,10 +72,10 @@ impl Decoder {
         let address_dwords = u8::from(offen) + u8::from(idxen);
         require(if self.has(Flag::ToLds) { lds } else { !lds || self.has(Flag::Lds) })?;
         require(!tfe || self.has(Flag::Tfe) && !lds)?;
-        require(address_dwords == 0 || self.shape.slot(Role::Addr).is_some())?;
+        self.unused(address_dwords == 0 || self.shape.slot(Role::Addr).is_some())?;
         let (has_result, atomic) = (self.returns_value()? && !lds, self.has(Flag::Atomic));
         let agpr = self.data_in_agprs(55);
-        require(!agpr || !lds && !self.shape.slots.is_empty())?;
+        self.unused(!agpr || !lds && !self.shape.slots.is_empty())?;
         for &slot in self.shape.slots {
             match slot.role {
                 Role::Dst if !has_result => {}

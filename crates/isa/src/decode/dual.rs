@@ -65,12 +65,12 @@ impl Decoder {
     fn half(&self, half: Half) -> Step<Instruction> {
         let Instruction { target, wave_size, words, .. } = self.instruction;
         let vopd3 = self.is_vopd3();
-        let mut decoder = Decoder::new(target, wave_size, words);
+        let mut decoder = Decoder { is_strict: self.is_strict, ..Decoder::new(target, wave_size, words) };
         decoder.select(Table::Vopd, half.number, if vopd3 { 3 } else { 2 })?;
         if !decoder.has(half.flag) {
             return Err(Reject::Opcode);
         }
-        // Each field is cleared as it is used; what is left must be zero.
+        // Each field is cleared as it is used; what is left is unused.
         let Half { mut sources, mut neg, .. } = half;
         let mut next_field = 0;
         for &slot in decoder.shape.slots {
@@ -96,7 +96,8 @@ impl Decoder {
         if decoder.has(Flag::Bitop3) {
             decoder.instruction.modifiers.bitop3 = std::mem::take(&mut sources[2]) as u8;
         }
-        require(sources == [0; 3] && neg == 0 && decoder.instruction.size <= 12)?;
+        self.unused(sources == [0; 3] && neg == 0)?;
+        require(neg & ((1 << next_field) - 1) == 0 && decoder.instruction.size <= 12)?;
         Ok(decoder.instruction)
     }
 }

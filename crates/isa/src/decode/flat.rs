@@ -26,7 +26,7 @@ impl Decoder {
         let (saddr, has_vaddr) = self.flat_addresses(table)?;
         let has_result = self.returns_value()? && !self.instruction.modifiers.lds;
         let agpr = self.data_in_agprs(55);
-        require(!(agpr && self.instruction.modifiers.lds))?;
+        self.unused(!(agpr && self.instruction.modifiers.lds))?;
         // The f64 atomics gained `sc1` on gfx942, but not together with a result in AGPRs.
         let vgprs_only = self.has(Flag::NoAgprResult) || self.has(Flag::NoScc) && self.instruction.modifiers.cache.scc;
         require(!(agpr && has_result && vgprs_only && self.instruction.target.is_gfx94x()))?;
@@ -90,8 +90,9 @@ impl Decoder {
             (Generation::Gfx9, _) => NO_ADDRESS,
             _ => self.null_code(),
         };
-        let saddr = (code != off).then_some(code);
-        require(saddr.is_none() || self.shape.slot(Role::Saddr).is_some())?;
+        let has_saddr = self.shape.slot(Role::Saddr).is_some();
+        self.unused(code == off || has_saddr)?;
+        let saddr = (code != off && has_saddr).then_some(code);
         let vaddr_enable = match self.family() {
             Family::Gfx942 | Family::Gfx950 => Some(self.bit(13)),
             Family::Gfx110x | Family::Gfx115x => Some(self.bit(55)),
@@ -99,12 +100,14 @@ impl Decoder {
             _ => None,
         };
         let unused_bit = self.generation <= Generation::Gfx10 && !self.instruction.target.has_unified_vgprs();
-        require(!(unused_bit && self.bit(55)))?;
+        self.unused(!(unused_bit && self.bit(55)))?;
         match (table, vaddr_enable) {
             (Table::Scratch, Some(enabled)) => Ok((saddr, enabled)),
             (Table::Scratch, None) if code == NO_ADDRESS && self.generation == Generation::Gfx10 => Ok((None, false)),
             (Table::Scratch, None) => Ok((saddr, saddr.is_none())),
-            _ => require(vaddr_enable != Some(true)).map(|()| (saddr, true)),
+            // Earlier CDNA has the `lds` bit there, so code that sets it means something else.
+            _ if self.generation == Generation::Gfx9 => require(vaddr_enable != Some(true)).map(|()| (saddr, true)),
+            _ => self.unused(vaddr_enable != Some(true)).map(|()| (saddr, true)),
         }
     }
 }

@@ -106,7 +106,7 @@ impl Decoder {
                 }
             }
         }
-        require(table != Table::Vop1 || self.bits(56, 8) & !0x40 == 0)?;
+        self.unused(table != Table::Vop1 || self.bits(56, 8) & !0x40 == 0)?;
         require(table != Table::Vopc || !self.bit(47) || self.shape.slot(Role::Sdst).is_some())?;
         self.instruction.modifiers.sdwa = Some(sdwa);
         Ok(())

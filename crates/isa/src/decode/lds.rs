@@ -9,17 +9,17 @@ impl Decoder {
     pub(super) fn lds(&mut self) -> Step {
         let gds_bit = if self.generation == Generation::Gfx9 { 16 } else { 17 };
         self.select(Table::Ds, self.bits(gds_bit + 1, 8), 2)?;
-        let (gds, offset) = (self.bit(gds_bit), self.bits(0, 16));
+        let has_offset = self.has(Flag::Offset) || self.has(Flag::Offset01) || self.has(Flag::Swizzle);
+        let (gds, offset) = (self.bit(gds_bit), self.bits_if_used(has_offset, 0, 16)?);
         let target_has_gds = self.generation < Generation::Gfx12 && !self.instruction.target.has_unified_vgprs();
         require(if self.has(Flag::GdsOnly) { gds } else { !gds || self.has(Flag::Gds) && target_has_gds })?;
-        require(offset == 0 || self.has(Flag::Offset) || self.has(Flag::Offset01) || self.has(Flag::Swizzle))?;
         let modifiers = &mut self.instruction.modifiers;
         (modifiers.gds, modifiers.offset) = (gds, offset as i32);
         if self.shape.has(Flag::Offset01) {
             [modifiers.offset0, modifiers.offset1] = (offset as u16).to_le_bytes();
         }
         let agpr = self.gfx90a_bit(25)?;
-        require(!agpr || self.shape.slots.iter().any(|slot| slot.role != Role::Addr))?;
+        self.unused(!agpr || self.shape.slots.iter().any(|slot| slot.role != Role::Addr))?;
         let mut fields = self.bits(32, 32).to_le_bytes();
         for &slot in self.shape.slots {
             let field = match slot.role {
@@ -31,6 +31,6 @@ impl Decoder {
             };
             self.push_vector(slot, std::mem::take(&mut fields[field]).into(), agpr && slot.role != Role::Addr)?;
         }
-        require(fields == [0; 4])
+        self.unused(fields == [0; 4])
     }
 }

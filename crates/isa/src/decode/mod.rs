@@ -42,13 +42,23 @@ pub enum DecodeError {
     },
 }
 
-/// Decodes the instruction at the start of `bytes`, without allocating.
+/// Decodes the instruction at the start of `bytes`, without allocating. As on hardware, the fields that it doesn't use
+/// may hold anything.
 pub fn decode(target: Target, wave_size: WaveSize, bytes: &[u8]) -> Result<Instruction, DecodeError> {
+    decode_with(target, wave_size, bytes, false)
+}
+
+/// As [`decode`], but like LLVM it refuses stray bits in those fields, which no assembly text could give back.
+pub fn decode_strictly(target: Target, wave_size: WaveSize, bytes: &[u8]) -> Result<Instruction, DecodeError> {
+    decode_with(target, wave_size, bytes, true)
+}
+
+fn decode_with(target: Target, wave_size: WaveSize, bytes: &[u8], is_strict: bool) -> Result<Instruction, DecodeError> {
     let mut words = [0; MAX_BYTES / 4];
     for (word, chunk) in words.iter_mut().zip(bytes.as_chunks().0) {
         *word = u32::from_le_bytes(*chunk);
     }
-    let mut decoder = Decoder::new(target, wave_size, words);
+    let mut decoder = Decoder { is_strict, ..Decoder::new(target, wave_size, words) };
     // Missing bytes read as zero, so the length is checked once, here.
     let outcome = decoder.any_encoding();
     let mut instruction = decoder.instruction;
@@ -86,12 +96,14 @@ struct Decoder {
     generation: Generation,
     /// The dwords before any literal.
     base_dwords: u8,
+    is_strict: bool,
 }
 
 impl Decoder {
     fn new(target: Target, wave_size: WaveSize, words: [u32; MAX_BYTES / 4]) -> Decoder {
         let instruction = Instruction::new(target, wave_size, words);
-        Decoder { instruction, shape: Opcode::DUAL.shape(), generation: target.generation(), base_dwords: 1 }
+        let (shape, generation) = (Opcode::DUAL.shape(), target.generation());
+        Decoder { instruction, shape, generation, base_dwords: 1, is_strict: false }
     }
 
     fn any_encoding(&mut self) -> Step {
@@ -151,6 +163,17 @@ impl Decoder {
 
     fn has(&self, flag: Flag) -> bool {
         self.shape.has(flag)
+    }
+
+    /// Notes whether the fields that the instruction doesn't use hold what an assembler would put there.
+    fn unused(&self, are_clear: bool) -> Step {
+        require(are_clear || !self.is_strict)
+    }
+
+    /// A field that is unused, and reads as zero, unless `is_used`.
+    fn bits_if_used(&self, is_used: bool, start: u32, width: u32) -> Step<u32> {
+        let value = self.bits(start, width);
+        if is_used { Ok(value) } else { self.unused(value == 0).map(|()| 0) }
     }
 
     /// A field that must be zero unless the row has `flag`.

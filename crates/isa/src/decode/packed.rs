@@ -22,7 +22,7 @@ impl Decoder {
             None => self.select(Table::Vop3p, self.packed_number(0), 2).map(|()| 0)?,
         };
         let first_source = if start == 0 { self.long_first_source()? } else { self.bits(start + 32, 9) };
-        require(self.shape.slot(Role::Dst).is_some() || self.bits(0, 8) == 0)?;
+        self.unused(self.shape.slot(Role::Dst).is_some() || self.bits(0, 8) == 0)?;
         if self.has(Flag::Cbsz) {
             self.mfma_modifiers(start)?;
         } else {
@@ -138,17 +138,19 @@ impl Decoder {
             modifiers.matrix.format = [op_sel, op_sel_hi];
         } else if self.has(Flag::OpSelHi) || self.has(Flag::Mix) {
             let sources = mask(|_| true);
-            require(op_sel & !sources == 0)?;
-            (modifiers.op_sel, modifiers.op_sel_hi) = (op_sel, op_sel_hi & sources);
+            self.unused(op_sel & !sources == 0)?;
+            (modifiers.op_sel, modifiers.op_sel_hi) = (op_sel & sources, op_sel_hi & sources);
         } else {
             // gfx12 wants ones in the bits of `op_sel_hi` that have no use, except in integer dot products.
             let is_integer_dot = self.has(Flag::Clamp) && mask(|slot| slot.is(Trait::V)) == 0;
             let reused = u8::from(start == 0 && self.has(Flag::Reuse)) << 2;
-            require(self.generation != Generation::Gfx12 || is_integer_dot || op_sel_hi | reused == 7)?;
+            self.unused(self.generation != Generation::Gfx12 || is_integer_dot || op_sel_hi | reused == 7)?;
             require(op_sel >> shape.index_key == 0)?;
             modifiers.matrix.index_key = op_sel;
         }
-        (modifiers.neg, modifiers.neg_hi) = (self.bits(start + 61, 3) as u8, self.bits(start + 8, 3) as u8);
+        let (neg, neg_hi, sources) = (self.bits(start + 61, 3), self.bits(start + 8, 3), self.encoded_sources());
+        self.unused((neg | neg_hi) & !sources == 0)?;
+        (modifiers.neg, modifiers.neg_hi) = ((neg & sources) as u8, (neg_hi & sources) as u8);
         require(modifiers.neg & !mask(|slot| slot.is(Trait::Lo) || slot.is(Trait::Mod)) == 0)?;
         require(modifiers.neg_hi & !mask(|slot| slot.is(Trait::Hi) || slot.is(Trait::Mod)) == 0)?;
         self.instruction.modifiers = modifiers;

@@ -1,6 +1,6 @@
 //! SOP1, SOP2, SOPC, SOPK and SOPP.
 
-use super::{Decoder, Step, require};
+use super::{Decoder, Step};
 use crate::Role;
 use crate::opcode::Table;
 use crate::shape::Trait;
@@ -16,7 +16,7 @@ impl Decoder {
         };
         self.select(table, number, 1)?;
         self.instruction.modifiers.simm16 = match (table, self.shape.immediate) {
-            (Table::Sopp, None) => return require(self.bits(0, 16) == 0),
+            (Table::Sopp, None) => return self.unused(self.bits(0, 16) == 0),
             (_, None) => 0,
             (Table::Sop1, _) => self.bits(0, 8),
             (Table::Sopc, _) => self.bits(8, 8),

@@ -12,11 +12,11 @@ impl Decoder {
         if self.has(Flag::Cache) {
             self.scalar_cache_policy();
         } else if self.generation == Generation::Gfx11 {
-            require(self.bits(13, 2) == 0)?;
+            self.unused(self.bits(13, 2) == 0)?;
         }
-        require(self.generation != Generation::Gfx9 || !self.bit(17) || self.shape.slot(Role::Soffset).is_some())?;
+        self.unused(self.generation != Generation::Gfx9 || !self.bit(17) || self.shape.slot(Role::Soffset).is_some())?;
         if self.shape.immediate.is_some() || self.has(Flag::Prefetch) {
-            require(self.generation != Generation::Gfx12 || self.bits(11, 2) == 0)?;
+            self.unused(self.generation != Generation::Gfx12 || self.bits(11, 2) == 0)?;
             self.instruction.modifiers.simm16 = self.bits(6, 7) as u16;
         }
         let returns = self.returns_value()?;

@@ -22,7 +22,7 @@ impl Decoder {
         };
         self.select(table, number, 1)?;
         if self.shape.slots.is_empty() {
-            require(if table == Table::Vop1 { self.bits(17, 8) } else { self.bits(0, 25) } == 0)?;
+            self.unused(if table == Table::Vop1 { self.bits(17, 8) } else { self.bits(0, 25) } == 0)?;
         }
         let has_dpp = self.has(Flag::Dpp) && (table != Table::Vopc || self.generation >= Generation::Gfx11);
         let has_sdwa = self.has(Flag::Sdwa) && self.generation <= Generation::Gfx10;
@@ -55,7 +55,14 @@ impl Decoder {
                 }
             }
         }
-        require(unused_modifier_bits == 0)
+        let second_source = if self.encoded_sources() & 2 == 0 { 0b1100 } else { 0 };
+        require(unused_modifier_bits & !second_source == 0)?;
+        self.unused(unused_modifier_bits == 0)
+    }
+
+    /// A bit for each of sources 0 to 2 that the row has.
+    pub(super) fn encoded_sources(&self) -> u32 {
+        self.shape.slots.iter().filter_map(|slot| slot.source_index()).fold(0, |mask, index| mask | 1 << index) & 7
     }
 
     /// In a short form, the top bit of a 16-bit operand's register number picks the half.
@@ -85,12 +92,15 @@ impl Decoder {
             self.instruction.modifiers.bitop3 = (neg | abs << 3 | self.bits(59, 2) << 6) as u8;
             (abs, neg) = (0, 0);
         } else {
-            self.instruction.modifiers.omod = OutputModifier::from_field(self.bits_if(Flag::Omod, 59, 2)?);
+            self.instruction.modifiers.omod =
+                OutputModifier::from_field(self.bits_if_used(self.has(Flag::Omod), 59, 2)?);
+            self.unused((abs | neg) & !self.encoded_sources() == 0)?;
+            (abs, neg) = (abs & self.encoded_sources(), neg & self.encoded_sources());
         }
         self.instruction.modifiers.clamp = self.bits_if(Flag::Clamp, 15, 1)? == 1;
         self.instruction.modifiers.neg = neg as u8;
         let op_sel = self.long_op_sel(op_sel)?;
-        require(!self.shape.slots.is_empty() || self.bits(0, 8) == 0)?;
+        self.unused(!self.shape.slots.is_empty() || self.bits(0, 8) == 0)?;
         require(!self.has(Flag::Attr) || self.has(Flag::High) || !self.bit(40))?;
 
         let mut takes_modifiers = 0;
@@ -152,7 +162,11 @@ impl Decoder {
         }
         let halves = field & selecting & !byte_bits;
         modifiers.op_sel = halves as u8;
-        require(field & !(selecting | byte_bits) == 0 || shape.has(Flag::ScaleSel)).map(|()| halves)
+        let stray = if shape.has(Flag::ScaleSel) { 0 } else { field & !(selecting | byte_bits) };
+        // The bit of a narrow operand may well choose a half, though LLVM doesn't know of it.
+        let narrow = shape.slots.iter().filter(|slot| slot.ty.is_16_bit() || slot.is(Trait::Half));
+        require(narrow.fold(0, |mask, slot| mask | 1 << slot.source_index().unwrap_or(3)) & stray == 0)?;
+        self.unused(stray == 0).map(|()| halves)
     }
 }
 

@@ -9,7 +9,7 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use wavetank_isa::{
-    DppControl, Encoding, Family, Generation, Instruction, Modifiers, Opcode, Target, Value, WaveSize, decode,
+    DppControl, Encoding, Family, Generation, Instruction, Modifiers, Opcode, Target, Value, WaveSize, decode_strictly,
 };
 
 use crate::llvm_mc::{LlvmMc, looks_like_marker};
@@ -25,7 +25,7 @@ fn deep_variations() -> Option<usize> {
 
 fn decode_words(llvm: LlvmMc, words: &[u32]) -> Option<Instruction> {
     let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-    decode(llvm.target, llvm.wave_size, &bytes).ok()
+    decode_strictly(llvm.target, llvm.wave_size, &bytes).ok()
 }
 
 fn opcodes(instruction: &Instruction) -> Vec<Opcode> {

@@ -1,9 +1,10 @@
 //! What a wave asks of the device: barriers, sleeps, messages and traps.
 
 use wavetank_ir::Sign::Unsigned;
-use wavetank_ir::{Event, Exit, Value, scalar};
-use wavetank_isa::{Generation, Role, Value as Where, sgpr};
+use wavetank_ir::{Event, Exit, Value, scalar, unit};
+use wavetank_isa::{Family, Generation, Role, Value as Where, sgpr};
 
+use super::hardware::unit_field;
 use crate::{Context, Semantic, semantic};
 
 mod message {
@@ -95,8 +96,14 @@ fn send_message(c: &mut Context) {
 fn request(c: &mut Context) {
     let answer = match c.modifiers().simm16 {
         message::GET_REALTIME => c.real_time(),
-        // There is no trap handler, and one shader engine.
-        message::GET_TMA | message::GET_TBA | message::GET_SE_ID => c.u64(0),
+        // There is no trap handler.
+        message::GET_TMA | message::GET_TBA => c.u64(0),
+        message::GET_SE_ID => {
+            let engine = unit_field(c, unit::SHADER_ENGINE, 0);
+            let die = if c.family() == Family::Gfx1250 { unit_field(c, unit::DIE, 16) } else { c.u32(0) };
+            let id = c.or(engine, die);
+            c.widen(Unsigned, id)
+        }
         other => return refuse_message(c, other),
     };
     let answer = if c.operand(Role::Dst).dwords == 2 { answer } else { c.low(answer) };

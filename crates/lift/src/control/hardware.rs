@@ -1,7 +1,7 @@
 //! Hardware registers: MODE, and the others that `s_getreg` and `s_setreg` reach.
 
 use wavetank_ir::Sign::Unsigned;
-use wavetank_ir::{Exit, Reg, Value, scalar};
+use wavetank_ir::{Exit, Reg, Value, scalar, unit};
 use wavetank_isa::{Family, Generation, Target};
 
 use crate::context::mode::{BANKS_SHIFT, VECTOR_SKIP};
@@ -69,7 +69,7 @@ fn register(target: Target, number: u16) -> Option<Register> {
         (1, _) => Mode,
         (2, _) => ReadOnly(status),
         (3, Gfx9 | Gfx10 | Gfx11) | (18, Gfx12) => Stored(EXCEPTION_FLAGS),
-        (4, Gfx9 | Gfx10) => ReadOnly(|c| location_id(c, &[(0, 4, 8), (4, 3, 13)], 4)),
+        (4, Gfx9 | Gfx10) => ReadOnly(|c| location_id(c, [8, 12, 13], 4)),
         (4, Gfx12) => ReadOnly(|c| slot_field(c, scalar::SCC, (0, 1, 9))),
         (6, _) => ReadOnly(lds_allocation),
         // IB_STS: nothing is ever outstanding.
@@ -79,10 +79,10 @@ fn register(target: Target, number: u16) -> Option<Register> {
         (16..=19, Gfx9 | Gfx10) => zero,
         (17, Gfx12) => Stored(PRIVILEGED_EXCEPTION_FLAGS),
         (19, Gfx12) => Stored(TRAP_CONTROL),
-        (20, Gfx9) if target.is_gfx94x() => ReadOnly(|c| slot_field(c, scalar::COMPUTE_UNIT, (6, 3, 0))),
+        (20, Gfx9) if target.is_gfx94x() => ReadOnly(|c| unit_field(c, unit::DIE, 0)),
         (20 | 21, Gfx10 | Gfx11 | Gfx12) => Stored(scalar::FLAT_SCRATCH + number - 20),
         (22, Gfx10) | (34, Gfx12) => Stored(scalar::XNACK_MASK),
-        (23, Gfx10 | Gfx11 | Gfx12) => ReadOnly(|c| location_id(c, &[(0, 4, 10), (4, 1, 16), (5, 3, 18)], 5)),
+        (23, Gfx10 | Gfx11 | Gfx12) => ReadOnly(|c| location_id(c, [10, 16, 18], 5)),
         // HW_ID2: the first queue of the first pipe.
         (24, Gfx10 | Gfx11 | Gfx12) => zero,
         (26, Gfx12) => Stored(SCHEDULING_MODE),
@@ -174,13 +174,19 @@ fn slot_field(c: &mut Context, slot: u16, (from, width, to): (u32, u32, u32)) ->
     c.placed(bits, to, width)
 }
 
-/// Where the wave is said to run: its slot in the low bits, and the compute unit's number spread over `unit_fields`.
-fn location_id(c: &mut Context, unit_fields: &[(u32, u32, u32)], slot_bits: u32) -> Value {
-    let slot = slot_field(c, scalar::WAVE_IN_GROUP, (0, slot_bits, 0));
-    unit_fields.iter().fold(slot, |id, &field| {
-        let part = slot_field(c, scalar::COMPUTE_UNIT, field);
-        c.or(id, part)
-    })
+/// A field of the compute unit's id, moved to bit `to`.
+pub(super) fn unit_field(c: &mut Context, (from, width): (u32, u32), to: u32) -> Value {
+    slot_field(c, scalar::COMPUTE_UNIT, (from, width, to))
+}
+
+/// Where the wave is said to run: its slot in the low bits, and its unit, array and shader engine at `positions`.
+fn location_id(c: &mut Context, positions: [u32; 3], slot_bits: u32) -> Value {
+    let mut id = slot_field(c, scalar::WAVE_IN_GROUP, (0, slot_bits, 0));
+    for (field, position) in [unit::IN_ARRAY, unit::ARRAY, unit::SHADER_ENGINE].into_iter().zip(positions) {
+        let part = unit_field(c, field, position);
+        id = c.or(id, part);
+    }
+    id
 }
 
 /// The segment's size, in units of 256 bytes, at bit 12.

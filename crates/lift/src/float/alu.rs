@@ -174,15 +174,21 @@ impl<'a> Alu<'a> {
     }
 
     /// A result's bits, after `omod` and `clamp`.
-    pub(super) fn finish(mut self, mut number: Real<'a>) -> Bits<'a> {
+    pub(super) fn finish(self, mut number: Real<'a>) -> Bits<'a> {
         number.mode = self.mode();
-        let factor = self.output_factor();
-        if let Some(factor) = factor {
-            number = (number * factor).flushed_result();
-            self.double.flush_results = true;
+        let number = self.output_factor().map_or(number, |factor| self.scaled(self.narrow(number), factor));
+        self.narrow(if self.clamp { self.clamped(number) } else { number })
+    }
+
+    /// `omod` scales a result that is already rounded. A zero or denormal becomes +0, and an underflow keeps its sign.
+    fn scaled(self, bits: Bits<'a>, factor: f64) -> Real<'a> {
+        let (format, number) = (self.precision.format(), self.widen(bits));
+        let exponent = bits & format.infinity();
+        let mut scaled = number * factor;
+        if factor < 1.0 {
+            scaled = scaled.unless(exponent.eq(format.least_normal()), number.with_bits(number.sign()));
         }
-        let bits = self.narrow(if self.clamp { self.clamped(number) } else { number });
-        if factor.is_some() { bits.unless(bits.eq(self.precision.format().sign_bit()), 0) } else { bits }
+        scaled.unless(exponent.eq(0), 0.0)
     }
 
     /// `a * b + c`, such that narrowing it rounds only once.

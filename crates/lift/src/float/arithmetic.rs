@@ -49,7 +49,7 @@ fn operation(stem: &str, precision: Precision) -> Option<Operation> {
         ("ldexp", _) => |alu| exponent::lift_ldexp(*alu),
         ("frexp_mant", _) => |alu| exponent::frexp(alu.input(0)).0,
         ("div_fmas", _) => |alu| division::fmas(alu.inputs(), alu.raw(3)),
-        ("div_fixup" | "div_fixup_legacy", _) => |alu| division::fixup(alu.inputs(), alu.precision),
+        ("div_fixup" | "div_fixup_legacy", _) => division::fixup,
         ("trig_preop", _) => |alu| trig_preop::segment(alu.input(0), alu.raw(1)),
         _ => {
             return [extremes::operation, transcendental::operation, cube::operation]
@@ -79,9 +79,9 @@ fn run(mut alu: Alu, operation: Operation) -> Value {
     alu.finish(result).value
 }
 
-/// Whether a result is infinite only because it left f32's range, and so must saturate like any other overflow.
+/// Whether a result is infinite though no source is, and so must saturate. In f16 that goes for poles too.
 fn overflowed<'a>(alu: Alu<'a>, result: Real<'a>) -> Bits<'a> {
-    let not_a_pole = !alu.input(0).eq(0.0);
+    let not_a_pole = !(alu.input(0).eq(0.0) & result.bits.truth(alu.precision == Precision::Bfloat));
     let infinite = |index| alu.input(index).abs().eq(f64::INFINITY);
     (0..alu.source_count()).fold(result.abs().eq(f64::INFINITY) & not_a_pole, |so_far, index| so_far & !infinite(index))
 }
@@ -115,6 +115,7 @@ fn lighting_product([a, b, c]: [Real; 3]) -> Real {
 /// `x - floor(x)`, kept below 1.
 fn fraction(x: Real, precision: Precision) -> Real {
     let below_one = 1.0 - two_to(-1 - precision.format().fraction_bits as i32);
-    let fraction = x - x.round(Rounding::Down);
+    // Rounding down would make that of an integer -0.
+    let fraction = (x - x.round(Rounding::Down)).abs();
     fraction.unless(fraction.gt(below_one), below_one)
 }

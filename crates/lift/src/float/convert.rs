@@ -58,8 +58,8 @@ fn single_result(name: &str) -> Option<(Precision, Conversion)> {
         "cvt_u32_f32" | "cvt_u32_f64" => (last?, |alu| alu.input(0).integer(Sign::Unsigned)),
         "cvt_i16_f16" => (Half, to_i16),
         "cvt_u16_f16" => (Half, to_u16),
-        "cvt_floor_i32_f32" => (Single, |alu| alu.input(0).round(Rounding::Down).integer(Sign::Signed)),
-        "cvt_nearest_i32_f32" => (Single, |alu| round_half_up(alu.input(0)).integer(Sign::Signed)),
+        "cvt_floor_i32_f32" => (Single, |alu| rounded_to_i32(alu.input(0), |x| x.round(Rounding::Down))),
+        "cvt_nearest_i32_f32" => (Single, |alu| rounded_to_i32(alu.input(0), round_half_up)),
         "cvt_norm_i16_f16" => (Half, to_snorm),
         "cvt_norm_u16_f16" => (Half, to_unorm),
         "cvt_pk_u8_f32" => (Single, insert_byte),
@@ -111,6 +111,11 @@ fn to_u16(alu: Alu) -> Bits {
     alu.input(0).integer(Sign::Signed).clamp(0, u16::MAX.into())
 }
 
+/// Unlike the plain conversion, these take a NaN for the infinity of its sign.
+fn rounded_to_i32<'a>(x: Real<'a>, round: fn(Real<'a>) -> Real<'a>) -> Bits<'a> {
+    round(x).integer(Sign::Signed).unless(x.is_nan(), x.bits.sar(31) ^ 0x7fff_ffff)
+}
+
 /// `floor(x + 1/2)`, with no rounding of the sum.
 fn round_half_up(x: Real) -> Real {
     let floor = x.round(Rounding::Down);
@@ -131,13 +136,17 @@ fn normalised(x: Real, least: f64, scale: f64) -> Bits {
     kept.rounding(Rounding::NearestEven).fma(scale, 1.5 * two_to(23)).bits
 }
 
-/// Moves the bits, which are only flushed or clamped.
+/// Moves the bits, which are only flushed, quieted or clamped.
 fn packed_half(alu: Alu) -> Bits {
-    match alu.raw(0) {
-        _ if alu.clamp => alu.finish(alu.input(0)),
-        bits if alu.double.flush_inputs || alu.double.flush_results => bits.flushed(Half.format()),
-        bits => bits,
+    let (format, bits) = (Half.format(), alu.raw(0));
+    if alu.clamp {
+        return alu.finish(alu.input(0));
     }
+    let bits = if alu.double.flush_inputs { bits.flushed(format) } else { bits };
+    if !alu.ieee || alu.raw(0).is_never_signalling(format) {
+        return bits;
+    }
+    bits.unless((bits & (format.sign_bit() - 1)).gt(format.infinity()), bits | format.quiet_bit())
 }
 
 /// Source 2, with the byte that source 1 names replaced by source 0, rounded and saturated.

@@ -1,4 +1,4 @@
-//! The three helpers of the division sequence. The manuals' pseudocode for them does not divide; see docs/errata.md.
+//! The three helpers of the division sequence. They follow silicon, and not the manuals; see docs/errata.md.
 //!
 //! ```text
 //! d = scale(D, D, N);  n, flag = scale(N, D, N)        both away from the ends of the range
@@ -9,7 +9,7 @@
 use wavetank_ir::FloatMode;
 use wavetank_ir::eval::float::exact::Format;
 
-use super::alu::Precision;
+use super::alu::{Alu, Precision};
 use super::term::{Bits, Real, signed, two_to};
 use crate::Context;
 
@@ -28,32 +28,40 @@ pub(super) fn lift_scale(c: &mut Context, precision: Precision) {
     c.mask_result(flag);
 }
 
+/// The difference of two exponent fields, in a field's place.
+fn exponents_apart<'a>(numerator: Real<'a>, denominator: Real<'a>) -> Bits<'a> {
+    let field = numerator.format().infinity();
+    (numerator.bits & field) - (denominator.bits & field)
+}
+
 fn scale<'a>([x, denominator, numerator]: [Real<'a>; 3]) -> (Real<'a>, Bits<'a>) {
     let format = x.format();
-    let (power, huge_difference) = limits(format);
+    let (power, far_apart) = limits(format);
     let (d, n) = (denominator.abs(), numerator.abs());
-    let widest_normal_reciprocal = two_to(format.bias() - 1);
+    let exponent = |field: u64| field << format.fraction_bits;
 
-    let exponents_apart = (n.bits & format.infinity()) - (d.bits & format.infinity());
-    let huge_quotient = exponents_apart.gt((huge_difference - 1) << format.fraction_bits);
-    let tiny_quotient = (n * widest_normal_reciprocal).lt(d);
-    let huge_denominator = d.gt(widest_normal_reciprocal);
+    let apart = exponents_apart(n, d);
+    let (huge_quotient, tiny_quotient) =
+        (apart.gt(exponent(far_apart - 1)), apart.lt(exponent(far_apart - 1).wrapping_neg()));
+    let tiny_denominator = d.bits.lt(exponent(1));
+    let huge_denominator = d.bits.gt(exponent(2 * format.bias() as u64 - 1) - 1);
     // From here down, the remainder's last bit would be lost.
-    let tiny_numerator = n.lt(n.with_bits(u64::from(format.fraction_bits + 2) << format.fraction_bits));
+    let tiny_numerator = n.bits.lt(exponent(u64::from(format.fraction_bits + 2)));
 
-    // Where only one operand is scaled the two differ, so what is one of them is not the other.
-    let is = |one: Real<'a>, other: Real<'a>| match x.bits.value {
-        value if value == one.bits.value || value == other.bits.value => x.bits.truth(value == one.bits.value),
-        _ => x.eq(one),
+    // Where only one operand is scaled the two differ, so the numerator is not the denominator.
+    let is_denominator = match x.bits.value {
+        value if value == denominator.bits.value => x.bits.truth(true),
+        value if value == numerator.bits.value => x.bits.truth(false),
+        _ => x.bits.eq(denominator.bits),
     };
-    let (is_denominator, is_numerator) = (is(denominator, numerator), is(numerator, denominator));
-    let both_up = (d.is_tiny() & !huge_quotient) | (tiny_numerator & !tiny_quotient);
-    let up = both_up | (huge_quotient & is_denominator) | (tiny_quotient & !huge_denominator & is_numerator);
+    let flag = huge_quotient | tiny_quotient;
+    let up = ((tiny_denominator | tiny_numerator) & !flag)
+        | (huge_quotient & is_denominator)
+        | (tiny_quotient & !huge_denominator & !is_denominator);
     let down = huge_denominator & (!tiny_quotient | is_denominator);
 
-    let either_is_zero = d.eq(0.0) | n.eq(0.0);
     let factor = x.constant(1.0).unless(up, two_to(power)).unless(down, two_to(-power));
-    ((x * factor).unless(either_is_zero, x.invalid()), (huge_quotient | tiny_quotient) & !either_is_zero)
+    ((x * factor).unless(d.eq(0.0) | n.eq(0.0), x.invalid()), flag)
 }
 
 /// A fused multiply-add that, where the flag is set, undoes the scaling before it rounds. It never flushes its inputs.
@@ -61,17 +69,33 @@ pub(super) fn fmas<'a>([error, reciprocal, quotient]: [Real<'a>; 3], flag: Bits<
     let (power, _) = limits(quotient.format());
     let undo = flag.word(signed(-power)).unless(quotient.abs().ge(2.0), signed(power));
     let error = error.bits.real(FloatMode { flush_inputs: false, ..error.mode });
-    error.fma_scaled(reciprocal, quotient, flag.word(0).unless(flag, undo))
+    // Dividing a zero sets the flag and gives a NaN here. That is common, and must not take the slow way.
+    error.fma_scaled(reciprocal, quotient, flag.word(0).unless(flag & !quotient.is_nan(), undo))
 }
 
-/// Gives the quotient its sign. Wherever the true quotient is no ordinary number, IEEE division has the answer that
-/// the manuals list case by case.
-pub(super) fn fixup([quotient, denominator, numerator]: [Real; 3], precision: Precision) -> Real {
-    let (format, divided) = (quotient.format(), numerator / denominator);
-    let is_ordinary = divided.abs().gt(divided.with_bits(format.least_normal()))
-        & divided.abs().lt(divided.with_bits(format.infinity() - 1));
-    // The iteration turns an overflow into a NaN. That of f16 runs in f32, and cannot overflow.
-    let magnitude = quotient.abs().bits;
-    let magnitude = if precision == Precision::Half { magnitude } else { magnitude.min(format.infinity()) };
-    divided.unless(is_ordinary, divided.with_bits(magnitude | divided.sign()))
+/// Gives the quotient its sign, or replaces it if an operand is no ordinary number or the result is out of range.
+pub(super) fn fixup<'a>(alu: &mut Alu<'a>) -> Real<'a> {
+    let [quotient, denominator, numerator] = alu.inputs();
+    let (format, d, n) = (quotient.format(), denominator.abs(), numerator.abs());
+    let signed = |magnitude: Real<'a>| n.with_bits(magnitude.abs().bits | (numerator.sign() ^ denominator.sign()));
+
+    // The iteration turns an overflow into a NaN. Squaring these rounds as an overflow or an underflow must.
+    let large = n.constant(two_to(if alu.precision == Precision::Half { 16 } else { format.bias() }));
+    let lowest_apart = (format.bias() as u64 + u64::from(format.fraction_bits)) << format.fraction_bits;
+    let vanishes = exponents_apart(n, d).lt(lowest_apart.wrapping_neg());
+    let root = large.unless(vanishes, n.with_bits(format.least_normal()));
+    let ordinary = signed(quotient).unless(vanishes | !quotient.is_finite(), signed(root) * root);
+
+    // Here only a number's class matters, and a product gives that as a quotient would.
+    let is_ordinary = d.gt(0.0) & d.is_finite() & n.gt(0.0) & n.is_finite();
+    let inverse = d.unless(d.eq(0.0), f64::INFINITY).unless(d.eq(f64::INFINITY), 0.0);
+    let special = numerator * n.with_bits(inverse.bits | denominator.sign());
+    let result = special.unless(is_ordinary, ordinary);
+    if alu.precision != Precision::Half || !alu.saturates {
+        return result;
+    }
+    // A division by zero gives a true infinity.
+    let saturated = alu.widen(alu.narrow(result));
+    alu.saturates = false;
+    saturated
 }

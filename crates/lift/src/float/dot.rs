@@ -1,7 +1,7 @@
 //! Products of narrow numbers summed in f32: the mixed-precision multiply-adds and the dot products.
 
 use wavetank_ir::{FloatMode, Rounding, Value};
-use wavetank_isa::{Family, Generation, Operand, ValueType};
+use wavetank_isa::{Encoding, Family, Generation, Operand, ValueType};
 
 use super::alu::Precision::{self, Bfloat, Half, Single};
 use super::arithmetic::unfused;
@@ -59,13 +59,24 @@ fn mixed_source(c: &mut Context, index: usize, narrow: Precision) -> Value {
 /// The products are exact; the low one is added first.
 fn lift_dot2(c: &mut Context, sum: Precision, factors: Precision) {
     let ([a_low, a_high], [b_low, b_high]) = dot2_factors(c);
-    let sources = [a_low, b_low, a_high, b_high, c.source(2)];
-    let flushes = sum == Bfloat || matches!(c.family(), Family::Gfx90a | Family::Gfx942 | Family::Gfx950);
+    let addend = if c.instruction.encoding == Encoding::Vop3p { accumulator(c) } else { c.source(2) };
+    let sources = [a_low, b_low, a_high, b_high, addend];
+    // Whether f16 denormals are flushed, and whether those of f32 and bf16 are. Before gfx90a and gfx11, MODE says.
+    let (flushes_halves, flushes_singles) = match c.family() {
+        Family::Gfx90a | Family::Gfx942 | Family::Gfx950 => (true, Some(true)),
+        Family::Gfx110x | Family::Gfx115x => (false, Some(true)),
+        Family::Gfx120x | Family::Gfx1250 => (false, Some(false)),
+        _ => (false, None),
+    };
     let clamps = c.generation() < Generation::Gfx11;
     let result = c.compute(factors, &sources, |alu| {
         let mut alu = alu.rounding(Rounding::NearestEven);
         alu.clamp &= clamps;
-        alu.double = FloatMode { flush_inputs: flushes, ..FloatMode::default() };
+        alu.double = FloatMode { flush_inputs: flushes_halves, ..FloatMode::default() };
+        if flushes_singles == Some(false) {
+            alu.single = FloatMode::default();
+        }
+        let flushes = flushes_singles == Some(true);
         let flushed = |x| if flushes { Real::flushed_input(x) } else { x };
         let [a_low, b_low, a_high, b_high] = alu.inputs().map(|x| flushed(x.bits.real(alu.single)));
         let total = a_high.fma(b_high, a_low.fma(b_low, flushed(alu.at(sum).input(4))));
@@ -73,6 +84,14 @@ fn lift_dot2(c: &mut Context, sum: Precision, factors: Precision) {
         alu.at(sum).finish(if flushes && factors == Bfloat { total.flushed_result() } else { total }).value
     });
     c.result(result);
+}
+
+/// The f32 accumulator of a packed dot product, on which `neg_hi` takes the absolute value.
+fn accumulator(c: &mut Context) -> Value {
+    let operand = c.source_operand(2);
+    let addend = c.operand_word(&operand, 0);
+    let addend = if operand.neg_hi { c.float_abs(addend) } else { addend };
+    if operand.neg { c.float_neg(addend) } else { addend }
 }
 
 fn dot2_factors(c: &mut Context) -> ([Value; 2], [Value; 2]) {
@@ -91,11 +110,7 @@ fn dot2_factors(c: &mut Context) -> ([Value; 2], [Value; 2]) {
 }
 
 fn lift_dot4(c: &mut Context, formats: [Minifloat; 2]) {
-    let accumulator = c.source_operand(2);
-    // On the accumulator, `neg_hi` takes the absolute value.
-    let addend = c.operand_word(&accumulator, 0);
-    let addend = if accumulator.neg_hi { c.float_abs(addend) } else { addend };
-    let sources = [c.source(0), c.source(1), if accumulator.neg { c.float_neg(addend) } else { addend }];
+    let sources = [c.source(0), c.source(1), accumulator(c)];
     let result = c.compute(Single, &sources, |alu| {
         let alu = alu.rounding(Rounding::NearestEven);
         let factor = |source: usize, byte: u32| formats[source].decode(alu.raw(source) >> (8 * byte), alu.single);

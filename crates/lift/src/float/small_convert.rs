@@ -70,10 +70,14 @@ impl Conversion {
         let (width, total) = (self.small.width(), self.count * self.small.width());
         let mut sources = if total >= 32 { c.words(Role::Src0).to_vec() } else { vec![self.selected_part(c)] };
         sources.extend(self.scale_exponent(c));
+        let has_one_nan = c.family() == Family::Gfx120x;
         let numbers: Vec<Value> = c.compute(self.wide, &sources, |alu| {
             let alu = alu.rounding(Rounding::NearestEven);
             let scale = |number| self.scaled(alu, number, |exponent| exponent - 127);
-            let number = |index| self.small.decode(extract(alu, index * width, width), alu.mode());
+            let number = |index| {
+                let number = self.small.decode(extract(alu, index * width, width), alu.mode());
+                if has_one_nan { number.unless(number.is_nan(), number.invalid()) } else { number }
+            };
             (0..self.count).map(|index| alu.narrow(scale(number(index))).value).collect()
         });
         match numbers[..] {
@@ -100,12 +104,12 @@ impl Conversion {
             sources.push(c.source(c.source_count() - if self.scale == Scale::None { 1 } else { 2 }));
         }
         sources.extend(self.scale_exponent(c));
-        let is_gfx1250 = c.family() == Family::Gfx1250;
+        let (is_gfx1250, is_rdna4) = (c.family() == Family::Gfx1250, c.family() == Family::Gfx120x);
         let words: Vec<Value> = c.compute(self.wide, &sources, |alu| {
             let alu = alu.rounding(Rounding::NearestEven);
             let overflow = match () {
                 () if !alu.saturates => Overflow::Special,
-                () if width == 16 || is_gfx1250 && self.scale != Scale::None => Overflow::SaturateFinite,
+                () if width == 16 || is_rdna4 || is_gfx1250 && self.scale != Scale::None => Overflow::SaturateFinite,
                 () => Overflow::Saturate,
             };
             let seed = self.stochastic.then(|| alu.raw(self.count as usize));
@@ -122,6 +126,9 @@ impl Conversion {
                 // Engines may differ in the sign of a NaN that arithmetic gives, but fp6 and fp4 turn it into a number.
                 if self.scale != Scale::None {
                     number = x.with_bits(number.abs().bits | self.sign_of(alu.raw(index as usize)));
+                }
+                if is_rdna4 {
+                    number = number.unless(x.is_nan(), x.invalid());
                 }
                 insert(&mut words, self.small.encode(number, randoms.next(), overflow), index * width, width);
             }

@@ -87,6 +87,11 @@ pub(super) fn apply_modifiers(c: &mut Context, product: &Product, matrix: &mut M
         matrix.saturate = c.clamp() || c.family() == Family::Gfx1250 && c.fp16_overflow();
         return;
     }
+    // gfx11 sums as its dot products do, and so flushes the denormals of bf16 and f32.
+    if c.generation() == Generation::Gfx11 {
+        let is_bfloat = matrix.a.array.element == Element::Bf16;
+        (matrix.a.flush, matrix.b.flush, matrix.flush_result) = (is_bfloat, is_bfloat, product.result != Element::F16);
+    }
     if !product.sparse {
         (matrix.c.negate, matrix.c.absolute) = (neg & 4 != 0, neg_hi & 4 != 0);
     }

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::ops::Range;
 
-use wavetank_isa::{PrintContext, Target, WaveSize, decode};
+use wavetank_isa::{PrintContext, Target, WaveSize, decode_strictly};
 use wavetank_object::{CodeObject, CodeSection, Symbol, SymbolKind};
 
 /// Where the comment starts, as in `llvm-objdump`.
@@ -139,7 +139,7 @@ impl<'a, W: Write> Listing<'a, W> {
         let comment_start = self.text.len() + COMMENT_COLUMN;
         self.text.push('\t');
         let mut unlabelled_target = None;
-        let decoded = decode(self.target, self.wave_size, bytes);
+        let decoded = decode_strictly(self.target, self.wave_size, bytes);
         let size = match (&decoded, bytes.first_chunk()) {
             (Ok(instruction), _) => {
                 let target = instruction.branch_target(address);
@@ -173,7 +173,7 @@ impl<'a, W: Write> Listing<'a, W> {
             self.hex(target, 12);
         }
         if own_wave_size != self.wave_size
-            && let (Ok(shown), Ok(own)) = (&decoded, decode(self.target, own_wave_size, bytes))
+            && let (Ok(shown), Ok(own)) = (&decoded, decode_strictly(self.target, own_wave_size, bytes))
             && own.to_string() != shown.to_string()
         {
             _ = write!(self.text, " wave{}: {own}", own_wave_size.lanes());

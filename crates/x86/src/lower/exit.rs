@@ -1,14 +1,14 @@
-//! The end of a block: straight on to the next one where that is known, else back to the runner.
+//! The end of a block: straight on to the next one where that is known, else on to the next wave or the runner.
 
 use iced_x86::Code::*;
 use iced_x86::Register::{EAX, EDX, RAX};
-use wavetank_ir::{Exit, Location, Reg, scalar};
+use wavetank_ir::{Event, Exit, Location, Reg, scalar};
 
 use super::Lowering;
 use crate::analysis::leaves_exec_full;
 use crate::host::{Assembler, Condition, Mem, Operands, emit};
 use crate::runtime::layout::{self, header};
-use crate::runtime::{Departure, Reason};
+use crate::runtime::{Departure, Reason, Stubs};
 
 /// A jump to another block.
 #[derive(Clone, Copy)]
@@ -17,8 +17,17 @@ struct Edge {
     links: [u64; 2],
     exec_is_full: Option<bool>,
     lanes: usize,
-    backward: bool,
-    leave: u64,
+    kind: EdgeKind,
+    stubs: Stubs,
+}
+
+#[derive(Clone, Copy)]
+enum EdgeKind {
+    Forward,
+    /// It takes one from the budget.
+    Backward,
+    /// Other waves may run first.
+    Turn,
 }
 
 impl Edge {
@@ -40,10 +49,17 @@ impl Edge {
 
     fn follow(self, assembler: &mut Assembler<'_>, full: bool) {
         emit!(assembler, Mov_r64_imm64, RAX, self.links[usize::from(full)]);
-        if self.backward {
-            let spent = assembler.cold(|assembler| leave(assembler, self.leave, Reason::BudgetSpent));
-            emit!(assembler, Dec_rm32, header!(budget));
-            assembler.jump_if(Condition::Equal, spent);
+        match self.kind {
+            EdgeKind::Forward => {}
+            EdgeKind::Backward => {
+                let spent = assembler.cold(|assembler| leave(assembler, self.stubs.dequeue, Reason::BudgetSpent));
+                emit!(assembler, Dec_rm32, header!(budget));
+                assembler.jump_if(Condition::Equal, spent);
+            }
+            EdgeKind::Turn => {
+                let turn = assembler.label_at(self.stubs.turn);
+                return assembler.jump(turn);
+            }
         }
         emit!(assembler, Jmp_rm64, Mem::at(RAX, 0));
     }
@@ -57,9 +73,19 @@ fn leave(assembler: &mut Assembler<'_>, stub: u64, reason: Reason) {
 
 impl Lowering<'_> {
     pub(super) fn exit(&mut self) {
-        let (block, stub) = (self.block, self.translator.stubs().leave);
+        let (block, stubs) = (self.block, self.translator.stubs());
+        if !matches!(block.exit, Exit::Branch { .. }) {
+            for (position, value) in (0..).zip(block.exit.values()) {
+                let value = self.general(value);
+                self.store(header!(exit_values).plus(8 * position), value);
+            }
+        }
         match block.exit {
-            Exit::End => self.program.fixed(move |assembler| leave(assembler, stub, Reason::Ended)),
+            Exit::End => self.program.fixed(move |assembler| leave(assembler, stubs.dequeue, Reason::Ended)),
+            Exit::Yield { event: Event::Turn, next, .. } => {
+                let edge = Edge { kind: EdgeKind::Turn, ..self.edge(next) };
+                self.program.fixed(move |assembler| edge.emit(assembler));
+            }
             Exit::Jump(next) => {
                 let edge = self.edge(next);
                 self.program.fixed(move |assembler| edge.emit(assembler));
@@ -79,10 +105,8 @@ impl Lowering<'_> {
                 );
             }
             _ => {
-                for (position, value) in (0..).zip(block.exit.values()) {
-                    let value = self.general(value);
-                    self.store(header!(exit_values).plus(8 * position), value);
-                }
+                let others_go_on = matches!(block.exit, Exit::Yield { event, .. } if event != Event::Trap);
+                let stub = if others_go_on { stubs.dequeue } else { stubs.leave };
                 let departure = Departure { exit: block.exit.clone(), pc: block.last_pc() };
                 self.program.fixed(move |assembler| {
                     emit!(assembler, Mov_r64_imm64, RAX, assembler.keep(departure));
@@ -97,8 +121,8 @@ impl Lowering<'_> {
             links: self.translator.links(to),
             exec_is_full: leaves_exec_full(self.block, self.variant.full_exec),
             lanes: self.lanes,
-            backward: to.pc <= self.block.last_pc(),
-            leave: self.translator.stubs().leave,
+            kind: if to.pc <= self.block.last_pc() { EdgeKind::Backward } else { EdgeKind::Forward },
+            stubs: self.translator.stubs(),
         }
     }
 }

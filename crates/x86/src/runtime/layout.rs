@@ -4,8 +4,9 @@ use std::mem::offset_of;
 
 use iced_x86::Register::{self, *};
 use wavetank_ir::Reg;
-use wavetank_machine::Wave;
+use wavetank_machine::{MOST_WAVES, Wave};
 
+use super::Reason;
 use crate::host::{InstructionSet, MOST_LANES, Mem, Views, Words};
 
 /// The working memory, which starts with a [`Header`].
@@ -49,7 +50,38 @@ pub struct Header {
     pub budget: u32,
     /// What MXCSR was last set to. Setting it is slow, so code first looks here.
     pub mxcsr: u32,
+    /// The address of the running wave's entry, which is the head of the queue, and that of its tail.
+    pub running: *mut Entry,
+    pub last: *mut Entry,
+    /// Whether a wave leaves the queue at a turn, for the caller to choose who goes on.
+    pub reports_turns: u32,
+    pub entries: [Entry; MOST_WAVES],
 }
+
+/// A wave in the queue that generated code works through. The order is that of [`wavetank_machine::take_turns`].
+#[repr(C, align(64))]
+pub struct Entry {
+    /// Null at the tail.
+    pub next: *mut Entry,
+    pub wave: *mut Wave,
+    pub vectors: *mut u32,
+    pub history: u64,
+    /// The link where it goes on. Once it has left the queue, what its reason points to.
+    pub pointer: usize,
+    /// The operand of its last event: while it is queued, its clock.
+    pub operand: u64,
+    pub budget: u32,
+    /// [`Reason::Turn`] while it is queued.
+    pub reason: Reason,
+}
+
+/// A field of the [`Entry`] that a register points to.
+macro_rules! entry {
+    ($register:expr, $field:ident) => {
+        $crate::host::Mem::at($register, std::mem::offset_of!($crate::runtime::layout::Entry, $field))
+    };
+}
+pub(crate) use entry;
 
 /// The addresses that one access in the code may use unchecked: those less than `limit` above `start`.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -1,16 +1,18 @@
 //! Runs waves in generated code, and translates blocks as they are reached.
 #![allow(unsafe_code, reason = "it calls generated code")]
 
+use std::borrow::BorrowMut;
 use std::io;
 use std::ops::Range;
+use std::ptr::null_mut;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use wavetank_interp::Guest;
-use wavetank_ir::{Exit, Location, scalar};
-use wavetank_machine::{Cause, CodeCache, Counts, Epoch, Fault, Outcome, Pinned, Runner, Wave};
+use wavetank_ir::{Event, Exit, Location, scalar};
+use wavetank_machine::{Cause, CodeCache, Counts, Epoch, Fault, MOST_WAVES, Outcome, Pinned, Runner, Seat, Wave};
 
-use super::layout::{self, DEFAULT_MXCSR, Header, Window};
+use super::layout::{self, DEFAULT_MXCSR, Entry, Header, Window};
 use super::slow_path::Session;
 use super::{Departure, Link, Reason};
 use crate::analysis::patterns::Waiting;
@@ -24,7 +26,10 @@ struct Returned {
     reason: Reason,
 }
 
-type Enter = unsafe extern "C" fn(*mut Header, *mut Wave, *mut u32, *const Link) -> Returned;
+type Enter = unsafe extern "C" fn(*mut Header, *mut Entry) -> Returned;
+
+/// A bit for each seat.
+type Seats = u32;
 
 /// One thread's way into the JIT.
 pub struct JitRunner {
@@ -45,8 +50,10 @@ struct Attached {
     /// The windows that are set, and the generation of mappings that they hold for.
     open_windows: Vec<usize>,
     generation: u64,
-    /// Writable in that generation. Generated code trusts a wave's scratch once it is found in here.
-    scratch_mapping: Range<u64>,
+    /// How many of the working memory's instructions the runner has counted.
+    counted: u64,
+    /// For each seat, a range that is writable in that generation. Generated code trusts scratch that lies in it.
+    scratch_mappings: [Range<u64>; MOST_WAVES],
 }
 
 struct WorkingMemory(*mut Header);
@@ -96,117 +103,256 @@ impl Attached {
         let epoch = cache.epoch(|| Translator::new(set))?;
         // SAFETY: the stub is a function of this type, and lasts as long as the epoch.
         let enter = unsafe { std::mem::transmute::<usize, Enter>(epoch.translations().stubs().enter as usize) };
-        let (links, last_link, open_windows, generation, scratch_mapping) = Default::default();
+        let (links, last_link, open_windows, generation, counted, scratch_mappings) = Default::default();
         let working_memory = WorkingMemory::new()?;
-        Ok(Attached { epoch, enter, working_memory, links, last_link, open_windows, generation, scratch_mapping })
+        Ok(Attached {
+            epoch,
+            enter,
+            working_memory,
+            links,
+            last_link,
+            open_windows,
+            generation,
+            counted,
+            scratch_mappings,
+        })
     }
 
-    /// Makes sure that all which generated code will reach unchecked is mapped.
-    fn check_mappings(&mut self, wave: &Wave, memory: &Pinned<'_>) -> Result<(), Cause> {
+    /// Forgets what was looked up in mappings that have changed since.
+    #[inline]
+    fn follow_mappings(&mut self, memory: &Pinned<'_>) {
         if self.generation != memory.generation() {
-            (self.generation, self.scratch_mapping) = (memory.generation(), 0..0);
+            (self.generation, self.scratch_mappings) = (memory.generation(), Default::default());
             self.open_windows.drain(..).for_each(|number| self.working_memory.close_window(number));
         }
+    }
+
+    /// Makes sure that a wave's scratch is mapped, since generated code reaches it unchecked.
+    fn check_scratch(&mut self, seat: usize, wave: &Wave, memory: &Pinned<'_>) -> Result<(), Cause> {
         let (start, bytes) =
             (wave.scratch.base, u64::from(wave.scratch.bytes_per_lane.next_multiple_of(4)) * wave.lanes() as u64);
         let holds_scratch = |range: &Range<u64>| range.contains(&start) && bytes <= range.end - start;
-        if bytes != 0 && !holds_scratch(&self.scratch_mapping) {
+        if !holds_scratch(&self.scratch_mappings[seat]) {
             let mapping = memory.mapping(start).filter(|mapping| mapping.writable && holds_scratch(&mapping.range));
             let mapping =
                 mapping.ok_or_else(|| Cause::Host("the wave's scratch is not within one writable mapping".into()))?;
-            self.scratch_mapping = mapping.range.clone();
+            self.scratch_mappings[seat] = mapping.range.clone();
         }
         Ok(())
     }
 
-    #[inline]
-    fn link_for(&mut self, wave: &Wave) -> *const Link {
-        let location = wave.location;
+    #[inline(always)]
+    fn link_for(&mut self, wave: &Wave) -> usize {
         let pair = match self.last_link {
-            Some((last, pair)) if last == location => pair,
-            _ => *self.links.entry(location).or_insert_with(|| self.epoch.translations().links(location)[0] as usize),
+            Some((last, pair)) if last == wave.location => pair,
+            _ => self.links_of(wave.location),
         };
-        self.last_link = Some((location, pair));
-        (pair as *const Link).wrapping_add(usize::from(wave.exec() == u64::MAX >> (64 - wave.lanes())))
+        pair + size_of::<Link>() * usize::from(wave.exec() == u64::MAX >> (64 - wave.lanes()))
     }
 
-    /// Runs the wave until it stops, or gives nothing if the epoch ends first.
-    #[inline]
-    fn run(&mut self, wave: &mut Wave, lds: &mut [u8], memory: &Pinned<'_>, counts: &mut Counts) -> Option<Outcome> {
-        let fault = |pc, cause| Some(Outcome::Fault(Box::new(Fault { pc, cause })));
-        if let Err(cause) = self.check_mappings(wave, memory) {
-            return fault(wave.location.pc, cause);
+    #[inline(never)]
+    fn links_of(&mut self, location: Location) -> usize {
+        let pair = *self.links.entry(location).or_insert_with(|| self.epoch.translations().links(location)[0] as usize);
+        self.last_link.insert((location, pair)).1
+    }
+
+    /// Runs waves together, and gives those that must go on in a new epoch.
+    #[inline(always)]
+    fn run<'a>(
+        &mut self,
+        seats: &mut [impl BorrowMut<Seat<'a>>],
+        lds: &mut [u8],
+        memory: &Pinned<'_>,
+        counts: &mut Counts,
+    ) -> Seats {
+        self.follow_mappings(memory);
+        let header = self.working_memory.0;
+        // SAFETY: the header is live.
+        let first = unsafe { &raw mut (*header).entries }.cast::<Entry>();
+        assert!((1..=MOST_WAVES).contains(&seats.len()));
+        for (index, seat) in seats.iter_mut().enumerate() {
+            let Seat { wave, budget, outcome } = seat.borrow_mut();
+            if wave.scratch.bytes_per_lane != 0
+                && let Err(cause) = self.check_scratch(index, wave, memory)
+            {
+                *outcome = fault(wave.location.pc, cause);
+                return 0;
+            }
+            let history = layout::histories(wave.scalars[usize::from(scalar::WAVE_IN_GROUP)]);
+            let entry = Entry {
+                next: first.wrapping_add(index + 1),
+                history: (header.addr() + history) as u64,
+                pointer: self.link_for(wave),
+                operand: 0,
+                budget: *budget,
+                reason: Reason::Turn,
+                vectors: wave.vectors_ptr(),
+                wave: &raw mut **wave,
+            };
+            // SAFETY: the header has an entry for each seat.
+            unsafe { first.add(index).write(entry) };
         }
+        // SAFETY: the queue is made of the epoch's links, and of waves that this call borrows.
+        let ending = unsafe {
+            let last = first.add(seats.len() - 1);
+            ((*last).next, (*header).last) = (null_mut(), last);
+            ((*header).lds, (*header).lds_bytes) = (lds.as_mut_ptr() as u64, lds.len() as u64);
+            self.drain(first, lds, memory, counts)
+        };
+
+        let Header { entries, reports_turns, running, .. } = self.working_memory.header();
+        let mut queued = 0;
+        for (index, (seat, entry)) in seats.iter_mut().zip(&*entries).enumerate() {
+            let seat = seat.borrow_mut();
+            seat.budget = entry.budget;
+            if entry.reason == Reason::Ended {
+                seat.outcome = Outcome::Ended;
+                continue;
+            }
+            let is_queued = entry.reason == Reason::Turn && (*reports_turns == 0 || ending.is_some());
+            queued |= Seats::from(is_queued) << index;
+            // SAFETY: the entry's pointer is one of the epoch's, of the type that its reason names.
+            seat.outcome = unsafe { outcome_of(entry, seat.wave, is_queued) };
+        }
+        match ending.map(|ending| *ending) {
+            Some(Ending::NewEpoch) => return queued,
+            Some(Ending::Failed(outcome)) => {
+                seats[(running.addr() - first.addr()) / size_of::<Entry>()].borrow_mut().outcome = outcome;
+            }
+            None => {}
+        }
+        0
+    }
+
+    /// Runs a queue until it is empty, or says why it stopped short.
+    ///
+    /// # Safety
+    /// Its entries hold this epoch's links, and waves that nothing else uses meanwhile.
+    #[inline(always)]
+    unsafe fn drain(
+        &mut self,
+        mut head: *mut Entry,
+        lds: &mut [u8],
+        memory: &Pinned<'_>,
+        counts: &mut Counts,
+    ) -> Option<Box<Ending>> {
         loop {
-            let link = self.link_for(wave);
-            let history =
-                self.working_memory.0.addr() + layout::histories(wave.scalars[usize::from(scalar::WAVE_IN_GROUP)]);
-            let header = self.working_memory.header();
-            header.history = history as u64;
-            (header.lds, header.lds_bytes) = (lds.as_mut_ptr() as u64, lds.len() as u64);
             let mut session = Session {
-                guest: Guest::of(wave, lds, memory),
+                lds,
                 memory,
                 epoch: &self.epoch,
                 open_windows: &mut self.open_windows,
                 interpreted_instructions: &mut counts.interpreted_instructions,
                 fault: None,
             };
-            header.session = &raw mut session as usize;
-            let vectors = wave.vectors_ptr();
-            // SAFETY: the link is the epoch's, for this wave's size and EXEC. Generated code touches only the
-            // working memory, the wave, and guest memory that it has checked against mappings which the pin holds.
-            let Returned { pointer, reason } = unsafe { (self.enter)(self.working_memory.0, wave, vectors, link) };
-            let header = self.working_memory.header();
-            match reason {
-                Reason::Ended => return Some(Outcome::Ended),
-                Reason::Fault => return session.fault.map(Outcome::Fault),
-                Reason::Untranslated | Reason::BudgetSpent => {
-                    // SAFETY: with these reasons, the pointer is to one of the epoch's links.
-                    let link = unsafe { &*(pointer as *const Link) };
-                    wave.location = link.variant.location;
-                    if matches!(reason, Reason::BudgetSpent) {
-                        return Some(Outcome::BudgetSpent);
-                    }
-                    let mut translator = self.epoch.translations();
-                    if translator.is_nearly_full() {
-                        self.epoch.retire();
-                        return None;
-                    }
-                    let waiting = Waiting { wave, guest: &mut session.guest, lds_bytes: header.lds_bytes };
-                    if let Err(cause) = translator.translate(link, &self.epoch, waiting, memory) {
-                        return fault(wave.location.pc, cause);
-                    }
-                }
-                Reason::Departure => {
-                    // SAFETY: with this reason, the pointer is to a departure that the epoch keeps.
-                    let Departure { exit, pc } = unsafe { &*(pointer as *const Departure) };
-                    let ([first, second], pc) = (header.exit_values, *pc);
-                    wave.location = match *exit {
-                        Exit::Yield { event, next, .. } => {
-                            wave.location = next;
-                            return Some(Outcome::Event { event, operand: first, pc });
-                        }
-                        Exit::Stop(ref reason) => return fault(pc, Cause::Instruction(reason.clone())),
-                        Exit::Indirect { .. } => Location { pc: first, state: second },
-                        Exit::Service { service, immediate, next } => {
-                            *session.interpreted_instructions += 1;
-                            match session.guest.serve(service, immediate, &wave.scalars) {
-                                Ok(()) => next,
-                                Err(cause) => return fault(pc, cause),
-                            }
-                        }
-                        Exit::Jump(_) | Exit::Branch { .. } | Exit::End => {
-                            unreachable!("generated code takes these itself")
-                        }
-                    };
-                    if matches!(exit, Exit::Indirect { .. }) {
-                        header.budget -= 1;
-                        if header.budget == 0 {
-                            return Some(Outcome::BudgetSpent);
-                        }
-                    }
-                }
+            self.working_memory.header().session = &raw mut session as usize;
+            // SAFETY: each link is the epoch's, for its wave's size and EXEC. Generated code touches only the
+            // working memory, the waves, and guest memory that it has checked against mappings which the pin holds.
+            let returned = unsafe { (self.enter)(self.working_memory.0, head) };
+            if let Some(fault) = session.fault {
+                return Some(Box::new(Ending::Failed(Outcome::Fault(fault))));
+            } else if returned.reason == Reason::Finished {
+                return None;
+            }
+            // SAFETY: the caller's promise, and generated code has just returned this.
+            match unsafe { self.serve(returned, lds, memory, counts) } {
+                Ok(next) if next.is_null() => return None,
+                Ok(next) => head = next,
+                Err(ending) => return Some(Box::new(ending)),
+            }
+        }
+    }
+
+    /// Does what the running wave has left generated code for, and gives the new head of the queue.
+    ///
+    /// # Safety
+    /// As for [`Self::drain`].
+    #[inline(never)]
+    unsafe fn serve(
+        &mut self,
+        Returned { pointer, reason }: Returned,
+        lds: &mut [u8],
+        memory: &Pinned<'_>,
+        counts: &mut Counts,
+    ) -> Result<*mut Entry, Ending> {
+        let failed = |pc, cause| Ending::Failed(fault(pc, cause));
+        let &mut Header { running, budget, exit_values: [first, second], lds_bytes, .. } = self.working_memory.header();
+        // SAFETY: the running wave is still queued, and generated code has returned.
+        let (entry, wave) = unsafe { (&mut *running, &mut *(*running).wave) };
+        let mut guest = Guest::of(wave, lds, memory);
+        entry.budget = budget;
+        if reason == Reason::Untranslated {
+            // SAFETY: with this reason, the pointer is to one of the epoch's links.
+            let link = unsafe { &*(pointer as *const Link) };
+            (wave.location, entry.pointer) = (link.variant.location, pointer);
+            let mut translator = self.epoch.translations();
+            if translator.is_nearly_full() {
+                self.epoch.retire();
+                return Err(Ending::NewEpoch);
+            }
+            let waiting = Waiting { wave, guest: &mut guest, lds_bytes };
+            let translated = translator.translate(link, &self.epoch, waiting, memory);
+            return translated.map(|()| running).map_err(|cause| failed(wave.location.pc, cause));
+        }
+        // SAFETY: with the reason that is left, the pointer is to a departure that the epoch keeps.
+        let &Departure { ref exit, pc } = unsafe { &*(pointer as *const Departure) };
+        wave.location = match *exit {
+            Exit::Yield { event, .. } => {
+                (entry.reason, entry.pointer) = (reason, pointer);
+                return Err(Ending::Failed(Outcome::Event { event, operand: first, pc }));
+            }
+            Exit::Stop(ref reason) => return Err(failed(pc, Cause::Instruction(reason.clone()))),
+            Exit::Indirect { .. } => Location { pc: first, state: second },
+            Exit::Service { service, immediate, next } => {
+                counts.interpreted_instructions += 1;
+                guest.serve(service, immediate, &wave.scalars).map_err(|cause| failed(pc, cause))?;
+                next
+            }
+            Exit::Jump(_) | Exit::Branch { .. } | Exit::End => unreachable!("generated code takes these itself"),
+        };
+        entry.pointer = self.link_for(wave);
+        entry.budget -= u32::from(matches!(exit, Exit::Indirect { .. }));
+        if entry.budget == 0 {
+            entry.reason = Reason::BudgetSpent;
+            return Ok(entry.next);
+        }
+        Ok(running)
+    }
+}
+
+/// Why a queue was not run to its end.
+enum Ending {
+    NewEpoch,
+    /// The running wave has faulted or trapped.
+    Failed(Outcome),
+}
+
+fn fault(pc: u64, cause: Cause) -> Outcome {
+    Outcome::Fault(Box::new(Fault { pc, cause }))
+}
+
+/// Moves a wave that hasn't ended to where its entry says that it goes on, and tells why it stopped.
+///
+/// # Safety
+/// The entry's pointer is live, and of the type that its reason names.
+#[inline]
+unsafe fn outcome_of(entry: &Entry, wave: &mut Wave, is_queued: bool) -> Outcome {
+    let operand = entry.operand;
+    match entry.reason {
+        Reason::Departure => {
+            // SAFETY: the caller's promise.
+            let &Departure { ref exit, pc } = unsafe { &*(entry.pointer as *const Departure) };
+            let &Exit::Yield { event, next, .. } = exit else { unreachable!("only events leave the queue this way") };
+            wave.location = next;
+            Outcome::Event { event, operand, pc }
+        }
+        reason => {
+            // SAFETY: the caller's promise.
+            wave.location = unsafe { &*(entry.pointer as *const Link) }.variant.location;
+            if reason == Reason::Turn && !is_queued {
+                Outcome::Event { event: Event::Turn, operand, pc: wave.location.pc }
+            } else {
+                Outcome::BudgetSpent
             }
         }
     }
@@ -217,35 +363,68 @@ impl JitRunner {
     pub fn new(cache: Arc<CodeCache<Translator>>, set: InstructionSet) -> JitRunner {
         JitRunner { cache, set, attached: None, counts: Counts::default() }
     }
-}
 
-impl Runner for JitRunner {
-    fn run(&mut self, wave: &mut Wave, lds: &mut [u8], memory: &Pinned<'_>, budget: &mut u32) -> Outcome {
-        loop {
-            let attached = match &mut self.attached {
-                Some(attached) if !attached.epoch.is_retired() => attached,
-                stale => match Attached::to(&self.cache, self.set) {
-                    Ok(attached) => stale.insert(attached),
-                    Err(error) => {
-                        let cause = Cause::Host(format!("the JIT cannot map its memory: {error}; try --engine interp"));
-                        return Outcome::Fault(Box::new(Fault { pc: wave.location.pc, cause }));
-                    }
-                },
-            };
-            let header = attached.working_memory.header();
-            header.budget = *budget;
-            let before = header.instructions;
-            let outcome = attached.run(wave, lds, memory, &mut self.counts);
-            let header = attached.working_memory.header();
-            *budget = header.budget;
-            self.counts.wave_instructions += header.instructions - before;
-            if let Some(outcome) = outcome {
-                return outcome;
+    #[inline(always)]
+    fn run_seats<'a>(
+        &mut self,
+        seats: &mut [impl BorrowMut<Seat<'a>>],
+        lds: &mut [u8],
+        memory: &Pinned<'_>,
+        reports_turns: bool,
+    ) {
+        let unfinished = match &mut self.attached {
+            Some(attached) if !attached.epoch.is_retired() => {
+                attached.working_memory.header().reports_turns = reports_turns.into();
+                attached.run(seats, lds, memory, &mut self.counts)
+            }
+            _ => Seats::MAX,
+        };
+        if unfinished != 0 {
+            let chosen = seats.iter_mut().enumerate().filter(|(index, _)| unfinished >> index & 1 != 0);
+            self.run_in_new_epoch(chosen.map(|(_, seat)| seat.borrow_mut()).collect(), lds, memory, reports_turns);
+        }
+    }
+
+    #[cold]
+    fn run_in_new_epoch(&mut self, mut seats: Vec<&mut Seat>, lds: &mut [u8], memory: &Pinned, reports_turns: bool) {
+        self.collect_instructions();
+        match Attached::to(&self.cache, self.set) {
+            Ok(attached) => {
+                self.attached = Some(attached);
+                self.run_seats(&mut seats, lds, memory, reports_turns);
+            }
+            Err(error) => {
+                let cause = Cause::Host(format!("the JIT cannot map its memory: {error}; try --engine interp"));
+                seats[0].outcome = fault(seats[0].wave.location.pc, cause);
             }
         }
     }
 
+    fn collect_instructions(&mut self) {
+        if let Some(attached) = &mut self.attached {
+            let total = attached.working_memory.header().instructions;
+            self.counts.wave_instructions += total - std::mem::replace(&mut attached.counted, total);
+        }
+    }
+}
+
+impl Runner for JitRunner {
+    fn run(&mut self, wave: &mut Wave, lds: &mut [u8], memory: &Pinned<'_>, budget: &mut u32) -> Outcome {
+        let mut seats = [Seat::new(wave, *budget)];
+        self.run_seats(&mut seats, lds, memory, true);
+        let [seat] = seats;
+        *budget = seat.budget;
+        seat.outcome
+    }
+
+    fn run_together(&mut self, seats: &mut [Seat<'_>], lds: &mut [u8], memory: &Pinned<'_>) {
+        if !seats.is_empty() {
+            self.run_seats(seats, lds, memory, false);
+        }
+    }
+
     fn take_counts(&mut self) -> Counts {
+        self.collect_instructions();
         std::mem::take(&mut self.counts)
     }
 }

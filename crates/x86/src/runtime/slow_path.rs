@@ -120,7 +120,7 @@ pub enum Verdict {
 
 /// What slow paths need of the runner.
 pub struct Session<'a> {
-    pub guest: Guest<'a>,
+    pub lds: &'a mut [u8],
     pub memory: &'a Pinned<'a>,
     pub epoch: &'a Epoch<Translator>,
     pub open_windows: &'a mut Vec<usize>,
@@ -186,8 +186,9 @@ impl Site {
                 {
                     return Ok(Verdict::Retry);
                 }
+                let mut guest = frame.guest(session.lds, session.memory);
                 for (lane, operands) in lanes.clone().enumerate() {
-                    let words = session.guest.access(op, &operands).map_err(|cause| Fault { pc: self.pc, cause })?;
+                    let words = guest.access(op, &operands).map_err(|cause| Fault { pc: self.pc, cause })?;
                     self.results.iter().zip(words).for_each(|(&result, word)| frame.write(result, lane, word.into()));
                 }
                 if let (Some(guesses), Some(access)) = (guesses, op.access())
@@ -239,6 +240,11 @@ impl Frame {
     fn instructions(self) -> u64 {
         // SAFETY: as above.
         unsafe { (*self.0).instructions }
+    }
+
+    fn guest<'a>(self, lds: &'a mut [u8], memory: &'a Pinned<'a>) -> Guest<'a> {
+        // SAFETY: the running wave's entry is live, and generated code is not writing to the wave now.
+        Guest::of(unsafe { &*(*(*self.0).running).wave }, lds, memory)
     }
 
     fn lds_bytes(self) -> u64 {

@@ -3,14 +3,14 @@
 use iced_x86::Code::*;
 use iced_x86::Register::{self, *};
 
-use super::layout::{self, BALLOT_BYTE, CONTEXT, DEFAULT_MXCSR, FIRST_LANE, VECTORS, WAVE, header};
+use super::layout::{self, BALLOT_BYTE, CONTEXT, DEFAULT_MXCSR, FIRST_LANE, VECTORS, WAVE, entry, header};
 use super::slow_path::{self, Verdict};
 use crate::host::{Assembler, Condition, Mem, Views, emit};
 
 const CALLEE_SAVED: [Register; 6] = [RBX, RBP, R12, R13, R14, R15];
 
-/// Why generated code returned. It is passed in `edx`, with a pointer in `rax`.
-#[derive(Clone, Copy)]
+/// Why a wave stopped. It is passed in `edx`, with a pointer in `rax`.
+#[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
 pub enum Reason {
     Ended,
@@ -18,19 +18,27 @@ pub enum Reason {
     Untranslated,
     /// Points to the link where the wave goes on.
     BudgetSpent,
+    /// Points to the link where the wave goes on.
+    Turn,
     /// Points to a [`Departure`](super::Departure).
     Departure,
     /// A slow path has recorded a fault.
     Fault,
+    /// Every wave has left the queue.
+    Finished,
 }
 
 /// The addresses of the fixed code.
 #[derive(Clone, Copy)]
 pub struct Stubs {
-    /// A function of the working memory, the wave, its vector file and a link.
+    /// A function of the working memory and the head of its queue.
     pub enter: u64,
-    /// Returns from `enter`, with a [`Reason`].
+    /// Returns from `enter`, with a [`Reason`]. The wave stays at the head of the queue.
     pub leave: u64,
+    /// Takes the wave out of the queue, with a [`Reason`], and goes on with the next.
+    pub dequeue: u64,
+    /// Moves the wave back in the queue. Its link is in `rax`, and its clock is the first exit value.
+    pub turn: u64,
     /// Stands in for a link's code.
     pub untranslated: u64,
     /// Serves the [`Site`](super::Site) in `rdx`, and keeps all other registers but `rax`. Afterwards the zero
@@ -45,12 +53,11 @@ impl Stubs {
         CALLEE_SAVED.iter().for_each(|&register| emit!(assembler, Push_r64, register));
         // One more push aligns the stack for calls.
         emit!(assembler, Push_r64, RAX);
-        for (to, from) in [(CONTEXT, RDI), (WAVE, RSI), (VECTORS, RDX), (RAX, RCX)] {
-            emit!(assembler, Mov_r64_rm64, to, from);
-        }
+        emit!(assembler, Mov_r64_rm64, CONTEXT, RDI);
+        emit!(assembler, Mov_r64_rm64, RCX, RSI);
         emit!(assembler, Mov_rm64_r64, header!(stack), RSP);
         Self::rewind_lanes(assembler);
-        emit!(assembler, Jmp_rm64, Mem::at(RAX, 0));
+        Self::resume(assembler);
 
         let untranslated = assembler.here();
         emit!(assembler, Mov_r32_imm32, EDX, Reason::Untranslated as u32);
@@ -61,9 +68,77 @@ impl Stubs {
         CALLEE_SAVED.iter().rev().for_each(|&register| emit!(assembler, Pop_r64, register));
         emit!(assembler, Retnq);
 
+        let dequeue = assembler.here();
+        Self::emit_dequeue(assembler, leave);
+        let turn = assembler.here();
+        Self::emit_turn(assembler, dequeue);
         let slow_path = assembler.here();
         Self::emit_slow_path(assembler, leave);
-        Stubs { enter, leave, untranslated, slow_path }
+        Stubs { enter, leave, dequeue, turn, untranslated, slow_path }
+    }
+
+    /// Runs the wave whose entry is in `rcx`.
+    fn resume(assembler: &mut Assembler<'_>) {
+        emit!(assembler, Mov_rm64_r64, header!(running), RCX);
+        emit!(assembler, Mov_r64_rm64, WAVE, entry!(RCX, wave));
+        emit!(assembler, Mov_r64_rm64, VECTORS, entry!(RCX, vectors));
+        emit!(assembler, Mov_r64_rm64, RAX, entry!(RCX, history));
+        emit!(assembler, Mov_rm64_r64, header!(history), RAX);
+        emit!(assembler, Mov_r32_rm32, EAX, entry!(RCX, budget));
+        emit!(assembler, Mov_rm32_r32, header!(budget), EAX);
+        emit!(assembler, Mov_r64_rm64, RAX, entry!(RCX, pointer));
+        emit!(assembler, Jmp_rm64, Mem::at(RAX, 0));
+    }
+
+    /// Saves the running wave in its entry, which it leaves in `rsi`, with the first exit value in `rdi`.
+    fn suspend(assembler: &mut Assembler<'_>) {
+        emit!(assembler, Mov_r64_rm64, RSI, header!(running));
+        emit!(assembler, Mov_rm64_r64, entry!(RSI, pointer), RAX);
+        emit!(assembler, Mov_r32_rm32, ECX, header!(budget));
+        emit!(assembler, Mov_rm32_r32, entry!(RSI, budget), ECX);
+        emit!(assembler, Mov_r64_rm64, RDI, header!(exit_values));
+        emit!(assembler, Mov_rm64_r64, entry!(RSI, operand), RDI);
+    }
+
+    fn emit_dequeue(assembler: &mut Assembler<'_>, leave: u64) {
+        let leave = assembler.label_at(leave);
+        Self::suspend(assembler);
+        emit!(assembler, Mov_rm32_r32, entry!(RSI, reason), EDX);
+        emit!(assembler, Mov_r32_imm32, EDX, Reason::Finished as u32);
+        emit!(assembler, Mov_r64_rm64, RCX, entry!(RSI, next));
+        emit!(assembler, Test_rm64_r64, RCX, RCX);
+        assembler.jump_if(Condition::Equal, leave);
+        Self::resume(assembler);
+    }
+
+    fn emit_turn(assembler: &mut Assembler<'_>, dequeue: u64) {
+        let (dequeue, insert, search) = (assembler.label_at(dequeue), assembler.label(), assembler.label());
+        let is_behind = assembler.label();
+        emit!(assembler, Mov_r32_imm32, EDX, Reason::Turn as u32);
+        emit!(assembler, Cmp_rm32_imm32, header!(reports_turns), 0u32);
+        assembler.jump_if(Condition::NotEqual, dequeue);
+        Self::suspend(assembler);
+        // The wave goes between the entries in `rdx` and `r8`. Waves mostly keep in step, so that is at the tail.
+        emit!(assembler, Mov_r64_rm64, RDX, header!(last));
+        emit!(assembler, Cmp_r64_rm64, RDI, entry!(RDX, operand));
+        assembler.jump_if(Condition::Below, is_behind);
+        emit!(assembler, Mov_rm64_r64, header!(last), RSI);
+        emit!(assembler, Xor_r32_rm32, R8D, R8D);
+        // If `rdx` is the wave itself, this makes it the head again.
+        assembler.bind(insert);
+        emit!(assembler, Mov_rm64_r64, entry!(RDX, next), RSI);
+        emit!(assembler, Mov_r64_rm64, RCX, entry!(RSI, next));
+        emit!(assembler, Mov_rm64_r64, entry!(RSI, next), R8);
+        Self::resume(assembler);
+
+        assembler.bind(is_behind);
+        emit!(assembler, Mov_r64_rm64, R8, RSI);
+        assembler.bind(search);
+        emit!(assembler, Mov_r64_rm64, RDX, R8);
+        emit!(assembler, Mov_r64_rm64, R8, entry!(RDX, next));
+        emit!(assembler, Cmp_r64_rm64, RDI, entry!(R8, operand));
+        assembler.jump_if(Condition::NotBelow, search);
+        assembler.jump(insert);
     }
 
     fn emit_slow_path(assembler: &mut Assembler<'_>, leave: u64) {

@@ -15,6 +15,8 @@ use super::{Rebuild, is_lane_access, sources};
 const MOST_STEP: u64 = 1 << 20;
 /// Testing a register costs about as much as this many vector operations.
 const TEST_COST: usize = 2;
+/// And finding that the pointers of an access are evenly spaced, in each slice as it comes, this many.
+const POINTER_TEST_COST: usize = 5;
 
 pub fn has_pointers(block: &Block, access: &Node) -> bool {
     access.op.access().is_some_and(|access| access.space == Space::Global)
@@ -71,7 +73,7 @@ impl<'a> Steps<'a> {
         let tests = lane_nodes(this.needed()).filter(|op| matches!(op, Op::Read(_))).count();
         let saved = lane_nodes(sources(block, this.accesses().flat_map(|(_, parts)| parts)))
             .filter(|op| !matches!(op, Op::Read(_) | Op::Pack | Op::Low | Op::High));
-        (saved.count() > TEST_COST * tests).then_some(this)
+        (saved.count() + POINTER_TEST_COST * this.accesses().count() > TEST_COST * tests).then_some(this)
     }
 
     fn step(&self, value: Value) -> Option<u64> {

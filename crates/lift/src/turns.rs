@@ -1,0 +1,144 @@
+//! Where a wave lets the others of its workgroup catch up.
+//!
+//! On hardware they leave a barrier together, so an early access of one comes before a clearly later access of
+//! another, and shipped libraries lean on that. Switching waves at every access would be slow. So a wave keeps a rough
+//! clock, and offers to switch only before a store or a first load that comes late:
+//!
+//! ```text
+//! s_barrier                  the clock starts from 0
+//! ds_load_b32 v1, v0         early
+//! s_waitcnt lgkmcnt(0)       time passes
+//! v_sqrt_f32 v1, v1
+//!                            Event::Turn: waves whose clocks are behind run first
+//! ds_store_b32 v0, v1
+//! ```
+
+use wavetank_ir::{Builder, Event, Exit, Location, Reg, Sign, scalar};
+use wavetank_isa::{Encoding, Instruction};
+
+// What is known since the last barrier, as bits of a location's state.
+/// Time has passed since the last turn.
+const IS_LATE: u64 = 1 << 34;
+const HAS_READ_LDS: u64 = 1 << 35;
+const HAS_READ_GLOBAL: u64 = 1 << 36;
+/// It has gone round a loop, and has not read global memory yet. A mere wait won't do, as every kernel starts with one.
+const HAS_LOOPED: u64 = 1 << 37;
+/// Counts the turns since the last branch.
+const ONE_TURN: u64 = 1 << 38;
+const TURNS: u64 = 3 * ONE_TURN;
+const ALL: u64 = IS_LATE | HAS_READ_LDS | HAS_READ_GLOBAL | HAS_LOOPED | TURNS;
+
+/// A pipelined GEMM has a wait and a store every few instructions, and would spend its time switching.
+const MOST_TURNS_IN_A_ROW: u64 = 2;
+/// What a wait for memory counts as, in instructions. So many instructions with no wait make a wave late too.
+const WAIT_CYCLES: u32 = 48;
+
+/// What an instruction means for the order of waves.
+#[derive(Clone, Copy, PartialEq)]
+enum Effect {
+    None,
+    Waits,
+    ReadsLds,
+    ReadsGlobal,
+    /// Through a flat address.
+    ReadsEither,
+    /// Mostly the kernel's arguments, so it is no sign that the wave has begun to read its data.
+    ReadsScalar,
+    Writes,
+}
+
+impl Effect {
+    fn of(instruction: &Instruction) -> Effect {
+        const WAITS: [&str; 5] = ["s_waitcnt_vm", "s_waitcnt_lgkm", "s_wait_loadcnt", "s_wait_dscnt", "s_wait_kmcnt"];
+        const NO_ACCESS: [&str; 5] = ["ds_bpermute", "ds_permute", "ds_swizzle", "ds_nop", "ds_gws"];
+        let name = instruction.name();
+        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+        match instruction.encoding {
+            Encoding::Sopp | Encoding::Sopk if name == "s_waitcnt" || starts(&WAITS) => Effect::Waits,
+            Encoding::Ds if starts(&NO_ACCESS) => Effect::None,
+            Encoding::Ds if starts(&["ds_load", "ds_read"]) => Effect::ReadsLds,
+            Encoding::Ds => Effect::Writes,
+            Encoding::Scratch => Effect::None,
+            encoding if encoding != Encoding::Smem && encoding < Encoding::Ds => Effect::None,
+            _ if instruction.modifiers.lds || ["store", "atomic", "lds"].iter().any(|part| name.contains(part)) => {
+                Effect::Writes
+            }
+            _ if !name.contains("load") => Effect::None,
+            Encoding::Smem => Effect::ReadsScalar,
+            Encoding::Flat => Effect::ReadsEither,
+            _ => Effect::ReadsGlobal,
+        }
+    }
+}
+
+/// Follows the instructions of one block.
+#[derive(Default)]
+pub(crate) struct Turns {
+    cycles: u32,
+}
+
+impl Turns {
+    /// Gives the turn that must come before an instruction. If there is none, it notes the instruction in `location`.
+    pub(crate) fn before(&mut self, b: &mut Builder, next: &Instruction, location: &mut Location) -> Option<Exit> {
+        let (effect, state) = (Effect::of(next), &mut location.state);
+        let is_first_lds_read = *state & (IS_LATE | HAS_READ_LDS) == IS_LATE;
+        let has_looped = *state & HAS_LOOPED != 0;
+        let is_due = match effect {
+            Effect::None | Effect::Waits => false,
+            Effect::Writes => *state & IS_LATE != 0,
+            Effect::ReadsLds => is_first_lds_read,
+            Effect::ReadsGlobal | Effect::ReadsEither | Effect::ReadsScalar => has_looped,
+        };
+        *state = match effect {
+            Effect::ReadsLds => *state | HAS_READ_LDS,
+            Effect::ReadsScalar if !has_looped => *state,
+            Effect::ReadsGlobal | Effect::ReadsEither | Effect::ReadsScalar => *state & !HAS_LOOPED | HAS_READ_GLOBAL,
+            _ => *state,
+        };
+        if is_due && *state & TURNS < MOST_TURNS_IN_A_ROW * ONE_TURN {
+            let next = Location { state: (*state & !IS_LATE) + ONE_TURN, ..*location };
+            self.advance_clock(b);
+            let now = b.read(Reg::Scalar(scalar::CLOCK));
+            return Some(Exit::Yield { event: Event::Turn, operand: b.widen(Sign::Unsigned, now), next });
+        }
+        self.cycles += if effect == Effect::Waits { WAIT_CYCLES } else { 1 };
+        if self.cycles >= WAIT_CYCLES {
+            *state |= IS_LATE;
+        }
+        None
+    }
+
+    /// The block ends with the instruction at `pc`.
+    pub(crate) fn end(mut self, b: &mut Builder, exit: &mut Exit, pc: u64) {
+        let branch = |to: &mut Location| {
+            to.state &= !TURNS;
+            if to.pc <= pc {
+                to.state |= IS_LATE | if to.state & HAS_READ_GLOBAL == 0 { HAS_LOOPED } else { 0 };
+            }
+        };
+        match exit {
+            Exit::Yield { event: Event::Barrier | Event::BarrierWait, next, .. } => {
+                next.state &= !ALL;
+                let zero = b.u32(0);
+                return b.write(Reg::Scalar(scalar::CLOCK), zero);
+            }
+            Exit::Yield { event: Event::Sleep, next, .. } => {
+                next.state |= IS_LATE;
+                self.cycles += WAIT_CYCLES;
+            }
+            Exit::Branch { taken, not_taken, .. } => [taken, not_taken].into_iter().for_each(branch),
+            // A block of one instruction also ends in a jump, to the next.
+            Exit::Jump(next) if !b.is_single_step() || next.pc <= pc => branch(next),
+            _ => {}
+        }
+        self.advance_clock(b);
+    }
+
+    fn advance_clock(&mut self, b: &mut Builder) {
+        if let cycles @ 1.. = std::mem::take(&mut self.cycles) {
+            let before = b.read(Reg::Scalar(scalar::CLOCK));
+            let now = b.add(before, u64::from(cycles));
+            b.write(Reg::Scalar(scalar::CLOCK), now);
+        }
+    }
+}
