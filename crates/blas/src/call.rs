@@ -29,6 +29,7 @@ pub fn enter(entry: &'static Entry, handle: Option<&Handle>, words: &[i64]) -> S
             Handler::Routine(handler) | Handler::RoutineWithWorkspace(handler) | Handler::Setting(handler),
             Some(handle),
         ) => {
+            let _turn = handle.take_turn();
             if handle.traces() {
                 log(arguments);
             }

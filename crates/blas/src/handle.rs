@@ -34,6 +34,8 @@ pub struct Handle {
     /// Whether `gemm_ex3` runs on GPUs where rocBLAS refuses it.
     pub has_fp8_anywhere: bool,
     workspace: Mutex<Workspace>,
+    /// Held throughout a call, so that the kernels of two calls that share the workspace are never interleaved.
+    turn: Mutex<()>,
 }
 
 const _: () = assert!(offset_of!(Handle, stream) == 144 && offset_of!(Handle, device) == 208);
@@ -58,6 +60,7 @@ impl Handle {
             unused_tail: Default::default(),
             device,
             has_fp8_anywhere: number_in_environment("WAVETANK_ROCBLAS_FP8") != 0,
+            turn: Mutex::default(),
             workspace: Mutex::new(Workspace::new(number_in_environment("ROCBLAS_DEVICE_MEMORY_SIZE"))?),
         })
     }
@@ -74,6 +77,10 @@ impl Handle {
     /// Whether each call is logged.
     pub fn traces(&self) -> bool {
         self.layer_mode & 1 != 0
+    }
+
+    pub fn take_turn(&self) -> MutexGuard<'_, ()> {
+        self.turn.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn workspace(&self) -> MutexGuard<'_, Workspace> {

@@ -5,14 +5,20 @@ use wavetank_hip::Stream;
 
 use crate::status::{Result, Status};
 
-/// Fills `bytes` from an argument that is not null, and that the interface says points to as many.
-pub fn read(address: u64, bytes: &mut [u8]) {
-    // SAFETY: the caller of the exported function promised that the pointer is valid.
+/// Fills `bytes` from an argument of an exported function.
+///
+/// # Safety
+/// It is not null, and rocBLAS's interface says that it points to as many bytes of host memory.
+pub unsafe fn read(address: u64, bytes: &mut [u8]) {
+    // SAFETY: the caller's promise.
     unsafe { std::ptr::copy_nonoverlapping(address as *const u8, bytes.as_mut_ptr(), bytes.len()) }
 }
 
-/// Stores `bytes` through an argument that the interface says has room for them.
-pub fn write(address: u64, bytes: &[u8]) -> Result<()> {
+/// Stores `bytes` through an argument of an exported function.
+///
+/// # Safety
+/// It is null, or rocBLAS's interface says that it points to room for them in host memory.
+pub unsafe fn write(address: u64, bytes: &[u8]) -> Result<()> {
     Status::InvalidPointer.when(address == 0)?;
     // SAFETY: as above.
     unsafe { std::ptr::copy_nonoverlapping(bytes.as_ptr(), address as *mut u8, bytes.len()) };

@@ -1,4 +1,5 @@
 //! Vectors, matrices and scalars, as handlers see them and as kernels receive them (`common.hip` has the other side).
+#![allow(unsafe_code, reason = "it uses the caller's host pointers")]
 
 use crate::host;
 use crate::types::Type;
@@ -54,7 +55,8 @@ impl Scalar {
     pub fn at(address: u64, ty: Type, on_device: bool) -> Scalar {
         let mut bits = [0; 16];
         if address != 0 && !on_device {
-            host::read(address, &mut bits[..ty.bytes() as usize]);
+            // SAFETY: in host pointer mode, a scalar argument points to one value of its type.
+            unsafe { host::read(address, &mut bits[..ty.bytes() as usize]) };
         }
         Scalar { address, ty, bits: (address == 0 || !on_device).then_some(bits) }
     }

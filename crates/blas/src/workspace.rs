@@ -1,6 +1,7 @@
 //! A handle's temporary device memory.
 
 use std::cell::Cell;
+use std::thread::{self, ThreadId};
 
 use wavetank_hip::{Buffer, Stream};
 
@@ -10,6 +11,13 @@ use crate::status::{Result, Status};
 pub const ALIGNMENT: usize = 64;
 /// The least that is allocated, so that small calls don't each grow it.
 const SMALLEST: usize = 1 << 20;
+/// How many other streams keep their buffers. Freeing one waits for the device.
+const MOST_PARKED: usize = 16;
+/// `hipStreamPerThread`
+const PER_THREAD: usize = 2;
+
+/// Work that runs in order: a `hipStream_t`, with the thread if that stands for a stream of each thread's own.
+type Order = (Stream, Option<ThreadId>);
 
 thread_local! {
     /// A fixed size for the workspace of this thread's next handle, or 0.
@@ -42,6 +50,9 @@ pub struct Workspace {
     captured: bool,
     /// Outgrown buffers that graphs or borrowers still refer to.
     retired: Vec<Buffer>,
+    /// Whose work used `buffer` last, and the buffers and sizes of other streams, whose work may still be running.
+    order: Order,
+    parked: Vec<(Order, Buffer, usize)>,
 }
 
 impl Workspace {
@@ -55,12 +66,17 @@ impl Workspace {
 
     /// The address of `bytes` bytes for work on `stream`, which the next call will reuse.
     pub fn reserve(&mut self, bytes: usize, stream: Stream) -> Result<u64> {
+        let is_capturing = stream != Stream::DEFAULT && stream.is_capturing()?;
+        // A capture allows no allocation, so it takes the buffer that is there.
+        if self.owner == Owner::Library && self.lent == 0 && !is_capturing {
+            self.change_to((stream, (stream.as_raw().addr() == PER_THREAD).then(|| thread::current().id())));
+        }
         let end = self.lent.checked_add(bytes).filter(|end| *end < 1 << 60).ok_or(Status::MemoryError)?;
         if end > self.size {
             Status::MemoryError.when(self.owner != Owner::Library)?;
             self.allocate(end.max(SMALLEST).next_multiple_of(1 << end.ilog2().saturating_sub(2)))?;
         }
-        self.captured |= stream != Stream::DEFAULT && stream.is_capturing()?;
+        self.captured |= is_capturing;
         Ok(self.address + self.lent as u64)
     }
 
@@ -102,6 +118,24 @@ impl Workspace {
             (self.owner, self.address, self.size) = (Owner::Caller, address, size);
         }
         Ok(())
+    }
+
+    /// Gives each stream a buffer of its own.
+    fn change_to(&mut self, order: Order) {
+        let last = std::mem::replace(&mut self.order, order);
+        if last == order {
+            return;
+        }
+        if let Some(buffer) = self.buffer.take_if(|_| !self.captured) {
+            self.parked.push((last, buffer, self.size));
+        }
+        self.release();
+        if let Some(index) = self.parked.iter().position(|(other, ..)| *other == order) {
+            let (_, buffer, size) = self.parked.remove(index);
+            (self.address, self.size, self.buffer) = (buffer.address(), size, Some(buffer));
+        } else if self.parked.len() > MOST_PARKED {
+            self.parked.remove(0);
+        }
     }
 
     fn allocate(&mut self, size: usize) -> Result<()> {

@@ -1,23 +1,23 @@
 //! A disk cache for compiled code.
 //!
-//! An entry is one file, which holds its whole key, its value and a checksum. It is written under a temporary name and
-//! then renamed, so processes need no locks, and a crash leaves nothing half-written in its place. Whatever cannot be
+//! An entry is one file, which holds its whole key, its value and a checksum. It gets its name only
+//! when it is whole, so processes need no locks, and a crash leaves nothing half-written in its place. Whatever cannot be
 //! read is a miss and whatever cannot be written is dropped: the cache never makes its caller fail.
 
 pub mod record;
 
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Read, Write};
+use std::io::Read;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use record::Format;
+use wavetank_files::UNFINISHED_SUFFIX;
 
 const ENTRY: Format = Format { magic: *b"WTCACHE\n", version: 1 };
 const ENTRY_SUFFIX: &str = ".entry";
-const UNFINISHED_SUFFIX: &str = ".unfinished";
 /// An unfinished file of this age was left by a crash.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 const DEFAULT_LIMIT: u64 = 1 << 30;
@@ -78,7 +78,7 @@ impl Cache {
             .recursive(true)
             .mode(0o700)
             .create(folder)
-            .and_then(|()| write_atomically(&path, &ENTRY.encode(&[key, &[value]].concat())));
+            .and_then(|()| wavetank_files::replace(&path, &ENTRY.encode(&[key, &[value]].concat())));
         self.tidy(folder, &path);
         stored.is_ok()
     }
@@ -121,19 +121,4 @@ impl Cache {
 
 fn file_name(key: &[&[u8]]) -> String {
     format!("{:016x}{ENTRY_SUFFIX}", record::checksum(&ENTRY.encode(key)))
-}
-
-/// Replaces the file at `path`, so that a reader sees all the old bytes or all the new, whatever happens meanwhile.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    if path.exists() && !path.is_file() {
-        // A device or a pipe must stay what it is.
-        return fs::write(path, bytes);
-    }
-    let folder = path.parent().unwrap_or(path);
-    let readable = std::os::unix::fs::PermissionsExt::from_mode(0o644);
-    let mut file = tempfile::Builder::new().suffix(UNFINISHED_SUFFIX).permissions(readable).tempfile_in(folder)?;
-    file.write_all(bytes)?;
-    file.persist(path)?;
-    Ok(())
 }

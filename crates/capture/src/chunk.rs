@@ -90,6 +90,10 @@ impl Writer {
         Ok(())
     }
 
+    pub fn stay_within(&mut self, room: u64) -> Result<()> {
+        if self.0.stream_position()? > room { Err(crate::Error::NoRoom) } else { Ok(()) }
+    }
+
     /// Makes the chunks so far part of the capture, by one write of 8 bytes once they are all on the disk.
     pub fn commit(mut self) -> Result<File> {
         let length = self.0.stream_position()?;

@@ -36,6 +36,9 @@ pub enum Error {
     /// The file is damaged.
     #[error("the capture is truncated or corrupt ({0}); copy or capture it again")]
     Corrupt(String),
+    /// The writer was given too little room.
+    #[error("it takes more room than is left")]
+    NoRoom,
     /// Something is over a limit.
     #[error("the capture has {count} {what}, and the limit is {limit}")]
     TooLarge {

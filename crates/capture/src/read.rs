@@ -96,7 +96,7 @@ impl Capture {
     }
 
     /// Adds how the dispatch ended and, if it finished, what changed in its buffers, which `read` fetches.
-    pub fn add_results(path: &Path, outcome: &Outcome, mut read: impl FnMut(u64, &mut [u8])) -> Result<()> {
+    pub fn add_results(path: &Path, outcome: &Outcome, room: u64, mut read: impl FnMut(u64, &mut [u8])) -> Result<()> {
         let capture = Self::open(path)?;
         require(capture.outcome.is_none(), "it has results already")?;
         let mut file = File::options().write(true).open(path)?;
@@ -109,6 +109,7 @@ impl Capture {
             capture.read(Moment::Before, address, &mut old[..size])?;
             read(address, &mut new[..size]);
             writer.put_changes(Kind::After, address, &old[..size], &new[..size])?;
+            writer.stay_within(room)?;
         }
         writer.commit().map(drop)
     }

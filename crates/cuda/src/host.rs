@@ -15,8 +15,9 @@ pub(crate) enum Permission {
 }
 
 impl Pages {
-    /// `Memory::map` and `Memory::entrust` take the promise that makes this sound, so `range` must come from one of them.
-    pub fn promised(range: Range<u64>) -> Pages {
+    /// # Safety
+    /// `range` lies in one that was given to `Memory::map` or `Memory::entrust`, whose promise lasts while this exists.
+    pub unsafe fn promised(range: Range<u64>) -> Pages {
         Pages(range)
     }
 

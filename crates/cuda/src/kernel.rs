@@ -1,5 +1,6 @@
 //! From guest code to a loaded kernel, by way of the cache on disk.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
@@ -46,12 +47,21 @@ impl Request<'_> {
         memory: &Pinned,
     ) -> (Result<Translation, Error>, BTreeMap<u64, usize>) {
         let frontend = Noting(frontend, Mutex::default());
+        // The image, and any other mapping, is copied when code in it is first wanted.
+        let ranges = [self.image.clone()].into_iter().chain(memory.mappings().map(|mapping| mapping.range.clone()));
+        let copies: Vec<_> = ranges.map(|range| (range, OnceCell::new())).collect();
+        let code = |pc: u64| {
+            copies.iter().filter(|(range, _)| range.contains(&pc)).find_map(|(range, copy)| {
+                let copy = copy.get_or_init(|| memory.code(range.start, (range.end - range.start) as usize));
+                copy.as_ref()?.get((pc - range.start) as usize..).filter(|rest| !rest.is_empty())
+            })
+        };
         let source = Source {
             frontend: &frontend,
-            code: &|pc| memory.code(pc),
+            code: &code,
             functions: &self.functions,
             image: self.image,
-            is_coherent_load: &|pc| memory.code(pc).is_some_and(self.is_coherent_load),
+            is_coherent_load: &|pc| code(pc).is_some_and(self.is_coherent_load),
         };
         let translation = wavetank_ptx::translate(&source, self.start, self.setup);
         (translation.map_err(|refusal| Error::Unfit(refusal.reason)), std::mem::take(&mut lock(&frontend.1)))

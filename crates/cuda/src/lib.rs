@@ -93,9 +93,7 @@ impl<K: Eq + Hash> Engine<K> {
             let (request, memory) = (request(), self.memory.pin());
             let setup = request.setup;
             let (translation, pieces) = request.translate(&*self.frontend, &memory);
-            pieces
-                .into_iter()
-                .for_each(|(pc, bytes)| epoch.depend_on(pc, &memory.code(pc).unwrap_or_default()[..bytes]));
+            pieces.into_iter().for_each(|(pc, bytes)| epoch.depend_on(pc, &memory.code(pc, bytes).unwrap_or_default()));
             drop(memory);
             Kernel::build(self.driver, translation?, setup).map(Arc::new)
         };

@@ -3,6 +3,7 @@
 //! [Resident](crate::resident) memory is sent ahead if an argument points into it, and else when a wave asks for it.
 //! The host may change any other memory at any time. So that is copied piece by piece as waves ask, and when the
 //! dispatch ends, the bytes that it has changed are written back.
+#![allow(unsafe_code, reason = "it vouches for the pages that it copies")]
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -138,7 +139,8 @@ impl<'a> Paging<'a> {
             if self.arena_used > arena.bytes {
                 return Err(Error::Unfit(format!("it touches more than {} MiB of host memory", arena.bytes >> 20)));
             }
-            let before = Pages::promised(pages).snapshot();
+            // SAFETY: the pages are those of a mapping, and the dispatch has guest memory to itself.
+            let before = unsafe { Pages::promised(pages) }.snapshot();
             arena.write(offset, &before)?;
             start = range.start;
             self.pieces.insert(
@@ -159,7 +161,8 @@ impl<'a> Paging<'a> {
                 &before[(window.range.start % PAGE) as usize..][..(window.range.end - window.range.start) as usize];
             let (arena, mut after) = (card.arena.as_ref().expect("it was prepared"), vec![0; before.len()]);
             arena.read(window.place - arena.address(), &mut after)?;
-            Pages::promised(window.range).apply_changes(before, &after);
+            // SAFETY: the pages are those of a mapping, and the dispatch has guest memory to itself.
+            unsafe { Pages::promised(window.range) }.apply_changes(before, &after);
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 //!
 //! Each chunk of a entrusted range is current on the host, on the card, or on both. The host's pages are protected to match,
 //! so a program that reaches past the driver gets a signal, as on a real GPU, and never stale bytes.
+#![allow(unsafe_code, reason = "it vouches for the pages that it copies")]
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -94,7 +95,8 @@ impl Region {
         for run in self.chunks[chunks].chunk_by_mut(|a, b| a == b) {
             let end = self.range.end.min(start + run.len() as u64 * CHUNK);
             if run[0] == from {
-                let mut pages = Pages::promised(start..end);
+                // SAFETY: the range has been entrusted, and not yet taken back.
+                let mut pages = unsafe { Pages::promised(start..end) };
                 transfer(self.copy.as_ref(), start - self.range.start, &mut pages)?;
                 pages.permit([Permission::Write, Permission::Nothing, Permission::Read][to as usize]);
                 run.fill(to);
@@ -110,7 +112,8 @@ impl Region {
 impl Keeper for Residents {
     fn adopt(&self, range: Range<u64>) {
         let count = (range.end - range.start).div_ceil(CHUNK) as usize;
-        Pages::promised(range.clone()).permit(Permission::Read);
+        // SAFETY: the range has been entrusted, and not yet taken back.
+        unsafe { Pages::promised(range.clone()) }.permit(Permission::Read);
         lock(&self.0)
             .insert(range.start, Region { range, chunks: vec![Side::Both; count], counts: [0, 0, count], copy: None });
     }

@@ -185,7 +185,12 @@ impl Code {
 /// The text and size of the instruction at `pc`.
 pub fn instruction(paused: &Paused, pc: u64) -> Option<(String, u64)> {
     let wave_size = if paused.wave.lanes() == 64 { WaveSize::Wave64 } else { WaveSize::Wave32 };
-    let decoded = decode(paused.device.gpu().target, wave_size, paused.device.memory().pin().code(pc)?).ok()?;
+    let decoded = decode(
+        paused.device.gpu().target,
+        wave_size,
+        &paused.device.memory().pin().code(pc, wavetank_isa::LONGEST_INSTRUCTION)?,
+    )
+    .ok()?;
     Some((decoded.to_string(), decoded.size.into()))
 }
 

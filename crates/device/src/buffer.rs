@@ -2,6 +2,7 @@
 #![allow(unsafe_code, reason = "it maps host pages and lends them to the guest")]
 
 use std::io;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use wavetank_machine::{Intent, Mapping, Memory};
@@ -17,12 +18,11 @@ const SLACK: usize = 16 << 20;
 const SCRATCH_GUARD: usize = 1 << 20;
 
 /// Zero-filled memory that kernels can reach, in whole pages, until it is dropped.
-///
-/// A slice of its bytes must not be held while a dispatch that uses it runs; [`Memory::pin`] is for that.
 pub struct Buffer {
     memory: Arc<Memory>,
     pages: Pages,
     size: usize,
+    label: String,
     /// The checker, if it knows this buffer. There is then [`SLACK`] around it.
     checking: Option<Arc<Checking>>,
     recorder: Option<Arc<Recorder>>,
@@ -83,9 +83,9 @@ impl Buffer {
         let slack = if checking.is_some() { SLACK } else { 0 };
         let pages = Pages::new((size as usize).next_multiple_of(PAGE), slack, purpose)
             .map_err(|cause| DeviceError::OutOfMemory { size, cause })?;
-        let buffer = Self { memory: memory.clone(), pages, size: size as usize, checking, recorder: None };
-        // SAFETY: the pages are readable and writable, and `drop` unmaps them before they are freed.
-        unsafe { memory.map(Mapping { range: buffer.mapped(), writable: true, label: label.into() }) };
+        let buffer =
+            Self { memory: memory.clone(), pages, size: size as usize, label: label.into(), checking, recorder: None };
+        buffer.give_to_guest();
         if let Some(checking) = &buffer.checking {
             checking.heap.allocate(buffer.mapped(), buffer.address()..buffer.address() + size, label, true);
         }
@@ -102,23 +102,53 @@ impl Buffer {
         self.size as u64
     }
 
-    /// The contents.
-    pub fn bytes(&self) -> &[u8] {
-        self.memory.fetch(self.mapped(), Intent::Read);
-        // SAFETY: the pages are initialised and cover `size` bytes.
-        unsafe { std::slice::from_raw_parts(self.pages.start as *const u8, self.size) }
+    /// A copy of the contents.
+    pub fn bytes(&self) -> Vec<u8> {
+        let mut bytes = vec![0; self.size];
+        self.memory.pin().read(self.address(), &mut bytes).expect("a buffer stays mapped");
+        bytes
     }
 
-    /// The contents, to write.
-    pub fn bytes_mut(&mut self) -> &mut [u8] {
+    /// The contents, which kernels can't reach meanwhile. The caller must hold no pin.
+    pub fn bytes_mut(&mut self) -> Contents<'_> {
+        self.memory.unmap(self.mapped());
         self.memory.fetch(self.mapped(), Intent::Update);
-        // SAFETY: as in `bytes`, and this borrow is exclusive.
-        unsafe { std::slice::from_raw_parts_mut(self.pages.start as *mut u8, self.size) }
+        Contents(self)
+    }
+
+    fn give_to_guest(&self) {
+        // SAFETY: the pages are readable and writable, no slice of them lives, and `drop` unmaps them first.
+        unsafe { self.memory.map(Mapping { range: self.mapped(), writable: true, label: self.label.clone() }) };
     }
 
     pub(crate) fn mapped(&self) -> std::ops::Range<u64> {
         let slack = if self.checking.is_some() { SLACK as u64 } else { 0 };
         self.address() - slack..self.address() + self.size.next_multiple_of(PAGE) as u64 + slack
+    }
+}
+
+/// A buffer's bytes, taken out of guest memory until this is dropped.
+pub struct Contents<'a>(&'a mut Buffer);
+
+impl Deref for Contents<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the pages are initialised and cover `size` bytes, and nothing else can reach them.
+        unsafe { std::slice::from_raw_parts(self.0.pages.start as *const u8, self.0.size) }
+    }
+}
+
+impl DerefMut for Contents<'_> {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as above.
+        unsafe { std::slice::from_raw_parts_mut(self.0.pages.start as *mut u8, self.0.size) }
+    }
+}
+
+impl Drop for Contents<'_> {
+    fn drop(&mut self) {
+        self.0.give_to_guest();
     }
 }
 

@@ -5,35 +5,39 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::fs::File;
 use std::ops::Range;
-use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use wavetank_machine::Memory;
 use wavetank_object::{CodeObject, LoadedImage, SourceLine, Symbols};
 
+use crate::loader_list::LoaderList;
+use crate::lock;
+
 /// A code object in guest memory.
 pub(crate) enum Image {
-    Own { base: u64, object: Arc<CodeObject> },
-    Found(LoadedImage),
+    Own {
+        base: u64,
+        object: Arc<CodeObject>,
+    },
+    /// With its file, once that has been asked for.
+    Found(LoadedImage, OnceLock<Option<Arc<CodeObject>>>),
 }
 
 impl Image {
     pub fn range(&self) -> Range<u64> {
         match self {
             Self::Own { base, object } => *base..base + object.image_size(),
-            Self::Found(image) => image.base..image.base.saturating_add(image.size),
+            Self::Found(image, _) => image.base..image.base.saturating_add(image.size),
         }
     }
 
     fn symbols(&self) -> &Symbols {
         match self {
             Self::Own { object, .. } => object.symbols(),
-            Self::Found(image) => &image.symbols,
+            Self::Found(image, _) => &image.symbols,
         }
     }
 }
@@ -50,13 +54,12 @@ pub(crate) struct Place {
 #[derive(Default)]
 pub(crate) struct CodeMap {
     images: Mutex<BTreeMap<u64, Arc<Image>>>,
-    /// The address of the runtime's `r_debug`, or zero.
-    loader_list: AtomicU64,
+    loader_list: Mutex<LoaderList>,
 }
 
 impl CodeMap {
     fn images(&self) -> MutexGuard<'_, BTreeMap<u64, Arc<Image>>> {
-        crate::lock(&self.images)
+        lock(&self.images)
     }
 
     pub fn add(&self, image: Image) -> Arc<Image> {
@@ -71,12 +74,15 @@ impl CodeMap {
 
     /// Forgets the images that were recognised in a range of memory, which is being freed or rewritten.
     pub fn forget_found(&self, range: &Range<u64>) {
-        let overlaps = |other: Range<u64>| other.start < range.end && range.start < other.end;
-        self.images().retain(|_, image| matches!(**image, Image::Own { .. }) || !overlaps(image.range()));
+        let mut images = self.images();
+        let overlapping = images.range(..range.end).rev().take_while(|(_, image)| image.range().end > range.start);
+        let found: Vec<u64> =
+            overlapping.filter(|(_, it)| matches!(***it, Image::Found(..))).map(|(at, _)| *at).collect();
+        found.iter().for_each(|base| _ = images.remove(base));
     }
 
     pub fn set_loader_list(&self, address: u64) {
-        self.loader_list.store(address, Relaxed);
+        lock(&self.loader_list).address = address;
     }
 
     pub fn image_at(&self, memory: &Memory, address: u64) -> Option<Arc<Image>> {
@@ -93,7 +99,7 @@ impl CodeMap {
                 None => memory.read(at, bytes).is_ok(),
             };
             let image = LoadedImage::find(address, lowest, &read)?;
-            Some(self.add(Image::Found(image)))
+            Some(self.add(Image::Found(image, OnceLock::new())))
         })
     }
 
@@ -111,7 +117,7 @@ impl CodeMap {
 
     /// Whether a runtime keeps a list of the code that it has loaded.
     pub fn has_loader(&self) -> bool {
-        self.loader_list.load(Relaxed) != 0
+        lock(&self.loader_list).address != 0
     }
 
     pub fn image_range(&self, memory: &Memory, address: u64) -> Option<Range<u64>> {
@@ -127,9 +133,10 @@ impl CodeMap {
     pub fn file_of(&self, image: &Image) -> Option<Arc<CodeObject>> {
         match image {
             Image::Own { object, .. } => Some(object.clone()),
-            Image::Found(found) => original(self.loader_list.load(Relaxed), found.base)
-                .filter(|object| object.image_size() == found.size)
-                .map(Arc::new),
+            Image::Found(found, file) => {
+                let read = || lock(&self.loader_list).file_at(found.base).filter(|it| it.image_size() == found.size);
+                file.get_or_init(|| read().map(Arc::new)).clone()
+            }
         }
     }
 
@@ -149,50 +156,4 @@ impl CodeMap {
             lines: (offset..=offset + reach).step_by(4).find_map(lines_at).unwrap_or_default(),
         }
     }
-}
-
-/// The file of the image at `base`, through the list that the runtime keeps for debuggers: an `r_debug` whose
-/// `link_map`s have URIs for names (`AMDGPUUsage`, "Loaded Code Object Path Uniform Resource Identifier").
-fn original(r_debug: u64, base: u64) -> Option<CodeObject> {
-    const MOST_LINKS: usize = 100_000;
-    const LARGEST_FILE: u64 = 1 << 32;
-    // The list may be stale or changing, and reading through /proc turns a bad pointer into an error.
-    let process = File::open("/proc/self/mem").ok()?;
-    let word = |address: u64| {
-        let mut bytes = [0; 8];
-        process.read_exact_at(&mut bytes, address).ok().map(|()| u64::from_ne_bytes(bytes))
-    };
-    let links = std::iter::successors(word(r_debug.wrapping_add(8)), |link| word(link.wrapping_add(24)));
-    let link = links.take(MOST_LINKS).find(|&link| word(link) == Some(base))?;
-    let mut text = [0; 3 * 4096];
-    let length = process.read_at(&mut text, word(link.wrapping_add(8))?).ok()?;
-    let uri = std::ffi::CStr::from_bytes_until_nul(&text[..length]).ok()?.to_str().ok()?;
-
-    let (location, range) = uri.split_once(['#', '?']).unwrap_or((uri, ""));
-    let file = match location.strip_prefix("file://") {
-        Some(path) => File::open(percent_decode(path)?).ok()?,
-        None => process,
-    };
-    let (offset, size) = match range.strip_prefix("offset=").and_then(|range| range.split_once("&size=")) {
-        Some((offset, size)) => (number(offset)?, number(size)?),
-        None => (0, file.metadata().ok()?.len()),
-    };
-    let mut bytes = vec![0; (size <= LARGEST_FILE).then_some(size)? as usize];
-    file.read_exact_at(&mut bytes, offset).ok()?;
-    CodeObject::parse(bytes).ok()
-}
-
-fn number(text: &str) -> Option<u64> {
-    text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16)).ok()
-}
-
-fn percent_decode(text: &str) -> Option<OsString> {
-    let mut parts = text.split('%');
-    let mut bytes = parts.next()?.as_bytes().to_vec();
-    for part in parts {
-        let (digits, rest) = part.split_at_checked(2)?;
-        bytes.push(u8::from_str_radix(digits, 16).ok()?);
-        bytes.extend_from_slice(rest.as_bytes());
-    }
-    Some(OsString::from_vec(bytes))
 }

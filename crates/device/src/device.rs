@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, Once, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::{io, process, thread};
 
 use wavetank_isa::Target;
@@ -16,6 +16,7 @@ use crate::code_map::CodeMap;
 use crate::diagnostic::Subject;
 use crate::grid::each;
 use crate::nvidia::Nvidia;
+use crate::output::lose;
 use crate::placement::Placement;
 use crate::plan::Plan;
 use crate::profile::Profiling;
@@ -25,7 +26,7 @@ use crate::schedule::{Crew, Gws, Job, Machine, Shuffle, Stepping, Tools};
 use crate::trace::BARE_KERNEL;
 use crate::{
     Cancel, Checking, Counters, Dispatch, Failure, Gpu, Options, Order, Program, Recorder, Report, Span, Stats,
-    Stepper, engine, lock,
+    Stepper, engine, lock, services,
 };
 
 /// An emulated GPU. Clones are handles to the same one, and any number of threads may dispatch at once.
@@ -48,7 +49,6 @@ struct Inner {
     checked_by: Mutex<Option<u32>>,
     /// The process that the crew's threads belong to.
     crew_process: AtomicU32,
-    report_warning: Once,
 }
 
 /// Why a device, buffer or module can't be made.
@@ -98,7 +98,7 @@ pub enum DeviceError {
 impl Device {
     /// Makes a GPU that reaches the mappings of `memory`. No thread starts until a dispatch needs it.
     pub fn new(gpu: Gpu, options: &Options, memory: Arc<Memory>) -> Result<Self, DeviceError> {
-        let checking = options.check.as_ref().map(|check| Arc::new(Checking::new(check)));
+        let checking = options.check.as_ref().map(|check| Arc::new(Checking::new(check, options.report.clone())));
         let recorder = options.capture.as_ref().map(|capture| Arc::new(Recorder::new(capture)));
         Self::sharing(gpu, options, memory, checking, recorder)
     }
@@ -135,7 +135,6 @@ impl Device {
             code: CodeMap::default(),
             checked_by: Mutex::default(),
             crew_process: process::id().into(),
-            report_warning: Once::new(),
         })))
     }
 
@@ -253,8 +252,8 @@ impl Device {
             }
         };
         self.report(dispatch, &stats, failure.as_ref(), counters.as_deref(), span);
-        if let Some(path) = capture {
-            Recorder::end(path, self.engine_name(&stats), failure.as_ref());
+        if let Some((recorder, path)) = self.recorder().zip(capture) {
+            recorder.end(path, self.engine_name(&stats), failure.as_ref());
         }
         failure.map_or(Ok(stats), Err)
     }
@@ -321,7 +320,12 @@ impl Device {
         let subject = Subject { kernel, target, plan: &job.plan, memory: self.memory(), code: &self.0.code, timeout };
         let is_explained = job.tools.check.as_ref().is_some_and(|(checking, checked)| {
             let last = |stop| finding_of_stop(&subject, checked.serial(), stop, &ending.waves);
-            checking.end(checked, &subject, ending.stop.as_ref().and_then(last))
+            checking.end(
+                checked,
+                &subject,
+                ending.stop.as_ref().and_then(last),
+                ending.stop.as_ref().and_then(services::call_that_stopped),
+            )
         });
         let mut failure = ending.stop.map(|stop| subject.explain(stop, &ending.waves, ending.clusters_done));
         if let Some(Failure { message, .. }) = failure.as_mut().filter(|_| is_explained) {
@@ -379,11 +383,9 @@ impl Device {
             span.end_dispatch(&record, &self.title(dispatch));
         }
         if let Some(path) = &self.0.options.report
-            && let Err(error) = Report::append(path, &record)
+            && let Err(error) = Report::add_dispatch(path, &record)
         {
-            self.0
-                .report_warning
-                .call_once(|| eprintln!("warning: the report {} is incomplete: {error}", path.display()));
+            lose(&format!("the report {}", path.display()), &error);
         }
     }
 }

@@ -61,6 +61,15 @@ impl Subject<'_> {
     fn fault(&self, kernel: &str, wave: WaveId, Fault { pc, cause }: Fault) -> (FailureKind, Vec<String>) {
         let site = |headline: String, lane| self.site(headline, pc, wave, lane);
         match cause {
+            Cause::Memory { address, lane, .. } if let Some(doing) = crate::services::wanted_at(address) => {
+                let mut lines =
+                    site(format!("{kernel} {doing}, which needs a GPU runtime, and this launch has none"), lane);
+                lines.push(note(
+                    "help",
+                    "run the whole program with `wavetank run`, which also shows a print's or an assert's text",
+                ));
+                (FailureKind::Trap, lines)
+            }
             Cause::Memory { denial, address, bytes, write, lane } => {
                 let access = format!("{bytes}-byte {}", if write { "write" } else { "read" });
                 let problem = match denial {
@@ -116,7 +125,7 @@ impl Subject<'_> {
     /// `function+0x1c: disassembly`.
     pub fn instruction(&self, pc: u64, place: &Place) -> String {
         let memory = self.memory.pin();
-        let bytes = memory.code(pc).unwrap_or_default();
+        let bytes = &memory.code(pc, wavetank_isa::LONGEST_INSTRUCTION).unwrap_or_default();
         let text = match (wavetank_isa::decode(self.target, self.plan.wave_size, bytes), bytes.first_chunk()) {
             (Ok(instruction), _) => instruction.to_string(),
             (Err(_), Some(&word)) => format!(".long {:#010x}", u32::from_le_bytes(word)),

@@ -8,7 +8,7 @@ use wavetank_object::{Argument, CodeObject, Kernel};
 use crate::code_map::Image;
 use crate::grid::{each, shape, volume};
 use crate::{Buffer, Cancel, Device, DeviceError, Dispatch, Failure, FailureKind, KernelCall, Program, Stats};
-use crate::{LDS_APERTURE, SCRATCH_APERTURE};
+use crate::{LDS_APERTURE, SCRATCH_APERTURE, services};
 
 /// The stack that each work-item gets when the compiler couldn't bound it. Only the pages in use cost memory.
 const DYNAMIC_STACK: u32 = 16 << 10;
@@ -62,7 +62,7 @@ impl Module {
         }
         let mut image = Buffer::internal(device, object.image_size(), "the code object")?;
         let base = image.address();
-        object.load(base, image.bytes_mut())?;
+        object.load(base, &mut image.bytes_mut())?;
         let object = Arc::new(object);
         device.code_map().add(Image::Own { base, object: object.clone() });
         Ok(Self { device: device.clone(), object, image })
@@ -107,14 +107,22 @@ impl Module {
             dispatch_id: 0,
         };
         dispatch.program = Program::Descriptor(call);
-        let bytes = buffer.bytes_mut();
+        let mut bytes = buffer.bytes_mut();
         write_arguments(&mut bytes[KERNARG..], kernel, launch, &call, &mut dispatch.group_segment_size)
             .map_err(refuse)?;
         write_packet(&mut bytes[PACKET..], &dispatch, &call);
         // `amd_queue_t::group_segment_aperture_base_hi` and `private_segment_aperture_base_hi`.
-        put(bytes, QUEUE + 0x40, 4, LDS_APERTURE >> 32);
-        put(bytes, QUEUE + 0x44, 4, SCRATCH_APERTURE >> 32);
-        self.device.run_until(&dispatch, cancel)
+        put(&mut bytes, QUEUE + 0x40, 4, LDS_APERTURE >> 32);
+        put(&mut bytes, QUEUE + 0x44, 4, SCRATCH_APERTURE >> 32);
+        drop(bytes);
+        self.device.run_until(&dispatch, cancel).map_err(|mut failure| {
+            let syncs = kernel.arguments.iter().any(|argument| argument.kind == "hidden_multigrid_sync_arg");
+            if syncs && matches!(failure.kind, FailureKind::Memory { address: ..0x100, .. }) {
+                failure.message +=
+                    "\n   = help: if the kernel syncs its grid, that needs the HIP runtime; use `wavetank run`";
+            }
+            failure
+        })
     }
 }
 
@@ -228,10 +236,9 @@ fn hidden_value(argument: &Argument, launch: &Launch, call: &KernelCall, dynamic
         ("private_base", _) => SCRATCH_APERTURE >> 32,
         ("queue_ptr", _) => call.queue,
         ("remainder" | "global_offset" | "none", _) => 0,
-        // These lead to a runtime's services. Many kernels declare them unused; one that uses them faults.
-        ("printf_buffer" | "hostcall_buffer" | "heap_v1" | "default_queue" | "completion_action", _) => 0,
-        ("multigrid_sync_arg", _) => 0,
-        _ => return None,
+        // Kernels test these for null. The launch isn't cooperative, and has no parent.
+        ("multigrid_sync_arg" | "completion_action", _) => 0,
+        (other, _) => services::stand_in(other)?,
     })
 }
 

@@ -1,17 +1,16 @@
 //! The device's side of `--profile` and of observers: what the profiler is told, and where its figures go.
 
+use std::fmt;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, Once, Weak};
-use std::{fmt, ptr};
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
-use wavetank_object::CodeObject;
 use wavetank_profile::log::{Ending, Origin, Writer};
 use wavetank_profile::{Counters, DispatchInfo, Hardware, Observer, ProfiledDispatch, Profiler, Usage};
 
-use crate::code_map::Image;
+use crate::output::lose;
 use crate::plan::Plan;
 use crate::{Device, Gpu, Stats, lock};
 
@@ -35,15 +34,7 @@ pub(crate) struct Profiling {
     pub profiler: Arc<Profiler>,
     /// The figures of the dispatch that ended last.
     pub last: Mutex<Option<Counters>>,
-    log: Option<(PathBuf, Mutex<Logging>)>,
-    warning: Once,
-}
-
-#[derive(Default)]
-struct Logging {
-    writer: Writer,
-    /// The file of the image that was asked about last. Reading a library's takes long.
-    file: Option<(Weak<Image>, Option<Arc<CodeObject>>)>,
+    log: Option<(PathBuf, Mutex<Writer>)>,
 }
 
 impl Profiling {
@@ -56,7 +47,6 @@ impl Profiling {
             profiler: Profiler::new(hardware, options.observer.clone()),
             last: Mutex::default(),
             log: options.log.clone().map(|path| (path, Mutex::default())),
-            warning: Once::new(),
         }
     }
 
@@ -80,31 +70,27 @@ impl Profiling {
         let (measured, info) = (dispatch.end(stats.waves), dispatch.info());
         let counters = measured.counters.clone();
         *lock(&self.last) = Some(counters.clone());
-        let Some((path, logging)) = &self.log else { return counters };
+        let Some((path, writer)) = &self.log else { return counters };
 
         let image = device.code_map().image_at(device.memory(), info.entry);
         let range = image.as_ref().map_or(info.entry..info.entry, |image| image.range());
         let code_id = (range.end - range.start) << 32 ^ (info.entry - range.start);
         let ending = Ending { code_id, status, seconds: stats.time.as_secs_f64() };
         // Held until the lines are written, so that no other queue's dispatch gets ahead of the code that it ran.
-        let Logging { writer, file } = &mut *lock(logging);
+        let mut writer = lock(writer);
         let origins = |addresses: &[u64]| {
-            let offsets: Vec<u64> = addresses.iter().map(|address| address.wrapping_sub(range.start)).collect();
-            let object = image.as_ref().and_then(|image| {
-                file.take_if(|(known, _)| !ptr::eq(known.as_ptr(), Arc::as_ptr(image)));
-                file.get_or_insert_with(|| (Arc::downgrade(image), device.code_map().file_of(image))).1.clone()
-            });
-            let mut lines = object.map(|object| object.source_lines_of(&offsets)).unwrap_or_default().into_iter();
-            let origin = |offset| {
-                let lines = lines.next().unwrap_or_default().into_iter();
+            let object = image.as_ref().and_then(|image| device.code_map().file_of(image));
+            let origin = |address: &u64| {
+                let offset = address.wrapping_sub(range.start);
+                let lines = object.iter().flat_map(|object| object.source_lines(offset));
                 Origin { offset, lines: lines.map(|place| (place.file, place.line)).collect() }
             };
-            offsets.into_iter().map(origin).collect()
+            addresses.iter().map(origin).collect()
         };
         // The file is opened anew each time, since programs close descriptors that aren't theirs.
         let append = |text: Vec<u8>| File::options().append(true).open(path)?.write_all(&text);
         if let Err(error) = writer.lines(self.profiler.hardware(), info, measured, ending, origins).and_then(append) {
-            self.warning.call_once(|| _ = writeln!(io::stderr(), "warning: the profile is incomplete: {error}"));
+            lose("the profile", &error);
         }
         counters
     }

@@ -1,31 +1,22 @@
-//! The `--report` file.
+//! The `--report` file, which all processes share.
 //!
-//! Every process appends to the one file, under a lock, and each append also rewrites the closing brackets. So the
-//! file is complete JSON at all times, whoever crashes, and nothing piles up in memory or in a temporary folder.
+//! Dispatches are added at its end. The findings come before them, so a gap of tabs is kept there for new ones while
+//! commands run. JSON has no other raw tabs, which makes the gap easy to find.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::{AsRawFd, IntoRawFd};
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use crate::shared_list::{Locked, SharedList, changed};
 use crate::{Counters, Site};
 
-const HEAD: &[u8] = b"{\"version\": 1, \"findings\": [], \"dispatches\": [";
+const HEAD: &str = "{\"version\": 1, \"findings\": [], \"dispatches\": [";
 /// Ends the findings. It can't occur inside a JSON string, where quotes are escaped.
 const MIDDLE: &str = ", \"dispatches\": [";
-const TAIL: &[u8] = b"\n]}\n";
-
-/// Locks on single bytes of the file. They belong to the open file, so they exclude threads as well as processes.
-#[derive(Clone, Copy)]
-enum Lock {
-    /// Held while the file changes.
-    Writing = 0,
-    /// Shared by the commands that are using the file, and inherited by their children.
-    InUse = 1,
-}
+const LIST: SharedList = SharedList { tail: "\n]}\n" };
+const GAP: u8 = b'\t';
 
 /// One entry of the report's `dispatches`.
 #[derive(Serialize)]
@@ -49,104 +40,79 @@ pub(crate) struct Record<'a> {
     pub profile: Option<&'a Counters>,
 }
 
+/// One entry of the report's `findings`.
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    #[serde(flatten)]
+    site: Site,
+    /// The command that has yet to put in its final count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    provisional: Option<u32>,
+}
+
 /// The JSON report of a command and all of its child processes.
 pub struct Report;
 
 impl Report {
     /// Makes an empty report, or joins one that another running command has begun, and returns its absolute path.
-    ///
-    /// The report counts as in use until this process, and those that it starts or execs, have ended.
     pub fn begin(path: &Path) -> io::Result<PathBuf> {
-        Self::begin_with(path, HEAD)
+        LIST.begin(path, HEAD)
     }
 
-    /// The same for any JSON object whose last member is a list. `head` is its text up to that list's bracket.
-    pub(crate) fn begin_with(path: &Path, head: &[u8]) -> io::Result<PathBuf> {
-        let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
-        if !file.metadata()?.is_file() {
-            return Err(io::Error::other("it must be a regular file"));
+    pub(crate) fn add_dispatch(path: &Path, record: &Record) -> io::Result<()> {
+        LIST.append(path, record)
+    }
+
+    /// Adds a finding at once, so that it outlives a kill. `gap` is where the caller last saw the gap begin.
+    pub(crate) fn add_provisional(path: &Path, command: u32, site: &Site, gap: &mut u64) -> io::Result<()> {
+        let entry = Entry { site: site.clone(), provisional: Some(command) };
+        let text = format!(",\n{}", serde_json::to_string(&entry)?);
+        let file = Locked::open(path)?;
+        if let Some(start) = find_room(&file, *gap, text.len())? {
+            *gap = start + text.len() as u64;
+            return file.0.write_all_at(text.as_bytes(), start);
         }
-        lock(&file, Lock::Writing, libc::F_OFD_SETLKW, libc::F_WRLCK)?;
-        let alone = lock(&file, Lock::InUse, libc::F_OFD_SETLK, libc::F_WRLCK).is_ok();
-        if alone || end_of_records(&file).is_err() {
-            file.set_len(0)?;
-            file.write_all_at(&[head, TAIL].concat(), 0)?;
-        }
-        lock(&file, Lock::InUse, libc::F_OFD_SETLK, libc::F_RDLCK)?;
-        lock(&file, Lock::Writing, libc::F_OFD_SETLK, libc::F_UNLCK)?;
-        leak_to_children(file)?;
-        std::path::absolute(path)
+        *gap = 0;
+        rewrite_findings(&file, true, |entries| entries.into_iter().chain([entry]).collect())
     }
 
-    /// Merges findings with those that other commands have put in the report.
-    pub fn add_findings(path: &Path, sites: &[Site]) -> io::Result<()> {
-        let mut file = File::options().read(true).write(true).open(path)?;
-        lock(&file, Lock::Writing, libc::F_OFD_SETLKW, libc::F_WRLCK)?;
-        let mut old = String::new();
-        file.read_to_string(&mut old)?;
-        let parts = old.find('[').zip(old.find(MIDDLE)).filter(|(start, end)| start < end);
-        let (start, end) = parts.ok_or_else(|| io::Error::other("something else has changed the file"))?;
-        let earlier: Vec<Site> = serde_json::from_str(&old[start..end])?;
-        let merged = Site::merge(earlier.into_iter().chain(sites.iter().cloned()));
-        let entries = merged.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
-        let new = format!("{}[\n{}\n]{}", &old[..start], entries.join(",\n"), &old[end..]);
-        // The file only grows. Its new end goes first, so that a full disk leaves the rest as it was.
-        let (overlap, growth) = new.as_bytes().split_at(old.len().min(new.len()));
-        file.write_all_at(growth, old.len() as u64).or_else(|error| file.set_len(old.len() as u64).and(Err(error)))?;
-        file.write_all_at(overlap, 0)?;
-        file.set_len(new.len() as u64)
-    }
-
-    /// Adds one dispatch. The file is opened anew each time, since programs close descriptors that aren't theirs.
-    pub(crate) fn append(path: &Path, record: &impl Serialize) -> io::Result<()> {
-        let mut text = b",\n".to_vec();
-        serde_json::to_writer(&mut text, record)?;
-        text.extend_from_slice(TAIL);
-        let file = File::options().read(true).write(true).open(path)?;
-        lock(&file, Lock::Writing, libc::F_OFD_SETLKW, libc::F_WRLCK)?;
-        let written = end_of_records(&file).and_then(|end| {
-            let mut before = [0];
-            file.read_exact_at(&mut before, end.saturating_sub(1))?;
-            let is_first = before == *b"[";
-            file.write_all_at(&text[usize::from(is_first)..], end).or_else(|error| {
-                // A full disk must not cost the records that are already there.
-                file.write_all_at(TAIL, end)?;
-                file.set_len(end + TAIL.len() as u64)?;
-                Err(error)
-            })
-        });
-        // Closing isn't enough: a child forked just now shares the open file.
-        lock(&file, Lock::Writing, libc::F_OFD_SETLK, libc::F_UNLCK)?;
-        written
+    /// Puts a command's findings in place of its provisional ones, merged with those of other commands.
+    pub fn settle_findings(path: &Path, command: u32, sites: &[Site]) -> io::Result<()> {
+        rewrite_findings(&Locked::open(path)?, false, |entries| {
+            let (settled, others): (Vec<_>, Vec<_>) = entries.into_iter().partition(|it| it.provisional.is_none());
+            let merged = Site::merge(settled.into_iter().map(|it| it.site).chain(sites.iter().cloned()));
+            let merged = merged.into_iter().map(|site| Entry { site, provisional: None });
+            merged.chain(others.into_iter().filter(|it| it.provisional != Some(command))).collect()
+        })
     }
 }
 
-fn end_of_records(file: &File) -> io::Result<u64> {
-    let end = file.metadata()?.len().saturating_sub(TAIL.len() as u64);
-    let mut tail = [0; TAIL.len()];
-    file.read_exact_at(&mut tail, end)?;
-    if tail == TAIL { Ok(end) } else { Err(io::Error::other("something else has changed the file")) }
-}
-
-#[allow(unsafe_code, reason = "the standard library has no byte-range locks")]
-fn lock(file: &File, which: Lock, command: libc::c_int, kind: libc::c_int) -> io::Result<()> {
-    let range =
-        libc::flock { l_type: kind as _, l_whence: libc::SEEK_SET as _, l_start: which as _, l_len: 1, l_pid: 0 };
-    // SAFETY: the descriptor is open, and the lock commands only read the `flock`.
-    while unsafe { libc::fcntl(file.as_raw_fd(), command, &range) } != 0 {
-        let error = io::Error::last_os_error();
-        if error.kind() != io::ErrorKind::Interrupted {
-            return Err(error);
+/// The start of the gap, if that lies at or after `from` and has `size` bytes.
+fn find_room(Locked(file): &Locked, from: u64, size: usize) -> io::Result<Option<u64>> {
+    let (mut position, mut bytes) = (from.saturating_sub(1), vec![0; size.max(4096)]);
+    loop {
+        let length = file.read_at(&mut bytes, position)?;
+        match bytes[..length].iter().position(|byte| *byte == GAP) {
+            None if length != 0 => position += length as u64,
+            // Another command has rewritten the findings if the gap began earlier.
+            Some(offset) if position + offset as u64 >= from => {
+                let (start, room) = (position + offset as u64, &mut bytes[..size]);
+                let fits = file.read_exact_at(room, start).is_ok() && room.iter().all(|byte| *byte == GAP);
+                return Ok(fits.then_some(start));
+            }
+            _ => return Ok(None),
         }
     }
-    Ok(())
 }
 
-#[allow(unsafe_code, reason = "the standard library can't clear close-on-exec")]
-fn leak_to_children(file: File) -> io::Result<()> {
-    // SAFETY: the descriptor is open, and nothing owns it any more.
-    match unsafe { libc::fcntl(file.into_raw_fd(), libc::F_SETFD, 0) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
+/// A gap grows with the file, so that moving the dispatches costs each finding little.
+fn rewrite_findings(file: &Locked, with_gap: bool, change: impl FnOnce(Vec<Entry>) -> Vec<Entry>) -> io::Result<()> {
+    file.rewrite(|old| {
+        let (start, end) =
+            old.find('[').zip(old.find(MIDDLE)).filter(|(start, end)| start < end).ok_or_else(changed)?;
+        let entries = change(serde_json::from_str(&old[start..end])?);
+        let lines = entries.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?.join(",\n");
+        let gap = char::from(GAP).to_string().repeat(if with_gap { lines.len() + (old.len() - end) / 8 } else { 0 });
+        Ok(format!("{}[\n{lines}{gap}\n]{}", &old[..start], &old[end..]))
+    })
 }

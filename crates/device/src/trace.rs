@@ -3,9 +3,8 @@
 //! It grows as the report does, so it too is complete JSON at all times. Each queue has a thread, and so a track.
 
 use std::cell::Cell;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::{env, process};
 
@@ -13,10 +12,12 @@ use serde_json::{Value, json};
 use wavetank_machine::clock_nanoseconds;
 use wavetank_object::abbreviated_name;
 
-use crate::Report;
+use crate::output::lose;
 use crate::report::Record;
+use crate::shared_list::SharedList;
 
-const HEAD: &[u8] = b"{\"displayTimeUnit\": \"ns\", \"traceEvents\": [";
+const LIST: SharedList = SharedList { tail: "\n]}\n" };
+const HEAD: &str = "{\"displayTimeUnit\": \"ns\", \"traceEvents\": [";
 /// Stands for a kernel that is in no code object.
 pub(crate) const BARE_KERNEL: &str = "HSA's copy or fill";
 /// How the names start of the runtimes' own kernels that copy or fill.
@@ -32,9 +33,9 @@ pub struct Span<'a> {
 }
 
 impl Trace {
-    /// As [`Report::begin`].
+    /// As [`Report::begin`](crate::Report::begin).
     pub fn begin(path: &Path) -> io::Result<PathBuf> {
-        Report::begin_with(path, HEAD)
+        LIST.begin(path, HEAD)
     }
 }
 
@@ -62,15 +63,13 @@ impl<'a> Span<'a> {
     }
 
     fn end(self, category: &str, name: &str, details: Value) {
-        static WARNING: Once = Once::new();
         let (pid, [start, length]) = (process::id(), [self.start, clock_nanoseconds() - self.start].map(microseconds));
         let (track, mut events) = track(pid);
         events.push(
             json!({"ph": "X", "cat": category, "name": name, "pid": pid, "tid": track, "ts": start, "dur": length, "args": details}),
         );
-        if let Err(error) = events.iter().try_for_each(|event| Report::append(self.path, event)) {
-            let path = self.path.display();
-            WARNING.call_once(|| _ = writeln!(io::stderr(), "warning: the trace {path} is incomplete: {error}"));
+        if let Err(error) = events.iter().try_for_each(|event| LIST.append(self.path, event)) {
+            lose(&format!("the trace {}", self.path.display()), &error);
         }
     }
 }

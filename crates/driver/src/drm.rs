@@ -3,10 +3,11 @@
 
 use crate::host::client::{Plain, Pointer, Request, structures};
 use crate::host::os;
-use crate::memory::SharedFile;
+use crate::kfd::abi::allocation;
+use crate::memory::{Metadata, SharedFile};
 use crate::node::{Chip, Node};
 use crate::process::{GPU_CLOCK_HZ, Process, gpu_clock};
-use crate::{Errno, Result, say};
+use crate::{Errno, Result, refuse};
 
 /// The letter in the code of every DRM request.
 pub(crate) const KIND: u8 = b'd';
@@ -14,10 +15,16 @@ pub(crate) const KIND: u8 = b'd';
 structures! {
     struct Text { length: u64, bytes: Pointer }
     struct Version { number: [u32; 3], padding: u32, texts: [Text; 3] }
-    struct Client { index: u32, authenticated: u32 }
+    struct Client { index: u32, authenticated: u32, about: [u64; 4] }
+    struct Handle { handle: u32, padding: u32 }
     struct Prime { handle: u32, flags: i32, fd: i32 }
-    struct GemVa { handle: u32, padding: u32, operation: u32, flags: u32, address: u64, offset: u64, size: u64 }
-    struct Info { result: Pointer, result_size: u32, query: u32, first: u32, count: u32 }
+    struct GemVa {
+        handle: u32, padding: u32, operation: u32, flags: u32, address: u64, offset: u64, size: u64,
+        timeline_point: u64, timeline: u32, fence_count: u32, fences: Pointer,
+    }
+    struct GemMetadata { handle: u32, operation: u32, metadata: Metadata }
+    struct GemOperation { handle: u32, operation: u32, value: Pointer, entries: u32, padding: u32 }
+    struct Info { result: Pointer, result_size: u32, query: u32, first: u32, count: u32, instance: u32, flags: u32 }
     /// The start of `drm_amdgpu_info_device`. The rest is for graphics, and reads as zero.
     struct DeviceInfo {
         pci_id: u32, chip_revision: u32, external_revision: u32, pci_revision: u32, family: u32,
@@ -31,7 +38,7 @@ pub(crate) fn answer(process: &Process, node: Node, request: Request) -> Result<
     match request.number() {
         0x00 => request.handle(version),
         0x05 => request.fill(|client: &mut Client| client.authenticated = 1),
-        0x09 => request.handle(|&mut handle| process.buffers().close_object(node, handle)),
+        0x09 => request.handle(|&mut Handle { handle, .. }| process.buffers().close_object(node, handle)),
         // GET_CAP: none of the optional features.
         0x0c => request.fill(|[_, value]: &mut [u64; 2]| *value = 0),
         0x2d => request.handle(|prime: &mut Prime| {
@@ -46,13 +53,10 @@ pub(crate) fn answer(process: &Process, node: Node, request: Request) -> Result<
         0x41 => request
             .handle(|word: &mut u64| process.buffers().object(node, *word as u32).map(|(offset, _)| *word = offset)),
         0x45 => request.handle(|arguments| info(process, node, arguments)),
+        0x46 => request.handle(|arguments| gem_metadata(process, node, arguments)),
         0x48 => request.handle(|arguments| gem_va(process, node, arguments)),
-        number => {
-            say(format_args!(
-                "wavetank: the DRM request {number:#04x} is not implemented; the GPU is for compute only"
-            ));
-            Err(Errno::INVALID)
-        }
+        0x50 => request.handle(|arguments| gem_operation(process, node, arguments)),
+        number => Err(refuse(format_args!("the GPU is for compute only, so the DRM request {number:#04x}"))),
     }
 }
 
@@ -81,7 +85,7 @@ fn info(process: &Process, node: Node, info: &mut Info) -> Result<()> {
         0x14 => [total, 0, host].bytes().to_vec(),
         // READ_MMR_REG
         0x15 if info.first == GB_ADDR_CONFIG => Chip::ADDRESS_CONFIG.bytes().to_vec(),
-        0x15 => Vec::new(),
+        0x15 => return Err(refuse(format_args!("reading the register {:#x}", info.first))),
         0x16 => device_info(process).bytes().to_vec(),
         // MEMORY: size, usable size, usage and largest allocation of the same three heaps.
         0x19 => [[total, total, used, total], [0; 4], [host, host, 0, host]].bytes().to_vec(),
@@ -117,11 +121,47 @@ fn device_info(process: &Process) -> DeviceInfo {
 fn gem_va(process: &Process, node: Node, arguments: &mut GemVa) -> Result<()> {
     const MAP: u32 = 1;
     const UNMAP: u32 = 2;
+    const READABLE: u32 = 1 << 1;
     const WRITABLE: u32 = 1 << 2;
+    const PARTLY_RESIDENT: u32 = 1 << 4;
+    /// The others below bit 10 are about timing, code and caches.
+    const KNOWN: u32 = 0x3ff;
     let GemVa { handle, operation, flags, address, offset, size, .. } = *arguments;
     match operation {
-        MAP => process.buffers().open_window(node, handle, address, size, offset, flags & WRITABLE != 0),
+        _ if arguments.timeline != 0 || arguments.fence_count != 0 => Err(refuse("`GEM_VA` with sync objects")),
+        _ if flags & PARTLY_RESIDENT != 0 => Err(refuse("`GEM_VA` with `AMDGPU_VM_PAGE_PRT`")),
+        _ if flags & !KNOWN != 0 => Err(refuse(format_args!("the `GEM_VA` flag {:#x}", flags & !KNOWN))),
+        MAP => {
+            let writable = (flags & (READABLE | WRITABLE) != 0).then_some(flags & WRITABLE != 0);
+            process.buffers().open_window(node, handle, address, size, offset, writable)
+        }
         UNMAP => process.buffers().close_window(node, address),
-        _ => Err(Errno::INVALID),
+        other => Err(refuse(format_args!("the `GEM_VA` operation {other}"))),
     }
+}
+
+fn gem_metadata(process: &Process, node: Node, arguments: &mut GemMetadata) -> Result<()> {
+    const SET: u32 = 1;
+    const GET: u32 = 2;
+    let buffers = process.buffers();
+    let (_, shared) = buffers.object(node, arguments.handle)?;
+    match arguments.operation {
+        SET => shared.set_metadata(&arguments.metadata),
+        GET => shared.metadata().map(|metadata| arguments.metadata = metadata),
+        other => Err(refuse(format_args!("the `GEM_METADATA` operation {other}"))),
+    }
+}
+
+fn gem_operation(process: &Process, node: Node, arguments: &mut GemOperation) -> Result<()> {
+    const GET_CREATE_INFO: u32 = 0;
+    const DOMAIN_GTT: u64 = 2;
+    const DOMAIN_VRAM: u64 = 4;
+    if arguments.operation != GET_CREATE_INFO {
+        return Err(refuse(format_args!("the `GEM_OP` operation {}", arguments.operation)));
+    }
+    let buffers = process.buffers();
+    let (_, shared) = buffers.object(node, arguments.handle)?;
+    let domain = if shared.flags & allocation::VRAM != 0 { DOMAIN_VRAM } else { DOMAIN_GTT };
+    // Its size, alignment, domains and flags.
+    arguments.value.write_array(&[shared.size, 4096, domain, 0])
 }

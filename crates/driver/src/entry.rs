@@ -7,20 +7,27 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::time::Duration;
 
 use wavetank_preload::{Arguments, Call, Driver, Function};
 
 use crate::host::client::Request;
-use crate::host::os;
+use crate::host::{crash, os};
 use crate::process::{DeviceFile, Process};
-use crate::{Errno, Result, Session, drm, kfd, runtime, say};
+use crate::{Errno, Result, Session, drm, kfd, runtime, say, say_once, verdict};
 
-static DRIVER: Driver = Driver { open, device_of, ioctl, map, unmapping, yielding, call, allocated };
+static DRIVER: Driver =
+    Driver { open, device_of, ioctl, map, unmapping, yielding, call, allocated, using_kernel, exiting };
 static SESSION: OnceLock<Session> = OnceLock::new();
 /// Null until a device is opened, and again in a forked child, which has none of its parent's threads.
 static PROCESS: AtomicPtr<Process> = AtomicPtr::new(null_mut());
-static FORKED_AFTER_USE: AtomicBool = AtomicBool::new(false);
+/// In a child that was forked after its parent used the GPU, what is left of the parent's state.
+static PARENT: AtomicPtr<Process> = AtomicPtr::new(null_mut());
+
+/// `hipErrorNotInitialized` and `hipErrorNoBinaryForGpu`
+const HIP_NOT_INITIALISED: c_int = 3;
+const HIP_NO_CODE: c_int = 209;
 
 thread_local! {
     static IN_DRIVER: Cell<bool> = const { Cell::new(false) };
@@ -37,7 +44,7 @@ pub unsafe extern "C" fn attach(folder: *const c_char) -> &'static Driver {
         // SAFETY: the handler only stores to atomics, and this library is never unloaded.
         unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
         Session::read(folder).unwrap_or_else(|error| {
-            say(format_args!("wavetank: cannot read the session in {}: {error}", folder.display()));
+            say(format_args!("wavetank: this process can't read the session in {}: {error}", folder.display()));
             std::process::abort()
         })
     });
@@ -46,7 +53,7 @@ pub unsafe extern "C" fn attach(folder: *const c_char) -> &'static Driver {
 
 extern "C" fn after_fork() {
     if process().is_some_and(Process::is_in_use) {
-        FORKED_AFTER_USE.store(true, Ordering::Relaxed);
+        PARENT.store(PROCESS.load(Ordering::Relaxed), Ordering::Relaxed);
     }
     PROCESS.store(null_mut(), Ordering::Relaxed);
 }
@@ -56,13 +63,58 @@ fn process() -> Option<&'static Process> {
     unsafe { PROCESS.load(Ordering::Acquire).as_ref() }
 }
 
+fn parent() -> Option<&'static Process> {
+    // SAFETY: as for `process`.
+    unsafe { PARENT.load(Ordering::Relaxed).as_ref() }
+}
+
+fn session() -> &'static Session {
+    SESSION.get().expect("`attach` came first")
+}
+
+/// For a call that needs the GPU: whether this process can have none, which is then explained and counts as a failure.
+fn is_refused_after_fork() -> bool {
+    if parent().is_some() {
+        verdict::note_failure();
+        say("error: this process was forked after its parent had used the GPU, so it has no GPU, as on hardware\n  \
+             = help: fork before the first GPU call, or exec; in Python, use the `spawn` start method");
+    }
+    parent().is_some()
+}
+
+/// Sees to the ways in which a process that has used the GPU can end.
+pub(crate) fn watch_ending() {
+    /// Hardware would finish most kernels before the process was gone, and report their faults.
+    extern "C" fn let_work_end() {
+        const LONGEST_WAIT: Duration = Duration::from_secs(1);
+        if let Some(process) = process() {
+            in_driver(|| {
+                process.queues.nudge();
+                process.progress.wait_until(LONGEST_WAIT, || !process.queues.are_busy());
+            });
+        }
+    }
+    fn explain(address: u64) {
+        if parent().is_some_and(|parent| parent.has_buffer_now(address)) {
+            is_refused_after_fork();
+        } else if os::is_gpu_thread() && process().is_some_and(|process| process.space.is_reachable_now(address)) {
+            say(format_args!(
+                "error: GPU memory fault: a kernel or a copy touched {address:#x}, in host memory that was freed, \
+                 unmapped or made read-only while the GPU could use it\n  \
+                 = help: keep it until the GPU's work has ended, and unregister it first"
+            ));
+        }
+    }
+    os::at_exit(let_work_end);
+    crash::watch(explain);
+}
+
 fn start_process() -> Result<&'static Process> {
-    if FORKED_AFTER_USE.load(Ordering::Relaxed) {
-        say("wavetank: a process forked after its parent used the GPU has no GPU; fork earlier, or exec");
+    if is_refused_after_fork() {
         return Err(Errno(libc::ENODEV));
     }
     if process().is_none() {
-        let new = Box::into_raw(Box::new(Process::new(SESSION.get().expect("`attach` came first"))?));
+        let new = Box::into_raw(Box::new(Process::new(session()).inspect_err(|_| verdict::note_failure())?));
         // The loser of a race leaves a few idle pages behind.
         let _ = PROCESS.compare_exchange(null_mut(), new, Ordering::AcqRel, Ordering::Acquire);
     }
@@ -144,11 +196,30 @@ unsafe extern "C" fn allocated(name: *const c_char, arguments: &Arguments) {
     }
 }
 
+extern "C" fn using_kernel(kernel: usize, is_launch: bool) -> c_int {
+    if is_refused_after_fork() {
+        return HIP_NOT_INITIALISED;
+    }
+    let Some(Err(mismatch)) = process().map(|it| in_driver(|| it.kernel_files.check(it.session, kernel))) else {
+        return 0;
+    };
+    if is_launch {
+        verdict::note_failure();
+    }
+    say_once(format!("{}: {mismatch}", if is_launch { "error: cannot launch a kernel" } else { "warning" }));
+    HIP_NO_CODE
+}
+
+extern "C" fn exiting(status: c_int) -> c_int {
+    verdict::amend(status, session(), process())
+}
+
 unsafe extern "C" fn call(call: Call, real: Function, arguments: &Arguments) -> usize {
     // SAFETY: the program has called this function with these arguments.
     unsafe {
         match process() {
             Some(process) => runtime::call(process, call, real, arguments),
+            None if matches!(call, Call::Copy) && is_refused_after_fork() => HIP_NOT_INITIALISED as usize,
             None => runtime::invoke(real, arguments),
         }
     }

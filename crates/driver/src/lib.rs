@@ -17,6 +17,7 @@ mod process;
 mod queue;
 mod runtime;
 mod session;
+mod verdict;
 mod waiting;
 
 pub use entry::attach;
@@ -50,4 +51,19 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
 fn say(message: impl std::fmt::Display) {
     use std::io::Write;
     let _ = std::io::stderr().write_all(format!("{}\n", message.to_string().trim_end()).as_bytes());
+}
+
+/// Refuses a request for something that isn't implemented. Runtimes try again and again, so each thing is named once.
+fn refuse(what: impl std::fmt::Display) -> Errno {
+    say_once(format!("wavetank: {what} is not implemented"));
+    Errno::INVALID
+}
+
+fn say_once(message: String) {
+    static SAID: std::sync::Mutex<Vec<String>> = std::sync::Mutex::new(Vec::new());
+    let mut said = lock(&SAID);
+    if !said.contains(&message) {
+        say(&message);
+        said.push(message);
+    }
 }

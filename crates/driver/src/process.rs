@@ -12,14 +12,15 @@ use wavetank_machine::{Memory, clock_nanoseconds};
 use wavetank_preload::KFD_DEVICE;
 
 use crate::check::{Allocations, HostOrder, host_may_write};
-use crate::entry::in_driver;
+use crate::entry::{in_driver, watch_ending};
 use crate::events::Events;
 use crate::host::os::{self, FileId};
 use crate::host::pages;
 use crate::kfd::layout;
-use crate::memory::{AddressSpace, Buffers, Guest};
+use crate::memory::{AddressSpace, Buffers, Guest, Locks};
 use crate::node::Node;
 use crate::queue::Queues;
+use crate::runtime::KernelFiles;
 use crate::waiting::Beacon;
 use crate::{Errno, Result, Session, lock, say};
 
@@ -48,6 +49,7 @@ impl DeviceFile {
 }
 
 pub(crate) struct Process {
+    pub id: u32,
     pub session: &'static Session,
     /// One for each GPU.
     pub devices: Arc<[Device]>,
@@ -56,6 +58,8 @@ pub(crate) struct Process {
     /// Each GPU's doorbells.
     pub doorbells: Vec<&'static [AtomicU64]>,
     pub space: Arc<AddressSpace>,
+    pub locks: Locks,
+    pub kernel_files: KernelFiles,
     buffers: Mutex<Buffers>,
     pub events: Events,
     pub queues: Queues,
@@ -73,6 +77,13 @@ pub(crate) struct Process {
 
 impl Process {
     pub fn new(session: &'static Session) -> Result<Self> {
+        if wavetank_files::file_size_is_limited() {
+            say(
+                "wavetank: cannot make the GPU, because `ulimit -f` also limits the memory files that stand for its devices\n\
+                 help: run with `ulimit -f unlimited`",
+            );
+            return Err(Errno(libc::EFBIG));
+        }
         let devices = Device::new(session.gpu.clone(), &session.options, Arc::<Memory>::default()).and_then(|first| {
             let others = (1..session.gpus).map(|_| first.sibling(Arc::default()));
             [Ok(first.clone())].into_iter().chain(others).collect()
@@ -101,11 +112,14 @@ impl Process {
             .map(|node| pages::words_of(&files[0].2, layout::doorbells(node), layout::DOORBELLS * 8));
         let space = Arc::new(AddressSpace::new(devices.clone()));
         Ok(Self {
+            id: std::process::id(),
             session,
             devices,
             doorbells: doorbells.collect::<std::io::Result<_>>()?,
             files,
             buffers: Mutex::new(Buffers::new(space.clone(), render_files, session.gpu.memory_mib << 20)),
+            locks: Locks::new(space.clone()),
+            kernel_files: KernelFiles::default(),
             space,
             events: Events::default(),
             queues: Queues::new(),
@@ -139,6 +153,7 @@ impl Process {
             {
                 say(format_args!("warning: {mismatch}"));
             }
+            watch_ending();
             if let Some(checking) = self.checking() {
                 checking.on_stall(move || in_driver(|| host_may_write(self)));
             }
@@ -184,6 +199,11 @@ impl Process {
 
     pub fn buffers(&self) -> MutexGuard<'_, Buffers> {
         lock(&self.buffers)
+    }
+
+    /// Whether an address is in a buffer, from a signal handler. It is false if this thread may be changing them.
+    pub fn has_buffer_now(&self, address: u64) -> bool {
+        self.buffers.try_lock().is_ok_and(|buffers| buffers.contain(address))
     }
 
     /// Tells the devices where the runtime lists the code objects that it has loaded.

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::Command;
 
-use wavetank_object::{CodeObject, File, LoadedImage, assemble, clang, short_name, targets_in};
+use wavetank_object::{CodeObject, File, LoadedImage, assemble, builds_in, clang, short_name};
 
 use crate::as_file;
 
@@ -22,7 +22,7 @@ pub fn bundle(bytes: &[u8]) -> bool {
         return false;
     }
     as_file(bytes, |path| {
-        _ = targets_in(path);
+        _ = builds_in(path, usize::MAX);
         let objects = File::open(path).and_then(|file| file.code_objects(None));
         objects.map(|objects| assert!(!objects.is_empty())).is_ok()
     })

@@ -27,7 +27,11 @@ pub use verify::verify;
 
 /// Turns guest code into IR. Engines know the instruction set only through this.
 pub trait Frontend: Send + Sync {
-    /// Lifts the block at `builder.location()`. `code` holds the bytes from there to the end of their allocation.
+    /// Lifts the block at `builder.location()`. `code` holds the bytes from there to the end of their allocation,
+    /// or at least [`MOST_BLOCK_BYTES`] of them.
     /// What cannot be lifted ends the block with [`Exit::Stop`], since execution may never get that far.
     fn lift(&self, code: &[u8], builder: Builder) -> Block;
 }
+
+/// The most code that a [`Frontend`] may look at for one block.
+pub const MOST_BLOCK_BYTES: usize = 80 << 10;

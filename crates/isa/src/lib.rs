@@ -24,3 +24,6 @@ pub use operand::{InlineFloat, Operand, Role, Special, Value, ValueType, sgpr};
 pub use print::PrintContext;
 pub use processors::Family;
 pub use target::{Generation, Target, WaveSize};
+
+/// The most bytes that an instruction takes.
+pub const LONGEST_INSTRUCTION: usize = 20;

@@ -12,6 +12,7 @@ use crate::whole::{self, Destination};
 
 /// Bounds the time that one translation takes. Engines schedule across a block, so longer is otherwise better.
 const MOST_INSTRUCTIONS: usize = 4000;
+const _: () = assert!(MOST_INSTRUCTIONS * wavetank_isa::LONGEST_INSTRUCTION <= wavetank_ir::MOST_BLOCK_BYTES);
 
 /// The front end for one target.
 pub struct Lifter {

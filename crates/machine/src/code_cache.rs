@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use wavetank_ir::{Block, Builder, Event, Exit, Frontend};
+use wavetank_ir::{Block, Builder, Event, Exit, Frontend, MOST_BLOCK_BYTES};
 
 use crate::Pinned;
 
@@ -56,7 +56,8 @@ impl<T> CodeCache<T> {
 
     /// Retires the present epoch if any code that it lifted has changed or gone, or if this process is a fork.
     pub fn revalidate(&self, memory: &Pinned<'_>) {
-        let intact = |(pc, bytes): &(u64, Box<[u8]>)| memory.code(*pc).is_some_and(|code| code.starts_with(bytes));
+        let intact =
+            |(pc, bytes): &(u64, Box<[u8]>)| memory.code(*pc, bytes.len()).is_some_and(|code| *code == **bytes);
         let is_stale =
             |epoch: &mut Arc<Epoch<T>>| epoch.process != std::process::id() || !lock(&epoch.sources).iter().all(intact);
         if let Some(stale) = lock(&self.current).take_if(is_stale) {
@@ -68,8 +69,8 @@ impl<T> CodeCache<T> {
 impl<T> Epoch<T> {
     /// Lifts a block and remembers its bytes. There is none if its address is not mapped.
     pub fn lift(&self, builder: Builder, memory: &Pinned<'_>) -> Option<Block> {
-        let code = memory.code(builder.location().pc)?;
-        let block = self.frontend.lift(code, builder);
+        let code = memory.code(builder.location().pc, MOST_BLOCK_BYTES)?;
+        let block = self.frontend.lift(&code, builder);
         self.depend_on(block.location.pc, &code[..code.len().min(bytes_behind(&block))]);
         Some(block)
     }

@@ -194,7 +194,17 @@ impl Pinned<'_> {
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Denial> {
         self.check(address, bytes.len(), false)?;
         // SAFETY: the range is mapped, and stays so while the pin lasts.
-        unsafe { copy(address as *const u8, bytes.as_mut_ptr(), bytes.len()) };
+        unsafe {
+            match bytes.len() {
+                4 if address.is_multiple_of(4) => {
+                    bytes.copy_from_slice(&AtomicU32::from_ptr(address as _).load(Ordering::Relaxed).to_ne_bytes());
+                }
+                8 if address.is_multiple_of(8) => {
+                    bytes.copy_from_slice(&AtomicU64::from_ptr(address as _).load(Ordering::Relaxed).to_ne_bytes());
+                }
+                length => std::ptr::copy_nonoverlapping(address as *const u8, bytes.as_mut_ptr(), length),
+            }
+        }
         Ok(())
     }
 
@@ -202,7 +212,15 @@ impl Pinned<'_> {
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Denial> {
         self.check(address, bytes.len(), true)?;
         // SAFETY: the range is mapped writable, and stays so while the pin lasts.
-        unsafe { copy(bytes.as_ptr(), address as *mut u8, bytes.len()) };
+        unsafe {
+            if let (Ok(word), 0) = (bytes.try_into(), address % 4) {
+                AtomicU32::from_ptr(address as _).store(u32::from_ne_bytes(word), Ordering::Relaxed);
+            } else if let (Ok(word), 0) = (bytes.try_into(), address % 8) {
+                AtomicU64::from_ptr(address as _).store(u64::from_ne_bytes(word), Ordering::Relaxed);
+            } else {
+                std::ptr::copy_nonoverlapping(bytes.as_ptr(), address as *mut u8, bytes.len());
+            }
+        }
         Ok(())
     }
 
@@ -224,25 +242,16 @@ impl Pinned<'_> {
         })
     }
 
-    /// The bytes from `pc` to the end of its mapping. Like hardware, this takes code not to change while it runs.
-    pub fn code(&self, pc: u64) -> Option<&[u8]> {
-        let end = self.look_up(pc)?.range.end;
-        self.memory.fetch(pc..end, Intent::Read);
-        let bytes = (end - pc) as usize;
-        // SAFETY: the range is mapped, and stays so while the pin lasts.
-        Some(unsafe { std::slice::from_raw_parts(pc as *const u8, bytes) })
-    }
-}
-
-/// # Safety
-/// As for [`std::ptr::copy_nonoverlapping`].
-unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
-    // SAFETY: the caller's promise covers each arm.
-    unsafe {
-        match bytes {
-            4 => to.cast::<u32>().write_unaligned(from.cast::<u32>().read_unaligned()),
-            8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
-            _ => std::ptr::copy_nonoverlapping(from, to, bytes),
+    /// A copy of the bytes from `pc` on, up to `most` of them or the end of their mapping.
+    pub fn code(&self, pc: u64, most: usize) -> Option<Vec<u8>> {
+        let length = most.min((self.look_up(pc)?.range.end - pc) as usize);
+        self.memory.fetch(pc..pc + length as u64, Intent::Read);
+        let mut bytes = Vec::with_capacity(length);
+        // SAFETY: the range is mapped, and stays so while the pin lasts. The copy fills the vector.
+        unsafe {
+            std::ptr::copy_nonoverlapping(pc as *const u8, bytes.as_mut_ptr(), length);
+            bytes.set_len(length);
         }
+        Some(bytes)
     }
 }

@@ -1,7 +1,7 @@
 //! The headers of numpy's `.npy` files. The data that follows a header is the caller's to move.
 
 use anyhow::{Context, Result, bail, ensure};
-use npyz::{DType, Endianness, NpyHeader, Order};
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
 /// The most bytes before the data. numpy itself refuses headers a tenth of this size.
 pub const LARGEST_HEADER: usize = 100_000;
@@ -13,21 +13,59 @@ const MAGIC: &[u8] = b"\x93NUMPY";
 const NOT_NPY: &str = "it isn't an .npy file of numbers; write one with numpy.save";
 
 /// Where the parts of a file lie.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Layout {
     /// The bytes before the data.
     pub header_size: usize,
     /// The bytes of data that the header promises.
     pub data_size: u64,
+    dtype: DType,
 }
 
-/// Reads the header in a file's first [`LARGEST_HEADER`] bytes. The array must be little-endian and in C order.
+impl Layout {
+    /// numpy's letter for the kind of the elements, and their size, unless they are records.
+    pub fn number_type(&self) -> Option<(char, usize)> {
+        let DType::Plain(plain) = &self.dtype else { return None };
+        Some((plain.type_char().to_str().chars().next()?, plain.num_bytes()?))
+    }
+
+    /// Turns the big-endian numbers in the array's data into little-endian ones, or back.
+    pub fn swap_big_endian(&self, data: &mut [u8]) {
+        swap(&self.dtype, data);
+    }
+}
+
+/// `data` holds any number of values.
+fn swap(dtype: &DType, data: &mut [u8]) {
+    let size_of = |dtype: &DType| dtype.num_bytes().unwrap_or(0);
+    match dtype {
+        _ if data.is_empty() || !has_big_endian(dtype) => {}
+        DType::Plain(plain) => {
+            let width = match plain.type_char() {
+                TypeChar::Complex => size_of(dtype) / 2,
+                TypeChar::UnicodeStr => 4,
+                TypeChar::ByteStr | TypeChar::RawData => 1,
+                _ => size_of(dtype),
+            };
+            data.chunks_exact_mut(width.max(1)).for_each(<[u8]>::reverse);
+        }
+        DType::Array(_, element) => swap(element, data),
+        DType::Record(fields) => {
+            for mut record in data.chunks_exact_mut(size_of(dtype).max(1)) {
+                for field in fields {
+                    swap(&field.dtype, record.split_off_mut(..size_of(&field.dtype)).unwrap_or_default());
+                }
+            }
+        }
+    }
+}
+
+/// Reads the header in a file's first [`LARGEST_HEADER`] bytes. The array must be in C order.
 pub fn parse(start: &[u8]) -> Result<Layout> {
     ensure!(!start.starts_with(b"PK"), "it is an .npz archive; write one array with numpy.save");
     check_nesting(header_text(start)?)?;
     let mut data = start;
     let header = NpyHeader::from_reader(&mut data).context(NOT_NPY)?;
-    check_type(&header.dtype())?;
     if header.order() == Order::Fortran && header.shape().iter().filter(|&&size| size > 1).count() > 1 {
         bail!(
             "the array is in Fortran order, so it's unclear which layout the kernel should see; \
@@ -35,7 +73,7 @@ pub fn parse(start: &[u8]) -> Result<Layout> {
         );
     }
     let data_size = size(header.dtype().num_bytes().unwrap_or(usize::MAX), header.shape())?;
-    Ok(Layout { header_size: start.len() - data.len(), data_size })
+    Ok(Layout { header_size: start.len() - data.len(), data_size, dtype: header.dtype() })
 }
 
 /// The library allocates whatever length a file claims, so that is checked first.
@@ -71,14 +109,11 @@ fn check_nesting(text: &[u8]) -> Result<()> {
     Ok(())
 }
 
-fn check_type(dtype: &DType) -> Result<()> {
+fn has_big_endian(dtype: &DType) -> bool {
     match dtype {
-        DType::Plain(plain) if plain.endianness() == Endianness::Big => {
-            bail!("the array is big-endian, and the GPU little-endian; save a.astype(a.dtype.newbyteorder('<'))")
-        }
-        DType::Plain(_) => Ok(()),
-        DType::Array(_, element) => check_type(element),
-        DType::Record(fields) => fields.iter().try_for_each(|field| check_type(&field.dtype)),
+        DType::Plain(plain) => plain.endianness() == Endianness::Big,
+        DType::Array(_, element) => has_big_endian(element),
+        DType::Record(fields) => fields.iter().any(|field| has_big_endian(&field.dtype)),
     }
 }
 

@@ -26,8 +26,8 @@ pub(crate) struct Bundle {
 pub(crate) struct Entry {
     /// The processor, such as `gfx90a`.
     pub target: String,
-    /// Whether it needs XNACK on or ECC off. Another build for the same processor is then preferred.
-    is_unusual: bool,
+    /// See [`Build::unmet`](crate::Build::unmet). Another build for the same processor is preferred to one with this.
+    pub unmet: Option<&'static str>,
     offset: u64,
     size: u64,
 }
@@ -148,11 +148,12 @@ fn read_table(reader: &mut impl Read) -> Result<(Vec<Entry>, u64)> {
         let id = String::from_utf8_lossy(&bytes(reader, id_length)?).into_owned();
         header_size += 24 + id_length;
         end = offset.saturating_add(size).max(end);
-        let Some(at) = id.find("-gfx").filter(|_| size != 0) else { continue };
+        let Some(at) = id.find("-gfx").or(id.find("-amdgcnspirv")).filter(|_| size != 0) else { continue };
         let target = id[at + 1..].split(':').next().unwrap_or_default().to_owned();
-        let entry = Entry { target, is_unusual: id.contains(":xnack+") || id.contains(":sramecc-"), offset, size };
+        let unmet = ["xnack+", "sramecc-"].into_iter().find(|feature| id.split(':').any(|part| part == *feature));
+        let entry = Entry { target, unmet, offset, size };
         match entries.iter_mut().find(|other| other.target == entry.target) {
-            Some(other) if other.is_unusual => *other = entry,
+            Some(other) if other.unmet.is_some() => *other = entry,
             Some(_) => {}
             None => entries.push(entry),
         }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 use std::ops::Range;
+use std::sync::Arc;
 
 use object::LittleEndian as LE;
 use object::elf;
@@ -10,8 +11,9 @@ use object::read::elf::{FileHeader, SectionHeader};
 use wavetank_isa::Target;
 
 use crate::image::{Allowance, Image, is_allocated};
+use crate::lines::Lines;
 use crate::{Error, Kernel, KernelDescriptor, LineRow, Result, SourceLine, Symbol, SymbolKind, Symbols};
-use crate::{demangle, lines, metadata, short_name};
+use crate::{demangle, metadata, short_name};
 
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
 const NT_AMDGPU_METADATA: u32 = 32;
@@ -27,6 +29,7 @@ pub struct CodeObject {
     kernels: Vec<Kernel>,
     symbols: Symbols,
     code: Vec<(String, u64, Range<usize>)>,
+    lines: Arc<Lines>,
     /// What to call the assembly text that this was made from, which the assembler read from a pipe.
     pub(crate) text_name: Option<String>,
 }
@@ -62,7 +65,18 @@ impl CodeObject {
             }
         }
         let (image_size, flags) = (image.size, image.header.e_flags(LE));
-        Ok(Self { bytes, target, version, flags, image_size, kernels, symbols, code, text_name: None })
+        Ok(Self {
+            bytes,
+            target,
+            version,
+            flags,
+            image_size,
+            kernels,
+            symbols,
+            code,
+            lines: Arc::default(),
+            text_name: None,
+        })
     }
 
     /// The ELF file.
@@ -121,22 +135,14 @@ impl CodeObject {
 
     /// The source line of an instruction, then those of the calls that it was inlined through. Empty without DWARF.
     pub fn source_lines(&self, address: u64) -> Vec<SourceLine> {
-        let mut found = Image::parse(&self.bytes).ok().and_then(|it| lines::find(&it, address)).unwrap_or_default();
+        let mut found = self.lines.at(&self.bytes, address).unwrap_or_default();
         self.name_text(&mut found);
         found
     }
 
-    /// [`Self::source_lines`] of many instructions, with one reading of the debug information. Empty without any.
-    pub fn source_lines_of(&self, addresses: &[u64]) -> Vec<Vec<SourceLine>> {
-        let mut all =
-            Image::parse(&self.bytes).ok().and_then(|it| lines::find_each(&it, addresses)).unwrap_or_default();
-        all.iter_mut().for_each(|found| self.name_text(found));
-        all
-    }
-
     /// [`Self::source_lines`] of all the code at once, in address order.
     pub fn line_table(&self) -> Vec<LineRow> {
-        let mut rows = Image::parse(&self.bytes).ok().and_then(|image| lines::table(&image)).unwrap_or_default();
+        let mut rows = self.lines.table(&self.bytes, self.image_size).unwrap_or_default();
         rows.iter_mut().for_each(|row| self.name_text(&mut row.lines));
         rows
     }

@@ -96,13 +96,23 @@ impl File {
     }
 }
 
-/// The names of the targets that a HIP program was built for. Quick for any size of file: only the first bundle's
-/// table is read. Any other kind of file gives an error or an empty list.
-pub fn targets_in(path: &Path) -> Result<Vec<String>> {
-    match identify(path)? {
-        (file, Kind::Bundles(start, end)) => Ok(names(&Bundle::read_all(&mut BufReader::new(file), start, end, 1)?)),
-        _ => Ok(Vec::new()),
-    }
+/// What an entry of an offload bundle was built for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Build {
+    /// Such as `gfx90a` or `amdgcnspirv`.
+    pub processor: String,
+    /// A feature that it asks for and no emulated GPU has: `xnack+` or `sramecc-`.
+    pub unmet: Option<&'static str>,
+}
+
+/// What the first few bundles of a HIP program were built for. Only their tables are read. Any other kind of file
+/// gives an error or an empty list.
+pub fn builds_in(path: &Path, bundles: usize) -> Result<Vec<Build>> {
+    let (file, Kind::Bundles(start, end)) = identify(path)? else { return Ok(Vec::new()) };
+    let entries =
+        Bundle::read_all(&mut BufReader::new(file), start, end, bundles)?.into_iter().flat_map(|it| it.entries);
+    let mut seen = HashSet::new();
+    Ok(entries.map(|it| Build { processor: it.target, unmet: it.unmet }).filter(|it| seen.insert(it.clone())).collect())
 }
 
 fn names(bundles: &[Bundle]) -> Vec<String> {

@@ -20,7 +20,7 @@ pub use assemble::{assemble, assemble_for, clang};
 pub use code_object::{CodeObject, CodeSection};
 pub use descriptor::KernelDescriptor;
 pub use error::{Error, Result};
-pub use file::{File, targets_in};
+pub use file::{Build, File, builds_in};
 pub use lines::{LineRow, SourceLine};
 pub use loaded::LoadedImage;
 pub use metadata::{Argument, Kernel};

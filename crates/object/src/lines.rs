@@ -2,8 +2,9 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
-use addr2line::gimli::{Dwarf, DwarfSections, EndianSlice, LittleEndian, SectionId};
+use gimli::{Dwarf, EndianArcSlice, LittleEndian, SectionId};
 use object::LittleEndian as LE;
 
 use crate::image::Image;
@@ -35,41 +36,48 @@ pub struct LineRow {
     pub lines: Vec<SourceLine>,
 }
 
-type Context<'a> = addr2line::Context<EndianSlice<'a, LittleEndian>>;
+type Context = addr2line::Context<EndianArcSlice<LittleEndian>>;
 
-fn with_context<T>(image: &Image, work: impl FnOnce(&Context) -> Option<T>) -> Option<T> {
-    let load = |id: SectionId| match image.sections.section_by_name(LE, id.name().as_bytes()) {
-        Some((index, _)) => image.debug_section(index),
-        None => Ok(Vec::new()),
-    };
-    let sections = DwarfSections::load(load).ok()?;
-    let dwarf: Dwarf<_> = sections.borrow(|bytes| EndianSlice::new(bytes, LittleEndian));
-    work(&Context::from_dwarf(dwarf).ok()?)
+/// A file's debug information, which is read when it is first asked about.
+#[derive(Default)]
+pub(crate) struct Lines(OnceLock<Option<Mutex<Context>>>);
+
+impl fmt::Debug for Lines {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Lines")
+    }
 }
 
-/// The line of an address and of the calls inlined around it, innermost first.
-pub(crate) fn find(image: &Image, address: u64) -> Option<Vec<SourceLine>> {
-    with_context(image, |context| frames_at(context, address))
-}
+impl Lines {
+    fn context(&self, file: &[u8]) -> Option<MutexGuard<'_, Context>> {
+        let read = || {
+            let image = Image::parse(file).ok()?;
+            let load = |id: SectionId| {
+                let section = image.sections.section_by_name(LE, id.name().as_bytes());
+                let bytes = section.map_or(Ok(Vec::new()), |(index, _)| image.debug_section(index));
+                bytes.map(|bytes| EndianArcSlice::new(bytes.into(), LittleEndian))
+            };
+            Context::from_dwarf(Dwarf::load(load).ok()?).ok().map(Mutex::new)
+        };
+        self.0.get_or_init(read).as_ref()?.lock().ok()
+    }
 
-/// As [`find`], for each address.
-pub(crate) fn find_each(image: &Image, addresses: &[u64]) -> Option<Vec<Vec<SourceLine>>> {
-    with_context(image, |context| {
-        Some(addresses.iter().map(|&at| frames_at(context, at).unwrap_or_default()).collect())
-    })
-}
+    /// The line of an address and of the calls inlined around it, innermost first.
+    pub fn at(&self, file: &[u8], address: u64) -> Option<Vec<SourceLine>> {
+        frames_at(&*self.context(file)?, address)
+    }
 
-/// The rows that have a line, in address order.
-pub(crate) fn table(image: &Image) -> Option<Vec<LineRow>> {
-    with_context(image, |context| {
+    /// The rows below `end` that have a line, in address order.
+    pub fn table(&self, file: &[u8], end: u64) -> Option<Vec<LineRow>> {
+        let context = self.context(file)?;
         let row = |(start, size, _): (u64, u64, _)| {
-            let lines = frames_at(context, start).filter(|lines| !lines.is_empty())?;
+            let lines = frames_at(&context, start).filter(|lines| !lines.is_empty())?;
             Some(LineRow { range: start..start.checked_add(size)?, lines })
         };
-        let mut rows: Vec<LineRow> = context.find_location_range(0, image.size).ok()?.filter_map(row).collect();
+        let mut rows: Vec<LineRow> = context.find_location_range(0, end).ok()?.filter_map(row).collect();
         rows.sort_by_key(|row| row.range.start);
         Some(rows)
-    })
+    }
 }
 
 fn frames_at(context: &Context, address: u64) -> Option<Vec<SourceLine>> {

@@ -13,7 +13,7 @@ macro_rules! runtime_hooks {
         ) -> usize {
             // SAFETY: each of these takes at most eight integers or pointers, and ignores any more.
             unsafe {
-                let real = real!($name in $library: Function);
+                let real = runtime!($name in $library: Function);
                 match loaded_driver() {
                     Some(driver) => (driver.call)(Call::$call $(($detail))?, real, &[a, b, c, d, e, f, g, h]),
                     None => real(a, b, c, d, e, f, g, h),
@@ -28,6 +28,7 @@ runtime_hooks! { "libhsa-runtime64":
     hsa_amd_memory_lock_to_pool => MemoryLockToPool,
     hsa_amd_memory_unlock => MemoryUnlock,
     hsa_iterate_agents => ListAgents,
+    hsa_shut_down => ShutDown,
     hsa_signal_add_relaxed => SignalChange,
     hsa_signal_store_relaxed => SignalChange,
     hsa_signal_store_release => SignalChange,
@@ -40,6 +41,19 @@ runtime_hooks! { "libhsa-runtime64":
 
 runtime_hooks! { "libamdhip64":
     hipHostUnregister => HostUnregister,
+    hipMemcpy => Copy,
+    hipMemcpy2D => Copy,
+    hipMemcpy2DAsync => Copy,
+    hipMemcpyAsync => Copy,
+    hipMemcpyDtoH => Copy,
+    hipMemcpyDtoHAsync => Copy,
+    hipMemcpyFromSymbol => Copy,
+    hipMemcpyFromSymbolAsync => Copy,
+    hipMemcpyHtoD => Copy,
+    hipMemcpyHtoDAsync => Copy,
+    hipMemcpyToSymbol => Copy,
+    hipMemcpyToSymbolAsync => Copy,
+    hipMemcpyWithStream => Copy,
 }
 
 runtime_hooks! { "libhsakmt":

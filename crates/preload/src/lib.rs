@@ -14,6 +14,8 @@ mod link;
 #[macro_use]
 mod calls;
 mod descriptors;
+mod exit;
+mod kernels;
 mod observed;
 mod paths;
 
@@ -29,8 +31,9 @@ pub static LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so
 pub const SESSION_VARIABLE: &CStr = c"WAVETANK_SESSION";
 /// In the session's folder: the tree that stands in for parts of `/dev` and `/sys`.
 pub const ROOT_FOLDER: &str = "root";
-/// In the session's folder: a link to the shared object that exports [`DRIVER_SYMBOL`].
-pub const DRIVER_LINK: &str = "driver";
+/// In the session's folder: links to the shared object that exports [`DRIVER_SYMBOL`]. The first goes through `/proc`,
+/// which outlasts an upgrade. The second is for another user or PID namespace.
+pub const DRIVER_LINKS: [&str; 2] = ["driver", "driver-by-path"];
 /// A function of type [`Attach`].
 pub const DRIVER_SYMBOL: &CStr = c"wavetank_attach";
 /// The PCI domain of the emulated GPUs. Real machines don't use it, so their own devices stay visible.
@@ -59,6 +62,8 @@ pub type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usiz
 pub enum Call {
     /// `hsa_iterate_agents`
     ListAgents,
+    /// `hsa_shut_down`
+    ShutDown,
     /// `hsa_signal_wait_*`
     SignalWait,
     /// `hsa_signal_store_*` and others that change the signal in their first argument
@@ -73,6 +78,8 @@ pub enum Call {
     ThunkMap,
     /// `hipHostUnregister`
     HostUnregister,
+    /// `hipMemcpy` and its like
+    Copy,
     /// One that only the checker cares about
     Observed(Observed),
 }
@@ -96,6 +103,11 @@ pub struct Driver {
     pub call: unsafe extern "C" fn(call: Call, real: Function, arguments: &Arguments) -> usize,
     /// Called after the HIP allocation function of this name has succeeded.
     pub allocated: unsafe extern "C" fn(name: *const c_char, arguments: &Arguments),
+    /// Called before HIP launches, or is asked about, the kernel that it knows by this address. Returns a HIP error
+    /// to give in place of the call, or 0.
+    pub using_kernel: extern "C" fn(kernel: usize, is_launch: bool) -> c_int,
+    /// The status to exit with, given the program's own.
+    pub exiting: extern "C" fn(status: c_int) -> c_int,
 }
 
 #[cfg(standalone)]

@@ -1,6 +1,6 @@
 //! Finds the session, the driver, and the functions that the hooks hide.
 
-use crate::{Attach, DRIVER_LINK, DRIVER_SYMBOL, Driver, SESSION_VARIABLE};
+use crate::{Attach, DRIVER_LINKS, DRIVER_SYMBOL, Driver, SESSION_VARIABLE};
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicPtr, Ordering};
@@ -31,17 +31,33 @@ unsafe extern "C" {
     fn getenv(name: *const c_char) -> *mut c_char;
 }
 
-/// The definition of `$name` that would have been called without this library, as a `$type`.
-macro_rules! real {
-    ($name:ident: $type:ty) => {
-        real!($name in "libc.so": $type)
-    };
-    ($name:ident in $library:literal: $type:ty) => {{
+/// The definition of `$name` in `$library` that would have been called without this library, or null.
+macro_rules! hidden {
+    ($name:ident in $library:literal) => {{
         static FOUND: core::sync::atomic::AtomicPtr<core::ffi::c_void> =
             core::sync::atomic::AtomicPtr::new(core::ptr::null_mut());
-        let address = crate::link::find(&FOUND, concat!(stringify!($name), "\0"), $library);
-        core::mem::transmute::<*mut core::ffi::c_void, $type>(address)
+        crate::link::find(&FOUND, concat!(stringify!($name), "\0"), $library)
     }};
+}
+
+/// The C library's own `$name`, as a `$type`.
+macro_rules! real {
+    ($name:ident: $type:ty) => {
+        match hidden!($name in "libc.so") {
+            none if none.is_null() => crate::link::fail(c"the C library lacks a function that was called".as_ptr()),
+            address => core::mem::transmute::<*mut core::ffi::c_void, $type>(address),
+        }
+    };
+}
+
+/// A GPU runtime's own `$name`. A program that has found the hook with `dlsym`, and has no runtime, gets an error.
+macro_rules! runtime {
+    ($name:ident in $library:literal: $type:ty) => {
+        match hidden!($name in $library) {
+            none if none.is_null() => return crate::link::no_runtime(concat!(stringify!($name), "\0")),
+            address => core::mem::transmute::<*mut core::ffi::c_void, $type>(address),
+        }
+    };
 }
 
 /// Looks a symbol up once. `name` ends in a zero byte; `library` is part of its library's file name.
@@ -59,14 +75,20 @@ pub fn find(found: &AtomicPtr<c_void>, name: &str, library: &'static str) -> *mu
                 let handle = dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD);
                 address = if *search.path == 0 || handle.is_null() { null_mut() } else { dlsym(handle, name) };
             }
-            if address.is_null() {
-                dprintf(2, c"wavetank: the program called %s, which none of its libraries defines\n".as_ptr(), name);
-                abort();
-            }
         }
         found.store(address, Ordering::Relaxed);
     }
     address
+}
+
+/// The result of a call whose runtime isn't loaded. `name` ends in a zero byte.
+pub fn no_runtime(name: &str) -> usize {
+    const HIP_NO_DEVICE: usize = 100;
+    const HSA_NOT_INITIALISED: usize = 0x100b;
+    let format = c"wavetank: the program called %s, which none of its libraries defines\n";
+    // SAFETY: the format takes one C string.
+    unsafe { dprintf(2, format.as_ptr(), name.as_ptr()) };
+    if name.starts_with("hip") { HIP_NO_DEVICE } else { HSA_NOT_INITIALISED }
 }
 
 #[repr(C)]
@@ -105,6 +127,7 @@ static INITIALISER: extern "C" fn() = {
         // Before the program can clear its environment.
         session();
         crate::descriptors::find_mapping_functions();
+        crate::exit::watch();
     }
     initialise
 };
@@ -123,13 +146,21 @@ pub fn load_driver(session: &CStr) -> &'static Driver {
         return driver;
     }
     let mut buffer = [0; crate::paths::PATH_MAX];
-    let Some(path) = crate::paths::join(&mut buffer, &[session.to_bytes(), b"/", DRIVER_LINK.as_bytes()]) else {
-        fail(c"the path of the temporary folder is too long".as_ptr())
+    let open = |link: &str| match crate::paths::join(&mut buffer, &[session.to_bytes(), b"/", link.as_bytes()]) {
+        // SAFETY: the path is a C string.
+        Some(path) => Some(unsafe { dlopen(path, RTLD_NOW) }).filter(|library| !library.is_null()),
+        None => fail(c"the path of the temporary folder is too long".as_ptr()),
+    };
+    let Some(library) = DRIVER_LINKS.into_iter().find_map(open) else {
+        let help =
+            c"help: `wavetank run` must still be running, and this process's user must be able to read its executable";
+        // SAFETY: the format takes two C strings.
+        unsafe { dprintf(2, c"wavetank: cannot load the driver: %s\n%s\n".as_ptr(), dlerror(), help.as_ptr()) };
+        abort()
     };
     // SAFETY: the link leads to the `wavetank` executable, which exports an `Attach` by this name.
     let driver = unsafe {
-        let library = dlopen(path, RTLD_NOW);
-        let attach = if library.is_null() { library } else { dlsym(library, DRIVER_SYMBOL.as_ptr()) };
+        let attach = dlsym(library, DRIVER_SYMBOL.as_ptr());
         if attach.is_null() {
             fail(dlerror());
         }

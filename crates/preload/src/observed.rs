@@ -52,7 +52,7 @@ macro_rules! allocation_hooks {
         unsafe extern "C" fn $name(a: usize, b: usize, c: usize, d: usize, e: usize) -> usize {
             // SAFETY: each of these takes at most five integers or pointers, and ignores any more.
             unsafe {
-                let status = real!($name in "libamdhip64": Function)(a, b, c, d, e, 0, 0, 0);
+                let status = runtime!($name in "libamdhip64": Function)(a, b, c, d, e, 0, 0, 0);
                 if let (0, Some(driver)) = (status as u32, loaded_driver()) {
                     (driver.allocated)(concat!(stringify!($name), "\0").as_ptr().cast(), &[a, b, c, d, e, 0, 0, 0]);
                 }

@@ -10,6 +10,18 @@ pub const PATH_MAX: usize = 4096;
 type Path = *const c_char;
 type Pointer = *mut c_void;
 
+const F_GETFD: c_int = 1;
+const O_CLOEXEC: c_int = 0o2_000_000;
+
+unsafe extern "C" {
+    fn close(fd: c_int) -> c_int;
+    fn dup3(fd: c_int, over: c_int, flags: c_int) -> c_int;
+    fn fclose(stream: Pointer) -> c_int;
+    fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
+    fn fileno(stream: Pointer) -> c_int;
+    fn snprintf(buffer: *mut u8, size: usize, format: *const c_char, ...) -> c_int;
+}
+
 /// Each is a whole file or folder, unless it ends in a colon. `0a3d` is [`crate::PCI_DOMAIN`].
 const DRIVER_PATHS: [&[u8]; 11] = [
     b"/dev/kfd",
@@ -99,8 +111,6 @@ hooks! { redirected(), path:
     eaccess(path: Path, mode: c_int) -> c_int;
     euidaccess(path: Path, mode: c_int) -> c_int;
     faccessat(folder: c_int, path: Path, mode: c_int, flags: c_int) -> c_int;
-    fopen(path: Path, mode: Path) -> Pointer;
-    fopen64(path: Path, mode: Path) -> Pointer;
     getxattr(path: Path, name: Path, value: Pointer, size: usize) -> isize;
     lgetxattr(path: Path, name: Path, value: Pointer, size: usize) -> isize;
     listxattr(path: Path, list: Pointer, size: usize) -> isize;
@@ -111,6 +121,13 @@ hooks! { redirected(), path:
     readlinkat(folder: c_int, path: Path, target: Pointer, size: usize) -> isize;
     scandir(path: Path, names: Pointer, filter: Pointer, compare: Pointer) -> c_int;
     scandir64(path: Path, names: Pointer, filter: Pointer, compare: Pointer) -> c_int;
+}
+
+hooks! { streamed(), path:
+    fopen(path: Path, mode: Path) -> Pointer;
+    fopen64(path: Path, mode: Path) -> Pointer;
+    freopen(path: Path, mode: Path, stream: Pointer) -> Pointer;
+    freopen64(path: Path, mode: Path, stream: Pointer) -> Pointer;
 }
 
 hooks! { opened(flags), path:
@@ -157,7 +174,60 @@ unsafe fn opened(flags: c_int, path: Path, call: impl FnOnce(Path) -> c_int) -> 
                 fd @ 0.. => fd,
                 negated => failure(-negated),
             },
-            None => redirected(path, call),
+            None => match redirected(path, call) {
+                fd @ 0.. if let Err(errno) = replace_placeholder(path, fd) => {
+                    close(fd);
+                    failure(errno)
+                }
+                result => result,
+            },
+        }
+    }
+}
+
+unsafe fn streamed(path: Path, call: impl FnOnce(Path) -> Pointer) -> Pointer {
+    // SAFETY: `path` is the hook's own, and a result that isn't null is an open stream.
+    unsafe {
+        let stream = redirected(path, call);
+        if !stream.is_null()
+            && let Err(errno) = replace_placeholder(path, fileno(stream))
+        {
+            fclose(stream);
+            failure(errno);
+            return core::ptr::null_mut();
+        }
+        stream
+    }
+}
+
+/// The session's folder has a plain file for each device, which a relative path or a stream can reach. If `path` has
+/// just opened one as `fd`, the device itself takes its place.
+unsafe fn replace_placeholder(path: Path, fd: c_int) -> Result<(), c_int> {
+    #[inline(never)]
+    unsafe fn device_behind(session: &CStr, fd: c_int) -> Option<u64> {
+        let (mut link, mut target) = ([0; 32], [0u8; PATH_MAX]);
+        // SAFETY: each call gets its buffer's size.
+        let length = unsafe {
+            snprintf(link.as_mut_ptr(), link.len(), c"/proc/self/fd/%d".as_ptr(), fd);
+            readlink(link.as_ptr().cast(), target.as_mut_ptr().cast(), target.len())
+        };
+        let inside = target.get(..length.try_into().ok()?)?.strip_prefix(session.to_bytes())?.strip_prefix(b"/")?;
+        device_at(inside.strip_prefix(ROOT_FOLDER.as_bytes())?)
+    }
+    // SAFETY: `path` is null or a C string, and the descriptors are open.
+    unsafe {
+        let path = if path.is_null() { &[][..] } else { CStr::from_ptr(path).to_bytes() };
+        let name = path.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
+        let may_be_device = name == b"kfd" || name.starts_with(b"renderD") || name.starts_with(b"card");
+        let Some(session) = session().filter(|_| may_be_device) else { return Ok(()) };
+        let Some(device) = device_behind(session, fd) else { return Ok(()) };
+        match (load_driver(session).open)(device, O_CLOEXEC) {
+            opened @ 0.. => {
+                dup3(opened, fd, if fcntl(fd, F_GETFD) == 0 { 0 } else { O_CLOEXEC });
+                close(opened);
+                Ok(())
+            }
+            negated => Err(-negated),
         }
     }
 }

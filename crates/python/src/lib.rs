@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -138,7 +138,8 @@ fn argument((bytes, memory): &Argument) -> Arg<'_> {
 fn describe(kernel: &Kernel, index: Option<usize>) -> Value {
     let parameters = kernel
         .explicit_arguments()
-        .map(|it| json!({"name": it.name, "type": it.type_name, "size": it.size, "kind": it.kind}));
+        .zip(wavetank::parameter_types(kernel))
+        .map(|(it, declared)| json!({"name": it.name, "type": declared, "size": it.size, "kind": it.kind}));
     json!({
         "index": index,
         "symbol": kernel.name,
@@ -177,9 +178,16 @@ fn target_of(gpu: &str) -> PyResult<&'static str> {
     Ok(wavetank::Gpu::find(gpu).map_err(invalid)?.target.name())
 }
 
+/// Raises `TypeError` if a parameter of this type points to other numbers than `element`.
+#[pyfunction]
+fn check_elements(parameter_type: &str, element: &str) -> PyResult<()> {
+    wavetank::check_elements(parameter_type, element).map_err(|error| PyTypeError::new_err(error.to_string()))
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(target_of, module)?)?;
+    module.add_function(wrap_pyfunction!(check_elements, module)?)?;
     module.add_class::<Loaded>()
 }

@@ -1,9 +1,14 @@
 """Where a numpy array or a torch tensor lies in memory. Neither library is imported here."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+
+
+class LayoutError(TypeError, ValueError):
+    """The order of an array's elements in memory isn't the one that a kernel would assume."""
 
 
 @dataclass(frozen=True)
@@ -14,8 +19,15 @@ class Memory:
     start: int
     size: int
     is_writable: bool
-    is_dense: bool
+    is_in_row_order: bool
     dtype: str
+
+    @property
+    def element(self) -> str:
+        """The command's name for its numbers, such as `f32`. A complex number counts as two reals."""
+        if self.dtype.startswith("complex"):
+            return f"f{int(self.dtype.removeprefix('complex')) // 2}"
+        return self.dtype.replace("uint", "u").replace("int", "i").replace("float", "f")
 
     def passed(self) -> tuple[bytes, tuple[int, int, bool]]:
         """The form that `Loaded.launch` takes."""
@@ -49,7 +61,24 @@ def _spanned(
         return Memory(pointer, pointer, 0, is_writable, True, dtype)
     reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
     start, size = pointer + sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + item_size
-    is_dense, expected = True, item_size
-    for stride, length in sorted(pair for pair in zip(strides, shape, strict=True) if pair[1] > 1):
-        is_dense, expected = is_dense and stride == expected, expected * length
-    return Memory(pointer, start, size, is_writable, is_dense, dtype)
+    is_in_row_order, expected = True, item_size
+    for stride, length in zip(reversed(strides), reversed(shape), strict=True):
+        is_in_row_order, expected = is_in_row_order and (stride == expected or length == 1), expected * length
+    return Memory(pointer, start, size, is_writable, is_in_row_order, dtype)
+
+
+@contextmanager
+def in_native_order(arguments: Sequence[Any]) -> Iterator[list[Any]]:
+    """Puts copies in place of contiguous big-endian arrays, and writes them back afterwards."""
+    numpy = sys.modules.get("numpy")
+    arrays = {id(it): it for it in arguments if numpy and isinstance(it, numpy.ndarray)}
+    foreign = {key: it for key, it in arrays.items() if not it.dtype.isnative and it.flags.c_contiguous}
+    copies = {key: it.astype(it.dtype.newbyteorder("=")) for key, it in foreign.items()}
+    for key, copy in copies.items():
+        copy.flags.writeable = foreign[key].flags.writeable
+    try:
+        yield [copies.get(id(it), it) for it in arguments]
+    finally:
+        for key, copy in copies.items():
+            if copy.flags.writeable:
+                foreign[key][...] = copy

@@ -7,9 +7,9 @@ from os import PathLike
 from typing import Any, Literal, Self, TypedDict, Unpack
 
 from . import _native
-from ._arrays import memory_of
+from ._arrays import LayoutError, in_native_order, memory_of
 from ._results import Run, conclude
-from ._values import Parameter, encode, with_types
+from ._values import Parameter, encode
 
 Size = int | Sequence[int]
 
@@ -97,7 +97,7 @@ class Kernel:
         self.parameters: list[Parameter] | None = None
         """Its explicit arguments, unless it has no metadata."""
         if facts["parameters"] is not None:
-            self.parameters = with_types([Parameter(**fields) for fields in facts["parameters"]], self.name)
+            self.parameters = [Parameter(**fields) for fields in facts["parameters"]]
 
     def __repr__(self) -> str:
         return f"<wavetank.Kernel {self.name} on {self._module.target}>"
@@ -113,24 +113,31 @@ class Kernel:
     ) -> Run:
         """Runs `grid` workgroups of `block` work-items to their end, on the arrays' own memory.
 
-        `lds` is dynamic LDS in bytes. An array with gaps is refused, unless `strided` says that the kernel knows.
+        `lds` is dynamic LDS in bytes. An array that has gaps or is transposed is refused, unless `strided` says that
+        the kernel knows.
         Raises `Fault` if the kernel faults.
         """
         if self.parameters is not None and len(arguments) != len(self.parameters):
             raise TypeError(f"`{self.name}` takes {len(self.parameters)} arguments, but got {len(arguments)}")
-        passed = [self._pass(index, argument, strided) for index, argument in enumerate(arguments)]
         clusters = None if cluster is None else _dimensions("cluster", cluster, 1)
         shape = _dimensions("grid", grid, 0), _dimensions("block", block, 1), clusters, lds
-        outcome = self._module._loaded.launch(self._index, shape, passed)
+        with in_native_order(arguments) as native:
+            passed = [self._pass(index, argument, strided) for index, argument in enumerate(native)]
+            outcome = self._module._loaded.launch(self._index, shape, passed)
         return conclude(json.loads(outcome), self._module._is_checked)
 
     def _pass(self, index: int, argument: Any, strided: bool) -> tuple[bytes, tuple[int, int, bool] | None]:
         try:
-            memory = memory_of(argument)
+            memory, parameter = memory_of(argument), self.parameters[index] if self.parameters else None
             if memory is None:
-                return encode(argument, self.parameters[index] if self.parameters else None), None
-            if not (memory.is_dense or strided):
-                raise TypeError("the array isn't contiguous; pass a contiguous one, or say strided=True")
+                return encode(argument, parameter), None
+            if not (memory.is_in_row_order or strided):
+                raise LayoutError(
+                    "the array isn't contiguous in row order, as a slice or a transpose may not be; "
+                    "pass a contiguous copy, or say strided=True if the kernel knows its strides"
+                )
+            if parameter and parameter.type:
+                _native.check_elements(parameter.type, memory.element)
             return memory.passed()
         except (TypeError, OverflowError) as error:
             raise type(error)(f"argument {index} of `{self.name}`: {error}") from None

@@ -4,6 +4,7 @@ from os import PathLike
 VERSION: str
 
 def target_of(gpu: str) -> str: ...
+def check_elements(parameter_type: str, element: str) -> None: ...
 
 class Loaded:
     @staticmethod

@@ -5,11 +5,11 @@ import math
 import re
 import struct
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 _FLOATS = {"half": "e", "_Float16": "e", "__half": "e", "float": "f", "double": "d"}
-_BRAIN_FLOATS = {"__bf16", "__hip_bfloat16", "hip_bfloat16"}
+_BRAIN_FLOATS = {"__bf16", "std::bfloat16_t", "__hip_bfloat16", "hip_bfloat16"}
 _INTEGER = re.compile(r"(bool|(unsigned |signed |u)?(char|short|int|long|long long))")
 
 
@@ -25,23 +25,6 @@ class Parameter:
     @property
     def is_pointer(self) -> bool:
         return self.kind == "global_buffer"
-
-
-def with_types(parameters: list[Parameter], demangled: str) -> list[Parameter]:
-    """Fills in missing types from a C++ signature."""
-    types, depth = [""], 0
-    for letter in reversed(demangled) if demangled.endswith(")") else "":
-        depth += (letter in ")>]") - (letter in "(<[")
-        if depth == 0:
-            break
-        if depth == 1 and letter == ",":
-            types.insert(0, "")
-        else:
-            types[0] = letter + types[0]
-    types[-1] = types[-1].removesuffix(")")
-    if len(types) != len(parameters):
-        return parameters
-    return [replace(it, type=it.type or found.strip() or None) for it, found in zip(parameters, types, strict=True)]
 
 
 def encode(value: Any, parameter: Parameter | None) -> bytes:

@@ -60,7 +60,7 @@ impl Clang {
             format!("-mcpu={target}"),
             format!("-mcode-object-version={code_object_version}"),
         ];
-        Ok(Clang { program, target_flags, folder: tempfile::tempdir()? })
+        Ok(Clang { program, target_flags, folder: tempfile::tempdir_in(wavetank_files::temporary_folder())? })
     }
 
     pub fn compile(&self, number: usize, kernel: &Kernel, module: &Module) -> Result<Compiled, Error> {

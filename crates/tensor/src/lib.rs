@@ -18,6 +18,7 @@ mod einsum;
 mod layout;
 mod lowering;
 mod operation;
+mod overlap;
 mod plan;
 mod plan_cache;
 mod tensor;

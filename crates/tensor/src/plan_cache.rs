@@ -117,7 +117,7 @@ impl PlanCache {
 }
 
 pub(crate) fn write_file(path: &Path, format: Format, fields: &[&[u8]]) -> Result<()> {
-    wavetank_cache::write_atomically(path, &format.encode(fields))
+    wavetank_files::replace(path, &format.encode(fields))
         .map_err(|error| Error::File { path: path.into(), reason: format!("cannot write it: {}", error.kind()) })
 }
 

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use anyhow::{Context, Result};
 use wavetank_capture::EXTENSION;
-use wavetank_device::CaptureOptions;
+use wavetank_device::{CaptureOptions, captured_bytes};
 
 /// The flags.
 #[derive(clap::Args)]
@@ -24,6 +24,9 @@ pub struct CaptureFlags {
     /// Save all of the GPU's memory, and not only what pointers lead to
     #[arg(long, requires = "capture")]
     capture_all_memory: bool,
+    /// Stop when this command's captures take this much, as in 500M or 20G
+    #[arg(long, value_name = "SIZE", requires = "capture", default_value = "4G", value_parser = size)]
+    capture_limit: u64,
     /// How many captures the folder held at the start.
     #[arg(skip)]
     earlier: Cell<usize>,
@@ -44,6 +47,7 @@ impl CaptureFlags {
             kernels: self.capture_kernel.clone(),
             dispatches: self.capture_dispatch.clone(),
             all_memory: self.capture_all_memory,
+            limit: captured_bytes(folder).0.saturating_add(self.capture_limit),
         }))
     }
 
@@ -72,4 +76,13 @@ fn range(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
     let last = if last.is_empty() { Ok(u64::MAX) } else { last.trim().parse() };
     let range = first.trim().parse().ok().zip(last.ok()).map(|(first, last)| first..=last);
     range.filter(|range| !range.is_empty()).ok_or("give numbers and ranges, as in 0,7,20-29,500-")
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    let text = text.to_ascii_uppercase();
+    let (digits, unit) = text.split_at(text.find(|it: char| !it.is_ascii_digit()).unwrap_or(text.len()));
+    let unit = unit.strip_suffix("IB").or(unit.strip_suffix('B')).unwrap_or(unit);
+    let power = ["", "K", "M", "G", "T"].iter().position(|known| *known == unit);
+    let bytes = digits.parse::<u64>().ok().zip(power).and_then(|(count, power)| count.checked_mul(1 << (10 * power)));
+    bytes.ok_or("give a whole number of bytes, or of K, M, G or T, as in 500M")
 }

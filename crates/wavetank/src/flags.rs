@@ -1,18 +1,23 @@
 //! The flags that every subcommand that runs kernels shares.
 
 use std::cell::OnceCell;
-use std::io::{self, IsTerminal};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 use std::{env, fs};
 
-use anyhow::{Context, Error, Result, bail};
-use wavetank_device::{CheckOptions, EngineKind, Kind, Options, Report, Site, Suppression, Trace};
+use anyhow::{Context, Error, Result};
+use wavetank_device::{
+    CheckOptions, EXIT_FOUND, EXIT_UNABLE, EngineKind, Kind, Options, Report, Sarif, Site, Suppression, Trace,
+    output_is_incomplete,
+};
 
 use crate::capturing::CaptureFlags;
 use crate::findings;
+use crate::outputs::{self, Kind as Output};
 use crate::profile::Gathering;
 
 /// Not a kind of its own: it widens the two kinds of race.
@@ -66,44 +71,36 @@ pub struct EngineFlags {
 }
 
 impl EngineFlags {
-    /// Turns the flags into device options, and begins the report if one is asked for.
-    pub fn start(&self) -> Result<Options> {
+    /// Checks these flags' outputs together with the command's own, and against its inputs.
+    pub fn check_outputs(&self, own: &[(Output, &Path)], inputs: &[&Path]) -> Result<()> {
+        let flags = [
+            (Output::Report, &self.report),
+            (Output::Profile, &self.profile),
+            (Output::Trace, &self.trace),
+            (Output::Sarif, &self.sarif),
+        ];
+        let flags = flags.into_iter().filter_map(|(kind, path)| Some((kind, path.as_deref()?)));
+        let inputs: Vec<&Path> = self.suppress.iter().map(PathBuf::as_path).chain(inputs.iter().copied()).collect();
+        outputs::check(&flags.chain(own.iter().copied()).collect::<Vec<_>>(), &inputs)
+    }
+
+    /// Turns the flags into device options, and begins their files. `subject` holds the kernels, unless a program does.
+    pub fn start(&self, subject: Option<&Path>) -> Result<Options> {
         let check = self.check_options()?;
-        self.check_outputs()?;
         let Self { engine, threads, timeout, shuffle, poison, debug, .. } = *self;
         let mut options = Options { engine, threads, timeout, check, shuffle, poison, debug, ..Options::default() };
         let gathering = self.profile.as_deref().map(Gathering::begin).transpose()?;
         let profile = gathering.map(|gathering| self.gathering.get_or_init(|| gathering).options());
         options.profile = profile;
         options.check_engine()?;
-        let trace = self
-            .trace
-            .as_deref()
-            .map(|path| Trace::begin(path).with_context(|| format!("cannot write the trace {}", path.display())));
-        let trace = trace.transpose()?;
-        let capture = self.capturing.start()?;
-        if let Some(path) = &self.sarif {
-            findings::write_sarif(path, &[])?;
+        options.trace = begin("trace", &self.trace, Trace::begin)?;
+        options.capture = self.capturing.start()?;
+        if let Some(check) = &mut options.check {
+            check.sarif = begin("SARIF file", &self.sarif, |path| Sarif::begin(path, subject))?;
         }
-        let report = self
-            .report
-            .as_deref()
-            .map(|path| Report::begin(path).with_context(|| format!("cannot write the report {}", path.display())));
-        Ok(Options {
-            report: report.transpose()?,
-            trace,
-            progress: io::stderr().is_terminal() && env::var_os("TERM").is_none_or(|name| name != "dumb"),
-            capture,
-            ..options
-        })
-    }
-
-    fn check_outputs(&self) -> Result<()> {
-        let outputs = [&self.report, &self.profile, &self.trace, &self.sarif].into_iter().flatten();
-        let paths: Vec<PathBuf> = outputs.filter_map(|path| std::path::absolute(path).ok()).collect();
-        let repeated =
-            paths.iter().enumerate().find(|&(index, path)| paths[..index].contains(path) && !path.starts_with("/dev"));
-        repeated.map_or(Ok(()), |(_, path)| bail!("two flags write to {}; give each its own file", path.display()))
+        options.report = begin("report", &self.report, Report::begin)?;
+        options.progress = io::stderr().is_terminal() && env::var_os("TERM").is_none_or(|name| name != "dumb");
+        Ok(options)
     }
 
     /// Whether `--debug` was given.
@@ -125,17 +122,47 @@ impl EngineFlags {
         let wanted =
             Kind::NAMED.iter().filter(|&&(kind, name)| has("all") || has(name) || implies_races && is_race(kind));
         let kinds = wanted.map(|&(_, name)| name.to_owned()).collect();
-        let options =
-            CheckOptions { kinds, same_value_races: has(SAME_VALUE_RACE), suppressions, ..CheckOptions::default() };
+        // Random, since commands in different containers can have the same process number.
+        let command = RandomState::new().hash_one(()) as u32;
+        let options = CheckOptions {
+            kinds,
+            same_value_races: has(SAME_VALUE_RACE),
+            suppressions,
+            command,
+            ..CheckOptions::default()
+        };
         Ok((!self.check.is_empty()).then_some(options))
     }
 
-    /// Writes the profile, sums up the findings and saves them. If there are any findings, that decides the exit status.
-    pub fn conclude(&self, options: &Options, sites: &[Site]) -> Option<ExitCode> {
-        self.gathering.get().into_iter().for_each(Gathering::finish);
+    /// Writes the profile, and sums up and saves the findings. `own` gives the exit status where there are none, though
+    /// an output that is incomplete never ends in success.
+    pub fn conclude(&self, options: &Options, sites: &[Site], own: impl FnOnce() -> ExitCode) -> ExitCode {
+        let mut results: Vec<Result<()>> = self.gathering.get().map(Gathering::finish).into_iter().collect();
         self.capturing.conclude();
-        (!sites.is_empty()).then(|| findings::conclude(sites, options.report.as_deref(), self.sarif.as_deref()))
+        if let Some(check) = options.check.as_ref().filter(|_| !self.check.is_empty()) {
+            if let Some(path) = options.report.as_ref().filter(|_| !sites.is_empty()) {
+                let settled = Report::settle_findings(path, check.command, sites);
+                results.push(settled.with_context(|| format!("cannot add to the report {}", path.display())));
+            }
+            if let Some(sarif) = &check.sarif {
+                let settled = sarif.settle(check.command, sites);
+                results
+                    .push(settled.with_context(|| format!("cannot write the SARIF file {}", sarif.path().display())));
+            }
+        }
+        if !sites.is_empty() {
+            _ = io::stderr().write_all(findings::summary(sites).as_bytes());
+        }
+        let errors = results.iter().filter_map(|result| result.as_ref().err()).map(crate::complain).count();
+        match if sites.is_empty() { own() } else { EXIT_FOUND.into() } {
+            ExitCode::SUCCESS if errors != 0 || output_is_incomplete() => EXIT_UNABLE.into(),
+            status => status,
+        }
     }
+}
+
+fn begin<T>(what: &str, path: &Option<PathBuf>, begin: impl FnOnce(&Path) -> io::Result<T>) -> Result<Option<T>> {
+    path.as_deref().map(|it| begin(it).with_context(|| format!("cannot write the {what} {}", it.display()))).transpose()
 }
 
 fn kind(text: &str) -> Result<String, String> {

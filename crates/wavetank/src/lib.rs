@@ -28,20 +28,19 @@ mod gpus;
 mod inspect;
 mod launch;
 mod manual;
+mod outputs;
 mod profile;
 mod replay;
 mod run;
 mod translate;
 
-use std::io;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use wavetank_device::EXIT_UNABLE;
 
 pub use self::api::*;
-
-/// The exit status for bad usage or input, which is also clap's.
-const BAD_INPUT: u8 = 2;
 
 /// Runs AMD GPU programs on a machine that has no AMD GPU.
 #[derive(Parser)]
@@ -71,6 +70,7 @@ enum Command {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
+    run::survive_file_size_limit();
     let result = match Command::parse() {
         Command::Run(args) => run::main(args),
         Command::Launch(args) => launch::main(args),
@@ -88,7 +88,14 @@ pub fn main() -> ExitCode {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        eprintln!("error: {error:#}");
-        ExitCode::from(BAD_INPUT)
+        complain(&error)
     })
+}
+
+/// Prints an error, and gives the exit status for it.
+fn complain(error: &anyhow::Error) -> ExitCode {
+    let text = format!("error: {error:#}\n");
+    let is_too_large = text.contains(&io::Error::from_raw_os_error(libc::EFBIG).to_string());
+    _ = write!(io::stderr(), "{text}{}", if is_too_large { "help: see whether `ulimit -f` is set\n" } else { "" });
+    EXIT_UNABLE.into()
 }

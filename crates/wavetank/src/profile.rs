@@ -1,14 +1,17 @@
 //! The command's side of `--profile`: the log that all processes write to, and the page that is made from it.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufReader, Write};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::{env, process};
+use std::process;
 
 use anyhow::{Context, Result};
 use wavetank_device::{Profile, ProfileOptions};
+use wavetank_files::temporary_folder;
 use wavetank_object::demangle;
+
+use crate::outputs;
 
 /// A profile that is being gathered.
 pub struct Gathering {
@@ -18,15 +21,10 @@ pub struct Gathering {
 }
 
 impl Gathering {
-    /// Finds out now whether the page can be written, and leaves an old one as it is.
     pub fn begin(page: &Path) -> Result<Self> {
-        let existed = page.symlink_metadata().is_ok();
-        File::options().append(true).create(true).open(page).with_context(|| cannot_write(page))?;
-        if !existed {
-            fs::remove_file(page).with_context(|| cannot_write(page))?;
-        }
-        let log = tempfile::tempfile().with_context(|| {
-            format!("cannot make a file in {}; set TMPDIR to a place that you can write", env::temp_dir().display())
+        let folder = temporary_folder();
+        let log = tempfile::tempfile_in(&folder).with_context(|| {
+            format!("cannot make a file in {}; set TMPDIR to a place that you can write", folder.display())
         })?;
         Ok(Self { page: page.into(), log })
     }
@@ -37,19 +35,12 @@ impl Gathering {
         ProfileOptions { log: Some(log.into()), observer: None }
     }
 
-    /// Writes the page and prints the summary. A page that can't be written is named, and changes nothing else.
-    pub fn finish(&self) {
-        let text = match Profile::read(BufReader::new(&self.log), demangle) {
-            Ok(profile) => match fs::write(&self.page, profile.page()) {
-                Ok(()) => format!("{}The profile is in {}\n", profile.summary(), self.page.display()),
-                Err(error) => format!("{}error: {}: {error}\n", profile.summary(), cannot_write(&self.page)),
-            },
-            Err(error) => format!("error: cannot read the profile's log: {error}\n"),
-        };
-        _ = io::stderr().write_all(text.as_bytes());
+    /// Prints the summary and writes the page.
+    pub fn finish(&self) -> Result<()> {
+        let profile = Profile::read(BufReader::new(&self.log), demangle).context("cannot read the profile's log")?;
+        _ = io::stderr().write_all(profile.summary().as_bytes());
+        outputs::save_all([(&*self.page, [profile.page().as_bytes()])].into_iter())?;
+        _ = writeln!(io::stderr(), "The profile is in {}", self.page.display());
+        Ok(())
     }
-}
-
-fn cannot_write(page: &Path) -> String {
-    format!("cannot write the profile {}", page.display())
 }

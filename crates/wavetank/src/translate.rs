@@ -10,7 +10,7 @@ use wavetank_object::{CodeObject, File, Kernel};
 use wavetank_retarget::{Options, Translation};
 
 use crate::disasm::parse_target;
-use crate::launch::output::{self, Output};
+use crate::outputs::{self, Kind};
 
 const MOST_REFUSALS_SHOWN: usize = 20;
 
@@ -47,10 +47,10 @@ pub struct Args {
 
 /// Translates, and writes the output only if all went well.
 pub fn main(args: Args) -> Result<ExitCode> {
-    output::check_destinations([args.output.as_path()].into_iter())?;
+    outputs::check(&[(Kind::Translation, &args.output)], &[&args.file])?;
     let bytes =
         translated(&args).with_context(|| format!("cannot translate {} for {}", args.file.display(), args.to))?;
-    output::save_all([(&bytes[..], &Output { path: args.output, header: vec![] })].into_iter())?;
+    outputs::save_all([(&*args.output, [&*bytes])].into_iter())?;
     Ok(ExitCode::SUCCESS)
 }
 

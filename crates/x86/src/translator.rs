@@ -125,7 +125,8 @@ impl Translator {
             if variant.full_exec {
                 builder.assume_full_exec();
             }
-            epoch.lift(builder, memory)
+            // Generated code is only as safe as its block is well formed, and a front end is safe code.
+            epoch.lift(builder, memory).inspect(|block| assert_eq!(wavetank_ir::verify(block), Ok(())))
         };
         let plain = self.liveness.lift(variant, lift).ok_or(Cause::Fetch)?;
         let guessed = may_guess.then(|| specialise(&plain, &self.quirks, &mut waiting)).flatten();

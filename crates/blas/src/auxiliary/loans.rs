@@ -68,7 +68,8 @@ extern "C" fn note_sizes(arguments: &Variadic) -> Status {
 extern "C" fn lend(arguments: &Variadic) -> Status {
     guarded(|| {
         let (handle, result) = (arguments.handle.ok_or(Status::InvalidHandle)?, arguments.get(0) as u64);
-        host::write(result, &0usize.to_ne_bytes())?;
+        // SAFETY: the interface has this argument point to a pointer.
+        unsafe { host::write(result, &0usize.to_ne_bytes()) }?;
         let (sizes, bytes) = arguments.sizes(1)?;
         Status::InvalidSize.when(sizes.is_empty())?;
         let mut workspace = handle.workspace();
@@ -78,7 +79,10 @@ extern "C" fn lend(arguments: &Variadic) -> Status {
             next += size as u64;
             if size == 0 { 0 } else { next - size as u64 }
         }));
-        host::write(result, &(Box::into_raw(Box::new(Loan { handle, bytes, addresses })) as usize).to_ne_bytes())
+        // SAFETY: the interface has this argument point to a pointer.
+        unsafe {
+            host::write(result, &(Box::into_raw(Box::new(Loan { handle, bytes, addresses })) as usize).to_ne_bytes())
+        }
     })
 }
 
@@ -96,7 +100,8 @@ extern "C" fn rocblas_device_malloc_ptr(loan: Option<&Loan>, result: u64) -> Sta
 #[unsafe(no_mangle)]
 extern "C" fn rocblas_device_malloc_get(loan: Option<&Loan>, index: usize, result: u64) -> Status {
     let address = loan.and_then(|loan| loan.addresses.get(index));
-    guarded(|| host::write(result, &address.ok_or(Status::InvalidPointer)?.to_ne_bytes()))
+    // SAFETY: the interface has this argument point to a pointer.
+    guarded(|| unsafe { host::write(result, &address.ok_or(Status::InvalidPointer)?.to_ne_bytes()) })
 }
 
 #[unsafe(no_mangle)]

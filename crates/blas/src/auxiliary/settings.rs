@@ -1,4 +1,5 @@
 //! The state of a handle and of its workspace, and the library's version.
+#![allow(unsafe_code, reason = "it uses the caller's host pointers")]
 
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
@@ -19,7 +20,8 @@ pub fn set_stream(call: &Call) -> Result<()> {
 }
 
 pub fn get_stream(call: &Call) -> Result<()> {
-    host::write(call.address("stream"), &call.handle.stream.load(Relaxed).to_ne_bytes())
+    // SAFETY: the interface has this argument point to a value of this type.
+    unsafe { host::write(call.address("stream"), &call.handle.stream.load(Relaxed).to_ne_bytes()) }
 }
 
 /// The mode that the function's one parameter is named after, and the argument.
@@ -43,7 +45,8 @@ pub fn set_mode(call: &Call) -> Result<()> {
 
 pub fn get_mode(call: &Call) -> Result<()> {
     let (mode, address) = mode(call);
-    host::write(address as u64, &mode.load(Relaxed).to_ne_bytes())
+    // SAFETY: the interface has this argument point to a value of this type.
+    unsafe { host::write(address as u64, &mode.load(Relaxed).to_ne_bytes()) }
 }
 
 /// xf32 is a permission to lose precision, which no kernel here uses. As in rocBLAS on a GPU without it, asking for it
@@ -71,13 +74,15 @@ pub fn start_size_query(call: &Call) -> Result<()> {
 
 pub fn stop_size_query(call: &Call) -> Result<()> {
     let query = &mut call.handle.workspace().query;
-    host::write(call.address("size"), &query.ok_or(Status::SizeQueryMismatch)?.to_ne_bytes())?;
+    // SAFETY: the interface has this argument point to a value of this type.
+    unsafe { host::write(call.address("size"), &query.ok_or(Status::SizeQueryMismatch)?.to_ne_bytes()) }?;
     *query = None;
     Ok(())
 }
 
 pub fn get_memory_size(call: &Call) -> Result<()> {
-    host::write(call.address("size"), &call.handle.workspace().size.to_ne_bytes())
+    // SAFETY: the interface has this argument point to a value of this type.
+    unsafe { host::write(call.address("size"), &call.handle.workspace().size.to_ne_bytes()) }
 }
 
 pub fn set_memory_size(call: &Call) -> Result<()> {
@@ -91,9 +96,11 @@ pub fn set_workspace(call: &Call) -> Result<()> {
 pub fn get_version(call: &Arguments) -> Result<()> {
     Status::InvalidPointer.when(call.address("buf") == 0)?;
     Status::InvalidSize.when((call.int("len") as usize) < VERSION.len())?;
-    host::write(call.address("buf"), VERSION.as_bytes())
+    // SAFETY: the interface has this argument point to a value of this type.
+    unsafe { host::write(call.address("buf"), VERSION.as_bytes()) }
 }
 
 pub fn get_version_size(call: &Arguments) -> Result<()> {
-    host::write(call.address("len"), &VERSION.len().to_ne_bytes())
+    // SAFETY: the interface has this argument point to a value of this type.
+    unsafe { host::write(call.address("len"), &VERSION.len().to_ne_bytes()) }
 }

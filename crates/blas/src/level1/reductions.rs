@@ -1,4 +1,5 @@
 //! Routines that reduce vectors to one number, in one pass or two, with no atomics.
+#![allow(unsafe_code, reason = "it uses the caller's host pointers")]
 
 use super::precisions::{self, Mix};
 use super::program;
@@ -88,7 +89,8 @@ fn reduce(call: &Call, kernel: &'static str, option: bool, mixes: &[&[Mix]]) -> 
     if !on_device {
         let mut bytes = vec![0; result_bytes as usize];
         call.stream().read(results, &mut bytes)?;
-        host::write(result, &bytes)?;
+        // SAFETY: in host pointer mode, this argument has room for one result for each batch.
+        unsafe { host::write(result, &bytes) }?;
     }
     Ok(())
 }
@@ -98,6 +100,7 @@ fn clear(call: &Call, results: u64, bytes: usize) -> Result<()> {
     match bytes {
         0 => Ok(()),
         _ if call.has_device_pointers() => Ok(call.stream().fill(results, 0, bytes)?),
-        _ => host::write(results, &vec![0; bytes]),
+        // SAFETY: in host pointer mode, this argument has room for one result for each batch.
+        _ => unsafe { host::write(results, &vec![0; bytes]) },
     }
 }

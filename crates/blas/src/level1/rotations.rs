@@ -1,6 +1,7 @@
 //! The construction of rotations. In host pointer mode all their operands are host scalars, so the host does the work.
 //!
 //! Both sides work in double precision, and round what they store.
+#![allow(unsafe_code, reason = "it uses the caller's host pointers")]
 
 use super::program;
 use crate::call::Call;
@@ -58,7 +59,8 @@ impl HostNumbers {
     fn of(array: Array, batch: i64) -> HostNumbers {
         let address = if array.indirect {
             let mut pointer = [0; 8];
-            host::read(array.address + 8 * batch as u64, &mut pointer);
+            // SAFETY: in host pointer mode, these arguments point to each batch's numbers, or to pointers to them.
+            unsafe { host::read(array.address + 8 * batch as u64, &mut pointer) };
             u64::from_ne_bytes(pointer)
         } else {
             array.address.wrapping_add_signed(batch * array.stride * array.ty.bytes())
@@ -77,8 +79,10 @@ impl HostNumbers {
         (first..).zip(values).try_for_each(|(position, &value)| {
             let address = self.address + position * real.bytes() as u64;
             match real {
-                Type::F32 => host::write(address, &(value as f32).to_ne_bytes()),
-                _ => host::write(address, &value.to_ne_bytes()),
+                // SAFETY: in host pointer mode, these arguments point to each batch's numbers, or to pointers to them.
+                Type::F32 => unsafe { host::write(address, &(value as f32).to_ne_bytes()) },
+                // SAFETY: in host pointer mode, these arguments point to each batch's numbers, or to pointers to them.
+                _ => unsafe { host::write(address, &value.to_ne_bytes()) },
             }
         })
     }

@@ -1,4 +1,5 @@
 //! `gemm_ex`'s solution indices. Each stands for a tile of the GEMM core: 128064 is 128 by 64.
+#![allow(unsafe_code, reason = "it uses the caller's host pointers")]
 
 use wavetank_kernels::gemm::{Gemm, Tile};
 
@@ -54,12 +55,15 @@ pub fn solutions_by_type(call: &Call) -> Result<()> {
 fn list(call: &Call, indices: Vec<i32>) -> Result<()> {
     let (array, size) = (call.address("list_array"), call.address("list_size"));
     if array == 0 || size == 0 {
-        return host::write(size, &(indices.len() as i32).to_ne_bytes());
+        // SAFETY: the interface gives the list's size as an `int`, and the list has room for that many.
+        return unsafe { host::write(size, &(indices.len() as i32).to_ne_bytes()) };
     }
     let mut room = [0; 4];
-    host::read(size, &mut room);
+    // SAFETY: the interface gives the list's size as an `int`, and the list has room for that many.
+    unsafe { host::read(size, &mut room) };
     let listed = indices.iter().take(i32::from_ne_bytes(room).max(0) as usize);
-    host::write(array, &Vec::from_iter(listed.flat_map(|index| index.to_ne_bytes())))
+    // SAFETY: the interface gives the list's size as an `int`, and the list has room for that many.
+    unsafe { host::write(array, &Vec::from_iter(listed.flat_map(|index| index.to_ne_bytes()))) }
 }
 
 pub fn kernel_name(call: &Call) -> Result<()> {

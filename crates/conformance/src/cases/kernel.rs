@@ -64,7 +64,7 @@ pub fn test(
         return Ok(());
     }
 
-    let after = memory.bytes_mut();
+    let after = &mut *memory.bytes_mut();
     for &(slot, wanted) in &trial.outputs {
         let bits = slot.read(after);
         ensure!(

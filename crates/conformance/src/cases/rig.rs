@@ -1,5 +1,6 @@
 //! One wave with its memory, on which trials run.
 
+use std::ops::DerefMut;
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Result, bail, ensure};
@@ -125,14 +126,14 @@ impl Rig {
         self.lifted.try_iter().collect()
     }
 
-    fn area(&mut self, area: Area) -> &mut [u8] {
+    fn area(&mut self, area: Area) -> Box<dyn DerefMut<Target = [u8]> + '_> {
         match area {
-            Area::Scalars => bytemuck::cast_slice_mut(&mut self.wave.scalars),
-            Area::Mode => &mut self.mode,
-            Area::Vectors => bytemuck::cast_slice_mut(self.wave.vectors_mut()),
-            Area::Memory => self.memory.bytes_mut(),
-            Area::Lds => &mut self.lds,
-            Area::Scratch => self.scratch.bytes_mut(),
+            Area::Scalars => Box::new(bytemuck::cast_slice_mut(&mut self.wave.scalars)),
+            Area::Mode => Box::new(&mut self.mode[..]),
+            Area::Vectors => Box::new(bytemuck::cast_slice_mut(self.wave.vectors_mut())),
+            Area::Memory => Box::new(self.memory.bytes_mut()),
+            Area::Lds => Box::new(&mut self.lds[..]),
+            Area::Scratch => Box::new(self.scratch.bytes_mut()),
         }
     }
 
@@ -147,7 +148,7 @@ impl Rig {
     }
 
     fn set(&mut self, slot: Slot, bits: u64) {
-        slot.write(self.area(slot.area), bits);
+        slot.write(&mut self.area(slot.area), bits);
         slot.write(&mut self.before[slot.area as usize], bits);
     }
 
@@ -219,7 +220,7 @@ impl Rig {
     /// Checks a run's outputs, and that nothing else changed. After an error the rig needs a [`Self::reset`].
     pub fn check(&mut self, trial: &Trial, ending: &Ending) -> Result<()> {
         for &(slot, wanted) in &trial.outputs {
-            let (before, after) = (slot.read(&self.before[slot.area as usize]), slot.read(self.area(slot.area)));
+            let (before, after) = (slot.read(&self.before[slot.area as usize]), slot.read(&self.area(slot.area)));
             let is_gone = *ending == Ending::Ended && slot.area != Area::Memory && slot.area != Area::Lds;
             ensure!(!is_gone || wanted == Wanted::Anything, "{} means nothing after s_endpgm", slot.describe());
             ensure!(wanted.accepts(before, after), "{} is {}, expected {wanted}", slot.describe(), wanted.show(after));
@@ -244,12 +245,13 @@ impl Rig {
         let internal = [scalar::REPLY].into_iter().chain(scalar::WAVE_IN_GROUP..wavetank_ir::SCALAR_REGISTERS as u16);
         for slot in known.chain(internal.map(|number| Slot::word(Area::Scalars, number.into(), lanes))) {
             let bits = slot.read(&self.before[slot.area as usize]);
-            slot.write(self.area(slot.area), bits);
+            slot.write(&mut self.area(slot.area), bits);
         }
         let mut changes = Vec::new();
         for area in Area::ALL {
             let before = std::mem::take(&mut self.before[area as usize]);
-            let after = self.area(area);
+            let mut contents = self.area(area);
+            let after = &mut **contents;
             if *ending == Ending::Ended && matches!(area, Area::Scalars | Area::Vectors) {
                 after.copy_from_slice(&before);
             } else if *after != before {
@@ -259,6 +261,7 @@ impl Rig {
                 });
                 changes.extend(words.map(|word| Slot::word(area, word, lanes)).map(|slot| (slot, slot.read(after))));
             }
+            drop(contents);
             self.before[area as usize] = before;
         }
         changes

@@ -56,12 +56,8 @@ struct Bench {
     data: Buffer,
 }
 
-fn words(buffer: &Buffer) -> &[u32] {
-    bytemuck::cast_slice(buffer.bytes())
-}
-
-fn words_mut(buffer: &mut Buffer) -> &mut [u32] {
-    bytemuck::cast_slice_mut(buffer.bytes_mut())
+fn words(buffer: &Buffer) -> Vec<u32> {
+    buffer.bytes().as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
 }
 
 impl Bench {
@@ -70,7 +66,10 @@ impl Bench {
             Options { engine: Some(engine), timeout: Some(Duration::from_secs_f64(seconds)), ..Options::default() };
         let device = Device::new(Gpu::for_target(target), &options, Arc::default())?;
         let (module, mut data) = (Module::load(&device, object(target)?)?, Buffer::new(&device, BYTES as u64, "data")?);
-        words_mut(&mut data).iter_mut().zip(0..).for_each(|(word, number)| *word = number);
+        bytemuck::cast_slice_mut::<_, u32>(&mut data.bytes_mut())
+            .iter_mut()
+            .zip(0..)
+            .for_each(|(word, number)| *word = number);
         Ok(Bench { device, module, data })
     }
 
@@ -107,7 +106,7 @@ fn agree(target: Target, name: &str, grid: [u32; 3], block: [u32; 3], number: i6
     let (got, wanted) = (got.wave_instructions, wanted.wave_instructions);
     ensure!(got == wanted || name == "relay", "{name} ran {got} instructions, not {wanted}");
     let difference =
-        words(&cpu.data).iter().zip(words(&card.data)).enumerate().find(|(_, (wanted, got))| wanted != got);
+        words(&cpu.data).into_iter().zip(words(&card.data)).enumerate().find(|(_, (wanted, got))| wanted != got);
     difference.map_or(Ok(()), |(word, (wanted, got))| anyhow::bail!("{name}: word {word} is {got:#x}, not {wanted:#x}"))
 }
 
@@ -152,7 +151,7 @@ fn moving_memory(target: Target) -> Result<()> {
     let (mut bench, grid) = (Bench::new(target, EngineKind::Cuda, 20.0)?, [BYTES as u32 / 4, 1, 1]);
     let mut pointer = Buffer::new(&bench.device, 8, "a pointer")?;
     pointer.bytes_mut().copy_from_slice(&bench.data.address().to_le_bytes());
-    let mut expected = words(&bench.data).to_vec();
+    let mut expected = words(&bench.data);
     for (round, step) in "aadahaddraraha".chars().enumerate() {
         match step {
             'a' => {
@@ -170,7 +169,7 @@ fn moving_memory(target: Target) -> Result<()> {
             _ => ensure!(words(&bench.data) == expected, "the buffer is wrong after step {round}"),
         }
     }
-    ensure!(words_mut(&mut bench.data) == expected, "the buffer is wrong in the end");
+    ensure!(*bench.data.bytes_mut() == *bytemuck::cast_slice::<_, u8>(&expected), "the buffer is wrong in the end");
     Ok(())
 }
 
@@ -181,7 +180,7 @@ fn tensor_cores(target: Target) -> Result<()> {
         return Ok(());
     }
     let (mut bench, mut random) = (Bench::new(target, EngineKind::Cuda, 20.0)?, SmallRng::seed_from_u64(3));
-    for (lane, own) in words_mut(&mut bench.data).chunks_mut(32).enumerate() {
+    for (lane, own) in bytemuck::cast_slice_mut::<_, u32>(&mut bench.data.bytes_mut()).chunks_mut(32).enumerate() {
         let (spread, least) = ((lane / 64 % 8) as i32, if lane / 512 % 2 == 0 { 0.5 } else { -1.0 });
         let mut number = || random.random_range(least..1.0_f32) * 2_f32.powi(random.random_range(-spread..=spread));
         own[..4].fill_with(|| {
@@ -189,7 +188,7 @@ fn tensor_cores(target: Target) -> Result<()> {
         });
         own[16..].fill_with(|| number().to_bits());
     }
-    let before = words(&bench.data).to_vec();
+    let before = words(&bench.data);
     ensure!(bench.run("product", &bench.data, [64 * WAVES as u32, 1, 1], WAVE, 0)??.kernel_time.is_some());
     let mut worst = 0.0_f64;
     for (before, after) in before.chunks(64 * 32).zip(words(&bench.data).chunks(64 * 32)) {

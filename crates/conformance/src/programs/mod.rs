@@ -5,17 +5,18 @@ mod expression;
 mod generate;
 mod miscompiled;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail};
-use wavetank_device::{Buffer, Device, EngineKind, Launch, Module, Stats};
+use wavetank_device::{Buffer, Device, EngineKind, Failure, FailureKind, Launch, Module, Stats};
 use wavetank_isa::{Family, Target};
 use wavetank_object::CodeObject;
 
 use self::build::Build;
 use self::generate::{GROUPS, INPUT_BYTES, ITEM_BYTES, ITEMS, OUTPUT_BYTES};
+use self::miscompiled::Symptom;
 use crate::translation::{Argument, Suite, Workload};
 use crate::{engines, tools};
 
@@ -136,16 +137,26 @@ fn run_batch(build: Build, seeds: &[u64], expected: &[u8], only: Option<EngineKi
         let module = Module::load(&device, CodeObject::parse(object.clone())?)?;
         for (seed, expected) in seeds.iter().zip(expected.chunks_mut(OUTPUT_BYTES)) {
             if let Ok((_, output)) = output_of(&device, &module, *seed) {
-                miscompiled.retain(|other| other != seed);
-                expected.copy_from_slice(output.bytes());
+                miscompiled.remove(seed);
+                expected.copy_from_slice(&output.bytes());
             }
         }
         engines.push(EngineKind::Cuda);
     }
+    let mut wrong_outputs = HashMap::new();
     for engine in engines {
         let device = engines::device(build.processor, engine)?;
         let module = Module::load(&device, CodeObject::parse(object.clone())?)?;
         for (&seed, expected) in seeds.iter().zip(expected.chunks(OUTPUT_BYTES)) {
+            let mut is_excused = |error: &anyhow::Error| match miscompiled.get(&seed) {
+                Some(Symptom::WrongWords) => output_of(&device, &module, seed).is_ok_and(|(_, output)| {
+                    *wrong_outputs.entry(seed).or_insert_with(|| output.bytes()) == output.bytes()
+                }),
+                Some(Symptom::IllegalInstruction) => {
+                    error.downcast_ref::<Failure>().is_some_and(|it| it.kind == FailureKind::IllegalInstruction)
+                }
+                None => false,
+            };
             match launch(&device, &module, seed, expected) {
                 Ok(stats) => {
                     tally.passed += 1;
@@ -155,7 +166,7 @@ fn run_batch(build: Build, seeds: &[u64], expected: &[u8], only: Option<EngineKi
                         tally.interpreted += stats.fallback_instructions;
                     }
                 }
-                Err(_) if miscompiled.contains(&seed) => tally.miscompiled += 1,
+                Err(error) if is_excused(&error) => tally.miscompiled += 1,
                 Err(error) => {
                     let files = keep_files(build, seed, &object)?;
                     let message = format!("program {seed} on {}, {engine}: {error:#}\n  {files}", build.processor);
@@ -182,7 +193,7 @@ fn output_of(device: &Device, module: &Module, seed: u64) -> Result<(Stats, Buff
 fn launch(device: &Device, module: &Module, seed: u64, expected: &[u8]) -> Result<Stats> {
     let (stats, output) = output_of(device, module, seed)?;
     let words = |bytes: &[u8]| bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect::<Vec<_>>();
-    let (got, wanted) = (words(output.bytes()), words(expected));
+    let (got, wanted) = (words(&output.bytes()), words(expected));
     let wrong: Vec<usize> = (0..wanted.len()).filter(|&word| got[word] != wanted[word]).collect();
     if let Some(&first) = wrong.first() {
         let (item, word) = (first * 4 / ITEM_BYTES, first % (ITEM_BYTES / 4));

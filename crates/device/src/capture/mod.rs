@@ -3,6 +3,7 @@
 //! A guest address is a host address, and pointers can hide anywhere in memory. So nothing is relocated: `reach` finds
 //! the memory that a dispatch may use, and `replay` puts it back at the very same addresses.
 
+mod budget;
 mod hostcall;
 mod pages;
 mod reach;
@@ -15,6 +16,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use wavetank_capture as format;
 
+pub use self::budget::captured_bytes;
 pub use self::record::Recorder;
 pub use self::replay::{Difference, Replay, ReplayError};
 use crate::{ComputeRegisters, Dispatch, KernelCall, Program};
@@ -30,6 +32,8 @@ pub struct CaptureOptions {
     pub dispatches: Vec<RangeInclusive<u64>>,
     /// Whether to save all of the GPU's memory, and not only what pointers lead to.
     pub all_memory: bool,
+    /// The most bytes that the folder's captures may take, those that were there before included.
+    pub limit: u64,
 }
 
 fn stored(dispatch: &Dispatch) -> format::Dispatch {

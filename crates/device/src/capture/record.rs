@@ -1,19 +1,21 @@
 //! Choosing dispatches, and writing their captures.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::{fs, io};
 
-use wavetank_capture::{Argument, Capture, Description, Draft, Outcome, PAGE, Region};
-use wavetank_object::{CodeObject, Kernel, KernelDescriptor, abbreviated_name, demangle, short_name};
+use wavetank_capture::{Argument, Capture, Description, Draft, Error, Outcome, PAGE, Region};
+use wavetank_object::{CodeObject, Kernel, KernelDescriptor, demangle, short_name};
 
+use super::budget::Budget;
 use super::pages::HostReader;
 use super::reach::Reach;
 use super::{CaptureOptions, stored};
 use crate::check::matches;
+use crate::output::{lose, say};
 use crate::{Device, Dispatch, Failure, KernelCall, Program, lock};
 
 /// A program may make millions of dispatches, so saving more than this takes asking.
@@ -29,6 +31,7 @@ pub struct Recorder {
     options: CaptureOptions,
     /// The dispatches of the chosen kernels so far.
     seen: AtomicU64,
+    budget: Mutex<Budget>,
     /// By their starts. They never overlap.
     allocations: Mutex<BTreeMap<u64, Region>>,
 }
@@ -38,7 +41,12 @@ impl Recorder {
     pub const UNCLAIMED: &str = "an HSA allocation";
 
     pub(crate) fn new(options: &CaptureOptions) -> Self {
-        Self { options: options.clone(), seen: AtomicU64::new(0), allocations: Mutex::default() }
+        Self {
+            options: options.clone(),
+            seen: AtomicU64::new(0),
+            budget: Mutex::default(),
+            allocations: Mutex::default(),
+        }
     }
 
     /// Notes memory as it was asked for, which lets a replay check bounds and name buffers.
@@ -70,25 +78,51 @@ impl Recorder {
 
     /// Saves a dispatch that is about to run, if it is a chosen one. A failure doesn't disturb the program.
     pub(crate) fn begin(&self, device: &Device, dispatch: &Dispatch, kernel: &str) -> Option<PathBuf> {
-        let index = self.choose(device, dispatch, kernel)?;
+        let index = self.choose(device, dispatch, kernel).filter(|_| !lock(&self.budget).is_spent)?;
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
         let name: String =
             short_name(kernel).replace(|letter| !is_plain(letter), "_").chars().take(LONGEST_NAME).collect();
         let saved = self.draft(device, dispatch, kernel).and_then(|draft| draft.publish(&format!("{index:04}-{name}")));
-        let (kernel, folder) = (abbreviated_name(kernel), self.options.folder.display());
-        saved.map_err(|error| say(&format!("warning: cannot capture `{kernel}` in {folder}: {error}"))).ok()
+        saved.map_err(|error| self.give_up(error)).ok()
     }
 
     /// Adds the results to what [`Self::begin`] saved.
-    pub(crate) fn end(path: PathBuf, engine: &str, failure: Option<&Failure>) {
+    pub(crate) fn end(&self, path: PathBuf, engine: &str, failure: Option<&Failure>) {
         let outcome = Outcome {
             status: failure.map_or("ok", |failure| failure.kind.status()).into(),
             error: failure.map(Failure::to_string),
             engine: engine.into(),
         };
-        let add = |host: HostReader| Capture::add_results(&path, &outcome, |address, bytes| host.read(address, bytes));
-        if let Err(error) = HostReader::open().map_err(Into::into).and_then(add) {
-            say(&format!("warning: {} has the dispatch but not its results: {error}", path.display()));
+        let size = || fs::metadata(&path).map_or(0, |about| about.len());
+        let before = size();
+        lock(&self.budget).spend(before);
+        let room = before + self.room();
+        let add = |host: HostReader| Capture::add_results(&path, &outcome, room, |at, bytes| host.read(at, bytes));
+        match HostReader::open().map_err(Into::into).and_then(add) {
+            Ok(()) => lock(&self.budget).spend(size().saturating_sub(before)),
+            Err(error) => {
+                // Without its results, it would tell of a program that had died.
+                _ = fs::remove_file(&path);
+                self.give_up(error);
+            }
+        }
+    }
+
+    fn room(&self) -> u64 {
+        lock(&self.budget).room(&self.options.folder, self.options.limit)
+    }
+
+    fn give_up(&self, error: Error) {
+        const ADVICE: &str = "raise --capture-limit, or choose with --capture-kernel and --capture-dispatch";
+        let what = format!("the folder of captures {}", self.options.folder.display());
+        if !matches!(error, Error::NoRoom) {
+            lose(&what, &io::Error::other(error));
+        } else if std::mem::replace(&mut lock(&self.budget).is_spent, true) {
+            // Another queue has said so.
+        } else if self.options.dispatches.is_empty() {
+            say(&format!("warning: no more dispatches are captured, as the next doesn't fit the budget; {ADVICE}"));
+        } else {
+            lose(&what, &io::Error::other(format!("a chosen dispatch doesn't fit the budget; {ADVICE}")));
         }
     }
 
@@ -150,7 +184,7 @@ impl Recorder {
             buffers,
         };
         let code: Vec<_> = code.iter().map(|(base, object)| (*base, object.bytes())).collect();
-        Draft::new(&self.options.folder, &description, &code, |address, bytes| host.read(address, bytes))
+        Draft::new(&self.options.folder, &description, &code, self.room(), |address, bytes| host.read(address, bytes))
     }
 }
 
@@ -202,9 +236,4 @@ fn follow_call(
     }
     reach.follow_runtime(&hidden);
     (arguments, hostcall_buffer)
-}
-
-/// The program may have closed its standard error, which is no reason to panic.
-fn say(message: &str) {
-    _ = io::stderr().write_all(format!("{message}\n").as_bytes());
 }

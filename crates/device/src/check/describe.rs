@@ -1,6 +1,6 @@
 //! Findings in words, in the style of rustc's errors.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
 
 use wavetank_check::{Allocation, Finding, Kind, Party, WaveName};
@@ -18,12 +18,15 @@ const LARGEST_SOURCE_FILE: u64 = 16 << 20;
 const LONGEST_SOURCE_LINE: usize = 200;
 
 /// `serial` is that of the dispatch that `subject` is about.
-pub(super) fn describe(subject: &Subject, serial: u64, finding: &Finding) -> Site {
+pub(super) fn describe(subject: &Subject, serial: u64, finding: &Finding, sources: &mut Sources) -> Site {
     let (kind, kernel) = (finding.kind.name(), abbreviated_name(subject.kernel));
     let mut lines = vec![format!("error[{kind}]: {}", finding.summary), format!("  in kernel `{kernel}`")];
     let reach = if finding.kind == Kind::Deadlock { LOOP_REACH } else { 0 };
-    let accesses: Vec<Access> =
-        finding.parties.iter().map(|party| describe_party(subject, serial, party, reach, &mut lines)).collect();
+    let accesses: Vec<Access> = finding
+        .parties
+        .iter()
+        .map(|party| describe_party(subject, serial, party, reach, sources, &mut lines))
+        .collect();
     if let Some(Allocation { range, label, freed }) = &finding.allocation {
         let (size, state) = (range.end - range.start, if *freed { ", and has been freed" } else { "" });
         lines.push(note("note", &format!("{label} has {size} bytes, at {:#x}..{:#x}{state}", range.start, range.end)));
@@ -44,7 +47,14 @@ pub(super) fn describe(subject: &Subject, serial: u64, finding: &Finding) -> Sit
     Site { kind: kind.into(), kernel, count: finding.count, source, summary, accesses, message }
 }
 
-fn describe_party(subject: &Subject, serial: u64, party: &Party, reach: u64, lines: &mut Vec<String>) -> Access {
+fn describe_party(
+    subject: &Subject,
+    serial: u64,
+    party: &Party,
+    reach: u64,
+    sources: &mut Sources,
+    lines: &mut Vec<String>,
+) -> Access {
     let place = subject.code.place_within(subject.memory, party.pc, reach);
     let instruction = subject.instruction(party.pc, &place);
     let who = party.wave.map(|WaveName { dispatch, workgroup, wave }| {
@@ -60,7 +70,7 @@ fn describe_party(subject: &Subject, serial: u64, party: &Party, reach: u64, lin
     lines.extend(["   |".into(), format!("   | {}{}:", party.role, who.unwrap_or_default())]);
     for (depth, line) in place.lines.iter().enumerate() {
         lines.push(format!("  --> {}{line}", if depth == 0 { "" } else { "inlined at " }));
-        lines.extend(text_of(line).map(|text| format!("   |     {text}")));
+        lines.extend(sources.text_of(line).map(|text| format!("   |     {text}")));
     }
     lines.push(format!("   |     {instruction}"));
     Access {
@@ -73,13 +83,22 @@ fn describe_party(subject: &Subject, serial: u64, party: &Party, reach: u64, lin
     }
 }
 
-/// The line itself, if its file is still where it was compiled.
-fn text_of(line: &SourceLine) -> Option<String> {
-    fs::metadata(&line.file).ok().filter(|file| file.is_file() && file.len() <= LARGEST_SOURCE_FILE)?;
-    let bytes = fs::read(&line.file).ok()?;
-    let text = String::from_utf8_lossy(&bytes);
-    let text = text.trim_start_matches('\u{feff}').lines().nth((line.line as usize).checked_sub(1)?)?.trim();
-    Some(text.chars().map(|it| if it.is_control() { ' ' } else { it }).take(LONGEST_SOURCE_LINE).collect())
+/// The lines of the source files that findings have pointed into.
+#[derive(Default)]
+pub(super) struct Sources(HashMap<String, Vec<String>>);
+
+impl Sources {
+    /// The line itself, if its file is still where it was compiled.
+    fn text_of(&mut self, line: &SourceLine) -> Option<String> {
+        let read = || {
+            fs::metadata(&line.file).ok().filter(|file| file.is_file() && file.len() <= LARGEST_SOURCE_FILE)?;
+            let bytes = fs::read(&line.file).ok()?;
+            Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().map(String::from).collect())
+        };
+        let lines = self.0.entry(line.file.clone()).or_insert_with(|| read().unwrap_or_default());
+        let text = lines.get((line.line as usize).checked_sub(1)?)?.trim();
+        Some(text.chars().map(|it| if it.is_control() { ' ' } else { it }).take(LONGEST_SOURCE_LINE).collect())
+    }
 }
 
 /// The finding that the early end of a dispatch amounts to, if any.

@@ -5,14 +5,16 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 use wavetank_check::{Finding, Kind};
 
-use super::describe::describe;
-use super::{CheckOptions, Suppression};
+use super::CheckOptions;
+use super::describe::{Sources, describe};
 use crate::diagnostic::Subject;
-use crate::lock;
+use crate::output::{lose, say};
+use crate::{Report, lock};
 
 /// One missing wait in an unrolled loop can show at hundreds of instructions.
 const MOST_PRINTED_A_KIND: usize = 20;
@@ -87,9 +89,9 @@ pub fn read_log(path: &Path) -> io::Result<Vec<Site>> {
 }
 
 pub(super) struct Journal {
-    suppressions: Vec<Suppression>,
-    log: Option<PathBuf>,
-    is_silent: bool,
+    options: CheckOptions,
+    report: Option<PathBuf>,
+    has_sites: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -99,16 +101,20 @@ struct State {
     by_key: HashMap<String, usize>,
     /// Saves reading debug information again. `None` is a suppressed finding.
     by_addresses: HashMap<(Kind, String, Vec<u64>), Option<usize>>,
+    /// How many sites each kind has in each kernel.
+    per_kernel: HashMap<(String, String), usize>,
+    sources: Sources,
+    /// Where the report last had room for a finding.
+    report_gap: u64,
 }
 
 impl Journal {
-    pub fn new(options: &CheckOptions) -> Self {
-        Self {
-            suppressions: options.suppressions.clone(),
-            log: options.log.clone(),
-            is_silent: options.is_silent,
-            state: Mutex::default(),
-        }
+    pub fn new(options: &CheckOptions, report: Option<PathBuf>) -> Self {
+        Self { options: options.clone(), report, has_sites: AtomicBool::new(false), state: Mutex::default() }
+    }
+
+    pub fn has_sites(&self) -> bool {
+        self.has_sites.load(Relaxed)
     }
 
     pub fn sites(&self) -> Vec<Site> {
@@ -116,45 +122,67 @@ impl Journal {
     }
 
     pub fn take_sites(&self) -> Vec<Site> {
-        std::mem::take(&mut *lock(&self.state)).sites
+        let mut state = lock(&self.state);
+        self.has_sites.store(false, Relaxed);
+        std::mem::take(&mut *state).sites
     }
 
     /// Returns false if the finding is suppressed.
     pub fn add(&self, subject: &Subject, serial: u64, finding: &Finding) -> bool {
-        let mut state = lock(&self.state);
+        let state = &mut *lock(&self.state);
         let addresses = (finding.kind, subject.kernel.to_owned(), finding.parties.iter().map(|it| it.pc).collect());
-        let known = state.by_addresses.get(&addresses).copied();
-        let index = known.unwrap_or_else(|| self.enter(&mut state, describe(subject, serial, finding)));
+        let index = state.by_addresses.get(&addresses).copied().unwrap_or_else(|| {
+            let site = describe(subject, serial, finding, &mut state.sources);
+            self.enter(state, site)
+        });
         state.by_addresses.insert(addresses, index);
         let Some(site) = index.map(|index| &mut state.sites[index]) else { return false };
-        let message = if site.count == 0 { site.message.clone() } else { String::new() };
-        site.count += finding.count.max(1);
-        if let Some(log) = &self.log
-            && let Err(error) = append(log, &Site { count: finding.count.max(1), message, ..site.clone() })
-        {
-            say(&format!("warning: a finding is missing from the summary and the exit status: {error}"));
+        let (is_new, count) = (site.count == 0, finding.count.max(1));
+        site.count += count;
+        self.has_sites.store(true, Relaxed);
+        if let Some(log) = &self.options.log {
+            let message = if is_new { site.message.clone() } else { String::new() };
+            append(log, &Site { count, message, ..site.clone() }).unwrap_or_else(|error| lose("the summary", &error));
         }
-        true
-    }
-
-    /// The index of a site, which is printed if it is new.
-    fn enter(&self, state: &mut State, site: Site) -> Option<usize> {
-        if self.suppressions.iter().any(|rule| rule.covers(&site)) {
-            return None;
-        }
-        let index = *state.by_key.entry(site.key()).or_insert(state.sites.len());
-        if index == state.sites.len() {
-            match state.sites.iter().filter(|other| other.kind == site.kind && other.kernel == site.kernel).count() {
-                _ if self.is_silent => {}
+        if is_new {
+            // Saved first, so that whatever has been printed is also in the files.
+            self.save(site, &mut state.report_gap);
+            let earlier = state.per_kernel.entry((site.kind.clone(), site.kernel.clone())).or_default();
+            match std::mem::replace(earlier, *earlier + 1) {
+                _ if self.options.is_silent => {}
                 ..MOST_PRINTED_A_KIND => say(&format!("{}\n", site.message)),
                 MOST_PRINTED_A_KIND => {
                     say(&format!("note: this kernel's further {} findings go only to --report\n", site.kind));
                 }
                 _ => {}
             }
+        }
+        true
+    }
+
+    /// The index of a site, unless it is suppressed.
+    fn enter(&self, state: &mut State, site: Site) -> Option<usize> {
+        if self.options.suppressions.iter().any(|rule| rule.covers(&site)) {
+            return None;
+        }
+        let index = *state.by_key.entry(site.key()).or_insert(state.sites.len());
+        if index == state.sites.len() {
             state.sites.push(Site { count: 0, ..site });
         }
         Some(index)
+    }
+
+    fn save(&self, site: &Site, report_gap: &mut u64) {
+        if let Some(path) = &self.report
+            && let Err(error) = Report::add_provisional(path, self.options.command, site, report_gap)
+        {
+            lose(&format!("the report {}", path.display()), &error);
+        }
+        if let Some(sarif) = &self.options.sarif
+            && let Err(error) = sarif.add_provisional(self.options.command, site)
+        {
+            lose(&format!("the SARIF file {}", sarif.path().display()), &error);
+        }
     }
 }
 
@@ -164,9 +192,4 @@ fn append(log: &Path, site: &Site) -> io::Result<()> {
     file.lock()?;
     let written = file.write_all(format!("\n{}", serde_json::to_string(site)?).as_bytes());
     file.unlock().and(written)
-}
-
-/// The program may have closed its standard error, which is no reason to panic.
-fn say(message: &str) {
-    _ = io::stderr().write_all(format!("{message}\n").as_bytes());
 }

@@ -3,6 +3,7 @@
 mod describe;
 mod heap;
 mod journal;
+mod sarif;
 mod stall;
 mod suppression;
 
@@ -16,6 +17,7 @@ pub(crate) use self::describe::finding_of_stop;
 pub use self::heap::Heap;
 use self::journal::Journal;
 pub use self::journal::{Access, Site, read_log};
+pub use self::sarif::Sarif;
 pub(crate) use self::stall::{Stall, Watcher};
 pub use self::suppression::Suppression;
 pub(crate) use self::suppression::matches;
@@ -34,6 +36,12 @@ pub struct CheckOptions {
     pub suppressions: Vec<Suppression>,
     /// An existing file that every process adds its findings to, for [`read_log`].
     pub log: Option<PathBuf>,
+    /// Tells this command's findings from those of others that share its report or SARIF file.
+    pub command: u32,
+    /// Where findings go as SARIF.
+    pub sarif: Option<Sarif>,
+    /// Whether the bad access or deadlock that ends a dispatch is only a fault, and no finding.
+    pub allows_faults: bool,
     /// Whether findings are only kept, and not printed.
     #[serde(default)]
     pub is_silent: bool,
@@ -58,12 +66,13 @@ pub struct Checking {
     pub heap: Heap,
     pub(crate) stall: Stall,
     kinds: Vec<Kind>,
+    allows_faults: bool,
     journal: Journal,
     begun: Mutex<Clock>,
 }
 
 impl Checking {
-    pub(crate) fn new(options: &CheckOptions) -> Self {
+    pub(crate) fn new(options: &CheckOptions, report: Option<PathBuf>) -> Self {
         let wanted = Kind::NAMED.iter().filter(|(_, name)| options.kinds.iter().any(|kind| kind == name));
         let kinds: Vec<Kind> = wanted.map(|&(kind, _)| kind).collect();
         let checker = Checker::new(Settings { kinds: kinds.clone(), same_value_races: options.same_value_races });
@@ -72,7 +81,8 @@ impl Checking {
             checker,
             stall: Stall::default(),
             kinds,
-            journal: Journal::new(options),
+            allows_faults: options.allows_faults,
+            journal: Journal::new(options, report),
             begun: Mutex::default(),
         }
     }
@@ -95,6 +105,11 @@ impl Checking {
     /// This process's findings so far.
     pub fn sites(&self) -> Vec<Site> {
         self.journal.sites()
+    }
+
+    /// Whether there are any. It takes no lock, so that a signal handler that exits may ask.
+    pub fn has_findings(&self) -> bool {
+        self.journal.has_sites()
     }
 
     /// The findings since the last call. Those that come again then count as new.
@@ -127,15 +142,19 @@ impl Checking {
     }
 
     /// Records what an ended dispatch has found, with the finding that its early end amounts to, if any.
-    /// Tells whether that end has been explained.
+    /// `not_a_bug_at` is an access that failed only for want of a runtime. Tells whether the end has been explained.
     pub(crate) fn end(
         &self,
         dispatch: &CheckedDispatch,
         subject: &Subject,
         ending: Option<wavetank_check::Finding>,
+        not_a_bug_at: Option<u64>,
     ) -> bool {
         let mut findings = dispatch.take_findings();
-        let ending = ending.filter(|ending| self.wants(ending.kind));
+        if let Some(pc) = not_a_bug_at {
+            findings.retain(|finding| finding.parties.first().is_none_or(|party| party.pc != pc));
+        }
+        let ending = ending.filter(|_| not_a_bug_at.is_none()).filter(|ending| self.wants(ending.kind));
         // A probe runs before its access, and knows more than the fault does.
         let last = ending.map(|ending| {
             let pc = |finding: &wavetank_check::Finding| finding.parties.first().map(|party| party.pc);
@@ -147,6 +166,6 @@ impl Checking {
         for finding in findings {
             self.journal.add(subject, dispatch.serial(), &finding);
         }
-        last.is_some_and(|finding| self.journal.add(subject, dispatch.serial(), &finding))
+        last.is_some_and(|finding| !self.allows_faults && self.journal.add(subject, dispatch.serial(), &finding))
     }
 }

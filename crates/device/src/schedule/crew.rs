@@ -73,7 +73,7 @@ impl Crew {
         state.wanted.push(job.clone());
         while state.started < count {
             let board = board.clone();
-            let builder = thread::Builder::new().name("wavetank".into()).stack_size(STACK_SIZE);
+            let builder = thread::Builder::new().name("wavetank worker".into()).stack_size(STACK_SIZE);
             if builder.spawn(move || board.serve()).is_err() {
                 // The inviting thread can do all the work itself.
                 break;

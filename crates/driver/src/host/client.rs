@@ -5,7 +5,7 @@
 
 use std::ffi::c_ulong;
 
-use crate::{Errno, Result};
+use crate::{Errno, Result, refuse};
 
 /// A C structure.
 ///
@@ -115,6 +115,8 @@ impl Pointer {
 #[derive(Clone, Copy)]
 pub struct Request {
     code: u32,
+    /// The bytes of the argument's structure.
+    pub size: usize,
     pub argument: Pointer,
 }
 
@@ -122,7 +124,7 @@ impl Request {
     /// # Safety
     /// `argument`, and the pointers inside it, are valid for what `code` asks.
     pub unsafe fn new(code: c_ulong, argument: *mut std::ffi::c_void) -> Self {
-        Self { code: code as u32, argument: Pointer(argument as u64) }
+        Self { code: code as u32, size: code as usize >> 16 & 0x3fff, argument: Pointer(argument as u64) }
     }
 
     /// The letter of the driver that defines it.
@@ -136,10 +138,16 @@ impl Request {
 
     /// Runs a handler on a copy of the argument, and copies it back if the request has results.
     /// Structures grow between versions, so, as in the kernel, fields that the client lacks read as zero.
+    /// Those that we lack must be zero.
     pub fn handle<T: Plain>(self, handler: impl FnOnce(&mut T) -> Result<()>) -> Result<()> {
-        let size = (self.code as usize >> 16 & 0x3fff).min(size_of::<T>());
+        let size = self.size.min(size_of::<T>());
         let (has_input, has_output) = (self.code >> 30 & 1 != 0, self.code >> 31 != 0);
-        let mut argument = T::from_bytes(&self.argument.read_bytes(if has_input { size } else { 0 })?);
+        let input = self.argument.read_bytes(if has_input { self.size } else { 0 })?;
+        if let Some(offset) = (size..input.len()).find(|offset| input[*offset] != 0) {
+            let (driver, number) = (if self.kind() == b'K' { "KFD" } else { "DRM" }, self.number());
+            return Err(refuse(format_args!("the field at byte {offset} of the {driver} request {number:#04x}")));
+        }
+        let mut argument = T::from_bytes(&input);
         let result = handler(&mut argument);
         if has_output {
             self.argument.write_bytes(&argument.bytes()[..size])?;

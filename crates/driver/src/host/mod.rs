@@ -2,5 +2,6 @@
 #![allow(unsafe_code, reason = "system calls, and pointers that the client passes")]
 
 pub mod client;
+pub mod crash;
 pub mod os;
 pub mod pages;

@@ -9,6 +9,8 @@ use std::sync::atomic::AtomicU32;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use wavetank_machine::DefaultFloats;
+
 /// Makes a file that lives in memory and has no path. It is closed on exec.
 pub fn memory_file(name: &str) -> io::Result<File> {
     let name = CString::new(name)?;
@@ -62,6 +64,20 @@ pub fn discard(file: &File, offset: u64, length: u64) {
     let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
     // SAFETY: the descriptor is open. Mappings of the range stay valid, and read as zero.
     unsafe { libc::fallocate(file.as_raw_fd(), mode, offset as i64, length as i64) };
+}
+
+/// Has `work` done when the process calls `exit`, before what has been registered so far.
+pub fn at_exit(work: extern "C" fn()) {
+    // SAFETY: this library is never unloaded.
+    unsafe { libc::atexit(work) };
+}
+
+/// Whether this is one of the threads that run queues and kernels.
+pub fn is_gpu_thread() -> bool {
+    let mut name = [0u8; 16];
+    // SAFETY: the call writes at most 16 bytes.
+    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+    name.starts_with(b"wavetank ")
 }
 
 /// The bytes of memory that the host has.
@@ -123,6 +139,8 @@ impl Affinity {
                 // SAFETY: the call reads no more than the set's size.
                 unsafe { libc::sched_setaffinity(0, size_of::<libc::cpu_set_t>(), &set) };
             }
+            // Threads inherit the program's floating-point traps.
+            let _floats = DefaultFloats::enter();
             // A queue that has lost its thread would hang its program.
             if std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).is_err() {
                 std::process::abort();
@@ -133,6 +151,7 @@ impl Affinity {
         unsafe {
             libc::sigfillset(blocked.as_mut_ptr());
             libc::sigdelset(blocked.as_mut_ptr(), libc::SIGSEGV);
+            libc::sigdelset(blocked.as_mut_ptr(), libc::SIGBUS);
             libc::pthread_sigmask(libc::SIG_SETMASK, blocked.as_ptr(), before.as_mut_ptr());
             let thread = std::thread::Builder::new().name(name.into()).stack_size(16 << 20).spawn(start);
             libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());

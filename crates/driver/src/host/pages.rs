@@ -89,3 +89,43 @@ pub fn words_of(file: &File, offset: u64, bytes: u64) -> io::Result<&'static [At
     // SAFETY: the mapping is new, aligned, and never removed.
     Ok(unsafe { std::slice::from_raw_parts(start as *const AtomicU64, bytes as usize / 8) })
 }
+
+/// What the host may do with a page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    None,
+    Read,
+    Write,
+}
+
+/// Asks the kernel to touch a word, which gives an error where the program itself would crash.
+pub fn access_at(address: u64) -> Access {
+    let (word, nobody) = (address & !3, 0u32);
+    let is_allowed = |first: u64, operation: c_int, second: u64, third: c_int| {
+        let operation = operation | libc::FUTEX_PRIVATE_FLAG;
+        // SAFETY: one operation adds zero to the word atomically, and the other compares it. Neither sleeps, and
+        // whoever waits on a futex must allow for being woken early.
+        let result = unsafe { libc::syscall(libc::SYS_futex, first, operation, 0, 0usize, second, third) };
+        result >= 0 || io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
+    };
+    let (unused, add_zero) =
+        (&raw const nobody as u64, libc::FUTEX_OP(libc::FUTEX_OP_ADD, 0, libc::FUTEX_OP_CMP_EQ, 0xfff));
+    match () {
+        () if is_allowed(unused, libc::FUTEX_WAKE_OP, word, add_zero) => Access::Write,
+        () if is_allowed(word, libc::FUTEX_CMP_REQUEUE, unused, 0) => Access::Read,
+        () => Access::None,
+    }
+}
+
+/// A range cut into pieces that each have one access.
+pub fn access_within(range: &Range<u64>) -> Vec<(Range<u64>, Access)> {
+    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+    let maps = String::from_utf8_lossy(&maps);
+    let edges = maps.lines().flat_map(|line| line.split([' ', '-']).take(2));
+    let mut cuts: Vec<u64> = edges.filter_map(|edge| u64::from_str_radix(edge, 16).ok()).collect();
+    cuts.retain(|cut| range.contains(cut));
+    cuts.extend([range.start, range.end]);
+    cuts.sort_unstable();
+    cuts.dedup();
+    cuts.windows(2).map(|piece| (piece[0]..piece[1], access_at(piece[0]))).collect()
+}

@@ -9,7 +9,11 @@ structures! {
         ring: u64, write_pointer: u64, read_pointer: u64, doorbell_offset: u64,
         ring_size: u32, gpu_id: u32, kind: u32, percentage: u32, priority: u32, queue_id: u32,
         eop_buffer: u64, eop_size: u64, save_area: u64, save_area_size: u32, control_stack_size: u32,
+        sdma_engine: u32, metadata_ring_size: u32,
     }
+    /// The id of a queue or an event.
+    struct Id { id: u32, padding: u32 }
+    struct CuMask { queue_id: u32, bits: u32, words: Pointer }
     struct UpdateQueue { ring: u64, queue_id: u32, ring_size: u32, percentage: u32, priority: u32 }
     struct QueueGws { queue_id: u32, count: u32, first: u32, padding: u32 }
 
@@ -23,6 +27,9 @@ structures! {
         tiles: Pointer, macro_tiles: Pointer, tile_count: u32, macro_tile_count: u32,
         gpu_id: u32, address_config: u32, banks: u32, ranks: u32,
     }
+    struct MemoryPolicy { aperture: [u64; 2], gpu_id: u32, policies: [u32; 2], process_flags: u32 }
+    struct ScratchBacking { address: u64, gpu_id: u32, padding: u32 }
+    struct TrapHandler { code: u64, data: u64, gpu_id: u32, padding: u32 }
     struct RuntimeEnable { loader_list: u64, mode: u32, capabilities: u32 }
 
     struct CreateEvent { page: u64, trigger_data: u32, kind: u32, auto_reset: u32, node: u32, event_id: u32, slot: u32 }
@@ -64,4 +71,9 @@ pub mod allocation {
     /// The host may map it.
     pub const PUBLIC: u32 = 1 << 29;
     pub const WRITABLE: u32 = 1 << 31;
+    /// It is mapped twice, one copy after the other.
+    pub const AQL_QUEUE_MEM: u32 = 1 << 27;
+    /// Bits 23 to 26 and 28 choose placement and caching, and bit 30 allows code.
+    pub const HINTS: u32 = 0xf << 23 | 1 << 28 | 1 << 30;
+    pub const KNOWN: u32 = VRAM | GTT | USERPTR | DOORBELL | MMIO_REMAP | PUBLIC | WRITABLE | HINTS;
 }

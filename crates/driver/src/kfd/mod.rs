@@ -16,7 +16,7 @@ use crate::host::os;
 use crate::memory::{SharedFile, svm};
 use crate::node::{Chip, Node};
 use crate::process::{DeviceFile, Process, gpu_clock};
-use crate::{Errno, Result, say};
+use crate::{Errno, Result, refuse, say};
 
 /// The letter in the code of every KFD request.
 pub(crate) const KIND: u8 = b'K';
@@ -49,23 +49,27 @@ pub(crate) fn answer(process: &'static Process, request: Request) -> Result<()> 
     match request.number() {
         0x01 => request.fill(|version| *version = VERSION),
         0x02 => request.handle(|arguments| process.queues.create(process, arguments)),
-        0x03 => request.handle(|&mut id| process.queues.destroy(process, id)),
+        0x03 => request.handle(|&mut Id { id, .. }| process.queues.destroy(process, id)),
+        0x04 => request.handle(memory_policy),
         0x05 => request.fill(clock_counters),
         0x07 => request.handle(|arguments| process.queues.update(arguments)),
         0x08 => request.handle(|arguments| create_event(process, arguments)),
-        0x09 => request.handle(|&mut id| process.events.destroy(id)),
-        0x0a => request.handle(|&mut id| process.events.set(id)).inspect(|()| process.progress.announce()),
-        0x0b => request.handle(|&mut id| process.events.reset(id)),
+        0x09 => request.handle(|&mut Id { id, .. }| process.events.destroy(id)),
+        0x0a => request.handle(|&mut Id { id, .. }| process.events.set(id)).inspect(|()| process.progress.announce()),
+        0x0b => request.handle(|&mut Id { id, .. }| process.events.reset(id)),
         0x0c => request.handle(|arguments| wait_events(process, arguments)),
         // Scratch backing: the device brings its own.
-        0x11 => request.fill(|_: &mut u64| process.has_agent.store(true, Ordering::Relaxed)),
+        0x11 => request.fill(|_: &mut ScratchBacking| process.has_agent.store(true, Ordering::Relaxed)),
         0x12 => request.handle(tile_config),
+        // The device reports traps itself, as the runtimes' handlers would.
+        0x13 => request.fill(|_: &mut TrapHandler| {}),
         0x14 => request.handle(|arguments| apertures(process, arguments)),
         0x15 => request.handle(|arguments| acquire_vm(process, arguments)),
         0x16 => request.handle(|arguments| allocate(process, arguments)),
         0x17 => request.handle(|&mut handle| free(process, handle)),
         0x18 => request.handle(|arguments| map_memory(process, arguments, true)),
         0x19 => request.handle(|arguments| map_memory(process, arguments, false)),
+        0x1a => request.handle(|arguments| process.queues.set_cu_mask(arguments)),
         0x1c => request.handle(dmabuf_info),
         0x1d => request.handle(|arguments| import_dmabuf(process, arguments)),
         0x1e => request.handle(|arguments| process.queues.give_gws(arguments)),
@@ -79,15 +83,9 @@ pub(crate) fn answer(process: &'static Process, request: Request) -> Result<()> 
         0x25 => request.handle(|arguments| runtime_enable(process, arguments)),
         0x80 => request.handle(|arguments| ipc_import(process, arguments)),
         0x81 => request.handle(|arguments| ipc_export(process, arguments)),
-        // Cache policy, trap handler and CU mask: the device has no caches, reports traps itself, and gives the same
-        // results on any number of compute units.
-        0x04 | 0x13 | 0x1a => Ok(()),
         // The debugger's interface of ROCm 5, which its runtime asks after and does without.
         0x82 => Err(Errno::INVALID),
-        number => {
-            say(format_args!("wavetank: the KFD request {number:#04x} is not implemented"));
-            Err(Errno::INVALID)
-        }
+        number => Err(refuse(format_args!("the KFD request {number:#04x}"))),
     }
 }
 
@@ -102,6 +100,15 @@ fn clock_counters(counters: &mut ClockCounters) {
         }
     };
     (counters.cpu, counters.system_frequency) = (clock_nanoseconds(), 1_000_000_000);
+}
+
+/// The policies are for caches, which the device doesn't have.
+fn memory_policy(policy: &mut MemoryPolicy) -> Result<()> {
+    match policy.process_flags {
+        0 => Ok(()),
+        1 => Err(refuse("the process flag `MFMA_HIGH_PRECISION`")),
+        flags => Err(refuse(format_args!("`misc_process_flag` {flags:#x}"))),
+    }
 }
 
 fn tile_config(config: &mut TileConfig) -> Result<()> {
@@ -153,7 +160,11 @@ fn runtime_enable(process: &Process, arguments: &mut RuntimeEnable) -> Result<()
     const ENABLE: u32 = 1;
     /// Tells the runtime not to dump the GPU's core itself.
     const DRIVER_DUMPS_CORE: u32 = 1 << 31;
-    if arguments.mode & ENABLE != 0 {
+    /// Asks for trap temporaries, which only a debugger reads.
+    const SAVE_TTMP: u32 = 2;
+    if arguments.mode & !(ENABLE | SAVE_TTMP) != 0 {
+        return Err(refuse(format_args!("the runtime's `mode_mask` {:#x}", arguments.mode)));
+    } else if arguments.mode & ENABLE != 0 {
         process.enable_runtime(arguments.loader_list);
     } else {
         process.runtime_enabled.store(false, Ordering::Relaxed);
@@ -174,7 +185,8 @@ fn create_event(process: &Process, arguments: &mut CreateEvent) -> Result<()> {
         0 | 5 => EventKind::Signal,
         3 => EventKind::HardwareException,
         8 => EventKind::MemoryFault,
-        _ => EventKind::Other,
+        1 | 2 | 4 | 6 | 7 => EventKind::Other,
+        other => return Err(refuse(format_args!("the event type {other}"))),
     };
     arguments.event_id = process.events.create(kind, arguments.auto_reset != 0)?;
     arguments.trigger_data = arguments.event_id;
@@ -204,6 +216,11 @@ fn free(process: &Process, handle: u64) -> Result<()> {
 
 fn allocate(process: &Process, arguments: &mut Allocate) -> Result<()> {
     let node = process.node(arguments.gpu_id)?;
+    match arguments.flags & !allocation::KNOWN {
+        0 => {}
+        allocation::AQL_QUEUE_MEM => return Err(refuse("the allocation flag `AQL_QUEUE_MEM`")),
+        flags => return Err(refuse(format_args!("the allocation flag {flags:#x}"))),
+    }
     process.buffers().allocate(node, arguments)
 }
 
@@ -220,7 +237,15 @@ fn map_memory(process: &Process, arguments: &mut MapMemory, mapped: bool) -> Res
 
 fn dmabuf_info(info: &mut DmabufInfo) -> Result<()> {
     let shared = SharedFile::adopt(os::duplicate(info.fd)?)?;
-    (info.size, info.gpu_id, info.flags, info.metadata_size) = (shared.size, shared.gpu_id, shared.flags, 0);
+    (info.size, info.gpu_id, info.flags) = (shared.size, shared.gpu_id, shared.flags);
+    let metadata = shared.metadata()?;
+    if !info.metadata.is_null() {
+        if info.metadata_size < metadata.size {
+            return Err(Errno::INVALID);
+        }
+        info.metadata.write_bytes(&metadata.data[..metadata.size as usize])?;
+    }
+    info.metadata_size = metadata.size;
     Ok(())
 }
 

@@ -6,7 +6,6 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use rustc_hash::FxHashMap;
 use wavetank_device::Device;
 
 use super::guest::{Guest, Mapping};
@@ -70,25 +69,17 @@ impl Pages {
     }
 }
 
-#[derive(Default)]
-struct Locks {
-    /// For each locked pointer, the serial number and pages of each time that it was locked.
-    held: FxHashMap<u64, Vec<(u64, Range<u64>)>>,
-    made: u64,
-}
-
 pub(crate) struct AddressSpace {
     devices: Arc<[Device]>,
     /// Never held while waiting for a device, because the device's own threads call `munmap`.
     pages: Mutex<RangeMap<Pages>>,
     /// Keeps the devices' maps changing in the same order as `pages`.
     changing: Mutex<()>,
-    locks: Mutex<Locks>,
 }
 
 impl AddressSpace {
     pub fn new(devices: Arc<[Device]>) -> Self {
-        Self { devices, pages: Mutex::default(), changing: Mutex::default(), locks: Mutex::default() }
+        Self { devices, pages: Mutex::default(), changing: Mutex::default() }
     }
 
     /// Changes the reasons for a range, and brings the GPUs' maps in line.
@@ -130,6 +121,13 @@ impl AddressSpace {
         lock(&self.pages).overlapping(range).any(|(_, pages)| is_mapped(pages))
     }
 
+    /// The same for one address, from a signal handler. It is false if this thread may be changing the map.
+    pub fn is_reachable_now(&self, address: u64) -> bool {
+        let is_mapped = |pages: &Pages| Node::all(self.devices.len()).any(|node| pages.view(node).is_some());
+        let range = address..address.saturating_add(1);
+        self.pages.try_lock().is_ok_and(|all| all.overlapping(&range).any(|(_, pages)| is_mapped(pages)))
+    }
+
     /// Adds a grant, or replaces its holder's earlier one.
     pub(super) fn grant(&self, range: &Range<u64>, grant: Grant) {
         self.update(range, |pages| {
@@ -163,37 +161,5 @@ impl AddressSpace {
         if range.start % PAGE == 0 && lock(&self.pages).overlapping(&range).any(|(_, pages)| matters(pages)) {
             self.update(&range, Pages::host_unmapped);
         }
-    }
-
-    /// Lets every GPU reach the pages of some host memory, until [`Self::unlock`].
-    pub fn lock(&self, pointer: u64, size: u64) {
-        let range = pointer & !(PAGE - 1)..(pointer + size).next_multiple_of(PAGE);
-        let serial = {
-            let mut locks = lock(&self.locks);
-            locks.made += 1;
-            let serial = locks.made;
-            locks.held.entry(pointer).or_default().push((serial, range.clone()));
-            serial
-        };
-        let label = "registered host memory";
-        self.grant(&range, Grant { holder: Holder::Lock(serial), nodes: Nodes::ALL, writable: true, label });
-    }
-
-    /// How many times over a pointer is locked.
-    pub fn lock_count(&self, pointer: u64) -> usize {
-        lock(&self.locks).held.get(&pointer).map_or(0, Vec::len)
-    }
-
-    pub fn unlock(&self, pointer: u64) {
-        let mut locks = lock(&self.locks);
-        let Some(held) = locks.held.get_mut(&pointer) else { return };
-        // The call doesn't say which lock of this pointer ends, so the largest is kept until the last.
-        held.sort_by_key(|(_, range)| std::cmp::Reverse(range.end));
-        let (serial, range) = held.pop().expect("empty lists are removed");
-        if held.is_empty() {
-            locks.held.remove(&pointer);
-        }
-        drop(locks);
-        self.revoke(&range, Holder::Lock(serial));
     }
 }

@@ -79,6 +79,10 @@ impl Buffers {
         Ok(self.buffers.get(&handle).ok_or(Errno::INVALID)?.range.clone())
     }
 
+    pub fn contain(&self, address: u64) -> bool {
+        self.buffers.values().any(|buffer| buffer.range.start != 0 && buffer.range.contains(&address))
+    }
+
     /// Whether an address is in a GPU's own memory, which the host doesn't write.
     pub fn is_device_memory(&self, address: u64) -> bool {
         self.buffers.values().any(|buffer| buffer.flags & allocation::VRAM != 0 && buffer.range.contains(&address))
@@ -241,7 +245,8 @@ impl Buffers {
         Ok(())
     }
 
-    /// Maps part of an object for one GPU, at an address that the client has reserved.
+    /// Maps part of an object for one GPU, at an address that the client has reserved. Without `writable`, the
+    /// GPU can't even read it.
     pub fn open_window(
         &mut self,
         node: Node,
@@ -249,7 +254,7 @@ impl Buffers {
         address: u64,
         size: u64,
         offset: u64,
-        writable: bool,
+        writable: Option<bool>,
     ) -> Result<()> {
         let range = page_range(address, size)?;
         let (_, shared) = self.object(node, handle)?;
@@ -257,7 +262,7 @@ impl Buffers {
             return Err(Errno::INVALID);
         }
         pages::back_with_file(&range, &shared.file, offset)?;
-        let nodes = Nodes::default().with(node, true);
+        let (nodes, writable) = (Nodes::default().with(node, writable.is_some()), writable == Some(true));
         self.space
             .grant(&range, Grant { holder: Holder::Window(node, address), nodes, writable, label: "mapped memory" });
         self.windows.insert((node, address), range.end);

@@ -2,12 +2,22 @@
 
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+use std::sync::Mutex;
 
+use crate::host::client::{Plain, structures};
 use crate::host::os::{self, FileId};
-use crate::{Errno, Result};
+use crate::{Errno, Result, lock};
 
-/// The file's name carries what an importer must learn: `wavetank buffer GPU_ID FLAGS`.
+/// The file's name carries what an importer must learn: `wavetank buffer GPU_ID FLAGS PROCESS TABLE`.
 const NAME: &str = "wavetank buffer";
+/// A file in which a process keeps the [`Metadata`] of the buffers that it made, each at a place given by its inode.
+const TABLE_NAME: &str = "wavetank metadata";
+
+structures! {
+    /// What `GEM_METADATA` attaches to a buffer, for every process to see. ROCm 7 keeps an IPC handle's token there.
+    struct Metadata { flags: u64, tiling: u64, size: u32, data: [u8; 256], padding: u32 }
+}
 
 pub(crate) struct SharedFile {
     pub file: File,
@@ -16,33 +26,75 @@ pub(crate) struct SharedFile {
     /// The GPU and flags of the allocation.
     pub gpu_id: u32,
     pub flags: u32,
+    /// The process and descriptor of its maker's table.
+    table: [u32; 2],
 }
 
 impl SharedFile {
     pub fn new(size: u64, gpu_id: u32, flags: u32) -> Result<Self> {
-        let file = os::memory_file(&format!("{NAME} {gpu_id} {flags}"))?;
+        static TABLE: Mutex<Option<File>> = Mutex::new(None);
+        let table = match &mut *lock(&TABLE) {
+            Some(table) => table.as_raw_fd(),
+            none => none.insert(os::memory_file(TABLE_NAME)?).as_raw_fd(),
+        };
+        let file = os::memory_file(&format!("{NAME} {gpu_id} {flags} {} {table}", std::process::id()))?;
         file.set_len(size)?;
         Self::adopt(file)
     }
 
     /// Takes a file that [`Self::new`] made in any process.
     pub fn adopt(file: File) -> Result<Self> {
-        let (gpu_id, flags) = description("self", file.as_raw_fd() as u32)?;
+        let words = name_after(NAME, &descriptor_path(std::process::id(), file.as_raw_fd() as u32))?;
+        let numbers: Vec<u32> = words.split_whitespace().map_while(|word| word.parse().ok()).collect();
+        let [gpu_id, flags, process, table] = numbers[..] else { return Err(Errno::INVALID) };
         let id = os::file_id(file.as_raw_fd()).ok_or(Errno::INVALID)?;
-        Ok(Self { id, size: file.metadata()?.len(), file, gpu_id, flags })
+        Ok(Self { id, size: file.metadata()?.len(), file, gpu_id, flags, table: [process, table] })
     }
 
     /// Opens one that another process holds.
     pub fn open(process: u32, fd: u32) -> Result<Self> {
-        // Look first: a stale handle may name any kind of file by now.
-        description(&process.to_string(), fd)?;
-        Self::adopt(File::options().read(true).write(true).open(format!("/proc/{process}/fd/{fd}"))?)
+        Self::adopt(open_named(NAME, [process, fd])?)
+    }
+
+    /// It lasts as long as the process that made the buffer.
+    pub fn metadata(&self) -> Result<Metadata> {
+        let mut bytes = [0; size_of::<Metadata>()];
+        if let Ok(table) = open_named(TABLE_NAME, self.table) {
+            // Past the table's end, there is none.
+            _ = table.read_at(&mut bytes, self.place_in_table())?;
+        }
+        Ok(Metadata::from_bytes(&bytes))
+    }
+
+    pub fn set_metadata(&self, metadata: &Metadata) -> Result<()> {
+        if metadata.size as usize > metadata.data.len() {
+            return Err(Errno::INVALID);
+        }
+        match open_named(TABLE_NAME, self.table) {
+            Ok(table) => Ok(table.write_all_at(metadata.bytes(), self.place_in_table())?),
+            Err(_) if metadata.size == 0 => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn place_in_table(&self) -> u64 {
+        u64::from(self.id.1 as u32) * size_of::<Metadata>() as u64
     }
 }
 
-fn description(process: &str, fd: u32) -> Result<(u32, u32)> {
-    let link = fs::read_link(format!("/proc/{process}/fd/{fd}"))?;
-    let words = link.to_str().and_then(|link| link.strip_prefix("/memfd:")?.strip_prefix(NAME));
-    let mut numbers = words.unwrap_or_default().split_whitespace().map_while(|word| word.parse().ok());
-    numbers.next().zip(numbers.next()).ok_or(Errno::INVALID)
+fn descriptor_path(process: u32, fd: u32) -> String {
+    if process == std::process::id() { format!("/proc/self/fd/{fd}") } else { format!("/proc/{process}/fd/{fd}") }
+}
+
+/// Opens a process's memory file. It looks at the name first, as a stale descriptor may be any kind of file by now.
+fn open_named(name: &str, [process, fd]: [u32; 2]) -> Result<File> {
+    let path = descriptor_path(process, fd);
+    name_after(name, &path)?;
+    Ok(File::options().read(true).write(true).open(path)?)
+}
+
+fn name_after(start: &str, descriptor: &str) -> Result<String> {
+    let link = fs::read_link(descriptor)?;
+    let rest = link.to_str().and_then(|link| link.strip_prefix("/memfd:")?.strip_prefix(start));
+    rest.map(String::from).ok_or(Errno::INVALID)
 }

@@ -7,7 +7,7 @@ use crate::host::pages::{self, PAGE};
 use crate::kfd::abi::{Svm, SvmAttribute};
 use crate::node::{Node, Nodes};
 use crate::process::Process;
-use crate::{Errno, Result, runtime};
+use crate::{Errno, Result, refuse, runtime};
 
 const PREFERRED_LOCATION: u32 = 0;
 const PREFETCH_LOCATION: u32 = 1;
@@ -22,6 +22,8 @@ const NO_LOCATION: u32 = u32::MAX;
 const HOST_ACCESS: u32 = 1 << 0;
 const COHERENT: u32 = 1 << 1;
 const GPU_READ_ONLY: u32 = 1 << 3;
+/// The other flags up to here are hints.
+const KNOWN_FLAGS: u32 = 0xff;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Attributes {
@@ -76,10 +78,12 @@ fn get(parts: &[Attributes], attribute: &mut SvmAttribute, node: Option<Node>) {
     }
 }
 
-pub(crate) fn answer(process: &Process, request: Request) -> Result<()> {
+pub(crate) fn answer(process: &Process, mut request: Request) -> Result<()> {
     const SET: u32 = 0;
     const GET: u32 = 1;
     let list = request.argument.offset(size_of::<Svm>());
+    // Some clients count the attributes into the request's size.
+    request.size = size_of::<Svm>();
     request.handle(|&mut Svm { start, size, operation, count }| {
         let range = start..start.checked_add(size).ok_or(Errno::INVALID)?;
         if start == 0 || size == 0 || (start | size) % PAGE != 0 {
@@ -91,8 +95,11 @@ pub(crate) fn answer(process: &Process, request: Request) -> Result<()> {
         let mut attributes = list.read_array::<SvmAttribute>(count)?;
         let nodes = attributes.iter().map(|attribute| match attribute.kind {
             ACCESS..=NO_ACCESS => process.node(attribute.value).map(Some),
+            SET_FLAGS if operation == SET && attribute.value & !KNOWN_FLAGS != 0 => {
+                Err(refuse(format_args!("the SVM flag {:#x}", attribute.value & !KNOWN_FLAGS)))
+            }
             ..=GRANULARITY => Ok(None),
-            _ => Err(Errno::INVALID),
+            other => Err(refuse(format_args!("the SVM attribute {other}"))),
         });
         let nodes = nodes.collect::<Result<Vec<_>>>()?;
         match operation {
@@ -110,7 +117,7 @@ pub(crate) fn answer(process: &Process, request: Request) -> Result<()> {
                 attributes.iter_mut().zip(nodes).for_each(|(attribute, node)| get(&parts, attribute, node));
                 list.write_array(&attributes)
             }
-            _ => Err(Errno::INVALID),
+            other => Err(refuse(format_args!("the SVM operation {other}"))),
         }
     })
 }

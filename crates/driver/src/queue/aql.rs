@@ -5,6 +5,7 @@
 use wavetank_device::{Dispatch, KernelCall, Program};
 
 use super::condition::Condition;
+use super::fields::{Word, span};
 use super::ring::{bits, pair};
 use super::stop::Stop;
 use super::{Queue, pm4};
@@ -20,6 +21,12 @@ const BARRIER_OR: u32 = 5;
 
 const VENDOR_PM4: u32 = 1;
 const VENDOR_BARRIER_VALUE: u32 = 2;
+
+/// The type, the barrier bit and the two fence scopes; then a dispatch's dimensions, or a vendor packet's format.
+const DISPATCH_HEADER: Word =
+    Word { name: "AQL dispatch header", understood: span(0, 12) | span(16, 17), lacking: &[] };
+const VENDOR_HEADER: Word = Word { name: "AQL vendor header", understood: span(0, 12) | span(16, 23), lacking: &[] };
+const BARRIER_HEADER: Word = Word { name: "AQL barrier header", understood: span(0, 12) | span(16, 31), lacking: &[] };
 
 /// Offsets in `amd_queue_t`.
 const QUEUE_READ_INDEX: u64 = 128;
@@ -67,7 +74,14 @@ fn execute(queue: &Queue, pm4: &mut pm4::Processor, packet: &[u32; 16], address:
     let quad = |index: usize| pair(packet[2 * index], packet[2 * index + 1]);
     let value_of = |signal: u64| queue.guest().read::<i64>(signal.wrapping_add(SIGNAL_VALUE));
     let mut dependencies = (1..=5).map(quad).filter(|signal| *signal != 0);
-    match (bits(packet[0], 0, 8), bits(packet[0], 16, 8)) {
+    let (kind, format) = (bits(packet[0], 0, 8), bits(packet[0], 16, 8));
+    match (kind, format) {
+        (KERNEL_DISPATCH, _) => DISPATCH_HEADER.check(packet[0], address)?,
+        (BARRIER_AND | BARRIER_OR, _) => BARRIER_HEADER.check(packet[0], address)?,
+        (VENDOR, VENDOR_PM4 | VENDOR_BARRIER_VALUE) => VENDOR_HEADER.check(packet[0], address)?,
+        _ => {}
+    }
+    match (kind, format) {
         (KERNEL_DISPATCH, _) => {
             let call = KernelCall {
                 descriptor: quad(4),
@@ -86,7 +100,10 @@ fn execute(queue: &Queue, pm4: &mut pm4::Processor, packet: &[u32; 16], address:
         (BARRIER_OR, _) => {
             queue.wait_until(|| dependencies.clone().try_fold(false, |any, signal| Ok(any || value_of(signal)? == 0)))
         }
-        (VENDOR, VENDOR_PM4) => pm4.call([packet[2], packet[3], packet[4]], 0),
+        (VENDOR, VENDOR_PM4) if bits(packet[1], 8, 8) != pm4::INDIRECT_BUFFER => {
+            Err(Stop::unknown("in an AQL vendor packet, the PM4 packet", packet[1], address))
+        }
+        (VENDOR, VENDOR_PM4) => pm4.call([packet[2], packet[3], packet[4]], 0, address),
         (VENDOR, VENDOR_BARRIER_VALUE) => {
             let (signal, reference, mask) = (quad(1), quad(2) as i64, quad(3) as i64);
             let condition =

@@ -42,19 +42,24 @@ impl Queue {
         }
     }
 
+    /// The name, less its prefix, of one of the runtime's own kernels; `None` for any other.
+    pub(super) fn name_in_runtime(&self, dispatch: &Dispatch) -> Option<String> {
+        let Program::Descriptor(call) = &dispatch.program else { return None };
+        match self.process.devices[self.node.0].kernel_symbol(call.descriptor) {
+            Some(name) => name.strip_prefix(RUNTIME_PREFIX).map(String::from),
+            // The HSA runtime's copy and fill kernels are bare code, in no code object.
+            None => Some(String::new()),
+        }
+    }
+
     pub(super) fn run(&self, dispatch: &Dispatch) -> Result<Stats, Failure> {
         let (device, host) = (&self.process.devices[self.node.0], &self.process.order);
         let Some(checking) = self.checking().filter(|_| host.has_runtime()) else {
             return device.run_until(dispatch, &self.cancel);
         };
-        // The HSA runtime's copy and fill kernels are bare code, in no code object.
-        let name = match &dispatch.program {
-            Program::Descriptor(call) => device.kernel_symbol(call.descriptor),
-            Program::Registers(_) => Some(String::new()),
-        };
-        let own = name.as_deref().map_or(Some(""), |name| name.strip_prefix(RUNTIME_PREFIX));
+        let own = self.name_in_runtime(dispatch);
         let orders_by_memory = self.format == Format::Pm4
-            || own.is_some_and(|name| STREAM_OPERATIONS.iter().any(|operation| name.starts_with(operation)));
+            || own.as_ref().is_some_and(|name| STREAM_OPERATIONS.iter().any(|operation| name.starts_with(operation)));
         if orders_by_memory {
             self.order.follow(&checking.everything());
             host.host_learns(&self.process.queues, &self.order.clock());

@@ -6,6 +6,7 @@
 mod aql;
 mod checked;
 mod condition;
+mod fields;
 mod pm4;
 mod ring;
 mod sdma;
@@ -17,6 +18,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use wavetank_device::{Cancel, Dispatch};
+use wavetank_isa::Generation;
 
 pub(crate) use self::condition::Condition;
 use self::ring::Ring;
@@ -24,13 +26,13 @@ use self::stop::Stop;
 use crate::check::QueueOrder;
 use crate::entry::in_driver;
 use crate::host::os::Affinity;
-use crate::kfd::abi::{CreateQueue, QueueGws, UpdateQueue};
+use crate::kfd::abi::{CreateQueue, CuMask, QueueGws, UpdateQueue};
 use crate::kfd::layout;
 use crate::memory::Guest;
 use crate::node::Node;
 use crate::process::Process;
 use crate::waiting::{Beacon, stay_awake};
-use crate::{Errno, Result, lock};
+use crate::{Errno, Result, lock, refuse};
 
 /// A doorbell's value before its first ring, which may well write 0.
 const NEVER_RUNG: u64 = u64::MAX;
@@ -62,6 +64,10 @@ struct Queue {
     busy: AtomicBool,
     /// Whether the queue has GWS, which only the one for cooperative launches asks for.
     cooperative: AtomicBool,
+    /// The compute units that the client has limited the queue to.
+    cu_mask: Mutex<Option<Vec<u32>>>,
+    /// Whether the thread has ended, after an error or not.
+    stopped: AtomicBool,
     destroyed: AtomicBool,
     /// Ends the running dispatch when the queue is destroyed.
     cancel: Cancel,
@@ -100,6 +106,8 @@ impl Queue {
 
     fn dispatch(&self, mut dispatch: Dispatch) -> std::result::Result<(), Stop> {
         dispatch.cooperative = self.cooperative.load(Ordering::Relaxed);
+        dispatch.cu_mask = lock(&self.cu_mask).clone();
+        let _pins = self.process.locks.for_work(|| self.name_in_runtime(&dispatch).is_some());
         self.run(&dispatch).map(drop).map_err(Stop::Kernel)
     }
 
@@ -167,8 +175,11 @@ impl Queues {
             0 => Format::Pm4,
             2 => Format::Aql,
             1 | 3 | 4 => Format::Sdma,
-            _ => return Err(Errno::INVALID),
+            other => return Err(refuse(format_args!("the queue type {other}"))),
         };
+        if request.metadata_ring_size != 0 {
+            return Err(refuse("a queue's `metadata_ring_size`"));
+        }
         let ring = Ring::new(request.ring, request.ring_size, request.percentage)?;
 
         let mut slots = lock(&self.slots);
@@ -193,13 +204,18 @@ impl Queues {
             polled: AtomicBool::new(false),
             busy: AtomicBool::new(false),
             cooperative: AtomicBool::new(false),
+            cu_mask: Mutex::default(),
+            stopped: AtomicBool::new(false),
             destroyed: AtomicBool::new(false),
             cancel: Cancel::default(),
             wake: Beacon::default(),
             order: QueueOrder::default(),
         });
         let served = queue.clone();
-        let serve = move || in_driver(|| served.serve().unwrap_or_else(|stop| stop.deliver(&served)));
+        let serve = move || {
+            in_driver(|| served.serve().unwrap_or_else(|stop| stop.deliver(&served)));
+            served.stopped.store(true, Ordering::Relaxed);
+        };
         let thread =
             self.affinity.spawn(if format == Format::Sdma { "wavetank copy" } else { "wavetank queue" }, serve)?;
         if id == slots.len() {
@@ -239,6 +255,26 @@ impl Queues {
         Ok(())
     }
 
+    pub fn set_cu_mask(&self, request: &mut CuMask) -> Result<()> {
+        const EVEN_BITS: u32 = 0x5555_5555;
+        let queue = self.find(request.queue_id)?;
+        let gpu = &queue.process.session.gpu;
+        let mut mask = request.words.read_array::<u32>(request.bits.min(gpu.compute_units).div_ceil(32))?;
+        if let Some(last) = mask.get_mut(gpu.compute_units as usize / 32) {
+            *last &= (1 << (gpu.compute_units % 32)) - 1;
+        }
+        // From gfx10, KFD wants both units of a workgroup processor, or neither.
+        let splits_pair = mask.iter().any(|word| (word ^ word >> 1) & EVEN_BITS != 0);
+        if request.bits == 0 || request.bits % 32 != 0 || splits_pair && gpu.target.generation() != Generation::Gfx9 {
+            return Err(Errno::INVALID);
+        } else if mask.iter().all(|word| *word == 0) {
+            return Err(refuse("a CU mask that leaves no compute unit"));
+        }
+        let is_whole = mask.iter().map(|word| word.count_ones()).sum::<u32>() == gpu.compute_units;
+        *lock(&queue.cu_mask) = (!is_whole).then_some(mask);
+        Ok(())
+    }
+
     fn find(&self, id: u32) -> Result<Arc<Queue>> {
         Ok(lock(&self.slots).get(id as usize).and_then(Option::as_ref).ok_or(Errno::INVALID)?.0.clone())
     }
@@ -265,7 +301,9 @@ impl Queues {
     }
 
     pub fn are_busy(&self) -> bool {
-        lock(&self.slots).iter().flatten().any(|(queue, _)| queue.busy.load(Ordering::Relaxed) || queue.is_rung())
+        let slots = lock(&self.slots);
+        let mut running = slots.iter().flatten().filter(|(queue, _)| !queue.stopped.load(Ordering::Relaxed));
+        running.any(|(queue, _)| queue.is_rung() || queue.busy.load(Ordering::Relaxed))
     }
 
     /// The client has done something that often comes just before a doorbell that no hook sees.

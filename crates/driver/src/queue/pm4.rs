@@ -5,6 +5,7 @@ use wavetank_isa::Generation;
 
 use super::Queue;
 use super::condition::Condition;
+use super::fields::{Word, bit, span};
 use super::ring::{Ring, bits, pair};
 use super::stop::Stop;
 use crate::process::gpu_clock;
@@ -14,12 +15,11 @@ const DISPATCH_DIRECT: u32 = 0x15;
 const PRED_EXEC: u32 = 0x23;
 const WRITE_DATA: u32 = 0x37;
 const WAIT_REG_MEM: u32 = 0x3c;
-const INDIRECT_BUFFER: u32 = 0x3f;
+pub(super) const INDIRECT_BUFFER: u32 = 0x3f;
 const EVENT_WRITE: u32 = 0x46;
 const RELEASE_MEM: u32 = 0x49;
 const ACQUIRE_MEM: u32 = 0x58;
 const SET_SH_REG: u32 = 0x76;
-const SET_UCONFIG_REG: u32 = 0x79;
 
 /// A NOP with this count is a single word.
 const NO_BODY: u32 = 0x3fff;
@@ -35,15 +35,46 @@ const PGM_RSRC1: usize = 0x12;
 const PGM_RSRC3_GFX9: usize = 0x2d;
 const PGM_RSRC3: usize = 0x28;
 const USER_DATA: usize = 0x40;
+const TMPRING_SIZE: usize = 0x18;
+
+const HEADER: Word =
+    Word { name: "PM4 header", understood: span(1, 2) | span(8, 31), lacking: &[(bit(0), "predicate")] };
+const INITIATOR: Word = Word {
+    name: "PM4 dispatch initiator",
+    understood: span(0, 2) | span(5, 6) | span(10, 11) | bit(13) | bit(15) | bit(17),
+    lacking: &[(span(3, 4), "ordered_append"), (bit(14), "restore"), (bit(16), "amp_shader_en")],
+};
+const BUFFER_CONTROL: Word = Word {
+    name: "PM4 indirect buffer's control",
+    understood: span(0, 19) | span(21, 29),
+    lacking: &[(bit(20), "chain"), (bit(31), "priv")],
+};
+const BUFFER_IS_VALID: u32 = bit(23);
+const WRITE_CONTROL: Word = Word {
+    name: "PM4 write's control",
+    understood: span(8, 11) | bit(16) | span(19, 20) | span(25, 26) | span(30, 31),
+    lacking: &[],
+};
+/// `CACHE_FLUSH_TS`, `CACHE_FLUSH`, `CS_PARTIAL_FLUSH` and `CACHE_FLUSH_AND_INV_EVENT`.
+const FLUSH_EVENTS: [u32; 4] = [0x04, 0x06, 0x07, 0x16];
 
 pub(super) struct Processor<'a> {
     queue: &'a Queue,
     registers: [u32; 0x100],
+    /// Set while only some of the dies run the packets.
+    predicated: Option<Predicated>,
+}
+
+/// The bytes of packets that are left, and whether die 0 runs them.
+#[derive(Clone, Copy)]
+struct Predicated {
+    bytes: u64,
+    on_first_die: bool,
 }
 
 impl<'a> Processor<'a> {
     pub fn new(queue: &'a Queue) -> Self {
-        Self { queue, registers: [0; 0x100] }
+        Self { queue, registers: [0; 0x100], predicated: None }
     }
 
     /// Runs a queue's ring from byte `position`. Its doorbell and read pointer count words.
@@ -57,7 +88,11 @@ impl<'a> Processor<'a> {
     }
 
     /// Runs an indirect buffer, given the body of the packet that names it.
-    pub fn call(&mut self, [low, high, control]: [u32; 3], depth: u32) -> Result<(), Stop> {
+    pub fn call(&mut self, [low, high, control]: [u32; 3], depth: u32, address: u64) -> Result<(), Stop> {
+        BUFFER_CONTROL.check(control, address)?;
+        if control & BUFFER_IS_VALID == 0 {
+            return Err(Stop::unknown("a PM4 indirect buffer without `valid`, with the control", control, address));
+        }
         let buffer = Ring { base: pair(low & !3, high & 0xffff), size: 4 * u64::from(bits(control, 0, 20)) };
         if depth == DEEPEST {
             return Err(Stop::unknown("depth of PM4 indirect buffers", depth + 1, buffer.base));
@@ -71,13 +106,22 @@ impl<'a> Processor<'a> {
 
     /// Runs one packet, and returns how many bytes to go on by.
     fn step(&mut self, ring: Ring, position: u64, depth: u32) -> Result<u64, Stop> {
+        let predicated = self.predicated.take();
+        let length = self.execute(ring, position, depth, predicated)?;
+        if let Some(Predicated { bytes, on_first_die }) = predicated.filter(|it| it.bytes > length) {
+            self.predicated = Some(Predicated { bytes: bytes - length, on_first_die });
+        }
+        Ok(length)
+    }
+
+    fn execute(&mut self, ring: Ring, position: u64, depth: u32, predicated: Option<Predicated>) -> Result<u64, Stop> {
         let (queue, guest, address) = (self.queue, self.queue.guest(), ring.address(position));
         let header: u32 = guest.read(address)?;
         let (opcode, count) = (bits(header, 8, 8), bits(header, 16, 14));
         let mut length = 4 * u64::from(count + 2);
         match header >> 30 {
             3 if opcode == NOP => return Ok(if count == NO_BODY { 4 } else { length }),
-            3 => {}
+            3 => HEADER.check(header, address)?,
             2 => return Ok(4),
             _ => return Err(Stop::unknown("PM4 header", header, address)),
         }
@@ -85,26 +129,39 @@ impl<'a> Processor<'a> {
         ring.read(guest, position + 4, &mut body)?;
 
         match (opcode, &body[..]) {
+            (DISPATCH_DIRECT | INDIRECT_BUFFER | PRED_EXEC, _) if predicated.is_some() => {
+                return Err(Stop::unknown("for only some of the dies, the PM4 packet", header, address));
+            }
+            // Die 0's registers stand for those of all.
+            (SET_SH_REG, _) if predicated.is_some_and(|it| !it.on_first_die) => {}
             (SET_SH_REG, [first, values @ ..]) => {
                 for (number, value) in (bits(*first, 0, 16) as usize..).zip(values) {
-                    let register = self.registers.get_mut(number.wrapping_sub(FIRST_REGISTER));
-                    *register.ok_or(Stop::unknown("PM4 shader register", number as u32, address))? = *value;
+                    self.set_register(number, *value, address)?;
                 }
             }
             (DISPATCH_DIRECT, &[x, y, z, initiator]) => self.dispatch([x, y, z], initiator, address)?,
-            (INDIRECT_BUFFER, &[low, high, control]) => self.call([low, high, control], depth)?,
-            // The dies of a GPU all run a queue's packets, and this one stands for them as die 0.
-            (PRED_EXEC, &[control]) if bits(control, 24, 1) == 0 => length += 4 * u64::from(bits(control, 0, 14)),
-            (PRED_EXEC, [_]) => {}
-            // Dispatches have ended before the next packet is read, and these registers only steer counters and traces.
-            (EVENT_WRITE, [_]) | (SET_UCONFIG_REG, _) => {}
+            (INDIRECT_BUFFER, &[low, high, control]) => self.call([low, high, control], depth, address)?,
+            // The dies of a GPU all run a queue's packets. Here each packet runs once, if any die is to run it.
+            (PRED_EXEC, &[control]) => {
+                let (all, bytes) = (span(0, queue.process.session.gpu.dies - 1), 4 * u64::from(bits(control, 0, 14)));
+                match control >> 24 & all {
+                    0 => length += bytes,
+                    dies if dies == all || bytes == 0 => {}
+                    dies => self.predicated = Some(Predicated { bytes, on_first_die: dies & 1 != 0 }),
+                }
+            }
+            // Dispatches have ended before the next packet is read.
+            (EVENT_WRITE, &[event]) if FLUSH_EVENTS.contains(&bits(event, 0, 6)) => {}
+            (EVENT_WRITE, &[event, ..]) => return Err(Stop::unknown("PM4 event", bits(event, 0, 6), address)),
             (ACQUIRE_MEM, &[coherence, _, _, _, _, _, ref rest @ ..]) => {
                 let instruction_cache = rest.first().map_or(bits(coherence, 29, 1), |control| bits(*control, 0, 2));
                 if instruction_cache != 0 {
                     guest.code_may_have_changed();
                 }
             }
-            (WAIT_REG_MEM, &[control, low, high, reference, mask, _]) if bits(control, 4, 2) == 1 => {
+            (WAIT_REG_MEM, &[control, low, high, reference, mask, _])
+                if matches!(bits(control, 4, 4), 0b0001 | 0b1101) =>
+            {
                 let function = bits(control, 0, 3);
                 let condition =
                     Condition::of_poll(function).ok_or(Stop::unknown("PM4 comparison", function, address))?;
@@ -112,7 +169,14 @@ impl<'a> Processor<'a> {
             }
             // Writing one register and waiting on another is how the host data path is flushed.
             (WAIT_REG_MEM, &[control, ..]) if bits(control, 4, 4) == 0b0100 => {}
+            (WAIT_REG_MEM, &[control, ..]) => return Err(Stop::unknown("PM4 wait with the control", control, address)),
             (RELEASE_MEM, &[_, select, low, high, data_low, data_high, context]) => {
+                // Other destinations are a queue's own registers, and other interrupts depend on a comparison.
+                if let other @ 2.. = bits(select, 16, 2) {
+                    return Err(Stop::unknown("PM4 destination selection", other, address));
+                } else if let other @ 5.. = bits(select, 24, 3) {
+                    return Err(Stop::unknown("PM4 interrupt selection", other, address));
+                }
                 let target = pair(low, high);
                 match bits(select, 29, 3) {
                     0 => {}
@@ -122,11 +186,12 @@ impl<'a> Processor<'a> {
                     other => return Err(Stop::unknown("PM4 data selection", other, address)),
                 }
                 match bits(select, 24, 3) {
-                    1 | 2 => queue.process.interrupt(context),
+                    1 | 2 | 4 => queue.process.interrupt(context),
                     _ => queue.process.progress.announce(),
                 }
             }
             (WRITE_DATA, &[control, low, high, ref data @ ..]) if [2, 5].contains(&bits(control, 8, 4)) => {
+                WRITE_CONTROL.check(control, address)?;
                 let stride = if bits(control, 16, 1) == 0 { 4 } else { 0 };
                 for (index, word) in (0..).zip(data) {
                     guest.write(pair(low, high).wrapping_add(index * stride), *word)?;
@@ -138,7 +203,31 @@ impl<'a> Processor<'a> {
         Ok(length)
     }
 
+    /// A register that no dispatch reads here may only be given the value that has no effect.
+    fn set_register(&mut self, number: usize, value: u32, address: u64) -> Result<(), Stop> {
+        let is_gfx9 = self.queue.process.session.gpu.target.generation() == Generation::Gfx9;
+        let index = number.wrapping_sub(FIRST_REGISTER);
+        let lacking = match index {
+            START..=0x09 | PGM | 0x0d | PGM_RSRC1 | 0x13 | TMPRING_SIZE | USER_DATA..=0x4f => None,
+            PGM_RSRC3_GFX9 if is_gfx9 => None,
+            PGM_RSRC3 if !is_gfx9 => None,
+            // The device brings its own scratch, and results don't depend on limits of occupancy.
+            0x10 | 0x11 | 0x15 => None,
+            0x16 | 0x17 | 0x19 | 0x1a => (value != u32::MAX).then_some("COMPUTE_STATIC_THREAD_MGMT"),
+            0x0b => (value != 0).then_some("COMPUTE_PERFCOUNT_ENABLE"),
+            0x1e => (value != 0).then_some("COMPUTE_THREAD_TRACE_ENABLE"),
+            ..0x100 if value == 0 => None,
+            _ => return Err(Stop::unknown("PM4 shader register", number as u32, address)),
+        };
+        match lacking {
+            Some(name) => return Err(Stop::unknown(&format!("the PM4 register `{name}` ="), value, address)),
+            None => self.registers[index] = value,
+        }
+        Ok(())
+    }
+
     fn dispatch(&self, size: [u32; 3], initiator: u32, address: u64) -> Result<(), Stop> {
+        INITIATOR.check(initiator, address)?;
         let flag = |bit| bits(initiator, bit, 1) != 0;
         let (enabled, partial, from_zero, in_threads, wave32) = (flag(0), flag(1), flag(2), flag(5), flag(15));
         let is_gfx9 = self.queue.process.session.gpu.target.generation() == Generation::Gfx9;
@@ -181,7 +270,6 @@ impl<'a> Processor<'a> {
 
     /// From the size of a wave's scratch in `COMPUTE_TMPRING_SIZE`, if the program has any.
     fn scratch_per_lane(&self, wave32: bool) -> u32 {
-        const TMPRING_SIZE: usize = 0x18;
         let (width, granule) = match self.queue.process.session.gpu.target.generation() {
             Generation::Gfx9 | Generation::Gfx10 => (13, 1024),
             Generation::Gfx11 => (15, 256),

@@ -1,7 +1,7 @@
 //! Where packets are read from.
 
 use crate::memory::{BadAddress, Guest};
-use crate::{Errno, Result};
+use crate::{Errno, Result, refuse};
 
 /// A queue's circular buffer, or an indirect buffer, which is never read past its end.
 #[derive(Clone, Copy)]
@@ -14,7 +14,8 @@ impl Ring {
     /// `None` for a queue that is switched off: it has no ring, or no share of the GPU's time.
     pub fn new(base: u64, size: u32, percentage: u32) -> Result<Option<Ring>> {
         match size {
-            _ if base == 0 || size == 0 || percentage & 0xff == 0 => Ok(None),
+            _ if percentage >> 8 != 0 => Err(refuse("a queue on one chosen die (`pm4_target_xcc`)")),
+            _ if base == 0 || size == 0 || percentage == 0 => Ok(None),
             64.. if size.is_power_of_two() => Ok(Some(Ring { base, size: size.into() })),
             _ => Err(Errno::INVALID),
         }

@@ -4,6 +4,7 @@ use wavetank_isa::Generation;
 
 use super::Queue;
 use super::condition::Condition;
+use super::fields::{Word, bit, span};
 use super::ring::{Ring, bits, pair};
 use super::stop::Stop;
 use crate::process::gpu_clock;
@@ -22,6 +23,12 @@ const GLOBAL_TIMESTAMP: (u32, u32) = (13, 2);
 const CACHE_CONTROL: (u32, u32) = (17, 1);
 
 const ATOMIC_ADD_64: u32 = 47;
+/// A linear copy with this bit has a second destination.
+const BROADCAST: u32 = bit(27);
+/// A poll with this many retries goes on for ever.
+const ENDLESS: u32 = 0xfff;
+/// How the HSA runtime flushes the host data path: the words of a register poll, after its header.
+const HOST_PATH_FLUSH: [u32; 5] = [0, bit(31), 0, 0, 0];
 
 /// Runs the ring from `position` up to the doorbell. Both count bytes.
 pub(super) fn run(queue: &Queue, position: &mut u64, doorbell: u64) -> Result<(), Stop> {
@@ -44,6 +51,7 @@ fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Stop> {
         WRITE | FENCE => 4,
         FILL | CACHE_CONTROL => 5,
         POLL => 6,
+        COPY_LINEAR if header & BROADCAST != 0 => 9,
         COPY_LINEAR => 7,
         ATOMIC if header >> 25 == ATOMIC_ADD_64 => 8,
         COPY_RECTANGLE => 13,
@@ -51,6 +59,8 @@ fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Stop> {
     };
     let mut words = [0; 13];
     ring.read(guest, position, &mut words[..length as usize])?;
+    let generation = queue.process.session.gpu.target.generation();
+    check_fields(operation, &words, generation, address)?;
     let quad = |index: usize| pair(words[index], words[index + 1]);
     // Older engines have 22 bits of count, and zeros above them.
     let count = |word: u32| u64::from(bits(word, 0, 30)) + 1;
@@ -58,11 +68,16 @@ fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Stop> {
     if [FENCE, ATOMIC].contains(&operation) {
         queue.release(quad(1));
     }
+    let _pins = [COPY_LINEAR, COPY_RECTANGLE].contains(&operation).then(|| queue.process.locks.for_work(|| true));
     let span = guest.0.span();
     match operation {
-        COPY_LINEAR => guest.copy(quad(5), quad(3), count(words[1]))?,
+        COPY_LINEAR => {
+            for destination in (5..length as usize).step_by(2) {
+                guest.copy(quad(destination), quad(3), count(words[1]))?;
+            }
+        }
         COPY_RECTANGLE => {
-            let rectangle = Rectangle::parse(&words, queue.process.session.gpu.target.generation());
+            let rectangle = Rectangle::parse(&words, generation);
             rectangle.rows().try_for_each(|(to, from)| guest.copy(to, from, rectangle.row_bytes()))?;
         }
         FILL => match header >> 30 {
@@ -84,15 +99,25 @@ fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Stop> {
         POLL if header >> 31 != 0 => {
             let condition =
                 Condition::of_poll(bits(header, 28, 3)).ok_or(Stop::unknown("SDMA poll", header, address))?;
-            queue.wait_until(|| Ok(condition.holds(guest.read::<u32>(quad(1))? & words[4], words[3])))?;
+            let holds = || Ok(condition.holds(guest.read::<u32>(quad(1))? & words[4], words[3]));
+            // Whether hardware would give up in time depends on its speed.
+            if let retries @ ..ENDLESS = bits(words[5], 16, 12)
+                && !holds()?
+            {
+                return Err(Stop::unknown("an SDMA poll that gives up, with `retry_count`", retries, address));
+            }
+            queue.wait_until(holds)?;
         }
-        // What is left flushes caches: a cache control, or a poll of a register.
+        POLL if header & bit(26) != 0 || words[1..6] == HOST_PATH_FLUSH => {}
+        POLL => return Err(Stop::unknown("an SDMA poll of the register", words[1], address)),
+        // A cache control's `GLI_INV`. No other cache exists here.
+        _ if bits(words[2], 16, 2) != 0 => guest.code_may_have_changed(),
         _ => {}
     }
     match (span, operation) {
         (Some(span), COPY_LINEAR) => span.end_copy("copy", count(words[1])),
         (Some(span), COPY_RECTANGLE) => {
-            let rectangle = Rectangle::parse(&words, queue.process.session.gpu.target.generation());
+            let rectangle = Rectangle::parse(&words, generation);
             span.end_copy("copy of a rectangle", rectangle.row_bytes() * rectangle.size[1] * rectangle.size[2]);
         }
         (Some(span), FILL) => span.end_copy("fill", count(words[4])),
@@ -109,6 +134,41 @@ fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Stop> {
     Ok(length)
 }
 
+/// Refuses what would change a packet's effect, by the names of the HSA runtime's `sdma_registers.h`.
+fn check_fields(operation: (u32, u32), words: &[u32; 13], generation: Generation, address: u64) -> Result<(), Stop> {
+    const ENCRYPT: (u32, &str) = (bit(16), "encrypt");
+    const TMZ: (u32, &str) = (bit(18), "tmz");
+    const INDIRECT: (u32, &str) = (span(20, 21), "indirect");
+    const BACKWARDS: (u32, &str) = (bit(25), "backwards");
+    const LOOP: (u32, &str) = (bit(16), "loop");
+    const FILL_SWAP: (u32, &str) = (span(16, 17), "swap");
+    const PHYSICAL: (u32, &str) = (bit(23), "gpa");
+    const SWAP: &[(u32, &str)] = &[(u32::MAX, "swap")];
+    // From gfx12, bits that used to swap bytes choose a scope or a memory type.
+    let since_gfx12 = |mask| if generation == Generation::Gfx12 { mask } else { 0 };
+    let caching = bit(20) | bit(22) | span(24, 28);
+    let (name, understood, lacking): (_, _, &[_]) = match operation {
+        COPY_LINEAR => ("SDMA copy header", bit(19) | BROADCAST | bit(28), &[ENCRYPT, TMZ, INDIRECT, BACKWARDS]),
+        COPY_RECTANGLE => ("SDMA rectangle header", bit(19) | span(28, 31), &[TMZ]),
+        WRITE => ("SDMA write header", bit(28), &[ENCRYPT, TMZ]),
+        FENCE => ("SDMA fence header", span(16, 19) | caching, &[PHYSICAL]),
+        POLL => ("SDMA poll header", span(20, 24) | bit(26) | span(28, 31) | since_gfx12(span(16, 17)), &[]),
+        ATOMIC => ("SDMA atomic header", span(20, 31), &[LOOP, TMZ]),
+        FILL => ("SDMA fill header", caching | span(29, 31) | since_gfx12(span(16, 17)), &[FILL_SWAP, PHYSICAL]),
+        GLOBAL_TIMESTAMP => ("SDMA timestamp header", caching | since_gfx12(span(16, 17)), &[PHYSICAL]),
+        _ => ("SDMA header", 0, &[]),
+    };
+    Word { name, understood: span(0, 15) | understood, lacking }.check(words[0], address)?;
+    let (index, swaps) = match operation {
+        COPY_LINEAR => (2, span(8, 9) | span(16, 17) | span(24, 25)),
+        COPY_RECTANGLE => (12, span(16, 17) | span(24, 25)),
+        WRITE => (3, span(24, 25)),
+        _ => return Ok(()),
+    };
+    Word { name: "SDMA parameters", understood: !swaps | since_gfx12(swaps), lacking: SWAP }
+        .check(words[index], address)
+}
+
 /// A copy between two three-dimensional arrays. Sizes and pitches count elements.
 struct Rectangle {
     element_bytes: u64,
@@ -119,7 +179,7 @@ struct Rectangle {
 
 impl Rectangle {
     fn parse(words: &[u32; 13], generation: Generation) -> Self {
-        let [xy, z, pitch, slice] = if generation == Generation::Gfx12 { [16, 14, 16, 32] } else { [14, 11, 19, 28] };
+        let [xy, z, pitch, slice] = if generation == Generation::Gfx12 { [16, 14, 16, 32] } else { [14, 13, 19, 28] };
         let field = |word: u32, low, width| u64::from(bits(word, low, width));
         let element_bytes = 1 << (words[0] >> 29);
         let side = |words: &[u32]| {

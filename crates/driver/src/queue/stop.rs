@@ -9,7 +9,7 @@ use wavetank_device::{Failure, FailureKind};
 use super::{Format, Queue, aql};
 use crate::events::EventKind;
 use crate::memory::BadAddress;
-use crate::say;
+use crate::{say, verdict};
 
 pub(super) enum Stop {
     Destroyed,
@@ -17,7 +17,7 @@ pub(super) enum Stop {
     /// A packet itself named memory that the GPU doesn't have.
     Memory(BadAddress),
     Unknown {
-        what: &'static str,
+        what: String,
         value: u32,
         address: u64,
     },
@@ -44,15 +44,19 @@ const ERROR_PAYLOAD: u64 = 24;
 const ERROR_EVENT: u64 = 32;
 
 impl Stop {
-    pub fn unknown(what: &'static str, value: u32, address: u64) -> Self {
-        Self::Unknown { what, value, address }
+    pub fn unknown(what: &str, value: u32, address: u64) -> Self {
+        Self::Unknown { what: what.into(), value, address }
     }
 
     pub fn deliver(self, queue: &Queue) {
         let (gpu, kind) = (queue.node.0, if queue.format == Format::Sdma { "copy" } else { "compute" });
+        if matches!(self, Self::Destroyed | Self::Kernel(Failure { kind: FailureKind::Cancelled, .. })) {
+            return;
+        }
+        // First, since the program may exit as soon as it hears of this.
+        verdict::note_failure();
         let heard = match self {
-            Self::Destroyed => return,
-            Self::Kernel(failure) if matches!(failure.kind, FailureKind::Cancelled) => return,
+            Self::Destroyed => unreachable!("that is no error"),
             Self::Kernel(failure) => {
                 say(&failure);
                 match failure.kind {
@@ -88,6 +92,9 @@ impl Stop {
 }
 
 fn memory_fault(queue: &Queue, BadAddress { address, write }: BadAddress) -> bool {
+    if let Some(reason) = queue.process.locks.why_out_of_reach(address) {
+        say(format_args!("  = note: {reason}"));
+    }
     let read_only = write && queue.guest().read::<u8>(address).is_ok();
     let page = address & !0xfff;
     let details =

@@ -12,6 +12,7 @@ use wavetank_preload::{Arguments, Function};
 
 use super::invoke;
 use crate::entry::in_driver;
+use crate::memory::Purpose;
 use crate::process::Process;
 
 const SUCCESS: u32 = 0;
@@ -21,6 +22,8 @@ static THUNK_MAKES_ALIASES: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static LOCKING: Cell<bool> = const { Cell::new(false) };
+    /// What this thread's locks are for.
+    static PURPOSE: Cell<Purpose> = const { Cell::new(Purpose::Registered) };
     /// The device address to give for the next locks, if not their own.
     static DEVICE_ADDRESS: Cell<Option<usize>> = const { Cell::new(None) };
 }
@@ -37,10 +40,19 @@ pub(super) unsafe fn lock(process: &Process, real: Function, arguments: &Argumen
     let status = unsafe { invoke(real, arguments) };
     LOCKING.set(false);
     if status as u32 == SUCCESS {
-        in_driver(|| process.space.lock(arguments[0] as u64, arguments[1] as u64));
+        in_driver(|| process.locks.lock(arguments[0] as u64, arguments[1] as u64, PURPOSE.get()));
         // SAFETY: the runtime has just written its own answer there.
         unsafe { *(arguments[result] as *mut usize) = DEVICE_ADDRESS.get().unwrap_or(arguments[0]) };
     }
+    status
+}
+
+/// `hipMemcpy` and its like, which lock pageable memory on the calling thread.
+pub(super) unsafe fn copy(real: Function, arguments: &Arguments) -> usize {
+    let before = PURPOSE.replace(Purpose::Copy);
+    // SAFETY: the program's own call.
+    let status = unsafe { invoke(real, arguments) };
+    PURPOSE.set(before);
     status
 }
 
@@ -49,7 +61,7 @@ pub(super) unsafe fn unlock(process: &Process, real: Function, pointer: usize) -
     // SAFETY: it takes one pointer, which it only looks up.
     let status = unsafe { invoke(real, &[pointer]) };
     if status as u32 == SUCCESS {
-        in_driver(|| process.space.unlock(pointer as u64));
+        in_driver(|| process.locks.unlock(pointer as u64));
     }
     status
 }
@@ -72,7 +84,7 @@ pub(super) unsafe fn thunk_map(real: Function, arguments: &Arguments) -> usize {
 /// The HIP that goes with an old thunk forgets a registration's device address and then its host address, and aborts
 /// if the two were one. So a spare byte is registered with `pointer` as its device address, and unregistered instead.
 pub(super) unsafe fn unregister(process: &Process, real: Function, pointer: usize) -> usize {
-    let locks = in_driver(|| process.space.lock_count(pointer as u64));
+    let locks = in_driver(|| process.locks.count(pointer as u64));
     let neighbours = neighbour(real, c"hipHostRegister").zip(neighbour(real, c"hsa_amd_memory_unlock"));
     let is_affected = locks != 0 && THUNK_MAKES_ALIASES.load(Ordering::Relaxed);
     let spare_byte = Box::new(0u8);

@@ -5,15 +5,18 @@
 #![allow(unsafe_code, reason = "the runtime's arguments are raw pointers")]
 
 mod host_memory;
+mod kernels;
 mod observed;
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
+use wavetank_machine::DefaultFloats;
 use wavetank_preload::{Arguments, Call, Function};
 
 pub(crate) use self::host_memory::is_locking;
+pub(crate) use self::kernels::KernelFiles;
 pub(crate) use self::observed::hip_allocated;
 use crate::entry::in_driver;
 use crate::process::Process;
@@ -58,6 +61,11 @@ pub(crate) unsafe fn call(process: &'static Process, call: Call, real: Function,
             warn_of_unknown_gpu(process);
             original()
         }
+        Call::ShutDown => {
+            // ROCm 7.2 divides by zero there, which would kill a program that traps on that.
+            let _floats = DefaultFloats::enter();
+            original()
+        }
         Call::SignalWait => match (signal(), Condition::of_hsa(second as u32)) {
             (Some([kind, value]), Some(condition)) if kind.load(Ordering::Relaxed) == USER_SIGNAL => {
                 let mut seen = 0;
@@ -97,6 +105,8 @@ pub(crate) unsafe fn call(process: &'static Process, call: Call, real: Function,
         Call::ThunkMap => unsafe { host_memory::thunk_map(real, arguments) },
         // SAFETY: as above.
         Call::HostUnregister => unsafe { host_memory::unregister(process, real, first) },
+        // SAFETY: as above.
+        Call::Copy => unsafe { host_memory::copy(real, arguments) },
         // SAFETY: as above.
         Call::Observed(call) => unsafe { observed::call(process, call, real, arguments) },
     }

@@ -11,7 +11,8 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 use wavetank_device::{Gpu, Options};
 use wavetank_isa::Target;
-use wavetank_preload::{DRIVER_LINK, ROOT_FOLDER};
+use wavetank_object::Build;
+use wavetank_preload::{DRIVER_LINKS, ROOT_FOLDER};
 
 const SETTINGS: &str = "session.json";
 
@@ -24,13 +25,15 @@ pub struct Session {
     pub gpus: usize,
     /// The engine flags.
     pub options: Options,
+    /// Whether a process whose GPU work has failed keeps its own exit status.
+    pub allows_faults: bool,
 }
 
 impl Session {
-    /// Fills an empty folder. `driver` is the path of a shared object that exports [`attach`](crate::attach).
-    pub fn write(&self, folder: &Path, driver: &Path) -> io::Result<()> {
+    /// Fills an empty folder. `driver` has two paths of a shared object that exports [`attach`](crate::attach).
+    pub fn write(&self, folder: &Path, driver: [&Path; 2]) -> io::Result<()> {
         fs::write(folder.join(SETTINGS), serde_json::to_vec(self)?)?;
-        symlink(driver, folder.join(DRIVER_LINK))?;
+        driver.iter().zip(DRIVER_LINKS).try_for_each(|(path, name)| symlink(path, folder.join(name)))?;
         let root = Tree(folder.join(ROOT_FOLDER));
         topology::write(&root, self)?;
         devices::write(&root, self)
@@ -41,22 +44,34 @@ impl Session {
         Ok(serde_json::from_slice(&fs::read(folder.join(SETTINGS))?)?)
     }
 
-    /// Explains why a program's own kernels can't run on this GPU. A file that holds none passes.
+    /// Explains why the kernels of a program or library can't run on this GPU. A file that holds none passes.
     pub fn check_program(&self, program: &Path) -> Result<(), String> {
-        let names = wavetank_object::targets_in(program).unwrap_or_default();
-        // Any other entry is an intermediate language, which the runtime compiles for the GPU at hand.
-        if names.is_empty() || !names.iter().all(|name| name.starts_with("gfx")) {
-            return Ok(());
-        }
-        let known: Vec<_> = names.iter().filter_map(|name| Target::from_name(name)).collect();
         let ours = self.gpu.target;
-        if known.iter().any(|target| target.runs_on(ours)) {
+        let is_ours = |build: &Build| Target::from_name(&build.processor).is_some_and(|target| target.runs_on(ours));
+        // Any other entry is an intermediate language, which the runtime compiles for the GPU at hand.
+        let fits = |build: &Build| !build.processor.starts_with("gfx") || is_ours(build) && build.unmet.is_none();
+        // A library may have built each source file for other targets. The first mostly settles it.
+        let builds = |bundles| wavetank_object::builds_in(program, bundles).unwrap_or_default();
+        if builds(1).iter().any(fits) {
             return Ok(());
         }
-        let other_gpu = known.first().map(|target| format!("use `--gpu {target}`, or ")).unwrap_or_default();
+        let (builds, shown) = (builds(usize::MAX), program.display());
+        if builds.is_empty() || builds.iter().any(fits) {
+            return Ok(());
+        } else if let Some((processor, feature)) =
+            builds.iter().filter(|it| is_ours(it)).find_map(|it| Some((&it.processor, it.unmet?)))
+        {
+            let state = if feature == "xnack+" { "has no XNACK mode" } else { "has ECC on" };
+            return Err(format!(
+                "{shown} was built for {processor}:{feature}, but the emulated GPU {state}\n\
+                 help: build it with `--offload-arch={ours}`"
+            ));
+        }
+        let names: Vec<&str> = builds.iter().map(|build| &*build.processor).collect();
+        let known = names.iter().find_map(|name| Target::from_name(name));
+        let other_gpu = known.map(|target| format!("use `--gpu {target}`, or ")).unwrap_or_default();
         Err(format!(
-            "{} was built for {}, but the GPU is {ours}\nhelp: {other_gpu}build it with `--offload-arch={ours}`",
-            program.display(),
+            "{shown} was built for {}, but the GPU is {ours}\nhelp: {other_gpu}build it with `--offload-arch={ours}`",
             names.join(", ")
         ))
     }

@@ -130,14 +130,17 @@ impl Operation {
         })
     }
 
-    /// Refuses a source at the output's address, unless each element is read only to make the one in its place.
+    /// Refuses a source that overlaps the output, unless each element is read only to make the one in its place.
     pub(crate) fn check_aliases(&self, bindings: &Bindings) -> Result<()> {
         let (output, labels) = (&self.output, &self.labels);
         for (index, (source, binding)) in self.sources().zip(&bindings.sources).enumerate() {
-            let is_used = binding.scale != [0.0; 2] && source.layout.count() > 0 && output.layout.count() > 0;
+            let is_used = binding.scale != [0.0; 2];
             let is_summed = index < self.inputs.len() && self.points() > output.layout.count() as f64;
             let moves_along = labels.iter().all(|&(label, _)| source.stride(label) == output.stride(label));
-            if binding.address == bindings.output && is_used && (is_summed || !moves_along) {
+            let is_same_size = source.layout.element().size() == output.layout.element().size();
+            let is_in_place = binding.address == bindings.output && is_same_size && moves_along && !is_summed;
+            let places = ((binding.address, &source.layout), (bindings.output, &output.layout));
+            if is_used && !is_in_place && crate::overlap::share_memory(places.0, places.1) {
                 return Err(Error::Invalid(format!("the output would overwrite {source} before all of it is read")));
             }
         }

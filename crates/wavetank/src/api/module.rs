@@ -10,7 +10,7 @@ use wavetank_device::{CheckOptions, Device, Launch, Loan, Mapping, Options, Prof
 use wavetank_object::{CodeObject, assemble_for};
 
 use super::{Arg, Cancel, Error, Failure, FailureKind, Gpu, Kernel, Run, Settings, Shape};
-use crate::launch::{self, signature};
+use crate::launch::{self, declared, signature};
 
 /// Code on an emulated GPU of its own. Its global variables keep their values from one launch to the next.
 ///
@@ -35,7 +35,8 @@ impl Module {
     pub fn from_bytes(bytes: &[u8], settings: &Settings) -> Result<Self, Error> {
         let gpu = gpu_of(settings)?;
         let open = || {
-            let mut file = tempfile::Builder::new().prefix("wavetank-").tempfile()?;
+            let mut file =
+                tempfile::Builder::new().prefix("wavetank-").tempfile_in(wavetank_files::temporary_folder())?;
             file.write_all(bytes)?;
             launch::open(file.path(), gpu)
         };
@@ -95,7 +96,8 @@ impl Module {
 
     /// Runs a [kernel](Self::kernel) to its end, with one [`Arg`] for each of its explicit arguments.
     ///
-    /// The kernel can reach no memory of the caller's but what the arguments lend. A store one byte outside is a fault.
+    /// The kernel can write no memory of the caller's but what the arguments lend: a store one byte outside is a fault.
+    /// Loads may run on to the ends of the lent pages.
     ///
     /// # Panics
     /// With the observer's panic, if it had one.
@@ -158,12 +160,15 @@ fn check_arguments(kernel: &Kernel, arguments: &[Arg<'_>]) -> anyhow::Result<()>
     let (wanted, given) = (kernel.explicit_arguments().count(), arguments.len());
     let plural = if wanted == 1 { "" } else { "s" };
     ensure!(!kernel.has_metadata || wanted == given, "it takes {wanted} argument{plural}, but got {given}");
+    let types = declared::types_of(kernel);
     for (index, (parameter, argument)) in kernel.explicit_arguments().zip(arguments).enumerate() {
         let (is_pointer, size) = (argument.memory.is_some(), argument.bytes.len());
         if size != parameter.size as usize || is_pointer && parameter.kind != "global_buffer" {
             let got = if is_pointer { "an array".into() } else { format!("a value of {size} bytes") };
             return Err(anyhow!("argument {index} is a {}, but got {got}", signature::kind(parameter)));
         }
+        signature::check_elements(types[index].as_ref(), argument.element)
+            .with_context(|| format!("argument {index}"))?;
     }
     Ok(())
 }

@@ -13,6 +13,7 @@ use wavetank_device::Gpu;
 use wavetank_kernels::{Architecture, Kernel, Target};
 
 use self::recipe::{Recipe, quoted};
+use crate::outputs::{self, Kind};
 
 /// The arguments of `wavetank generate`.
 #[derive(clap::Args)]
@@ -109,9 +110,9 @@ pub fn main(args: Args) -> Result<ExitCode> {
         io::stdout().write_all(&contents[0])?;
         return Ok(ExitCode::SUCCESS);
     }
-    for (path, bytes) in paths.iter().zip(contents) {
-        fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))?;
-    }
+    let files: Vec<_> = paths.iter().take(contents.len()).map(|path| (Kind::Generated, &**path)).collect();
+    outputs::check(&files, &[output.target.as_ref()])?;
+    outputs::save_all(paths.iter().zip(&contents).map(|(path, bytes)| (&**path, [&**bytes])))?;
     let text = if output.json { format!("{:#}", recipe.json(&kernels, &names)) } else { commands.join("\n") };
     writeln!(io::stdout(), "{text}")?;
     Ok(ExitCode::SUCCESS)
@@ -165,7 +166,7 @@ fn compiler_name() -> String {
 }
 
 fn compile(kernel: &Kernel, flags: &[String]) -> Result<Vec<u8>> {
-    let (clang, folder) = (wavetank_object::clang()?, tempfile::tempdir()?);
+    let (clang, folder) = (wavetank_object::clang()?, tempfile::tempdir_in(wavetank_files::temporary_folder())?);
     let (source, built) = (folder.path().join("kernel.hip"), folder.path().join("kernel"));
     fs::write(&source, &kernel.source)?;
     let run = Command::new(&clang).args(flags).arg(&source).arg("-o").arg(&built).output();

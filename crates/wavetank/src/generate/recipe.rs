@@ -62,11 +62,12 @@ impl Recipe<'_> {
 
     /// An argument in the syntax of `--arg`.
     fn argument(&self, value: Value, kernel: usize) -> String {
+        let gemm = &self.request.gemm;
         match value {
-            Value::Pointer(problem::A) => "in:a.npy".into(),
-            Value::Pointer(problem::B) => "in:b.npy".into(),
-            Value::Pointer(problem::C) => "in:c.npy".into(),
-            Value::Pointer(problem::D) => result(self.request.gemm.d.element, &self.request.shapes[2]),
+            Value::Pointer(problem::A) => format!("in:a.npy:{}", stored(gemm.a.element)),
+            Value::Pointer(problem::B) => format!("in:b.npy:{}", stored(gemm.b.element)),
+            Value::Pointer(problem::C) => format!("in:c.npy:{}", stored(gemm.d.element)),
+            Value::Pointer(problem::D) => result(gemm.d.element, &self.request.shapes[2]),
             Value::Pointer(_) if kernel == 0 => format!("out:workspace.npy:u8:{}", self.plan.workspace_bytes),
             Value::Pointer(_) => "in:workspace.npy".into(),
             Value::I32(value) => format!("i32:{value}"),
@@ -80,8 +81,12 @@ impl Recipe<'_> {
 }
 
 /// `launch` has no 8-bit floats, which are saved as their bits, and no complex numbers, which are saved as pairs.
+fn stored(element: Element) -> &'static str {
+    if element.is_float8() { "u8" } else { element.real().name() }
+}
+
 fn result(element: Element, shape: &[u64]) -> String {
-    let name = if element.is_float8() { "u8" } else { element.real().name() };
+    let name = stored(element);
     let mut lengths: Vec<String> = shape.iter().chain(element.is_complex().then_some(&2)).map(u64::to_string).collect();
     if lengths.is_empty() {
         lengths.push("1".into());

@@ -9,7 +9,6 @@ use wavetank_npy::MOST_DIMENSIONS;
 
 use super::element::Element;
 use super::npy;
-use super::output::Output;
 
 /// The help text for `--arg`.
 pub const FORMS: &str = "\
@@ -17,6 +16,7 @@ Forms of ARG:
   i32:7                       a number: i8 to i64, u8 to u64, f16, bf16, f32 or f64
   bytes:0100ff00              raw bytes in memory order, for a struct or vector
   in:A.npy                    a buffer filled from a file
+  in:A.npy:f16                the same, if the file holds that type
   out:C.npy:f32:128x4096      a zero-filled buffer, saved afterwards
   inout:BEFORE.npy:AFTER.npy  a buffer filled from one file and saved to another, or to the same";
 
@@ -32,15 +32,32 @@ pub enum Argument {
 
 /// Where a buffer's contents come from and go to.
 pub enum Array {
-    /// `in:`
-    In(PathBuf),
+    /// `in:`, with the element type that the file must have.
+    In(PathBuf, Option<Element>),
     /// `out:`, with the element type and shape.
     Out(PathBuf, Element, Vec<u64>),
     /// `inout:`
     InOut(PathBuf, PathBuf),
 }
 
+/// An array in guest memory.
+pub struct Loaded {
+    pub buffer: Buffer,
+    /// The type of its elements, if they are plain numbers.
+    pub element: Option<Element>,
+    /// The file that it is saved to, and that file's header.
+    pub output: Option<(PathBuf, Vec<u8>)>,
+}
+
 impl Argument {
+    /// The file that the argument is read from.
+    pub fn source(&self) -> Option<&Path> {
+        match self {
+            Self::Array(Array::In(path, _) | Array::InOut(path, _)) => Some(path),
+            _ => None,
+        }
+    }
+
     /// The file that the argument is saved to.
     pub fn destination(&self) -> Option<&Path> {
         match self {
@@ -52,16 +69,23 @@ impl Argument {
 
 impl Array {
     /// Makes the buffer and fills it.
-    pub fn allocate(self, device: &Device, label: &str) -> Result<(Buffer, Option<Output>)> {
+    pub fn allocate(self, device: &Device, label: &str) -> Result<Loaded> {
         Ok(match self {
-            Self::In(path) => (npy::load(&path, device, label)?.0, None),
+            Self::In(path, wanted) => {
+                let (buffer, element, _) = npy::load(&path, device, label)?;
+                if let Some((wanted, given)) = wanted.zip(element).filter(|(wanted, given)| !wanted.admits(*given)) {
+                    bail!("the array holds {given}, not {wanted}; convert it with numpy's `astype`");
+                }
+                Loaded { buffer, element, output: None }
+            }
             Self::InOut(before, path) => {
-                let (buffer, header) = npy::load(&before, device, label)?;
-                (buffer, Some(Output { path, header }))
+                let (buffer, element, header) = npy::load(&before, device, label)?;
+                Loaded { buffer, element, output: Some((path, header)) }
             }
             Self::Out(path, element, shape) => {
                 let buffer = Buffer::new(device, wavetank_npy::size(element.size(), &shape)?, label)?;
-                (buffer, Some(Output { path, header: wavetank_npy::header(&element.npy_type(), &shape) }))
+                let header = wavetank_npy::header(&element.npy_type(), &shape);
+                Loaded { buffer, element: Some(element), output: Some((path, header)) }
             }
         })
     }
@@ -74,7 +98,12 @@ impl FromStr for Argument {
         let (form, rest) = text.split_once(':').unwrap_or_default();
         Ok(match form {
             "bytes" => Self::Bytes(hex(rest).context("give two hexadecimal digits for each byte")?),
-            "in" => Self::Array(Array::In(path(rest)?)),
+            "in" => {
+                Self::Array(match rest.rsplit_once(':').and_then(|(file, it)| Some((file, Element::from_name(it)?))) {
+                    Some((file, element)) if !Path::new(rest).exists() => Array::In(path(file)?, Some(element)),
+                    _ => Array::In(path(rest)?, None),
+                })
+            }
             "out" => Self::Array(out(rest)?),
             "inout" => Self::Array(in_out(rest)?),
             _ => match Element::from_name(form) {

@@ -31,12 +31,30 @@ impl Element {
         }
     }
 
+    /// From numpy's letter for a kind of type, and a size. A complex number counts as two reals.
+    pub fn from_numpy(kind: char, size: usize) -> Option<Self> {
+        let size = u8::try_from(if kind == 'c' { size / 2 } else { size }).ok()?;
+        match kind {
+            'i' => Some(Self::Signed(size)),
+            'u' | 'b' => Some(Self::Unsigned(size)),
+            'f' | 'c' => Some(Self::Float(size)),
+            _ => None,
+        }
+    }
+
     /// The size in bytes.
     pub fn size(self) -> usize {
         match self {
             Self::Signed(size) | Self::Unsigned(size) | Self::Float(size) => size.into(),
             Self::BrainFloat => 2,
         }
+    }
+
+    /// Whether an array of `given` may stand for one of these. Signs don't count, bytes stand for anything, and
+    /// bfloat16 comes as 16-bit integers, since numpy lacks it.
+    pub fn admits(self, given: Self) -> bool {
+        let is_bits = |element: Self| element.is_integer() || element == Self::BrainFloat;
+        self == given || given.size() == 1 || is_bits(self) && is_bits(given) && self.size() == given.size()
     }
 
     /// Whether it is signed or unsigned.
@@ -82,6 +100,18 @@ impl Element {
         };
         ensure!(!is_infinite || text.to_ascii_lowercase().contains("inf"), "{text} is too large for that type");
         Ok(bits)
+    }
+}
+
+impl std::fmt::Display for Element {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let letters = match self {
+            Self::Signed(_) => "i",
+            Self::Unsigned(_) => "u",
+            Self::Float(_) => "f",
+            Self::BrainFloat => "bf",
+        };
+        write!(f, "{letters}{}", 8 * self.size())
     }
 }
 

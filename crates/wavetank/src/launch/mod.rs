@@ -1,9 +1,9 @@
 //! `wavetank launch`: one kernel, with arguments from the command line and buffers from `.npy` files.
 
 pub(crate) mod argument;
+pub(crate) mod declared;
 pub(crate) mod element;
 mod npy;
-pub(crate) mod output;
 pub mod signature;
 
 use std::path::{Path, PathBuf};
@@ -11,13 +11,13 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
-use wavetank_device::{Buffer, Device, Failure, FailureKind, Gpu, Launch, Module};
-use wavetank_object::{CodeObject, File, Kernel};
+use wavetank_device::{Device, EXIT_UNABLE, Failure, FailureKind, Gpu, Launch, Module};
+use wavetank_object::{CodeObject, File};
 
-use self::argument::Argument;
-use self::output::Output;
+use self::argument::{Argument, Loaded};
 use crate::debugging;
 use crate::flags::EngineFlags;
+use crate::outputs::{self, Kind};
 
 /// The arguments of `wavetank launch`.
 #[derive(clap::Args)]
@@ -64,22 +64,23 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let (Some(grid), Some(block)) = (args.grid, args.block) else {
         return Err(with_signature(anyhow!("give --grid (in workgroups) and --block (in work-items)")));
     };
-    output::check_destinations(arguments.iter().filter_map(Argument::destination))?;
+    let saved: Vec<_> = arguments.iter().filter_map(|it| Some((Kind::Array, it.destination()?))).collect();
+    let inputs: Vec<&Path> = arguments.iter().filter_map(Argument::source).chain([&*args.file]).collect();
+    args.flags.check_outputs(&saved, &inputs)?;
 
-    let options = args.flags.start()?;
+    let options = args.flags.start(Some(&args.file))?;
     let device = Device::new(gpu, &options, Arc::default())?;
     let module = Module::load(&device, object.clone()).with_context(in_file)?;
-    let mut buffers: Vec<(Buffer, Option<Output>)> = Vec::new();
-    let mut values = Vec::new();
+    let (mut arrays, mut values, types) = (Vec::new(), Vec::new(), declared::types_of(kernel));
     for (index, (argument, text)) in arguments.into_iter().zip(&args.arguments).enumerate() {
-        let label = format!("argument {index} (`{text}`)");
+        let (label, in_argument) = (format!("argument {index} (`{text}`)"), || format!("--arg {text}"));
         values.push(match argument {
             Argument::Number(_, bytes) | Argument::Bytes(bytes) => bytes,
             Argument::Array(array) => {
-                let (buffer, output) = array.allocate(&device, &label).with_context(|| format!("--arg {text}"))?;
-                let pointer = buffer.address().to_le_bytes().to_vec();
-                buffers.push((buffer, output));
-                pointer
+                let array = array.allocate(&device, &label).with_context(in_argument)?;
+                let declared = types.get(index).and_then(Option::as_ref);
+                signature::check_elements(declared, array.element).with_context(in_argument)?;
+                arrays.push_mut(array).buffer.address().to_le_bytes().to_vec()
             }
         });
     }
@@ -89,15 +90,23 @@ pub fn main(args: Args) -> Result<ExitCode> {
         debugging::attach(&device, &options);
         module.launch(kernel, &launch)
     });
-    let failed = result.err().map(|failure| explain(&failure, kernel));
-    let found = args.flags.conclude(&options, &device.checking().map(|checking| checking.sites()).unwrap_or_default());
-    if let Some(failed) = failed {
-        return Ok(found.unwrap_or(failed));
+    let status = match result {
+        Err(failure) => explain(&failure),
+        Ok(_) => save(&mut arrays).map_or_else(|error| crate::complain(&error), |()| ExitCode::SUCCESS),
+    };
+    let sites = device.checking().map(|checking| checking.sites()).unwrap_or_default();
+    Ok(args.flags.conclude(&options, &sites, || status))
+}
+
+fn save(arrays: &mut [Loaded]) -> Result<()> {
+    let mut saved = Vec::new();
+    for Loaded { buffer, output, .. } in arrays {
+        if let Some((path, header)) = output {
+            let (_, header, data) = saved.push_mut((path, header, buffer.bytes_mut()));
+            npy::restore_byte_order(header, data);
+        }
     }
-    let outputs = buffers.iter().filter_map(|(buffer, output)| Some((buffer.bytes(), output.as_ref()?)));
-    // As plain text, so that a broken pipe counts as a failure here.
-    output::save_all(outputs).map_err(|error| anyhow!("{error:#}"))?;
-    Ok(found.unwrap_or(ExitCode::SUCCESS))
+    outputs::save_all(saved.iter().map(|(path, header, data)| (path.as_path(), [header.as_slice(), data])))
 }
 
 /// The file's code for the chosen GPU, or else for its first target.
@@ -122,22 +131,12 @@ pub fn open(path: &Path, gpu: Option<Gpu>) -> Result<(Vec<CodeObject>, Gpu)> {
 }
 
 /// Prints why the kernel didn't finish, and gives the exit status.
-fn explain(failure: &Failure, kernel: &Kernel) -> ExitCode {
-    const RUNTIME_SERVICES: [&str; 4] =
-        ["hidden_hostcall_buffer", "hidden_printf_buffer", "hidden_heap_v1", "hidden_multigrid_sync_arg"];
+fn explain(failure: &Failure) -> ExitCode {
     if failure.kind == FailureKind::Cancelled {
         return debugging::quit();
     }
     eprintln!("{failure}");
-    let wants_runtime = kernel.arguments.iter().any(|argument| RUNTIME_SERVICES.contains(&argument.kind.as_str()));
-    match failure.kind {
-        FailureKind::InvalidDispatch => return ExitCode::from(crate::BAD_INPUT),
-        FailureKind::Memory { address: ..0x10000, .. } if wants_runtime => eprintln!(
-            "   = help: printf, assert, malloc and grid sync need the HIP runtime; for those use `wavetank run`"
-        ),
-        _ => {}
-    }
-    ExitCode::FAILURE
+    if failure.kind == FailureKind::InvalidDispatch { EXIT_UNABLE.into() } else { ExitCode::FAILURE }
 }
 
 /// Parses `X[,Y[,Z]]`.

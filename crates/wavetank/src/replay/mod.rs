@@ -10,13 +10,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use wavetank_capture::{Capture, Outcome};
-use wavetank_device::{Failure, FailureKind, Options, Replay, ReplayError, Site};
+use wavetank_device::{EXIT_UNABLE, Failure, FailureKind, Options, Replay, ReplayError, Site};
 
 use self::save::Request;
 use crate::capturing::captures_in;
+use crate::debugging;
 use crate::flags::EngineFlags;
-use crate::launch::output::check_destinations;
-use crate::{BAD_INPUT, debugging};
+use crate::outputs::Kind;
 
 /// The exit status when a replay finishes with other results than the recorded ones.
 const DIFFERENT: u8 = 3;
@@ -55,11 +55,12 @@ pub fn main(args: Args) -> Result<ExitCode> {
         count == 1 || !takes_one,
         "{folder} holds {count} captures, and --save and --debug take one; name its file"
     );
-    check_destinations(requests.iter().map(Request::path))?;
+    let saved: Vec<_> = requests.iter().map(|request| (Kind::Array, request.path())).collect();
+    args.flags.check_outputs(&saved, &paths.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;
 
     // Opened first, so that a mistake leaves an earlier report alone.
     let mut first = Some(open(&paths[0])?);
-    let options = args.flags.start()?;
+    let options = args.flags.start(Some(&args.path))?;
     let (mut status, mut sites) = (ExitCode::SUCCESS, Vec::new());
     for path in &paths {
         let is_first = first.is_some();
@@ -74,7 +75,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
         status = if status == ExitCode::SUCCESS { ending } else { status };
         sites.extend(replay.device().checking().into_iter().flat_map(|checking| checking.sites()));
     }
-    Ok(args.flags.conclude(&options, &Site::merge(sites)).unwrap_or(status))
+    Ok(args.flags.conclude(&options, &Site::merge(sites), || status))
 }
 
 fn find(path: &Path) -> Result<Vec<PathBuf>> {
@@ -129,5 +130,5 @@ fn explain(failure: &Failure, recorded: Option<&Outcome>) -> ExitCode {
         ),
         _ => eprintln!("   = note: the captured dispatch finished"),
     }
-    if failure.kind == FailureKind::InvalidDispatch { ExitCode::from(BAD_INPUT) } else { ExitCode::FAILURE }
+    if failure.kind == FailureKind::InvalidDispatch { ExitCode::from(EXIT_UNABLE) } else { ExitCode::FAILURE }
 }

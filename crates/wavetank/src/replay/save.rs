@@ -10,7 +10,7 @@ use wavetank_device::Device;
 use super::listing::buffer_at;
 use crate::launch::argument::parse_shape;
 use crate::launch::element::Element;
-use crate::launch::output::{self, Output};
+use crate::outputs;
 
 /// One `--save`.
 pub struct Request {
@@ -30,7 +30,8 @@ enum Source {
 pub struct Selection {
     start: u64,
     size: u64,
-    output: Output,
+    path: PathBuf,
+    header: Vec<u8>,
 }
 
 impl FromStr for Request {
@@ -84,7 +85,7 @@ impl Request {
         let size = wavetank_npy::size(self.element.size(), &shape)?;
         ensure!(size <= room, "{} would take {size} bytes, and its buffer has {room}", self.path.display());
         let header = wavetank_npy::header(&self.element.npy_type(), &shape);
-        Ok(Selection { start, size, output: Output { path: self.path.clone(), header } })
+        Ok(Selection { start, size, path: self.path.clone(), header })
     }
 }
 
@@ -98,7 +99,5 @@ pub fn save_all(device: &Device, selections: &[Selection]) -> Result<()> {
         Ok(bytes)
     };
     let contents: Vec<Vec<u8>> = selections.iter().map(fetch).collect::<Result<_>>()?;
-    let outputs = contents.iter().zip(selections).map(|(bytes, selection)| (bytes.as_slice(), &selection.output));
-    // As plain text, so that a broken pipe counts as a failure here.
-    output::save_all(outputs).map_err(|error| anyhow!("{error:#}"))
+    outputs::save_all(selections.iter().zip(&contents).map(|(it, bytes)| (&*it.path, [&*it.header, &**bytes])))
 }

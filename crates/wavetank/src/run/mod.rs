@@ -6,23 +6,22 @@ mod library;
 mod program;
 mod supervise;
 
+use std::env;
 use std::ffi::{OsStr, OsString};
-use std::io::Write;
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
-use std::{env, process};
 
 use anyhow::{Context, Error, Result, ensure};
 use wavetank_device::{Gpu, read_log};
-use wavetank_driver::{MOST_GPUS, Session, memory_file};
+use wavetank_driver::{MOST_GPUS, Session};
 use wavetank_isa::Target;
-use wavetank_preload::{LIBRARY, SESSION_VARIABLE};
+use wavetank_preload::SESSION_VARIABLE;
 
 use self::folder::SessionFolder;
 use self::supervise::Supervisor;
+pub(crate) use self::supervise::survive_file_size_limit;
 use crate::flags::EngineFlags;
 
 /// Every ROCm version knows it.
@@ -37,6 +36,9 @@ pub struct Args {
     /// How many GPUs there are, up to 8 [default: 1]
     #[arg(long, value_name = "N", value_parser = gpu_count)]
     gpus: Option<usize>,
+    /// For tests that provoke faults on purpose: a process whose GPU work failed keeps its own exit status
+    #[arg(long)]
+    allow_faults: bool,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -59,36 +61,19 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let program = program::find(&args.command[0])?;
     let mut session = choose_session(&args, &program)?;
 
-    // Children reach both files through this process, so they work wherever the temporary folder forbids execution.
-    let here = Path::new("/proc").join(process::id().to_string());
-    ensure!(here.exists(), "`run` needs /proc, which is not mounted");
-    let mut library = memory_file("wavetank preload").context("cannot make the preload library")?;
-    library.write_all(LIBRARY).context("cannot write the preload library")?;
-    // A check that comes from an outer `run` has its log, and is summed up there.
-    let mut log = None;
-    if let Some(check) = session.options.check.as_mut().filter(|check| check.log.is_none()) {
-        let file = memory_file("wavetank findings").context("cannot make a file for the findings")?;
-        let path = here.join(format!("fd/{}", file.as_raw_fd()));
-        check.log = Some(path.clone());
-        log = Some((file, path));
-    }
-
     let supervisor = Supervisor::new();
-    let folder = SessionFolder::new(&session, &here.join("exe")).with_context(|| {
-        format!("cannot make a folder in {}; set TMPDIR to a place that you can write", env::temp_dir().display())
-    })?;
+    let folder = SessionFolder::new(&mut session)?;
     let mut command = Command::new(&program);
     command.arg0(&args.command[0]).args(&args.command[1..]);
     command.env(session_variable(), folder.path());
-    extend_list(&mut command, "LD_PRELOAD", here.join(format!("fd/{}", library.as_raw_fd())).as_os_str());
+    extend_list(&mut command, "LD_PRELOAD", folder.preload.as_os_str());
     // AddressSanitizer otherwise refuses to start behind any preloaded library.
     extend_list(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
 
     let status = supervisor.run(command).map_err(|error| program::explain(&program, error))?;
+    let sites = folder.findings.as_deref().map(read_log).transpose().context("cannot read the findings")?;
     drop(folder);
-    let sites = log.as_ref().map(|(_, path)| read_log(path)).transpose().context("cannot read the findings")?;
-    let found = args.flags.conclude(&session.options, &sites.unwrap_or_default());
-    Ok(found.unwrap_or_else(|| supervise::end_like(status)))
+    Ok(args.flags.conclude(&session.options, &sites.unwrap_or_default(), || supervise::end_like(status)))
 }
 
 fn session_variable() -> &'static OsStr {
@@ -102,21 +87,27 @@ fn choose_session(args: &Args, program: &Path) -> Result<Session> {
         (Some(name), _) => Gpu::find(name)?,
         (None, Some(outer)) if outer.check_program(program).is_ok() => outer.gpu.clone(),
         (None, _) => {
-            let names = wavetank_object::targets_in(program).unwrap_or_default();
-            let held: Vec<_> = names.iter().filter_map(|name| Target::from_name(name)).collect();
+            let builds = wavetank_object::builds_in(program, 1).unwrap_or_default();
+            let held: Vec<_> = builds
+                .iter()
+                .filter(|it| it.unmet.is_none() || builds.iter().all(|it| it.unmet.is_some()))
+                .filter_map(|it| Target::from_name(&it.processor))
+                .collect();
             let default = Target::from_name(DEFAULT_TARGET).expect("the default is a target");
             Gpu::for_target(held.first().copied().filter(|_| !held.contains(&default)).unwrap_or(default))
         }
     };
     let gpus = args.gpus.or(outer.as_ref().map(|outer| outer.gpus)).unwrap_or(1);
-    let mut session = Session { gpu, gpus, options: Default::default() };
+    let allows_faults = args.allow_faults || outer.as_ref().is_some_and(|outer| outer.allows_faults);
+    let mut session = Session { gpu, gpus, options: Default::default(), allows_faults };
     // A program that calls a library may never launch its own kernels. The driver warns it, and lets it try.
     if !program::links_gpu_library(program) {
         session.check_program(program).map_err(Error::msg)?;
     }
 
     // Last, so that a mistake above leaves an earlier report alone.
-    session.options = args.flags.start()?;
+    args.flags.check_outputs(&[], &[program])?;
+    session.options = args.flags.start(None)?;
     if let Some(outer) = outer {
         session.options.report = session.options.report.or(outer.options.report);
         session.options.capture = session.options.capture.or(outer.options.capture);
@@ -124,6 +115,7 @@ fn choose_session(args: &Args, program: &Path) -> Result<Session> {
         session.options.profile = session.options.profile.or(outer.options.profile);
         session.options.trace = session.options.trace.or(outer.options.trace);
     }
+    session.options.check.iter_mut().for_each(|check| check.allows_faults = allows_faults);
     Ok(session)
 }
 

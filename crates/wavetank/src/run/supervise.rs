@@ -97,3 +97,14 @@ pub fn end_like(status: ExitStatus) -> ExitCode {
     // The first process of a container ignores its own signals.
     ExitCode::from(128 + signal as u8)
 }
+
+/// Makes a write past `ulimit -f` an error, where Linux would kill the process. Programs that it starts are unaffected.
+pub fn survive_file_size_limit() {
+    extern "C" fn carry_on(_signal: libc::c_int) {}
+    // SAFETY: the handler does nothing.
+    unsafe {
+        if libc::signal(libc::SIGXFSZ, carry_on as *const () as libc::sighandler_t) == libc::SIG_IGN {
+            libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+        }
+    }
+}

@@ -72,7 +72,13 @@ fn copies() {
 
 #[test]
 fn kinds_of_memory() {
-    pass("", "registered_arrays_share_a_page managed_memory_takes_advice too_much_memory_is_an_error virtual_memory");
+    pass("", "registered_arrays_share_a_page managed_memory_takes_advice too_much_memory_is_an_error");
+}
+
+#[test]
+#[ignore = "needs HIP 6 or later"]
+fn virtual_memory() {
+    pass("", "virtual_memory");
 }
 
 #[test]

@@ -27,10 +27,10 @@ inline void check(hipError_t error, const char* call, const char* file, int line
   exit(1);
 }
 
-// For what this version of HIP doesn't have.
+// For what this version of HIP doesn't have. The status is the one that automake and ctest take for a skip.
 [[noreturn]] inline void unsupported(const char* why) {
   printf("unsupported: %s\n", why);
-  exit(0);
+  exit(77);
 }
 
 inline double now() {

@@ -78,7 +78,8 @@ impl Drop for View {
 impl CodeMemory {
     /// Reserves the memory.
     pub fn new(set: InstructionSet, for_perf: bool) -> io::Result<CodeMemory> {
-        let [writable, executable] = if for_perf { View::anonymous_pair() } else { View::pair_of_file() }?;
+        let has_no_file = for_perf || wavetank_files::file_size_is_limited();
+        let [writable, executable] = if has_no_file { View::anonymous_pair() } else { View::pair_of_file() }?;
         Ok(CodeMemory {
             set,
             writable,

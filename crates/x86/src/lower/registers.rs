@@ -21,7 +21,7 @@ extern "C" fn run_probe(
     scalars: &mut [u32; TOOL_SCALARS],
     vectors: &mut [u32; TOOL_VECTOR_WORDS],
 ) {
-    probe.run(scalars, vectors);
+    crate::runtime::panics::hold(|| probe.run(scalars, vectors));
 }
 
 extern "C" fn read_clock() -> u64 {

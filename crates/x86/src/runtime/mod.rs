@@ -1,6 +1,7 @@
 //! What surrounds generated code while it runs.
 
 pub mod layout;
+pub mod panics;
 mod runner;
 mod slow_path;
 mod stubs;

@@ -424,6 +424,7 @@ impl Runner for JitRunner {
     }
 
     fn take_counts(&mut self) -> Counts {
+        super::panics::resume();
         self.collect_instructions();
         std::mem::take(&mut self.counts)
     }

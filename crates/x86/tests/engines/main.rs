@@ -37,8 +37,8 @@ impl Machine {
         Machine { memory, starts, _storage: storage }
     }
 
-    /// Runs one wave from a random state, and lists all that can be seen afterwards. A fault gives nothing.
-    fn run(&self, runner: &mut dyn Runner, lanes: usize, seed: u64) -> Option<Vec<(String, Vec<u32>)>> {
+    /// Runs one wave from a random state, and lists all that can be seen afterwards. A fault gives only itself.
+    fn run(&self, runner: &mut dyn Runner, lanes: usize, seed: u64) -> Result<Vec<(String, Vec<u32>)>, String> {
         let (mut random, mut wave, memory) = (SmallRng::seed_from_u64(seed), Wave::default(), self.memory.pin());
         let mut noise = |bytes: usize| -> Vec<u8> {
             (0..bytes / 4).flat_map(|_| awkward_word(&mut random).to_le_bytes()).collect()
@@ -62,8 +62,8 @@ impl Machine {
 
         let mut budget = 3;
         let (outcome, counts) = (runner.run(&mut wave, &mut lds, &memory, &mut budget), runner.take_counts());
-        if let Outcome::Fault(_) = outcome {
-            return None;
+        if let Outcome::Fault(fault) = outcome {
+            return Err(format!("{fault:x?}"));
         }
         let event = matches!(outcome, Outcome::Event { .. });
         let words = |bytes: &[u8]| bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
@@ -78,7 +78,7 @@ impl Machine {
             seen.push(("scalars".into(), wave.scalars.to_vec()));
             seen.extend((0..REGISTERS).map(|number| (format!("v{number}"), wave.vector(number.into()).to_vec())));
         }
-        Some(seen)
+        Ok(seen)
     }
 }
 
@@ -94,10 +94,10 @@ fn compare(machine: &Machine, set: InstructionSet, seed: u64, length: u64) -> Re
             let block = generator.lift(&[], Builder::new(Location::entry(machine.starts[0], lanes, 0)));
             Err(format!("{set}, seed {seed}, length {length}, wave {wave}: {what}\n{block}"))
         };
-        if want.is_none() != got.is_none() {
-            return failure(format!("only the {} faults", if got.is_none() { "JIT" } else { "interpreter" }));
+        if want.as_ref().err() != got.as_ref().err() {
+            return failure(format!("the JIT's fault is {:?}, and the interpreter's {:?}", got.err(), want.err()));
         }
-        faults += u64::from(want.is_none() && wave < 4);
+        faults += u64::from(want.is_err() && wave < 4);
         for ((name, want), (_, got)) in want.into_iter().flatten().zip(got.into_iter().flatten()) {
             if let Some(at) = want.iter().zip(&got).position(|(want, got)| want != got) {
                 return failure(format!("{name}[{at}] is {:#x}, not {:#x}", got[at], want[at]));
@@ -115,8 +115,10 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn the_jit_agrees_with_the_interpreter() {
-    let machine = Machine::new();
-    for set in InstructionSet::ALL.into_iter().filter(|set| set.is_available()) {
+    let (machine, sets) =
+        (Machine::new(), Vec::from_iter(InstructionSet::ALL.into_iter().filter(|set| set.is_available())));
+    assert!(!sets.is_empty(), "this test needs a CPU with AVX2");
+    for set in sets {
         let (mut faults, mut failures) = (0, vec![]);
         for seed in seeds() {
             let length = 2 + seed % 149;

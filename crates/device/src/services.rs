@@ -1,0 +1,33 @@
+//! The hidden arguments that lead to a runtime's services, for a launch that has no runtime.
+//!
+//! Many kernels declare them unused. Each gets an address that no host has, so a fault there names what was wanted.
+
+use wavetank_machine::Cause;
+
+use crate::schedule::Stop;
+
+const FIRST: u64 = 0xa000_0000_0000;
+const SPACING: u64 = 1 << 32;
+
+/// Each argument's name after `hidden_`, and what a kernel that uses it has done.
+const SERVICES: [(&str, &str); 4] = [
+    ("hostcall_buffer", "printed, or failed an assert"),
+    ("printf_buffer", "called printf"),
+    ("heap_v1", "called malloc or free"),
+    ("default_queue", "enqueued a kernel"),
+];
+
+pub(crate) fn stand_in(argument: &str) -> Option<u64> {
+    SERVICES.iter().position(|(name, _)| *name == argument).map(|index| FIRST + index as u64 * SPACING)
+}
+
+/// What a kernel that faults at this address was doing, if it is in a stand-in.
+pub(crate) fn wanted_at(address: u64) -> Option<&'static str> {
+    SERVICES.get((address.checked_sub(FIRST)? / SPACING) as usize).map(|(_, doing)| *doing)
+}
+
+/// The instruction that reached for a stand-in, if that is what stopped a dispatch.
+pub(crate) fn call_that_stopped(stop: &Stop) -> Option<u64> {
+    let Stop::Fault(_, fault) = stop else { return None };
+    matches!(fault.cause, Cause::Memory { address, .. } if wanted_at(address).is_some()).then_some(fault.pc)
+}

@@ -1,0 +1,149 @@
+//! Host memory that the runtime has locked for the GPUs. They may do with it what the host may, and no more.
+//!
+//! Nothing tells the driver when a program unmaps or protects its pages, so the newest locks are looked at again before
+//! each dispatch and copy. What that misses ends in `crash`.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use rustc_hash::FxHashMap;
+
+use super::address_space::{AddressSpace, Grant, Holder};
+use crate::host::pages::{self, Access, PAGE};
+use crate::lock;
+use crate::node::Nodes;
+
+/// How many of the newest locks are followed. Each costs a dispatch two system calls.
+const FOLLOWED: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// The program has asked for it.
+    Registered,
+    /// HIP has made it for a copy. Older versions keep it for the next one, but it is not for the program's kernels.
+    Copy,
+}
+
+struct Lock {
+    pages: Range<u64>,
+    purpose: Purpose,
+    /// What the host could do with the first and the last page when it was granted; `None` while it isn't.
+    granted: Option<[Access; 2]>,
+}
+
+#[derive(Default)]
+struct State {
+    by_serial: BTreeMap<u64, Lock>,
+    /// The serial number of each time that a pointer was locked.
+    by_pointer: FxHashMap<u64, Vec<u64>>,
+    made: u64,
+    /// The copies that are running.
+    copies: usize,
+}
+
+pub(crate) struct Locks {
+    space: Arc<AddressSpace>,
+    state: Mutex<State>,
+    are_any: AtomicBool,
+}
+
+/// While it lives, the locks that are for copies hold.
+pub(crate) struct Copying<'a>(&'a Locks);
+
+impl Drop for Copying<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.state).copies -= 1;
+    }
+}
+
+impl Locks {
+    pub fn new(space: Arc<AddressSpace>) -> Self {
+        Self { space, state: Mutex::default(), are_any: AtomicBool::new(false) }
+    }
+
+    /// Lets every GPU reach the pages of some host memory, until [`Self::unlock`].
+    pub fn lock(&self, pointer: u64, size: u64, purpose: Purpose) {
+        let pages = pointer & !(PAGE - 1)..(pointer + size).next_multiple_of(PAGE);
+        let mut state = lock(&self.state);
+        // It is followed no longer, so it must not be left out of reach.
+        if let Some((serial, oldest)) = state.by_serial.iter_mut().nth_back(FOLLOWED - 1) {
+            self.follow(*serial, oldest, true);
+        }
+        state.made += 1;
+        let (serial, mut new) = (state.made, Lock { pages, purpose, granted: None });
+        self.follow(serial, &mut new, true);
+        state.by_serial.insert(serial, new);
+        state.by_pointer.entry(pointer).or_default().push(serial);
+        self.are_any.store(true, Relaxed);
+    }
+
+    /// How many times over a pointer is locked.
+    pub fn count(&self, pointer: u64) -> usize {
+        lock(&self.state).by_pointer.get(&pointer).map_or(0, Vec::len)
+    }
+
+    pub fn unlock(&self, pointer: u64) {
+        let State { by_serial, by_pointer, .. } = &mut *lock(&self.state);
+        let Some(serials) = by_pointer.get_mut(&pointer) else { return };
+        // The call doesn't say which lock of this pointer ends. The program's own, and the largest, are kept longest.
+        serials.sort_by_key(|serial| {
+            (by_serial[serial].purpose == Purpose::Copy, std::cmp::Reverse(by_serial[serial].pages.end))
+        });
+        let serial = serials.pop().expect("empty lists are removed");
+        if serials.is_empty() {
+            by_pointer.remove(&pointer);
+        }
+        let ended = by_serial.remove(&serial).expect("each serial has its lock");
+        self.space.revoke(&ended.pages, Holder::Lock(serial));
+        self.are_any.store(!by_serial.is_empty(), Relaxed);
+    }
+
+    /// Brings the GPUs' maps up to date, for a dispatch or a copy that is about to run.
+    pub fn for_work(&self, is_copy: impl FnOnce() -> bool) -> Option<Copying<'_>> {
+        if !self.are_any.load(Relaxed) {
+            return None;
+        }
+        let State { by_serial, copies, .. } = &mut *lock(&self.state);
+        let is_copy = by_serial.values().rev().take(FOLLOWED).any(|it| it.purpose == Purpose::Copy) && is_copy();
+        *copies += usize::from(is_copy);
+        for (serial, it) in by_serial.iter_mut().rev().take(FOLLOWED) {
+            self.follow(*serial, it, it.purpose == Purpose::Registered || *copies != 0);
+        }
+        is_copy.then(|| Copying(self))
+    }
+
+    /// What a fault at this address has to do with a lock, if anything.
+    pub fn why_out_of_reach(&self, address: u64) -> Option<&'static str> {
+        let state = lock(&self.state);
+        let holder = state.by_serial.values().rfind(|it| it.pages.contains(&address))?;
+        match (pages::access_at(address), holder.purpose) {
+            (Access::None, _) => Some("this host memory was locked for the GPU, but has since been freed or unmapped"),
+            (_, Purpose::Copy) if holder.granted.is_none() => {
+                Some("this is pageable host memory, which only copies reach; use hipHostRegister or hipHostMalloc")
+            }
+            (Access::Read, _) => Some("this host memory is read-only for the program, and so for the GPU"),
+            (Access::Write, _) => None,
+        }
+    }
+
+    fn follow(&self, serial: u64, it: &mut Lock, holds: bool) {
+        let ends = holds.then(|| [it.pages.start, it.pages.end - PAGE].map(pages::access_at));
+        if ends == it.granted {
+            return;
+        }
+        let holder = Holder::Lock(serial);
+        let pieces = match ends {
+            None => vec![(it.pages.clone(), Access::None)],
+            Some([Access::Write, Access::Write]) => vec![(it.pages.clone(), Access::Write)],
+            Some(_) => pages::access_within(&it.pages),
+        };
+        for (range, access) in pieces {
+            let nodes = if access == Access::None { Nodes::default() } else { Nodes::ALL };
+            let label = "registered host memory";
+            self.space.grant(&range, Grant { holder, nodes, writable: access == Access::Write, label });
+        }
+        it.granted = ends;
+    }
+}
