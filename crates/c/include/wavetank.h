@@ -46,7 +46,8 @@ enum {
   WAVETANK_INOUT = 2  /* A pointer to the bytes, which the kernel may also write. */
 };
 
-/* One explicit argument. Buffers are used in place, and the kernel can reach no other memory of yours. */
+/* One explicit argument. Buffers are used in place. The kernel can write no other memory of yours, but its loads
+ * may run on to the ends of a buffer's pages. */
 typedef struct wavetank_arg {
   uint32_t kind;
   const void* data;

@@ -148,11 +148,7 @@ impl Process {
     pub fn begin_use(&'static self) {
         self.in_use.call_once(|| {
             // `run` has checked its own program, but not those that a launcher starts.
-            if let Ok(program) = std::env::current_exe()
-                && let Err(mismatch) = self.session.check_program(&program)
-            {
-                say(format_args!("warning: {mismatch}"));
-            }
+            self.kernel_files.warn_of_loaded(self.session);
             watch_ending();
             if let Some(checking) = self.checking() {
                 checking.on_stall(move || in_driver(|| host_may_write(self)));

@@ -40,6 +40,7 @@ runtime_hooks! { "libhsa-runtime64":
 }
 
 runtime_hooks! { "libamdhip64":
+    __hipRegisterFatBinary => RegisterCode,
     hipHostUnregister => HostUnregister,
     hipMemcpy => Copy,
     hipMemcpy2D => Copy,

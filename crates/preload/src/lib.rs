@@ -78,6 +78,8 @@ pub enum Call {
     ThunkMap,
     /// `hipHostUnregister`
     HostUnregister,
+    /// `__hipRegisterFatBinary`
+    RegisterCode,
     /// `hipMemcpy` and its like
     Copy,
     /// One that only the checker cares about

@@ -180,3 +180,39 @@ impl Usage {
         waves.div_ceil(self.simds()).clamp(1, self.wave_slots())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn on_gfx906(vgprs: u32, lds_bytes: u32) -> Occupancy {
+        let (target, wave_size) = (Target::from_name("gfx906").unwrap(), WaveSize::Wave64);
+        Usage {
+            target,
+            wave_size,
+            spans_two_units: false,
+            vgprs,
+            sgprs: 16,
+            lds_bytes,
+            workgroup: 256,
+            may_be_smaller: false,
+        }
+        .occupancy()
+    }
+
+    /// A SIMD has 256 registers a lane, given out four at a time, and room for ten waves.
+    #[test]
+    fn registers_limit_the_waves_of_a_simd() {
+        assert_eq!(
+            [24, 28, 32, 36, 40, 48, 64, 84, 128, 129].map(|vgprs| on_gfx906(vgprs, 0).waves),
+            [10, 9, 8, 7, 6, 5, 4, 3, 2, 1]
+        );
+    }
+
+    #[test]
+    fn the_scarcest_resource_is_named() {
+        // 64 KiB hold two such workgroups, whose four waves each go to four SIMDs.
+        let occupancy = on_gfx906(24, 32 << 10);
+        assert_eq!((occupancy.waves, occupancy.limits[0].resource), (2, Resource::Lds));
+    }
+}

@@ -103,7 +103,7 @@ def test_a_signal_or_a_timeout_stops_a_kernel(assembly: str) -> None:
         (0, [1.0], "not list"),
         (0, 4096, "not int"),
         (0, np.zeros(1, object), "Python objects"),
-        (1, np.zeros(1, ">f4"), "big-endian"),
+        (1, np.zeros(4, ">f4")[::2], "big-endian"),
         (2, np.zeros(1), "argument 2 is a value of 4 bytes, but got an array"),
         (2, b"12", "got a value of 2 bytes"),
         (3, 1.5, "takes an integer"),
@@ -130,3 +130,43 @@ def test_other_mistakes_are_named(module: wavetank.Module, assembly: str) -> Non
         wavetank.Module.from_assembly(assembly, gpu="gfx1100")
     with pytest.raises(ValueError, match="corrupt|truncated|damaged"):
         wavetank.Module.from_bytes(b"\x7fELF\x02\x01")
+
+
+def test_an_array_of_other_numbers_is_refused(module: wavetank.Module) -> None:
+    x = np.ones(64, np.float32)
+    with pytest.raises(TypeError, match=r"argument 0 .* holds f64, but the kernel takes `float\*`"):
+        module["axpy"](np.ones(64), x, 1.0, 64, grid=1, block=64)
+    y = np.zeros(32, np.complex64)
+    module["axpy"](y, x.view(np.uint8), 2.0, 64, grid=1, block=64)
+    assert (y == 2 + 2j).all()
+
+
+def test_a_transposed_array_must_be_asked_for(module: wavetank.Module) -> None:
+    x, y = np.arange(64, dtype=np.float32).reshape(8, 8).T, np.zeros((8, 1, 8), np.float32)
+    with pytest.raises(ValueError, match="argument 1 .* transpose"):
+        module["gather"](y, x, 1, grid=1, block=64)
+    module["gather"](y, x, 1, grid=1, block=64, strided=True)
+    np.testing.assert_array_equal(y[:, 0], x.T)
+
+
+def test_a_big_endian_array_is_read_and_written(module: wavetank.Module) -> None:
+    y = np.arange(64, dtype=">f4")
+    module["axpy"](y, y, 2.0, 64, grid=1, block=64)
+    np.testing.assert_array_equal(y, 3 * np.arange(64))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_and_its_parent_each_run_their_own_code(assembly: str) -> None:
+    module = wavetank.Module.from_assembly(assembly, check=False, profile=False, timeout=60)
+    x, y, out = np.ones(64, np.float32), np.ones(64, np.float32), np.zeros(4)
+    module["echo"](out, 1, bytes(8), 0.5, 1.5, grid=1, block=1)
+    wait, go = os.pipe()
+    if (child := os.fork()) == 0:
+        os.read(wait, 1)
+        module["gather"](y, 5 * x, 1, grid=1, block=64)
+        os._exit(0 if (y == 5).all() else 1)
+    module["axpy"](y, x, 2.0, 64, grid=1, block=64)
+    os.write(go, b"!")
+    assert os.waitpid(child, 0)[1] == 0
+    module["axpy"](y, x, 2.0, 64, grid=1, block=64)
+    assert (y == 5).all()

@@ -39,3 +39,24 @@ pub fn repaired(module: &str) -> String {
     }
     text
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_ballot_of_an_ordered_inequality_is_rewritten() {
+        let module = |predicate| {
+            format!("  %c = fcmp {predicate} float %a, %b\n  %m = call i64 @llvm.amdgcn.ballot.i64(i1 %c)\n")
+        };
+        assert_eq!(repaired(&module("une")), module("une"));
+        let expected = [
+            "%c = fcmp one float %a, %b",
+            "%inverse1 = fcmp ueq float %a, %b",
+            "%others1 = call i64 @llvm.amdgcn.ballot.i64(i1 %inverse1)",
+            "%all1 = call i64 @llvm.amdgcn.ballot.i64(i1 true)",
+            "%m = xor i64 %others1, %all1",
+        ];
+        assert!(may_be_needed(&module("one")) && repaired(&module("one")).lines().map(str::trim).eq(expected));
+    }
+}

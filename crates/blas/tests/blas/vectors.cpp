@@ -229,10 +229,27 @@ static void statuses_and_workspace() {
     EXPECT(y.values()[0] == alpha * row.times(none, x)[0]);
 }
 
+// A long sum takes two kernels, with the handle's workspace between them.
+static void threads_share_the_handle() {
+    auto sum_many_times = [](float value) {
+        const int n = 1 << 16;
+        OnDevice<float> x(std::vector<float>(n, value));
+        for (int round = 0; round < 10; round++) {
+            float sum;
+            OK(rocblas_sasum(handle, n, x, 1, &sum));
+            EXPECT(sum == value * n);
+        }
+    };
+    std::thread others[] = {std::thread(sum_many_times, 2), std::thread(sum_many_times, 3)};
+    sum_many_times(1);
+    for (auto& thread : others) thread.join();
+}
+
 int main() {
     OK(rocblas_create_handle(&handle));
     elementwise();
     reductions();
+    threads_share_the_handle();
     rotations();
     general_products();
     for (auto fill : {rocblas_fill_upper, rocblas_fill_lower}) {

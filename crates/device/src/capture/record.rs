@@ -116,7 +116,7 @@ impl Recorder {
         const ADVICE: &str = "raise --capture-limit, or choose with --capture-kernel and --capture-dispatch";
         let what = format!("the folder of captures {}", self.options.folder.display());
         if !matches!(error, Error::NoRoom) {
-            lose(&what, &io::Error::other(error));
+            lose(&what, &if let Error::Io(error) = error { error } else { io::Error::other(error) });
         } else if std::mem::replace(&mut lock(&self.budget).is_spent, true) {
             // Another queue has said so.
         } else if self.options.dispatches.is_empty() {

@@ -84,8 +84,11 @@ impl<'a> Shift<'a> {
             }
             slot.scratch = Some(scratch);
         }
-        if let Some(scratch) = &mut slot.scratch {
-            self.job.tools.start_memory(&mut scratch.bytes_mut()[..size as usize]);
+        if let Some(scratch) = slot.scratch.as_ref().filter(|_| self.job.tools.poison) {
+            let (mut bytes, job) = (vec![0; size as usize], self.job);
+            job.tools.start_memory(&mut bytes);
+            let memory = self.pin.get_or_insert_with(|| job.machine.memory.pin());
+            memory.write(scratch.address(), &bytes).expect("scratch stays mapped");
         }
         Ok(slot)
     }

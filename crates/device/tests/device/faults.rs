@@ -121,3 +121,11 @@ fn the_report_is_whole_after_each_dispatch_and_shared_while_in_use() {
     assert_eq!((&dispatches[0]["kernel"], &dispatches[0]["wave_instructions"]), (&"empty".into(), &6.into()));
     assert_eq!((&dispatches[1]["kernel"], &dispatches[1]["status"]), (&"give_up".into(), &"fault".into()));
 }
+
+#[test]
+fn a_call_on_the_missing_runtime_is_named() {
+    let bench = Bench::new("gfx90a", 1);
+    let out = bench.buffer(1);
+    let failure = bench.launch("calls_the_host", &Launch::new([1; 3], [1; 3], vec![pointer(&out)])).unwrap_err();
+    assert!(failure.to_string().contains("printed, or failed an assert, which needs a GPU runtime"), "{failure}");
+}

@@ -110,3 +110,22 @@ template __attribute__((global)) void stray<int>(int*, long);
 
 kernel give_up() { __builtin_trap(); }
 kernel garbage() { asm volatile(".long 0xffffffff, 0xffffffff"); }
+
+// As in rocSOLVER's Cholesky: all waves read a word just after a barrier, and one overwrites it a little later.
+template <class Word> device void read_then_overwrite(Word* word, float* out) {
+    if (item(x) == 0) *word = 400;
+    barrier();
+    float root = __builtin_sqrtf(*word);
+    if (item(x) == 0) *word = root;
+    out[1 + item(x)] = root;
+}
+kernel early_lds_reads(float* out) {
+    shared volatile float word;
+    read_then_overwrite(&word, out);
+}
+kernel early_global_reads(float* out) { read_then_overwrite((volatile float*)out, out); }
+
+kernel dies(unsigned* out) { out[group(x)] = __builtin_amdgcn_s_getreg(3 << 11 | 20); }
+
+// The device library finds its hostcall buffer here, in version 5 of the hidden arguments.
+kernel calls_the_host(unsigned* out) { *out = ((unsigned**)__builtin_amdgcn_implicitarg_ptr())[10][6]; }

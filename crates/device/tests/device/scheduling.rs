@@ -3,9 +3,9 @@
 use std::sync::mpsc;
 use std::thread::{self, ScopedJoinHandle};
 
-use wavetank_device::{Buffer, Cancel, Dispatch, FailureKind, KernelCall, Launch, Program};
+use wavetank_device::{Buffer, Cancel, Dispatch, EngineKind, FailureKind, KernelCall, Launch, Options, Program};
 
-use crate::{Bench, number, pointer, words};
+use crate::{Bench, compile, number, pointer, words};
 
 /// Returns once so many work-items are inside the kernel `wait_for`, or its dispatch is over.
 fn await_arrivals<T>(bench: &Bench, flag: &Buffer, count: u32, dispatch: &ScopedJoinHandle<T>) {
@@ -25,6 +25,40 @@ fn waves_that_end_early_do_not_hold_up_a_barrier() {
         bench.launch("reverse", &Launch { dynamic_lds: 600, ..launch }).unwrap();
         assert!(words(&out).into_iter().eq((0..40 * 150).map(|i| i / 150 * 150 + 149 - i % 150)), "{build}");
     }
+}
+
+#[test]
+fn early_loads_of_all_waves_come_before_a_late_store_of_one() {
+    for build in ["gfx90a", "gfx1100", "gfx1201"] {
+        for (engine, kernel) in [None, Some(EngineKind::Interp)]
+            .into_iter()
+            .flat_map(|it| [(it, "early_lds_reads"), (it, "early_global_reads")])
+        {
+            let bench = Bench::with(compile(build), &Options { engine, ..Options::default() });
+            let out = bench.buffer(257);
+            bench.run(kernel, 1, 256, vec![pointer(&out)]);
+            assert_eq!(words(&out)[1..], [20f32.to_bits(); 256], "{kernel} on {build}, {engine:?}");
+        }
+    }
+}
+
+#[test]
+fn a_shuffle_shows_that_such_a_kernel_races() {
+    let is_wrong = |seed| {
+        let bench = Bench::with(compile("gfx90a"), &Options { shuffle: Some(seed), ..Options::default() });
+        let out = bench.buffer(257);
+        bench.run("early_lds_reads", 1, 256, vec![pointer(&out)]);
+        words(&out)[1..] != [20f32.to_bits(); 256]
+    };
+    assert!((0..8).any(is_wrong));
+}
+
+#[test]
+fn consecutive_workgroups_go_to_consecutive_dies() {
+    let bench = Bench::new("gfx942", 2);
+    let (out, dies) = (bench.buffer(100), bench.device.gpu().dies);
+    bench.run("dies", 100, 64, vec![pointer(&out)]);
+    assert!(dies == 8 && words(&out).into_iter().eq((0..100).map(|group| group % 8)));
 }
 
 #[test]

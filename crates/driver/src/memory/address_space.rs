@@ -31,6 +31,8 @@ pub(super) struct Grant {
     pub holder: Holder,
     pub nodes: Nodes,
     pub writable: bool,
+    /// Whether it only mirrors a lock, which is what decides on access.
+    pub defers_to_lock: bool,
     /// What a fault's message calls the memory.
     pub label: &'static str,
 }
@@ -52,7 +54,7 @@ struct View {
 impl Pages {
     /// How a GPU sees these pages; `None` if it can't even read them.
     fn view(&self, node: Node) -> Option<View> {
-        let granted = || self.grants.iter().filter(|grant| grant.nodes.has(node));
+        let granted = || self.grants.iter().filter(|grant| grant.nodes.has(node) && !grant.defers_to_lock);
         let (newest, managed) = (granted().next_back(), self.svm.writable_by(node));
         let label = newest.map(|grant| grant.label).or(managed.map(|_| "managed memory"))?;
         let writable = managed == Some(true) || granted().any(|grant| grant.writable);

@@ -170,8 +170,11 @@ impl Buffers {
             _ => "device registers",
         };
         let writable = buffer.flags & allocation::WRITABLE != 0;
-        self.space
-            .grant(&buffer.range, Grant { holder: Holder::Buffer(handle), nodes: buffer.mapped, writable, label });
+        let defers_to_lock = buffer.flags & allocation::USERPTR != 0 && crate::runtime::is_locking();
+        self.space.grant(
+            &buffer.range,
+            Grant { holder: Holder::Buffer(handle), nodes: buffer.mapped, writable, defers_to_lock, label },
+        );
         Ok(())
     }
 
@@ -263,8 +266,16 @@ impl Buffers {
         }
         pages::back_with_file(&range, &shared.file, offset)?;
         let (nodes, writable) = (Nodes::default().with(node, writable.is_some()), writable == Some(true));
-        self.space
-            .grant(&range, Grant { holder: Holder::Window(node, address), nodes, writable, label: "mapped memory" });
+        self.space.grant(
+            &range,
+            Grant {
+                holder: Holder::Window(node, address),
+                nodes,
+                writable,
+                defers_to_lock: false,
+                label: "mapped memory",
+            },
+        );
         self.windows.insert((node, address), range.end);
         Ok(())
     }

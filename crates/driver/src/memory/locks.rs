@@ -142,7 +142,10 @@ impl Locks {
         for (range, access) in pieces {
             let nodes = if access == Access::None { Nodes::default() } else { Nodes::ALL };
             let label = "registered host memory";
-            self.space.grant(&range, Grant { holder, nodes, writable: access == Access::Write, label });
+            self.space.grant(
+                &range,
+                Grant { holder, nodes, writable: access == Access::Write, defers_to_lock: false, label },
+            );
         }
         it.granted = ends;
     }

@@ -3,13 +3,14 @@
 //! Without it, HIP crashes, or returns an error that a launch with `<<<>>>` drops.
 
 use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Session, lock};
+use crate::{Session, lock, say_once};
 
 #[derive(Default)]
 pub(crate) struct KernelFiles(Mutex<Known>);
@@ -17,7 +18,7 @@ pub(crate) struct KernelFiles(Mutex<Known>);
 #[derive(Default)]
 struct Known {
     /// The kernels that have code. Those that lack it are asked about anew, as their library may be unloaded.
-    fit: rustc_hash::FxHashSet<usize>,
+    fit: FxHashSet<usize>,
     files: FxHashMap<PathBuf, Result<(), String>>,
 }
 
@@ -27,34 +28,49 @@ impl KernelFiles {
         if lock(&self.0).fit.contains(&kernel) {
             return Ok(());
         }
-        // With this, the runtime takes the GPU for another.
-        let file = file_around(kernel).filter(|_| std::env::var_os("HSA_OVERRIDE_GFX_VERSION").is_none());
-        let mut known = lock(&self.0);
-        if let Some(file) = file {
-            known.files.entry(file).or_insert_with_key(|file| session.check_program(file)).clone()?;
-        }
-        known.fit.insert(kernel);
+        let file = loaded_files().into_iter().find(|(_, range)| range.contains(&(kernel as u64)));
+        file.map_or(Ok(()), |(path, _)| self.check_file(session, path))?;
+        lock(&self.0).fit.insert(kernel);
         Ok(())
+    }
+
+    /// Warns of a program that lacks code. HIP 5.2 aborts for any library that does, used or not, so there those too.
+    pub fn warn_of_loaded(&self, session: &Session) {
+        let files = loaded_files();
+        let is_hip_5 = files.iter().any(|(path, _)| path.to_string_lossy().contains("libamdhip64.so.5"));
+        for (path, _) in files.into_iter().take(if is_hip_5 { usize::MAX } else { 1 }) {
+            self.check_file(session, path).unwrap_or_else(|mismatch| say_once(format!("warning: {mismatch}")));
+        }
+    }
+
+    fn check_file(&self, session: &Session, path: PathBuf) -> Result<(), String> {
+        // With this, the runtime takes the GPU for another.
+        if std::env::var_os("HSA_OVERRIDE_GFX_VERSION").is_some() {
+            return Ok(());
+        }
+        lock(&self.0).files.entry(path).or_insert_with_key(|path| session.check_program(path)).clone()
     }
 }
 
-/// The executable or library that is loaded at an address. `dladdr` would also search all of its symbols.
-fn file_around(address: usize) -> Option<PathBuf> {
-    type Search = (u64, Option<PathBuf>);
-    unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _size: usize, search: *mut c_void) -> c_int {
-        // SAFETY: the dynamic linker describes a loaded object, and passes on our own `search`.
+/// The executable and then its libraries, with their addresses. `dladdr` would also search all of their symbols.
+fn loaded_files() -> Vec<(PathBuf, Range<u64>)> {
+    unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _size: usize, files: *mut c_void) -> c_int {
+        // SAFETY: the dynamic linker describes a loaded object, and passes on our own list.
         unsafe {
-            let (object, (address, found)) = (&*object, &mut *search.cast::<Search>());
-            let mut segments = std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()).iter();
-            let offset = address.wrapping_sub(object.dlpi_addr);
-            if segments.any(|it| it.p_type == libc::PT_LOAD && offset.wrapping_sub(it.p_vaddr) < it.p_memsz) {
-                *found = Some(OsStr::from_bytes(CStr::from_ptr(object.dlpi_name).to_bytes()).into());
-            }
-            found.is_some().into()
+            let (object, files) = (&*object, &mut *files.cast::<Vec<(PathBuf, Range<u64>)>>());
+            let segments = std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()).iter();
+            let loaded = segments.filter(|it| it.p_type == libc::PT_LOAD).map(|it| it.p_vaddr..it.p_vaddr + it.p_memsz);
+            let Range { start, end } = loaded.reduce(|first, last| first.start..last.end).unwrap_or_default();
+            let path = OsStr::from_bytes(CStr::from_ptr(object.dlpi_name).to_bytes());
+            files.push((path.into(), object.dlpi_addr.wrapping_add(start)..object.dlpi_addr.wrapping_add(end)));
         }
+        0
     }
-    let mut search: Search = (address as u64, None);
-    // SAFETY: `search` outlives the walk.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-    search.1.and_then(|path| if path.as_os_str().is_empty() { std::env::current_exe().ok() } else { Some(path) })
+    let mut files: Vec<(PathBuf, Range<u64>)> = Vec::new();
+    // SAFETY: `files` outlives the walk.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut files).cast()) };
+    if let Some((executable, _)) = files.first_mut() {
+        *executable = std::env::current_exe().unwrap_or_default();
+    }
+    files
 }

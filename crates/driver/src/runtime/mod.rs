@@ -61,6 +61,10 @@ pub(crate) unsafe fn call(process: &'static Process, call: Call, real: Function,
             warn_of_unknown_gpu(process);
             original()
         }
+        Call::RegisterCode => {
+            in_driver(|| process.kernel_files.warn_of_loaded(process.session));
+            original()
+        }
         Call::ShutDown => {
             // ROCm 7.2 divides by zero there, which would kill a program that traps on that.
             let _floats = DefaultFloats::enter();

@@ -217,6 +217,7 @@ static void bad_executions(void) {
   FAILS(NOT_INITIALIZED, "D is null", hiptensorReduce(handle, plan, &one, in, &zero, out, NULL, NULL, 0, 0));
   FAILS(INVALID_VALUE, "multiple of 4", hiptensorReduce(handle, plan, &one, in + 1, &zero, out, out, NULL, 0, 0));
   FAILS(INVALID_VALUE, "overwrite", hiptensorReduce(handle, plan, &one, in, &zero, out, in, NULL, 0, 0));
+  FAILS(INVALID_VALUE, "overwrite", hiptensorReduce(handle, plan, &one, in, &zero, out, in + 8, NULL, 0, 0));
   FAILS(INVALID_VALUE, "another function", hiptensorPermute(handle, plan, &one, in, out, 0));
 
   hiptensorOperationDescriptor_t op;

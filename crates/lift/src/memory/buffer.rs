@@ -47,7 +47,7 @@ pub(super) struct Request {
 impl Request {
     pub(super) fn read(c: &mut Context, has_format: bool) -> Request {
         let (descriptor, modifiers, zero) = (Descriptor::read(c, Role::Srsrc), *c.modifiers(), c.u32(0));
-        let registers = if c.has(Role::Addr) { c.words(Role::Addr) } else { Default::default() };
+        let registers = if c.has(Role::Addr) { c.words(Role::Addr) } else { [zero; 2].into_iter().collect() };
         let index = if modifiers.idxen { registers[0] } else { zero };
         let (adds_lane, ones, lane) = (descriptor.adds_lane(c), c.u32(!0), c.lane_id());
         let lane_bits = c.select(adds_lane, ones, 0);

@@ -72,3 +72,23 @@ fn turns(group: u64, addresses: &[u64; 64], bytes: u8, banks: u32, shares_words:
     }
     lengths.into_iter().max().unwrap_or(0).into()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The turns of 32 lanes on 32 banks, each at a word that is `stride` after the last.
+    fn turns_at(stride: u64, shares_words: bool) -> u64 {
+        turns(u32::MAX.into(), &std::array::from_fn(|lane| 4 * stride * lane as u64), 4, 32, shares_words)
+    }
+
+    #[test]
+    fn a_stride_conflicts_as_often_as_it_shares_factors_with_the_banks() {
+        assert_eq!([1, 2, 3, 8, 24, 32, 33].map(|stride| turns_at(stride, true)), [1, 2, 1, 8, 8, 32, 1]);
+    }
+
+    #[test]
+    fn one_word_is_broadcast_to_loads_but_not_to_atomics() {
+        assert_eq!([true, false].map(|shares_words| turns_at(0, shares_words)), [1, 32]);
+    }
+}

@@ -59,16 +59,15 @@ fn other_results_and_faults_are_told() {
 #[test]
 fn a_crash_leaves_a_whole_capture_or_none() {
     let workshop = Workshop::new();
-    // The limit on a file's size kills the process in the middle of a write.
+    // The limit on a file's size stops the process in the middle of a write.
     let limited = |blocks: u64, folder: &str| {
-        let output = workshop.command(&format!("ulimit -f {blocks}; wavetank {MIRROR} --capture {folder}")).output();
-        assert_eq!(output.unwrap().status.code(), Some(128 + libc::SIGXFSZ));
+        let command = workshop.command(&format!("ulimit -f {blocks}; wavetank {MIRROR} --capture {folder}"));
+        workshop.finish(command, "", 2).has(&["is incomplete: File too large", "ulimit -f"]);
+        assert_eq!(workshop.list(folder), [""; 0]);
     };
     limited(4, "early");
-    assert_eq!(workshop.list("early"), [""; 0]);
     workshop.run(&format!("{MIRROR} --capture whole"), 0);
     limited(fs::metadata(workshop.path("whole/0000-mirror.capture")).unwrap().len() / 512 - 1, "late");
-    workshop.run("replay late", 0).has(&["died before any results were recorded"]);
 
     let endless =
         r#"exec "$WAVETANK" launch k.o --kernel endless --grid 1 --block 1 --arg out:f.npy:u32:1 --capture hung"#;
@@ -145,4 +144,17 @@ fn dispatches_are_chosen_in_each_child_process_on_any_gpu() {
     workshop.run("replay c/0001-add.2.capture --check --save arg0:data.npy:i32", 0).has(&[EQUAL]);
     assert_eq!(workshop.array::<i32>("data.npy"), (3..66).collect::<Vec<_>>());
     workshop.run("replay c/0003-add.capture --check", 66).has(&["error[out-of-bounds]", "lane 63", "hipMalloc(252)"]);
+}
+
+#[test]
+fn captures_stay_within_their_budget() {
+    let workshop = Workshop::new();
+    workshop.run(&format!("{MIRROR} --capture caps"), 0);
+    let size = fs::metadata(workshop.path("caps/0000-mirror.capture")).unwrap().len();
+    workshop.run(&format!("{MIRROR} --capture caps --capture-limit {}", size / 2), 0).has(&["--capture-limit"]);
+    workshop.run(&format!("{MIRROR} --capture caps --capture-limit 1K --capture-dispatch 0"), 2).has(&["budget"]);
+    assert_eq!(workshop.list("caps").len(), 1);
+    // What the folder held before doesn't count.
+    workshop.run(&format!("{MIRROR} --capture caps --capture-limit {}", size + 1000), 0);
+    assert_eq!(workshop.list("caps").len(), 2);
 }

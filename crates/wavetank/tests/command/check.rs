@@ -13,7 +13,7 @@ use crate::run::{expect, run};
 
 const SOURCE: &str = "tests/check/planted.hip";
 
-static PLANTED: LazyLock<PathBuf> = LazyLock::new(|| build(SOURCE, &["-O2", "-g"]));
+pub static PLANTED: LazyLock<PathBuf> = LazyLock::new(|| build(SOURCE, &["-O2", "-g"]));
 
 struct Run {
     output: Output,
@@ -115,7 +115,7 @@ fn mistakes_in_flags_and_rules_are_explained() {
         ("--check=race", "", "the kinds are out-of-bounds, "),
         ("--check --suppress rules", "\nrace kernel", "line 2: `race` is no kind"),
         ("--check --suppress rules", "lds-race", "line 1: give a kind and then"),
-        ("--check --sarif missing/out.sarif", "", "cannot write the SARIF file"),
+        ("--check --sarif missing/out.sarif", "", "cannot write missing/out.sarif"),
         ("--sarif out.sarif", "", "--check"),
     ] {
         let Run { output, .. } = Run::script(flags, rules, "true");

@@ -22,7 +22,8 @@ pub fn build(source: &str, flags: &[&str]) -> PathBuf {
     if !program.exists() {
         let unfinished = program.with_extension(std::process::id().to_string());
         let mut hipcc = Command::new("hipcc");
-        hipcc.args(flags).args(["-std=c++17", "--offload-arch=gfx90a", source, "-o"]).arg(&unfinished);
+        hipcc.args(flags).args(["-std=c++17", source, "-o"]).arg(&unfinished);
+        hipcc.args(flags.iter().all(|flag| !flag.starts_with("--offload-arch")).then_some("--offload-arch=gfx90a"));
         // Before HIP 6, hiprtc is part of the runtime's library.
         hipcc.args((!version.contains("HIP version: 5.")).then_some("-lhiprtc"));
         let output = hipcc.output().unwrap();
@@ -33,7 +34,7 @@ pub fn build(source: &str, flags: &[&str]) -> PathBuf {
 }
 
 /// Runs cases one after another in one process, since starting HIP takes longer than most of them.
-fn outcome(flags: &str, cases: &str) -> Output {
+pub fn outcome(flags: &str, cases: &str) -> Output {
     // A core dump of an expected abort would be slow.
     let mut command = run(flags);
     command.args(["sh", "-c", r#"ulimit -c 0; exec "$@""#, "-"]).arg(&*CASES).args(cases.split_whitespace());
@@ -42,14 +43,14 @@ fn outcome(flags: &str, cases: &str) -> Output {
 }
 
 #[track_caller]
-fn pass(flags: &str, cases: &str) -> Output {
+pub fn pass(flags: &str, cases: &str) -> Output {
     let output = outcome(&format!("--timeout 60 {flags}"), cases);
     assert!(output.status.success(), "{output:#?}");
     output
 }
 
 #[track_caller]
-fn abort(flags: &str, case: &str, messages: &[&str]) -> Output {
+pub fn abort(flags: &str, case: &str, messages: &[&str]) -> Output {
     let output = outcome(flags, case);
     assert_eq!(output.status.signal(), Some(libc::SIGABRT), "{output:#?}");
     expect(&output, &output.stderr, messages);

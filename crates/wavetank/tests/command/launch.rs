@@ -68,6 +68,17 @@ fn buffers_come_from_and_go_to_npy_files() {
 }
 
 #[test]
+fn big_endian_arrays_are_read_and_saved_as_such() {
+    let folder = Folder::new();
+    let mut big = npy(">f4", "False", "(64,)");
+    big[128..].chunks_mut(4).for_each(<[u8]>::reverse);
+    folder.write("big.npy", &big);
+    folder.expect(&format!("{AXPY} --arg inout:big.npy:y.npy --arg in:big.npy:f32 --arg f32:2"), 0, &[]);
+    assert_eq!(folder.array("y.npy"), (vec![64], (0..64).map(|i| 3.0 * i as f32).collect()));
+    assert_eq!(folder.read("y.npy")[..128], big[..128]);
+}
+
+#[test]
 fn values_structs_and_lds_pointers_arrive() {
     let folder = Folder::new();
     let values = "--arg i8:-3 --arg bytes:0100000002000000efbeadde --arg u32:20 --arg u32:64 --arg f64:0.1";
@@ -79,7 +90,7 @@ fn values_structs_and_lds_pointers_arrive() {
 fn wrong_arguments_are_explained() {
     let folder = Folder::new();
     folder.write("fortran.npy", &npy("<f4", "True", "(8, 8)"));
-    folder.write("big.npy", &npy(">f4", "False", "(64,)"));
+    folder.write("double.npy", &npy("<f8", "False", "(32,)"));
     folder.write("short.npy", &npy("<f4", "False", "(65,)"));
     let cases = [
         ("", "float a"),
@@ -90,7 +101,9 @@ fn wrong_arguments_are_explained() {
         ("--arg in:x.npy --arg in:none.npy --arg f32:1", "cannot read none.npy"),
         ("--arg in:x.npy --arg in:k.s --arg f32:1", "numpy.save"),
         ("--arg in:x.npy --arg in:fortran.npy --arg f32:1", "Fortran order"),
-        ("--arg in:x.npy --arg in:big.npy --arg f32:1", "big-endian"),
+        ("--arg in:x.npy --arg in:double.npy --arg f32:1", "holds f64, but the kernel takes `float*`"),
+        ("--arg out:y.npy:i32:64 --arg in:x.npy --arg f32:1", "holds i32"),
+        ("--arg in:x.npy --arg in:x.npy:f16 --arg f32:1", "holds f32, not f16"),
         ("--arg in:x.npy --arg in:short.npy --arg f32:1", "truncated"),
         ("--arg out:no/y.npy:f32:64 --arg in:x.npy --arg f32:1", "folder is missing"),
         ("--arg out:y.npy:f32:64 --arg inout:x.npy:./y.npy --arg f32:1", "two outputs"),

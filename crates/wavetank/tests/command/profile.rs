@@ -54,7 +54,7 @@ fn a_fault_is_profiled_and_a_bad_path_is_refused_first() {
     fs::write(folder.path().join("k.s"), STENCIL).unwrap();
     assert_eq!(command(folder.path(), &format!("{LAUNCH} --arg u64:0")).status.code(), Some(1));
     assert!(fs::read_to_string(folder.path().join("p.html")).unwrap().contains("<td class=poor>fault"));
-    for (wrong, cause) in [("no/p.html", "cannot write the profile"), ("r.json", "two flags write to")] {
+    for (wrong, cause) in [("no/p.html", "cannot write no/p.html"), ("r.json", "isn't a wavetank profile")] {
         let output = command(folder.path(), &format!("{} --arg u64:0", LAUNCH.replace("p.html", wrong)));
         assert_eq!(output.status.code(), Some(2));
         expect(&output, &output.stderr, &[cause]);

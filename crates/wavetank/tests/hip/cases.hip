@@ -1,5 +1,6 @@
 #include "captures.h"
 #include "faults.h"
+#include "fidelity.h"
 #include "measures.h"
 #include "memory.h"
 #include "modules.h"

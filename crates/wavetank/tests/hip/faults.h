@@ -47,3 +47,37 @@ CASE(fault_copy_from_unmapped_memory) {
   (void)hipMemcpy(to, from, bytes, hipMemcpyHostToDevice);
   (void)hipDeviceSynchronize();
 }
+
+inline int* registered_pages(size_t bytes, int protection) {
+  void* pages = mmap(nullptr, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  HIP(hipHostRegister(pages, bytes, hipHostRegisterMapped));
+  return (int*)pages;
+}
+
+CASE(fault_store_to_read_only_registration) {
+  add<<<1, 64>>>(registered_pages(1 << 22, PROT_READ), 1);
+  (void)hipDeviceSynchronize();
+}
+
+CASE(fault_store_to_unmapped_registration) {
+  int* pages = registered_pages(1 << 22, PROT_READ | PROT_WRITE);
+  add<<<1, 64>>>(pages, 1);
+  HIP(hipDeviceSynchronize());
+  munmap(pages, 1 << 22);
+  add<<<1, 64>>>(pages, 1);
+  (void)hipDeviceSynchronize();
+}
+
+CASE(fault_store_to_a_hole_in_a_registration) {
+  int* middle = registered_pages(1 << 22, PROT_READ | PROT_WRITE) + (1 << 19);
+  mprotect(middle, 4096, PROT_NONE);
+  add<<<1, 64>>>(middle, 1);
+  (void)hipDeviceSynchronize();
+}
+
+CASE(fault_store_to_pageable_memory_after_a_copy) {
+  std::vector<int> host = ramp(4 << 20);
+  to_device(host);
+  add<<<1, 64>>>(host.data() + (1 << 20), 1);
+  (void)hipDeviceSynchronize();
+}

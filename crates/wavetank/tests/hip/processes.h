@@ -78,3 +78,14 @@ CASE(one_launch) {
   add<<<1, 64>>>(data, 1);
   EXPECT(to_host(data, 64) == ramp(64, 1));
 }
+
+CASE(a_launch_after_fork_fails_the_child) {
+  int* data = to_device(ramp(64));
+  const pid_t child = fork();
+  if (child == 0) {
+    add<<<1, 64>>>(data, 1);
+    _exit(0);
+  }
+  EXPECT(status_of(child) != 0);
+  EXPECT(to_host(data, 64) == ramp(64));
+}

@@ -2,6 +2,7 @@
 
 mod generator;
 mod mappings;
+mod tools;
 
 use std::ops::Range;
 use std::sync::Arc;
