@@ -59,6 +59,12 @@ impl Default for Wave {
 }
 
 impl Wave {
+    /// Roughly the cycles since its last barrier.
+    #[inline]
+    pub fn clock(&self) -> u32 {
+        self.scalars[usize::from(scalar::CLOCK)]
+    }
+
     /// 32 or 64.
     #[inline]
     pub fn lanes(&self) -> usize {

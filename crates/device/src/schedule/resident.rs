@@ -59,6 +59,8 @@ struct Occupant {
     /// What is left of its slice. Events count as branches do, or a loop around a barrier might never end its turn.
     budget: u32,
     watch: Watch,
+    /// Whether it has met the others at a barrier during this slice.
+    has_met: bool,
 }
 
 /// How a turn ended.
@@ -74,6 +76,8 @@ pub(super) struct Resident {
     waves: Vec<Occupant>,
     barriers: Barriers,
     live: usize,
+    /// A bit for each workgroup whose turn is over.
+    resting_workgroups: u32,
     /// The order of the waves in the last pass, under `--shuffle`.
     shuffle: Option<Shuffle>,
 }
@@ -93,6 +97,7 @@ impl Resident {
                 event_pc: 0,
                 budget: slice,
                 watch: Watch::new(slice),
+                has_met: false,
             }));
         }
         self.barriers.reset(sizes, plan.named_barriers);
@@ -107,22 +112,23 @@ impl Resident {
         self.shuffle = job.tools.shuffle.map(|seed| position.iter().fold(seed, |seed, &at| seed.with(at.into())));
     }
 
-    /// Takes over from a straight run, whose waves have just had these outcomes.
+    /// Takes over from a straight run, whose waves have just had these outcomes, with so much budget left.
     pub fn adopt(
         &mut self,
         shift: &mut Shift,
         slots: impl Iterator<Item = Slot>,
-        outcomes: impl IntoIterator<Item = Outcome>,
+        outcomes: impl IntoIterator<Item = (Outcome, u32)>,
     ) -> Result<(), Stopped> {
         for (wave, slot) in self.waves.iter_mut().zip(slots) {
             wave.slot = Some(slot);
         }
-        outcomes.into_iter().enumerate().try_for_each(|(index, outcome)| self.settle(shift, index, outcome))
+        outcomes.into_iter().enumerate().try_for_each(|(index, result)| self.settle(shift, index, result).map(drop))
     }
 
     /// Runs waves until each has ended, is blocked, or has had its turn.
     pub fn take_turn(&mut self, shift: &mut Shift) -> Result<Turn, Stopped> {
         let (mut activity, mut runs) = (Activity::Idle, 0);
+        self.resting_workgroups = 0;
         loop {
             let runs_before = runs;
             self.shuffle = self.shuffle.map(|shuffle| shuffle.with(1));
@@ -179,44 +185,48 @@ impl Resident {
 
     /// Runs those of one workgroup's waves that are ready, if any, and tells whether one of them spent its budget.
     fn run(&mut self, shift: &mut Shift, waves: Range<usize>, most: &mut Activity) -> Result<Option<bool>, Stopped> {
-        let (job, mut ready) = (shift.job, ArrayVec::<usize, MOST_WAVES>::new());
+        let (job, workgroup) = (shift.job, self.waves[waves.start].who.workgroup);
+        if self.resting_workgroups >> workgroup & 1 != 0 {
+            return Ok(None);
+        }
         for index in waves.clone() {
             if self.is_ready(&job.machine.gws, index) {
                 self.start(shift, index)?;
-                ready.push(index);
+            }
+        }
+        let first = waves.start - self.waves[waves.start].who.wave as usize;
+        let mut ready = ArrayVec::<(u32, Seat), MOST_WAVES>::new();
+        for wave in &mut self.waves[waves.clone()] {
+            if let (State::Ready, Some(slot)) = (wave.state, &mut wave.slot) {
+                ready.push((wave.who.wave, Seat::new(&mut slot.wave, wave.budget)));
             }
         }
         if ready.is_empty() {
             return Ok(None);
         }
-        let workgroup = self.waves[waves.start].who.workgroup;
-        let (mut seats, mut numbers) = (ArrayVec::<Seat, MOST_WAVES>::new(), ArrayVec::<u32, MOST_WAVES>::new());
-        let mut running: u32 = 0;
-        for wave in &mut self.waves[waves] {
-            if let (State::Ready, Some(slot), 1..) = (wave.state, &mut wave.slot, wave.budget) {
-                seats.push(Seat::new(&mut slot.wave, wave.budget));
-                numbers.push(wave.who.wave);
-                running |= 1 << wave.who.wave;
-            }
-        }
+        ready.sort_by_key(|(_, seat)| seat.wave.clock());
+        let (numbers, mut seats): (ArrayVec<u32, MOST_WAVES>, ArrayVec<Seat, MOST_WAVES>) = ready.drain(..).unzip();
+        drop(ready);
         let lds = self.lds.of(&job.plan, workgroup);
         match &job.tools.stepping {
             Some(stepping) => stepping.run(shift, self.workgroups[workgroup].position, &numbers, &mut seats, lds)?,
             None => shift.run_together(&mut seats, lds),
         }
-        let results: ArrayVec<_, MOST_WAVES> = seats.drain(..).map(|seat| (seat.outcome, seat.budget)).collect();
+        let mut results: ArrayVec<_, MOST_WAVES> = seats.drain(..).map(|seat| (seat.outcome, seat.budget)).collect();
         drop(seats);
 
-        let (mut results, mut is_long) = (results.into_iter(), false);
-        for index in ready {
-            let has_run = running >> self.waves[index].who.wave & 1 != 0;
-            let (outcome, budget) = has_run.then(|| results.next()).flatten().unwrap_or((Outcome::BudgetSpent, 0));
-            self.waves[index].budget = budget;
-            is_long |= matches!(outcome, Outcome::BudgetSpent);
-            self.settle(shift, index, outcome)?;
+        let (mut is_long, mut all_rest) = (false, false);
+        for (index, result) in numbers.iter().map(|&number| first + number as usize).zip(results.drain(..)) {
+            is_long |= matches!(result, (Outcome::BudgetSpent, 0));
+            all_rest |= self.settle(shift, index, result)?;
             if !matches!(self.waves[index].state, State::Ready) {
                 *most = self.waves[index].watch.activity.max(*most);
             }
+        }
+        if all_rest && waves.len() > 1 {
+            self.resting_workgroups |= 1 << workgroup;
+            let held_back = self.waves[waves].iter().filter(|wave| matches!(wave.state, State::Ready));
+            *most = held_back.fold(*most, |most, wave| most.max(wave.watch.activity));
         }
         Ok(Some(is_long))
     }
@@ -234,14 +244,25 @@ impl Resident {
         Ok(())
     }
 
-    fn settle(&mut self, shift: &mut Shift, index: usize, outcome: Outcome) -> Result<(), Stopped> {
+    /// Tells whether the wave's turn is over while the others must not get ahead of it. They may only if it spins by
+    /// itself, since it may be waiting for them.
+    fn settle(&mut self, shift: &mut Shift, index: usize, (outcome, budget): (Outcome, u32)) -> Result<bool, Stopped> {
+        let wave = &mut self.waves[index];
+        wave.budget = budget;
         match outcome {
             Outcome::Ended => self.end(shift, index),
-            Outcome::BudgetSpent => self.waves[index].end_slice(&shift.job.plan, false),
+            Outcome::BudgetSpent if budget != 0 => {}
+            Outcome::BudgetSpent => {
+                let has_met = wave.has_met;
+                wave.end_slice(&shift.job.plan, false);
+                return Ok(
+                    matches!(wave.state, State::Resting) && (has_met || wave.watch.activity == Activity::Working)
+                );
+            }
             Outcome::Fault(fault) => return Err(shift.stop(Stop::Fault(self.id(index), fault))),
-            Outcome::Event { event, operand, pc } => return self.serve(shift, index, event, operand, pc),
+            Outcome::Event { event, operand, pc } => self.serve(shift, index, event, operand, pc)?,
         }
-        Ok(())
+        Ok(false)
     }
 
     fn end(&mut self, shift: &mut Shift, index: usize) {
@@ -256,7 +277,8 @@ impl Resident {
         let (wave, barriers) = (&mut self.waves[index], &mut self.barriers);
         let (who, id, data) = (wave.who, operand as i32, (operand >> 32) as u32);
         wave.event_pc = pc;
-        wave.budget = wave.budget.saturating_sub(1);
+        wave.budget = wave.budget.saturating_sub(1).max(1);
+        wave.has_met |= matches!(event, Event::Barrier | Event::BarrierWait);
         match event {
             Event::Barrier => {
                 barriers.signal(who, WORKGROUP, 0);
@@ -321,7 +343,7 @@ impl Occupant {
         if self.slot.as_ref().is_some_and(|slot| self.watch.observe(&slot.wave, plan.vgprs, slept)) {
             self.state = State::Resting;
         }
-        self.budget = self.watch.slice;
+        (self.budget, self.has_met) = (self.watch.slice, false);
     }
 
     fn reply(&mut self, answer: u32) {

@@ -173,7 +173,8 @@ impl Work<'_> {
             self.shift.waves_started += seats.len() as u64;
             self.shift.run_together(&mut seats, self.incoming.lds.of(plan, 0));
             if !seats.iter().all(|seat| matches!(seat.outcome, Outcome::Ended)) {
-                let outcomes: ArrayVec<Outcome, MOST_WAVES> = seats.drain(..).map(|seat| seat.outcome).collect();
+                let outcomes: ArrayVec<_, MOST_WAVES> =
+                    seats.drain(..).map(|seat| (seat.outcome, seat.budget)).collect();
                 drop(seats);
                 self.incoming.reset(plan, position, slice);
                 self.incoming.adopt(&mut self.shift, self.straight.drain(..outcomes.len()), outcomes)?;

@@ -125,6 +125,32 @@ kernel early_lds_reads(float* out) {
 }
 kernel early_global_reads(float* out) { read_then_overwrite((volatile float*)out, out); }
 
+// The same many times over, with one wave far busier than the others, so that their slices end at different places.
+kernel repeated_early_reads(unsigned* wrong, unsigned rounds) {
+    shared volatile unsigned word, busywork;
+    for (unsigned round = 1; round <= rounds; round++) {
+        if (item(x) == 0) {
+            for (unsigned step = 0; step < round % 7; step++) busywork = step;
+            word = round;
+        }
+        barrier();
+        if (word != round) *wrong = round;
+        if (item(x) == 0) word = busywork >> 8;
+        barrier();
+    }
+}
+
+// A wave that counts as it waits must not keep the one that it waits for from running.
+kernel count_while_waiting(unsigned* flag) {
+    if (item(x) < 64) {
+        unsigned count = 0;
+        while (load(flag) == 0) asm volatile("" : : "v"(count++));
+    } else {
+        for (int step = 0; step < 10000; step++) asm volatile("");
+        add(flag, 1);
+    }
+}
+
 kernel dies(unsigned* out) { out[group(x)] = __builtin_amdgcn_s_getreg(3 << 11 | 20); }
 
 // The device library finds its hostcall buffer here, in version 5 of the hidden arguments.

@@ -43,6 +43,19 @@ fn early_loads_of_all_waves_come_before_a_late_store_of_one() {
 }
 
 #[test]
+fn waves_keep_their_order_and_all_get_on_across_the_ends_of_slices() {
+    for build in ["gfx90a", "gfx1201"] {
+        for threads in [1, 2] {
+            let bench = Bench::new(build, threads);
+            let (wrong, flag) = (bench.buffer(1), bench.buffer(1));
+            bench.run("repeated_early_reads", 3, 256, vec![pointer(&wrong), number(5000)]);
+            bench.run("count_while_waiting", 1, 128, vec![pointer(&flag)]);
+            assert_eq!([words(&wrong), words(&flag)], [[0], [64]], "{build} on {threads} threads");
+        }
+    }
+}
+
+#[test]
 fn a_shuffle_shows_that_such_a_kernel_races() {
     let is_wrong = |seed| {
         let bench = Bench::with(compile("gfx90a"), &Options { shuffle: Some(seed), ..Options::default() });

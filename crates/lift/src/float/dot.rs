@@ -65,6 +65,7 @@ fn lift_dot2(c: &mut Context, sum: Precision, factors: Precision) {
     let (flushes_halves, flushes_singles) = match c.family() {
         Family::Gfx90a | Family::Gfx942 | Family::Gfx950 => (true, Some(true)),
         Family::Gfx110x | Family::Gfx115x => (false, Some(true)),
+        _ if sum == Bfloat => (false, Some(true)),
         Family::Gfx120x | Family::Gfx1250 => (false, Some(false)),
         _ => (false, None),
     };

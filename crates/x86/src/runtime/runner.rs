@@ -183,7 +183,7 @@ impl Attached {
                 next: first.wrapping_add(index + 1),
                 history: (header.addr() + history) as u64,
                 pointer: self.link_for(wave),
-                operand: 0,
+                operand: wave.clock().into(),
                 budget: *budget,
                 reason: Reason::Turn,
                 vectors: wave.vectors_ptr(),
@@ -314,7 +314,7 @@ impl Attached {
         entry.budget -= u32::from(matches!(exit, Exit::Indirect { .. }));
         if entry.budget == 0 {
             entry.reason = Reason::BudgetSpent;
-            return Ok(entry.next);
+            return Ok(null_mut());
         }
         Ok(running)
     }
@@ -349,6 +349,10 @@ unsafe fn outcome_of(entry: &Entry, wave: &mut Wave, is_queued: bool) -> Outcome
         reason => {
             // SAFETY: the caller's promise.
             wave.location = unsafe { &*(entry.pointer as *const Link) }.variant.location;
+            if reason == Reason::Turn {
+                // Generated code drops the write of a clock that it has no more use for.
+                wave.scalars[usize::from(scalar::CLOCK)] = operand as u32;
+            }
             if reason == Reason::Turn && !is_queued {
                 Outcome::Event { event: Event::Turn, operand, pc: wave.location.pc }
             } else {

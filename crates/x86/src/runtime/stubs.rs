@@ -24,7 +24,7 @@ pub enum Reason {
     Departure,
     /// A slow path has recorded a fault.
     Fault,
-    /// Every wave has left the queue.
+    /// Every wave has left the queue, or one has spent its budget.
     Finished,
 }
 
@@ -35,7 +35,7 @@ pub struct Stubs {
     pub enter: u64,
     /// Returns from `enter`, with a [`Reason`]. The wave stays at the head of the queue.
     pub leave: u64,
-    /// Takes the wave out of the queue, with a [`Reason`], and goes on with the next.
+    /// Takes the wave out of the queue, with a [`Reason`], and goes on with the next unless its budget is spent.
     pub dequeue: u64,
     /// Moves the wave back in the queue. Its link is in `rax`, and its clock is the first exit value.
     pub turn: u64,
@@ -104,7 +104,9 @@ impl Stubs {
         let leave = assembler.label_at(leave);
         Self::suspend(assembler);
         emit!(assembler, Mov_rm32_r32, entry!(RSI, reason), EDX);
+        emit!(assembler, Cmp_rm32_imm32, EDX, Reason::BudgetSpent as u32);
         emit!(assembler, Mov_r32_imm32, EDX, Reason::Finished as u32);
+        assembler.jump_if(Condition::Equal, leave);
         emit!(assembler, Mov_r64_rm64, RCX, entry!(RSI, next));
         emit!(assembler, Test_rm64_r64, RCX, RCX);
         assembler.jump_if(Condition::Equal, leave);
