@@ -41,7 +41,8 @@ def cost(rig: Rig) -> Iterator[Row]:
     """The GEMMs multiply zeros, which takes them as long as any numbers."""
     tiles, size = gemm.SIZE // gemm.TILE, gemm.SIZE
     for kind in (gemm.F32, gemm.MFMA):
-        buffers = [f"--arg=out:{name}.npy:f32:{size}x{size}" for name in "abc"]
+        factor = kind.element.replace("float", "f")
+        buffers = [f"--arg=out:{name}:{size}x{size}" for name in (f"a.npy:{factor}", f"b.npy:{factor}", "c.npy:f32")]
         shape = [f"--grid={tiles},{tiles}", "--block=256", *buffers, f"--arg=u32:{size}"]
         yield compare(rig, kind.title, "launch", [code_object(KERNELS / kind.source, kind.target), *shape])
     for source, arguments, title in KERNELS_OF_ONE_WAVE:

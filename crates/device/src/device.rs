@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::{io, process, thread};
 
 use wavetank_isa::Target;
-use wavetank_machine::{DefaultFloats, Memory};
+use wavetank_machine::{DefaultFloats, Memory, process_id};
 use wavetank_object::{CodeObject, abbreviated_name};
 
 use crate::check::finding_of_stop;
@@ -261,7 +261,7 @@ impl Device {
     pub(crate) fn plan(&self, dispatch: &Dispatch) -> Result<Plan, String> {
         // The lock is held throughout, so that no other queue starts on a stale translation meanwhile.
         let mut checked_by = lock(&self.0.checked_by);
-        let (memory, process) = (self.memory().pin(), process::id());
+        let (memory, process) = (self.memory().pin(), process_id());
         if checked_by.replace(process) != Some(process) {
             if self.0.crew_process.swap(process, Relaxed) != process {
                 self.0.crew.start_anew();

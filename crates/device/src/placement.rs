@@ -12,8 +12,6 @@ use crate::Gpu;
 pub(crate) struct Placement {
     /// Values of [`wavetank_ir::scalar::COMPUTE_UNIT`]. Consecutive ones are on consecutive dies.
     rotation: Arc<[u32]>,
-    /// 2^64 over their number, rounded up. Two products with it give a remainder, sooner than a division would.
-    reciprocal: u64,
     /// How many compute units that is.
     pub units: u32,
 }
@@ -45,10 +43,10 @@ impl Placement {
             dies[(place % gpu.dies) as usize].push(id);
         }
         dies.retain(|die| !die.is_empty());
-        let rounds = dies.iter().map(Vec::len).max()?;
+        // A power of two mostly spares each workgroup a division.
+        let rounds = dies.iter().map(Vec::len).max()?.next_power_of_two();
         Some(Self {
             rotation: (0..rounds).flat_map(|round| dies.iter().map(move |die| die[round % die.len()])).collect(),
-            reciprocal: (u64::MAX / (rounds * dies.len()) as u64).wrapping_add(1),
             units: gpu.compute_units.min(dies.iter().map(|die| die.len() as u32 * width).sum()),
         })
     }
@@ -56,7 +54,7 @@ impl Placement {
     /// The place of a dispatch's `index`th workgroup.
     #[inline]
     pub fn of(&self, index: u32) -> u32 {
-        let fraction = self.reciprocal.wrapping_mul(index.into());
-        self.rotation[((u128::from(fraction) * self.rotation.len() as u128) >> 64) as usize]
+        let length = self.rotation.len() as u32;
+        self.rotation[if length & (length - 1) == 0 { index & (length - 1) } else { index % length } as usize]
     }
 }

@@ -312,7 +312,7 @@ impl Plan {
     }
 
     /// Makes a wave, new or used, ready to run from the kernel's entry.
-    #[inline]
+    #[inline(always)]
     pub fn start(&self, wave: &mut Wave, workgroup: &WorkgroupStart, start: &WaveStart, scratch_base: u64) {
         wave.location = self.entry;
         wave.scratch = Scratch { base: scratch_base, bytes_per_lane: self.scratch_per_lane };
@@ -342,8 +342,9 @@ impl Plan {
         for &(slot, flags) in &self.scratch_slots {
             (scalars[slot], scalars[slot + 1]) = (scratch_base as u32, (scratch_base >> 32) as u32 | flags);
         }
-        let ids = start.ids[..self.id_rows].as_flattened();
-        wave.vectors_mut()[..ids.len()].copy_from_slice(ids);
+        for (to, from) in wave.vectors_mut().as_chunks_mut().0.iter_mut().zip(&start.ids[..self.id_rows]) {
+            *to = *from;
+        }
     }
 }
 

@@ -190,9 +190,14 @@ extern "C" fn yielding() {
 }
 
 unsafe extern "C" fn allocated(name: *const c_char, arguments: &Arguments) {
-    if let Some(process) = process().filter(|it| it.checking().is_some() || it.recorder().is_some()) {
-        // SAFETY: the hook gives its own name and arguments.
-        in_driver(|| unsafe { runtime::hip_allocated(process, &CStr::from_ptr(name).to_string_lossy(), arguments) });
+    let Some(process) = process() else { return };
+    // SAFETY: the hook gives its own name.
+    let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
+    if name == "hipHostRegister" {
+        in_driver(|| process.locks.note_registered(arguments[0] as u64));
+    } else if process.checking().is_some() || process.recorder().is_some() {
+        // SAFETY: the hook gives its own arguments.
+        in_driver(|| unsafe { runtime::hip_allocated(process, &name, arguments) });
     }
 }
 

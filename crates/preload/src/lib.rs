@@ -103,7 +103,7 @@ pub struct Driver {
     pub yielding: extern "C" fn(),
     /// Performs a runtime's call, given the runtime's own function.
     pub call: unsafe extern "C" fn(call: Call, real: Function, arguments: &Arguments) -> usize,
-    /// Called after the HIP allocation function of this name has succeeded.
+    /// Called after the HIP function of this name, which allocates or registers memory, has succeeded.
     pub allocated: unsafe extern "C" fn(name: *const c_char, arguments: &Arguments),
     /// Called before HIP launches, or is asked about, the kernel that it knows by this address. Returns a HIP error
     /// to give in place of the call, or 0.

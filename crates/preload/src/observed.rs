@@ -66,6 +66,7 @@ allocation_hooks!(
     hipExtMallocWithFlags,
     hipHostAlloc,
     hipHostMalloc,
+    hipHostRegister,
     hipMalloc,
     hipMallocHost,
     hipMallocManaged,

@@ -61,7 +61,12 @@ struct Occupant {
     watch: Watch,
     /// Whether it has met the others at a barrier during this slice.
     has_met: bool,
+    /// Whether it has done nothing since it signalled a barrier. Its wait for that mostly comes next.
+    has_just_signalled: bool,
 }
+
+/// Why each of some waves stopped, and the budget that it has left. It is large, so it is filled in place.
+pub(super) type Results = ArrayVec<(Outcome, u32), MOST_WAVES>;
 
 /// How a turn ended.
 pub(super) enum Turn {
@@ -98,6 +103,7 @@ impl Resident {
                 budget: slice,
                 watch: Watch::new(slice),
                 has_met: false,
+                has_just_signalled: false,
             }));
         }
         self.barriers.reset(sizes, plan.named_barriers);
@@ -189,30 +195,38 @@ impl Resident {
         if self.resting_workgroups >> workgroup & 1 != 0 {
             return Ok(None);
         }
-        for index in waves.clone() {
+        // The last to signal a split barrier gets to its wait first, so that all leave together.
+        let is_arriving = self.waves[waves.clone()].iter().any(|wave| wave.has_just_signalled);
+        for index in waves.clone().filter(|_| !is_arriving) {
             if self.is_ready(&job.machine.gws, index) {
                 self.start(shift, index)?;
             }
         }
         let first = waves.start - self.waves[waves.start].who.wave as usize;
-        let mut ready = ArrayVec::<(u32, Seat), MOST_WAVES>::new();
+        let (mut seats, mut numbers) = (ArrayVec::<Seat, MOST_WAVES>::new(), ArrayVec::<u32, MOST_WAVES>::new());
         for wave in &mut self.waves[waves.clone()] {
             if let (State::Ready, Some(slot)) = (wave.state, &mut wave.slot) {
-                ready.push((wave.who.wave, Seat::new(&mut slot.wave, wave.budget)));
+                seats.push(Seat::new(&mut slot.wave, wave.budget));
+                numbers.push(wave.who.wave);
+                // They go in the order of their clocks, which is mostly the one that they come in.
+                let mut place = seats.len() - 1;
+                while place > 0 && seats[place - 1].wave.clock() > seats[place].wave.clock() {
+                    seats.swap(place - 1, place);
+                    numbers.swap(place - 1, place);
+                    place -= 1;
+                }
             }
         }
-        if ready.is_empty() {
+        if seats.is_empty() {
             return Ok(None);
         }
-        ready.sort_by_key(|(_, seat)| seat.wave.clock());
-        let (numbers, mut seats): (ArrayVec<u32, MOST_WAVES>, ArrayVec<Seat, MOST_WAVES>) = ready.drain(..).unzip();
-        drop(ready);
         let lds = self.lds.of(&job.plan, workgroup);
         match &job.tools.stepping {
             Some(stepping) => stepping.run(shift, self.workgroups[workgroup].position, &numbers, &mut seats, lds)?,
             None => shift.run_together(&mut seats, lds),
         }
-        let mut results: ArrayVec<_, MOST_WAVES> = seats.drain(..).map(|seat| (seat.outcome, seat.budget)).collect();
+        let mut results = Results::new();
+        results.extend(seats.drain(..).map(|seat| (seat.outcome, seat.budget)));
         drop(seats);
 
         let (mut is_long, mut all_rest) = (false, false);
@@ -249,6 +263,9 @@ impl Resident {
     fn settle(&mut self, shift: &mut Shift, index: usize, (outcome, budget): (Outcome, u32)) -> Result<bool, Stopped> {
         let wave = &mut self.waves[index];
         wave.budget = budget;
+        if !matches!((&outcome, budget), (Outcome::BudgetSpent, 1..)) {
+            wave.has_just_signalled = matches!(outcome, Outcome::Event { event: Event::BarrierSignal, .. });
+        }
         match outcome {
             Outcome::Ended => self.end(shift, index),
             Outcome::BudgetSpent if budget != 0 => {}

@@ -10,11 +10,12 @@ use wavetank_machine::{MOST_WAVES, Outcome, Runner, Seat};
 use super::activity::{Activity, LONG_SLICE, SHORT_SLICE};
 use super::admission::Admission;
 use super::claim::Claim;
-use super::resident::{Resident, Turn};
+use super::resident::{Resident, Results, Turn};
 use super::shift::{Shift, Slot, Stopped};
 use super::{Crew, Job, Stop};
 use crate::Stats;
 use crate::check::Watcher;
+use crate::plan::WorkgroupStart;
 
 /// The most clusters that start between two rounds of the residents, unless they all stay.
 const STARTS_BETWEEN_ROUNDS: u64 = 256;
@@ -161,29 +162,47 @@ impl Work<'_> {
         while self.straight.len() < plan.waves_per_workgroup() as usize {
             self.straight.push(self.shift.take_slot()?);
         }
+        let mut results = Results::new();
         for _ in 0..most.min(self.claim.remaining()) {
             let position = self.claim.take(&plan.grid);
             let workgroup = plan.workgroup(position, 0);
-            let mut seats = ArrayVec::<Seat, MOST_WAVES>::new();
-            for (slot, start) in self.straight.iter_mut().zip(plan.waves_of(&workgroup)) {
-                let scratch = slot.scratch();
-                plan.start(&mut slot.wave, &workgroup, start, scratch);
-                seats.push(Seat::new(&mut slot.wave, slice));
-            }
-            self.shift.waves_started += seats.len() as u64;
-            self.shift.run_together(&mut seats, self.incoming.lds.of(plan, 0));
-            if !seats.iter().all(|seat| matches!(seat.outcome, Outcome::Ended)) {
-                let outcomes: ArrayVec<_, MOST_WAVES> =
-                    seats.drain(..).map(|seat| (seat.outcome, seat.budget)).collect();
-                drop(seats);
+            self.run_workgroup(&workgroup, slice, &mut results);
+            if !results.is_empty() {
                 self.incoming.reset(plan, position, slice);
-                self.incoming.adopt(&mut self.shift, self.straight.drain(..outcomes.len()), outcomes)?;
+                self.incoming.adopt(&mut self.shift, self.straight.drain(..results.len()), results.drain(..))?;
                 return self.shift.poll().map(|()| true);
             }
             self.clusters_done += 1;
             self.shift.give_way()?;
         }
         Ok(false)
+    }
+
+    /// Starts and runs a workgroup's waves. Unless all end, it fills `results`.
+    #[inline(always)]
+    fn run_workgroup(&mut self, workgroup: &WorkgroupStart, slice: u32, results: &mut Results) {
+        let plan = &self.shift.job.plan;
+        let (starts, lds) = (plan.waves_of(workgroup), self.incoming.lds.of(plan, 0));
+        self.shift.waves_started += starts.len() as u64;
+        // A wave that is alone takes no turns, and tiny ones would feel the cost of being seated.
+        if let [slot] = &mut self.straight[..] {
+            let (scratch, mut budget) = (slot.scratch(), slice);
+            plan.start(&mut slot.wave, workgroup, &starts[0], scratch);
+            return match self.shift.run(&mut slot.wave, lds, &mut budget) {
+                Outcome::Ended => {}
+                outcome => results.push((outcome, budget)),
+            };
+        }
+        let mut seats = ArrayVec::<Seat, MOST_WAVES>::new();
+        for (slot, start) in self.straight.iter_mut().zip(starts) {
+            let scratch = slot.scratch();
+            plan.start(&mut slot.wave, workgroup, start, scratch);
+            seats.push(Seat::new(&mut slot.wave, slice));
+        }
+        self.shift.run_together(&mut seats, lds);
+        if !seats.iter().all(|seat| matches!(seat.outcome, Outcome::Ended)) {
+            results.extend(seats.drain(..).map(|seat| (seat.outcome, seat.budget)));
+        }
     }
 
     /// Claims more clusters if there are any.

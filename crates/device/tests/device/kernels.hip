@@ -129,10 +129,9 @@ kernel early_global_reads(float* out) { read_then_overwrite((volatile float*)out
 kernel repeated_early_reads(unsigned* wrong, unsigned rounds) {
     shared volatile unsigned word, busywork;
     for (unsigned round = 1; round <= rounds; round++) {
-        if (item(x) == 0) {
+        if (item(x) == round % 3 * 100)
             for (unsigned step = 0; step < round % 7; step++) busywork = step;
-            word = round;
-        }
+        if (item(x) == 0) word = round;
         barrier();
         if (word != round) *wrong = round;
         if (item(x) == 0) word = busywork >> 8;

@@ -24,6 +24,8 @@ pub(crate) enum Purpose {
     Registered,
     /// HIP has made it for a copy. Older versions keep it for the next one, but it is not for the program's kernels.
     Copy,
+    /// A runtime has made it for some other reason. It is looked at only once.
+    Other,
 }
 
 struct Lock {
@@ -36,6 +38,8 @@ struct Lock {
 #[derive(Default)]
 struct State {
     by_serial: BTreeMap<u64, Lock>,
+    /// Oldest first.
+    followed: Vec<u64>,
     /// The serial number of each time that a pointer was locked.
     by_pointer: FxHashMap<u64, Vec<u64>>,
     made: u64,
@@ -46,7 +50,7 @@ struct State {
 pub(crate) struct Locks {
     space: Arc<AddressSpace>,
     state: Mutex<State>,
-    are_any: AtomicBool,
+    follows_any: AtomicBool,
 }
 
 /// While it lives, the locks that are for copies hold.
@@ -60,23 +64,43 @@ impl Drop for Copying<'_> {
 
 impl Locks {
     pub fn new(space: Arc<AddressSpace>) -> Self {
-        Self { space, state: Mutex::default(), are_any: AtomicBool::new(false) }
+        Self { space, state: Mutex::default(), follows_any: AtomicBool::new(false) }
     }
 
     /// Lets every GPU reach the pages of some host memory, until [`Self::unlock`].
     pub fn lock(&self, pointer: u64, size: u64, purpose: Purpose) {
         let pages = pointer & !(PAGE - 1)..(pointer + size).next_multiple_of(PAGE);
         let mut state = lock(&self.state);
-        // It is followed no longer, so it must not be left out of reach.
-        if let Some((serial, oldest)) = state.by_serial.iter_mut().nth_back(FOLLOWED - 1) {
-            self.follow(*serial, oldest, true);
-        }
         state.made += 1;
         let (serial, mut new) = (state.made, Lock { pages, purpose, granted: None });
         self.follow(serial, &mut new, true);
         state.by_serial.insert(serial, new);
         state.by_pointer.entry(pointer).or_default().push(serial);
-        self.are_any.store(true, Relaxed);
+        if purpose != Purpose::Other {
+            self.start_following(&mut state, serial);
+        }
+    }
+
+    /// Tells that the newest lock of a pointer was for `hipHostRegister`.
+    pub fn note_registered(&self, pointer: u64) {
+        let state = &mut *lock(&self.state);
+        let serials = [pointer, pointer & !(PAGE - 1)].map(|it| state.by_pointer.get(&it)?.iter().max().copied());
+        if let Some(serial) = serials.into_iter().flatten().max()
+            && let Some(it) = state.by_serial.get_mut(&serial).filter(|it| it.purpose == Purpose::Other)
+        {
+            it.purpose = Purpose::Registered;
+            self.start_following(state, serial);
+        }
+    }
+
+    fn start_following(&self, state: &mut State, serial: u64) {
+        state.followed.push(serial);
+        if state.followed.len() > FOLLOWED {
+            // It is followed no longer, so it must not be left out of reach.
+            let oldest = state.followed.remove(0);
+            self.follow(oldest, state.by_serial.get_mut(&oldest).expect("each serial has its lock"), true);
+        }
+        self.follows_any.store(true, Relaxed);
     }
 
     /// How many times over a pointer is locked.
@@ -85,7 +109,7 @@ impl Locks {
     }
 
     pub fn unlock(&self, pointer: u64) {
-        let State { by_serial, by_pointer, .. } = &mut *lock(&self.state);
+        let State { by_serial, by_pointer, followed, .. } = &mut *lock(&self.state);
         let Some(serials) = by_pointer.get_mut(&pointer) else { return };
         // The call doesn't say which lock of this pointer ends. The program's own, and the largest, are kept longest.
         serials.sort_by_key(|serial| {
@@ -97,18 +121,20 @@ impl Locks {
         }
         let ended = by_serial.remove(&serial).expect("each serial has its lock");
         self.space.revoke(&ended.pages, Holder::Lock(serial));
-        self.are_any.store(!by_serial.is_empty(), Relaxed);
+        followed.retain(|other| *other != serial);
+        self.follows_any.store(!followed.is_empty(), Relaxed);
     }
 
     /// Brings the GPUs' maps up to date, for a dispatch or a copy that is about to run.
     pub fn for_work(&self, is_copy: impl FnOnce() -> bool) -> Option<Copying<'_>> {
-        if !self.are_any.load(Relaxed) {
+        if !self.follows_any.load(Relaxed) {
             return None;
         }
-        let State { by_serial, copies, .. } = &mut *lock(&self.state);
-        let is_copy = by_serial.values().rev().take(FOLLOWED).any(|it| it.purpose == Purpose::Copy) && is_copy();
+        let State { by_serial, followed, copies, .. } = &mut *lock(&self.state);
+        let is_copy = followed.iter().any(|serial| by_serial[serial].purpose == Purpose::Copy) && is_copy();
         *copies += usize::from(is_copy);
-        for (serial, it) in by_serial.iter_mut().rev().take(FOLLOWED) {
+        for serial in followed {
+            let it = by_serial.get_mut(serial).expect("each serial has its lock");
             self.follow(*serial, it, it.purpose == Purpose::Registered || *copies != 0);
         }
         is_copy.then(|| Copying(self))

@@ -265,7 +265,10 @@ impl Queues {
         }
         // From gfx10, KFD wants both units of a workgroup processor, or neither.
         let splits_pair = mask.iter().any(|word| (word ^ word >> 1) & EVEN_BITS != 0);
-        if request.bits == 0 || request.bits % 32 != 0 || splits_pair && gpu.target.generation() != Generation::Gfx9 {
+        if request.bits == 0
+            || !request.bits.is_multiple_of(32)
+            || splits_pair && gpu.target.generation() != Generation::Gfx9
+        {
             return Err(Errno::INVALID);
         } else if mask.iter().all(|word| *word == 0) {
             return Err(refuse("a CU mask that leaves no compute unit"));

@@ -23,7 +23,7 @@ static THUNK_MAKES_ALIASES: AtomicBool = AtomicBool::new(false);
 thread_local! {
     static LOCKING: Cell<bool> = const { Cell::new(false) };
     /// What this thread's locks are for.
-    static PURPOSE: Cell<Purpose> = const { Cell::new(Purpose::Registered) };
+    static PURPOSE: Cell<Purpose> = const { Cell::new(Purpose::Other) };
     /// The device address to give for the next locks, if not their own.
     static DEVICE_ADDRESS: Cell<Option<usize>> = const { Cell::new(None) };
 }
@@ -47,11 +47,10 @@ pub(super) unsafe fn lock(process: &Process, real: Function, arguments: &Argumen
     status
 }
 
-/// `hipMemcpy` and its like, which lock pageable memory on the calling thread.
-pub(super) unsafe fn copy(real: Function, arguments: &Arguments) -> usize {
-    let before = PURPOSE.replace(Purpose::Copy);
-    // SAFETY: the program's own call.
-    let status = unsafe { invoke(real, arguments) };
+/// Makes a call whose locks, on this thread, have a known purpose.
+pub(super) fn with_purpose(purpose: Purpose, call: impl FnOnce() -> usize) -> usize {
+    let before = PURPOSE.replace(purpose);
+    let status = call();
     PURPOSE.set(before);
     status
 }

@@ -16,9 +16,11 @@ use wavetank_machine::DefaultFloats;
 use wavetank_preload::{Arguments, Call, Function};
 
 pub(crate) use self::host_memory::is_locking;
+use self::host_memory::with_purpose;
 pub(crate) use self::kernels::KernelFiles;
 pub(crate) use self::observed::hip_allocated;
 use crate::entry::in_driver;
+use crate::memory::Purpose;
 use crate::process::Process;
 use crate::queue::Condition;
 use crate::say;
@@ -99,8 +101,10 @@ pub(crate) unsafe fn call(process: &'static Process, call: Call, real: Function,
             }
             result
         }
-        // SAFETY: each gets the call that it is written for.
-        Call::MemoryLock => unsafe { host_memory::lock(process, real, arguments, 4) },
+        Call::MemoryLock => {
+            // SAFETY: each gets the call that it is written for.
+            with_purpose(Purpose::Registered, || unsafe { host_memory::lock(process, real, arguments, 4) })
+        }
         // SAFETY: as above.
         Call::MemoryLockToPool => unsafe { host_memory::lock(process, real, arguments, 6) },
         // SAFETY: as above.
@@ -109,8 +113,7 @@ pub(crate) unsafe fn call(process: &'static Process, call: Call, real: Function,
         Call::ThunkMap => unsafe { host_memory::thunk_map(real, arguments) },
         // SAFETY: as above.
         Call::HostUnregister => unsafe { host_memory::unregister(process, real, first) },
-        // SAFETY: as above.
-        Call::Copy => unsafe { host_memory::copy(real, arguments) },
+        Call::Copy => with_purpose(Purpose::Copy, original),
         // SAFETY: as above.
         Call::Observed(call) => unsafe { observed::call(process, call, real, arguments) },
     }

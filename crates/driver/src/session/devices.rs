@@ -63,6 +63,8 @@ fn write_pci_device(tree: &Tree, gpu: &Gpu, node: Node) -> io::Result<()> {
         ("max_link_width", "16".into()),
         ("product_name", gpu.product.clone()),
         ("unique_id", format!("{:016x}", node.unique_id())),
+        // RCCL on ROCm 7 refuses to start on older firmware. The runtimes go by the topology's version instead.
+        ("fw_version/mec_fw_version", format!("{:#010x}", 177)),
         ("mem_info_vram_total", (gpu.memory_mib << 20).to_string()),
     ];
     files.into_iter().try_for_each(|(name, line)| tree.file(name, line))?;

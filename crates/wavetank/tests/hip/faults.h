@@ -2,6 +2,8 @@
 #pragma once
 #include <sys/mman.h>
 
+#include <cassert>
+
 #include "cases.h"
 
 // The program's heap is mapped for the CPU, but not for the GPU.

@@ -22,7 +22,14 @@ CASE(host_float_modes_stay_on_the_host) {
   EXPECT(_mm_getcsr() >> 6 == controls);
 }
 
-__global__ void note_unit(int* units) { units[blockIdx.x] = __smid(); }
+__global__ void note_unit(int* units) {
+#ifdef __GFX12__
+  // HIP's `__smid` reads the wrong register there. These are the workgroup processor, array and engine of HW_ID1.
+  units[blockIdx.x] = __builtin_amdgcn_s_getreg(10 << 11 | 10 << 6 | 23);
+#else
+  units[blockIdx.x] = __smid();
+#endif
+}
 
 CASE(a_cu_mask_limits_where_waves_run) {
   int* units = to_device(ramp(1024));

@@ -50,6 +50,8 @@ struct Lowering<'a> {
     /// Those of a wave.
     lanes: usize,
     phase: u32,
+    /// The first step of the present loop.
+    loop_start: usize,
     forms: Vec<forms::Forms>,
     /// Where each value waits for later phases; the second is for the high words of 64-bit lanes.
     homes: Vec<Option<[Mem; 2]>>,
@@ -99,6 +101,7 @@ pub fn lower(
         set,
         lanes: block.location.lanes(),
         phase: 0,
+        loop_start: 0,
         forms: vec![forms::Forms::default(); block.nodes.len()],
         homes: block.nodes.iter().map(first_home).collect(),
         storage,

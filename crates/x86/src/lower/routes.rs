@@ -181,9 +181,14 @@ impl Lowering<'_> {
         distances: Distances,
         mask: Option<Var>,
     ) -> Var {
-        let Addresses { origin, low, high } = self.addresses(value);
         let [base, offset] = [operand::BASE, operand::OFFSET].map(|position| self.node(value).args[position]);
         let known_step = self.known_step(offset).filter(|_| self.node(base).shape == Shape::Wave);
+        if let (Some(step @ (1 | 2 | 4 | 8)), None, Space::Global, Some([home, _])) =
+            (known_step, mask, access.space, self.homes[base.index()])
+        {
+            return self.pointer_checked_once(value, group, home, step);
+        }
+        let Addresses { origin, low, high } = self.addresses(value);
         let mut deviation = known_step.is_none().then(|| self.deviation(low, distances));
         let first_low = match known_step {
             Some(0) => self.general(offset),
@@ -250,6 +255,39 @@ impl Lowering<'_> {
                 assembler.bind(done);
             },
         );
+        pointer
+    }
+
+    /// The same for a whole wave's consecutive elements from `base`, which one check before the loop covers.
+    fn pointer_checked_once(&mut self, value: Value, group: Group, base: Mem, step: u32) -> Var {
+        let span = u64::from(step) * (self.lanes as u64 - 1) + (group.end - group.first) as u64;
+        let window = self.window(value, span, 1).expect("the access is global");
+        let (move_window, checked) = (self.slow_call(Task::MoveWindow(window), value, &[]), self.storage.scalar(8));
+        let [first, pointer] = [(); 2].map(|()| self.program.var(Width::Quad, Home::None));
+        self.program.sequence(Operands { outputs: vec![first], ..Operands::default() }, move |assembler, at| {
+            let (first, done) = (at.register(first), assembler.label());
+            emit!(assembler, Mov_r64_rm64, first, base);
+            emit!(assembler, Lea_r64_m, first, Mem::at(first, 0).plus(group.first.into()));
+            let check = assembler.label_here();
+            let miss = assembler.cold(|assembler| {
+                emit!(assembler, Mov_r64_rm64, RAX, first);
+                move_window.emit(assembler, at);
+                assembler.jump_if(Condition::NotEqual, check);
+                emit!(assembler, Xor_r64_rm64, first, first);
+                assembler.jump(done);
+            });
+            check_window(assembler, first, window, miss);
+            assembler.bind(done);
+            emit!(assembler, Mov_rm64_r64, checked, first);
+        });
+        self.program.steps[self.loop_start..].rotate_right(1);
+        self.program.sequence(Operands { outputs: vec![pointer], ..Operands::default() }, move |assembler, at| {
+            let pointer = at.register(pointer);
+            emit!(assembler, Mov_r64_rm64, pointer, checked);
+            emit!(assembler, Lea_r64_m, RAX, Mem::at(pointer, 0).indexed(FIRST_LANE, step as _));
+            emit!(assembler, Test_rm64_r64, pointer, pointer);
+            emit!(assembler, Cmovne_r64_rm64, pointer, RAX);
+        });
         pointer
     }
 }

@@ -35,6 +35,7 @@ impl Lowering<'_> {
         self.predictions.clear();
         nodes.iter().for_each(|&value| self.clear_accumulated(value));
         let (working, lanes) = (self.settle_working_lanes(), self.lanes as i32);
+        self.loop_start = self.program.steps.len();
         let labels = Rc::new(Cell::new(None));
         let noted = labels.clone();
         self.program.fixed(move |assembler| {

@@ -116,7 +116,7 @@ const HISTORY_LOADS: usize = 128;
 const HISTORY_BYTES: usize = (HISTORY_LOADS + 9) * 64;
 
 // The odd amounts keep the busiest parts out of each other's cache sets.
-const SPILL_SLOTS: usize = size_of::<Header>();
+const SPILL_SLOTS: usize = size_of::<Header>() + 2048;
 const SCALARS: usize = SPILL_SLOTS + MOST_SPILL_SLOTS * VECTOR_BYTES + 1536;
 const TEMPORARIES: usize = SCALARS + MOST_SCALAR_BYTES + 512;
 const HISTORIES: usize = TEMPORARIES + (MOST_TEMPORARIES + 15) * TEMPORARY_BYTES;

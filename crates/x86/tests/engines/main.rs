@@ -14,7 +14,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use wavetank_interp::Interpreter;
 use wavetank_ir::{Builder, Frontend, Location, scalar};
-use wavetank_machine::{Engine, Mapping, Memory, Outcome, Runner, Scratch, Wave};
+use wavetank_machine::{Cause, Engine, Mapping, Memory, Outcome, Runner, Scratch, Wave};
 use wavetank_x86::{InstructionSet, Jit, preview};
 
 /// Code, then the buffer, then scratch, each a mapping of its own.
@@ -64,7 +64,11 @@ impl Machine {
         let mut budget = 3;
         let (outcome, counts) = (runner.run(&mut wave, &mut lds, &memory, &mut budget), runner.take_counts());
         if let Outcome::Fault(fault) = outcome {
-            return Err(format!("{fault:x?}"));
+            // Where several lanes would fault, the engines may name different ones.
+            return Err(match fault.cause {
+                Cause::Memory { denial, write, .. } => format!("{denial:?} at {:#x}, write: {write}", fault.pc),
+                _ => format!("{fault:x?}"),
+            });
         }
         let event = matches!(outcome, Outcome::Event { .. });
         let words = |bytes: &[u8]| bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();

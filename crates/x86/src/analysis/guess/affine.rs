@@ -151,8 +151,26 @@ impl<'a> Steps<'a> {
             let parts =
                 [rebuild.b.add(firsts[base.index()], offset), rebuild.b.mul(lane, self.step(base).unwrap_or(0))];
             rebuild.readdress(access, parts);
+            self.simplify_kept_pointer(rebuild, base, firsts[base.index()]);
         }
         registers
+    }
+
+    /// A pointer that stays in registers for a later block is remade from its first lane, which saves the carries.
+    fn simplify_kept_pointer(&self, rebuild: &mut Rebuild<'_>, pointer: Value, first: Value) {
+        let is_kept =
+            |half| self.block.nodes.iter().any(|node| matches!(node.op, Op::Write(_)) && node.args[0] == half);
+        let (Op::Pack, &[low, high]) = (self.block[pointer].op, &self.block[pointer].args[..]) else { return };
+        if self.block[low].shape == Shape::Lane && is_kept(low) && is_kept(high) {
+            let b = &mut rebuild.b;
+            let (first_low, first_high, lane) = (b.low(first), b.high(first), b.lane_id());
+            let (steps, last_low) =
+                (b.mul(lane, self.step(pointer).unwrap_or(0)), b.add(first_low, self.span(pointer)));
+            let (lows, changed) = (b.add(first_low, steps), b.xor(first_low, last_low));
+            rebuild.forbid_top_bit(changed);
+            rebuild.replace(low, lows);
+            rebuild.replace(high, first_high);
+        }
     }
 
     /// From a value's first lane to its last.
