@@ -81,15 +81,15 @@ impl Locks {
         }
     }
 
-    /// Tells that the newest lock of a pointer was for `hipHostRegister`.
+    /// Tells that a pointer's locks, of which HIP makes one for each GPU, were for `hipHostRegister`.
     pub fn note_registered(&self, pointer: u64) {
         let state = &mut *lock(&self.state);
-        let serials = [pointer, pointer & !(PAGE - 1)].map(|it| state.by_pointer.get(&it)?.iter().max().copied());
-        if let Some(serial) = serials.into_iter().flatten().max()
-            && let Some(it) = state.by_serial.get_mut(&serial).filter(|it| it.purpose == Purpose::Other)
-        {
-            it.purpose = Purpose::Registered;
-            self.start_following(state, serial);
+        let lists = [pointer, pointer & !(PAGE - 1)].into_iter().filter_map(|it| state.by_pointer.get(&it));
+        for serial in lists.flatten().copied().collect::<Vec<_>>() {
+            if let Some(it) = state.by_serial.get_mut(&serial).filter(|it| it.purpose == Purpose::Other) {
+                it.purpose = Purpose::Registered;
+                self.start_following(state, serial);
+            }
         }
     }
 

@@ -26,7 +26,7 @@ fn host_memory_that_the_gpu_may_not_use_is_a_fault() {
         ("fault_store_to_unmapped_registration", "freed or unmapped"),
         ("fault_store_to_pageable_memory_after_a_copy", "isn't in the GPU's memory"),
     ] {
-        abort("", case, &["memory fault in kernel `add", cause]);
+        abort("--gpus 2", case, &["memory fault in kernel `add", cause]);
     }
     let output = outcome("", "fault_store_to_a_hole_in_a_registration");
     assert_eq!(output.status.signal(), Some(libc::SIGSEGV));
