@@ -35,6 +35,9 @@ enum Use {
 }
 
 impl Buffer {
+    /// The label of the mappings that the device makes for itself while it runs.
+    pub const SCRATCH_LABEL: &str = "a wave's scratch (its stack)";
+
     /// Allocates `size` bytes. Fault messages call them `label`.
     pub fn new(device: &Device, size: u64, label: &str) -> Result<Self, DeviceError> {
         let mut buffer = Self::on_device(device, size, label, device.checking().cloned())?;
@@ -70,7 +73,7 @@ impl Buffer {
     }
 
     pub(crate) fn for_scratch(memory: &Arc<Memory>, size: u64) -> Result<Self, DeviceError> {
-        Self::map(memory, size, "a wave's scratch (its stack)", Use::Scratch, None)
+        Self::map(memory, size, Self::SCRATCH_LABEL, Use::Scratch, None)
     }
 
     fn map(

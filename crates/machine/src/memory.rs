@@ -154,6 +154,12 @@ impl Pinned<'_> {
         self.table.mappings.values()
     }
 
+    /// The mappings that overlap a range, highest first.
+    pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = &Mapping> {
+        let below_end = self.table.mappings.range(..range.end).rev().map(|(_, mapping)| mapping);
+        below_end.take_while(move |mapping| mapping.range.end > range.start)
+    }
+
     /// The mapping that holds `address`. All of it may be touched for as long as the generation lasts.
     pub fn mapping(&self, address: u64) -> Option<&Mapping> {
         self.look_up(address).inspect(|mapping| self.memory.fetch(mapping.range.clone(), Intent::Update))

@@ -96,6 +96,8 @@ fn kernels_call_on_the_host() {
     // The device's heap then lies where pageable memory was, which HIP 5.2 still has pinned.
     let output = pass("", "copies_of_every_size device_malloc device_printf");
     expect(&output, &output.stdout, &["block 0 of two\n", "block 1 of two\n"]);
+    // So may a wave's scratch, while copies switch those pins on and off.
+    pass("", "copies_of_every_size device_printf copies_of_every_size device_printf one_launch device_printf");
 }
 
 #[test]
