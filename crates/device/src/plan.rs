@@ -191,9 +191,9 @@ impl Plan {
         }
         self.info_slot = slot_if(10);
         // The scratch wave offset may follow. It stays zero, because each wave gets its own base address.
-        self.has_many_sgprs = usize::from(next) >= USUAL_SGPRS;
         let has_wave_offset = field(rsrc2, 0, 1) == 1 && !target.has_architected_flat_scratch();
         self.given_sgprs = u32::from(next) + u32::from(has_wave_offset);
+        self.has_many_sgprs = self.given_sgprs as usize > USUAL_SGPRS;
 
         if self.scratch_per_lane != 0 {
             const SWIZZLE: u32 = 1 << 31;

@@ -54,14 +54,14 @@ fn scale<'a>([x, denominator, numerator]: [Real<'a>; 3]) -> (Real<'a>, Bits<'a>)
         value if value == numerator.bits.value => x.bits.truth(false),
         _ => x.bits.eq(denominator.bits),
     };
-    let flag = huge_quotient | tiny_quotient;
-    let up = ((tiny_denominator | tiny_numerator) & !flag)
-        | (huge_quotient & is_denominator)
-        | (tiny_quotient & !huge_denominator & !is_denominator);
+    let is_tiny = tiny_denominator | tiny_numerator;
+    let denominator_up = huge_quotient | (is_tiny & !tiny_quotient);
+    let numerator_up = (is_tiny & !huge_quotient).unless(tiny_quotient, !huge_denominator);
+    let up = numerator_up.unless(is_denominator, denominator_up);
     let down = huge_denominator & (!tiny_quotient | is_denominator);
 
     let factor = x.constant(1.0).unless(up, two_to(power)).unless(down, two_to(-power));
-    ((x * factor).unless(d.eq(0.0) | n.eq(0.0), x.invalid()), flag)
+    ((x * factor).unless(d.eq(0.0) | n.eq(0.0), x.invalid()), huge_quotient | tiny_quotient)
 }
 
 /// A fused multiply-add that, where the flag is set, undoes the scaling before it rounds. It never flushes its inputs.
@@ -77,20 +77,22 @@ pub(super) fn fmas<'a>([error, reciprocal, quotient]: [Real<'a>; 3], flag: Bits<
 pub(super) fn fixup<'a>(alu: &mut Alu<'a>) -> Real<'a> {
     let [quotient, denominator, numerator] = alu.inputs();
     let (format, d, n) = (quotient.format(), denominator.abs(), numerator.abs());
-    let signed = |magnitude: Real<'a>| n.with_bits(magnitude.abs().bits | (numerator.sign() ^ denominator.sign()));
+    let signed = |magnitude: Real<'a>| n.with_bits(magnitude.bits | (numerator.sign() ^ denominator.sign()));
 
     // The iteration turns an overflow into a NaN. Squaring these rounds as an overflow or an underflow must.
     let large = n.constant(two_to(if alu.precision == Precision::Half { 16 } else { format.bias() }));
     let lowest_apart = (format.bias() as u64 + u64::from(format.fraction_bits)) << format.fraction_bits;
     let vanishes = exponents_apart(n, d).lt(lowest_apart.wrapping_neg());
     let root = large.unless(vanishes, n.with_bits(format.least_normal()));
-    let ordinary = signed(quotient).unless(vanishes | !quotient.is_finite(), signed(root) * root);
 
     // Here only a number's class matters, and a product gives that as a quotient would.
     let is_ordinary = d.gt(0.0) & d.is_finite() & n.gt(0.0) & n.is_finite();
     let inverse = d.unless(d.eq(0.0), f64::INFINITY).unless(d.eq(f64::INFINITY), 0.0);
     let special = numerator * n.with_bits(inverse.bits | denominator.sign());
-    let result = special.unless(is_ordinary, ordinary);
+
+    // The quotient is ready last, so as little as possible waits for it.
+    let replacement = special.unless(is_ordinary, signed(root) * root);
+    let result = replacement.unless((is_ordinary & !vanishes) & quotient.is_finite(), signed(quotient.abs()));
     if alu.precision != Precision::Half || !alu.saturates {
         return result;
     }

@@ -16,6 +16,9 @@ use wavetank_ir::{Block, Node, Op, Space, Type, Value};
 
 use super::phases::{Placement, is_free, is_loop, operands, values};
 
+/// A CPU overlaps the independent parts of a shorter chain by itself. Those of a longer one are woven too.
+const LONG_CHAIN: usize = 64;
+
 /// When a node that nothing else in its phase needs gets its turn.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Turn {
@@ -70,7 +73,9 @@ pub fn order(block: &Block, placements: &[Placement], last: u32, woven_registers
                     orderer.weave(&mut nodes[batch_start..start], chains);
                     (batch_start, batch_registers, chains) = (start, 0, 0);
                 }
-                (batch_registers, chains) = (batch_registers + registers, chains + u32::from(registers > 0));
+                let is_long = nodes.len() - start > LONG_CHAIN && registers <= woven_registers;
+                chains += if is_long { registers } else { registers.min(1) };
+                batch_registers += registers;
             }
         }
         orderer.weave(&mut nodes[batch_start..], chains);

@@ -240,7 +240,7 @@ impl Lowering<'_> {
             let lanes = match route {
                 Some(Route::Patterned { pointer, offsets }) => {
                     emit!(assembler, Test_rm64_r64, at.register(pointer), at.register(pointer));
-                    assembler.jump_if(Condition::Equal, slow);
+                    assembler.jump_if(Condition::Less, slow);
                     Lanes::Fixed(at.register(pointer), offsets)
                 }
                 Some(Route::Scattered(scattered)) => {

@@ -5,7 +5,7 @@ use iced_x86::Register::{self, EAX, EDX, RAX, RCX, RDX};
 use wavetank_ir::{Access, Atomic, Sign, Space};
 
 use super::transfer::{DATA, Transfer};
-use crate::host::{Condition, Mem, Views, emit};
+use crate::host::{Arg, Condition, Mem, Views, emit};
 use crate::runtime::layout::staging;
 
 /// The staging vectors from here take the old words.
@@ -26,7 +26,7 @@ impl Transfer<'_, '_> {
     /// Applies a [`Self::blind_update`] in each lane.
     pub fn update_blindly(&mut self, code: Code, data: Register) {
         self.stage(&[data]);
-        let update = |this: &mut Self, offset: Mem, operand: Mem| {
+        let update = |this: &mut Self, offset: Arg, operand: Mem| {
             emit!(this.assembler, Mov_r32_rm32, EAX, offset);
             emit!(this.assembler, Mov_r32_rm32, EDX, operand);
             let args = [Mem::at(RCX, 0).indexed(RAX, 1).into(), EDX.into()];
@@ -37,11 +37,22 @@ impl Transfer<'_, '_> {
             }
         };
         if self.mask.is_none() {
-            return (0..self.width() as i64)
-                .for_each(|lane| update(self, staging(0).plus(4 * lane), staging(DATA).plus(4 * lane)));
+            // Many CPUs hold a load back until the stores before it have their addresses, so those are loaded first.
+            let pairs = &self.general[..4];
+            for first in (0..self.width() as i64).step_by(2 * pairs.len()) {
+                let lanes = || pairs.iter().zip((first..).step_by(2));
+                lanes().for_each(|(&pair, lane)| emit!(self.assembler, Mov_r64_rm64, pair, staging(0).plus(4 * lane)));
+                for (&pair, lane) in lanes() {
+                    update(self, pair.word().into(), staging(DATA).plus(4 * lane));
+                    emit!(self.assembler, Shr_rm64_imm8, pair, 32u8);
+                    update(self, pair.word().into(), staging(DATA).plus(4 * lane + 4));
+                }
+            }
+            return;
         }
         let lane = self.general[1];
-        self.for_each_lane(lane, |this| update(this, staging(0).indexed(lane, 4), staging(DATA).indexed(lane, 4)));
+        let [offset, operand] = [0, DATA].map(|vector| staging(vector).indexed(lane, 4));
+        self.for_each_lane(lane, |this| update(this, offset.into(), operand));
     }
 
     /// An atomic operation, lane by lane. In LDS, no other thread can come between a load and a store.

@@ -15,6 +15,9 @@ use crate::host::{Assembler, Condition, Home, Label, MOST_LANES, Mem, Operands, 
 use crate::runtime::layout::{self, FIRST_LANE, SCRATCH_BASE, SCRATCH_BYTES, header};
 use crate::runtime::{Task, WindowSpec};
 
+/// The pointer of a group that failed its check. It stays negative when a slice's offset is added.
+const FAILED: i32 = i32::MIN;
+
 /// What the accesses of a group have in common. One that cannot share also holds its own node.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct GroupKey {
@@ -41,10 +44,18 @@ pub struct Addresses {
     pub high: Option<Var>,
 }
 
+/// A whole wave's consecutive elements in global memory.
+#[derive(Clone, Copy)]
+struct Row {
+    /// Holds the first lane's address, from before the loop.
+    base: Mem,
+    step: u32,
+}
+
 /// The way to a slice's host addresses.
 #[derive(Clone, Copy)]
 pub enum Route {
-    /// Each lane is a known distance above a pointer, which is null if a check failed.
+    /// Each lane is a known distance above a pointer, which is negative if a check failed.
     Patterned {
         pointer: Var,
         offsets: Words,
@@ -164,6 +175,14 @@ impl Lowering<'_> {
         (step <= 1 << 20).then_some(step as u32)
     }
 
+    /// The access as a row, if it is one.
+    fn row(&self, value: Value, access: Access) -> Option<Row> {
+        let [base, offset] = [operand::BASE, operand::OFFSET].map(|position| self.node(value).args[position]);
+        let step = self.known_step(offset).filter(|step| matches!(step, 1 | 2 | 4 | 8))?;
+        let [home, _] = self.homes[base.index()]?;
+        (access.space == Space::Global && self.node(base).shape == Shape::Wave).then_some(Row { base: home, step })
+    }
+
     fn first_lane_times(&mut self, step: u32) -> Var {
         let product = self.program.var(Width::Word, Home::None);
         self.program.sequence(Operands { outputs: vec![product], ..Operands::default() }, move |assembler, at| {
@@ -172,7 +191,7 @@ impl Lowering<'_> {
         product
     }
 
-    /// The host address of the lowest byte that a group touches, or null.
+    /// The host address of the lowest byte that a group touches, or a negative number.
     fn group_pointer(
         &mut self,
         value: Value,
@@ -181,13 +200,11 @@ impl Lowering<'_> {
         distances: Distances,
         mask: Option<Var>,
     ) -> Var {
+        if let Some(row) = self.row(value, access).filter(|_| mask.is_none()) {
+            return self.pointer_checked_once(value, group, row);
+        }
         let [base, offset] = [operand::BASE, operand::OFFSET].map(|position| self.node(value).args[position]);
         let known_step = self.known_step(offset).filter(|_| self.node(base).shape == Shape::Wave);
-        if let (Some(step @ (1 | 2 | 4 | 8)), None, Space::Global, Some([home, _])) =
-            (known_step, mask, access.space, self.homes[base.index()])
-        {
-            return self.pointer_checked_once(value, group, home, step);
-        }
         let Addresses { origin, low, high } = self.addresses(value);
         let mut deviation = known_step.is_none().then(|| self.deviation(low, distances));
         let first_low = match known_step {
@@ -215,7 +232,7 @@ impl Lowering<'_> {
                 let (pointer, done) = (at.register(pointer), assembler.label());
                 let first = Mem::at(at.register(first_low.seen_as(Width::Quad)), 0);
                 let fail = assembler.cold(|assembler| {
-                    emit!(assembler, Xor_r64_rm64, pointer, pointer);
+                    emit!(assembler, Mov_rm64_imm32, pointer, FAILED);
                     assembler.jump(done);
                 });
                 if let Some(deviation) = deviation {
@@ -258,8 +275,8 @@ impl Lowering<'_> {
         pointer
     }
 
-    /// The same for a whole wave's consecutive elements from `base`, which one check before the loop covers.
-    fn pointer_checked_once(&mut self, value: Value, group: Group, base: Mem, step: u32) -> Var {
+    /// The same for a row, which one check before the loop covers.
+    fn pointer_checked_once(&mut self, value: Value, group: Group, Row { base, step }: Row) -> Var {
         let span = u64::from(step) * (self.lanes as u64 - 1) + (group.end - group.first) as u64;
         let window = self.window(value, span, 1).expect("the access is global");
         let (move_window, checked) = (self.slow_call(Task::MoveWindow(window), value, &[]), self.storage.scalar(8));
@@ -267,13 +284,15 @@ impl Lowering<'_> {
         self.program.sequence(Operands { outputs: vec![first], ..Operands::default() }, move |assembler, at| {
             let (first, done) = (at.register(first), assembler.label());
             emit!(assembler, Mov_r64_rm64, first, base);
-            emit!(assembler, Lea_r64_m, first, Mem::at(first, 0).plus(group.first.into()));
+            if group.first != 0 {
+                emit!(assembler, Add_rm64_imm32, first, group.first);
+            }
             let check = assembler.label_here();
             let miss = assembler.cold(|assembler| {
                 emit!(assembler, Mov_r64_rm64, RAX, first);
                 move_window.emit(assembler, at);
                 assembler.jump_if(Condition::NotEqual, check);
-                emit!(assembler, Xor_r64_rm64, first, first);
+                emit!(assembler, Mov_rm64_imm32, first, FAILED);
                 assembler.jump(done);
             });
             check_window(assembler, first, window, miss);
@@ -284,9 +303,7 @@ impl Lowering<'_> {
         self.program.sequence(Operands { outputs: vec![pointer], ..Operands::default() }, move |assembler, at| {
             let pointer = at.register(pointer);
             emit!(assembler, Mov_r64_rm64, pointer, checked);
-            emit!(assembler, Lea_r64_m, RAX, Mem::at(pointer, 0).indexed(FIRST_LANE, step as _));
-            emit!(assembler, Test_rm64_r64, pointer, pointer);
-            emit!(assembler, Cmovne_r64_rm64, pointer, RAX);
+            emit!(assembler, Lea_r64_m, pointer, Mem::at(pointer, 0).indexed(FIRST_LANE, step as _));
         });
         pointer
     }

@@ -87,6 +87,9 @@ impl Lowering<'_> {
             Op::Low => self.program.compute(width, Mov_r32_rm32, Form::Plain, &[a.seen_as(Width::Word)], None),
             Op::High => self.high_word(a),
             Op::Pack if self.block.constant(args[1]) == Some(0) => self.zero_extend(a),
+            Op::Pack if self.are_loaded_in_a_row(args[0], args[1]) => {
+                self.program.var(width, Home::Memory(self.home(args[0])[0]))
+            }
             Op::Pack => {
                 let high = self.general(args[1]).seen_as(Width::Quad);
                 let high = self.program.compute(width, VEX_Rorx_r64_rm64_imm8, Form::Plain, &[high], Some(32u8.into()));
@@ -107,6 +110,11 @@ impl Lowering<'_> {
             op => unreachable!("{op:?} is no scalar integer operation"),
         };
         self.forms(value).general = Some(result);
+    }
+
+    fn are_loaded_in_a_row(&self, low: Value, high: Value) -> bool {
+        let (low, high) = (self.node(low), self.node(high));
+        matches!((low.op, high.op), (Op::Word(first), Op::Word(second)) if second == first + 1) && low.args == high.args
     }
 
     /// A constant as an immediate operand of its own width, if it fits.

@@ -312,7 +312,7 @@ impl Maker {
             let (number, sign) = (self.register(), self.pick(&[Sign::Signed, Sign::Unsigned]));
             let (uniform, count) = (self.b.read(Reg::Scalar(number)), self.pick(&[4, 8, 23, 31]));
             let (sum, count) = (self.b.add(index, uniform), self.b.u32(count));
-            let extra = match self.random.random_range(0..8) {
+            let extra = match self.random.random_range(0..10) {
                 0 => self.b.apply(Op::Shr(sign), &[sum, count]),
                 1 => self.b.apply(Op::MulHigh(sign), &[sum, count]),
                 2 | 3 => {
@@ -326,7 +326,9 @@ impl Maker {
                     self.b.high(doubled)
                 }
                 5 => {
-                    let high_bits = self.b.and(uniform, !31);
+                    let (some, fixed) = (self.pick(&[!31, 0x140, 0x44]), self.pick(&[0x40, 0x110]));
+                    let (high_bits, fixed) = (self.b.and(uniform, some), self.b.u32(fixed));
+                    let high_bits = self.pick(&[high_bits, fixed]);
                     index = self.b.or(index, high_bits);
                     continue;
                 }
@@ -337,12 +339,16 @@ impl Maker {
                     index = self.b.low(sum);
                     continue;
                 }
+                7 | 8 => {
+                    let constant = self.pick(&[1, 100, !0, !99, 1 << 24]);
+                    self.b.u32(constant)
+                }
                 _ => uniform,
             };
             index = self.b.add(index, extra);
         }
         let offset = self.b.and(index, 2047);
-        let offset = self.b.widen(Sign::Unsigned, offset);
+        let offset = if self.chance(0.5) { self.b.widen(Sign::Unsigned, offset) } else { self.neighbour(offset) };
         if self.chance(0.5) {
             return self.b.add(base, offset);
         }
@@ -351,6 +357,17 @@ impl Maker {
         let far = self.b.read_scalar_pair(number);
         let (back, there) = (self.b.sub(base, far), self.add_by_words(far, offset));
         self.add_by_words(there, back)
+    }
+
+    /// The same offset as a `B64`, by way of a constant. What that is added to often lies on the other side of a wrap.
+    fn neighbour(&mut self, offset: Value) -> Value {
+        let (constant, number): (i32, _) = (self.pick(&[1, 40, 3000, -1, -40]), self.register());
+        let any = self.b.read(Reg::Scalar(number));
+        let zero = self.b.and_not(any, any);
+        let hidden = self.b.sub(zero, u64::from(constant as u32));
+        let moved = self.b.add(offset, hidden);
+        let back = self.b.add(moved, u64::from(constant as u32));
+        self.b.widen(Sign::Unsigned, back)
     }
 
     fn add_by_words(&mut self, a: Value, b: Value) -> Value {

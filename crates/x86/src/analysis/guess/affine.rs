@@ -6,10 +6,10 @@
 //! ```
 
 use wavetank_interp::Values;
-use wavetank_ir::{Block, Node, Op, Reg, Shape, Sign, Space, Type, Value, operand};
+use wavetank_ir::{Block, Node, Op, Shape, Space, Value, operand};
 
 use super::sums::{Term, terms};
-use super::{Rebuild, is_lane_access, sources};
+use super::{is_lane_access, sources};
 
 /// A whole wave then spans far less than 2^31, so a value whose top bit is the same at both ends hasn't wrapped.
 const MOST_STEP: u64 = 1 << 20;
@@ -25,7 +25,7 @@ pub fn has_pointers(block: &Block, access: &Node) -> bool {
 
 /// How a node's lanes come to be evenly spaced, given that its operands' are.
 #[derive(PartialEq)]
-enum Rule {
+pub(super) enum Rule {
     /// Always: the operation is linear.
     Linear,
     /// The same, provided that no operand wraps within the wave.
@@ -34,7 +34,7 @@ enum Rule {
     Monotonic,
     /// An `And` that keeps low bits, which must not overflow.
     LowBits,
-    /// An `Or` of a value that lies wholly below the other's lowest bit.
+    /// An `Or` of two values that share no bit in any lane, which is their sum.
     Disjoint,
     /// It is the sum of these, rather than what its operands suggest.
     Sum(Vec<Term>),
@@ -76,7 +76,7 @@ impl<'a> Steps<'a> {
         (saved.count() + POINTER_TEST_COST * this.accesses().count() > TEST_COST * tests).then_some(this)
     }
 
-    fn step(&self, value: Value) -> Option<u64> {
+    pub(super) fn step(&self, value: Value) -> Option<u64> {
         self.steps[value.index()].as_ref().map(|&(step, _)| step)
     }
 
@@ -109,7 +109,7 @@ impl<'a> Steps<'a> {
     }
 
     /// The accesses whose addresses have steps.
-    fn accesses(&self) -> impl Iterator<Item = (Value, [Value; 2])> {
+    pub(super) fn accesses(&self) -> impl Iterator<Item = (Value, [Value; 2])> {
         let nodes = (0..).map(Value).zip(&self.block.nodes);
         nodes
             .filter(|(_, node)| is_lane_access(node) && has_pointers(self.block, node))
@@ -117,7 +117,8 @@ impl<'a> Steps<'a> {
             .filter(|&(_, [base, offset])| self.step(base).is_some() && self.step(offset) == Some(0))
     }
 
-    fn needed(&self) -> Vec<bool> {
+    /// The values that those addresses are made of.
+    pub(super) fn needed(&self) -> Vec<bool> {
         let mut needed = vec![false; self.steps.len()];
         self.accesses().flat_map(|(_, parts)| parts).for_each(|part| needed[part.index()] = true);
         for (index, node) in self.block.nodes.iter().enumerate().rev() {
@@ -130,111 +131,12 @@ impl<'a> Steps<'a> {
         needed
     }
 
-    /// Gives those accesses scalar bases. Returns the registers whose steps that relies on.
-    pub fn assume(&self, rebuild: &mut Rebuild<'_>) -> Vec<(Reg, u32)> {
-        let (mut firsts, mut registers) = (vec![Value(0); self.steps.len()], vec![]);
-        for (index, _) in self.needed().into_iter().enumerate().filter(|&(_, needed)| needed) {
-            let (value, node) = (Value(index as u32), &self.block.nodes[index]);
-            firsts[index] = match node.op {
-                _ if node.shape == Shape::Wave => rebuild.early(value),
-                Op::LaneId => rebuild.b.u32(0),
-                Op::Read(reg) => {
-                    registers.extend(self.step(value).map(|step| (reg, step as u32)));
-                    let (lanes, zero) = (rebuild.early(value), rebuild.b.u32(0));
-                    rebuild.b.read_lane(lanes, zero)
-                }
-                _ => self.first_lane(rebuild, value, &firsts),
-            };
-        }
-        for (access, [base, offset]) in self.accesses() {
-            let (lane, offset) = (rebuild.b.lane_id(), rebuild.b.widen(Sign::Unsigned, firsts[offset.index()]));
-            let parts =
-                [rebuild.b.add(firsts[base.index()], offset), rebuild.b.mul(lane, self.step(base).unwrap_or(0))];
-            rebuild.readdress(access, parts);
-            self.simplify_kept_pointer(rebuild, base, firsts[base.index()]);
-        }
-        registers
-    }
-
-    /// A pointer that stays in registers for a later block is remade from its first lane, which saves the carries.
-    fn simplify_kept_pointer(&self, rebuild: &mut Rebuild<'_>, pointer: Value, first: Value) {
-        let is_kept =
-            |half| self.block.nodes.iter().any(|node| matches!(node.op, Op::Write(_)) && node.args[0] == half);
-        let (Op::Pack, &[low, high]) = (self.block[pointer].op, &self.block[pointer].args[..]) else { return };
-        if self.block[low].shape == Shape::Lane && is_kept(low) && is_kept(high) {
-            let b = &mut rebuild.b;
-            let (first_low, first_high, lane) = (b.low(first), b.high(first), b.lane_id());
-            let (steps, last_low) =
-                (b.mul(lane, self.step(pointer).unwrap_or(0)), b.add(first_low, self.span(pointer)));
-            let (lows, changed) = (b.add(first_low, steps), b.xor(first_low, last_low));
-            rebuild.forbid_top_bit(changed);
-            rebuild.replace(low, lows);
-            rebuild.replace(high, first_high);
-        }
-    }
-
     /// From a value's first lane to its last.
-    fn span(&self, value: Value) -> u64 {
+    pub(super) fn span(&self, value: Value) -> u64 {
         self.step(value).unwrap_or(0) * (self.block.location.lanes() as u64 - 1)
     }
 
-    /// A value in the last lane, with a test that it hasn't wrapped on the way there.
-    fn last_lane(&self, rebuild: &mut Rebuild<'_>, value: Value, firsts: &[Value]) -> Value {
-        let last = rebuild.b.add(firsts[value.index()], self.span(value));
-        let changed = rebuild.b.xor(firsts[value.index()], last);
-        rebuild.forbid_top_bit(changed);
-        last
-    }
-
-    /// A node's value in the first lane, with the tests that its rule needs.
-    fn first_lane(&self, rebuild: &mut Rebuild<'_>, value: Value, firsts: &[Value]) -> Value {
-        let (node, (_, rule)) =
-            (&self.block[value], self.steps[value.index()].as_ref().expect("a needed node has a step"));
-        if let Rule::Sum(terms) = rule {
-            return self.first_sum(rebuild, node.ty, terms, firsts);
-        }
-        let args: Vec<Value> = node.args.iter().map(|arg| firsts[arg.index()]).collect();
-        let first = rebuild.b.apply(node.op, &args);
-        let may_wrap = matches!(rule, Rule::Linear | Rule::LowBits);
-        let lasts: Vec<Value> =
-            node.args.iter().filter(|_| !may_wrap).map(|&arg| self.last_lane(rebuild, arg, firsts)).collect();
-        let b = &mut rebuild.b;
-        let fails = match rule {
-            Rule::Monotonic => {
-                let last = b.apply(node.op, &lasts);
-                if b.ty(last) == Type::Bool { b.xor(first, last) } else { b.not_equal(first, last) }
-            }
-            Rule::LowBits => {
-                let last = b.add(first, self.span(value));
-                b.less(Sign::Unsigned, args[1], last)
-            }
-            Rule::Disjoint => {
-                let rising = usize::from(self.span(node.args[0]) == 0);
-                let below = b.sub(args[1 - rising], 1);
-                let free_bits = b.and_not(below, args[1 - rising]);
-                b.less(Sign::Unsigned, free_bits, lasts[rising])
-            }
-            Rule::Linear | Rule::Unwrapped | Rule::Sum(_) => return first,
-        };
-        rebuild.forbid(fails);
-        first
-    }
-
-    fn first_sum(&self, rebuild: &mut Rebuild<'_>, ty: Type, terms: &[Term], firsts: &[Value]) -> Value {
-        let (mut sum, zero) = (rebuild.b.constant(ty, 0), rebuild.b.u32(0));
-        for &term in terms {
-            let first = firsts[term.value().index()];
-            let addend = match (term, ty) {
-                (Term::Whole(_), Type::B32) => rebuild.b.low(first),
-                (Term::Whole(_), _) | (_, Type::B32) => first,
-                (Term::High(_), _) => rebuild.b.pack(zero, first),
-                (Term::Low(value), _) => {
-                    self.last_lane(rebuild, value, firsts);
-                    rebuild.b.pack(first, zero)
-                }
-            };
-            sum = rebuild.b.add(sum, addend);
-        }
-        sum
+    pub(super) fn rule(&self, value: Value) -> &Rule {
+        &self.steps[value.index()].as_ref().expect("a needed node has a step").1
     }
 }

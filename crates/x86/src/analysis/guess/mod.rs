@@ -4,6 +4,7 @@
 //! start again in the plain block.
 
 mod affine;
+mod first_lanes;
 mod flags;
 mod rebuild;
 mod sums;
@@ -56,7 +57,7 @@ pub fn specialise(block: &Block, quirks: &Quirks, waiting: &mut Waiting<'_, '_>)
     let mut rebuild = Rebuild::new(block);
     flags::assume(&mut rebuild, &fields, &seen);
     let blame = if affine.is_some() { Quirk::NotAffine } else { Quirk::FlagsVary };
-    let steps = affine.map(|affine| affine.assume(&mut rebuild)).unwrap_or_default();
+    let steps = affine.map(|affine| first_lanes::assume(block, &affine, &mut rebuild)).unwrap_or_default();
     let block = rebuild.finish();
     let node = guard_node(&block);
     let before_guard: Vec<bool> = (0..block.nodes.len()).map(|index| index < node.index()).collect();

@@ -12,7 +12,7 @@ pub struct Rebuild<'a> {
     values: Vec<Option<Value>>,
     /// The words of each load and atomic.
     loaded: FxHashMap<Value, ArrayVec<Value, 16>>,
-    addresses: FxHashMap<Value, [Value; 2]>,
+    addresses: FxHashMap<Value, ([Value; 2], i32)>,
     /// The old origin that each of the builder's stands for.
     origins: Vec<u32>,
     /// The guard fails if this `Bool` is true, or this word has its top bit set.
@@ -43,9 +43,9 @@ impl<'a> Rebuild<'a> {
         self.values[old.index()] = Some(new);
     }
 
-    /// Gives an old access a new base and offset.
-    pub fn readdress(&mut self, access: Value, parts: [Value; 2]) {
-        self.addresses.insert(access, parts);
+    /// Gives an old access a new base and offset, and adds to its displacement.
+    pub fn readdress(&mut self, access: Value, parts: [Value; 2], further: i32) {
+        self.addresses.insert(access, (parts, further));
     }
 
     /// Makes the guard fail unless a `Bool` is true.
@@ -123,11 +123,12 @@ impl<'a> Rebuild<'a> {
 
     fn copy_access(&mut self, value: Value, node: &Node, args: &[Value]) {
         let Some(access) = node.op.access() else { return };
-        let [base, offset] =
-            self.addresses.get(&value).copied().unwrap_or([args[operand::BASE], args[operand::OFFSET]]);
+        let ([base, offset], further) =
+            self.addresses.get(&value).copied().unwrap_or(([args[operand::BASE], args[operand::OFFSET]], 0));
         let [mask, room, step] = [operand::MASK, operand::ROOM, operand::STEP].map(|position| args[position]);
         let address =
-            Address { space: access.space, mask, base, offset, displacement: access.displacement, room, step };
+            Address { space: access.space, mask, base, offset, displacement: access.displacement, room, step }
+                .displaced(further);
         let words = node.args.get(operand::DATA).into_iter().flat_map(|&data| &self.old[data].args);
         let words: Vec<Value> = words.map(|&word| self.new_value(word)).collect();
         let results = match node.op {
