@@ -128,6 +128,9 @@ impl Plan {
             _ => WaveSize::Wave64,
         };
         let [rsrc1, rsrc2, rsrc3] = registers.compute.rsrc;
+        if field(rsrc2, 24, 7) != 0 {
+            return Err("it enables traps on arithmetic exceptions, which are not implemented".into());
+        }
         let is_gfx1250 = target.family() == Family::Gfx1250;
         let declared = KernelDescriptor { rsrc: registers.compute.rsrc, ..KernelDescriptor::default() };
         let mut plan = Self {

@@ -23,6 +23,9 @@ pub struct Matrix {
     /// Present if A stores only two of every four columns. Indexed like A, it holds each element's place among its
     /// four: element `k` multiplies B's `k / 2 * 4 + place`.
     pub sparsity: Option<Array>,
+    /// How many groups of 16 lanes each have their own A and B, which are meant to be equal. Row `r` of D is computed
+    /// from those of group `r % copies`. The layouts describe the first group's.
+    pub copies: usize,
     /// A result that overflows becomes the nearest finite value. Infinite inputs still give infinite results.
     pub saturate: bool,
     /// An f32 result below the normal range becomes +0.
@@ -241,6 +244,15 @@ impl Factor {
 }
 
 impl Matrix {
+    /// The product that takes all of its rows from one of the [`copies`](Matrix::copies).
+    pub fn of_copy(&self, copy: usize) -> Matrix {
+        let mut matrix = Matrix { copies: 1, ..self.clone() };
+        for factor in [&mut matrix.a, &mut matrix.b] {
+            factor.array.layout.lane_shift += 16 * copy as u8;
+        }
+        matrix
+    }
+
     /// The vector registers that it reads. It takes no notice of EXEC.
     pub fn reads(&self) -> impl Iterator<Item = u16> + '_ {
         let c = match self.c.source {

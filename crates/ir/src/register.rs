@@ -72,6 +72,8 @@ pub mod scalar {
     pub const IB_STS2: u16 = 137;
     /// Roughly how many cycles the wave has run since its last barrier, if it takes turns.
     pub const CLOCK: u16 = 138;
+    /// The exception flags that arithmetic may have set since they were last written.
+    pub const UNKNOWN_FLAGS: u16 = 139;
     /// Slots from here up are the lifter's. The first four are hardware registers that only store what they are given.
     pub const FIRST_SPARE: u16 = 140;
 }

@@ -7,6 +7,15 @@ use crate::element::{encode, exponent_field, value};
 /// Does a product as [`Matrix`] defines it. `vectors` is the wave's whole file, with register `r` at `r * lanes`.
 pub fn reference(matrix: &Matrix, lanes: usize, vectors: &mut [u32]) {
     let mut file = File { lanes, vectors };
+    let results: Vec<Vec<u64>> = (0..matrix.copies).map(|copy| product(&matrix.of_copy(copy), &file)).collect();
+    let columns = matrix.d.layout.extents()[2];
+    for (index, place) in matrix.d.layout.places().into_iter().enumerate() {
+        file.write(&matrix.d, place, results[index / columns % matrix.copies][index]);
+    }
+}
+
+/// The bits of D's elements.
+fn product(matrix: &Matrix, file: &File) -> Vec<u64> {
     let [blocks, rows, columns] = matrix.d.layout.extents();
     let (a, b) = (file.factor(&matrix.a), file.factor(&matrix.b));
     let (a_depth, b_depth) = (a.len() / (blocks * rows), b.len() / (blocks * columns));
@@ -27,10 +36,11 @@ pub fn reference(matrix: &Matrix, lanes: usize, vectors: &mut [u32]) {
         }
     }
 
-    for ((place, sum), infinite) in matrix.d.layout.places().into_iter().zip(sums).zip(infinite_inputs) {
+    let finish = |(sum, infinite): (f64, bool)| {
         let sum = if matrix.flush_result && sum.abs() < f32::MIN_POSITIVE.into() { 0.0 } else { sum };
-        file.write(&matrix.d, place, encode(matrix.d.element, sum, matrix.saturate && !infinite));
-    }
+        encode(matrix.d.element, sum, matrix.saturate && !infinite)
+    };
+    sums.into_iter().zip(infinite_inputs).map(finish).collect()
 }
 
 /// One fused multiply-add for each column of a row.

@@ -4,15 +4,14 @@ use wavetank_ir::Sign::Unsigned;
 use wavetank_ir::{Exit, Reg, Value, scalar, unit};
 use wavetank_isa::{Family, Generation, Target};
 
+use super::exceptions;
 use crate::context::mode::{BANKS_SHIFT, VECTOR_SKIP};
 use crate::{Context, Semantic, semantic};
 
 const BANKS: u32 = 0xff << BANKS_SHIFT;
 
-/// Registers that hold what they are given. Arithmetic sets no exception flags in them.
-const EXCEPTION_FLAGS: u16 = scalar::FIRST_SPARE;
+/// Registers that only hold what they are given.
 const PRIVILEGED_EXCEPTION_FLAGS: u16 = scalar::FIRST_SPARE + 1;
-const TRAP_CONTROL: u16 = scalar::FIRST_SPARE + 2;
 const SCHEDULING_MODE: u16 = scalar::FIRST_SPARE + 3;
 
 /// What a hardware register's number means on a target.
@@ -49,9 +48,8 @@ pub(super) fn lookup(name: &str) -> Option<Semantic> {
             set_mode(c, VECTOR_SKIP, in_place);
         }),
         "v_clrexcp" => semantic(|c| {
-            let old = c.read(Reg::Scalar(EXCEPTION_FLAGS));
-            let cleared = c.and(old, !0x1ff);
-            c.set_scalars(EXCEPTION_FLAGS, cleared);
+            let zero = c.u32(0);
+            store(c, exceptions::FLAGS, 0x1ff, zero);
         }),
         "s_get_shader_cycles_u64" => semantic(|c| {
             let cycles = c.clock();
@@ -68,7 +66,7 @@ fn register(target: Target, number: u16) -> Option<Register> {
     Some(match (number, target.generation()) {
         (1, _) => Mode,
         (2, _) => ReadOnly(status),
-        (3, Gfx9 | Gfx10 | Gfx11) | (18, Gfx12) => Stored(EXCEPTION_FLAGS),
+        (3, Gfx9 | Gfx10 | Gfx11) | (18, Gfx12) => Stored(exceptions::FLAGS),
         (4, Gfx9 | Gfx10) => ReadOnly(|c| location_id(c, [8, 12, 13], 4)),
         (4, Gfx12) => ReadOnly(|c| slot_field(c, scalar::SCC, (0, 1, 9))),
         (6, _) => ReadOnly(lds_allocation),
@@ -78,7 +76,7 @@ fn register(target: Target, number: u16) -> Option<Register> {
         // The addresses of the trap handler, of which there is none, and of its memory.
         (16..=19, Gfx9 | Gfx10) => zero,
         (17, Gfx12) => Stored(PRIVILEGED_EXCEPTION_FLAGS),
-        (19, Gfx12) => Stored(TRAP_CONTROL),
+        (19, Gfx12) => Stored(exceptions::TRAP_CONTROL),
         (20, Gfx9) if target.is_gfx94x() => ReadOnly(|c| unit_field(c, unit::DIE, 0)),
         (20 | 21, Gfx10 | Gfx11 | Gfx12) => Stored(scalar::FLAT_SCRATCH + number - 20),
         (22, Gfx10) | (34, Gfx12) => Stored(scalar::XNACK_MASK),
@@ -106,7 +104,10 @@ fn get_register(c: &mut Context) {
     let ((register, offset, width), mode) = (field(c), c.mode());
     let whole = match register {
         Some(Register::Mode) => c.u32(mode),
-        Some(Register::Stored(slot)) => c.read(Reg::Scalar(slot)),
+        Some(Register::Stored(slot)) => {
+            exceptions::after_read(c, slot, u32::MAX >> (32 - width) << offset);
+            c.read(Reg::Scalar(slot))
+        }
         Some(Register::ReadOnly(read)) => read(c),
         None => return refuse_register(c),
     };
@@ -119,15 +120,18 @@ fn set_register(c: &mut Context) {
     let (mask, value) = (u32::MAX >> (32 - width) << offset, c.placed(value, offset, width));
     match register {
         Some(Register::Mode) => set_mode(c, mask & mode_bits(c.family()), value),
-        Some(Register::Stored(slot)) => {
-            let old = c.read(Reg::Scalar(slot));
-            let kept = c.and(old, u64::from(!mask));
-            let new = c.or(kept, value);
-            c.set_scalars(slot, new);
-        }
+        Some(Register::Stored(slot)) => store(c, slot, mask, value),
         Some(Register::ReadOnly(_)) => {}
         None => refuse_register(c),
     }
+}
+
+fn store(c: &mut Context, slot: u16, mask: u32, bits: Value) {
+    let old = c.read(Reg::Scalar(slot));
+    let kept = c.and(old, u64::from(!mask));
+    let new = c.or(kept, bits);
+    c.set_scalars(slot, new);
+    exceptions::after_write(c, slot, mask);
 }
 
 fn refuse_register(c: &mut Context) {

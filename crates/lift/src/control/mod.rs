@@ -2,6 +2,7 @@
 
 mod branch;
 mod events;
+pub(crate) mod exceptions;
 mod hardware;
 
 use wavetank_isa::Target;

@@ -20,13 +20,18 @@ mod trig_preop;
 
 use wavetank_isa::Target;
 
-use crate::Semantic;
+use crate::control::exceptions;
+use crate::{Semantic, semantic};
 
 /// The semantic of a canonical name, if it belongs to this family.
 pub(crate) fn lookup(name: &'static str, target: Target) -> Option<Semantic> {
     let operation = ["v_s_", "v_", "s_"].iter().find_map(|prefix| name.strip_prefix(prefix))?;
-    [arithmetic::lookup, compare::lookup, convert::lookup, dot::lookup]
+    let compute = [arithmetic::lookup, compare::lookup, convert::lookup, dot::lookup]
         .iter()
         .find_map(|lookup| lookup(operation))
-        .or_else(|| small_convert::lookup(operation, target))
+        .or_else(|| small_convert::lookup(operation, target))?;
+    semantic(move |c| {
+        compute(c);
+        exceptions::may_raise(c);
+    })
 }

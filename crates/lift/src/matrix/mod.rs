@@ -36,7 +36,7 @@ fn lift(c: &mut Context, product: &Product) -> Option<()> {
         (addend(c, product)?, None)
     };
     let addend = Addend { source, absolute: false, negate: false };
-    let mut matrix = Matrix { a, b, c: addend, d, sparsity, saturate: false, flush_result: false };
+    let mut matrix = Matrix { a, b, c: addend, d, sparsity, copies: 1, saturate: false, flush_result: false };
     match product.unit {
         Unit::Mfma => mfma::apply_modifiers(c, product, &mut matrix)?,
         Unit::Wmma => wmma::apply_modifiers(c, product, &mut matrix),

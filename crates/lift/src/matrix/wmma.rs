@@ -16,7 +16,6 @@ pub(super) fn factor_layout(
 ) -> Layout {
     let depth = product.stored_depth(side);
     if generation == Generation::Gfx11 {
-        // The program must copy the first 16 lanes to the others.
         return Layout::new([&[], &[Lanes(16, 1)], &[Items(depth, 1)]]);
     }
     let run = depth_run(product, element) * depth / product.depth;
@@ -73,6 +72,9 @@ pub(super) fn scale_layout(breadth: usize, count: usize, select: usize) -> Layou
 
 pub(super) fn apply_modifiers(c: &mut Context, product: &Product, matrix: &mut Matrix) {
     let (neg, neg_hi) = (c.modifiers().neg, c.modifiers().neg_hi);
+    if c.generation() == Generation::Gfx11 {
+        matrix.copies = c.lanes() / 16;
+    }
     for (side, factor) in [&mut matrix.a, &mut matrix.b].into_iter().enumerate() {
         let (low, high) = (neg >> side & 1 != 0, neg_hi >> side & 1 != 0);
         match factor.array.element {

@@ -26,6 +26,10 @@ impl Floats {
         Floats { steps: steps.into(), upcoming: 0 }
     }
 
+    pub(super) fn steps(&self) -> &[([u16; 2], bool)] {
+        &self.steps
+    }
+
     #[inline(always)]
     pub(super) fn accumulate<S: Simd>(&self, simd: S, tiles: &Tiles, panels: &PanelSpace, sums: &mut File) {
         let work = Work { plan: self, tiles: &tiles.tiles, panels, sums };

@@ -5,6 +5,7 @@
 //! sixteen rows or columns, and each 16x16 tile of D is accumulated in host registers from one panel of each.
 
 mod chains;
+mod copies;
 mod doubles;
 mod floats;
 mod panels;
@@ -16,6 +17,7 @@ mod tiles;
 
 use std::cell::RefCell;
 
+use copies::Copies;
 use doubles::Doubles;
 pub(crate) use sharing::Sharing;
 use singles::Singles;
@@ -81,6 +83,7 @@ pub(crate) struct Scratch {
     panels: PanelSpace,
     /// By their first run, the panels that scales have made useless.
     spoiled: [bool; FILE_RUNS],
+    copies: Copies,
     sums: File,
     places: [Run; INDEX_RUNS],
     scales: [Run; SCALE_RUNS],
@@ -91,6 +94,7 @@ impl Scratch {
         Box::new(Scratch {
             panels: [[0; 16]; _],
             spoiled: [false; FILE_RUNS],
+            copies: Copies::new(),
             sums: [[0; 16]; FILE_RUNS],
             places: [[0; 16]; INDEX_RUNS],
             scales: [[0; 16]; SCALE_RUNS],

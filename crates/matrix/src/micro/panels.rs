@@ -58,6 +58,10 @@ impl Panels {
         Some(Panels { element, sources, runs_per_register, len, multiplier, flush, negate, scales })
     }
 
+    pub(super) fn sources(&self) -> &[u16] {
+        &self.sources
+    }
+
     pub(super) fn is_scaled(&self) -> bool {
         self.scales.is_some()
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 use wavetank_ir::matrix::{Array, Element, Matrix, Source};
 
+use super::copies::{Copies, RowByRow};
 use super::floats::Floats;
 use super::panels::Panels;
 use super::sums::Staging;
@@ -17,6 +18,8 @@ pub(crate) struct Singles {
     /// A's and B's.
     pub(super) factors: [Panels; 2],
     pub(super) slots: [Slot; 2],
+    /// How many copies of them the wave has.
+    copies: usize,
     /// For dense floats: its multiply-adds, after those of any products that wait for it. `None` if it waits itself.
     pub(super) floats: Option<Floats>,
     /// A field for each run of A's panels, if A is sparse.
@@ -88,6 +91,7 @@ impl Singles {
         }
         let mut singles = Singles {
             slots: [0, a.len].map(|first| Slot { first, is_ready: false }),
+            copies: matrix.copies,
             floats: None,
             factors: [a, b],
             indexes,
@@ -122,14 +126,19 @@ impl Singles {
 
     #[inline(always)]
     pub(super) fn run<S: Simd>(&self, simd: S, file: &mut File, scratch: &mut Scratch) -> bool {
-        let Scratch { panels, spoiled, sums, places, scales } = scratch;
+        let Scratch { panels, spoiled, copies, sums, places, scales } = scratch;
         for (factor, slot) in self.factors.iter().zip(self.slots) {
             if !slot.is_ready {
                 spoiled[slot.first] = !factor.widen(simd, file, scales, &mut panels[slot.first..][..factor.len]);
+                if self.copies > 1 {
+                    copies.widen(simd, factor, file, slot.first, self.copies);
+                }
             }
         }
         let [a, b] = self.slots.map(|slot| slot.first);
-        if spoiled[a] || spoiled[b] {
+        let has_no_loop =
+            self.copies > 1 && !self.tiles.are_dense_floats() && (copies.differ_at(a) || copies.differ_at(b));
+        if spoiled[a] || spoiled[b] || has_no_loop {
             return false;
         }
         if !self.indexes.is_empty() {
@@ -141,17 +150,22 @@ impl Singles {
             Sums::Filled(runs, word) => file[runs.clone()].fill([*word; 16]),
             Sums::Staged(staging) => {
                 staging.begin(simd, file, sums);
-                self.accumulate(simd, panels, places, sums);
+                self.accumulate(simd, panels, copies, places, sums);
                 return staging.finish(simd, file, sums);
             }
         }
-        self.accumulate(simd, panels, places, file);
+        self.accumulate(simd, panels, copies, places, file);
         true
     }
 
     #[inline(always)]
-    fn accumulate<S: Simd>(&self, simd: S, panels: &PanelSpace, places: &[Run], sums: &mut File) {
+    fn accumulate<S: Simd>(&self, simd: S, panels: &PanelSpace, copies: &Copies, places: &[Run], sums: &mut File) {
         if let Some(floats) = &self.floats {
+            if self.copies > 1 && floats.steps().iter().flat_map(|step| step.0).any(|run| copies.differ_at(run.into()))
+            {
+                let (tiles, count) = (&self.tiles, self.copies);
+                return simd.call(RowByRow { floats, tiles, count, first_copy: panels, copies, sums });
+            }
             floats.accumulate(simd, &self.tiles, panels, sums);
         } else if !self.tiles.are_dense_floats() {
             let [a, b] = self.slots.map(|slot| &panels[slot.first..]);

@@ -2,6 +2,8 @@
 
 mod products;
 
+use std::ops::Range;
+
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use wavetank_ir::matrix::{Array, Element, Matrix, Source};
@@ -103,6 +105,9 @@ fn chaining_the_sums_of_a_block_changes_nothing_that_it_can_see() {
             for scale in [pattern.a.scale, pattern.b.scale].iter().flatten() {
                 fill(&mut random, scale, lanes, &mut before);
             }
+            if pattern.copies > 1 {
+                make_copies_equal(16..160, lanes, &mut before);
+            }
             let mut builder = Builder::new(Location::entry(0, lanes, 0));
             let factors = [2, 15][random.random_range(0..2)];
             for _ in 0..60 {
@@ -184,6 +189,9 @@ fn compare(random: &mut SmallRng, matrix: &Matrix, lanes: usize, opcode: Opcode)
     for array in arrays.into_iter().chain([matrix.a.scale, matrix.b.scale]).flatten() {
         fill(random, &array, lanes, &mut before);
     }
+    for factor in [&matrix.a, &matrix.b].into_iter().filter(|_| matrix.copies > 1 && random.random()) {
+        make_copies_equal(factor.array.registers(), lanes, &mut before);
+    }
     let mut expected = before.clone();
     reference(matrix, lanes, &mut expected);
     unify_nans(&matrix.d, lanes, &mut expected);
@@ -220,6 +228,12 @@ fn fill(random: &mut SmallRng, array: &Array, lanes: usize, vectors: &mut [u32])
     let registers = array.registers();
     for word in &mut vectors[usize::from(registers.start) * lanes..usize::from(registers.end) * lanes] {
         *word = random.random::<u32>() & !replaced | by;
+    }
+}
+
+fn make_copies_equal(registers: Range<u16>, lanes: usize, vectors: &mut [u32]) {
+    for register in vectors.chunks_mut(lanes).take(registers.end.into()).skip(registers.start.into()) {
+        (16..lanes).for_each(|lane| register[lane] = register[lane % 16]);
     }
 }
 

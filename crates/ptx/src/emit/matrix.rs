@@ -21,6 +21,8 @@ pub(super) struct Staged {
     /// Its offset in the wave's part, and the distance between its registers.
     start: usize,
     stride: usize,
+    /// Which of a factor's [copies](Matrix::copies) a thread's elements come from.
+    copy: Option<Operand>,
 }
 
 impl Staged {
@@ -28,6 +30,11 @@ impl Staged {
     pub fn position(&self, Place { lane, item }: Place) -> u32 {
         let bit = item * self.array.element.bits();
         (8 * (self.start + bit / 32 * self.stride + 4 * lane) + bit % 32) as u32
+    }
+
+    /// The same registers, read by another layout.
+    pub fn seen_as(self, array: Array) -> Staged {
+        Staged { array, ..self }
     }
 
     pub fn end(&self) -> usize {
@@ -45,7 +52,7 @@ impl Emitter<'_> {
 
     /// Sets room aside for an array, from `start` on.
     pub(super) fn staged(&mut self, array: Array, start: usize) -> Staged {
-        let staged = Staged { array, start, stride: 4 * (self.module.lanes + PADDING) };
+        let staged = Staged { array, start, stride: 4 * (self.module.lanes + PADDING), copy: None };
         // An element of 6 bits is always loaded with the next register's word.
         let spare = if array.element.bits() == 6 { staged.stride } else { 0 };
         self.module.staging_bytes = self.module.staging_bytes.max((staged.end() + spare) as u32);
@@ -116,7 +123,10 @@ impl Emitter<'_> {
             self.text.word("mad.lo.u32", &[pair, number(4), place])
         });
         let in_b = self.text.word("mad.lo.u32", &[column, number(b_depth), b_k]);
-        let terms = [(a, in_a), (b, in_b)].map(|(factor, index)| self.factor(factor, index, sum.is_scaled));
+        let copy = (matrix.copies > 1).then(|| self.text.word("and.b32", &[row, number(matrix.copies - 1)]));
+        let terms = [(a, in_a), (b, in_b)].map(|((factor, staged, scale), index)| {
+            self.factor((factor, Staged { copy, ..staged }, scale), index, sum.is_scaled)
+        });
         sum.add(self, terms);
         self.text.repeat(&each_term, k, 1, a_depth);
 
@@ -131,7 +141,10 @@ impl Emitter<'_> {
     fn locate_element(&mut self, staged: Staged, index: Operand) -> (Operand, Operand) {
         let positions: Vec<u32> =
             staged.array.layout.places().into_iter().map(|place| staged.position(place)).collect();
-        let position = self.module.look_up(self.text, &positions, index);
+        let mut position = self.module.look_up(self.text, &positions, index);
+        if let Some(copy) = staged.copy {
+            position = self.text.word("mad.lo.u32", &[copy, number(16 * 32), position]);
+        }
         let byte = self.text.word("shr.u32", &[position, number(3)]);
         (self.text.word("add.u32", &[byte, STAGING]), position)
     }

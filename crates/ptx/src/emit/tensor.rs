@@ -81,19 +81,46 @@ impl Emitter<'_> {
         if !fits_tensor_cores(matrix, self.module.options.setup) {
             return false;
         }
+        let mut patterns = Patterns::new();
+        let addends = self.addend_fragments(matrix, &mut patterns);
+        let mut next = 0;
+        self.text.sync_warp();
+        let staged = [matrix.a.array, matrix.b.array].map(|array| self.stage(array, &mut next));
+        self.text.sync_warp();
+        let mut results = self.multiply(&matrix.of_copy(0), staged, addends.clone(), &mut patterns);
+        for copy in 1..matrix.copies {
+            let others = self.multiply(&matrix.of_copy(copy), staged, addends.clone(), &mut patterns);
+            // A thread's rows are its group's number, and that plus 8.
+            let own = self.text.word("and.b32", &[Operand::LANE, number(4 * (matrix.copies - 1))]);
+            let is_own = self.text.test("setp.eq.u32", &[own, number(4 * copy)]);
+            for (sum, &other) in results.as_flattened_mut().iter_mut().zip(others.as_flattened()) {
+                *sum = self.text.word("selp.b32", &[other, *sum, is_own]);
+            }
+        }
+        if matrix.flush_result {
+            results.as_flattened_mut().iter_mut().for_each(|sum| *sum = self.flush_result(*sum));
+        }
+        self.fragments.push(Fragments { array: matrix.d, tiles: results });
+        if matrix.d.element.bits() < 32 {
+            self.settle(matrix.writes());
+        }
+        true
+    }
+
+    /// Adds the product of staged factors to each tile's sums.
+    fn multiply(
+        &mut self,
+        matrix: &Matrix,
+        staged: [Staged; 2],
+        mut results: Vec<[Operand; 4]>,
+        patterns: &mut Patterns,
+    ) -> Vec<[Operand; 4]> {
         let [a_format, b_format] = [&matrix.a, &matrix.b].map(|it| mma_format(it.array.element).expect("it fits"));
         let (depth, is_integer) = (matrix.a.array.layout.extents()[2], matrix.d.element == Element::I32);
         let step = if is_integer || depth > 8 { 16 } else { 8 };
         let sums = if is_integer { "s32" } else { "f32" };
         let name = format!("mma.sync.aligned.m16n8k{step}.row.col.{sums}.{a_format}.{b_format}.{sums}");
         let per_word = if is_integer { 4 } else { 2 };
-
-        let mut patterns = Patterns::new();
-        let mut results = self.addend_fragments(matrix, &mut patterns);
-        let mut next = 0;
-        self.text.sync_warp();
-        let staged = [matrix.a.array, matrix.b.array].map(|array| self.stage(array, &mut next));
-        self.text.sync_warp();
         let mut loaded: Vec<([usize; 4], Operand)> = vec![];
         for ([block, row, column], sums) in tiles(matrix.d).zip(&mut results) {
             for first in (0..depth).step_by(step) {
@@ -101,13 +128,9 @@ impl Emitter<'_> {
                     let ks = (first..first + step).step_by(4 * per_word);
                     let words = ks.flat_map(|k| lines.iter().map(move |&line| [side, block, line, k])).map(|key| {
                         loaded.iter().find(|(known, _)| *known == key).map(|&(_, word)| word).unwrap_or_else(|| {
-                            let word = self.factor_word(
-                                [&matrix.a, &matrix.b][side],
-                                staged[side],
-                                key,
-                                per_word,
-                                &mut patterns,
-                            );
+                            let factor = [&matrix.a, &matrix.b][side];
+                            let word =
+                                self.factor_word(factor, staged[side].seen_as(factor.array), key, per_word, patterns);
                             loaded.push((key, word));
                             word
                         })
@@ -119,15 +142,8 @@ impl Emitter<'_> {
                 put!(self.text, "{name} {{{}}}, {{{a}}}, {{{b}}}, {{{}}}", list(&new), list(sums));
                 *sums = new;
             }
-            if matrix.flush_result {
-                *sums = sums.map(|sum| self.flush_result(sum));
-            }
         }
-        self.fragments.push(Fragments { array: matrix.d, tiles: results });
-        if matrix.d.element.bits() < 32 {
-            self.settle(matrix.writes());
-        }
-        true
+        results
     }
 
     /// Also settles whatever else the product reads or overwrites.
