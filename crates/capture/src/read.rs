@@ -18,7 +18,7 @@ pub struct Capture {
     pub description: Description,
     /// The code objects' files, with the addresses that they were loaded at.
     pub code: Vec<(u64, Vec<u8>)>,
-    /// How it ended. There is none if the program died first.
+    /// How it ended. There is none if the program died first, or there was no room for its results.
     pub outcome: Option<Outcome>,
     file: File,
     length: u64,
@@ -95,18 +95,29 @@ impl Capture {
         Ok(())
     }
 
-    /// Adds how the dispatch ended and, if it finished, what changed in its buffers, which `read` fetches.
-    pub fn add_results(path: &Path, outcome: &Outcome, room: u64, mut read: impl FnMut(u64, &mut [u8])) -> Result<()> {
+    /// Adds how the dispatch ended and, if it finished, what changed in its buffers, which `read` fetches. If that
+    /// fails, the file stays as it was.
+    pub fn add_results(path: &Path, outcome: &Outcome, room: u64, read: impl FnMut(u64, &mut [u8])) -> Result<()> {
         let capture = Self::open(path)?;
         require(capture.outcome.is_none(), "it has results already")?;
-        let mut file = File::options().write(true).open(path)?;
-        file.seek(SeekFrom::Start(capture.length))?;
+        let file = File::options().write(true).open(path)?;
+        capture.write_results(file.try_clone()?, outcome, room, read).inspect_err(|_| _ = file.set_len(capture.length))
+    }
+
+    fn write_results(
+        &self,
+        mut file: File,
+        outcome: &Outcome,
+        room: u64,
+        mut read: impl FnMut(u64, &mut [u8]),
+    ) -> Result<()> {
+        file.seek(SeekFrom::Start(self.length))?;
         let mut writer = Writer(BufWriter::new(file));
         writer.put_json(Kind::Outcome, outcome)?;
         let (mut old, mut new) = (vec![0; LARGEST_PIECE], vec![0; LARGEST_PIECE]);
-        let buffers = capture.description.buffers.iter().filter(|_| outcome.error.is_none());
+        let buffers = self.description.buffers.iter().filter(|_| outcome.error.is_none());
         for (address, size) in buffers.flat_map(|buffer| pieces(buffer.range())) {
-            capture.read(Moment::Before, address, &mut old[..size])?;
+            self.read(Moment::Before, address, &mut old[..size])?;
             read(address, &mut new[..size]);
             writer.put_changes(Kind::After, address, &old[..size], &new[..size])?;
             writer.stay_within(room)?;

@@ -35,9 +35,6 @@ enum Use {
 }
 
 impl Buffer {
-    /// The label of the mappings that the device makes for itself while it runs.
-    pub const SCRATCH_LABEL: &str = "a wave's scratch (its stack)";
-
     /// Allocates `size` bytes. Fault messages call them `label`.
     pub fn new(device: &Device, size: u64, label: &str) -> Result<Self, DeviceError> {
         let mut buffer = Self::on_device(device, size, label, device.checking().cloned())?;
@@ -73,7 +70,7 @@ impl Buffer {
     }
 
     pub(crate) fn for_scratch(memory: &Arc<Memory>, size: u64) -> Result<Self, DeviceError> {
-        Self::map(memory, size, Self::SCRATCH_LABEL, Use::Scratch, None)
+        Self::map(memory, size, "a wave's scratch (its stack)", Use::Scratch, None)
     }
 
     fn map(
@@ -114,14 +111,14 @@ impl Buffer {
 
     /// The contents, which kernels can't reach meanwhile. The caller must hold no pin.
     pub fn bytes_mut(&mut self) -> Contents<'_> {
-        self.memory.unmap(self.mapped());
+        self.memory.unmap_owned(self.mapped());
         self.memory.fetch(self.mapped(), Intent::Update);
         Contents(self)
     }
 
     fn give_to_guest(&self) {
         // SAFETY: the pages are readable and writable, no slice of them lives, and `drop` unmaps them first.
-        unsafe { self.memory.map(Mapping { range: self.mapped(), writable: true, label: self.label.clone() }) };
+        unsafe { self.memory.map_owned(Mapping { range: self.mapped(), writable: true, label: self.label.clone() }) };
     }
 
     pub(crate) fn mapped(&self) -> std::ops::Range<u64> {
@@ -157,7 +154,7 @@ impl Drop for Contents<'_> {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.memory.unmap(self.mapped());
+        self.memory.unmap_owned(self.mapped());
         self.memory.take_back(self.mapped().start);
         if let Some(recorder) = &self.recorder {
             recorder.freed(&self.mapped());

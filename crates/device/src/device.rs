@@ -324,7 +324,7 @@ impl Device {
                 checked,
                 &subject,
                 ending.stop.as_ref().and_then(last),
-                ending.stop.as_ref().and_then(services::call_that_stopped),
+                ending.stop.as_ref().and_then(|stop| services::call_that_stopped(subject.code, stop)),
             )
         });
         let mut failure = ending.stop.map(|stop| subject.explain(stop, &ending.waves, ending.clusters_done));

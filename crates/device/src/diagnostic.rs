@@ -61,7 +61,7 @@ impl Subject<'_> {
     fn fault(&self, kernel: &str, wave: WaveId, Fault { pc, cause }: Fault) -> (FailureKind, Vec<String>) {
         let site = |headline: String, lane| self.site(headline, pc, wave, lane);
         match cause {
-            Cause::Memory { address, lane, .. } if let Some(doing) = crate::services::wanted_at(address) => {
+            Cause::Memory { address, lane, .. } if let Some(doing) = crate::services::wanted_at(self.code, address) => {
                 let mut lines =
                     site(format!("{kernel} {doing}, which needs a GPU runtime, and this launch has none"), lane);
                 lines.push(note(

@@ -44,7 +44,7 @@ pub use launch::{Launch, Module};
 pub use loan::Loan;
 pub use nvidia::NvidiaWaves;
 pub use options::{EngineKind, Options};
-pub use output::{EXIT_FOUND, EXIT_UNABLE, output_is_incomplete};
+pub use output::{EXIT_FOUND, EXIT_UNABLE, output_is_incomplete, say, say_once};
 pub use profile::ProfileOptions;
 pub use report::Report;
 pub use schedule::{Cancel, POISON};

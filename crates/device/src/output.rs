@@ -1,5 +1,6 @@
-//! What becomes of an output that can't be written while kernels run, and the exit statuses that say so.
+//! Messages, what becomes of an output that can't be written while kernels run, and the exit statuses that say so.
 
+use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -19,17 +20,22 @@ pub fn output_is_incomplete() -> bool {
 
 /// Says once that `what` is incomplete, and has the exit status show it. The kernels go on.
 pub(crate) fn lose(what: &str, error: &io::Error) {
-    static NAMED: Mutex<Vec<String>> = Mutex::new(Vec::new());
     LOST_IN.store(std::process::id(), Relaxed);
-    let mut named = crate::lock(&NAMED);
-    if !named.iter().any(|other| other == what) {
-        named.push(what.into());
-        let hint = if error.kind() == ErrorKind::FileTooLarge { "; see `ulimit -f`" } else { "" };
-        say(&format!("error: {what} is incomplete: {error}{hint}"));
-    }
+    let hint = if error.kind() == ErrorKind::FileTooLarge { "; see `ulimit -f`" } else { "" };
+    say_once(format!("error: {what} is incomplete: {error}{hint}"));
 }
 
-/// The program may have closed its standard error, which is no reason to panic.
-pub(crate) fn say(message: &str) {
+/// Writes to standard error in one piece. The program may have closed it, which is no reason to panic.
+pub fn say(message: impl Display) {
     _ = io::stderr().write_all(format!("{message}\n").as_bytes());
+}
+
+/// The same, unless this process has said so already.
+pub fn say_once(message: String) {
+    static SAID: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    let mut said = crate::lock(&SAID);
+    if !said.contains(&message) {
+        say(&message);
+        said.push(message);
+    }
 }

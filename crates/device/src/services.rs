@@ -4,6 +4,7 @@
 
 use wavetank_machine::Cause;
 
+use crate::code_map::CodeMap;
 use crate::schedule::Stop;
 
 const FIRST: u64 = 0xa000_0000_0000;
@@ -21,13 +22,14 @@ pub(crate) fn stand_in(argument: &str) -> Option<u64> {
     SERVICES.iter().position(|(name, _)| *name == argument).map(|index| FIRST + index as u64 * SPACING)
 }
 
-/// What a kernel that faults at this address was doing, if it is in a stand-in.
-pub(crate) fn wanted_at(address: u64) -> Option<&'static str> {
-    SERVICES.get((address.checked_sub(FIRST)? / SPACING) as usize).map(|(_, doing)| *doing)
+/// What a kernel that faults at this address was doing, if it is in a stand-in. Under a runtime's loader there are none.
+pub(crate) fn wanted_at(code: &CodeMap, address: u64) -> Option<&'static str> {
+    let (_, doing) = SERVICES.get((address.checked_sub(FIRST)? / SPACING) as usize)?;
+    (!code.has_loader()).then_some(doing)
 }
 
 /// The instruction that reached for a stand-in, if that is what stopped a dispatch.
-pub(crate) fn call_that_stopped(stop: &Stop) -> Option<u64> {
+pub(crate) fn call_that_stopped(code: &CodeMap, stop: &Stop) -> Option<u64> {
     let Stop::Fault(_, fault) = stop else { return None };
-    matches!(fault.cause, Cause::Memory { address, .. } if wanted_at(address).is_some()).then_some(fault.pc)
+    matches!(fault.cause, Cause::Memory { address, .. } if wanted_at(code, address).is_some()).then_some(fault.pc)
 }

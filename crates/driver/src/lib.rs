@@ -20,6 +20,8 @@ mod session;
 mod verdict;
 mod waiting;
 
+use wavetank_device::{say, say_once};
+
 pub use entry::attach;
 pub use host::os::memory_file;
 pub use node::MOST_GPUS;
@@ -47,23 +49,8 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
-/// Writes to standard error in one piece. The program may have closed it, which is no reason to panic.
-fn say(message: impl std::fmt::Display) {
-    use std::io::Write;
-    let _ = std::io::stderr().write_all(format!("{}\n", message.to_string().trim_end()).as_bytes());
-}
-
 /// Refuses a request for something that isn't implemented. Runtimes try again and again, so each thing is named once.
 fn refuse(what: impl std::fmt::Display) -> Errno {
     say_once(format!("wavetank: {what} is not implemented"));
     Errno::INVALID
-}
-
-fn say_once(message: String) {
-    static SAID: std::sync::Mutex<Vec<String>> = std::sync::Mutex::new(Vec::new());
-    let mut said = lock(&SAID);
-    if !said.contains(&message) {
-        say(&message);
-        said.push(message);
-    }
 }

@@ -135,6 +135,16 @@ pub fn temporary_folder() -> PathBuf {
     Some(std::env::temp_dir()).filter(|folder| !folder.as_os_str().is_empty()).unwrap_or_else(|| "/tmp".into())
 }
 
+/// Runs `make` on that folder, and says what to do if it fails.
+pub fn in_temporary_folder<T>(make: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    let folder = temporary_folder();
+    make(&folder).map_err(|error| {
+        let message =
+            format!("cannot write in {}: {error}; set TMPDIR to a place that you can write", folder.display());
+        io::Error::new(error.kind(), message)
+    })
+}
+
 /// Whether `ulimit -f` is set. Linux applies it to memory files too, and kills a process that goes past it.
 #[allow(unsafe_code, reason = "the standard library has no interface to limits")]
 pub fn file_size_is_limited() -> bool {

@@ -66,7 +66,7 @@ fn use_all_of(object: &CodeObject) {
     assert!(object.line_table().is_sorted_by_key(|row| row.range.start));
     for kernel in object.kernels().iter().take(3) {
         _ = (kernel.display_name(), short_name(&kernel.name), object.symbols().function_at(kernel.entry()));
-        _ = object.source_lines(kernel.entry().wrapping_add(32));
+        _ = (object.source_lines(kernel.entry().wrapping_add(32)), object.parameter_types(kernel));
     }
     if object.image_size() <= LARGEST_LOADED {
         let mut memory = vec![0; object.image_size() as usize];

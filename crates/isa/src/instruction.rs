@@ -58,7 +58,7 @@ pub enum Encoding {
 const MAX_OPERANDS: usize = 6;
 
 /// The longest instruction, in bytes.
-pub(crate) const MAX_BYTES: usize = 20;
+pub const LONGEST_INSTRUCTION: usize = 20;
 
 /// One instruction. `Display` prints it as `llvm-objdump` does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,7 +75,7 @@ pub struct Instruction {
     pub size: u8,
     /// Its modifiers.
     pub modifiers: Modifiers,
-    pub(crate) words: [u32; MAX_BYTES / 4],
+    pub(crate) words: [u32; LONGEST_INSTRUCTION / 4],
     operand_count: u8,
     operands: [Operand; MAX_OPERANDS],
 }
@@ -128,7 +128,7 @@ impl Instruction {
         self.opcode.is_relative_branch().then(|| address.wrapping_add_signed(distance))
     }
 
-    pub(crate) fn new(target: Target, wave_size: WaveSize, words: [u32; MAX_BYTES / 4]) -> Instruction {
+    pub(crate) fn new(target: Target, wave_size: WaveSize, words: [u32; LONGEST_INSTRUCTION / 4]) -> Instruction {
         Instruction {
             target,
             wave_size,

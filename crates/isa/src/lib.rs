@@ -17,13 +17,10 @@ mod target;
 
 pub use buffer_format::split_buffer_format;
 pub use decode::{DecodeError, decode, decode_strictly};
-pub use instruction::{Encoding, Instruction};
+pub use instruction::{Encoding, Instruction, LONGEST_INSTRUCTION};
 pub use modifiers::{Cache, Dpp, DppControl, Image, Matrix, Modifiers, OutputModifier, Sdwa, SdwaSelect, SdwaUnused};
 pub use opcode::{Opcode, OperationId};
 pub use operand::{InlineFloat, Operand, Role, Special, Value, ValueType, sgpr};
 pub use print::PrintContext;
 pub use processors::Family;
 pub use target::{Generation, Target, WaveSize};
-
-/// The most bytes that an instruction takes.
-pub const LONGEST_INSTRUCTION: usize = 20;

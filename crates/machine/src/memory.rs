@@ -1,7 +1,7 @@
 //! Guest memory. A guest address is a host address, and every access is checked against the device's mappings.
 #![allow(unsafe_code, reason = "guest memory is raw host memory; the mappings make access to it safe")]
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard};
@@ -31,10 +31,26 @@ pub struct Memory {
 #[derive(Default)]
 struct Table {
     mappings: Mappings,
+    /// The starts of those that only their owner may change.
+    owned: BTreeSet<u64>,
     generation: u64,
 }
 
 impl Table {
+    /// The parts of a range that no owned mapping covers.
+    fn unowned_parts(&self, mut range: Range<u64>) -> Vec<Range<u64>> {
+        let (owned, mut parts) = (self.owned.range(..range.end).rev().map(|start| &self.mappings[start].range), vec![]);
+        for owned in owned.take_while(move |owned| owned.end > range.start) {
+            parts.push(owned.end..std::mem::replace(&mut range.end, owned.start));
+        }
+        parts.into_iter().chain([range]).filter(|part| !part.is_empty()).collect()
+    }
+
+    fn insert(&mut self, mapping: Mapping) {
+        self.remove(&mapping.range);
+        self.mappings.insert(mapping.range.start, mapping);
+    }
+
     fn remove(&mut self, range: &Range<u64>) {
         static GENERATIONS: AtomicU64 = AtomicU64::new(1);
         while let Some((&start, last)) = self.mappings.range(..range.end).next_back()
@@ -52,7 +68,7 @@ impl Table {
 }
 
 impl Memory {
-    /// Adds a mapping, in place of whatever it overlaps. It waits for all pins, so the caller must hold none.
+    /// Adds a mapping, in place of whatever it overlaps but [owned](Self::map_owned) ones. It waits for all pins, so the caller must hold none.
     ///
     /// # Safety
     /// Until it is unmapped, the range must stay readable, and writable if the mapping says so.
@@ -60,16 +76,41 @@ impl Memory {
     pub unsafe fn map(&self, mapping: Mapping) {
         if !mapping.range.is_empty() {
             self.change(|table| {
-                table.remove(&mapping.range);
-                table.mappings.insert(mapping.range.start, mapping);
+                for range in table.unowned_parts(mapping.range.clone()) {
+                    table.insert(Mapping { range, ..mapping.clone() });
+                }
             });
         }
     }
 
-    /// Takes a range out of the mappings. It waits for all pins, so nothing touches the range afterwards.
+    /// Adds a mapping that only [`Self::unmap_owned`] takes away. The host may have put its pages where a program has
+    /// freed others, which a runtime still maps and unmaps.
+    ///
+    /// # Safety
+    /// As for [`Self::map`]. It overlaps no other owned mapping.
+    pub unsafe fn map_owned(&self, mapping: Mapping) {
+        if !mapping.range.is_empty() {
+            self.change(|table| {
+                table.owned.insert(mapping.range.start);
+                table.insert(mapping);
+            });
+        }
+    }
+
+    /// Takes away the owned mapping of a range.
+    pub fn unmap_owned(&self, range: Range<u64>) {
+        if !range.is_empty() {
+            self.change(|table| {
+                table.owned.remove(&range.start);
+                table.remove(&range);
+            });
+        }
+    }
+
+    /// Takes a range out of the mappings that aren't owned. It waits for all pins, so nothing touches the range afterwards.
     pub fn unmap(&self, range: Range<u64>) {
         if !range.is_empty() {
-            self.change(|table| table.remove(&range));
+            self.change(|table| table.unowned_parts(range).iter().for_each(|part| table.remove(part)));
         }
     }
 
@@ -152,12 +193,6 @@ impl Pinned<'_> {
     /// All mappings, in address order.
     pub fn mappings(&self) -> impl Iterator<Item = &Mapping> {
         self.table.mappings.values()
-    }
-
-    /// The mappings that overlap a range, highest first.
-    pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = &Mapping> {
-        let below_end = self.table.mappings.range(..range.end).rev().map(|(_, mapping)| mapping);
-        below_end.take_while(move |mapping| mapping.range.end > range.start)
     }
 
     /// The mapping that holds `address`. All of it may be touched for as long as the generation lasts.

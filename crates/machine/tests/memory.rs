@@ -69,3 +69,25 @@ fn aligned_words_are_never_torn() {
         }
     });
 }
+
+#[test]
+fn only_its_owner_changes_an_owned_mapping() {
+    let (memory, start) = memory();
+    let mapping = |range: std::ops::Range<u64>, label: &str| Mapping {
+        range: start + range.start..start + range.end,
+        writable: true,
+        label: label.into(),
+    };
+    let all = || memory.pin().mappings().cloned().collect::<Vec<_>>();
+    // SAFETY: as in `memory`.
+    unsafe {
+        memory.map_owned(mapping(32..96, "owned"));
+        memory.map(mapping(0..128, "around"));
+    }
+    assert_eq!(all(), [mapping(0..32, "around"), mapping(32..96, "owned"), mapping(96..128, "around")]);
+    memory.unmap(start + 40..start + 50);
+    memory.unmap(start..start + 128);
+    assert_eq!(all(), [mapping(32..96, "owned")]);
+    memory.unmap_owned(start + 32..start + 96);
+    assert_eq!(all(), []);
+}

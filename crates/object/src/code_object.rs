@@ -13,7 +13,7 @@ use wavetank_isa::Target;
 use crate::image::{Allowance, Image, is_allocated};
 use crate::lines::Lines;
 use crate::{Error, Kernel, KernelDescriptor, LineRow, Result, SourceLine, Symbol, SymbolKind, Symbols};
-use crate::{demangle, metadata, short_name};
+use crate::{demangle, metadata, parameters, short_name};
 
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
 const NT_AMDGPU_METADATA: u32 = 32;
@@ -104,6 +104,11 @@ impl CodeObject {
     /// The kernels in metadata order, then any that have only a descriptor.
     pub fn kernels(&self) -> &[Kernel] {
         &self.kernels
+    }
+
+    /// For each explicit argument of one of its kernels, the type as the source spells it, where that is known.
+    pub fn parameter_types<'a>(&self, kernel: &'a Kernel) -> &'a [Option<String>] {
+        kernel.parameter_types.get_or_init(|| parameters::types_of(kernel, &self.lines, &self.bytes))
     }
 
     /// The defined symbols.

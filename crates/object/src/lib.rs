@@ -14,6 +14,7 @@ mod image;
 mod lines;
 mod loaded;
 mod metadata;
+mod parameters;
 mod symbol;
 
 pub use assemble::{assemble, assemble_for, clang};

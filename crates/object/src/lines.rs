@@ -36,6 +36,7 @@ pub struct LineRow {
     pub lines: Vec<SourceLine>,
 }
 
+type Unit<'a> = gimli::UnitRef<'a, EndianArcSlice<LittleEndian>>;
 type Context = addr2line::Context<EndianArcSlice<LittleEndian>>;
 
 /// A file's debug information, which is read when it is first asked about.
@@ -65,6 +66,11 @@ impl Lines {
     /// The line of an address and of the calls inlined around it, innermost first.
     pub fn at(&self, file: &[u8], address: u64) -> Option<Vec<SourceLine>> {
         frames_at(&*self.context(file)?, address)
+    }
+
+    /// Looks at the compilation unit that an address belongs to.
+    pub fn with_unit_at<T>(&self, file: &[u8], address: u64, look: impl FnOnce(Unit<'_>) -> Option<T>) -> Option<T> {
+        look(self.context(file)?.find_dwarf_and_unit(address).skip_all_loads()?)
     }
 
     /// The rows below `end` that have a line, in address order.

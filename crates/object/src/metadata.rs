@@ -1,5 +1,7 @@
 //! The MessagePack metadata of `AMDGPUUsage`, "Code Object Metadata".
 
+use std::sync::OnceLock;
+
 use serde::Deserialize;
 
 use crate::{Error, KernelDescriptor, Result, abbreviated_name};
@@ -56,6 +58,8 @@ pub struct Kernel {
     /// The descriptor itself.
     #[serde(skip)]
     pub descriptor: KernelDescriptor,
+    #[serde(skip)]
+    pub(crate) parameter_types: OnceLock<Vec<Option<String>>>,
 }
 
 /// A kernel runs without these figures, so one that makes no sense is left out.

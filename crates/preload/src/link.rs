@@ -177,6 +177,11 @@ pub fn fail(reason: *const c_char) -> ! {
     abort()
 }
 
+pub fn errno() -> c_int {
+    // SAFETY: libc gives this thread's own `errno`.
+    unsafe { *__errno_location() }
+}
+
 /// Sets `errno` and returns -1.
 pub fn failure(errno: c_int) -> c_int {
     // SAFETY: libc gives this thread's own `errno`.

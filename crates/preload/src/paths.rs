@@ -1,7 +1,7 @@
 //! Hooks for the functions that take a path. Those of the amdgpu driver lead into the session's folder.
 
 use crate::descriptors::{FileStatus, Stat, Statx};
-use crate::link::{failure, load_driver, session};
+use crate::link::{errno, failure, load_driver, session};
 use crate::{DRM_MAJOR, KFD_DEVICE, ROOT_FOLDER, device_number};
 use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
@@ -223,9 +223,10 @@ unsafe fn replace_placeholder(path: Path, fd: c_int) -> Result<(), c_int> {
         let Some(device) = device_behind(session, fd) else { return Ok(()) };
         match (load_driver(session).open)(device, O_CLOEXEC) {
             opened @ 0.. => {
-                dup3(opened, fd, if fcntl(fd, F_GETFD) == 0 { 0 } else { O_CLOEXEC });
+                let is_replaced = dup3(opened, fd, if fcntl(fd, F_GETFD) == 0 { 0 } else { O_CLOEXEC }) >= 0;
+                let result = if is_replaced { Ok(()) } else { Err(errno()) };
                 close(opened);
-                Ok(())
+                result
             }
             negated => Err(-negated),
         }

@@ -93,7 +93,7 @@ impl Loaded {
     fn describe(&self, choice: Option<&str>) -> PyResult<String> {
         let kernel = self.0.kernel(choice).map_err(invalid)?;
         let index = self.0.kernels().position(|other| std::ptr::eq(other, kernel));
-        Ok(describe(kernel, index).to_string())
+        Ok(describe(kernel, self.0.parameter_types(choice).map_err(invalid)?, index).to_string())
     }
 
     /// Runs on another thread, since only this one can see signals.
@@ -135,10 +135,10 @@ fn argument((bytes, memory): &Argument) -> Arg<'_> {
     }
 }
 
-fn describe(kernel: &Kernel, index: Option<usize>) -> Value {
+fn describe(kernel: &Kernel, types: &[Option<String>], index: Option<usize>) -> Value {
     let parameters = kernel
         .explicit_arguments()
-        .zip(wavetank::parameter_types(kernel))
+        .zip(types)
         .map(|(it, declared)| json!({"name": it.name, "type": declared, "size": it.size, "kind": it.kind}));
     json!({
         "index": index,

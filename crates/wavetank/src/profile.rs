@@ -8,7 +8,7 @@ use std::process;
 
 use anyhow::{Context, Result};
 use wavetank_device::{Profile, ProfileOptions};
-use wavetank_files::temporary_folder;
+use wavetank_files::in_temporary_folder;
 use wavetank_object::demangle;
 
 use crate::outputs;
@@ -22,10 +22,7 @@ pub struct Gathering {
 
 impl Gathering {
     pub fn begin(page: &Path) -> Result<Self> {
-        let folder = temporary_folder();
-        let log = tempfile::tempfile_in(&folder).with_context(|| {
-            format!("cannot make a file in {}; set TMPDIR to a place that you can write", folder.display())
-        })?;
+        let log = in_temporary_folder(|folder| tempfile::tempfile_in(folder))?;
         Ok(Self { page: page.into(), log })
     }
 

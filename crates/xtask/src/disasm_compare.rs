@@ -11,7 +11,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashSet;
-use wavetank_isa::{DecodeError, Instruction, Target};
+use wavetank_isa::{DecodeError, Instruction, LONGEST_INSTRUCTION, Target};
 
 /// The arguments of `cargo xtask disasm-compare`.
 #[derive(clap::Args)]
@@ -29,7 +29,6 @@ pub struct Args {
 
 /// `s_nop 0` on every target.
 const NOP: u32 = 0xbf80_0000;
-const LONGEST_INSTRUCTION: usize = 20;
 const MOST_SHOWN: usize = 20;
 
 /// The files of one target.

@@ -100,11 +100,7 @@ impl Recorder {
         let add = |host: HostReader| Capture::add_results(&path, &outcome, room, |at, bytes| host.read(at, bytes));
         match HostReader::open().map_err(Into::into).and_then(add) {
             Ok(()) => lock(&self.budget).spend(size().saturating_sub(before)),
-            Err(error) => {
-                // Without its results, it would tell of a program that had died.
-                _ = fs::remove_file(&path);
-                self.give_up(error);
-            }
+            Err(error) => self.give_up(error),
         }
     }
 
@@ -120,7 +116,7 @@ impl Recorder {
         } else if std::mem::replace(&mut lock(&self.budget).is_spent, true) {
             // Another queue has said so.
         } else if self.options.dispatches.is_empty() {
-            say(&format!("warning: no more dispatches are captured, as the next doesn't fit the budget; {ADVICE}"));
+            say(format!("warning: nothing more is captured, as it doesn't fit the budget; {ADVICE}"));
         } else {
             lose(&what, &io::Error::other(format!("a chosen dispatch doesn't fit the budget; {ADVICE}")));
         }
@@ -141,7 +137,7 @@ impl Recorder {
         };
         let index = counts.then(|| self.seen.fetch_add(1, Relaxed))?;
         if dispatches.is_empty() && index == MOST_BY_DEFAULT {
-            say(&format!("note: only the first {index} dispatches are captured; choose with --capture-dispatch"));
+            say(format!("note: only the first {index} dispatches are captured; choose with --capture-dispatch"));
         }
         let is_wanted = dispatches.iter().any(|range| range.contains(&index));
         (is_wanted || dispatches.is_empty() && index < MOST_BY_DEFAULT).then_some(index)

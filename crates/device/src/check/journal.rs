@@ -89,7 +89,7 @@ pub fn read_log(path: &Path) -> io::Result<Vec<Site>> {
 }
 
 pub(super) struct Journal {
-    options: CheckOptions,
+    pub options: CheckOptions,
     report: Option<PathBuf>,
     has_sites: AtomicBool,
     state: Mutex<State>,
@@ -150,9 +150,9 @@ impl Journal {
             let earlier = state.per_kernel.entry((site.kind.clone(), site.kernel.clone())).or_default();
             match std::mem::replace(earlier, *earlier + 1) {
                 _ if self.options.is_silent => {}
-                ..MOST_PRINTED_A_KIND => say(&format!("{}\n", site.message)),
+                ..MOST_PRINTED_A_KIND => say(format!("{}\n", site.message)),
                 MOST_PRINTED_A_KIND => {
-                    say(&format!("note: this kernel's further {} findings go only to --report\n", site.kind));
+                    say(format!("note: this kernel's further {} findings go only to --report\n", site.kind));
                 }
                 _ => {}
             }

@@ -66,7 +66,6 @@ pub struct Checking {
     pub heap: Heap,
     pub(crate) stall: Stall,
     kinds: Vec<Kind>,
-    allows_faults: bool,
     journal: Journal,
     begun: Mutex<Clock>,
 }
@@ -81,7 +80,6 @@ impl Checking {
             checker,
             stall: Stall::default(),
             kinds,
-            allows_faults: options.allows_faults,
             journal: Journal::new(options, report),
             begun: Mutex::default(),
         }
@@ -166,6 +164,8 @@ impl Checking {
         for finding in findings {
             self.journal.add(subject, dispatch.serial(), &finding);
         }
-        last.is_some_and(|finding| !self.allows_faults && self.journal.add(subject, dispatch.serial(), &finding))
+        last.is_some_and(|finding| {
+            !self.journal.options.allows_faults && self.journal.add(subject, dispatch.serial(), &finding)
+        })
     }
 }

@@ -44,9 +44,12 @@ impl Sarif {
 
     /// Adds a finding at once, so that it outlives a kill.
     pub(super) fn add_provisional(&self, command: u32, site: &Site) -> io::Result<()> {
+        if self.is_stream {
+            return Ok(());
+        }
         let mut result = self.result(site);
         result["properties"] = json!({"provisional": command});
-        if self.is_stream { Ok(()) } else { LIST.append(&self.path, &result) }
+        LIST.append(&self.path, &result)
     }
 
     /// Puts a command's findings in place of its provisional ones, merged with those of other commands.

@@ -1,4 +1,4 @@
-//! A cluster that stays for a while, because one of them has met a barrier or a long loop.
+//! A cluster that stays for a while, because one of its waves has met a barrier or a long loop.
 
 use std::ops::Range;
 

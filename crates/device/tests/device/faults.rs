@@ -129,3 +129,17 @@ fn a_call_on_the_missing_runtime_is_named() {
     let failure = bench.launch("calls_the_host", &Launch::new([1; 3], [1; 3], vec![pointer(&out)])).unwrap_err();
     assert!(failure.to_string().contains("printed, or failed an assert, which needs a GPU runtime"), "{failure}");
 }
+
+#[test]
+fn a_kernel_that_asks_for_traps_on_exceptions_is_refused() {
+    let text = ".amdgcn_target \"amdgcn-amd-amdhsa--gfx1201\"
+        careful: s_endpgm
+        .rodata
+        .amdhsa_kernel careful
+        .amdhsa_next_free_vgpr 1
+        .amdhsa_next_free_sgpr 1
+        .amdhsa_exception_fp_ieee_overflow 1
+        .end_amdhsa_kernel";
+    let bench = Bench::with(assemble(text).unwrap(), &Options::default());
+    assert_says(&bench.launch("careful", &single()).unwrap_err(), &["traps on arithmetic exceptions"]);
+}

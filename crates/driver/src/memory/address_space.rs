@@ -119,15 +119,16 @@ impl AddressSpace {
 
     /// Whether some GPU can reach some of a range.
     pub fn is_reachable(&self, range: &Range<u64>) -> bool {
-        let is_mapped = |pages: &Pages| Node::all(self.devices.len()).any(|node| pages.view(node).is_some());
-        lock(&self.pages).overlapping(range).any(|(_, pages)| is_mapped(pages))
+        self.any_is_mapped(&lock(&self.pages), range)
     }
 
     /// The same for one address, from a signal handler. It is false if this thread may be changing the map.
     pub fn is_reachable_now(&self, address: u64) -> bool {
-        let is_mapped = |pages: &Pages| Node::all(self.devices.len()).any(|node| pages.view(node).is_some());
-        let range = address..address.saturating_add(1);
-        self.pages.try_lock().is_ok_and(|all| all.overlapping(&range).any(|(_, pages)| is_mapped(pages)))
+        self.pages.try_lock().is_ok_and(|all| self.any_is_mapped(&all, &(address..address.saturating_add(1))))
+    }
+
+    fn any_is_mapped(&self, all: &RangeMap<Pages>, range: &Range<u64>) -> bool {
+        all.overlapping(range).any(|(_, pages)| Node::all(self.devices.len()).any(|node| pages.view(node).is_some()))
     }
 
     /// Adds a grant, or replaces its holder's earlier one.

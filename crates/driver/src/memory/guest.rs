@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::atomic::{Ordering, fence};
 
-use wavetank_device::{Buffer, Device};
+use wavetank_device::Device;
 use wavetank_machine::{Intent, Pinned};
 
 use crate::host::client::Plain;
@@ -34,27 +34,14 @@ impl Guest<'_> {
         if let Some(checking) = self.0.checking() {
             checking.heap.reused(&range);
         }
-        for range in self.around_scratch(range) {
-            // SAFETY: the range is a buffer that the driver has backed, or host memory that the client has asked the GPU
-            // to use. Either way the client keeps it mapped until it says otherwise, and Rust holds no reference to it.
-            unsafe { self.0.memory().map(wavetank_machine::Mapping { range, writable, label: label.into() }) };
-        }
+        // SAFETY: the range is a buffer that the driver has backed, or host memory that the client has asked the GPU
+        // to use. Either way the client keeps it mapped until it says otherwise, and Rust holds no reference to it.
+        unsafe { self.0.memory().map(wavetank_machine::Mapping { range, writable, label: label.into() }) };
     }
 
     pub(super) fn unmap(self, range: Range<u64>) {
-        self.around_scratch(range.clone()).into_iter().for_each(|part| self.0.memory().unmap(part));
+        self.0.memory().unmap(range.clone());
         self.0.invalidate_code(range);
-    }
-
-    /// A range without the device's own scratch, which may lie where the program has freed memory that is still locked.
-    fn around_scratch(self, mut range: Range<u64>) -> Vec<Range<u64>> {
-        let (pinned, mut parts) = (self.0.memory().pin(), Vec::new());
-        for scratch in pinned.overlapping(range.clone()).filter(|mapping| mapping.label == Buffer::SCRATCH_LABEL) {
-            parts.push(scratch.range.end..range.end);
-            range.end = scratch.range.start;
-        }
-        parts.push(range);
-        parts
     }
 
     /// Lets the engine keep a new buffer of device memory elsewhere.

@@ -106,8 +106,8 @@ fn execute(queue: &Queue, pm4: &mut pm4::Processor, packet: &[u32; 16], address:
         (VENDOR, VENDOR_PM4) => pm4.call([packet[2], packet[3], packet[4]], 0, address),
         (VENDOR, VENDOR_BARRIER_VALUE) => {
             let (signal, reference, mask) = (quad(1), quad(2) as i64, quad(3) as i64);
-            let condition =
-                Condition::of_hsa(packet[8]).ok_or(Stop::unknown("AQL barrier condition", packet[8], address))?;
+            let condition = Condition::of_hsa(packet[8])
+                .ok_or_else(|| Stop::unknown("AQL barrier condition", packet[8], address))?;
             queue.wait_until(|| Ok(signal == 0 || condition.holds(value_of(signal)? & mask, reference)))
         }
         (VENDOR, format) => Err(Stop::unknown("AQL vendor packet", format, address)),

@@ -164,7 +164,7 @@ impl<'a> Processor<'a> {
             {
                 let function = bits(control, 0, 3);
                 let condition =
-                    Condition::of_poll(function).ok_or(Stop::unknown("PM4 comparison", function, address))?;
+                    Condition::of_poll(function).ok_or_else(|| Stop::unknown("PM4 comparison", function, address))?;
                 queue.wait_until(|| Ok(condition.holds(guest.read::<u32>(pair(low & !3, high))? & mask, reference)))?;
             }
             // Writing one register and waiting on another is how the host data path is flushed.

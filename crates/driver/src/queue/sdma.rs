@@ -98,7 +98,7 @@ fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Stop> {
         TRAP => queue.process.interrupt(bits(words[1], 0, 28)),
         POLL if header >> 31 != 0 => {
             let condition =
-                Condition::of_poll(bits(header, 28, 3)).ok_or(Stop::unknown("SDMA poll", header, address))?;
+                Condition::of_poll(bits(header, 28, 3)).ok_or_else(|| Stop::unknown("SDMA poll", header, address))?;
             let holds = || Ok(condition.holds(guest.read::<u32>(quad(1))? & words[4], words[3]));
             // Whether hardware would give up in time depends on its speed.
             if let retries @ ..ENDLESS = bits(words[5], 16, 12)

@@ -15,7 +15,7 @@ mod vector;
 
 pub(crate) use dual::components;
 
-use crate::instruction::MAX_BYTES;
+use crate::LONGEST_INSTRUCTION;
 use crate::opcode::Table;
 use crate::shape::{Flag, Shape};
 use crate::{Family, Generation, Instruction, Opcode, Role, Target, WaveSize};
@@ -54,7 +54,7 @@ pub fn decode_strictly(target: Target, wave_size: WaveSize, bytes: &[u8]) -> Res
 }
 
 fn decode_with(target: Target, wave_size: WaveSize, bytes: &[u8], is_strict: bool) -> Result<Instruction, DecodeError> {
-    let mut words = [0; MAX_BYTES / 4];
+    let mut words = [0; LONGEST_INSTRUCTION / 4];
     for (word, chunk) in words.iter_mut().zip(bytes.as_chunks().0) {
         *word = u32::from_le_bytes(*chunk);
     }
@@ -100,7 +100,7 @@ struct Decoder {
 }
 
 impl Decoder {
-    fn new(target: Target, wave_size: WaveSize, words: [u32; MAX_BYTES / 4]) -> Decoder {
+    fn new(target: Target, wave_size: WaveSize, words: [u32; LONGEST_INSTRUCTION / 4]) -> Decoder {
         let instruction = Instruction::new(target, wave_size, words);
         let (shape, generation) = (Opcode::DUAL.shape(), target.generation());
         Decoder { instruction, shape, generation, base_dwords: 1, is_strict: false }

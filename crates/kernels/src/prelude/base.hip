@@ -1,3 +1,6 @@
+#if defined(__GFX11__) && __clang_major__ < 16
+#error "this compiler makes wrong code for gfx11: use HIP 5.7 or later"
+#endif
 #define WT_INLINE __attribute__((device, always_inline)) inline
 #define WT_LAMBDA __attribute__((always_inline))
 #define WT_SHARED __attribute__((shared))

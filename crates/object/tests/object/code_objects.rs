@@ -99,3 +99,17 @@ fn damage_never_panics() {
         assert!(refused > 100);
     }
 }
+
+#[test]
+fn parameter_types_come_from_the_name_or_from_dwarf() {
+    let types = |object: &CodeObject, kernel: &str| -> Vec<String> {
+        let types = object.parameter_types(object.find_kernel(kernel).unwrap());
+        types.iter().map(|it| it.clone().unwrap_or_default()).collect()
+    };
+    for object in [linked(), unlinked()] {
+        assert_eq!(types(&object, "f"), ["double*", "Pair*", "void**", "unsigned long"]);
+    }
+    let bare = CodeObject::parse(device_code(&["--no-gpu-bundle-output"])).unwrap();
+    assert_eq!(types(&bare, "scale<2>"), ["int*", "short"]);
+    assert_eq!(types(&bare, "f"), [""; 4]);
+}

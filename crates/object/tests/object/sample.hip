@@ -17,4 +17,6 @@ template <int N> __global__ void scale(int* out, short by) {
 template __global__ void scale<2>(int*, short);
 template __global__ void scale<3>(int*, short);
 
-extern "C" __global__ void f() {}
+typedef double real;
+struct Pair { int a, b; };
+extern "C" __global__ void f(const real* __restrict__ in, Pair* pairs, void** any, unsigned long count) {}

@@ -17,7 +17,7 @@ pub use wavetank_object::{Argument as Parameter, Kernel};
 
 pub use self::argument::{Arg, Pod};
 pub use self::module::Module;
-use crate::launch::declared::{self, Declared};
+use crate::launch::declared::Declared;
 use crate::launch::element::Element;
 use crate::launch::signature;
 
@@ -110,11 +110,6 @@ fn explanation(failure: &Failure, findings: &[Finding]) -> String {
     let text = failure.to_string();
     let last = findings.last().filter(|_| !text.contains('\n')).map(|finding| format!("\n{}", finding.message));
     format!("{}{}", text.trim_start_matches("error: "), last.unwrap_or_default())
-}
-
-/// For each of a kernel's explicit arguments, its type as the source spells it, where that is known.
-pub fn parameter_types(kernel: &Kernel) -> Vec<Option<String>> {
-    declared::types_of(kernel).into_iter().map(|it| it.map(|Declared(name)| name)).collect()
 }
 
 /// Refuses an array of `element`, which is a name such as `f32`, for a parameter whose type points to other numbers.

@@ -81,6 +81,11 @@ impl Module {
         Ok(self.choose(choice)?.1)
     }
 
+    /// For each explicit argument of a [kernel](Self::kernel), its type as the source spells it, where that is known.
+    pub fn parameter_types(&self, choice: Option<&str>) -> Result<&[Option<String>], Error> {
+        self.choose(choice).map(|(index, kernel)| self.objects[index].parameter_types(kernel))
+    }
+
     fn choose(&self, choice: Option<&str>) -> Result<(usize, &Kernel), Error> {
         let reword = |error: wavetank_object::Error| {
             Error::Input(
@@ -115,7 +120,7 @@ impl Module {
     ) -> Result<Run, Error> {
         let (index, kernel) = self.choose(kernel)?;
         let in_launch = || format!("cannot launch `{}`", kernel.display_name());
-        check_arguments(kernel, arguments).with_context(in_launch).map_err(Error::input)?;
+        check_arguments(&self.objects[index], kernel, arguments).with_context(in_launch).map_err(Error::input)?;
         let Shape { grid, block, cluster, dynamic_lds } = *shape;
         let values = arguments.iter().map(|argument| argument.bytes.clone()).collect();
         let launch = Launch { grid, block, cluster, dynamic_lds, arguments: values };
@@ -156,11 +161,11 @@ fn gpu_of(settings: &Settings) -> Result<Option<Gpu>, Error> {
     settings.gpu.as_deref().map(Gpu::find).transpose().map_err(Error::input)
 }
 
-fn check_arguments(kernel: &Kernel, arguments: &[Arg<'_>]) -> anyhow::Result<()> {
+fn check_arguments(object: &CodeObject, kernel: &Kernel, arguments: &[Arg<'_>]) -> anyhow::Result<()> {
     let (wanted, given) = (kernel.explicit_arguments().count(), arguments.len());
     let plural = if wanted == 1 { "" } else { "s" };
     ensure!(!kernel.has_metadata || wanted == given, "it takes {wanted} argument{plural}, but got {given}");
-    let types = declared::types_of(kernel);
+    let types = declared::types_of(object, kernel);
     for (index, (parameter, argument)) in kernel.explicit_arguments().zip(arguments).enumerate() {
         let (is_pointer, size) = (argument.memory.is_some(), argument.bytes.len());
         if size != parameter.size as usize || is_pointer && parameter.kind != "global_buffer" {

@@ -1,6 +1,6 @@
-//! The types that a kernel declares for its arguments, from its metadata or else from its C++ name.
+//! What the types that a kernel declares say about the numbers that it takes.
 
-use wavetank_object::{Kernel, demangle};
+use wavetank_object::{CodeObject, Kernel};
 
 use super::element::Element;
 
@@ -8,36 +8,8 @@ use super::element::Element;
 pub struct Declared(pub String);
 
 /// One for each explicit argument, where it is known.
-pub fn types_of(kernel: &Kernel) -> Vec<Option<Declared>> {
-    let mut from_name = parameters_in(&demangle(&kernel.name));
-    if from_name.len() != kernel.explicit_arguments().count() {
-        from_name.clear();
-    }
-    let name_of =
-        |(index, it): (usize, &wavetank_object::Argument)| it.type_name.clone().or(from_name.get(index).cloned());
-    kernel.explicit_arguments().enumerate().map(|argument| name_of(argument).map(Declared)).collect()
-}
-
-/// The types in a demangled name's last pair of parentheses.
-fn parameters_in(name: &str) -> Vec<String> {
-    let Some(name) = name.strip_suffix(')') else { return Vec::new() };
-    let (mut types, mut end, mut depth) = (Vec::new(), name.len(), 0);
-    for (index, letter) in name.char_indices().rev() {
-        match (letter, depth) {
-            (',' | '(', 0) => {
-                types.insert(0, name[index + 1..end].trim().to_owned());
-                end = index;
-                if letter == '(' {
-                    break;
-                }
-            }
-            (')' | '>' | ']', _) => depth += 1,
-            ('(' | '<' | '[', _) => depth -= 1,
-            _ => {}
-        }
-    }
-    types.retain(|it| !it.is_empty());
-    types
+pub fn types_of(object: &CodeObject, kernel: &Kernel) -> Vec<Option<Declared>> {
+    object.parameter_types(kernel).iter().map(|name| name.clone().map(Declared)).collect()
 }
 
 impl Declared {
@@ -140,12 +112,5 @@ mod tests {
         ] {
             assert!(!refuses(declared, given), "{declared} {given}");
         }
-    }
-
-    #[test]
-    fn parameters_are_split_outside_brackets() {
-        let name = "void (anonymous namespace)::k<3, 4>(Pair<int, float>*, void (*)(int, int), float)";
-        assert_eq!(parameters_in(name), ["Pair<int, float>*", "void (*)(int, int)", "float"]);
-        assert!(parameters_in("k()").is_empty() && parameters_in("plain").is_empty());
     }
 }

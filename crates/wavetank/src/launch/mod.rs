@@ -59,8 +59,9 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let (objects, gpu) = open(&args.file, gpu).with_context(in_file)?;
     let (object, kernel) = CodeObject::choose_kernel(&objects, args.kernel.as_deref()).with_context(in_file)?;
 
-    let with_signature = |problem| anyhow!("{problem:#}\n\n{}", signature::describe(kernel));
-    signature::check(kernel, &arguments, &args.arguments).map_err(with_signature)?;
+    let types = declared::types_of(object, kernel);
+    let with_signature = |problem| anyhow!("{problem:#}\n\n{}", signature::describe(kernel, &types));
+    signature::check(kernel, &types, &arguments, &args.arguments).map_err(with_signature)?;
     let (Some(grid), Some(block)) = (args.grid, args.block) else {
         return Err(with_signature(anyhow!("give --grid (in workgroups) and --block (in work-items)")));
     };
@@ -71,7 +72,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let options = args.flags.start(Some(&args.file))?;
     let device = Device::new(gpu, &options, Arc::default())?;
     let module = Module::load(&device, object.clone()).with_context(in_file)?;
-    let (mut arrays, mut values, types) = (Vec::new(), Vec::new(), declared::types_of(kernel));
+    let (mut arrays, mut values) = (Vec::new(), Vec::new());
     for (index, (argument, text)) in arguments.into_iter().zip(&args.arguments).enumerate() {
         let (label, in_argument) = (format!("argument {index} (`{text}`)"), || format!("--arg {text}"));
         values.push(match argument {

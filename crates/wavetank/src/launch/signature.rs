@@ -6,18 +6,18 @@ use anyhow::{Result, bail, ensure};
 use wavetank_object::{Argument as Parameter, Kernel};
 
 use super::argument::Argument;
-use super::declared::{Declared, types_of};
+use super::declared::Declared;
 use super::element::Element;
 
 /// Lists what the kernel takes, and how to pass each.
-pub fn describe(kernel: &Kernel) -> String {
+pub fn describe(kernel: &Kernel, types: &[Option<Declared>]) -> String {
     let mut text = format!("kernel {}", kernel.display_name());
     if !kernel.has_metadata {
         _ = write!(text, "\n  has no metadata; its descriptor asks for {} bytes of arguments", kernel.kernarg_size);
     } else if kernel.explicit_arguments().next().is_none() {
         text.push_str("\n  takes no arguments");
     }
-    for (index, (parameter, declared)) in kernel.explicit_arguments().zip(types_of(kernel)).enumerate() {
+    for (index, (parameter, declared)) in kernel.explicit_arguments().zip(types).enumerate() {
         let forms = forms(parameter, declared.as_ref().and_then(Declared::number));
         let declared = [&parameter.type_name, &parameter.name].into_iter().flatten().cloned().collect::<Vec<_>>();
         let line = format!("\n{index:>3}  {:<20} {:<34} {}", kind(parameter), forms, declared.join(" "));
@@ -27,14 +27,13 @@ pub fn describe(kernel: &Kernel) -> String {
 }
 
 /// Checks the number, kinds and sizes of the arguments. `texts` are the arguments as they were typed.
-pub fn check(kernel: &Kernel, arguments: &[Argument], texts: &[String]) -> Result<()> {
+pub fn check(kernel: &Kernel, types: &[Option<Declared>], arguments: &[Argument], texts: &[String]) -> Result<()> {
     if !kernel.has_metadata {
         return Ok(());
     }
     let (wanted, given) = (kernel.explicit_arguments().count(), arguments.len());
     let plural = if wanted == 1 { "" } else { "s" };
     ensure!(wanted == given, "the kernel takes {wanted} argument{plural}, one --arg each, but got {given}");
-    let types = types_of(kernel);
     for (index, (parameter, argument)) in kernel.explicit_arguments().zip(arguments).enumerate() {
         let (size, number) = (parameter.size as usize, types[index].as_ref().and_then(Declared::number));
         let fits = match (parameter.kind.as_str(), argument) {

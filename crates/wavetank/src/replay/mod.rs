@@ -100,7 +100,10 @@ fn run(replay: &Replay, path: &Path, options: &Options, requests: &[Request]) ->
     }
     save::save_all(replay.device(), &selections)?;
     let (verdict, is_same) = match outcome {
-        None => ("finished; the program died before any results were recorded".into(), true),
+        None => (
+            "finished; no results were recorded to compare with, as the program died or had no room for them".into(),
+            true,
+        ),
         Some(Outcome { status, error: Some(_), .. }) => {
             (format!("finished, but the captured dispatch ended with: {status}"), false)
         }
@@ -120,7 +123,9 @@ fn explain(failure: &Failure, recorded: Option<&Outcome>) -> ExitCode {
     }
     eprintln!("{failure}");
     match (recorded, failure.kind) {
-        (None, _) => eprintln!("   = note: the program died before the captured dispatch ended"),
+        (None, _) => {
+            eprintln!("   = note: the program died before the captured dispatch ended, or had no room for its results")
+        }
         (Some(Outcome { status, error: Some(_), .. }), _) => {
             eprintln!("   = note: the captured dispatch didn't finish either ({status})");
         }

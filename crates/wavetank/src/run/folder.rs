@@ -9,10 +9,10 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Child, Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use tempfile::{Builder, TempDir};
 use wavetank_driver::{Session, memory_file};
-use wavetank_files::temporary_folder;
+use wavetank_files::in_temporary_folder;
 use wavetank_preload::LIBRARY;
 
 /// The session lies under a secret name, in a folder that nobody else can list. So a child that becomes another user
@@ -34,11 +34,7 @@ impl SessionFolder {
     pub fn new(session: &mut Session) -> Result<Self> {
         let here = Path::new("/proc").join(process::id().to_string());
         ensure!(here.exists(), "`run` needs /proc, which is not mounted");
-        let parent = temporary_folder();
-        let mut make = || Self::empty(&parent)?.filled(session, &here);
-        make().with_context(|| {
-            format!("cannot make a folder in {}; set TMPDIR to a place that you can write", parent.display())
-        })
+        Ok(in_temporary_folder(|parent| Self::empty(parent)?.filled(session, &here))?)
     }
 
     fn empty(parent: &Path) -> io::Result<Self> {

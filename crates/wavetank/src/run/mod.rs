@@ -3,6 +3,7 @@
 mod folder;
 #[cfg(loadable)]
 mod library;
+mod oom;
 mod program;
 mod supervise;
 
@@ -20,6 +21,7 @@ use wavetank_isa::Target;
 use wavetank_preload::SESSION_VARIABLE;
 
 use self::folder::SessionFolder;
+use self::oom::OomKiller;
 use self::supervise::Supervisor;
 pub(crate) use self::supervise::survive_file_size_limit;
 use crate::flags::EngineFlags;
@@ -70,7 +72,9 @@ pub fn main(args: Args) -> Result<ExitCode> {
     // AddressSanitizer otherwise refuses to start behind any preloaded library.
     extend_list(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
 
+    let killer = OomKiller::watch();
     let status = supervisor.run(command).map_err(|error| program::explain(&program, error))?;
+    killer.explain(status, &session.gpu);
     let sites = folder.findings.as_deref().map(read_log).transpose().context("cannot read the findings")?;
     drop(folder);
     Ok(args.flags.conclude(&session.options, &sites.unwrap_or_default(), || supervise::end_like(status)))

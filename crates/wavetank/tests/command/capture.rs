@@ -63,11 +63,14 @@ fn a_crash_leaves_a_whole_capture_or_none() {
     let limited = |blocks: u64, folder: &str| {
         let command = workshop.command(&format!("ulimit -f {blocks}; wavetank {MIRROR} --capture {folder}"));
         workshop.finish(command, "", 2).has(&["is incomplete: File too large", "ulimit -f"]);
-        assert_eq!(workshop.list(folder), [""; 0]);
+        workshop.list(folder)
     };
-    limited(4, "early");
+    assert_eq!(limited(4, "early"), [""; 0]);
     workshop.run(&format!("{MIRROR} --capture whole"), 0);
-    limited(fs::metadata(workshop.path("whole/0000-mirror.capture")).unwrap().len() / 512 - 1, "late");
+    // Only the results don't fit, and the dispatch is worth having without them.
+    let blocks = fs::metadata(workshop.path("whole/0000-mirror.capture")).unwrap().len() / 512 - 1;
+    assert_eq!(limited(blocks, "late"), ["0000-mirror.capture"]);
+    workshop.run("replay late", 0).has(&["no results were recorded"]);
 
     let endless =
         r#"exec "$WAVETANK" launch k.o --kernel endless --grid 1 --block 1 --arg out:f.npy:u32:1 --capture hung"#;

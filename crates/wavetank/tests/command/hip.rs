@@ -112,7 +112,12 @@ fn several_gpus_and_processes() {
 
 #[test]
 fn memory_faults_abort_the_program() {
-    for case in ["fault_store_to_the_heap", "fault_after_unregister", "fault_peer_without_access"] {
+    for case in [
+        "fault_store_to_the_heap",
+        "fault_store_to_a_high_address",
+        "fault_after_unregister",
+        "fault_peer_without_access",
+    ] {
         abort("--gpus 2", case, &["add", "global_load", "Memory access fault by GPU"]);
     }
     abort("", "fault_copy_from_unmapped_memory", &["error: ", "Memory access fault by GPU"]);

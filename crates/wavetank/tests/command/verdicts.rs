@@ -95,3 +95,20 @@ fn time_while_stopped_does_not_count() {
     drop(child.stdin.take());
     assert!(child.wait().unwrap().success());
 }
+
+#[test]
+#[ignore = "only root can put a file of its own in place of /proc/vmstat"]
+fn a_kill_for_want_of_memory_is_named() {
+    let counters = tempfile::NamedTempFile::new().unwrap();
+    let said = |kills: u32| {
+        std::fs::write(counters.path(), "oom_kill 4\n").unwrap();
+        let script = format!(
+            r#"mount --bind "$1" /proc/vmstat && "$0" run -- sh -c 'echo oom_kill {kills} >"$0"; kill -9 $$' "$1""#
+        );
+        let output =
+            Command::new("unshare").args(["-m", "sh", "-c", &script, WAVETANK]).arg(counters.path()).output().unwrap();
+        String::from_utf8(output.stderr).unwrap()
+    };
+    assert!(said(5).contains("has run out of memory"));
+    assert!(!said(4).contains("memory"));
+}

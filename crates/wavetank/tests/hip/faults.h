@@ -13,6 +13,12 @@ CASE(fault_store_to_the_heap) {
   (void)hipDeviceSynchronize();
 }
 
+// Where a launch without a runtime has its stand-ins for one.
+CASE(fault_store_to_a_high_address) {
+  add<<<1, 64>>>((int*)0xa00000000018, 1);
+  (void)hipDeviceSynchronize();
+}
+
 CASE(fault_after_unregister) {
   int* host = (int*)aligned_alloc(4096, 4096);
   HIP(hipHostRegister(host, 4096, hipHostRegisterMapped));
