@@ -317,6 +317,8 @@ impl Plan {
     /// Makes a wave, new or used, ready to run from the kernel's entry.
     #[inline(always)]
     pub fn start(&self, wave: &mut Wave, workgroup: &WorkgroupStart, start: &WaveStart, scratch_base: u64) {
+        // Many CPUs hold a load back until the stores before it have their addresses, so those are loaded first.
+        let (id_slots, info_slot) = (self.id_slots, self.info_slot);
         wave.location = self.entry;
         wave.scratch = Scratch { base: scratch_base, bytes_per_lane: self.scratch_per_lane };
         let scalars = &mut wave.scalars;
@@ -335,9 +337,9 @@ impl Plan {
                 scalars[TTMP + 8] = self.scalars[TTMP + 8] | start.index << 25;
                 scalars[TTMP + 9] = x;
             }
-            None => self.id_slots.iter().zip([x, y, z]).for_each(|(&slot, id)| scalars[usize::from(slot)] = id),
+            None => id_slots.iter().zip([x, y, z]).for_each(|(&slot, id)| scalars[usize::from(slot)] = id),
         }
-        scalars[usize::from(self.info_slot)] = start.info;
+        scalars[usize::from(info_slot)] = start.info;
         scalars[usize::from(scalar::EXEC)] = start.exec as u32;
         scalars[usize::from(scalar::EXEC) + 1] = (start.exec >> 32) as u32;
         scalars[usize::from(scalar::WAVE_IN_GROUP)] = start.index;

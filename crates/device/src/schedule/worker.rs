@@ -184,6 +184,15 @@ impl Work<'_> {
         let plan = &self.shift.job.plan;
         let (starts, lds) = (plan.waves_of(workgroup), self.incoming.lds.of(plan, 0));
         self.shift.waves_started += starts.len() as u64;
+        // A wave that is alone takes no turns, and tiny ones would feel the cost of being seated.
+        if let [slot] = &mut self.straight[..] {
+            let (scratch, mut budget) = (slot.scratch(), slice);
+            plan.start(&mut slot.wave, workgroup, &starts[0], scratch);
+            return match self.shift.run(&mut slot.wave, lds, &mut budget) {
+                Outcome::Ended => {}
+                outcome => results.push((outcome, budget)),
+            };
+        }
         let mut seats = ArrayVec::<Seat, MOST_WAVES>::new();
         for (slot, start) in self.straight.iter_mut().zip(starts) {
             let scratch = slot.scratch();

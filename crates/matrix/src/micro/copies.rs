@@ -27,8 +27,14 @@ impl Copies {
     /// Follows the widening of a factor's first copy to the runs from `first` on.
     #[inline(always)]
     pub(super) fn widen<S: Simd>(&mut self, simd: S, factor: &Panels, file: &File, first: usize, count: usize) {
-        let differ = simd.call(Differ { factor, file, count });
-        self.differ[first..][..factor.len].fill(differ);
+        let registers = &file[factor.runs()];
+        let differ = match count {
+            2 => simd.call(Differ::<2>(registers.as_chunks().0)),
+            _ => simd.call(Differ::<MOST_COPIES>(registers.as_chunks().0)),
+        };
+        if differ || self.have_ever_differed() {
+            self.differ[first..][..factor.len].fill(differ);
+        }
         if differ {
             self.panels.resize(MOST_COPIES - 1, [[0; 16]; _]);
             for (copy, panels) in (1..count).zip(&mut self.panels) {
@@ -38,31 +44,31 @@ impl Copies {
     }
 
     #[inline(always)]
+    pub(super) fn have_ever_differed(&self) -> bool {
+        !self.panels.is_empty()
+    }
+
+    #[inline(always)]
     pub(super) fn differ_at(&self, run: usize) -> bool {
-        !self.panels.is_empty() && self.differ[run]
+        self.differ[run]
     }
 }
 
-struct Differ<'a> {
-    factor: &'a Panels,
-    file: &'a File,
-    count: usize,
-}
+/// Whether the runs of any of these registers differ.
+struct Differ<'a, const COPIES: usize>(&'a [[Run; COPIES]]);
 
-impl Routine for Differ<'_> {
+impl<const COPIES: usize> Routine for Differ<'_, COPIES> {
     type Output = bool;
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) -> bool {
         let mut differences = simd.splat(0);
-        for copy in 1..self.count {
-            for &source in self.factor.sources() {
-                let (first, other) = (usize::from(source) % FILE_RUNS, (usize::from(source) + copy) % FILE_RUNS);
-                differences =
-                    simd.or(differences, simd.xor(simd.load(&self.file[first]), simd.load(&self.file[other])));
+        for register in self.0 {
+            for other in &register[1..] {
+                differences = simd.or(differences, simd.xor(simd.load(&register[0]), simd.load(other)));
             }
         }
-        simd.to_run(differences) != [0; 16]
+        !simd.is_zero(differences)
     }
 }
 

@@ -77,16 +77,16 @@ const INDEX_RUNS: usize = 64;
 /// Runs in the scales of the largest factor.
 const SCALE_RUNS: usize = 16;
 
-/// A thread's working space.
-#[repr(align(64))]
+/// A thread's working space. Its runs are cache lines.
+#[repr(C, align(64))]
 pub(crate) struct Scratch {
     panels: PanelSpace,
     /// By their first run, the panels that scales have made useless.
     spoiled: [bool; FILE_RUNS],
-    copies: Copies,
     sums: File,
     places: [Run; INDEX_RUNS],
     scales: [Run; SCALE_RUNS],
+    copies: Copies,
 }
 
 impl Scratch {

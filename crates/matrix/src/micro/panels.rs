@@ -3,6 +3,8 @@
 //! Formats of under 16 bits go by way of f16: their fields are shifted into place, and a multiplication by a power
 //! of two makes up for the different bias. Integers become floats too, as no sum of their products reaches 2^24.
 
+use std::ops::Range;
+
 use wavetank_ir::matrix::{Element, Factor};
 
 use super::scales::Scales;
@@ -58,8 +60,11 @@ impl Panels {
         Some(Panels { element, sources, runs_per_register, len, multiplier, flush, negate, scales })
     }
 
-    pub(super) fn sources(&self) -> &[u16] {
-        &self.sources
+    /// Those of its registers, if it is one panel that takes a run from each.
+    #[inline(always)]
+    pub(super) fn runs(&self) -> Range<usize> {
+        let first = usize::from(self.sources[0]);
+        first..first + self.sources.len() * self.runs_per_register
     }
 
     pub(super) fn is_scaled(&self) -> bool {

@@ -161,7 +161,9 @@ impl Singles {
     #[inline(always)]
     fn accumulate<S: Simd>(&self, simd: S, panels: &PanelSpace, copies: &Copies, places: &[Run], sums: &mut File) {
         if let Some(floats) = &self.floats {
-            if self.copies > 1 && floats.steps().iter().flat_map(|step| step.0).any(|run| copies.differ_at(run.into()))
+            if copies.have_ever_differed()
+                && self.copies > 1
+                && floats.steps().iter().flat_map(|step| step.0).any(|run| copies.differ_at(run.into()))
             {
                 let (tiles, count) = (&self.tiles, self.copies);
                 return simd.call(RowByRow { floats, tiles, count, first_copy: panels, copies, sums });

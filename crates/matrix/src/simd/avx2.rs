@@ -48,6 +48,7 @@ impl Simd for Avx2 {
         splat(word: u32) -> V = [_mm256_set1_epi32(word as i32); 2];
         splat64(pair: u64) -> V = [_mm256_set1_epi64x(pair as i64); 2];
 
+        is_zero(x: V) -> bool = _mm256_testz_si256(_mm256_or_si256(x[0], x[1]), _mm256_set1_epi32(-1)) != 0;
         and(x: V, y: V) -> V = both!(x, y; _mm256_and_si256(x, y));
         or(x: V, y: V) -> V = both!(x, y; _mm256_or_si256(x, y));
         xor(x: V, y: V) -> V = both!(x, y; _mm256_xor_si256(x, y));

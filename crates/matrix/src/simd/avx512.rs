@@ -40,6 +40,7 @@ impl Simd for Avx512 {
         splat(word: u32) -> V = _mm512_set1_epi32(word as i32);
         splat64(pair: u64) -> V = _mm512_set1_epi64(pair as i64);
 
+        is_zero(x: V) -> bool = _mm512_test_epi32_mask(x, x) == 0;
         and(x: V, y: V) -> V = _mm512_and_si512(x, y);
         or(x: V, y: V) -> V = _mm512_or_si512(x, y);
         xor(x: V, y: V) -> V = _mm512_xor_si512(x, y);

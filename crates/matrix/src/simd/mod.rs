@@ -47,6 +47,7 @@ pub(crate) trait Simd: Copy {
     fn splat(self, word: u32) -> Self::V;
     fn splat64(self, pair: u64) -> Self::V;
 
+    fn is_zero(self, x: Self::V) -> bool;
     fn and(self, x: Self::V, y: Self::V) -> Self::V;
     fn or(self, x: Self::V, y: Self::V) -> Self::V;
     fn xor(self, x: Self::V, y: Self::V) -> Self::V;

@@ -13,20 +13,20 @@ use crate::runtime::layout;
 impl Lowering<'_> {
     /// Sends the wave to the plain block unless all guesses hold.
     pub(super) fn guard(&mut self, guard: &Guard) {
-        let holds = self.general(self.node(guard.node).args[1]);
+        let holds = self.test_word(self.node(guard.node).args[1]);
         let deviations: Vec<Var> = guard.steps.iter().map(|&(reg, step)| self.deviation_from_step(reg, step)).collect();
         let deviation = deviations.into_iter().reduce(|a, b| self.or(a, b));
         let call = self.slow_call(Task::Misguess(self.variant, guard.blame), guard.node, &[]);
         let plain = self.translator.plain_link(self.variant);
-        let inputs = deviation.into_iter().chain([holds]).collect();
+        let inputs = deviation.into_iter().chain(holds.inputs()).collect();
         self.program.sequence(Operands { inputs, ..Operands::default() }, move |assembler, at| {
             let miss = assembler.cold(|assembler| {
                 call.emit(assembler, at);
                 emit!(assembler, Mov_r64_imm64, RAX, plain);
                 emit!(assembler, Jmp_rm64, Mem::at(RAX, 0));
             });
-            emit!(assembler, Test_rm32_r32, at.register(holds), at.register(holds));
-            assembler.jump_if(Condition::Equal, miss);
+            holds.emit(assembler, at);
+            assembler.jump_if(!holds.condition, miss);
             if let Some(deviation) = deviation {
                 assembler.test_zero(at.register(deviation));
                 assembler.jump_if(Condition::NotEqual, miss);

@@ -87,6 +87,12 @@ pub fn lower(
     let first_home = |node: &Node| match node.op {
         Op::Read(reg) => Some([layout::guest_register(reg, block.location.lanes()); 2]),
         Op::LaneId => Some([header!(lane_numbers).indexed(FIRST_LANE, 4); 2]),
+        Op::Shl
+            if block[node.args[0]].op == Op::LaneId
+                && let Some(count @ 1..=3) = block.constant(node.args[1]) =>
+        {
+            Some([header!(lane_offsets).plus(256 * (count as i64 - 1)).indexed(FIRST_LANE, 4); 2])
+        }
         _ => None,
     };
     let mut lowering = Lowering {
@@ -159,6 +165,7 @@ impl<'a> Lowering<'a> {
             Op::Word(word) if node.shape == Shape::Wave => return self.word_in_slot(value, word),
             Op::Word(word) => self.define_words(value, self.loaded[&node.args[0]][usize::from(word)]),
             Op::Read(_) => {}
+            Op::Shl if self.homes[value.index()].is_some() => return,
             Op::Write(reg) => self.write_register(value, reg),
             Op::ReadIndexed(file) => self.read_indexed(value, file),
             Op::WriteIndexed(file) => self.write_indexed(node, file),

@@ -87,6 +87,10 @@ impl Lowering<'_> {
             Op::Low => self.program.compute(width, Mov_r32_rm32, Form::Plain, &[a.seen_as(Width::Word)], None),
             Op::High => self.high_word(a),
             Op::Pack if self.block.constant(args[1]) == Some(0) => self.zero_extend(a),
+            Op::Pack if self.block.constant(args[0]) == Some(0) => {
+                let high = self.general(args[1]).seen_as(Width::Quad);
+                self.program.compute(width, VEX_Rorx_r64_rm64_imm8, Form::Registers, &[high], Some(32u8.into()))
+            }
             Op::Pack if self.are_loaded_in_a_row(args[0], args[1]) => {
                 self.program.var(width, Home::Memory(self.home(args[0])[0]))
             }
@@ -185,6 +189,18 @@ impl Lowering<'_> {
             Some(node) if op == Op::Not => self.test(node.args[0]).negated(),
             Some(node) if matches!(op, Op::Equal | Op::Less(_)) => self.comparison(op, node.args[0], node.args[1]),
             _ => Test { left: self.general(truth), right: Err(0u32.into()), condition: Condition::NotEqual },
+        }
+    }
+
+    /// The test of whether a wave-shaped word is other than 0.
+    pub(super) fn test_word(&mut self, word: Value) -> Test {
+        let choice = self
+            .local(Op::Select, word)
+            .map(|node| (node.args[0], [1, 2].map(|at| self.block.constant(node.args[at]))));
+        match choice {
+            Some((condition, [Some(1), Some(0)])) => self.test(condition),
+            Some((condition, [Some(0), Some(1)])) => self.test(condition).negated(),
+            _ => Test { left: self.general(word), right: Err(0u32.into()), condition: Condition::NotEqual },
         }
     }
 

@@ -56,6 +56,8 @@ pub struct Header {
     /// Whether a wave leaves the queue at a turn, for the caller to choose who goes on.
     pub reports_turns: u32,
     pub entries: [Entry; MOST_WAVES],
+    /// The lanes' numbers times 2, 4 and 8.
+    pub lane_offsets: [[u32; 64]; 3],
 }
 
 /// A wave in the queue that generated code works through. The order is that of [`wavetank_machine::take_turns`].
@@ -116,7 +118,7 @@ const HISTORY_LOADS: usize = 128;
 const HISTORY_BYTES: usize = (HISTORY_LOADS + 9) * 64;
 
 // The odd amounts keep the busiest parts out of each other's cache sets.
-const SPILL_SLOTS: usize = size_of::<Header>() + 2048;
+const SPILL_SLOTS: usize = size_of::<Header>() + 1280;
 const SCALARS: usize = SPILL_SLOTS + MOST_SPILL_SLOTS * VECTOR_BYTES + 1536;
 const TEMPORARIES: usize = SCALARS + MOST_SCALAR_BYTES + 512;
 const HISTORIES: usize = TEMPORARIES + (MOST_TEMPORARIES + 15) * TEMPORARY_BYTES;

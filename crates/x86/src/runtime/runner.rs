@@ -72,6 +72,7 @@ impl WorkingMemory {
         }
         let mut memory = WorkingMemory(start.cast());
         memory.header().lane_numbers = std::array::from_fn(|lane| lane as u32);
+        memory.header().lane_offsets = [2, 4, 8].map(|step| std::array::from_fn(|lane| step * lane as u32));
         memory.header().mxcsr = DEFAULT_MXCSR;
         Ok(memory)
     }
