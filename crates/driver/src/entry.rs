@@ -43,6 +43,7 @@ pub unsafe extern "C" fn attach(folder: *const c_char) -> &'static Driver {
         let folder = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(folder) }.to_bytes()));
         // SAFETY: the handler only stores to atomics, and this library is never unloaded.
         unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
+        verdict::FOLDER.get_or_init(|| folder.into());
         Session::read(folder).unwrap_or_else(|error| {
             say(format_args!("wavetank: this process can't read the session in {}: {error}", folder.display()));
             std::process::abort()

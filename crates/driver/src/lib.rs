@@ -26,6 +26,7 @@ pub use entry::attach;
 pub use host::os::memory_file;
 pub use node::MOST_GPUS;
 pub use session::Session;
+pub use verdict::status_after_failure;
 
 /// Why a request failed, as its caller's `errno`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

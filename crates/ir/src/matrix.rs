@@ -244,12 +244,14 @@ impl Factor {
 }
 
 impl Matrix {
-    /// The product that takes all of its rows from one of the [`copies`](Matrix::copies).
+    /// The product with just one of B's [`copies`](Matrix::copies), which is right in that copy's rows. Each row of A
+    /// comes from its own copy, so A is the same in all of them.
     pub fn of_copy(&self, copy: usize) -> Matrix {
         let mut matrix = Matrix { copies: 1, ..self.clone() };
-        for factor in [&mut matrix.a, &mut matrix.b] {
-            factor.array.layout.lane_shift += 16 * copy as u8;
+        for bit in 0..self.copies.ilog2() {
+            matrix.a.array.layout.axes[1].steps[bit as usize] += 16 << bit;
         }
+        matrix.b.array.layout.lane_shift += 16 * copy as u8;
         matrix
     }
 

@@ -91,7 +91,7 @@ impl Lifter {
     fn lift_instructions(&self, mut code: &[u8], builder: &mut Builder, annotator: &mut dyn Annotator) -> Exit {
         let wave_size = if builder.lanes() == 64 { WaveSize::Wave64 } else { WaveSize::Wave32 };
         let mut location = builder.location();
-        let mut turns = location.takes_turns().then(Turns::default);
+        let mut turns = location.takes_turns().then(|| Turns::new(location.pc));
         let (mut pc, mut exit) = (location.pc, None);
         for _ in 0..MOST_INSTRUCTIONS {
             let decoded = decode(self.target, wave_size, code);

@@ -21,17 +21,20 @@ use wavetank_isa::{Encoding, Instruction};
 const IS_LATE: u64 = 1 << 34;
 const HAS_READ_LDS: u64 = 1 << 35;
 const HAS_READ_GLOBAL: u64 = 1 << 36;
-/// It has gone round a loop, and has not read global memory yet. A mere wait won't do, as every kernel starts with one.
-const HAS_LOOPED: u64 = 1 << 37;
+/// It has gone round a loop or computed at length, and has not read global memory since. A mere wait won't do, as every
+/// kernel starts with one.
+const WAS_BUSY: u64 = 1 << 37;
 /// Counts the turns since the last branch.
 const ONE_TURN: u64 = 1 << 38;
 const TURNS: u64 = 3 * ONE_TURN;
-const ALL: u64 = IS_LATE | HAS_READ_LDS | HAS_READ_GLOBAL | HAS_LOOPED | TURNS;
+const ALL: u64 = IS_LATE | HAS_READ_LDS | HAS_READ_GLOBAL | WAS_BUSY | TURNS;
 
 /// A pipelined GEMM has a wait and a store every few instructions, and would spend its time switching.
 const MOST_TURNS_IN_A_ROW: u64 = 2;
 /// What a wait for memory counts as, in instructions. So many instructions with no wait make a wave late too.
 const WAIT_CYCLES: u32 = 48;
+/// So many instructions before its first access make a wave busy. Kernels work out their addresses in fewer.
+const LONG_COMPUTATION: u32 = 192;
 
 /// What an instruction means for the order of waves.
 #[derive(Clone, Copy, PartialEq)]
@@ -71,28 +74,40 @@ impl Effect {
     }
 }
 
+/// The wave's next load is late, whatever it has read before.
+fn after_computing(state: u64) -> u64 {
+    state & !(HAS_READ_LDS | HAS_READ_GLOBAL) | IS_LATE | WAS_BUSY
+}
+
 /// Follows the instructions of one block.
-#[derive(Default)]
 pub(crate) struct Turns {
+    start: u64,
     cycles: u32,
+    /// The instructions since its last access, if it has one.
+    computed: u32,
+    has_access: bool,
 }
 
 impl Turns {
+    pub(crate) fn new(start: u64) -> Turns {
+        Turns { start, cycles: 0, computed: 0, has_access: false }
+    }
+
     /// Gives the turn that must come before an instruction. If there is none, it notes the instruction in `location`.
     pub(crate) fn before(&mut self, b: &mut Builder, next: &Instruction, location: &mut Location) -> Option<Exit> {
         let (effect, state) = (Effect::of(next), &mut location.state);
         let is_first_lds_read = *state & (IS_LATE | HAS_READ_LDS) == IS_LATE;
-        let has_looped = *state & HAS_LOOPED != 0;
+        let was_busy = *state & WAS_BUSY != 0;
         let is_due = match effect {
             Effect::None | Effect::Waits => false,
             Effect::Writes => *state & IS_LATE != 0,
             Effect::ReadsLds => is_first_lds_read,
-            Effect::ReadsGlobal | Effect::ReadsEither | Effect::ReadsScalar => has_looped,
+            Effect::ReadsGlobal | Effect::ReadsEither | Effect::ReadsScalar => was_busy,
         };
         *state = match effect {
             Effect::ReadsLds => *state | HAS_READ_LDS,
-            Effect::ReadsScalar if !has_looped => *state,
-            Effect::ReadsGlobal | Effect::ReadsEither | Effect::ReadsScalar => *state & !HAS_LOOPED | HAS_READ_GLOBAL,
+            Effect::ReadsScalar if !was_busy => *state,
+            Effect::ReadsGlobal | Effect::ReadsEither | Effect::ReadsScalar => *state & !WAS_BUSY | HAS_READ_GLOBAL,
             _ => *state,
         };
         if is_due && *state & TURNS < MOST_TURNS_IN_A_ROW * ONE_TURN {
@@ -105,15 +120,25 @@ impl Turns {
         if self.cycles >= WAIT_CYCLES {
             *state |= IS_LATE;
         }
+        let is_access = !matches!(effect, Effect::None | Effect::Waits);
+        (self.computed, self.has_access) = (if is_access { 0 } else { self.computed + 1 }, self.has_access | is_access);
+        // Between the loads of a GEMM that is normal, so there it doesn't count.
+        if self.computed == LONG_COMPUTATION && *state & (HAS_READ_LDS | HAS_READ_GLOBAL) == 0 {
+            *state = after_computing(*state);
+        }
         None
     }
 
     /// The block ends with the instruction at `pc`.
     pub(crate) fn end(mut self, b: &mut Builder, exit: &mut Exit, pc: u64) {
+        let (start, only_computes) = (self.start, !self.has_access);
         let branch = |to: &mut Location| {
             to.state &= !TURNS;
+            if to.pc == start && only_computes {
+                to.state = after_computing(to.state);
+            }
             if to.pc <= pc {
-                to.state |= IS_LATE | if to.state & HAS_READ_GLOBAL == 0 { HAS_LOOPED } else { 0 };
+                to.state |= IS_LATE | if to.state & HAS_READ_GLOBAL == 0 { WAS_BUSY } else { 0 };
             }
         };
         match exit {

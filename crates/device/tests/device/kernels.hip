@@ -125,7 +125,26 @@ kernel early_lds_reads(float* out) {
 }
 kernel early_global_reads(float* out) { read_then_overwrite((volatile float*)out, out); }
 
-// The same many times over, with one wave far busier than the others, so that their slices end at different places.
+// The other way round: the last wave stores at once, and the others load after a long computation.
+template <class Word, class Work> device void compute_then_read(Word* word, float* out, Work work) {
+    if (__builtin_amdgcn_readfirstlane(item(x)) >= 192) *word = 20;
+    else work();
+    float seen = *word;
+    out[1 + item(x)] = seen;
+}
+device void spin() { asm volatile("s_movk_i32 s40, 5\n1: s_sub_u32 s40, s40, 1\ns_cbranch_scc0 1b" ::: "s40", "scc"); }
+kernel late_first_read(float* out) {
+    compute_then_read((volatile float*)out, out, [] { asm volatile(".rept 200\ns_nop 0\n.endr"); });
+}
+kernel late_second_read(float* out) {
+    shared volatile float word;
+    if (item(x) == 0) word = 0;
+    barrier();
+    (void)(float)word;
+    compute_then_read(&word, out, spin);
+}
+
+// Early reads many times over, with one wave far busier than the others, so that their slices end at different places.
 kernel repeated_early_reads(unsigned* wrong, unsigned rounds) {
     shared volatile unsigned word, busywork;
     for (unsigned round = 1; round <= rounds; round++) {

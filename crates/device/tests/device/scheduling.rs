@@ -28,11 +28,11 @@ fn waves_that_end_early_do_not_hold_up_a_barrier() {
 }
 
 #[test]
-fn early_loads_of_all_waves_come_before_a_late_store_of_one() {
+fn an_early_access_of_one_wave_comes_before_a_late_one_of_another() {
+    let kernels = ["early_lds_reads", "early_global_reads", "late_first_read", "late_second_read"];
     for build in ["gfx90a", "gfx1100", "gfx1201"] {
-        for (engine, kernel) in [None, Some(EngineKind::Interp)]
-            .into_iter()
-            .flat_map(|it| [(it, "early_lds_reads"), (it, "early_global_reads")])
+        for (engine, kernel) in
+            [None, Some(EngineKind::Interp)].into_iter().flat_map(|it| kernels.map(|kernel| (it, kernel)))
         {
             let bench = Bench::with(compile(build), &Options { engine, ..Options::default() });
             let out = bench.buffer(257);

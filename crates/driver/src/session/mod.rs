@@ -4,7 +4,7 @@ mod devices;
 mod topology;
 
 use std::fmt::Display;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -13,6 +13,8 @@ use wavetank_device::{Gpu, Options};
 use wavetank_isa::Target;
 use wavetank_object::Build;
 use wavetank_preload::{DRIVER_LINKS, ROOT_FOLDER};
+
+use crate::verdict::FAILED_LIST;
 
 const SETTINGS: &str = "session.json";
 
@@ -33,6 +35,8 @@ impl Session {
     /// Fills an empty folder. `driver` has two paths of a shared object that exports [`attach`](crate::attach).
     pub fn write(&self, folder: &Path, driver: [&Path; 2]) -> io::Result<()> {
         fs::write(folder.join(SETTINGS), serde_json::to_vec(self)?)?;
+        // A child may have become another user.
+        fs::File::create(folder.join(FAILED_LIST))?.set_permissions(fs::Permissions::from_mode(0o666))?;
         driver.iter().zip(DRIVER_LINKS).try_for_each(|(path, name)| symlink(path, folder.join(name)))?;
         let root = Tree(folder.join(ROOT_FOLDER));
         topology::write(&root, self)?;

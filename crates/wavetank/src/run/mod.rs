@@ -16,7 +16,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Error, Result, ensure};
 use wavetank_device::{Gpu, read_log};
-use wavetank_driver::{MOST_GPUS, Session};
+use wavetank_driver::{MOST_GPUS, Session, status_after_failure};
 use wavetank_isa::Target;
 use wavetank_preload::SESSION_VARIABLE;
 
@@ -73,11 +73,14 @@ pub fn main(args: Args) -> Result<ExitCode> {
     extend_list(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
 
     let killer = OomKiller::watch();
-    let status = supervisor.run(command).map_err(|error| program::explain(&program, error))?;
+    let (status, process) = supervisor.run(command).map_err(|error| program::explain(&program, error))?;
     killer.explain(status, &session.gpu);
     let sites = folder.findings.as_deref().map(read_log).transpose().context("cannot read the findings")?;
+    let is_suspect = status.success() && !session.allows_faults;
+    let amended = is_suspect.then(|| status_after_failure(folder.path(), process, &program)).flatten();
     drop(folder);
-    Ok(args.flags.conclude(&session.options, &sites.unwrap_or_default(), || supervise::end_like(status)))
+    let own = || amended.map_or_else(|| supervise::end_like(status), ExitCode::from);
+    Ok(args.flags.conclude(&session.options, &sites.unwrap_or_default(), own))
 }
 
 fn session_variable() -> &'static OsStr {

@@ -32,8 +32,8 @@ impl Supervisor {
         }
     }
 
-    /// Runs the command to its end.
-    pub fn run(&self, mut command: Command) -> io::Result<ExitStatus> {
+    /// Runs the command to its end, and gives its process's id too.
+    pub fn run(&self, mut command: Command) -> io::Result<(ExitStatus, u32)> {
         let (mask, child_action, parent) = (self.original_mask, self.original_child_action, std::process::id());
         // SAFETY: the closure only makes system calls, which is safe between fork and exec.
         let mut child = unsafe {
@@ -54,7 +54,7 @@ impl Supervisor {
         let pid = child.id() as libc::pid_t;
         loop {
             if let Some(status) = child.try_wait()? {
-                return Ok(status);
+                return Ok((status, child.id()));
             }
             // SAFETY: the call fills `info`. The child has not been waited for, so its id is still its own.
             unsafe {

@@ -1,6 +1,6 @@
 // A client of KFD with no runtime. Like HIP 7, it hears of a GPU error and goes on.
 //
-//   packets sdma|pm4|aql EXIT WORD...   runs the words, prints eight words of memory, and leaves by exit or _exit
+//   packets sdma|pm4|aql EXIT WORD...   runs the words, prints eight words of memory, and leaves by exit, _exit or exec
 //   packets requests                    prints the result of requests that must be refused
 //   packets open                        prints whether each way to open a device has given the device
 //
@@ -108,4 +108,5 @@ int main(int count, char** words) {
   if (count == 2) return make_requests(), 0;
   run_packets(words[1], words + 3);
   if (!strcmp(words[2], "_exit")) fflush(stdout), _exit(0);
+  if (!strcmp(words[2], "exec")) fflush(stdout), execl("/bin/true", "true", (char*)0);
 }

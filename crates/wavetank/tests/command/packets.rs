@@ -70,7 +70,7 @@ fn a_request_that_is_not_understood_is_refused_once_by_name() {
 
 #[test]
 fn failed_work_fails_the_process_unless_that_is_allowed() {
-    for way in ["exit", "_exit"] {
+    for way in ["exit", "_exit", "exec"] {
         let wild_fence = format!("sdma {way} 5 1000 0 9");
         let output = client("", &wild_fence, 1);
         expect(&output, &output.stderr, &["GPU memory fault", "--allow-faults"]);
