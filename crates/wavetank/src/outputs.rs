@@ -16,9 +16,9 @@ pub enum Kind {
     Profile,
     Sarif,
     Array,
-    /// A code object or LLVM IR, from `translate`.
-    Translation,
-    /// Source, assembly or a code object, from `generate`.
+    CodeObject,
+    LlvmIr,
+    /// Source or assembly, from `generate`.
     Generated,
 }
 
@@ -30,15 +30,15 @@ impl Kind {
             Self::Profile => "a wavetank profile",
             Self::Sarif => "a SARIF file",
             Self::Array => "an .npy file",
-            Self::Translation => "a code object or LLVM IR",
-            Self::Generated => "a code object or a generated kernel",
+            Self::CodeObject => "a code object",
+            Self::LlvmIr => "LLVM IR",
+            Self::Generated => "a generated kernel's text",
         }
     }
 
     /// Whether a file that starts like this is of this kind, even after an editor or `jq` has had it.
     fn recognises(self, start: &[u8]) -> bool {
         const AMDGPU: [u8; 2] = 224u16.to_le_bytes();
-        let is_code_object = start.starts_with(b"\x7fELF") && start.get(18..20) == Some(&AMDGPU);
         let text = String::from_utf8_lossy(start).replace(|it: char| it.is_whitespace() || it == '\u{feff}', "");
         let has_member = |member: &str| text.starts_with('{') && text.contains(member);
         match self {
@@ -49,8 +49,9 @@ impl Kind {
                 has_member(r#""runs":["#) && ["2.1.0", r#""tool":"#, r#""results":"#].into_iter().any(has_member)
             }
             Self::Array => start.starts_with(b"\x93NUMPY"),
-            Self::Translation => is_code_object || text.contains(r#"targettriple="amdgcn"#) && !start.contains(&0),
-            Self::Generated => is_code_object || text.starts_with("//A:") || text.starts_with(";A:"),
+            Self::CodeObject => start.starts_with(b"\x7fELF") && start.get(18..20) == Some(&AMDGPU),
+            Self::LlvmIr => text.contains(r#"targettriple="amdgcn"#) && !start.contains(&0),
+            Self::Generated => text.starts_with("//A:") || text.starts_with(";A:"),
         }
     }
 }

@@ -47,7 +47,8 @@ pub struct Args {
 
 /// Translates, and writes the output only if all went well.
 pub fn main(args: Args) -> Result<ExitCode> {
-    outputs::check(&[(Kind::Translation, &args.output)], &[&args.file])?;
+    let kind = if args.emit_llvm { Kind::LlvmIr } else { Kind::CodeObject };
+    outputs::check(&[(kind, &args.output)], &[&args.file])?;
     let bytes =
         translated(&args).with_context(|| format!("cannot translate {} for {}", args.file.display(), args.to))?;
     outputs::save_all([(&*args.output, [&*bytes])].into_iter())?;

@@ -110,7 +110,8 @@ pub fn main(args: Args) -> Result<ExitCode> {
         io::stdout().write_all(&contents[0])?;
         return Ok(ExitCode::SUCCESS);
     }
-    let files: Vec<_> = paths.iter().take(contents.len()).map(|path| (Kind::Generated, &**path)).collect();
+    let kind = if form == Form::Object { Kind::CodeObject } else { Kind::Generated };
+    let files: Vec<_> = paths.iter().take(contents.len()).map(|path| (kind, &**path)).collect();
     outputs::check(&files, &[output.target.as_ref()])?;
     outputs::save_all(paths.iter().zip(&contents).map(|(path, bytes)| (&**path, [&**bytes])))?;
     let text = if output.json { format!("{:#}", recipe.json(&kernels, &names)) } else { commands.join("\n") };

@@ -22,6 +22,7 @@ fn no_output_replaces_an_input_or_a_file_of_another_kind() {
         ("caps/0000-mirror.capture", "replay caps --save arg0:caps/0000-mirror.capture".into()),
         ("k.o", "translate k.o --to gfx942 -o twin".into()),
         ("k.o", "launch k.o --kernel last --grid 1 --block 1 --arg out:k.o:u32:1".into()),
+        ("k.o", "generate gemm -m 64 -n 64 -k 64 --target gfx90a --emit source -o k.o".into()),
         ("notes.json", "generate gemm -m 64 -n 64 -k 64 --target gfx90a -o notes.json".into()),
     ];
     for flag in ["--report", "--trace", "--profile", "--check --sarif"] {
