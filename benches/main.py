@@ -50,7 +50,7 @@ LIBRARIES: dict[str, Callable[[Rig], Iterator[Row]]] = {
     },
 }
 ALL = BENCHMARKS | LIBRARIES
-PAGE = ROOT / "docs/performance.md"
+PAGE = ROOT / "docs/results/performance.md"
 BEGIN, END = "<!-- scripts/bench --write-docs rewrites from here -->\n", "<!-- to here -->\n"
 HEADER = "| Name | Workload | wavetank | Baseline | Its figure | Ratio |\n|---|---|--:|---|--:|--:|"
 
@@ -106,7 +106,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--libraries", action="store_true", help="also run rocBLAS and Triton, which must be installed")
     parser.add_argument("--rocm", default="", metavar="COMMAND", help="a prefix that runs a command where rocBLAS is")
     parser.add_argument(
-        "--write-docs", action="store_true", help="run all, and put the table and plot in docs/performance.md"
+        "--write-docs", action="store_true", help="run all, and put the table and plot in docs/results/performance.md"
     )
     arguments = parser.parse_args()
     if arguments.rounds < 1:

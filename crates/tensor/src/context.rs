@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use wavetank_cache::record::Format;
-use wavetank_hip::{Compiled, Device, Launch, Source, Stream};
+use wavetank_disk_cache::record::Format;
+use wavetank_hip_client::{Compiled, Device, Launch, Source, Stream};
 use wavetank_kernels::Kernel;
 
 use crate::plan_cache::{read_file, write_file};
@@ -81,7 +81,7 @@ impl Context {
 }
 
 /// Kernels that are ready to run.
-pub(crate) struct Launches(Vec<(wavetank_hip::Kernel, Kernel)>);
+pub(crate) struct Launches(Vec<(wavetank_hip_client::Kernel, Kernel)>);
 
 impl Launches {
     pub fn queue(&self, stream: Stream) -> Result<()> {
@@ -94,8 +94,8 @@ impl Launches {
 
     /// Runs them, waits, and gives their time in milliseconds.
     pub fn time(&self, stream: Stream) -> Result<f32> {
-        let start = wavetank_hip::Event::record(stream)?;
+        let start = wavetank_hip_client::Event::record(stream)?;
         self.queue(stream)?;
-        Ok(wavetank_hip::Event::record(stream)?.milliseconds_since(&start)?)
+        Ok(wavetank_hip_client::Event::record(stream)?.milliseconds_since(&start)?)
     }
 }

@@ -1,6 +1,6 @@
 //! Operations on [`Tensor`]s, in einsum notation. Each queues its work on the default stream, and gives a new tensor.
 
-use wavetank_hip::{Buffer, Stream};
+use wavetank_hip_client::{Buffer, Stream};
 use wavetank_kernels::Notation;
 
 use crate::{

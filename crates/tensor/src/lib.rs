@@ -33,7 +33,7 @@ pub use operation::{Kind, Operand, Operation};
 pub use plan::{Plan, Preference, Selection};
 pub use plan_cache::PlanCache;
 pub use tensor::{Number, Tensor};
-pub use wavetank_hip as hip;
+pub use wavetank_hip_client as hip;
 pub use wavetank_kernels::gemm::Workspace;
 pub use wavetank_kernels::{Binary, Element, Target, Unary};
 

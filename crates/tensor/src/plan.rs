@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use wavetank_hip::{Buffer, Stream};
+use wavetank_hip_client::{Buffer, Stream};
 
 use crate::context::Launches;
 use crate::plan_cache::Choice;

@@ -1,13 +1,13 @@
 //! The choices of kernel that a context remembers.
 //!
-//! The file is a [record](wavetank_cache::record). Its first field is the capacity as a `u32`. Each entry follows, least
+//! The file is a [record](wavetank_disk_cache::record). Its first field is the capacity as a `u32`. Each entry follows, least
 //! recently used first, as two fields: the key's text, and the candidate's id (`u64`), the number of candidates that
 //! have been timed (`u32`) and the best time in milliseconds (`f32`). All are little-endian.
 
 use std::collections::VecDeque;
 use std::path::Path;
 
-use wavetank_cache::record::{Format, Unreadable};
+use wavetank_disk_cache::record::{Format, Unreadable};
 
 use crate::{Error, Result};
 

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use half::{bf16, f16};
-use wavetank_hip::{Buffer, Stream};
+use wavetank_hip_client::{Buffer, Stream};
 
 use crate::{Context, Element, Error, Layout, Result};
 

@@ -1,0 +1,39 @@
+//! `cargo xtask coverage`: the table in `docs/reference/targets.md`, and the opcodes that it finds wanting.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use anyhow::Result;
+use wavetank_conformance::{Settings, cases, coverage};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// List the opcodes that are not decoded, executed or tested, and leave the page alone.
+    #[arg(long)]
+    gaps: bool,
+}
+
+pub fn main(args: Args) -> Result<()> {
+    let report = cases::run(&cases::sources("")?, Settings::all(), "")?;
+    let families = coverage::measure(&report)?;
+    let table = coverage::table(&families);
+    if args.gaps {
+        let mut gaps: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for it in &families {
+            let steps = [
+                ("not decoded", &it.known, &it.decoded),
+                ("not executed", &it.compute, &it.executed),
+                ("not tested", &it.executed, &it.tested),
+            ];
+            for (gap, whole, part) in steps {
+                whole.difference(part).for_each(|name| gaps.entry((gap, name)).or_default().push(it.family.name()));
+            }
+        }
+        gaps.iter().for_each(|((gap, name), families)| println!("{gap}: {name} on {}", families.join(" ")));
+    } else {
+        let [_, page] = coverage::page_with(&table)?;
+        fs::write(coverage::page_path(), page)?;
+    }
+    println!("{table}\n{report}");
+    Ok(())
+}

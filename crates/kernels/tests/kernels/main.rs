@@ -1,9 +1,0 @@
-//! Generated kernels, compiled by clang and run on the emulator under the checker, against plain loops on the host.
-//!
-//! The ignored tests are long sweeps; docs/generator.md says how to run them.
-
-mod bench;
-mod gemm;
-mod notation;
-mod numbers;
-mod problems;

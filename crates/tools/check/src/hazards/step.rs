@@ -1,0 +1,264 @@
+//! One executed instruction, with the registers that it reads and writes.
+
+use std::fmt;
+
+use arrayvec::ArrayVec;
+use wavetank_isa::{Encoding, Family, Generation, Instruction, Operand, Role, SdwaSelect, Special, Value, sgpr};
+
+use wavetank_lift::{BANKS_SHIFT, GPR_INDEXING, VECTOR_SKIP, control_of};
+
+const MODE_REGISTER: u16 = 1;
+const BANKS: u32 = 0xff << BANKS_SHIFT;
+
+/// A register file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum File {
+    Scalar,
+    Vector,
+    Accumulator,
+    /// What `s_setreg` writes.
+    Hardware,
+}
+
+/// A run of registers, counted in halves: two 16-bit loads may share a register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Span {
+    pub(super) file: File,
+    start: u16,
+    end: u16,
+}
+
+impl Span {
+    pub(super) const VCC: Span = Span::new(File::Scalar, sgpr::VCC_LO as u16, 2);
+    pub(super) const EXEC: Span = Span::new(File::Scalar, sgpr::EXEC_LO as u16, 2);
+    pub(super) const M0: Span = Span::new(File::Scalar, sgpr::M0 as u16, 1);
+
+    pub(super) const fn new(file: File, first: u16, count: u16) -> Span {
+        Span { file, start: 2 * first, end: 2 * (first + count) }
+    }
+
+    /// The part that two spans share.
+    pub(super) fn shared(self, other: Span) -> Option<Span> {
+        let (start, end) = (self.start.max(other.start), self.end.min(other.end));
+        (self.file == other.file && start < end).then_some(Span { start, end, ..self })
+    }
+
+    pub(super) fn overlaps(self, other: Span) -> bool {
+        self.shared(other).is_some()
+    }
+
+    pub(super) fn covers(self, other: Span) -> bool {
+        self.shared(other) == Some(other)
+    }
+
+    pub(super) fn halves(self) -> u16 {
+        self.end - self.start
+    }
+
+    fn half(self, high: bool) -> Span {
+        let start = self.start + u16::from(high);
+        Span { start, end: start + 1, ..self }
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (first, last) = (self.start / 2, (self.end - 1) / 2);
+        let prefix = match self.file {
+            File::Scalar if Span::VCC.covers(*self) => return f.write_str("vcc"),
+            File::Scalar if Span::EXEC.covers(*self) => return f.write_str("exec"),
+            File::Scalar if Span::M0.covers(*self) => return f.write_str("m0"),
+            File::Hardware => return write!(f, "hwreg({first})"),
+            File::Scalar => 's',
+            File::Vector => 'v',
+            File::Accumulator => 'a',
+        };
+        if first == last { write!(f, "{prefix}{first}") } else { write!(f, "{prefix}[{first}:{last}]") }
+    }
+}
+
+/// A read or a write of registers.
+#[derive(Clone, Copy)]
+pub(super) struct Access {
+    pub(super) span: Span,
+    pub(super) writes: bool,
+    /// None for a register that no operand names.
+    pub(super) operand: Option<Operand>,
+}
+
+impl Access {
+    pub(super) fn has_role(&self, role: Role) -> bool {
+        self.operand.is_some_and(|operand| operand.role == role)
+    }
+
+    pub(super) fn verb(&self) -> &'static str {
+        if self.writes { "overwrites" } else { "reads" }
+    }
+}
+
+/// An instruction in its place.
+pub(super) struct Step<'a> {
+    pub(super) instruction: &'a Instruction,
+    pub(super) name: &'static str,
+    pub(super) pc: u64,
+    /// Whether gfx9's VSKIP turns it into no operation.
+    pub(super) is_skipped: bool,
+    /// Reads come first. Registers that are chosen at run time are left out.
+    pub(super) accesses: ArrayVec<Access, 16>,
+}
+
+impl<'a> Step<'a> {
+    pub(super) fn new(instruction: &'a Instruction, pc: u64, mode: u32) -> Step<'a> {
+        let is_gfx9 = instruction.target.generation() == Generation::Gfx9;
+        let is_skipped = is_gfx9 && mode & VECTOR_SKIP != 0 && instruction.encoding > Encoding::Smem;
+        let mut step = Step { instruction, name: instruction.name(), pc, is_skipped, accesses: ArrayVec::new() };
+        if is_skipped {
+            return step;
+        }
+        let banks = if step.family() == Family::Gfx1250 { (mode >> BANKS_SHIFT) as u8 } else { 0 };
+        match instruction.components() {
+            Some(halves) => halves.iter().for_each(|half| step.add_operands(half, banks)),
+            None => step.add_operands(instruction, banks),
+        }
+        if is_gfx9 && mode & GPR_INDEXING != 0 && step.is_valu() {
+            step.accesses.retain(|access| access.span.file == File::Scalar);
+        }
+        step.add_unnamed();
+        step.accesses.sort_by_key(|access| access.writes);
+        step
+    }
+
+    fn add_operands(&mut self, instruction: &Instruction, banks: u8) {
+        let name = instruction.name();
+        for operand in instruction.operands().iter().filter(|operand| !is_chosen_at_run_time(name, operand.role)) {
+            let bank = control_of(operand, instruction.encoding).map_or(0, |control| banks >> (2 * control) & 3);
+            let (file, first) = match operand.value {
+                Value::Sgpr(number) if number != sgpr::NULL => (File::Scalar, number.into()),
+                Value::Vgpr(number) => (File::Vector, u16::from(bank) << 8 | u16::from(number)),
+                Value::Agpr(number) => (File::Accumulator, number.into()),
+                _ => continue,
+            };
+            let whole = Span::new(file, first, operand.dwords.into());
+            let half = half_used(instruction, operand).filter(|_| file != File::Scalar && operand.dwords == 1);
+            let span = half.map_or(whole, |high| whole.half(high));
+            // The LDS address of an asynchronous load is in the result's field.
+            let writes = matches!(operand.role, Role::Dst | Role::Sdst) && !name.contains("_async_");
+            self.accesses.push(Access { span, writes, operand: Some(*operand) });
+            let swaps = name.starts_with("v_") && name.contains("_swap_");
+            if swaps || writes && name.starts_with("v_smfmac") {
+                self.accesses.push(Access { span, writes: !writes, operand: Some(*operand) });
+            }
+        }
+    }
+
+    fn add_unnamed(&mut self) {
+        let hardware = Span::new(File::Hardware, self.instruction.modifiers.simm16 & 0x3f, 1);
+        let vcc = Span::new(File::Scalar, sgpr::VCC_LO.into(), self.instruction.wave_size.lanes() as u16 / 32);
+        let reads = |special| self.instruction.operands().iter().any(|it| it.value == Value::Special(special));
+        let (span, writes) = match self.name {
+            "s_cbranch_vccz" | "s_cbranch_vccnz" => (vcc, false),
+            "s_getreg_b32" => (hardware, false),
+            "s_setreg_b32" | "s_setreg_imm32_b32" => (hardware, true),
+            "s_setvskip" => (Span::new(File::Hardware, MODE_REGISTER, 1), true),
+            name if name.starts_with("v_cmpx") => (Span::EXEC, true),
+            _ if reads(Special::Vccz) => (vcc, false),
+            _ if reads(Special::Execz) => (Span::EXEC, false),
+            _ => return,
+        };
+        self.accesses.push(Access { span, writes, operand: None });
+    }
+
+    pub(super) fn family(&self) -> Family {
+        self.instruction.target.family()
+    }
+
+    pub(super) fn is_valu(&self) -> bool {
+        (Encoding::Vop1..=Encoding::Vopd).contains(&self.instruction.encoding)
+    }
+
+    /// Whether it goes through the vector memory unit.
+    pub(super) fn is_vmem(&self) -> bool {
+        (Encoding::Flat..=Encoding::Sample).contains(&self.instruction.encoding)
+    }
+
+    /// The registers that its main result goes to.
+    pub(super) fn result(&self) -> Option<Span> {
+        self.accesses.iter().find(|access| access.writes && access.has_role(Role::Dst)).map(|access| access.span)
+    }
+
+    /// The registers that one of its operands reads.
+    pub(super) fn source(&self, role: Role) -> Option<Span> {
+        self.accesses.iter().find(|access| !access.writes && access.has_role(role)).map(|access| access.span)
+    }
+}
+
+/// Whether M0 decides which of the operand's registers are used.
+fn is_chosen_at_run_time(name: &str, role: Role) -> bool {
+    match role {
+        Role::Dst if name.contains("_movreld") => true,
+        Role::Src0 if name.contains("_movrels") => true,
+        Role::Dst | Role::Src0 if name.contains("_movrelsd") || name == "v_swaprel_b32" => true,
+        Role::Dst | Role::Data => name.ends_with("_block"),
+        _ => false,
+    }
+}
+
+/// Where only one half of a register is used, whether it is the high one.
+fn half_used(instruction: &Instruction, operand: &Operand) -> Option<bool> {
+    let name = instruction.name();
+    if instruction.encoding >= Encoding::Ds {
+        let is_narrow = match operand.role {
+            Role::Dst => name.contains("_d16"),
+            Role::Data => name.contains("_store_") && ["_d16", "_b8", "_b16"].iter().any(|size| name.contains(size)),
+            _ => false,
+        };
+        return (is_narrow && !name.contains("_format_xy")).then(|| name.contains("_d16_hi"));
+    }
+    if let Some(sdwa) = instruction.modifiers.sdwa {
+        let select = match operand.role {
+            Role::Dst => sdwa.dst_sel,
+            Role::Src0 => sdwa.src_sel[0],
+            Role::Src1 => sdwa.src_sel[1],
+            _ => SdwaSelect::Dword,
+        };
+        match select {
+            SdwaSelect::Byte(byte) => return Some(byte >= 2),
+            SdwaSelect::Word(word) => return Some(word == 1),
+            SdwaSelect::Dword => {}
+        }
+    }
+    match operand.role {
+        Role::Dst if name.contains("_mixhi_") => Some(true),
+        Role::Dst => operand.is_16_bit().then_some(operand.op_sel),
+        _ if name.contains("_mix") => operand.op_sel_hi.then_some(operand.op_sel),
+        _ if name.starts_with("v_pk_") && instruction.encoding == Encoding::Vop3p => {
+            (operand.op_sel == operand.op_sel_hi).then_some(operand.op_sel)
+        }
+        _ => operand.is_16_bit().then_some(operand.op_sel),
+    }
+}
+
+/// MODE after an instruction. One that sets it to a computed value ends its block, and needs no following.
+pub(super) fn mode_after(instruction: &Instruction, mode: u32) -> u32 {
+    let immediate = instruction.modifiers.simm16;
+    let (mask, bits) = match (instruction.name(), instruction.source(0).map(|source| source.value)) {
+        ("s_set_gpr_idx_on", _) => (GPR_INDEXING, GPR_INDEXING),
+        ("s_set_gpr_idx_off", _) => (GPR_INDEXING, 0),
+        ("s_set_vgpr_msb", _) => (BANKS, u32::from((immediate as u8).rotate_left(2)) << BANKS_SHIFT),
+        ("s_setvskip", Some(Value::InlineInt(bits))) => match instruction.source(1).map(|source| source.value) {
+            Some(Value::InlineInt(position)) => {
+                (VECTOR_SKIP, (i32::from(bits) >> (position & 31) & 1) as u32 * VECTOR_SKIP)
+            }
+            _ => (0, 0),
+        },
+        ("s_setreg_imm32_b32", Some(Value::Literal(bits))) if immediate & 0x3f == MODE_REGISTER => {
+            let (offset, width) = (immediate >> 6 & 31, (immediate >> 11) + 1);
+            let field = u32::MAX >> (32 - width) << offset;
+            // gfx1250 also takes the banks from the literal, whatever field is named.
+            let banks = if instruction.target.family() == Family::Gfx1250 { BANKS } else { 0 };
+            (field | banks, bits << offset & !banks | bits & banks)
+        }
+        _ => (0, 0),
+    };
+    mode & !mask | bits & mask
+}

@@ -1,0 +1,136 @@
+//! Translates code objects from one AMD GPU to another.
+//!
+//! Each kernel is lifted whole, lowered to LLVM IR, and compiled by clang, which then owns registers, waits and
+//! hazards. The results are linked with a copy of the original's data, and with its metadata.
+//! `docs/guide/translation.md` says what is kept and what is refused.
+
+mod clang;
+mod error;
+mod function;
+mod image;
+mod llvm;
+mod lower;
+mod metadata;
+mod repair;
+mod source;
+mod start;
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+pub use error::{Error, Refusal};
+use wavetank_isa::Target;
+use wavetank_object::{CodeObject, Kernel};
+
+use crate::clang::Clang;
+use crate::source::Source;
+
+/// What follows a kernel's name in that of its counters: an array of three `u64` for each basic block, which are how
+/// many waves have entered it, its address in the original, and its number of instructions there.
+pub const COUNTERS_SUFFIX: &str = ".blocks";
+
+/// How to translate.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub to: Target,
+    /// Count the waves that enter each basic block; see [`COUNTERS_SUFFIX`].
+    pub count: bool,
+    /// How many kernels to work on at once.
+    pub threads: usize,
+}
+
+impl Options {
+    /// One thread, and no counters.
+    pub fn new(to: Target) -> Options {
+        Options { to, count: false, threads: 1 }
+    }
+}
+
+/// What came of a translation.
+#[derive(Debug)]
+pub struct Translation {
+    /// A linked code object with the kernels that could be translated, if any could.
+    pub code_object: Option<Vec<u8>>,
+    /// The others.
+    pub refusals: Vec<Refusal>,
+}
+
+/// The LLVM module that one kernel becomes.
+pub fn llvm_ir(object: &CodeObject, kernel: &Kernel, options: &Options) -> Result<String, Error> {
+    Ok(function::module(&Source::new(object, 0)?, kernel, options)?.text)
+}
+
+/// Translates the kernels that are `wanted`, from code objects for one target, into one code object.
+pub fn translate(
+    objects: &[CodeObject],
+    wanted: &dyn Fn(&Kernel) -> bool,
+    options: &Options,
+) -> Result<Translation, Error> {
+    let sources = objects.iter().enumerate().map(|(number, object)| Source::new(object, number));
+    let sources = sources.collect::<Result<Vec<_>, _>>()?;
+    let clang = Clang::new(options.to, source::common_version(objects, options.to)?)?;
+    let (mut jobs, mut refusals): (Vec<(&Source, &Kernel)>, _) = (vec![], vec![]);
+    let mut by_name = HashMap::new();
+    for source in &sources {
+        for kernel in source.object.kernels().iter().filter(|kernel| wanted(kernel)) {
+            // Several translation units may each have a copy of a template's instance, or a static kernel of their own.
+            match by_name.entry(&kernel.symbol) {
+                Entry::Vacant(entry) => {
+                    entry.insert(source.code_of(kernel));
+                    jobs.push((source, kernel));
+                }
+                Entry::Occupied(first) if *first.get() == source.code_of(kernel) => {}
+                Entry::Occupied(_) => {
+                    let reason = "an earlier kernel has the same name and other code; choose this one by its index";
+                    refusals.push(source.refusal(kernel, None, reason));
+                }
+            }
+        }
+    }
+    let outcomes = in_parallel(jobs.len(), options.threads, |number| {
+        let (source, kernel) = jobs[number];
+        clang.compile(number, kernel, &function::module(source, kernel, options)?)
+    });
+    let mut compiled = vec![];
+    for ((source, kernel), outcome) in jobs.into_iter().zip(outcomes) {
+        match outcome {
+            Ok(result) => compiled.push((source, kernel, result)),
+            Err(Error::Refused(refusal)) => refusals.push(refusal),
+            Err(error) => return Err(error),
+        }
+    }
+    if compiled.is_empty() {
+        return Ok(Translation { code_object: None, refusals });
+    }
+    let uses_image = |source: &&Source| compiled.iter().any(|it| std::ptr::eq(it.0, *source) && it.2.uses_image);
+    let mut data = metadata::note(&compiled)?;
+    let mut defined = HashSet::new();
+    for source in sources.iter().filter(|source| uses_image(source) || image::has_variables(source)) {
+        data += &image::assembly(source, &mut defined)?;
+    }
+    let code_object = clang.link(compiled.iter().map(|it| it.2.path.as_path()), &data)?;
+    Ok(Translation { code_object: Some(code_object), refusals })
+}
+
+fn in_parallel<T: Send + Sync>(count: usize, threads: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    /// Long chains of values are followed by recursion.
+    const STACK_BYTES: usize = 64 << 20;
+    let (results, next): (Vec<OnceLock<T>>, _) = ((0..count).map(|_| OnceLock::new()).collect(), AtomicUsize::new(0));
+    let take_turns = || {
+        while let number = next.fetch_add(1, Ordering::Relaxed)
+            && number < count
+        {
+            results[number].get_or_init(|| work(number));
+        }
+    };
+    thread::scope(|scope| {
+        let start = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, take_turns).ok();
+        if (0..threads.min(count)).filter_map(start).count() == 0 {
+            take_turns();
+        }
+    });
+    results.into_iter().filter_map(OnceLock::into_inner).collect()
+}
