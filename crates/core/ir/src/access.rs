@@ -18,6 +18,34 @@ pub enum Space {
     Scratch,
 }
 
+/// Among whom a global access is coherent, from the fewest up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Scope {
+    /// Nothing is asked for. The compute unit's own cache may serve it.
+    #[default]
+    Wave,
+    /// A compute unit, or RDNA's pair of them. On a GPU of several dies, a store gets as far as its die's L2 cache.
+    Workgroup,
+    /// Only gfx12 can name it.
+    ShaderEngine,
+    /// The whole GPU, with all its dies.
+    Device,
+    /// The host and other GPUs too.
+    System,
+}
+
+/// What a global access promises. None acquires or releases: waits and cache controls do that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Ordering {
+    /// Nothing marks it. An atomic load or store looks the same where its scope needs no bits.
+    #[default]
+    Plain,
+    /// Coherent and non-temporal, as gfx9's `glc slc`. Compilers never emit it for an atomic, but data can pass by it.
+    Streaming,
+    /// It has the bits of an atomic or volatile access.
+    Relaxed,
+}
+
 /// The constant part of an access. No alignment is needed, except by atomics.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Access {
@@ -25,9 +53,22 @@ pub struct Access {
     /// 1, 2 or a multiple of 4: at most 16 in a lane, or 64 in a wave-shaped load. Short loads zero-extend.
     pub bytes: u8,
     pub displacement: i32,
+    pub scope: Scope,
+    pub ordering: Ordering,
 }
 
 impl Access {
+    /// Its address, given the first five [operands](operand).
+    pub fn address(self, [mask, base, offset, room, step]: [Value; 5]) -> Address {
+        let Access { space, displacement, scope, ordering, .. } = self;
+        Address { space, mask, base, offset, displacement, room, step, scope, ordering }
+    }
+
+    /// Whether it asks to bypass the caches that its scope doesn't share.
+    pub fn is_coherent(self) -> bool {
+        self.ordering != Ordering::Plain
+    }
+
     /// How many words hold its data.
     #[inline]
     pub fn words(self) -> usize {
@@ -64,6 +105,8 @@ pub struct Address {
     /// Wave-shaped `B32`: the distance between the words of one lane. 4, except in a swizzled buffer,
     /// where an unaligned access also carries on in the lane's next word.
     pub step: Value,
+    pub scope: Scope,
+    pub ordering: Ordering,
 }
 
 /// What an atomic operation stores, given the old value and its operands. It is 4 or 8 bytes wide.

@@ -17,14 +17,12 @@ use crate::paging::Paging;
 use crate::{Error, lock};
 
 /// What a translation is made from, besides the code in memory.
-pub struct Request<'a> {
+pub struct Request {
     pub start: Start,
     pub setup: Setup,
     /// The code object's addresses, and those of its functions.
     pub image: Range<u64>,
     pub functions: Vec<u64>,
-    /// Whether the instruction that some bytes start with is a load that must see other workgroups' stores.
-    pub is_coherent_load: &'a dyn Fn(&[u8]) -> bool,
 }
 
 /// Notes how many bytes it has lifted at each address.
@@ -39,7 +37,7 @@ impl Frontend for Noting<'_> {
     }
 }
 
-impl Request<'_> {
+impl Request {
     /// Makes the PTX, which needs no driver. Also gives the address and size of each piece of code that it looked at.
     pub fn translate(
         self,
@@ -56,13 +54,7 @@ impl Request<'_> {
                 copy.as_ref()?.get((pc - range.start) as usize..).filter(|rest| !rest.is_empty())
             })
         };
-        let source = Source {
-            frontend: &frontend,
-            code: &code,
-            functions: &self.functions,
-            image: self.image,
-            is_coherent_load: &|pc| code(pc).is_some_and(self.is_coherent_load),
-        };
+        let source = Source { frontend: &frontend, code: &code, functions: &self.functions, image: self.image };
         let translation = wavetank_ptx::translate(&source, self.start, self.setup);
         (translation.map_err(|refusal| Error::Unfit(refusal.reason)), std::mem::take(&mut lock(&frontend.1)))
     }

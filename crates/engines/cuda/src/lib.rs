@@ -86,7 +86,7 @@ impl<K: Eq + Hash> Engine<K> {
     }
 
     /// The kernel for a key, which is translated and compiled on first use. The caller must hold no pin.
-    pub fn kernel<'r>(&self, key: K, request: impl FnOnce() -> Request<'r>) -> Result<Arc<Kernel>, Error> {
+    pub fn kernel(&self, key: K, request: impl FnOnce() -> Request) -> Result<Arc<Kernel>, Error> {
         let Ok(epoch) = self.kernels.epoch(|| Ok::<_, Infallible>(FxHashMap::default()));
         let built = epoch.translations().entry(key).or_default().clone();
         let build = || {

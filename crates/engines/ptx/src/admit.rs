@@ -3,7 +3,7 @@
 use wavetank_flow::{Kernel, Refusal};
 use wavetank_ir::{Atomic, Block, Event, Exit, Op, Reg, scalar};
 
-use crate::{Source, expand};
+use crate::expand;
 
 /// The number of a workgroup's own barrier.
 const WORKGROUP: u32 = u32::MAX;
@@ -68,11 +68,11 @@ fn split_barriers_pair_up(kernel: &Kernel) -> Result<(), Refusal> {
 }
 
 /// To see another workgroup's stores, AMD code needs a coherent load or an invalidation, which lifts as a fence.
-pub(crate) fn communicates(kernel: &Kernel, source: &Source) -> bool {
+pub(crate) fn communicates(kernel: &Kernel) -> bool {
     kernel.blocks.iter().map(|block| &block.code).any(|block| {
         matches!(block.exit, Exit::Yield { event: Event::Sleep, .. })
             || block.nodes.iter().any(|node| match node.op {
-                Op::Load(_) => (source.is_coherent_load)(block.pc_of(node)),
+                Op::Load(access) => access.ordering == wavetank_ir::Ordering::Relaxed,
                 op => op == Op::Fence,
             })
     })

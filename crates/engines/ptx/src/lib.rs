@@ -27,8 +27,6 @@ pub struct Source<'a> {
     pub functions: &'a [u64],
     /// Where the code object lies. Addresses in it become [`Translation::literals`], so the text doesn't depend on it.
     pub image: Range<u64>,
-    /// Whether the instruction at an address is a load that must see other workgroups' stores.
-    pub is_coherent_load: &'a dyn Fn(u64) -> bool,
 }
 
 /// How waves begin.
@@ -112,6 +110,6 @@ pub fn translate(source: &Source, start: Start, setup: Setup) -> Result<Translat
     let mut kernel = gather::kernel(source, start, setup)?;
     simplify::kernel(&mut kernel, setup, is_saved);
     admit::kernel(&kernel, is_saved)?;
-    let communicates = admit::communicates(&kernel, source);
+    let communicates = admit::communicates(&kernel);
     Ok(emit::kernel(&kernel, emit::Options { setup, image: source.image.clone(), is_saved, communicates }))
 }

@@ -2,7 +2,7 @@
 //! buffer descriptor. On the way it spells out the operations that PTX lacks.
 
 use wavetank_flow::Kernel;
-use wavetank_ir::{Address, Block, Builder, Exit, Node, Op, Space, Type, Value, operand};
+use wavetank_ir::{Block, Builder, Exit, Node, Op, Space, Type, Value, operand};
 
 use crate::fact::Fact;
 use crate::{Setup, expand, propagate};
@@ -106,8 +106,7 @@ impl Rebuilder<'_> {
         let access = node.op.access().expect("a memory operation");
         let [mask, base, offset, room, step] =
             std::array::from_fn(|position| self.values[node.args[position].index()][0]);
-        let address =
-            Address { space: access.space, mask, base, offset, displacement: access.displacement, room, step };
+        let address = access.address([mask, base, offset, room, step]);
         let builder = &mut self.builder;
         let Some(data) = node.args.get(operand::DATA).map(|data| &self.values[data.index()]) else {
             return builder.load(node.shape, address, access.bytes).to_vec();

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use wavetank_cuda::{Driver, Engine, Error, Grid, Request, Stopped, Why};
 use wavetank_ir::Location;
-use wavetank_isa::{Target, WaveSize};
+use wavetank_isa::Target;
 use wavetank_lift::Lifter;
 use wavetank_machine::{Memory, Outcome, Pinned, TimeLimit, Wave};
 use wavetank_object::{KernelDescriptor, SymbolKind, abbreviated_name};
@@ -95,22 +95,7 @@ fn uses_float_tensor_cores<K: Eq + std::hash::Hash>(engine: &Engine<K>) -> bool 
     engine.has_accurate_tensor_cores() && std::env::var_os(EXACT_VARIABLE).is_none_or(|value| value.is_empty())
 }
 
-/// With `slc` a load is a streaming one, not an atomic one.
-fn coherent_loads(target: Target, lanes: usize) -> impl Fn(&[u8]) -> bool {
-    let wave_size = if lanes == 64 { WaveSize::Wave64 } else { WaveSize::Wave32 };
-    move |code| {
-        wavetank_isa::decode(target, wave_size, code)
-            .is_ok_and(|it| it.modifiers.cache.is_coherent() && !it.modifiers.cache.slc)
-    }
-}
-
-fn request<'a>(
-    device: &Device,
-    entry: u64,
-    start: Start,
-    setup: Setup,
-    is_coherent_load: &'a dyn Fn(&[u8]) -> bool,
-) -> Request<'a> {
+fn request(device: &Device, entry: u64, start: Start, setup: Setup) -> Request {
     let mut functions = vec![];
     if let Some((base, object)) = device.code_at(entry) {
         let kernels: HashSet<&str> =
@@ -121,7 +106,7 @@ fn request<'a>(
     }
     let image = device.code_map().image_range(device.memory(), entry);
     let image = image.or_else(|| Some(device.memory().pin().look_up(entry)?.range.clone())).unwrap_or_default();
-    Request { start, setup, image, functions, is_coherent_load }
+    Request { start, setup, image, functions }
 }
 
 impl Nvidia {
@@ -173,8 +158,7 @@ impl Nvidia {
         let (began, target, timeout) = (Instant::now(), device.gpu().target, device.options().timeout);
         let Prepared { form, words, arguments, declared_bytes } = Prepared::new(device, dispatch, plan);
         let (entry, setup) = (form.entry, setup(plan, uses_float_tensor_cores(&self.engine)));
-        let is_coherent_load = coherent_loads(target, entry.lanes());
-        let request = || request(device, entry.pc, Start::Grid(form.block()), setup, &is_coherent_load);
+        let request = || request(device, entry.pc, Start::Grid(form.block()), setup);
         let kernel = self.engine.kernel((form.clone(), setup), request)?;
 
         // The limit is on the kernel, so the clock starts when the engine first asks.
@@ -229,9 +213,8 @@ impl Device {
 }
 
 fn translate(device: &Device, entry: Location, start: Start, setup: Setup) -> Result<String, String> {
-    let (target, is_coherent_load) = (device.gpu().target, coherent_loads(device.gpu().target, entry.lanes()));
-    let request = request(device, entry.pc, start, setup, &is_coherent_load);
-    let (translation, _) = request.translate(&Lifter::new(target), &device.memory().pin());
+    let request = request(device, entry.pc, start, setup);
+    let (translation, _) = request.translate(&Lifter::new(device.gpu().target), &device.memory().pin());
     translation.map(|translation| translation.text).map_err(|error| error.to_string())
 }
 
@@ -263,8 +246,7 @@ impl NvidiaWaves {
     pub fn run(&self, wave: &mut Wave, lds: &mut [u8]) -> Result<Outcome, String> {
         loop {
             let (location, setup) = (wave.location, Self::setup(wave, lds, uses_float_tensor_cores(&self.engine)));
-            let is_coherent_load = coherent_loads(self.device.gpu().target, wave.lanes());
-            let request = || request(&self.device, location.pc, Start::Saved(location), setup, &is_coherent_load);
+            let request = || request(&self.device, location.pc, Start::Saved(location), setup);
             let outcome = self
                 .engine
                 .kernel((location, setup), request)

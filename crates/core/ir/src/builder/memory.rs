@@ -3,7 +3,7 @@
 use arrayvec::ArrayVec;
 
 use super::Builder;
-use crate::{Access, Address, Atomic, Op, Shape, Space, Type, Value};
+use crate::{Access, Address, Atomic, Op, Ordering, Scope, Shape, Space, Type, Value};
 
 impl Address {
     /// The same address, `bytes` further on.
@@ -15,7 +15,8 @@ impl Address {
 impl Builder {
     /// `base + offset` in global memory, for the lanes in `mask`.
     pub fn global(&mut self, mask: Value, base: Value, offset: Value) -> Address {
-        Address { space: Space::Global, mask, base, offset, displacement: 0, room: self.u32(!0), step: self.u32(4) }
+        let (room, step, scope, ordering) = (self.u32(!0), self.u32(4), Scope::Wave, Ordering::Plain);
+        Address { space: Space::Global, mask, base, offset, displacement: 0, room, step, scope, ordering }
     }
 
     /// `offset` in LDS or scratch, for the lanes in `mask`.
@@ -79,7 +80,8 @@ impl Builder {
 }
 
 fn access(address: Address, bytes: u8) -> Access {
-    Access { space: address.space, bytes, displacement: address.displacement }
+    let Address { space, displacement, scope, ordering, .. } = address;
+    Access { space, bytes, displacement, scope, ordering }
 }
 
 fn operands(address: Address) -> ArrayVec<Value, 6> {

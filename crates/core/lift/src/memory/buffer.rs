@@ -101,7 +101,7 @@ impl Request {
             Shape::Lane => offset = c.add(offset, within_record),
         }
         let (exec, next_element) = (c.exec(), c.shl(four, shift));
-        Address { step: c.select(is_wide, four, next_element), ..c.global(exec, base, offset) }
+        Address { step: c.select(is_wide, four, next_element), ..c.global_address(exec, base, offset) }
     }
 
     /// The limit on offsets in a raw buffer. The scalar offset counts on every generation: see the errata.

@@ -52,7 +52,7 @@ pub(super) fn global(c: &mut Context, bytes: u8) -> Places {
             (c.add(base, scaled), zero)
         }
     };
-    only(c.global(exec, base, offset).displaced(c.modifiers().offset))
+    only(c.global_address(exec, base, offset).displaced(c.modifiers().offset))
 }
 
 pub(super) fn scratch(c: &mut Context, bytes: u8) -> Places {
@@ -95,7 +95,7 @@ fn any_space_with_shared_scratch(c: &mut Context, global: Address) -> Places {
     let (word, lane) = (c.field(Sign::Unsigned, pointer, 2, 50), c.field(Sign::Unsigned, high, 20, 5));
     let (row, column, byte) = (c.shl(word, 7), c.shl(lane, 2), c.and(low, 3));
     let within_row = c.or(column, byte);
-    let scratch = Address { step: c.u32(128), ..c.global(scratch_mask, row, within_row) };
+    let scratch = Address { step: c.u32(128), ..c.global_address(scratch_mask, row, within_row) };
     let global = Address { mask: c.and_not(global.mask, in_segment), ..global };
     Places::from([global, c.segment(Space::Lds, lds_mask, low), scratch])
 }
@@ -103,7 +103,7 @@ fn any_space_with_shared_scratch(c: &mut Context, global: Address) -> Places {
 fn by_lane(c: &mut Context, _bytes: u8) -> Places {
     let (exec, offset) = (c.exec(), c.lane_offset(4));
     let base = if c.has(Role::Saddr) { c.raw(Role::Saddr) } else { c.u64(0) };
-    only(c.global(exec, base, offset).displaced(c.modifiers().offset))
+    only(c.global_address(exec, base, offset).displaced(c.modifiers().offset))
 }
 
 /// The LDS end of an asynchronous copy. The immediate offset moves both ends.

@@ -6,6 +6,7 @@
 mod atomic;
 mod buffer;
 mod cache;
+pub(crate) mod coherence;
 mod descriptor;
 mod flat;
 pub(crate) mod float_atomic;

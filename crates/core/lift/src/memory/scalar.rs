@@ -76,7 +76,7 @@ fn aligned_sum(c: &mut Context, base: Value, offset: Value, bytes: u8) -> Addres
     };
     let sum = c.add(base, offset);
     let (always, aligned, zero) = (c.bool(true), c.and(sum, !ignored), c.u32(0));
-    c.global(always, aligned, zero).displaced(immediate & !(ignored as i32))
+    c.global_address(always, aligned, zero).displaced(immediate & !(ignored as i32))
 }
 
 static TEN_NANOSECONDS: Routine = Routine { name: "ten_nanoseconds", result: Type::B64, eval: |[time, ..]| time / 10 };

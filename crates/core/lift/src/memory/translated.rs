@@ -42,7 +42,7 @@ pub(super) fn buffer(c: &mut Context, is_atomic: bool) -> Option<Address> {
     let mut operands = vec![c.pack(words[0], words[1]), c.pack(words[2], words[3]), scalar_offset];
     operands.extend(modifiers.idxen.then(|| registers[0]));
     let base = c.whole(&BUFFER, &operands)?;
-    Some(c.global(exec, base, offset).displaced(modifiers.offset))
+    Some(c.global_address(exec, base, offset).displaced(modifiers.offset))
 }
 
 /// Whether LLVM can ask `to` for this atomic, with or without its old value.

@@ -1,25 +1,14 @@
-//! What an instruction promises about memory, which the IR leaves out because the emulator's memory is coherent.
-//!
-//! This reads the code sequences of LLVM's `AMDGPUUsage`, "Memory Model", backwards. Where one sequence serves two
-//! scopes, the wider is taken.
+//! What an instruction promises about memory besides the scope of its access. The IR leaves that out, because the
+//! emulator's memory is coherent. The source is LLVM's `AMDGPUUsage`, "Memory Model".
 
+use wavetank_ir::Scope;
 use wavetank_isa::{Encoding, Family, Generation, Instruction};
 
-/// Who must be able to observe an access, from the fewest up.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Scope {
-    #[default]
-    Wave,
-    Workgroup,
-    Device,
-    System,
-}
+use crate::memory::coherence::{named_scope, program_scope};
 
 /// The part that one instruction has in the order of memory accesses.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Ordering {
-    /// How far its global access is coherent.
-    pub scope: Scope,
+pub struct Promise {
     /// It asks caches not to keep the data.
     pub streams: bool,
     /// It goes through the scalar cache, which no store reaches.
@@ -34,34 +23,15 @@ pub struct Ordering {
     pub completes_stores: Option<Scope>,
 }
 
-impl Ordering {
+impl Promise {
     /// What `instruction` promises.
-    pub fn of(instruction: &Instruction) -> Ordering {
+    pub fn of(instruction: &Instruction) -> Promise {
         let (name, cache, target) = (instruction.name(), instruction.modifiers.cache, instruction.target);
         let (is_gfx12, is_scalar) = (target.generation() == Generation::Gfx12, instruction.encoding == Encoding::Smem);
         let is_atomic = name.contains("_atomic_");
-        let named_scope = match (cache.scc, cache.glc) {
-            _ if is_gfx12 => {
-                [Scope::Wave, shader_engine(instruction), Scope::Device, Scope::System][usize::from(cache.scope & 3)]
-            }
-            _ if !target.is_gfx94x() || is_scalar => Scope::System,
-            (true, _) if is_atomic => Scope::System,
-            _ if is_atomic => Scope::Device,
-            (false, false) => Scope::Wave,
-            (false, true) => Scope::Workgroup,
-            (true, false) => Scope::Device,
-            (true, true) => Scope::System,
-        };
-        let scope = match () {
-            () if is_atomic => named_scope.max(Scope::Workgroup),
-            () if is_gfx12 || target.is_gfx94x() && !is_scalar || cache.glc => named_scope,
-            // Here every store goes through to the one L2 cache, so an atomic store looks like any other.
-            () if name.contains("_store_") => Scope::Device,
-            () => Scope::Wave,
-        };
+        let named_scope = program_scope(named_scope(instruction), target);
         let element_bytes = if name.ends_with("b64") { 8 } else { 4 };
-        Ordering {
-            scope,
+        Promise {
             streams: !is_atomic && if is_gfx12 { cache.th == 1 } else { cache.slc },
             is_scalar,
             alignment: name.contains("_2addr").then_some(element_bytes),
@@ -75,17 +45,13 @@ impl Ordering {
             },
             releases: match name {
                 "s_dcache_wb" | "s_dcache_wb_vol" => Some(Scope::System),
+                "buffer_wbl2" if !target.is_gfx94x() => Some(Scope::System),
                 "buffer_wbl2" | "global_wb" | "global_wbinv" => Some(named_scope.max(Scope::Workgroup)),
                 _ => None,
             },
             completes_stores: completed_stores(instruction),
         }
     }
-}
-
-/// The shader engine is a cluster's scope on gfx1250, and a workgroup's before.
-fn shader_engine(instruction: &Instruction) -> Scope {
-    if instruction.target.has_clusters() { Scope::Device } else { Scope::Workgroup }
 }
 
 fn completed_stores(instruction: &Instruction) -> Option<Scope> {

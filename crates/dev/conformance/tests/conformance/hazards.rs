@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, anyhow};
-use wavetank_check::hazards::{Hazard, HazardKind, Pending, advance, is_coherent};
+use wavetank_check::hazards::{Hazard, HazardKind, Pending, advance};
 use wavetank_conformance::hazards::{Mutation, Outcome, mutate};
 use wavetank_conformance::{Setting, assemble};
 use wavetank_ir::Location;
@@ -258,24 +258,6 @@ fn a_loop_that_never_waits_has_few_states() -> Result<()> {
         states.insert(pending.clone());
     }
     assert!(states.len() <= 10, "{} states", states.len());
-    Ok(())
-}
-
-/// The bits are those of AMDGPUUsage's code sequences for atomic, volatile and non-temporal loads.
-#[test]
-fn coherence_follows_the_memory_model() -> Result<()> {
-    for (family, atomic, plain) in [
-        (Gfx90a, "glc", "slc"),
-        (Gfx942, "sc1", "nt"),
-        (Gfx103x, "glc dlc", "slc"),
-        (Gfx110x, "glc", "slc dlc"),
-        (Gfx120x, "scope:SCOPE_DEV", "th:TH_LOAD_NT"),
-    ] {
-        let texts = [atomic, plain, ""].map(|bits| format!("global_load_dword v1, v[8:9], off {bits}"));
-        let loads = code(family, &texts.each_ref().map(String::as_str))?;
-        let answers = loads.iter().map(|load| is_coherent(setting(family).target(), load, setting(family).lanes()));
-        assert_eq!(Vec::from_iter(answers), [true, false, false], "{family}");
-    }
     Ok(())
 }
 

@@ -4,6 +4,7 @@ mod float_accuracy;
 mod hazards;
 mod ptx;
 mod runner;
+mod scopes;
 mod snapshots;
 mod translation;
 

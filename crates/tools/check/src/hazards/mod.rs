@@ -10,7 +10,7 @@ mod step;
 mod wait_states;
 
 use wavetank_ir::Location;
-use wavetank_isa::{Generation, Target, WaveSize, decode};
+use wavetank_isa::{Target, WaveSize, decode};
 
 use self::step::Step;
 
@@ -52,8 +52,9 @@ pub struct Hazard {
 /// Follows one block, whose bytes are `code`, and gives its hazards. It stops at bytes that are no instruction.
 pub fn advance(target: Target, location: Location, mut code: &[u8], pending: &mut Pending) -> Vec<Hazard> {
     let (mut pc, mut mode) = (location.pc, location.mode());
+    let wave_size = if location.lanes() == 64 { WaveSize::Wave64 } else { WaveSize::Wave32 };
     let mut hazards = Vec::new();
-    while let Ok(instruction) = decode(target, wave_size(location.lanes()), code) {
+    while let Ok(instruction) = decode(target, wave_size, code) {
         let step = Step::new(&instruction, pc, mode);
         if !step.is_skipped {
             pending.loads.advance(&step, &mut hazards);
@@ -64,25 +65,4 @@ pub fn advance(target: Target, location: Location, mut code: &[u8], pending: &mu
         code = &code[usize::from(instruction.size)..];
     }
     hazards
-}
-
-/// Whether a load or store has the coherence bits or the scope that AMDGPUUsage gives atomic and volatile accesses.
-///
-/// Some atomic accesses have none, and look like plain ones: those of wavefront scope, most of workgroup scope, and
-/// every store on gfx900 to gfx90a, gfx10 and gfx11.
-pub fn is_coherent(target: Target, instruction_bytes: &[u8], lanes: usize) -> bool {
-    decode(target, wave_size(lanes), instruction_bytes).is_ok_and(|instruction| {
-        let cache = instruction.modifiers.cache;
-        match target.generation() {
-            // `glc slc` is also what a non-temporal access has, but assembly uses the pair for flags.
-            Generation::Gfx9 | Generation::Gfx10 => cache.is_coherent(),
-            // Here `slc dlc` is a non-temporal load, and `dlc` alone a volatile store.
-            Generation::Gfx11 => cache.glc || cache.dlc && !cache.slc,
-            Generation::Gfx12 => cache.scope != 0,
-        }
-    })
-}
-
-fn wave_size(lanes: usize) -> WaveSize {
-    if lanes == 64 { WaveSize::Wave64 } else { WaveSize::Wave32 }
 }

@@ -5,7 +5,6 @@ pub mod slot;
 
 use std::sync::Arc;
 
-use crate::hazards;
 use definedness::{Shadowed, any, propagate};
 use rustc_hash::FxHashMap;
 use wavetank_ir::{
@@ -259,19 +258,12 @@ impl Rewriter<'_> {
             .any(|user| user.args.first() == Some(&value));
         let results = if matches!(node.op, Op::Store(_)) { 0 } else { access.words() };
         let shadows: Vec<Reg> = (0..results).map(|word| slot::register(slot::SHADOW + word, shape, lanes)).collect();
-        let is_coherent = access.space == Space::Global
-            && hazards::is_coherent(self.tool.target, &self.code[(pc - self.block.location.pc) as usize..], lanes);
         let site = Site { pc, bytes: access.bytes, action: node.op.into() };
         let number = lock(&self.tool.checker.sites).number(site);
-        self.probe(
-            AccessProbe { site, number, access, shape, is_ranged, is_coherent, is_used },
-            reads,
-            shadows.clone(),
-        );
+        self.probe(AccessProbe { site, number, access, shape, is_ranged, is_used }, reads, shadows.clone());
 
         let [mask, base, offset, room, step] = [mask, base, offset, room, step].map(|part| part.value);
-        let address =
-            Address { space: access.space, mask, base, offset, displacement: access.displacement, room, step };
+        let address = access.address([mask, base, offset, room, step]);
         let words = self.repeat_access(node, address, access, &data.iter().map(|word| word.value).collect::<Vec<_>>());
         let words = words
             .into_iter()

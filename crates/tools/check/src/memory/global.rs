@@ -162,7 +162,7 @@ impl Visit<'_> {
         let (action, is_atomic, dispatch) = (probe.site.action, probe.site.is_atomic(), &*wave.dispatch);
         let number = wave.number.filter(|_| !dispatch.quiet && dispatch.checker.wants(Kind::GlobalRace));
         // A load or store that may be an atomic one races with nothing.
-        let is_racing = number.is_some() && (is_atomic || !probe.is_coherent);
+        let is_racing = number.is_some() && (is_atomic || !probe.access.is_coherent());
         let this = number.map_or(Mark::default(), |number| {
             Mark::new(number, probe.number, wave.signals, dispatch.record.releases(number), is_atomic)
         });
@@ -259,10 +259,10 @@ impl Visit<'_> {
         if action != Action::Read {
             watch.check_absent(self.active_lanes(), probe.site.pc, "store");
         }
-        if is_atomic || probe.is_coherent && action == Action::Write {
+        if is_atomic || probe.access.is_coherent() && action == Action::Write {
             watch.release(true);
         }
-        if probe.is_used && (is_atomic || probe.is_coherent) {
+        if probe.is_used && (is_atomic || probe.access.is_coherent()) {
             watch.acquire(true);
         }
     }

@@ -84,8 +84,6 @@ pub struct AccessProbe {
     pub shape: Shape,
     /// Whether it has a buffer's range check.
     pub is_ranged: bool,
-    /// Whether it is a load or store that may be an atomic one.
-    pub is_coherent: bool,
     /// Whether what it reads is used.
     pub is_used: bool,
 }

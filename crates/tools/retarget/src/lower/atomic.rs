@@ -1,10 +1,10 @@
 //! Atomic updates.
 
-use wavetank_ir::{Atomic, Op, Sign, Value, operand};
+use wavetank_ir::{Atomic, Op, Scope, Sign, Value, operand};
 use wavetank_isa::Generation;
-use wavetank_lift::whole::{self, Scope};
+use wavetank_lift::whole;
 
-use super::ordering::sync_scope;
+use super::ordering::{scope_number, sync_scope};
 use super::{Lowering, Outcome};
 use crate::llvm::{BFLOAT, HALF, I1, LDS, Term, Ty, word};
 
@@ -80,7 +80,7 @@ impl Lowering<'_> {
             Some(other) => other,
         };
         let policy = match self.target.generation() {
-            Generation::Gfx12 => (scope as u32) << 3,
+            Generation::Gfx12 => scope_number(scope) << 3,
             _ => u32::from(self.target.is_gfx94x() && scope == Scope::System) << 4,
         };
         let operands = [&update.operands, place, &[word(policy)]].concat();

@@ -1,8 +1,8 @@
 //! Barriers, sleeps, messages, traps and clocks.
 
+use wavetank_ir::Scope;
 use wavetank_ir::{Event, Gws, Reg, Value, scalar};
 use wavetank_isa::{Family, Generation};
-use wavetank_lift::whole::Scope;
 
 use super::{Lowering, Outcome};
 use crate::llvm::{I16, I64, Term, word};

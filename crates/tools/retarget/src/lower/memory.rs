@@ -1,10 +1,10 @@
 //! Loads and stores.
 
-use wavetank_ir::{Access, Op, Shape, Space, Value, operand};
+use wavetank_ir::{Access, Op, Scope, Shape, Space, Value, operand};
 use wavetank_isa::Generation;
-use wavetank_lift::whole::{self, Ordering, Scope};
+use wavetank_lift::whole::{self, Promise};
 
-use super::ordering::sync_scope;
+use super::ordering::{scope_number, sync_scope};
 use super::{Lowering, Outcome};
 use crate::llvm::{CONSTANT, FLAT, GLOBAL, I32, I64, LDS, PRIVATE, Term, Ty, word};
 
@@ -17,7 +17,8 @@ struct Transfer {
     ty: Ty,
     /// What a store writes.
     data: Option<Term>,
-    promise: Ordering,
+    scope: Scope,
+    promise: Promise,
 }
 
 fn data_type(bytes: usize) -> Ty {
@@ -30,14 +31,15 @@ impl Lowering<'_> {
         let node = &self.code[value];
         let (access, promise) =
             (node.op.access().expect("a memory operation"), self.order.promise(self.block, node.origin));
-        let ty = data_type(access.bytes.into());
+        let (ty, scope) =
+            (data_type(access.bytes.into()), whole::program_scope(access.scope, self.setting.source.object.target()));
         let data = node.args.get(operand::DATA).map(|&data| self.term(data)).transpose()?;
         let transfer = match node.op {
             Op::Atomic(..) => None,
-            _ => Some(Transfer { ty, data: data.map(|data| self.body.bits_as(data, ty)), promise }),
+            _ => Some(Transfer { ty, data: data.map(|data| self.body.bits_as(data, ty)), scope, promise }),
         };
         if self.code[node.args[operand::BASE]].op == Op::Routine(&whole::BUFFER) {
-            let read = self.through_buffer(value, access, transfer)?;
+            let read = self.through_buffer(value, Access { scope, ..access }, transfer)?;
             return Ok(read.map(|read| self.body.bits_as(read, I32.times(access.words()))));
         }
         let (pointer, room) = (self.pointer(value, access)?, self.term(node.args[operand::ROOM])?);
@@ -47,7 +49,7 @@ impl Lowering<'_> {
             Some(transfer) => Ok(this.word_by_word(pointer, room, step, transfer)),
             None => {
                 let update = this.atomic_update(value)?;
-                Ok(this.if_room(room, access.bytes.into(), |this| Some(this.atomic(&update, pointer, promise.scope))))
+                Ok(this.if_room(room, access.bytes.into(), |this| Some(this.atomic(&update, pointer, scope))))
             }
         };
         let is_once = node.shape == Shape::Wave && !matches!(node.op, Op::Load(_));
@@ -93,12 +95,12 @@ impl Lowering<'_> {
         Ok(self.body.convert("inttoptr", address, FLAT))
     }
 
-    fn is_scalar_load(&self, promise: Ordering) -> bool {
+    fn is_scalar_load(&self, promise: Promise) -> bool {
         promise.is_scalar && !self.order.has_changing_scalars
     }
 
     /// The scope that an access must name on the destination.
-    fn needed_scope(&self, Transfer { ty, data, promise }: Transfer) -> Scope {
+    fn needed_scope(&self, Transfer { ty, data, scope, promise }: Transfer) -> Scope {
         let is_wide = ty.bits() > 8 * ATOMIC_BYTES;
         let writes_through = !self.target.is_gfx94x() && self.target.generation() < Generation::Gfx12;
         match data {
@@ -106,12 +108,12 @@ impl Lowering<'_> {
             // What is too wide to be an atomic store needs only to arrive by the release that it is for.
             Some(_) if is_wide && !(self.target.is_gfx94x() && self.order.releases_by_waiting) => Scope::Wave,
             None if is_wide && promise.streams => Scope::Wave,
-            _ => promise.scope,
+            _ => scope,
         }
     }
 
     fn transfer(&mut self, pointer: Term, transfer: Transfer) -> Option<Term> {
-        let (Transfer { ty, data, promise }, bytes) = (transfer, transfer.ty.bits() / 8);
+        let (Transfer { ty, data, promise, .. }, bytes) = (transfer, transfer.ty.bits() / 8);
         let is_global = pointer.ty == GLOBAL || pointer.ty == FLAT;
         let scope = if is_global { self.needed_scope(transfer) } else { Scope::Wave };
         if scope > Scope::Wave && bytes > ATOMIC_BYTES {
@@ -203,8 +205,8 @@ impl Lowering<'_> {
         place.extend([self.body.with("add", offset, access.displacement as u64), words[4]]);
         let stem = if given.len() == 4 { "amdgcn.struct.buffer" } else { "amdgcn.raw.buffer" };
         let Some(transfer) = transfer else {
-            let (update, scope) = (self.atomic_update(value)?, self.order.promise(self.block, node.origin).scope);
-            return Ok(Some(self.buffer_atomic(&update, stem, &place, scope)));
+            let update = self.atomic_update(value)?;
+            return Ok(Some(self.buffer_atomic(&update, stem, &place, access.scope)));
         };
         place.push(word(self.cache_policy(transfer)));
         let Some(data) = transfer.data else {
@@ -215,8 +217,8 @@ impl Lowering<'_> {
     }
 
     /// The bits of `AMDGPUUsage`'s memory model, as the buffer intrinsics take them.
-    fn cache_policy(&self, Transfer { data, promise, .. }: Transfer) -> u32 {
-        let (scope, streams) = (promise.scope as usize, u32::from(promise.streams));
+    fn cache_policy(&self, Transfer { data, scope, promise, .. }: Transfer) -> u32 {
+        let (scope, streams) = (scope_number(scope) as usize, u32::from(promise.streams));
         match self.target.generation() {
             _ if self.target.is_gfx94x() => [0, 1, 16, 17][scope] | streams << 1,
             Generation::Gfx12 => (scope as u32) << 3 | streams,

@@ -7,9 +7,9 @@
 //! The lanes of a wave also talk through memory with no fence at all, so LLVM must keep accesses in their order.
 
 use wavetank_flow::Kernel as Flow;
-use wavetank_ir::{Block, Exit, Op, Space};
+use wavetank_ir::{Block, Exit, Node, Op, Scope, Space};
 use wavetank_isa::Generation;
-use wavetank_lift::whole::{Ordering, Scope};
+use wavetank_lift::whole::Promise;
 
 use super::{Lowering, Setting};
 use crate::llvm::word;
@@ -37,7 +37,7 @@ const NO_STORES: Stores = Stores { reached: Scope::System, owed: Scope::Wave };
 
 pub(super) struct Order {
     /// For each instruction of each block.
-    promises: Vec<Vec<Ordering>>,
+    promises: Vec<Vec<Promise>>,
     entering: Vec<Stores>,
     /// Whether a store may be what a release to the device is for.
     pub(super) releases_by_waiting: bool,
@@ -48,11 +48,15 @@ pub(super) struct Order {
 impl Order {
     pub(super) fn new(setting: &Setting, flow: &Flow) -> Order {
         let promise =
-            |pc| setting.source.instruction(setting.kernel, pc).map(|it| Ordering::of(&it)).unwrap_or_default();
+            |pc| setting.source.instruction(setting.kernel, pc).map(|it| Promise::of(&it)).unwrap_or_default();
         let of_block = |code: &Block| code.instructions.iter().map(|instruction| promise(instruction.pc)).collect();
-        let promises: Vec<Vec<Ordering>> = flow.blocks.iter().map(|block| of_block(&block.code)).collect();
-        let manages = |it: &Ordering| it.is_scalar && (it.scope > Scope::Wave || it.acquires.or(it.releases).is_some());
-        let has_changing_scalars = promises.iter().flatten().any(manages);
+        let promises: Vec<Vec<Promise>> = flow.blocks.iter().map(|block| of_block(&block.code)).collect();
+        let manages = |it: &Promise| it.is_scalar && it.acquires.or(it.releases).is_some();
+        let has_changing_scalars = flow.blocks.iter().zip(&promises).any(|(block, promises)| {
+            let has_scope = |node: &&Node| node.op.access().is_some_and(|access| access.scope > Scope::Wave);
+            let mut scoped = block.code.nodes.iter().filter(has_scope);
+            promises.iter().any(manages) || scoped.any(|node| promises[node.origin as usize].is_scalar)
+        });
         let mut order = Order {
             promises,
             entering: vec![NO_STORES; flow.blocks.len()],
@@ -72,7 +76,7 @@ impl Order {
         order
     }
 
-    pub(super) fn promise(&self, block: usize, instruction: u32) -> Ordering {
+    pub(super) fn promise(&self, block: usize, instruction: u32) -> Promise {
         self.promises[block][instruction as usize]
     }
 
@@ -90,7 +94,7 @@ impl Order {
             let (promise, writes) = (promises[node.origin as usize], !matches!(node.op, Op::Load(_)));
             stores.pass(&promises[passed..node.origin as usize], index, &mut fences);
             passed = node.origin as usize;
-            if writes || promise.scope > Scope::Wave && access.space == Space::Global {
+            if writes || access.scope > Scope::Wave {
                 stores.pay(index, &mut fences);
             }
             if writes && access.space == Space::Global {
@@ -107,7 +111,7 @@ impl Order {
             } else {
                 1..2
             };
-            let is_coherent = promise.scope > Scope::Wave;
+            let is_coherent = access.scope > Scope::Wave;
             if last[spaces.clone()]
                 .iter()
                 .flatten()
@@ -127,7 +131,7 @@ impl Order {
 }
 
 impl Stores {
-    fn pass(&mut self, instructions: &[Ordering], before: usize, fences: &mut Vec<(usize, Fence)>) {
+    fn pass(&mut self, instructions: &[Promise], before: usize, fences: &mut Vec<(usize, Fence)>) {
         for promise in instructions {
             if let Some(scope) = promise.completes_stores.filter(|&scope| scope > self.reached) {
                 self.owed = self.owed.max(scope);
@@ -156,7 +160,17 @@ impl Stores {
 
 /// What follows an atomic instruction's operands, before its ordering.
 pub(super) fn sync_scope(scope: Scope) -> &'static str {
-    ["syncscope(\"wavefront\")", "syncscope(\"workgroup\")", "syncscope(\"agent\")", ""][scope as usize]
+    ["syncscope(\"wavefront\")", "syncscope(\"workgroup\")", "syncscope(\"agent\")", ""][scope_number(scope) as usize]
+}
+
+/// From 0 for the wave to 3 for the system, as gfx12 encodes it.
+pub(super) fn scope_number(scope: Scope) -> u32 {
+    match scope {
+        Scope::Wave => 0,
+        Scope::Workgroup | Scope::ShaderEngine => 1,
+        Scope::Device => 2,
+        Scope::System => 3,
+    }
 }
 
 impl Lowering<'_> {

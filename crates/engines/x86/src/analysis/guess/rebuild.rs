@@ -2,7 +2,7 @@
 
 use arrayvec::ArrayVec;
 use rustc_hash::FxHashMap;
-use wavetank_ir::{Address, Block, Builder, File, Node, Op, Sign, Type, Value, operand};
+use wavetank_ir::{Block, Builder, File, Node, Op, Sign, Type, Value, operand};
 
 /// A copy under way. First come the guard's operands, and then, in [`Rebuild::finish`], the guard and the rest.
 pub struct Rebuild<'a> {
@@ -126,9 +126,7 @@ impl<'a> Rebuild<'a> {
         let ([base, offset], further) =
             self.addresses.get(&value).copied().unwrap_or(([args[operand::BASE], args[operand::OFFSET]], 0));
         let [mask, room, step] = [operand::MASK, operand::ROOM, operand::STEP].map(|position| args[position]);
-        let address =
-            Address { space: access.space, mask, base, offset, displacement: access.displacement, room, step }
-                .displaced(further);
+        let address = access.address([mask, base, offset, room, step]).displaced(further);
         let words = node.args.get(operand::DATA).into_iter().flat_map(|&data| &self.old[data].args);
         let words: Vec<Value> = words.map(|&word| self.new_value(word)).collect();
         let results = match node.op {
