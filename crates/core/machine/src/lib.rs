@@ -7,6 +7,7 @@ mod keeper;
 mod memory;
 mod process;
 mod stopwatch;
+mod sync;
 mod turns;
 mod wave;
 
@@ -17,5 +18,6 @@ pub use keeper::*;
 pub use memory::*;
 pub use process::process_id;
 pub use stopwatch::*;
+pub use sync::lock;
 pub use turns::*;
 pub use wave::*;

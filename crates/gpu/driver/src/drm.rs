@@ -1,13 +1,14 @@
 //! The requests of a render node, as in the kernel's `drm.h` and `amdgpu_drm.h`: what libdrm asks when it opens a
 //! GPU, and the buffer objects behind HIP's virtual memory.
 
+use crate::abi::allocation;
+use crate::clock::{GPU_CLOCK_HZ, gpu_clock};
+use crate::errno::{Errno, Result, refuse};
 use crate::host::client::{Plain, Pointer, Request, structures};
 use crate::host::os;
-use crate::kfd::abi::allocation;
 use crate::memory::{Metadata, SharedFile};
 use crate::node::{Chip, Node};
-use crate::process::{GPU_CLOCK_HZ, Process, gpu_clock};
-use crate::{Errno, Result, refuse};
+use crate::process::Process;
 
 /// The letter in the code of every DRM request.
 pub(crate) const KIND: u8 = b'd';
@@ -36,27 +37,28 @@ structures! {
 
 pub(crate) fn answer(process: &Process, node: Node, request: Request) -> Result<()> {
     match request.number() {
-        0x00 => request.handle(version),
-        0x05 => request.fill(|client: &mut Client| client.authenticated = 1),
-        0x09 => request.handle(|&mut Handle { handle, .. }| process.buffers().close_object(node, handle)),
-        // GET_CAP: none of the optional features.
-        0x0c => request.fill(|[_, value]: &mut [u64; 2]| *value = 0),
-        0x2d => request.handle(|prime: &mut Prime| {
+        0x00 => request.handle("VERSION", version),
+        0x05 => request.fill("GET_CLIENT", |client: &mut Client| client.authenticated = 1),
+        0x09 => request.handle("GEM_CLOSE", |&mut Handle { handle, .. }| process.buffers().close_object(node, handle)),
+        // None of the optional features.
+        0x0c => request.fill("GET_CAP", |[_, value]: &mut [u64; 2]| *value = 0),
+        0x2d => request.handle("PRIME_HANDLE_TO_FD", |prime: &mut Prime| {
             prime.fd = os::hand_over(&process.buffers().object(node, prime.handle)?.1.file, prime.flags)?;
             Ok(())
         }),
-        0x2e => request.handle(|prime: &mut Prime| {
+        0x2e => request.handle("PRIME_FD_TO_HANDLE", |prime: &mut Prime| {
             prime.handle = process.buffers().open_object(node, SharedFile::adopt(os::duplicate(prime.fd)?)?);
             Ok(())
         }),
-        // GEM_MMAP: a handle goes in, and an offset comes out.
-        0x41 => request
-            .handle(|word: &mut u64| process.buffers().object(node, *word as u32).map(|(offset, _)| *word = offset)),
-        0x45 => request.handle(|arguments| info(process, node, arguments)),
-        0x46 => request.handle(|arguments| gem_metadata(process, node, arguments)),
-        0x48 => request.handle(|arguments| gem_va(process, node, arguments)),
-        0x50 => request.handle(|arguments| gem_operation(process, node, arguments)),
-        number => Err(refuse(format_args!("the GPU is for compute only, so the DRM request {number:#04x}"))),
+        // A handle goes in, and an offset comes out.
+        0x41 => request.handle("GEM_MMAP", |word: &mut u64| {
+            process.buffers().object(node, *word as u32).map(|(offset, _)| *word = offset)
+        }),
+        0x45 => request.handle("INFO", |arguments| info(process, node, arguments)),
+        0x46 => request.handle("GEM_METADATA", |arguments| gem_metadata(process, node, arguments)),
+        0x48 => request.handle("GEM_VA", |arguments| gem_va(process, node, arguments)),
+        0x50 => request.handle("GEM_OP", |arguments| gem_operation(process, node, arguments)),
+        number => request.reject(refuse(format_args!("the GPU is for compute only, so the DRM request {number:#04x}"))),
     }
 }
 

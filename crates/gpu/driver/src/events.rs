@@ -3,9 +3,13 @@
 use std::sync::{Condvar, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::kfd::abi::EventData;
+use wavetank_device::Device;
+use wavetank_machine::lock;
+
+use crate::abi::EventData;
+use crate::errno::{Errno, Result};
 use crate::memory::Guest;
-use crate::{Errno, Result, lock};
+use crate::waiting::Beacon;
 
 /// `KFD_SIGNAL_EVENT_LIMIT`: the mailboxes in the event page. Signal events have ids below it.
 pub(crate) const MAILBOXES: u32 = 4096;
@@ -48,6 +52,8 @@ struct Table {
 pub(crate) struct Events {
     table: Mutex<Table>,
     changed: Condvar,
+    /// Announces that a signal may have changed, to those who watch its value and not its event.
+    pub progress: Beacon,
 }
 
 impl Events {
@@ -107,7 +113,8 @@ impl Events {
 
     /// Sets the event that an interrupt names. Some senders give only part of the id, or none, so if its mailbox is
     /// empty the others are searched.
-    pub fn interrupt(&self, guest: Guest, id: u32) {
+    pub fn interrupt(&self, devices: &[Device], id: u32) {
+        let guest = Guest(&devices[0]);
         let (page, count) = {
             let table = lock(&self.table);
             (table.page, table.signal_ids)
@@ -124,6 +131,7 @@ impl Events {
             }
         }
         let _ = self.set(id);
+        self.progress.announce();
     }
 
     /// Sets every event of a kind, and tells whether there was one.

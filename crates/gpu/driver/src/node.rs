@@ -4,7 +4,7 @@ use wavetank_device::Gpu;
 use wavetank_isa::Family;
 use wavetank_preload::{DRM_MAJOR, PCI_DOMAIN, device_number};
 
-use crate::{Errno, Result};
+use crate::errno::{Errno, Result};
 
 /// The most GPUs that a session can have.
 pub const MOST_GPUS: usize = 8;
@@ -65,10 +65,11 @@ impl Node {
 }
 
 /// A set of GPUs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Nodes(u8);
 
 impl Nodes {
+    pub const NONE: Nodes = Nodes(0);
     pub const ALL: Nodes = Nodes(u8::MAX);
 
     pub fn has(self, node: Node) -> bool {

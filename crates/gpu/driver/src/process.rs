@@ -4,33 +4,24 @@ use std::ffi::c_int;
 use std::fs::File;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, RawFd};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, Once};
 
-use wavetank_device::{Checking, Device, Recorder};
-use wavetank_machine::{Memory, clock_nanoseconds};
+use wavetank_device::{Checking, Device, Recorder, say};
+use wavetank_machine::{Memory, lock};
 use wavetank_preload::KFD_DEVICE;
 
-use crate::check::{Allocations, HostOrder, host_may_write};
-use crate::entry::{in_driver, watch_ending};
+use crate::abi::layout;
+use crate::check::{Allocations, HostOrder};
+use crate::errno::{Errno, Result};
 use crate::events::Events;
 use crate::host::os::{self, FileId};
 use crate::host::pages;
-use crate::kfd::layout;
-use crate::memory::{AddressSpace, Buffers, Guest, Locks};
+use crate::kernel_files::KernelFiles;
+use crate::memory::{AddressSpace, Buffers, Locks};
 use crate::node::Node;
 use crate::queue::Queues;
-use crate::runtime::KernelFiles;
-use crate::waiting::Beacon;
-use crate::{Errno, Result, Session, lock, say};
-
-/// Ticks a second of the GPU's clock, which stamps signals.
-pub(crate) const GPU_CLOCK_HZ: u64 = 100_000_000;
-
-/// The GPU's clock.
-pub(crate) fn gpu_clock() -> u64 {
-    clock_nanoseconds() / (1_000_000_000 / GPU_CLOCK_HZ)
-}
+use crate::session::Session;
 
 /// A device node that the client can open.
 #[derive(Clone, Copy)]
@@ -63,8 +54,6 @@ pub(crate) struct Process {
     buffers: Mutex<Buffers>,
     pub events: Events,
     pub queues: Queues,
-    /// Announces that a signal may have changed.
-    pub progress: Beacon,
     /// Whether the runtime takes queue errors through the save area.
     pub runtime_enabled: AtomicBool,
     /// Whether the runtime has accepted a GPU, which it shows by setting up its scratch.
@@ -72,7 +61,7 @@ pub(crate) struct Process {
     /// These two stay empty without `--check`.
     pub allocations: Allocations,
     pub order: HostOrder,
-    in_use: Once,
+    pub in_use: Once,
 }
 
 impl Process {
@@ -123,7 +112,6 @@ impl Process {
             space,
             events: Events::default(),
             queues: Queues::new(),
-            progress: Beacon::default(),
             runtime_enabled: AtomicBool::new(false),
             has_agent: AtomicBool::new(false),
             allocations: Allocations::default(),
@@ -142,21 +130,6 @@ impl Process {
 
     pub fn device_file(&self, file: FileId) -> Option<DeviceFile> {
         self.files.iter().find(|(_, id, _)| *id == file).map(|(device, ..)| *device)
-    }
-
-    /// Called when the client takes a GPU's address space. Until then it has only looked.
-    pub fn begin_use(&'static self) {
-        self.in_use.call_once(|| {
-            // `run` has checked its own program, but not those that a launcher starts.
-            self.kernel_files.warn_of_loaded(self.session);
-            watch_ending();
-            if let Some(checking) = self.checking() {
-                checking.on_stall(move || in_driver(|| host_may_write(self)));
-            }
-            for device in self.devices.iter() {
-                device.on_interrupt(move |event| in_driver(|| self.interrupt(event)));
-            }
-        });
     }
 
     /// The checker that the GPUs share, under `--check`.
@@ -183,12 +156,6 @@ impl Process {
         self.in_use.is_completed()
     }
 
-    /// An interrupt from a wave or a queue, which has written to an event's mailbox.
-    pub fn interrupt(&self, event: u32) {
-        self.events.interrupt(Guest(&self.devices[0]), event);
-        self.progress.announce();
-    }
-
     pub fn node(&self, gpu_id: u32) -> Result<Node> {
         Node::from_gpu_id(gpu_id, self.session.gpus)
     }
@@ -203,8 +170,9 @@ impl Process {
     }
 
     /// Tells the devices where the runtime lists the code objects that it has loaded.
-    pub fn enable_runtime(&self, loader_list: u64) {
-        self.runtime_enabled.store(true, Ordering::Relaxed);
-        self.devices.iter().for_each(|device| device.set_loader_list(loader_list));
+    pub fn set_loader_list(&self, address: u64) {
+        for device in self.devices.iter() {
+            device.set_loader_list(address);
+        }
     }
 }

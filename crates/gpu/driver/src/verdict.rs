@@ -7,10 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use wavetank_device::{EXIT_FOUND, EXIT_UNABLE, output_is_incomplete};
-
-use crate::process::Process;
-use crate::{Session, say};
+use wavetank_device::{Device, EXIT_FOUND, EXIT_UNABLE, output_is_incomplete, say};
 
 const EXIT_FAILED: c_int = 1;
 const FAILED: &str =
@@ -18,7 +15,7 @@ const FAILED: &str =
 /// The file in a session's folder that has a line for each process whose GPU work has failed.
 pub(crate) const FAILED_LIST: &str = "failed";
 
-/// This process's session's.
+/// The folder of this process's session.
 pub(crate) static FOLDER: OnceLock<PathBuf> = OnceLock::new();
 
 /// The process whose GPU work has failed. A forked child doesn't answer for its parent's.
@@ -44,15 +41,13 @@ pub fn status_after_failure(folder: &Path, process: u32, program: &Path) -> Opti
     Some(EXIT_FAILED as u8)
 }
 
-/// The status for a process that is about to exit with `status`.
-pub(crate) fn amend(status: c_int, session: &Session, process: Option<&Process>) -> c_int {
-    // After `vfork`, a child still shares its parent's memory.
-    let process = process.filter(|process| process.id == std::process::id());
+/// The status for a process that is about to exit with `status`. It has a `device` if it has opened a GPU.
+pub(crate) fn amend(status: c_int, allows_faults: bool, device: Option<&Device>) -> c_int {
     let (amended, reason) = match () {
-        () if process.and_then(Process::checking).is_some_and(|it| it.has_findings()) => return EXIT_FOUND.into(),
+        () if device.and_then(Device::checking).is_some_and(|it| it.has_findings()) => return EXIT_FOUND.into(),
         () if status as u8 != 0 => return status,
-        () if FAILED_IN.load(Ordering::SeqCst) == std::process::id() && !session.allows_faults => (EXIT_FAILED, FAILED),
-        () if process.is_some() && output_is_incomplete() => (EXIT_UNABLE.into(), "an output file is incomplete"),
+        () if FAILED_IN.load(Ordering::SeqCst) == std::process::id() && !allows_faults => (EXIT_FAILED, FAILED),
+        () if device.is_some() && output_is_incomplete() => (EXIT_UNABLE.into(), "an output file is incomplete"),
         () => return status,
     };
     explain(&std::env::args_os().next().unwrap_or_default(), amended, reason);

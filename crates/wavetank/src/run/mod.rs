@@ -16,7 +16,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Error, Result, ensure};
 use wavetank_device::{Gpu, read_log};
-use wavetank_driver::{MOST_GPUS, Session, status_after_failure};
+use wavetank_driver::{LogTopics, MOST_GPUS, Session, status_after_failure};
 use wavetank_isa::Target;
 use wavetank_preload::SESSION_VARIABLE;
 
@@ -106,7 +106,8 @@ fn choose_session(args: &Args, program: &Path) -> Result<Session> {
     };
     let gpus = args.gpus.or(outer.as_ref().map(|outer| outer.gpus)).unwrap_or(1);
     let allows_faults = args.allow_faults || outer.as_ref().is_some_and(|outer| outer.allows_faults);
-    let mut session = Session { gpu, gpus, options: Default::default(), allows_faults };
+    let log = LogTopics::from_environment().map_err(Error::msg)?;
+    let mut session = Session { gpu, gpus, options: Default::default(), allows_faults, log };
     // A program that calls a library may never launch its own kernels. The driver warns it, and lets it try.
     if !program::links_gpu_library(program) {
         session.check_program(program).map_err(Error::msg)?;

@@ -13,6 +13,7 @@ mod generate;
 mod hip;
 mod inspect;
 mod launch;
+mod log;
 mod manual;
 mod outputs;
 mod packets;

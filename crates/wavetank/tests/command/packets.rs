@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use crate::run::{expect, run};
 
-static CLIENT: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static CLIENT: LazyLock<PathBuf> = LazyLock::new(|| {
     let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join("packets");
     assert!(Command::new("gcc").args(["tests/clients/packets.c", "-o"]).arg(&program).status().unwrap().success());
     program

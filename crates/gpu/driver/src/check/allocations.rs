@@ -7,12 +7,11 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::{LazyLock, Mutex};
 
-use wavetank_device::{Heap, POISON};
+use wavetank_device::{Device, Heap, POISON};
+use wavetank_machine::lock;
 
 use crate::host::pages::PAGE;
-use crate::lock;
 use crate::memory::Guest;
-use crate::process::Process;
 
 const LARGEST_MARGIN: u64 = 1 << 20;
 const MOST_BYTES_HELD_BACK: u64 = 64 << 20;
@@ -25,6 +24,12 @@ const MOST_BYTES_POISONED: u64 = 256 << 20;
 static HAS_HIP: LazyLock<bool> = LazyLock::new(|| {
     std::fs::read("/proc/self/maps").map_or(true, |maps| String::from_utf8_lossy(&maps).contains("libamdhip64"))
 });
+
+/// Fills new device memory for `--poison`, through the first GPU that can reach it.
+pub(crate) fn poison(devices: &[Device], start: u64, size: u64) {
+    let pattern = [POISON[0], POISON[1], POISON[0], POISON[1]];
+    _ = devices.iter().find(|device| Guest(device).fill(start, pattern, size.min(MOST_BYTES_POISONED)).is_ok());
+}
 
 #[derive(Default)]
 pub(crate) struct Allocations(Mutex<State>);
@@ -71,25 +76,17 @@ impl Allocations {
         lock(&self.0).blocks.get(&start).map_or(0, |block| block.margin)
     }
 
-    pub fn add(&self, process: &Process, start: u64, size: u64, margin: u64) {
-        let is_device_memory = process.buffers().is_device_memory(start);
-        if process.session.options.poison && is_device_memory {
-            let pattern = [POISON[0], POISON[1], POISON[0], POISON[1]];
-            _ = process.devices.iter().find(|it| Guest(it).fill(start, pattern, size.min(MOST_BYTES_POISONED)).is_ok());
-        }
-        if let Some(checking) = process.checking() {
-            let block = Block { size, margin, is_managed: false, is_freed: false };
-            let label =
-                if is_device_memory { "an allocation of device memory" } else { "an allocation of host memory" };
-            checking.heap.allocate(block.pool(start), start..start + size, label, !is_device_memory || *HAS_HIP);
-            lock(&self.0).blocks.insert(start, block);
-        }
+    pub fn add(&self, heap: &Heap, start: u64, size: u64, margin: u64, is_device_memory: bool) {
+        let block = Block { size, margin, is_managed: false, is_freed: false };
+        let label = if is_device_memory { "an allocation of device memory" } else { "an allocation of host memory" };
+        heap.allocate(block.pool(start), start..start + size, label, !is_device_memory || *HAS_HIP);
+        lock(&self.0).blocks.insert(start, block);
     }
 
     /// One of HIP's calls has returned this memory.
-    pub fn claim(&self, process: &Process, heap: &Heap, range: Range<u64>, call: &str, is_managed: bool) {
-        let size = range.end - range.start;
-        let is_defined = is_managed || !process.buffers().is_device_memory(range.start);
+    pub fn claim(&self, heap: &Heap, range: Range<u64>, call: &str, is_device_memory: bool) {
+        let (size, is_managed) = (range.end - range.start, call == "hipMallocManaged");
+        let is_defined = is_managed || !is_device_memory;
         let mut state = lock(&self.0);
         let pool = match state.blocks.get(&range.start) {
             Some(block) if !block.is_managed && size <= block.size => block.pool(range.start),

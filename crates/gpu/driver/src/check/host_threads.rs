@@ -4,7 +4,7 @@ use std::fs;
 use std::ops::Range;
 use std::path::Path;
 
-use crate::process::Process;
+use crate::memory::AddressSpace;
 
 /// The driver's threads that only run kernels or watch doorbells. The device accounts for those.
 const OWN_THREADS: [&str; 3] = ["wavetank", "wavetank queue", "wavetank poll"];
@@ -12,14 +12,13 @@ const COPY_THREAD: &str = "wavetank copy";
 
 /// True unless each of the program's threads waits for the GPU, or for another thread with no time limit, and no other
 /// process shares memory with a GPU. Whatever can't be found out counts as a yes.
-pub(crate) fn host_may_write(process: &'static Process) -> bool {
-    let driver = std::ptr::from_ref(process).addr() as u64;
-    // The driver's waits for the GPU all sleep on words inside its state.
-    let driver = driver..driver + size_of::<Process>() as u64;
+///
+/// `driver` is where the driver keeps its state. Its waits for the GPU all sleep on words in there.
+pub(crate) fn host_may_write(driver: &Range<u64>, space: &AddressSpace) -> bool {
     let all_wait = fs::read_dir("/proc/self/task").is_ok_and(|mut threads| {
-        threads.all(|thread| thread.is_ok_and(|thread| is_waiting(&thread.path(), &driver) == Some(true)))
+        threads.all(|thread| thread.is_ok_and(|thread| is_waiting(&thread.path(), driver) == Some(true)))
     });
-    !all_wait || shares_memory(process) != Some(false)
+    !all_wait || shares_memory(space) != Some(false)
 }
 
 fn is_waiting(thread: &Path, driver: &Range<u64>) -> Option<bool> {
@@ -35,14 +34,14 @@ fn is_waiting(thread: &Path, driver: &Range<u64>) -> Option<bool> {
     Some(number.parse() == Ok(libc::SYS_futex) && (is_endless || driver.contains(&hex(word)?)))
 }
 
-fn shares_memory(process: &Process) -> Option<bool> {
+fn shares_memory(space: &AddressSpace) -> Option<bool> {
     let maps = fs::read("/proc/self/maps").ok()?;
     for line in String::from_utf8_lossy(&maps).lines() {
         let (range, details) = line.split_once(' ')?;
         let is_device_node = ["wavetank kfd", "wavetank renderD"].iter().any(|name| details.contains(name));
         if details.as_bytes().get(3) == Some(&b's') && !is_device_node {
             let (start, end) = range.split_once('-')?;
-            if process.space.is_reachable(&(hex(start)?..hex(end)?)) {
+            if space.is_reachable(&(hex(start)?..hex(end)?)) {
                 return Some(true);
             }
         }

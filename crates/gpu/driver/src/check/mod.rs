@@ -4,6 +4,6 @@ mod allocations;
 mod host_threads;
 mod order;
 
-pub(crate) use allocations::{Allocations, Release};
+pub(crate) use allocations::{Allocations, Release, poison};
 pub(crate) use host_threads::host_may_write;
 pub(crate) use order::{HostOrder, QueueOrder};

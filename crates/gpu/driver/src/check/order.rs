@@ -5,14 +5,14 @@
 //! assumed, which may hide a race but never invents one.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 use wavetank_device::Clock;
+use wavetank_machine::lock;
 
-use crate::lock;
-use crate::queue::Queues;
+use crate::abi::NEVER_RUNG;
 
 #[derive(Default)]
 pub(crate) struct HostOrder {
@@ -29,6 +29,8 @@ struct State {
     signalled: Clock,
     /// By the address of the value.
     signals: FxHashMap<u64, Signal>,
+    /// The AQL queues. A doorbell holds the index of the last packet that was submitted.
+    queues: Vec<(Arc<QueueOrder>, &'static AtomicU64)>,
 }
 
 #[derive(Default)]
@@ -43,21 +45,34 @@ struct Signal {
 }
 
 impl State {
-    fn host_learns(&mut self, queues: &Queues, clock: &Clock) {
-        queues.for_each_submitted(|order, last| order.note_submitted(last, &self.host));
+    fn host_learns(&mut self, clock: &Clock) {
+        for (order, doorbell) in &self.queues {
+            match doorbell.load(Ordering::Acquire) {
+                NEVER_RUNG => {}
+                last => order.note_submitted(last, &self.host),
+            }
+        }
         self.host.join(clock);
     }
 
-    fn host_sees(&mut self, queues: &Queues, value: u64) {
+    fn host_sees(&mut self, value: u64) {
         if let Some(signal) = self.signals.get_mut(&value).filter(|signal| signal.is_news) {
             signal.is_news = false;
             let clock = signal.clock.clone();
-            self.host_learns(queues, &clock);
+            self.host_learns(&clock);
         }
     }
 }
 
 impl HostOrder {
+    pub fn add_queue(&self, order: &Arc<QueueOrder>, doorbell: &'static AtomicU64) {
+        lock(&self.state).queues.push((order.clone(), doorbell));
+    }
+
+    pub fn remove_queue(&self, order: &Arc<QueueOrder>) {
+        lock(&self.state).queues.retain(|(other, _)| !Arc::ptr_eq(order, other));
+    }
+
     pub fn note_runtime(&self) {
         self.has_runtime.store(true, Ordering::Relaxed);
     }
@@ -67,13 +82,13 @@ impl HostOrder {
     }
 
     /// The host has loaded a signal's value.
-    pub fn host_sees(&self, queues: &Queues, value: u64) {
-        lock(&self.state).host_sees(queues, value);
+    pub fn host_sees(&self, value: u64) {
+        lock(&self.state).host_sees(value);
     }
 
     /// The host may know of these dispatches, by means that aren't observed.
-    pub fn host_learns(&self, queues: &Queues, clock: &Clock) {
-        lock(&self.state).host_learns(queues, clock);
+    pub fn host_learns(&self, clock: &Clock) {
+        lock(&self.state).host_learns(clock);
     }
 
     /// The host is about to change a signal's value.
@@ -82,23 +97,23 @@ impl HostOrder {
         state.signals.entry(value).or_default().clock.join(&state.host);
     }
 
-    pub fn set_handler(&self, queues: &Queues, value: u64, has_handler: bool) {
+    pub fn set_handler(&self, value: u64, has_handler: bool) {
         let mut state = lock(&self.state);
         state.signals.entry(value).or_default().has_handler = has_handler;
         if has_handler {
-            state.host_sees(queues, value);
+            state.host_sees(value);
         }
     }
 
     /// A packet that follows `clock` is about to change a signal's value.
-    pub fn complete(&self, queues: &Queues, value: u64, clock: &Clock) {
+    pub fn complete(&self, value: u64, clock: &Clock) {
         let mut state = lock(&self.state);
         state.signalled.join(clock);
         let signal = state.signals.entry(value).or_default();
         signal.clock.join(clock);
         (signal.is_completed_by_packets, signal.is_news) = (true, true);
         if signal.has_handler {
-            state.host_sees(queues, value);
+            state.host_sees(value);
         }
     }
 

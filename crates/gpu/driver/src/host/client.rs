@@ -4,14 +4,15 @@
 //! Addresses that a queue or a kernel uses never come here; they are checked against the GPU's mappings.
 
 use std::ffi::c_ulong;
+use std::fmt::Debug;
 
-use crate::{Errno, Result, refuse};
+use crate::errno::{Errno, Result, refuse};
 
 /// A C structure.
 ///
 /// # Safety
 /// It has no padding, and every pattern of bits is a value.
-pub unsafe trait Plain: Copy {
+pub unsafe trait Plain: Copy + Debug {
     fn zeroed() -> Self {
         // SAFETY: every pattern of bits is a value.
         unsafe { std::mem::zeroed() }
@@ -47,7 +48,7 @@ unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}
 macro_rules! structures {
     ($($(#[$doc:meta])* struct $name:ident { $($field:ident: $type:ty),+ $(,)? })+) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy)]
+        #[derive(Clone, Copy, Debug)]
         #[repr(C)]
         pub struct $name { $(pub $field: $type),+ }
 
@@ -64,7 +65,7 @@ pub const fn plain_size<T: Plain>() -> usize {
 }
 
 /// An address in the client.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
 pub struct Pointer(u64);
 
@@ -132,6 +133,10 @@ impl Request {
         (self.code >> 8) as u8
     }
 
+    fn driver(self) -> &'static str {
+        if self.kind() == b'K' { "KFD" } else { "DRM" }
+    }
+
     pub fn number(self) -> u8 {
         self.code as u8
     }
@@ -139,16 +144,23 @@ impl Request {
     /// Runs a handler on a copy of the argument, and copies it back if the request has results.
     /// Structures grow between versions, so, as in the kernel, fields that the client lacks read as zero.
     /// Those that we lack must be zero.
-    pub fn handle<T: Plain>(self, handler: impl FnOnce(&mut T) -> Result<()>) -> Result<()> {
+    pub fn handle<T: Plain>(self, name: &str, handler: impl FnOnce(&mut T) -> Result<()>) -> Result<()> {
+        let mut argument = T::zeroed();
+        let result = self.exchange(&mut argument, handler);
+        tracing::debug!(target: "ioctl", "{} {name} {argument:x?} = {}", self.driver(), outcome(result));
+        result
+    }
+
+    fn exchange<T: Plain>(self, argument: &mut T, handler: impl FnOnce(&mut T) -> Result<()>) -> Result<()> {
         let size = self.size.min(size_of::<T>());
         let (has_input, has_output) = (self.code >> 30 & 1 != 0, self.code >> 31 != 0);
         let input = self.argument.read_bytes(if has_input { self.size } else { 0 })?;
+        *argument = T::from_bytes(&input);
         if let Some(offset) = (size..input.len()).find(|offset| input[*offset] != 0) {
-            let (driver, number) = (if self.kind() == b'K' { "KFD" } else { "DRM" }, self.number());
+            let (driver, number) = (self.driver(), self.number());
             return Err(refuse(format_args!("the field at byte {offset} of the {driver} request {number:#04x}")));
         }
-        let mut argument = T::from_bytes(&input);
-        let result = handler(&mut argument);
+        let result = handler(argument);
         if has_output {
             self.argument.write_bytes(&argument.bytes()[..size])?;
         }
@@ -156,10 +168,20 @@ impl Request {
     }
 
     /// As [`Self::handle`], for a handler that can't fail.
-    pub fn fill<T: Plain>(self, handler: impl FnOnce(&mut T)) -> Result<()> {
-        self.handle(|argument| {
+    pub fn fill<T: Plain>(self, name: &str, handler: impl FnOnce(&mut T)) -> Result<()> {
+        self.handle(name, |argument| {
             handler(argument);
             Ok(())
         })
     }
+
+    /// Fails a request that has no handler.
+    pub fn reject(self, errno: Errno) -> Result<()> {
+        tracing::debug!(target: "ioctl", "{} {:#04x} = {}", self.driver(), self.number(), outcome(Err(errno)));
+        Err(errno)
+    }
+}
+
+fn outcome(result: Result<()>) -> String {
+    result.map_or_else(|Errno(code)| std::io::Error::from_raw_os_error(code).to_string(), |()| "ok".into())
 }

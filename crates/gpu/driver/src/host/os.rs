@@ -72,6 +72,12 @@ pub fn at_exit(work: extern "C" fn()) {
     unsafe { libc::atexit(work) };
 }
 
+/// Goes around the standard library's lock, which a forked child could inherit from a thread that held it.
+pub fn write_to_stderr(text: &str) {
+    // SAFETY: the call only reads the text.
+    unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
+}
+
 /// Whether this is one of the threads that run queues and kernels.
 pub fn is_gpu_thread() -> bool {
     let mut name = [0u8; 16];

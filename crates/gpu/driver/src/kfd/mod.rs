@@ -1,22 +1,26 @@
 //! The requests of `/dev/kfd`.
 
-pub(crate) mod abi;
+mod svm;
 
 use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use wavetank_device::say;
 use wavetank_ir::{LDS_APERTURE, SCRATCH_APERTURE};
 use wavetank_machine::clock_nanoseconds;
 
-use self::abi::*;
-use crate::events::{EventKind, MAILBOXES};
+use crate::abi::*;
+use crate::clock::gpu_clock;
+use crate::errno::{Errno, Result, refuse};
+use crate::events::{EventKind, Events, MAILBOXES};
 use crate::host::client::Request;
 use crate::host::os;
-use crate::memory::{SharedFile, svm};
+use crate::lifecycle;
+use crate::memory::SharedFile;
 use crate::node::{Chip, Node};
-use crate::process::{DeviceFile, Process, gpu_clock};
-use crate::{Errno, Result, refuse, say};
+use crate::process::{DeviceFile, Process};
+use crate::queue::Services;
 
 /// The letter in the code of every KFD request.
 pub(crate) const KIND: u8 = b'K';
@@ -24,69 +28,55 @@ pub(crate) const KIND: u8 = b'K';
 /// The interface of Linux 6.10, the first with every request that is answered here.
 const VERSION: Version = Version { major: 1, minor: 16 };
 
-/// Where things are in `/dev/kfd`, for clients to map.
-pub(crate) mod layout {
-    use crate::node::{MOST_GPUS, Node};
-
-    /// ROCm 5.2 takes the low half of a queue's doorbell offset to be its place within the page.
-    const STRIDE: u64 = 1 << 32;
-    /// The doorbells of one GPU, of 8 bytes each.
-    pub const DOORBELLS: u64 = 1024;
-    pub const EVENT_PAGE: u64 = STRIDE * MOST_GPUS as u64;
-    pub const SIZE: u64 = EVENT_PAGE + STRIDE;
-
-    pub fn doorbells(node: Node) -> u64 {
-        node.0 as u64 * STRIDE
-    }
-
-    /// Registers that flush caches. There are no caches, so the page is plain memory.
-    pub fn registers(node: Node) -> u64 {
-        doorbells(node) + STRIDE / 2
-    }
-}
-
 pub(crate) fn answer(process: &'static Process, request: Request) -> Result<()> {
     match request.number() {
-        0x01 => request.fill(|version| *version = VERSION),
-        0x02 => request.handle(|arguments| process.queues.create(process, arguments)),
-        0x03 => request.handle(|&mut Id { id, .. }| process.queues.destroy(process, id)),
-        0x04 => request.handle(memory_policy),
-        0x05 => request.fill(clock_counters),
-        0x07 => request.handle(|arguments| process.queues.update(arguments)),
-        0x08 => request.handle(|arguments| create_event(process, arguments)),
-        0x09 => request.handle(|&mut Id { id, .. }| process.events.destroy(id)),
-        0x0a => request.handle(|&mut Id { id, .. }| process.events.set(id)).inspect(|()| process.progress.announce()),
-        0x0b => request.handle(|&mut Id { id, .. }| process.events.reset(id)),
-        0x0c => request.handle(|arguments| wait_events(process, arguments)),
+        0x01 => request.fill("GET_VERSION", |version| *version = VERSION),
+        0x02 => request.handle("CREATE_QUEUE", |arguments| create_queue(process, arguments)),
+        0x03 => request.handle("DESTROY_QUEUE", |&mut Id { id, .. }| process.queues.destroy(id)),
+        0x04 => request.handle("SET_MEMORY_POLICY", memory_policy),
+        0x05 => request.fill("GET_CLOCK_COUNTERS", clock_counters),
+        0x07 => request.handle("UPDATE_QUEUE", |arguments| process.queues.update(arguments)),
+        0x08 => request.handle("CREATE_EVENT", |arguments| create_event(process, arguments)),
+        0x09 => request.handle("DESTROY_EVENT", |&mut Id { id, .. }| process.events.destroy(id)),
+        0x0a => request.handle("SET_EVENT", |&mut Id { id, .. }| set_event(&process.events, id)),
+        0x0b => request.handle("RESET_EVENT", |&mut Id { id, .. }| process.events.reset(id)),
+        0x0c => request.handle("WAIT_EVENTS", |arguments| wait_events(process, arguments)),
         // Scratch backing: the device brings its own.
-        0x11 => request.fill(|_: &mut ScratchBacking| process.has_agent.store(true, Ordering::Relaxed)),
-        0x12 => request.handle(tile_config),
+        0x11 => request
+            .fill("SET_SCRATCH_BACKING_VA", |_: &mut ScratchBacking| process.has_agent.store(true, Ordering::Relaxed)),
+        0x12 => request.handle("GET_TILE_CONFIG", tile_config),
         // The device reports traps itself, as the runtimes' handlers would.
-        0x13 => request.fill(|_: &mut TrapHandler| {}),
-        0x14 => request.handle(|arguments| apertures(process, arguments)),
-        0x15 => request.handle(|arguments| acquire_vm(process, arguments)),
-        0x16 => request.handle(|arguments| allocate(process, arguments)),
-        0x17 => request.handle(|&mut handle| free(process, handle)),
-        0x18 => request.handle(|arguments| map_memory(process, arguments, true)),
-        0x19 => request.handle(|arguments| map_memory(process, arguments, false)),
-        0x1a => request.handle(|arguments| process.queues.set_cu_mask(arguments)),
-        0x1c => request.handle(dmabuf_info),
-        0x1d => request.handle(|arguments| import_dmabuf(process, arguments)),
-        0x1e => request.handle(|arguments| process.queues.give_gws(arguments)),
-        0x20 => svm::answer(process, request).inspect(|()| process.queues.expect_work()),
-        0x21 => request.handle(xnack_mode),
-        0x23 => request.handle(|arguments: &mut AvailableMemory| {
+        0x13 => request.fill("SET_TRAP_HANDLER", |_: &mut TrapHandler| {}),
+        0x14 => request.handle("GET_PROCESS_APERTURES_NEW", |arguments| apertures(process, arguments)),
+        0x15 => request.handle("ACQUIRE_VM", |arguments| acquire_vm(process, arguments)),
+        0x16 => request.handle("ALLOC_MEMORY_OF_GPU", |arguments| allocate(process, arguments)),
+        0x17 => request.handle("FREE_MEMORY_OF_GPU", |&mut handle| free(process, handle)),
+        0x18 => request.handle("MAP_MEMORY_TO_GPU", |arguments| map_memory(process, arguments, true)),
+        0x19 => request.handle("UNMAP_MEMORY_FROM_GPU", |arguments| map_memory(process, arguments, false)),
+        0x1a => request.handle("SET_CU_MASK", |arguments| process.queues.set_cu_mask(arguments)),
+        0x1c => request.handle("GET_DMABUF_INFO", dmabuf_info),
+        0x1d => request.handle("IMPORT_DMABUF", |arguments| import_dmabuf(process, arguments)),
+        0x1e => request.handle("ALLOC_QUEUE_GWS", |arguments| process.queues.give_gws(arguments)),
+        0x20 => svm::answer(&process.space, process.session.gpus, request).inspect(|()| process.queues.expect_work()),
+        0x21 => request.handle("SET_XNACK_MODE", xnack_mode),
+        0x23 => request.handle("AVAILABLE_MEMORY", |arguments: &mut AvailableMemory| {
             arguments.available = process.buffers().available(process.node(arguments.gpu_id)?);
             Ok(())
         }),
-        0x24 => request.handle(|arguments| export_dmabuf(process, arguments)),
-        0x25 => request.handle(|arguments| runtime_enable(process, arguments)),
-        0x80 => request.handle(|arguments| ipc_import(process, arguments)),
-        0x81 => request.handle(|arguments| ipc_export(process, arguments)),
+        0x24 => request.handle("EXPORT_DMABUF", |arguments| export_dmabuf(process, arguments)),
+        0x25 => request.handle("RUNTIME_ENABLE", |arguments| runtime_enable(process, arguments)),
+        0x80 => request.handle("IPC_IMPORT_HANDLE", |arguments| ipc_import(process, arguments)),
+        0x81 => request.handle("IPC_EXPORT_HANDLE", |arguments| ipc_export(process, arguments)),
         // The debugger's interface of ROCm 5, which its runtime asks after and does without.
-        0x82 => Err(Errno::INVALID),
-        number => Err(refuse(format_args!("the KFD request {number:#04x}"))),
+        0x82 => request.reject(Errno::INVALID),
+        number => request.reject(refuse(format_args!("the KFD request {number:#04x}"))),
     }
+}
+
+fn create_queue(process: &'static Process, arguments: &mut CreateQueue) -> Result<()> {
+    let Process { devices, events, locks, order, runtime_enabled, queues, doorbells, .. } = process;
+    let node = process.node(arguments.gpu_id)?;
+    queues.create(Services { devices, events, locks, order, runtime_enabled }, node, doorbells[node.0], arguments)
 }
 
 fn clock_counters(counters: &mut ClockCounters) {
@@ -140,7 +130,7 @@ fn apertures(process: &Process, arguments: &mut GetApertures) -> Result<()> {
 fn acquire_vm(process: &'static Process, arguments: &mut AcquireVm) -> Result<()> {
     let node = process.node(arguments.gpu_id)?;
     match os::file_id(arguments.drm_fd).and_then(|file| process.device_file(file)) {
-        Some(DeviceFile::Render(opened)) if opened == node => process.begin_use(),
+        Some(DeviceFile::Render(opened)) if opened == node => lifecycle::begin_use(process),
         _ => return Err(Errno::INVALID),
     }
     Ok(())
@@ -165,10 +155,9 @@ fn runtime_enable(process: &Process, arguments: &mut RuntimeEnable) -> Result<()
     if arguments.mode & !(ENABLE | SAVE_TTMP) != 0 {
         return Err(refuse(format_args!("the runtime's `mode_mask` {:#x}", arguments.mode)));
     } else if arguments.mode & ENABLE != 0 {
-        process.enable_runtime(arguments.loader_list);
-    } else {
-        process.runtime_enabled.store(false, Ordering::Relaxed);
+        process.set_loader_list(arguments.loader_list);
     }
+    process.runtime_enabled.store(arguments.mode & ENABLE != 0, Ordering::Relaxed);
     arguments.capabilities = DRIVER_DUMPS_CORE;
     Ok(())
 }
@@ -193,6 +182,10 @@ fn create_event(process: &Process, arguments: &mut CreateEvent) -> Result<()> {
     (arguments.page, arguments.slot) =
         if kind == EventKind::Signal { (layout::EVENT_PAGE, arguments.event_id) } else { (0, 0) };
     Ok(())
+}
+
+fn set_event(events: &Events, id: u32) -> Result<()> {
+    events.set(id).inspect(|()| events.progress.announce())
 }
 
 fn wait_events(process: &'static Process, arguments: &mut WaitEvents) -> Result<()> {

@@ -6,13 +6,13 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use rangemap::RangeMap;
 use wavetank_device::Device;
+use wavetank_machine::lock;
 
 use super::guest::{Guest, Mapping};
-use super::range_map::RangeMap;
 use super::svm::Attributes;
 use crate::host::pages::PAGE;
-use crate::lock;
 use crate::node::{Node, Nodes};
 
 /// Who asked for a mapping.
@@ -37,9 +37,9 @@ pub(super) struct Grant {
     pub label: &'static str,
 }
 
-#[derive(Clone, Default, PartialEq)]
-pub(super) struct Pages {
-    pub grants: Vec<Grant>,
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(crate) struct Pages {
+    pub(super) grants: Vec<Grant>,
     pub svm: Attributes,
 }
 
@@ -74,7 +74,7 @@ impl Pages {
 pub(crate) struct AddressSpace {
     devices: Arc<[Device]>,
     /// Never held while waiting for a device, because the device's own threads call `munmap`.
-    pages: Mutex<RangeMap<Pages>>,
+    pages: Mutex<RangeMap<u64, Pages>>,
     /// Keeps the devices' maps changing in the same order as `pages`.
     changing: Mutex<()>,
 }
@@ -85,12 +85,13 @@ impl AddressSpace {
     }
 
     /// Changes the reasons for a range, and brings the GPUs' maps in line.
-    pub(super) fn update(&self, range: &Range<u64>, mut change: impl FnMut(&mut Pages)) {
+    pub fn update(&self, range: &Range<u64>, mut change: impl FnMut(&mut Pages)) {
         let _changing = lock(&self.changing);
         let mut changes: Vec<(Node, Range<u64>, [Option<View>; 2])> = Vec::new();
-        lock(&self.pages).update(range, |piece, pages| {
-            let before = pages.clone();
-            change(pages);
+        let mut all = lock(&self.pages);
+        for (piece, before) in pieces(&all, range) {
+            let mut pages = before.clone();
+            change(&mut pages);
             for node in Node::all(self.devices.len()) {
                 let views = [before.view(node), pages.view(node)];
                 let last = changes.iter_mut().rfind(|change| change.0 == node);
@@ -99,7 +100,9 @@ impl AddressSpace {
                     None => changes.push((node, piece.clone(), views)),
                 }
             }
-        });
+            if pages == Pages::default() { all.remove(piece) } else { all.insert(piece, pages) }
+        }
+        drop(all);
         for (node, range, [before, after]) in changes {
             let guest = Guest(&self.devices[node.0]);
             match after {
@@ -112,9 +115,9 @@ impl AddressSpace {
         }
     }
 
-    /// Looks at each part of a range that has one set of reasons.
-    pub(super) fn inspect(&self, range: &Range<u64>, mut look: impl FnMut(&Pages)) {
-        lock(&self.pages).update(range, |_, pages| look(pages));
+    /// The reasons for each part of a range.
+    pub fn parts(&self, range: &Range<u64>) -> impl Iterator<Item = Pages> + use<> {
+        pieces(&lock(&self.pages), range).into_iter().map(|(_, pages)| pages)
     }
 
     /// Whether some GPU can reach some of a range.
@@ -127,7 +130,7 @@ impl AddressSpace {
         self.pages.try_lock().is_ok_and(|all| self.any_is_mapped(&all, &(address..address.saturating_add(1))))
     }
 
-    fn any_is_mapped(&self, all: &RangeMap<Pages>, range: &Range<u64>) -> bool {
+    fn any_is_mapped(&self, all: &RangeMap<u64, Pages>, range: &Range<u64>) -> bool {
         all.overlapping(range).any(|(_, pages)| Node::all(self.devices.len()).any(|node| pages.view(node).is_some()))
     }
 
@@ -165,4 +168,17 @@ impl AddressSpace {
             self.update(&range, Pages::host_unmapped);
         }
     }
+}
+
+/// Cuts a range into the pieces that each have one set of reasons, perhaps an empty one, in order.
+fn pieces(all: &RangeMap<u64, Pages>, range: &Range<u64>) -> Vec<(Range<u64>, Pages)> {
+    if range.is_empty() {
+        return Vec::new();
+    }
+    let mut pieces: Vec<_> = all.gaps(range).map(|gap| (gap, Pages::default())).collect();
+    for (piece, pages) in all.overlapping(range) {
+        pieces.push((piece.start.max(range.start)..piece.end.min(range.end), pages.clone()));
+    }
+    pieces.sort_unstable_by_key(|(piece, _)| piece.start);
+    pieces
 }

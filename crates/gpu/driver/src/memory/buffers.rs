@@ -12,13 +12,13 @@ use rustc_hash::FxHashMap;
 use wavetank_machine::Intent;
 
 use super::address_space::{AddressSpace, Grant, Holder};
+use super::locks::LOCKING;
 use super::shared::SharedFile;
+use crate::abi::{Allocate, allocation, layout};
+use crate::errno::{Errno, Result};
 use crate::host::os;
 use crate::host::pages::{self, PAGE};
-use crate::kfd::abi::{Allocate, allocation};
-use crate::kfd::layout;
 use crate::node::{Node, Nodes};
-use crate::{Errno, Result};
 
 struct Buffer {
     node: Node,
@@ -67,8 +67,17 @@ impl Buffers {
 
     pub fn new(space: Arc<AddressSpace>, render_files: Vec<File>, device_memory: u64) -> Self {
         let free = render_files.iter().map(|_| device_memory).chain([os::host_memory()]).collect();
-        let (buffers, offsets, objects, windows) = Default::default();
-        Self { space, render_files, buffers, offsets, objects, windows, free, handles_made: 0, next_offset: 1 << 32 }
+        Self {
+            space,
+            render_files,
+            buffers: FxHashMap::default(),
+            offsets: FxHashMap::default(),
+            objects: FxHashMap::default(),
+            windows: FxHashMap::default(),
+            free,
+            handles_made: 0,
+            next_offset: 1 << 32,
+        }
     }
 
     pub fn available(&self, node: Node) -> u64 {
@@ -100,7 +109,7 @@ impl Buffers {
             () if is(allocation::DOORBELL | allocation::MMIO_REMAP) => None,
             () => return Err(Errno::INVALID),
         };
-        let mut buffer = Buffer { node, flags, range, mapped: Nodes::default(), offset: 0, heap, shared: None };
+        let mut buffer = Buffer { node, flags, range, mapped: Nodes::NONE, offset: 0, heap, shared: None };
         if heap.is_some_and(|heap| buffer.size() > self.free[heap]) {
             return Err(Errno::NO_MEMORY);
         }
@@ -130,10 +139,10 @@ impl Buffers {
         // Where freed host memory is still pinned, ROCm 5.2 may map that old buffer and never this one.
         let mut heirs = Vec::new();
         if address != 0 && address == buffer.range.start {
-            self.space.inspect(&buffer.range, |pages| {
+            for pages in self.space.parts(&buffer.range) {
                 let is_pinned = |node: &Node| pages.grants.iter().any(|grant| grant.nodes.has(*node));
                 heirs.extend(Node::all(self.render_files.len()).filter(is_pinned));
-            });
+            }
         }
         request.handle = self.insert(buffer);
         if heirs.is_empty() { Ok(()) } else { self.set_mapped(request.handle, &heirs, true) }
@@ -170,7 +179,7 @@ impl Buffers {
             _ => "device registers",
         };
         let writable = buffer.flags & allocation::WRITABLE != 0;
-        let defers_to_lock = buffer.flags & allocation::USERPTR != 0 && crate::runtime::is_locking();
+        let defers_to_lock = buffer.flags & allocation::USERPTR != 0 && LOCKING.get();
         self.space.grant(
             &buffer.range,
             Grant { holder: Holder::Buffer(handle), nodes: buffer.mapped, writable, defers_to_lock, label },
@@ -222,7 +231,7 @@ impl Buffers {
             pages::back_with_file(&range, &shared.file, 0)?;
         }
         let (flags, offset, shared) = (shared.flags, self.new_offset(shared.size), Some(Arc::new(shared)));
-        Ok((self.insert(Buffer { node, flags, range, mapped: Nodes::default(), offset, heap: None, shared }), offset))
+        Ok((self.insert(Buffer { node, flags, range, mapped: Nodes::NONE, offset, heap: None, shared }), offset))
     }
 
     /// A render node's handle for a file: the same one each time, until it is closed.
@@ -265,7 +274,7 @@ impl Buffers {
             return Err(Errno::INVALID);
         }
         pages::back_with_file(&range, &shared.file, offset)?;
-        let (nodes, writable) = (Nodes::default().with(node, writable.is_some()), writable == Some(true));
+        let (nodes, writable) = (Nodes::NONE.with(node, writable.is_some()), writable == Some(true));
         self.space.grant(
             &range,
             Grant {
@@ -284,9 +293,8 @@ impl Buffers {
         let range = address..self.windows.remove(&(node, address)).ok_or(Errno(libc::ENOENT))?;
         let holder = Holder::Window(node, address);
         // If the host has unmapped the range, the grant is gone and the addresses may be someone else's.
-        let mut is_last_use = true;
-        self.space
-            .inspect(&range, |pages| is_last_use &= matches!(pages.grants[..], [grant] if grant.holder == holder));
+        let is_last_use =
+            self.space.parts(&range).all(|pages| matches!(pages.grants[..], [grant] if grant.holder == holder));
         self.space.revoke(&range, holder);
         if is_last_use {
             pages::reserve(&range)?;

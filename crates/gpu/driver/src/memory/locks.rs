@@ -3,20 +3,26 @@
 //! Nothing tells the driver when a program unmaps or protects its pages, so the newest locks are looked at again before
 //! each dispatch and copy. What that misses ends in `crash`.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
+use wavetank_machine::lock;
 
 use super::address_space::{AddressSpace, Grant, Holder};
 use crate::host::pages::{self, Access, PAGE};
-use crate::lock;
 use crate::node::Nodes;
 
 /// How many of the newest locks are followed. Each costs a dispatch two system calls.
 const FOLLOWED: usize = 16;
+
+thread_local! {
+    /// Whether this thread is inside `hsa_amd_memory_lock`, which the driver will account for as a whole.
+    pub(crate) static LOCKING: Cell<bool> = const { Cell::new(false) };
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -166,7 +172,7 @@ impl Locks {
             Some(_) => pages::access_within(&it.pages),
         };
         for (range, access) in pieces {
-            let nodes = if access == Access::None { Nodes::default() } else { Nodes::ALL };
+            let nodes = if access == Access::None { Nodes::NONE } else { Nodes::ALL };
             let label = "registered host memory";
             self.space.grant(
                 &range,

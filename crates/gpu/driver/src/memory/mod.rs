@@ -4,12 +4,11 @@ mod address_space;
 mod buffers;
 mod guest;
 mod locks;
-mod range_map;
 mod shared;
 pub(crate) mod svm;
 
 pub(crate) use address_space::AddressSpace;
 pub(crate) use buffers::Buffers;
 pub(crate) use guest::{BadAddress, Guest};
-pub(crate) use locks::{Locks, Purpose};
+pub(crate) use locks::{LOCKING, Locks, Purpose};
 pub(crate) use shared::{Metadata, SharedFile};

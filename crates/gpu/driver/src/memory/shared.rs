@@ -5,9 +5,11 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
 
+use wavetank_machine::lock;
+
+use crate::errno::{Errno, Result};
 use crate::host::client::{Plain, structures};
 use crate::host::os::{self, FileId};
-use crate::{Errno, Result, lock};
 
 /// The file's name carries what an importer must learn: `wavetank buffer GPU_ID FLAGS PROCESS TABLE`.
 const NAME: &str = "wavetank buffer";

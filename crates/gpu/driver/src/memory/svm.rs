@@ -2,12 +2,9 @@
 //!
 //! Only access has an effect. There is one copy of every page, so hints about placement are just remembered.
 
-use crate::host::client::Request;
-use crate::host::pages::{self, PAGE};
-use crate::kfd::abi::{Svm, SvmAttribute};
+use crate::abi::SvmAttribute;
+use crate::errno::{Result, refuse};
 use crate::node::{Node, Nodes};
-use crate::process::Process;
-use crate::{Errno, Result, refuse, runtime};
 
 const PREFERRED_LOCATION: u32 = 0;
 const PREFETCH_LOCATION: u32 = 1;
@@ -26,7 +23,7 @@ const GPU_READ_ONLY: u32 = 1 << 3;
 const KNOWN_FLAGS: u32 = 0xff;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Attributes {
+pub(crate) struct Attributes {
     /// The preferred location, and that of the last prefetch.
     locations: [u32; 2],
     access: Nodes,
@@ -37,7 +34,7 @@ pub(super) struct Attributes {
 
 impl Default for Attributes {
     fn default() -> Self {
-        let (access, in_place) = Default::default();
+        let (access, in_place) = (Nodes::NONE, Nodes::NONE);
         Self { locations: [NO_LOCATION; 2], access, in_place, flags: HOST_ACCESS | COHERENT, granularity: 9 }
     }
 }
@@ -48,7 +45,7 @@ impl Attributes {
         (self.access.has(node) || self.in_place.has(node)).then_some(self.flags & GPU_READ_ONLY == 0)
     }
 
-    fn set(&mut self, SvmAttribute { kind, value }: SvmAttribute, node: Option<Node>) {
+    pub fn set(&mut self, SvmAttribute { kind, value }: SvmAttribute, node: Option<Node>) {
         match (kind, node) {
             (_, Some(node)) => {
                 self.access = self.access.with(node, kind == ACCESS);
@@ -63,7 +60,7 @@ impl Attributes {
 }
 
 /// What holds for all parts of a range.
-fn get(parts: &[Attributes], attribute: &mut SvmAttribute, node: Option<Node>) {
+pub(crate) fn get(parts: &[Attributes], attribute: &mut SvmAttribute, node: Option<Node>) {
     match (attribute.kind, node) {
         (_, Some(node)) if parts.iter().all(|part| part.access.has(node)) => attribute.kind = ACCESS,
         (_, Some(node)) if parts.iter().all(|part| part.in_place.has(node)) => attribute.kind = ACCESS_IN_PLACE,
@@ -78,46 +75,14 @@ fn get(parts: &[Attributes], attribute: &mut SvmAttribute, node: Option<Node>) {
     }
 }
 
-pub(crate) fn answer(process: &Process, mut request: Request) -> Result<()> {
-    const SET: u32 = 0;
-    const GET: u32 = 1;
-    let list = request.argument.offset(size_of::<Svm>());
-    // Some clients count the attributes into the request's size.
-    request.size = size_of::<Svm>();
-    request.handle(|&mut Svm { start, size, operation, count }| {
-        let range = start..start.checked_add(size).ok_or(Errno::INVALID)?;
-        if start == 0 || size == 0 || (start | size) % PAGE != 0 {
-            return Err(Errno::INVALID);
+/// The GPU that an attribute is about, if it is about one. What isn't implemented is refused.
+pub(crate) fn node_of(attribute: &SvmAttribute, gpus: usize, is_being_set: bool) -> Result<Option<Node>> {
+    match attribute.kind {
+        ACCESS..=NO_ACCESS => Node::from_gpu_id(attribute.value, gpus).map(Some),
+        SET_FLAGS if is_being_set && attribute.value & !KNOWN_FLAGS != 0 => {
+            Err(refuse(format_args!("the SVM flag {:#x}", attribute.value & !KNOWN_FLAGS)))
         }
-        if !pages::are_mapped(&range) {
-            return Err(Errno(libc::EFAULT));
-        }
-        let mut attributes = list.read_array::<SvmAttribute>(count)?;
-        let nodes = attributes.iter().map(|attribute| match attribute.kind {
-            ACCESS..=NO_ACCESS => process.node(attribute.value).map(Some),
-            SET_FLAGS if operation == SET && attribute.value & !KNOWN_FLAGS != 0 => {
-                Err(refuse(format_args!("the SVM flag {:#x}", attribute.value & !KNOWN_FLAGS)))
-            }
-            ..=GRANULARITY => Ok(None),
-            other => Err(refuse(format_args!("the SVM attribute {other}"))),
-        });
-        let nodes = nodes.collect::<Result<Vec<_>>>()?;
-        match operation {
-            // The thunk never takes these back, which would leave freed heap memory open to wild stores.
-            SET if runtime::is_locking() => Ok(()),
-            SET => {
-                process.space.update(&range, |pages| {
-                    attributes.iter().zip(&nodes).for_each(|(attribute, node)| pages.svm.set(*attribute, *node));
-                });
-                Ok(())
-            }
-            GET => {
-                let mut parts = Vec::new();
-                process.space.inspect(&range, |pages| parts.push(pages.svm));
-                attributes.iter_mut().zip(nodes).for_each(|(attribute, node)| get(&parts, attribute, node));
-                list.write_array(&attributes)
-            }
-            other => Err(refuse(format_args!("the SVM operation {other}"))),
-        }
-    })
+        ..=GRANULARITY => Ok(None),
+        other => Err(refuse(format_args!("the SVM attribute {other}"))),
+    }
 }

@@ -5,19 +5,23 @@
 use wavetank_device::{Dispatch, KernelCall, Program};
 
 use super::condition::Condition;
-use super::fields::{Word, span};
+use super::fields::{Word, operations, span};
+use super::halt::Halt;
+use super::pm4;
 use super::ring::{bits, pair};
-use super::stop::Stop;
-use super::{Queue, pm4};
-use crate::process::gpu_clock;
+use super::state::Queue;
+use crate::clock::gpu_clock;
 
 const PACKET_SIZE: u64 = 64;
 
-const VENDOR: u32 = 0;
-const INVALID: u32 = 1;
-const KERNEL_DISPATCH: u32 = 2;
-const BARRIER_AND: u32 = 3;
-const BARRIER_OR: u32 = 5;
+operations! {
+    "AQL", u32;
+    VENDOR = 0,
+    INVALID = 1,
+    KERNEL_DISPATCH = 2,
+    BARRIER_AND = 3,
+    BARRIER_OR = 5,
+}
 
 const VENDOR_PM4: u32 = 1;
 const VENDOR_BARRIER_VALUE: u32 = 2;
@@ -39,13 +43,13 @@ const SIGNAL_EVENT: u64 = 24;
 const SIGNAL_TIMES: u64 = 32;
 
 /// Runs the packets from index `next` that have been submitted. A doorbell holds the index of a last packet.
-pub(super) fn run(queue: &Queue, pm4: &mut pm4::Processor, next: &mut u64, doorbell: u64) -> Result<(), Stop> {
+pub(super) fn run(queue: &Queue, pm4: &mut pm4::Processor, next: &mut u64, doorbell: u64) -> Result<(), Halt> {
     let guest = queue.guest();
     // Several producers can ring out of order, and a later ring hides an earlier one.
     let end = doorbell.wrapping_add(1).max(guest.read(queue.write_pointer)?);
     while *next < end {
         let address = queue.ring()?.address(*next * PACKET_SIZE);
-        let is_written = || Ok::<_, Stop>(bits(guest.read(address)?, 0, 8) != INVALID);
+        let is_written = || Ok::<_, Halt>(bits(guest.read(address)?, 0, 8) != INVALID);
         if *next > doorbell && !is_written()? {
             // Its producer will ring again.
             break;
@@ -53,10 +57,13 @@ pub(super) fn run(queue: &Queue, pm4: &mut pm4::Processor, next: &mut u64, doorb
         queue.wait_until(is_written)?;
 
         let packet: [u32; 16] = guest.read(address)?;
+        queue.log(name_of(bits(packet[0], 0, 8)), address, &packet);
         let start = gpu_clock();
         queue.begin_packet(*next);
         execute(queue, pm4, &packet, address, *next)?;
-        awaited(&packet).for_each(|signal| queue.acquire(signal.wrapping_add(SIGNAL_VALUE)));
+        for signal in awaited(&packet) {
+            queue.acquire(signal.wrapping_add(SIGNAL_VALUE));
+        }
         guest.write(address, packet[0] & !0xff | INVALID)?;
         *next += 1;
         guest.write(queue.read_pointer, *next)?;
@@ -70,7 +77,7 @@ pub(super) fn run(queue: &Queue, pm4: &mut pm4::Processor, next: &mut u64, doorb
     Ok(())
 }
 
-fn execute(queue: &Queue, pm4: &mut pm4::Processor, packet: &[u32; 16], address: u64, index: u64) -> Result<(), Stop> {
+fn execute(queue: &Queue, pm4: &mut pm4::Processor, packet: &[u32; 16], address: u64, index: u64) -> Result<(), Halt> {
     let quad = |index: usize| pair(packet[2 * index], packet[2 * index + 1]);
     let value_of = |signal: u64| queue.guest().read::<i64>(signal.wrapping_add(SIGNAL_VALUE));
     let mut dependencies = (1..=5).map(quad).filter(|signal| *signal != 0);
@@ -101,17 +108,17 @@ fn execute(queue: &Queue, pm4: &mut pm4::Processor, packet: &[u32; 16], address:
             queue.wait_until(|| dependencies.clone().try_fold(false, |any, signal| Ok(any || value_of(signal)? == 0)))
         }
         (VENDOR, VENDOR_PM4) if bits(packet[1], 8, 8) != pm4::INDIRECT_BUFFER => {
-            Err(Stop::unknown("in an AQL vendor packet, the PM4 packet", packet[1], address))
+            Err(Halt::unknown("in an AQL vendor packet, the PM4 packet", packet[1], address))
         }
         (VENDOR, VENDOR_PM4) => pm4.call([packet[2], packet[3], packet[4]], 0, address),
         (VENDOR, VENDOR_BARRIER_VALUE) => {
             let (signal, reference, mask) = (quad(1), quad(2) as i64, quad(3) as i64);
             let condition = Condition::of_hsa(packet[8])
-                .ok_or_else(|| Stop::unknown("AQL barrier condition", packet[8], address))?;
+                .ok_or_else(|| Halt::unknown("AQL barrier condition", packet[8], address))?;
             queue.wait_until(|| Ok(signal == 0 || condition.holds(value_of(signal)? & mask, reference)))
         }
-        (VENDOR, format) => Err(Stop::unknown("AQL vendor packet", format, address)),
-        (kind, _) => Err(Stop::unknown("AQL packet type", kind, address)),
+        (VENDOR, format) => Err(Halt::unknown("AQL vendor packet", format, address)),
+        (kind, _) => Err(Halt::unknown("AQL packet type", kind, address)),
     }
 }
 
@@ -131,7 +138,7 @@ fn amd_queue(queue: &Queue) -> u64 {
 }
 
 /// Changes a signal's value, writes its mailbox, and wakes its event.
-fn change_signal(queue: &Queue, signal: u64, change: impl Fn(u64) -> u64) -> Result<(), Stop> {
+fn change_signal(queue: &Queue, signal: u64, change: impl Fn(u64) -> u64) -> Result<(), Halt> {
     let guest = queue.guest();
     // Read first: whoever sees the change may destroy the signal.
     let mailbox: u64 = guest.read(signal.wrapping_add(SIGNAL_MAILBOX))?;
@@ -139,14 +146,14 @@ fn change_signal(queue: &Queue, signal: u64, change: impl Fn(u64) -> u64) -> Res
     guest.update(signal.wrapping_add(SIGNAL_VALUE), change)?;
     if mailbox != 0 {
         // The interrupt would only read the mailbox and empty it again. The event may be gone by now.
-        let _ = queue.process.events.set(event);
+        let _ = queue.services.events.set(event);
     }
-    queue.process.progress.announce();
+    queue.services.events.progress.announce();
     Ok(())
 }
 
 /// Reports an error as firmware without debugger support does. Tells whether the queue has a signal for that.
-pub(super) fn signal_inactive(queue: &Queue, code: u64) -> Result<bool, Stop> {
+pub(super) fn signal_inactive(queue: &Queue, code: u64) -> Result<bool, Halt> {
     match queue.guest().read(amd_queue(queue).wrapping_add(QUEUE_INACTIVE_SIGNAL))? {
         0u64 => Ok(false),
         signal => change_signal(queue, signal, |_| code).map(|()| true),

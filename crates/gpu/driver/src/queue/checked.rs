@@ -1,12 +1,8 @@
 //! A queue's part in the order of dispatches. Without `--check` it does nothing.
 
-use std::sync::atomic::Ordering;
-
 use wavetank_device::{Checking, Dispatch, Failure, Order, Program, Stats};
 
-use super::{Format, NEVER_RUNG, Queue, Queues};
-use crate::check::QueueOrder;
-use crate::lock;
+use super::state::{Format, Queue};
 
 /// HIP's and OpenCL's runtime gives its own kernels this prefix.
 const RUNTIME_PREFIX: &str = "__amd_rocclr_";
@@ -15,29 +11,29 @@ const STREAM_OPERATIONS: [&str; 2] = ["streamOps", "batchMemOp"];
 
 impl Queue {
     fn checking(&self) -> Option<&Checking> {
-        self.process.checking()
+        self.services.devices[0].checking().map(|checking| &**checking)
     }
 
     pub(super) fn begin_packet(&self, index: u64) {
         if self.checking().is_some() {
-            self.order.begin_packet(&self.process.order, index);
+            self.order.begin_packet(self.services.order, index);
         }
     }
 
     /// A wait for the signal value at this address has ended.
     pub(super) fn acquire(&self, value: u64) {
         if let Some(checking) = self.checking() {
-            self.order.follow(&self.process.order.announced_by(value).unwrap_or_else(|| checking.everything()));
+            self.order.follow(&self.services.order.announced_by(value).unwrap_or_else(|| checking.everything()));
         }
     }
 
     /// The packet is about to change the signal value at this address.
     pub(super) fn release(&self, value: u64) {
         if let Some(checking) = self.checking() {
-            let host = &self.process.order;
+            let host = self.services.order;
             // The runtime leaves out a copy's wait for any signal that it finds complete.
             let clock = if self.format == Format::Sdma { host.signalled() } else { self.order.clock() };
-            host.complete(&self.process.queues, value & !7, &clock);
+            host.complete(value & !7, &clock);
             checking.note_progress();
         }
     }
@@ -45,7 +41,7 @@ impl Queue {
     /// The name, less its prefix, of one of the runtime's own kernels; `None` for any other.
     pub(super) fn name_in_runtime(&self, dispatch: &Dispatch) -> Option<String> {
         let Program::Descriptor(call) = &dispatch.program else { return None };
-        match self.process.devices[self.node.0].kernel_symbol(call.descriptor) {
+        match self.guest().0.kernel_symbol(call.descriptor) {
             Some(name) => name.strip_prefix(RUNTIME_PREFIX).map(String::from),
             // The HSA runtime's copy and fill kernels are bare code, in no code object.
             None => Some(String::new()),
@@ -53,7 +49,7 @@ impl Queue {
     }
 
     pub(super) fn run(&self, dispatch: &Dispatch) -> Result<Stats, Failure> {
-        let (device, host) = (&self.process.devices[self.node.0], &self.process.order);
+        let (device, host) = (self.guest().0, self.services.order);
         let Some(checking) = self.checking().filter(|_| host.has_runtime()) else {
             return device.run_until(dispatch, &self.cancel);
         };
@@ -62,27 +58,15 @@ impl Queue {
             || own.as_ref().is_some_and(|name| STREAM_OPERATIONS.iter().any(|operation| name.starts_with(operation)));
         if orders_by_memory {
             self.order.follow(&checking.everything());
-            host.host_learns(&self.process.queues, &self.order.clock());
+            host.host_learns(&self.order.clock());
         }
         let mut order = Order { queue: self.read_pointer, clock: self.order.clock(), quiet: own.is_some() };
         let result = device.run_in_order(dispatch, &self.cancel, &mut order);
         self.order.follow(&order.clock);
         if orders_by_memory {
             self.order.follow(&checking.everything());
-            host.host_learns(&self.process.queues, &order.clock);
+            host.host_learns(&order.clock);
         }
         result
-    }
-}
-
-impl Queues {
-    /// Visits each AQL queue that has been used, with the index of the last packet submitted to it.
-    pub fn for_each_submitted(&self, mut visit: impl FnMut(&QueueOrder, u64)) {
-        for (queue, _) in lock(&self.slots).iter().flatten().filter(|(queue, _)| queue.format == Format::Aql) {
-            match queue.doorbell.load(Ordering::Acquire) {
-                NEVER_RUNG => {}
-                last => visit(&queue.order, last),
-            }
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! The bits of a packet's word that are implemented. Any other would change what the packet does, so it is refused.
 
-use super::stop::Stop;
+use super::halt::Halt;
 
 /// The bits from `low` to `high`, both included.
 pub(super) const fn span(low: u32, high: u32) -> u32 {
@@ -23,7 +23,7 @@ pub(super) struct Word {
 
 impl Word {
     /// `address` is the packet's.
-    pub fn check(&self, value: u32, address: u64) -> Result<(), Stop> {
+    pub fn check(&self, value: u32, address: u64) -> Result<(), Halt> {
         let rest = value & !self.understood;
         if rest == 0 {
             return Ok(());
@@ -32,6 +32,21 @@ impl Word {
             Some((_, name)) => format!("`{name}`"),
             None => format!("bit {}", rest.trailing_zeros()),
         };
-        Err(Stop::unknown(&format!("{field} of the {}", self.name), value, address))
+        Err(Halt::unknown(&format!("{field} of the {}", self.name), value, address))
     }
 }
+
+/// Declares the operations of a format of packets as constants, and `name_of`, which names one for the log.
+macro_rules! operations {
+    ($format:literal, $type:ty; $($visibility:vis $name:ident = $code:expr,)+) => {
+        $($visibility const $name: $type = $code;)+
+
+        fn name_of(operation: $type) -> &'static str {
+            match operation {
+                $($name => concat!($format, " ", stringify!($name)),)+
+                _ => concat!($format, " unknown"),
+            }
+        }
+    };
+}
+pub(super) use operations;

@@ -6,147 +6,36 @@
 mod aql;
 mod checked;
 mod condition;
+mod dispatch;
+mod errors;
 mod fields;
+mod halt;
 mod pm4;
 mod ring;
 mod sdma;
-mod stop;
+mod state;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Once};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use wavetank_device::{Cancel, Dispatch};
+use wavetank_device::Cancel;
 use wavetank_isa::Generation;
+use wavetank_machine::lock;
 
 pub(crate) use self::condition::Condition;
+use self::halt::Halt;
 use self::ring::Ring;
-use self::stop::Stop;
-use crate::check::QueueOrder;
-use crate::entry::in_driver;
+pub(crate) use self::state::Services;
+use self::state::{Format, Queue};
+use crate::abi::{CreateQueue, CuMask, NEVER_RUNG, QueueGws, UpdateQueue, layout};
+use crate::errno::{Errno, Result, refuse};
 use crate::host::os::Affinity;
-use crate::kfd::abi::{CreateQueue, CuMask, QueueGws, UpdateQueue};
-use crate::kfd::layout;
-use crate::memory::Guest;
+use crate::host::reentry::in_driver;
+use crate::log;
 use crate::node::Node;
-use crate::process::Process;
-use crate::waiting::{Beacon, stay_awake};
-use crate::{Errno, Result, lock, refuse};
-
-/// A doorbell's value before its first ring, which may well write 0.
-const NEVER_RUNG: u64 = u64::MAX;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Format {
-    Aql,
-    Pm4,
-    Sdma,
-}
-
-struct Queue {
-    process: &'static Process,
-    node: Node,
-    format: Format,
-    /// `None` while the client has the queue switched off.
-    ring: Mutex<Option<Ring>>,
-    /// The guest addresses of the client's write pointer, our read pointer, and the area that waves are saved to.
-    write_pointer: u64,
-    read_pointer: u64,
-    save_area: u64,
-    doorbell: &'static AtomicU64,
-    /// The doorbell's value when the thread last looked, and when it was last woken.
-    seen: AtomicU64,
-    announced: AtomicU64,
-    /// Whether it took the poller to notice the last ring, and so will the next.
-    polled: AtomicBool,
-    /// Whether the thread is running packets.
-    busy: AtomicBool,
-    /// Whether the queue has GWS, which only the one for cooperative launches asks for.
-    cooperative: AtomicBool,
-    /// The compute units that the client has limited the queue to.
-    cu_mask: Mutex<Option<Vec<u32>>>,
-    /// Whether the thread has ended, after an error or not.
-    stopped: AtomicBool,
-    destroyed: AtomicBool,
-    /// Ends the running dispatch when the queue is destroyed.
-    cancel: Cancel,
-    wake: Beacon,
-    order: QueueOrder,
-}
-
-impl Queue {
-    fn guest(&self) -> Guest<'static> {
-        Guest(&self.process.devices[self.node.0])
-    }
-
-    fn is_rung(&self) -> bool {
-        self.doorbell.load(Ordering::Acquire) != self.seen.load(Ordering::Relaxed)
-    }
-
-    /// The ring, once the queue is switched on.
-    fn ring(&self) -> std::result::Result<Ring, Stop> {
-        let mut ring = None;
-        self.wait_until(|| {
-            ring = *lock(&self.ring);
-            Ok(ring.is_some())
-        })?;
-        Ok(ring.expect("the wait has ended"))
-    }
-
-    /// Holds the queue until `done`, which reads memory.
-    fn wait_until(&self, mut done: impl FnMut() -> std::result::Result<bool, Stop>) -> std::result::Result<(), Stop> {
-        let mut outcome = Ok(false);
-        self.process.progress.wait_until(Duration::MAX, || {
-            outcome = if self.destroyed.load(Ordering::Relaxed) { Err(Stop::Destroyed) } else { done() };
-            !matches!(outcome, Ok(false))
-        });
-        outcome.map(drop)
-    }
-
-    fn dispatch(&self, mut dispatch: Dispatch) -> std::result::Result<(), Stop> {
-        dispatch.cooperative = self.cooperative.load(Ordering::Relaxed);
-        dispatch.cu_mask = lock(&self.cu_mask).clone();
-        let _pins = self.process.locks.for_work(|| self.name_in_runtime(&dispatch).is_some());
-        self.run(&dispatch).map(drop).map_err(Stop::Kernel)
-    }
-
-    /// Runs packets until the queue is destroyed or stops for good.
-    fn serve(&self) -> std::result::Result<(), Stop> {
-        let mut position = 0;
-        let mut pm4 = pm4::Processor::new(self);
-        while let Some(doorbell) = self.next_ring() {
-            match self.format {
-                Format::Aql => aql::run(self, &mut pm4, &mut position, doorbell)?,
-                Format::Pm4 => pm4.run_ring(&mut position, doorbell)?,
-                Format::Sdma => sdma::run(self, &mut position, doorbell)?,
-            }
-            self.busy.store(false, Ordering::Relaxed);
-            if self.polled.swap(false, Ordering::Relaxed) {
-                self.process.queues.expect_work();
-            }
-        }
-        Ok(())
-    }
-
-    /// Waits for the doorbell, and returns its value; `None` once the queue is destroyed.
-    fn next_ring(&self) -> Option<u64> {
-        let start = Instant::now();
-        loop {
-            let epoch = self.wake.epoch();
-            if self.destroyed.load(Ordering::Relaxed) {
-                return None;
-            } else if self.is_rung() {
-                self.busy.store(true, Ordering::Relaxed);
-                let doorbell = self.doorbell.load(Ordering::Acquire);
-                self.seen.store(doorbell, Ordering::Relaxed);
-                return Some(doorbell);
-            } else if !stay_awake(start.elapsed()) {
-                self.wake.sleep(epoch, Duration::from_secs(3600));
-            }
-        }
-    }
-}
+use crate::waiting::Beacon;
 
 /// A queue and its thread.
 type Served = (Arc<Queue>, JoinHandle<()>);
@@ -165,12 +54,23 @@ pub(crate) struct Queues {
 
 impl Queues {
     pub fn new() -> Self {
-        let (slots, poller_dozing, poller_wake) = Default::default();
-        Self { slots, affinity: Affinity::of_this_thread(), poller: Once::new(), poller_dozing, poller_wake }
+        Self {
+            slots: Mutex::default(),
+            affinity: Affinity::of_this_thread(),
+            poller: Once::new(),
+            poller_dozing: AtomicBool::new(false),
+            poller_wake: Beacon::default(),
+        }
     }
 
-    pub fn create(&'static self, process: &'static Process, request: &mut CreateQueue) -> Result<()> {
-        let node = process.node(request.gpu_id)?;
+    /// `doorbells` are those of the GPU `node`.
+    pub fn create(
+        &'static self,
+        services: Services,
+        node: Node,
+        doorbells: &'static [AtomicU64],
+        request: &mut CreateQueue,
+    ) -> Result<()> {
         let format = match request.kind {
             0 => Format::Pm4,
             2 => Format::Aql,
@@ -188,10 +88,11 @@ impl Queues {
             return Err(Errno::NO_MEMORY);
         }
         let doorbell_offset = layout::doorbells(node) + id as u64 * 8;
-        let doorbell = &process.doorbells[node.0][id];
+        let doorbell = &doorbells[id];
         doorbell.store(NEVER_RUNG, Ordering::Release);
         let queue = Arc::new(Queue {
-            process,
+            services,
+            id,
             node,
             format,
             ring: Mutex::new(ring),
@@ -209,11 +110,11 @@ impl Queues {
             destroyed: AtomicBool::new(false),
             cancel: Cancel::default(),
             wake: Beacon::default(),
-            order: QueueOrder::default(),
+            order: Arc::default(),
         });
         let served = queue.clone();
         let serve = move || {
-            in_driver(|| served.serve().unwrap_or_else(|stop| stop.deliver(&served)));
+            in_driver(|| log::logged(|| self.serve(&served)).unwrap_or_else(|halt| errors::deliver(halt, &served)));
             served.stopped.store(true, Ordering::Relaxed);
         };
         let thread =
@@ -221,8 +122,11 @@ impl Queues {
         if id == slots.len() {
             slots.push(None);
         }
-        slots[id] = Some((queue, thread));
+        slots[id] = Some((queue.clone(), thread));
         drop(slots);
+        if format == Format::Aql {
+            queue.services.order.add_queue(&queue.order, doorbell);
+        }
 
         self.poller.call_once(|| {
             self.affinity.spawn("wavetank poll", || in_driver(|| self.poll())).expect("a thread has just been started");
@@ -232,20 +136,39 @@ impl Queues {
         Ok(())
     }
 
+    /// Runs a queue's packets until it is destroyed or halts.
+    fn serve(&self, queue: &Queue) -> std::result::Result<(), Halt> {
+        let mut position = 0;
+        let mut pm4 = pm4::Processor::new(queue);
+        while let Some(doorbell) = queue.next_ring() {
+            match queue.format {
+                Format::Aql => aql::run(queue, &mut pm4, &mut position, doorbell)?,
+                Format::Pm4 => pm4.run_ring(&mut position, doorbell)?,
+                Format::Sdma => sdma::run(queue, &mut position, doorbell)?,
+            }
+            queue.busy.store(false, Ordering::Relaxed);
+            if queue.polled.swap(false, Ordering::Relaxed) {
+                self.expect_work();
+            }
+        }
+        Ok(())
+    }
+
     /// Ends whatever the queue is running. When this returns, it touches memory no more.
-    pub fn destroy(&self, process: &Process, id: u32) -> Result<()> {
+    pub fn destroy(&self, id: u32) -> Result<()> {
         let (queue, thread) = lock(&self.slots).get_mut(id as usize).and_then(Option::take).ok_or(Errno::INVALID)?;
+        queue.services.order.remove_queue(&queue.order);
         queue.destroyed.store(true, Ordering::Relaxed);
         queue.cancel.cancel();
         queue.wake.announce();
-        process.progress.announce();
+        queue.services.events.progress.announce();
         thread.join().map_err(|_| Errno(libc::EIO))
     }
 
     pub fn update(&self, request: &mut UpdateQueue) -> Result<()> {
         let queue = self.find(request.queue_id)?;
         *lock(&queue.ring) = Ring::new(request.ring, request.ring_size, request.percentage)?;
-        queue.process.progress.announce();
+        queue.services.events.progress.announce();
         Ok(())
     }
 
@@ -258,7 +181,7 @@ impl Queues {
     pub fn set_cu_mask(&self, request: &mut CuMask) -> Result<()> {
         const EVEN_BITS: u32 = 0x5555_5555;
         let queue = self.find(request.queue_id)?;
-        let gpu = &queue.process.session.gpu;
+        let gpu = queue.gpu();
         let mut mask = request.words.read_array::<u32>(request.bits.min(gpu.compute_units).div_ceil(32))?;
         if let Some(last) = mask.get_mut(gpu.compute_units as usize / 32) {
             *last &= (1 << (gpu.compute_units % 32)) - 1;

@@ -3,23 +3,26 @@
 use wavetank_device::{ComputeRegisters, Dispatch, Program};
 use wavetank_isa::Generation;
 
-use super::Queue;
 use super::condition::Condition;
-use super::fields::{Word, bit, span};
+use super::fields::{Word, bit, operations, span};
+use super::halt::Halt;
 use super::ring::{Ring, bits, pair};
-use super::stop::Stop;
-use crate::process::gpu_clock;
+use super::state::Queue;
+use crate::clock::gpu_clock;
 
-const NOP: u32 = 0x10;
-const DISPATCH_DIRECT: u32 = 0x15;
-const PRED_EXEC: u32 = 0x23;
-const WRITE_DATA: u32 = 0x37;
-const WAIT_REG_MEM: u32 = 0x3c;
-pub(super) const INDIRECT_BUFFER: u32 = 0x3f;
-const EVENT_WRITE: u32 = 0x46;
-const RELEASE_MEM: u32 = 0x49;
-const ACQUIRE_MEM: u32 = 0x58;
-const SET_SH_REG: u32 = 0x76;
+operations! {
+    "PM4", u32;
+    NOP = 0x10,
+    DISPATCH_DIRECT = 0x15,
+    PRED_EXEC = 0x23,
+    WRITE_DATA = 0x37,
+    WAIT_REG_MEM = 0x3c,
+    pub(super) INDIRECT_BUFFER = 0x3f,
+    EVENT_WRITE = 0x46,
+    RELEASE_MEM = 0x49,
+    ACQUIRE_MEM = 0x58,
+    SET_SH_REG = 0x76,
+}
 
 /// A NOP with this count is a single word.
 const NO_BODY: u32 = 0x3fff;
@@ -78,7 +81,7 @@ impl<'a> Processor<'a> {
     }
 
     /// Runs a queue's ring from byte `position`. Its doorbell and read pointer count words.
-    pub fn run_ring(&mut self, position: &mut u64, doorbell: u64) -> Result<(), Stop> {
+    pub fn run_ring(&mut self, position: &mut u64, doorbell: u64) -> Result<(), Halt> {
         while *position / 4 < doorbell {
             let ring = self.queue.ring()?;
             *position += self.step(ring, *position, 0)?;
@@ -88,14 +91,14 @@ impl<'a> Processor<'a> {
     }
 
     /// Runs an indirect buffer, given the body of the packet that names it.
-    pub fn call(&mut self, [low, high, control]: [u32; 3], depth: u32, address: u64) -> Result<(), Stop> {
+    pub fn call(&mut self, [low, high, control]: [u32; 3], depth: u32, address: u64) -> Result<(), Halt> {
         BUFFER_CONTROL.check(control, address)?;
         if control & BUFFER_IS_VALID == 0 {
-            return Err(Stop::unknown("a PM4 indirect buffer without `valid`, with the control", control, address));
+            return Err(Halt::unknown("a PM4 indirect buffer without `valid`, with the control", control, address));
         }
         let buffer = Ring { base: pair(low & !3, high & 0xffff), size: 4 * u64::from(bits(control, 0, 20)) };
         if depth == DEEPEST {
-            return Err(Stop::unknown("depth of PM4 indirect buffers", depth + 1, buffer.base));
+            return Err(Halt::unknown("depth of PM4 indirect buffers", depth + 1, buffer.base));
         }
         let mut position = 0;
         while position < buffer.size {
@@ -105,7 +108,7 @@ impl<'a> Processor<'a> {
     }
 
     /// Runs one packet, and returns how many bytes to go on by.
-    fn step(&mut self, ring: Ring, position: u64, depth: u32) -> Result<u64, Stop> {
+    fn step(&mut self, ring: Ring, position: u64, depth: u32) -> Result<u64, Halt> {
         let predicated = self.predicated.take();
         let length = self.execute(ring, position, depth, predicated)?;
         if let Some(Predicated { bytes, on_first_die }) = predicated.filter(|it| it.bytes > length) {
@@ -114,23 +117,27 @@ impl<'a> Processor<'a> {
         Ok(length)
     }
 
-    fn execute(&mut self, ring: Ring, position: u64, depth: u32, predicated: Option<Predicated>) -> Result<u64, Stop> {
+    fn execute(&mut self, ring: Ring, position: u64, depth: u32, predicated: Option<Predicated>) -> Result<u64, Halt> {
         let (queue, guest, address) = (self.queue, self.queue.guest(), ring.address(position));
         let header: u32 = guest.read(address)?;
         let (opcode, count) = (bits(header, 8, 8), bits(header, 16, 14));
         let mut length = 4 * u64::from(count + 2);
         match header >> 30 {
-            3 if opcode == NOP => return Ok(if count == NO_BODY { 4 } else { length }),
-            3 => HEADER.check(header, address)?,
-            2 => return Ok(4),
-            _ => return Err(Stop::unknown("PM4 header", header, address)),
+            3 if opcode != NOP => HEADER.check(header, address)?,
+            // Type 2 is a filler of one word.
+            kind @ (2 | 3) => {
+                queue.log(name_of(NOP), address, &[header]);
+                return Ok(if kind == 2 || count == NO_BODY { 4 } else { length });
+            }
+            _ => return Err(Halt::unknown("PM4 header", header, address)),
         }
-        let mut body = vec![0; count as usize + 1];
-        ring.read(guest, position + 4, &mut body)?;
+        let mut words = vec![header; count as usize + 2];
+        ring.read(guest, position + 4, &mut words[1..])?;
+        queue.log(name_of(opcode), address, &words);
 
-        match (opcode, &body[..]) {
+        match (opcode, &words[1..]) {
             (DISPATCH_DIRECT | INDIRECT_BUFFER | PRED_EXEC, _) if predicated.is_some() => {
-                return Err(Stop::unknown("for only some of the dies, the PM4 packet", header, address));
+                return Err(Halt::unknown("for only some of the dies, the PM4 packet", header, address));
             }
             // Die 0's registers stand for those of all.
             (SET_SH_REG, _) if predicated.is_some_and(|it| !it.on_first_die) => {}
@@ -143,7 +150,7 @@ impl<'a> Processor<'a> {
             (INDIRECT_BUFFER, &[low, high, control]) => self.call([low, high, control], depth, address)?,
             // The dies of a GPU all run a queue's packets. Here each packet runs once, if any die is to run it.
             (PRED_EXEC, &[control]) => {
-                let (all, bytes) = (span(0, queue.process.session.gpu.dies - 1), 4 * u64::from(bits(control, 0, 14)));
+                let (all, bytes) = (span(0, queue.gpu().dies - 1), 4 * u64::from(bits(control, 0, 14)));
                 match control >> 24 & all {
                     0 => length += bytes,
                     dies if dies == all || bytes == 0 => {}
@@ -152,7 +159,7 @@ impl<'a> Processor<'a> {
             }
             // Dispatches have ended before the next packet is read.
             (EVENT_WRITE, &[event]) if FLUSH_EVENTS.contains(&bits(event, 0, 6)) => {}
-            (EVENT_WRITE, &[event, ..]) => return Err(Stop::unknown("PM4 event", bits(event, 0, 6), address)),
+            (EVENT_WRITE, &[event, ..]) => return Err(Halt::unknown("PM4 event", bits(event, 0, 6), address)),
             (ACQUIRE_MEM, &[coherence, _, _, _, _, _, ref rest @ ..]) => {
                 let instruction_cache = rest.first().map_or(bits(coherence, 29, 1), |control| bits(*control, 0, 2));
                 if instruction_cache != 0 {
@@ -164,18 +171,18 @@ impl<'a> Processor<'a> {
             {
                 let function = bits(control, 0, 3);
                 let condition =
-                    Condition::of_poll(function).ok_or_else(|| Stop::unknown("PM4 comparison", function, address))?;
+                    Condition::of_poll(function).ok_or_else(|| Halt::unknown("PM4 comparison", function, address))?;
                 queue.wait_until(|| Ok(condition.holds(guest.read::<u32>(pair(low & !3, high))? & mask, reference)))?;
             }
             // Writing one register and waiting on another is how the host data path is flushed.
             (WAIT_REG_MEM, &[control, ..]) if bits(control, 4, 4) == 0b0100 => {}
-            (WAIT_REG_MEM, &[control, ..]) => return Err(Stop::unknown("PM4 wait with the control", control, address)),
+            (WAIT_REG_MEM, &[control, ..]) => return Err(Halt::unknown("PM4 wait with the control", control, address)),
             (RELEASE_MEM, &[_, select, low, high, data_low, data_high, context]) => {
                 // Other destinations are a queue's own registers, and other interrupts depend on a comparison.
                 if let other @ 2.. = bits(select, 16, 2) {
-                    return Err(Stop::unknown("PM4 destination selection", other, address));
+                    return Err(Halt::unknown("PM4 destination selection", other, address));
                 } else if let other @ 5.. = bits(select, 24, 3) {
-                    return Err(Stop::unknown("PM4 interrupt selection", other, address));
+                    return Err(Halt::unknown("PM4 interrupt selection", other, address));
                 }
                 let target = pair(low, high);
                 match bits(select, 29, 3) {
@@ -183,11 +190,11 @@ impl<'a> Processor<'a> {
                     1 => guest.write(target, data_low)?,
                     2 => guest.write(target, pair(data_low, data_high))?,
                     3 => guest.write(target, gpu_clock())?,
-                    other => return Err(Stop::unknown("PM4 data selection", other, address)),
+                    other => return Err(Halt::unknown("PM4 data selection", other, address)),
                 }
                 match bits(select, 24, 3) {
-                    1 | 2 | 4 => queue.process.interrupt(context),
-                    _ => queue.process.progress.announce(),
+                    1 | 2 | 4 => queue.services.events.interrupt(queue.services.devices, context),
+                    _ => queue.services.events.progress.announce(),
                 }
             }
             (WRITE_DATA, &[control, low, high, ref data @ ..]) if [2, 5].contains(&bits(control, 8, 4)) => {
@@ -196,16 +203,16 @@ impl<'a> Processor<'a> {
                 for (index, word) in (0..).zip(data) {
                     guest.write(pair(low, high).wrapping_add(index * stride), *word)?;
                 }
-                queue.process.progress.announce();
+                queue.services.events.progress.announce();
             }
-            _ => return Err(Stop::unknown("PM4 packet", header, address)),
+            _ => return Err(Halt::unknown("PM4 packet", header, address)),
         }
         Ok(length)
     }
 
     /// A register that no dispatch reads here may only be given the value that has no effect.
-    fn set_register(&mut self, number: usize, value: u32, address: u64) -> Result<(), Stop> {
-        let is_gfx9 = self.queue.process.session.gpu.target.generation() == Generation::Gfx9;
+    fn set_register(&mut self, number: usize, value: u32, address: u64) -> Result<(), Halt> {
+        let is_gfx9 = self.queue.gpu().target.generation() == Generation::Gfx9;
         let index = number.wrapping_sub(FIRST_REGISTER);
         let lacking = match index {
             START..=0x09 | PGM | 0x0d | PGM_RSRC1 | 0x13 | TMPRING_SIZE | USER_DATA..=0x4f => None,
@@ -217,20 +224,20 @@ impl<'a> Processor<'a> {
             0x0b => (value != 0).then_some("COMPUTE_PERFCOUNT_ENABLE"),
             0x1e => (value != 0).then_some("COMPUTE_THREAD_TRACE_ENABLE"),
             ..0x100 if value == 0 => None,
-            _ => return Err(Stop::unknown("PM4 shader register", number as u32, address)),
+            _ => return Err(Halt::unknown("PM4 shader register", number as u32, address)),
         };
         match lacking {
-            Some(name) => return Err(Stop::unknown(&format!("the PM4 register `{name}` ="), value, address)),
+            Some(name) => return Err(Halt::unknown(&format!("the PM4 register `{name}` ="), value, address)),
             None => self.registers[index] = value,
         }
         Ok(())
     }
 
-    fn dispatch(&self, size: [u32; 3], initiator: u32, address: u64) -> Result<(), Stop> {
+    fn dispatch(&self, size: [u32; 3], initiator: u32, address: u64) -> Result<(), Halt> {
         INITIATOR.check(initiator, address)?;
         let flag = |bit| bits(initiator, bit, 1) != 0;
         let (enabled, partial, from_zero, in_threads, wave32) = (flag(0), flag(1), flag(2), flag(5), flag(15));
-        let is_gfx9 = self.queue.process.session.gpu.target.generation() == Generation::Gfx9;
+        let is_gfx9 = self.queue.gpu().target.generation() == Generation::Gfx9;
         let registers = &self.registers;
         let workgroup: [u32; 3] = std::array::from_fn(|axis| bits(registers[NUM_THREAD + axis], 0, 13));
         let first: [u32; 3] = std::array::from_fn(|axis| if from_zero { 0 } else { registers[START + axis] });
@@ -247,7 +254,7 @@ impl<'a> Processor<'a> {
             let threads = end.saturating_sub(u64::from(first[axis]) * full);
             grid[axis] = threads
                 .try_into()
-                .map_err(|_| Stop::unknown("PM4 grid of 2^32 threads, axis", axis as u32, address))?;
+                .map_err(|_| Halt::unknown("PM4 grid of 2^32 threads, axis", axis as u32, address))?;
         }
         if !enabled || grid.contains(&0) {
             return Ok(());
@@ -270,7 +277,7 @@ impl<'a> Processor<'a> {
 
     /// From the size of a wave's scratch in `COMPUTE_TMPRING_SIZE`, if the program has any.
     fn scratch_per_lane(&self, wave32: bool) -> u32 {
-        let (width, granule) = match self.queue.process.session.gpu.target.generation() {
+        let (width, granule) = match self.queue.gpu().target.generation() {
             Generation::Gfx9 | Generation::Gfx10 => (13, 1024),
             Generation::Gfx11 => (15, 256),
             Generation::Gfx12 => (18, 256),

@@ -1,7 +1,7 @@
 //! Where packets are read from.
 
+use crate::errno::{Errno, Result, refuse};
 use crate::memory::{BadAddress, Guest};
-use crate::{Errno, Result, refuse};
 
 /// A queue's circular buffer, or an indirect buffer, which is never read past its end.
 #[derive(Clone, Copy)]

@@ -2,25 +2,28 @@
 
 use wavetank_isa::Generation;
 
-use super::Queue;
 use super::condition::Condition;
-use super::fields::{Word, bit, span};
+use super::fields::{Word, bit, operations, span};
+use super::halt::Halt;
 use super::ring::{Ring, bits, pair};
-use super::stop::Stop;
-use crate::process::gpu_clock;
+use super::state::Queue;
+use crate::clock::gpu_clock;
 
-/// Operation, then sub-operation.
-const NOP: (u32, u32) = (0, 0);
-const COPY_LINEAR: (u32, u32) = (1, 0);
-const COPY_RECTANGLE: (u32, u32) = (1, 4);
-const WRITE: (u32, u32) = (2, 0);
-const FENCE: (u32, u32) = (5, 0);
-const TRAP: (u32, u32) = (6, 0);
-const POLL: (u32, u32) = (8, 0);
-const ATOMIC: (u32, u32) = (10, 0);
-const FILL: (u32, u32) = (11, 0);
-const GLOBAL_TIMESTAMP: (u32, u32) = (13, 2);
-const CACHE_CONTROL: (u32, u32) = (17, 1);
+// Operation, then sub-operation.
+operations! {
+    "SDMA", (u32, u32);
+    NOP = (0, 0),
+    COPY_LINEAR = (1, 0),
+    COPY_RECTANGLE = (1, 4),
+    WRITE = (2, 0),
+    FENCE = (5, 0),
+    TRAP = (6, 0),
+    POLL = (8, 0),
+    ATOMIC = (10, 0),
+    FILL = (11, 0),
+    GLOBAL_TIMESTAMP = (13, 2),
+    CACHE_CONTROL = (17, 1),
+}
 
 const ATOMIC_ADD_64: u32 = 47;
 /// A linear copy with this bit has a second destination.
@@ -31,7 +34,7 @@ const ENDLESS: u32 = 0xfff;
 const HOST_PATH_FLUSH: [u32; 5] = [0, bit(31), 0, 0, 0];
 
 /// Runs the ring from `position` up to the doorbell. Both count bytes.
-pub(super) fn run(queue: &Queue, position: &mut u64, doorbell: u64) -> Result<(), Stop> {
+pub(super) fn run(queue: &Queue, position: &mut u64, doorbell: u64) -> Result<(), Halt> {
     while *position < doorbell {
         *position += 4 * step(queue, queue.ring()?, *position)?;
         queue.guest().write(queue.read_pointer, *position)?;
@@ -40,12 +43,12 @@ pub(super) fn run(queue: &Queue, position: &mut u64, doorbell: u64) -> Result<()
 }
 
 /// Runs one packet, and returns its length in words.
-fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Stop> {
+fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Halt> {
     let (guest, address) = (queue.guest(), ring.address(position));
     let header: u32 = guest.read(address)?;
     let operation = (bits(header, 0, 8), bits(header, 8, 8));
     let mut length = match operation {
-        NOP => return Ok(1 + u64::from(bits(header, 16, 14))),
+        NOP => 1,
         TRAP => 2,
         GLOBAL_TIMESTAMP => 3,
         WRITE | FENCE => 4,
@@ -55,11 +58,15 @@ fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Stop> {
         COPY_LINEAR => 7,
         ATOMIC if header >> 25 == ATOMIC_ADD_64 => 8,
         COPY_RECTANGLE => 13,
-        _ => return Err(Stop::unknown("SDMA packet", header, address)),
+        _ => return Err(Halt::unknown("SDMA packet", header, address)),
     };
     let mut words = [0; 13];
     ring.read(guest, position, &mut words[..length as usize])?;
-    let generation = queue.process.session.gpu.target.generation();
+    queue.log(name_of(operation), address, &words[..length as usize]);
+    if operation == NOP {
+        return Ok(1 + u64::from(bits(header, 16, 14)));
+    }
+    let generation = queue.gpu().target.generation();
     check_fields(operation, &words, generation, address)?;
     let quad = |index: usize| pair(words[index], words[index + 1]);
     // Older engines have 22 bits of count, and zeros above them.
@@ -68,7 +75,7 @@ fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Stop> {
     if [FENCE, ATOMIC].contains(&operation) {
         queue.release(quad(1));
     }
-    let _pins = [COPY_LINEAR, COPY_RECTANGLE].contains(&operation).then(|| queue.process.locks.for_work(|| true));
+    let _pins = [COPY_LINEAR, COPY_RECTANGLE].contains(&operation).then(|| queue.services.locks.for_work(|| true));
     let span = guest.0.span();
     match operation {
         COPY_LINEAR => {
@@ -83,7 +90,7 @@ fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Stop> {
         FILL => match header >> 30 {
             0 => guest.fill(quad(1), [words[3] as u8; 4], count(words[4]))?,
             2 => guest.fill(quad(1), words[3].to_le_bytes(), count(words[4]).next_multiple_of(4))?,
-            _ => return Err(Stop::unknown("SDMA fill", header, address)),
+            _ => return Err(Halt::unknown("SDMA fill", header, address)),
         },
         WRITE => {
             for index in 0..=u64::from(bits(words[3], 0, 20)) {
@@ -95,21 +102,21 @@ fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Stop> {
         FENCE => guest.write(quad(1), words[3])?,
         ATOMIC => _ = guest.update(quad(1), |value| value.wrapping_add(quad(3)))?,
         GLOBAL_TIMESTAMP => guest.write(quad(1), gpu_clock())?,
-        TRAP => queue.process.interrupt(bits(words[1], 0, 28)),
+        TRAP => queue.services.events.interrupt(queue.services.devices, bits(words[1], 0, 28)),
         POLL if header >> 31 != 0 => {
             let condition =
-                Condition::of_poll(bits(header, 28, 3)).ok_or_else(|| Stop::unknown("SDMA poll", header, address))?;
+                Condition::of_poll(bits(header, 28, 3)).ok_or_else(|| Halt::unknown("SDMA poll", header, address))?;
             let holds = || Ok(condition.holds(guest.read::<u32>(quad(1))? & words[4], words[3]));
             // Whether hardware would give up in time depends on its speed.
             if let retries @ ..ENDLESS = bits(words[5], 16, 12)
                 && !holds()?
             {
-                return Err(Stop::unknown("an SDMA poll that gives up, with `retry_count`", retries, address));
+                return Err(Halt::unknown("an SDMA poll that gives up, with `retry_count`", retries, address));
             }
             queue.wait_until(holds)?;
         }
         POLL if header & bit(26) != 0 || words[1..6] == HOST_PATH_FLUSH => {}
-        POLL => return Err(Stop::unknown("an SDMA poll of the register", words[1], address)),
+        POLL => return Err(Halt::unknown("an SDMA poll of the register", words[1], address)),
         // A cache control's `GLI_INV`. No other cache exists here.
         _ if bits(words[2], 16, 2) != 0 => guest.code_may_have_changed(),
         _ => {}
@@ -129,13 +136,13 @@ fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Stop> {
         _ => {}
     }
     if [WRITE, FENCE, ATOMIC].contains(&operation) {
-        queue.process.progress.announce();
+        queue.services.events.progress.announce();
     }
     Ok(length)
 }
 
 /// Refuses what would change a packet's effect, by the names of the HSA runtime's `sdma_registers.h`.
-fn check_fields(operation: (u32, u32), words: &[u32; 13], generation: Generation, address: u64) -> Result<(), Stop> {
+fn check_fields(operation: (u32, u32), words: &[u32; 13], generation: Generation, address: u64) -> Result<(), Halt> {
     const ENCRYPT: (u32, &str) = (bit(16), "encrypt");
     const TMZ: (u32, &str) = (bit(18), "tmz");
     const INDIRECT: (u32, &str) = (span(20, 21), "indirect");

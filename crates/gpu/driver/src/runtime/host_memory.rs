@@ -5,42 +5,32 @@
 //! never tell the driver when a lock ends.
 
 use std::cell::Cell;
-use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use wavetank_preload::{Arguments, Function};
 
-use super::invoke;
-use crate::entry::in_driver;
-use crate::memory::Purpose;
-use crate::process::Process;
-
-const SUCCESS: u32 = 0;
+use super::function::{SUCCESS, invoke, neighbour};
+use crate::host::reentry::in_driver;
+use crate::memory::{LOCKING, Locks, Purpose};
 
 /// Whether the thunk has handed out a second address.
 static THUNK_MAKES_ALIASES: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
-    static LOCKING: Cell<bool> = const { Cell::new(false) };
     /// What this thread's locks are for.
     static PURPOSE: Cell<Purpose> = const { Cell::new(Purpose::Other) };
     /// The device address to give for the next locks, if not their own.
     static DEVICE_ADDRESS: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
-/// Whether this thread is inside `hsa_amd_memory_lock`, which the driver will account for as a whole.
-pub(crate) fn is_locking() -> bool {
-    LOCKING.get()
-}
-
 /// `hsa_amd_memory_lock` and its like: a pointer and a size come first, and argument `result` gets the device address.
-pub(super) unsafe fn lock(process: &Process, real: Function, arguments: &Arguments, result: usize) -> usize {
+pub(super) unsafe fn lock(locks: &Locks, real: Function, arguments: &Arguments, result: usize) -> usize {
     LOCKING.set(true);
     // SAFETY: the program's own call.
     let status = unsafe { invoke(real, arguments) };
     LOCKING.set(false);
     if status as u32 == SUCCESS {
-        in_driver(|| process.locks.lock(arguments[0] as u64, arguments[1] as u64, PURPOSE.get()));
+        in_driver(|| locks.lock(arguments[0] as u64, arguments[1] as u64, PURPOSE.get()));
         // SAFETY: the runtime has just written its own answer there.
         unsafe { *(arguments[result] as *mut usize) = DEVICE_ADDRESS.get().unwrap_or(arguments[0]) };
     }
@@ -56,11 +46,11 @@ pub(super) fn with_purpose(purpose: Purpose, call: impl FnOnce() -> usize) -> us
 }
 
 /// `hsa_amd_memory_unlock`
-pub(super) unsafe fn unlock(process: &Process, real: Function, pointer: usize) -> usize {
+pub(super) unsafe fn unlock(locks: &Locks, real: Function, pointer: usize) -> usize {
     // SAFETY: it takes one pointer, which it only looks up.
     let status = unsafe { invoke(real, &[pointer]) };
     if status as u32 == SUCCESS {
-        in_driver(|| process.locks.unlock(pointer as u64));
+        in_driver(|| locks.unlock(pointer as u64));
     }
     status
 }
@@ -82,10 +72,10 @@ pub(super) unsafe fn thunk_map(real: Function, arguments: &Arguments) -> usize {
 ///
 /// The HIP that goes with an old thunk forgets a registration's device address and then its host address, and aborts
 /// if the two were one. So a spare byte is registered with `pointer` as its device address, and unregistered instead.
-pub(super) unsafe fn unregister(process: &Process, real: Function, pointer: usize) -> usize {
-    let locks = in_driver(|| process.locks.count(pointer as u64));
+pub(super) unsafe fn unregister(locks: &Locks, real: Function, pointer: usize) -> usize {
+    let count = in_driver(|| locks.count(pointer as u64));
     let neighbours = neighbour(real, c"hipHostRegister").zip(neighbour(real, c"hsa_amd_memory_unlock"));
-    let is_affected = locks != 0 && THUNK_MAKES_ALIASES.load(Ordering::Relaxed);
+    let is_affected = count != 0 && THUNK_MAKES_ALIASES.load(Ordering::Relaxed);
     let spare_byte = Box::new(0u8);
     let spare = &raw const *spare_byte as usize;
     // SAFETY: each function gets the arguments that it declares, and the spare byte outlives its registration.
@@ -95,24 +85,11 @@ pub(super) unsafe fn unregister(process: &Process, real: Function, pointer: usiz
         let mut status = invoke(register, &[spare, 1, 0]);
         if status as u32 == SUCCESS {
             status = invoke(real, &[spare]);
-            for _ in 0..locks {
-                unlock(process, real_unlock, pointer);
+            for _ in 0..count {
+                unlock(locks, real_unlock, pointer);
             }
         }
         DEVICE_ADDRESS.set(None);
         status
-    }
-}
-
-/// A function of the same library as `function`, or of one that it depends on.
-pub(super) fn neighbour(function: Function, name: &CStr) -> Option<Function> {
-    // SAFETY: `dladdr` fills `info` with the path of a loaded library, which stays loaded while its function runs.
-    unsafe {
-        let mut info = std::mem::zeroed();
-        (libc::dladdr(function as *const _, &mut info) != 0).then_some(())?;
-        let library = std::ptr::NonNull::new(libc::dlopen(info.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD))?;
-        let found = libc::dlsym(library.as_ptr(), name.as_ptr());
-        libc::dlclose(library.as_ptr());
-        std::mem::transmute::<*mut libc::c_void, Option<Function>>(found)
     }
 }

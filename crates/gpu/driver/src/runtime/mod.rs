@@ -4,26 +4,25 @@
 //! notice a store to a doorbell, spin at no cost to the GPU, and give host memory a second address.
 #![allow(unsafe_code, reason = "the runtime's arguments are raw pointers")]
 
+mod function;
 mod host_memory;
-mod kernels;
 mod observed;
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
+use wavetank_device::say;
 use wavetank_machine::DefaultFloats;
 use wavetank_preload::{Arguments, Call, Function};
 
-pub(crate) use self::host_memory::is_locking;
+pub(crate) use self::function::invoke;
 use self::host_memory::with_purpose;
-pub(crate) use self::kernels::KernelFiles;
 pub(crate) use self::observed::hip_allocated;
-use crate::entry::in_driver;
+use crate::host::reentry::in_driver;
 use crate::memory::Purpose;
 use crate::process::Process;
 use crate::queue::Condition;
-use crate::say;
 use crate::waiting::stay_awake;
 
 /// `amd_signal_t::kind` of an ordinary signal. Doorbells have negative kinds.
@@ -32,16 +31,6 @@ const USER_SIGNAL: i64 = 1;
 thread_local! {
     /// When this thread began to call `sched_yield` in a loop, and when it last did.
     static YIELDS: Cell<Option<(Instant, Instant)>> = const { Cell::new(None) };
-}
-
-/// Calls a runtime's function.
-///
-/// # Safety
-/// `arguments` keep its contract.
-pub(crate) unsafe fn invoke(function: Function, arguments: &[usize]) -> usize {
-    let [a, b, c, d, e, f, g, h] = std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
-    // SAFETY: the caller's promise.
-    unsafe { function(a, b, c, d, e, f, g, h) }
 }
 
 /// # Safety
@@ -57,8 +46,8 @@ pub(crate) unsafe fn call(process: &'static Process, call: Call, real: Function,
         Call::ListAgents => {
             process.order.note_runtime();
             // An old thunk passes this list on only to a driver that has AMD's own debugger interface.
-            if let Some(list) = host_memory::neighbour(real, c"_amdgpu_r_debug") {
-                process.devices.iter().for_each(|device| device.set_loader_list(list as usize as u64));
+            if let Some(list) = function::neighbour(real, c"_amdgpu_r_debug") {
+                process.set_loader_list(list as usize as u64);
             }
             warn_of_unknown_gpu(process);
             original()
@@ -77,12 +66,12 @@ pub(crate) unsafe fn call(process: &'static Process, call: Call, real: Function,
                 let mut seen = 0;
                 in_driver(|| process.queues.nudge());
                 // The timeout counts ticks of the system clock, which are nanoseconds.
-                process.progress.wait_until(Duration::from_nanos(fourth as u64), || {
+                process.events.progress.wait_until(Duration::from_nanos(fourth as u64), || {
                     seen = value.load(Ordering::Acquire);
                     condition.holds(seen, third as i64)
                 });
                 if process.checking().is_some() {
-                    in_driver(|| process.order.host_sees(&process.queues, value_address));
+                    in_driver(|| process.order.host_sees(value_address));
                 }
                 seen as usize
             }
@@ -97,22 +86,22 @@ pub(crate) unsafe fn call(process: &'static Process, call: Call, real: Function,
             let result = original();
             in_driver(|| process.queues.nudge());
             if !is_doorbell {
-                process.progress.announce();
+                process.events.progress.announce();
             }
             result
         }
         Call::MemoryLock => {
             // SAFETY: each gets the call that it is written for.
-            with_purpose(Purpose::Registered, || unsafe { host_memory::lock(process, real, arguments, 4) })
+            with_purpose(Purpose::Registered, || unsafe { host_memory::lock(&process.locks, real, arguments, 4) })
         }
         // SAFETY: as above.
-        Call::MemoryLockToPool => unsafe { host_memory::lock(process, real, arguments, 6) },
+        Call::MemoryLockToPool => unsafe { host_memory::lock(&process.locks, real, arguments, 6) },
         // SAFETY: as above.
-        Call::MemoryUnlock => unsafe { host_memory::unlock(process, real, first) },
+        Call::MemoryUnlock => unsafe { host_memory::unlock(&process.locks, real, first) },
         // SAFETY: as above.
         Call::ThunkMap => unsafe { host_memory::thunk_map(real, arguments) },
         // SAFETY: as above.
-        Call::HostUnregister => unsafe { host_memory::unregister(process, real, first) },
+        Call::HostUnregister => unsafe { host_memory::unregister(&process.locks, real, first) },
         Call::Copy => with_purpose(Purpose::Copy, original),
         // SAFETY: as above.
         Call::Observed(call) => unsafe { observed::call(process, call, real, arguments) },
@@ -138,12 +127,12 @@ pub(crate) fn yielding(process: &'static Process) {
     const LONGEST_NAP: Duration = Duration::from_millis(1);
     let now = Instant::now();
     let began = YIELDS.get().filter(|(_, last)| now - *last < LOOP_GAP).map_or(now, |(began, _)| began);
-    let epoch = process.progress.epoch();
+    let epoch = process.events.progress.epoch();
     if !stay_awake(now - began) {
         process.queues.nudge();
         // With the GPU idle, the loop waits for another thread, and nothing will announce the end of that.
         let longest = if process.queues.are_busy() { LONGEST_NAP } else { Duration::ZERO };
-        process.progress.sleep(epoch, ((now - began) / 4).min(longest).max(SHORTEST_NAP));
+        process.events.progress.sleep(epoch, ((now - began) / 4).min(longest).max(SHORTEST_NAP));
     }
     // The time spent here is no gap in the loop.
     YIELDS.set(Some((began, Instant::now())));

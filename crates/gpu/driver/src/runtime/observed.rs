@@ -3,12 +3,11 @@
 use wavetank_device::Recorder;
 use wavetank_preload::{Arguments, Function, Observed};
 
-use super::invoke;
-use crate::check::{Allocations, Release};
-use crate::entry::in_driver;
+use super::function::{SUCCESS, invoke, neighbour};
+use crate::check::{Allocations, Release, poison};
+use crate::host::reentry::in_driver;
 use crate::process::Process;
 
-const SUCCESS: u32 = 0;
 const INVALID_ALLOCATION: usize = 0x1003;
 /// The offset of the value in `amd_signal_t`.
 pub(super) const SIGNAL_VALUE: u64 = 8;
@@ -19,7 +18,7 @@ pub(super) unsafe fn call(process: &'static Process, call: Observed, real: Funct
     // SAFETY: the caller's promise.
     let original = || unsafe { invoke(real, arguments) };
     let [first, second, third, fourth, ..] = *arguments;
-    let (order, queues, signal) = (&process.order, &process.queues, (first as u64).wrapping_add(SIGNAL_VALUE));
+    let (order, signal) = (&process.order, (first as u64).wrapping_add(SIGNAL_VALUE));
     let then = |after: &dyn Fn()| {
         let result = original();
         in_driver(after);
@@ -64,13 +63,13 @@ pub(super) unsafe fn call(process: &'static Process, call: Observed, real: Funct
             // SAFETY: the runtime wants the size that it was asked to allocate.
             unsafe { invoke(real, &[first, second.saturating_add(margin as usize), third]) }
         }
-        (Observed::SignalLoad, Some(_)) => then(&|| order.host_sees(queues, signal)),
+        (Observed::SignalLoad, Some(_)) => then(&|| order.host_sees(signal)),
         (Observed::SignalHandler, Some(_)) => {
-            in_driver(|| order.set_handler(queues, signal, true));
+            in_driver(|| order.set_handler(signal, true));
             original()
         }
-        (Observed::SignalReset, Some(_)) => then(&|| order.set_handler(queues, signal, false)),
-        (Observed::WaitForSeveral, Some(_)) => then(&|| order.host_learns(queues, &order.signalled())),
+        (Observed::SignalReset, Some(_)) => then(&|| order.set_handler(signal, false)),
+        (Observed::WaitForSeveral, Some(_)) => then(&|| order.host_learns(&order.signalled())),
         _ => original(),
     }
 }
@@ -87,7 +86,7 @@ unsafe fn allocate(process: &Process, real: Function, arguments: &Arguments, res
     let checking = process.checking().filter(|_| size != 0);
     let (mut status, mut margin) = attempt(checking.map_or(0, |_| Allocations::margin_for(size)));
     if let Some(checking) = checking.filter(|_| status as u32 != SUCCESS) {
-        if let Some(free) = super::host_memory::neighbour(real, c"hsa_amd_memory_pool_free") {
+        if let Some(free) = neighbour(real, c"hsa_amd_memory_pool_free") {
             // SAFETY: the program has freed each of these.
             unsafe { free_all(free, in_driver(|| process.allocations.release_all(&checking.heap))) };
         }
@@ -96,7 +95,15 @@ unsafe fn allocate(process: &Process, real: Function, arguments: &Arguments, res
     if status as u32 == SUCCESS {
         // SAFETY: the runtime has just written the address there.
         let start = unsafe { *(result as *const u64) };
-        in_driver(|| process.allocations.add(process, start, size, margin));
+        in_driver(|| {
+            let is_device_memory = process.buffers().is_device_memory(start);
+            if process.session.options.poison && is_device_memory {
+                poison(&process.devices, start, size);
+            }
+            if let Some(checking) = process.checking() {
+                process.allocations.add(&checking.heap, start, size, margin, is_device_memory);
+            }
+        });
         if let Some(recorder) = process.recorder() {
             in_driver(|| recorder.allocated(start..start + size, Recorder::UNCLAIMED));
         }
@@ -128,7 +135,8 @@ pub(crate) unsafe fn hip_allocated(process: &Process, name: &str, arguments: &Ar
             recorder.renamed(range.clone(), &format!("{name}({size})"));
         }
         if let Some(checking) = process.checking() {
-            process.allocations.claim(process, &checking.heap, range, name, name == "hipMallocManaged");
+            let is_device_memory = process.buffers().is_device_memory(range.start);
+            process.allocations.claim(&checking.heap, range, name, is_device_memory);
         }
     }
 }

@@ -5,13 +5,13 @@ use std::io;
 use wavetank_device::Gpu;
 use wavetank_preload::{DRM_MAJOR, PCI_DOMAIN};
 
-use super::{Session, Tree};
+use super::tree::Tree;
 use crate::node::{Chip, Node};
 
 /// The hardware ids of the blocks in [`Chip::blocks`].
 const BLOCK_IDS: [u32; 3] = [11, 42, 108];
 
-pub(super) fn write(root: &Tree, session: &Session) -> io::Result<()> {
+pub(super) fn write(root: &Tree, gpu: &Gpu, gpus: usize) -> io::Result<()> {
     root.file("dev/kfd", "")?;
     let sys = root.at("sys");
     sys.file("module/amdgpu/initstate", "live")?;
@@ -23,12 +23,12 @@ pub(super) fn write(root: &Tree, session: &Session) -> io::Result<()> {
     let others = modules.lines().filter(|line| !line.starts_with("amdgpu "));
     root.file("proc/modules", others.chain(["amdgpu 0 0 - Live 0x0"]).collect::<Vec<_>>().join("\n"))?;
     sys.folder("bus/pci/drivers/amdgpu")?;
-    for node in Node::all(session.gpus) {
+    for node in Node::all(gpus) {
         let address = node.pci_address();
         let bus = format!("{PCI_DOMAIN:04x}:{:02x}", node.pci_bus());
         let host_bridge = format!("devices/pci{bus}");
         let device = format!("{host_bridge}/{address}");
-        write_pci_device(&sys.at(&device), &session.gpu, node)?;
+        write_pci_device(&sys.at(&device), gpu, node)?;
         sys.link(format!("bus/pci/devices/{address}"), format!("../../../{device}"))?;
         sys.folder(&format!("{host_bridge}/pci_bus/{bus}"))?;
         sys.link(format!("class/pci_bus/{bus}"), format!("../../{host_bridge}/pci_bus/{bus}"))?;

@@ -2,10 +2,10 @@
 
 mod devices;
 mod topology;
+mod tree;
 
-use std::fmt::Display;
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,8 @@ use wavetank_isa::Target;
 use wavetank_object::Build;
 use wavetank_preload::{DRIVER_LINKS, ROOT_FOLDER};
 
+use self::tree::Tree;
+use crate::log::LogTopics;
 use crate::verdict::FAILED_LIST;
 
 const SETTINGS: &str = "session.json";
@@ -29,6 +31,9 @@ pub struct Session {
     pub options: Options,
     /// Whether a process whose GPU work has failed keeps its own exit status.
     pub allows_faults: bool,
+    /// What `WAVETANK_LOG` asks for.
+    #[serde(default)]
+    pub log: LogTopics,
 }
 
 impl Session {
@@ -37,10 +42,12 @@ impl Session {
         fs::write(folder.join(SETTINGS), serde_json::to_vec(self)?)?;
         // A child may have become another user.
         fs::File::create(folder.join(FAILED_LIST))?.set_permissions(fs::Permissions::from_mode(0o666))?;
-        driver.iter().zip(DRIVER_LINKS).try_for_each(|(path, name)| symlink(path, folder.join(name)))?;
+        for (path, name) in driver.iter().zip(DRIVER_LINKS) {
+            symlink(path, folder.join(name))?;
+        }
         let root = Tree(folder.join(ROOT_FOLDER));
-        topology::write(&root, self)?;
-        devices::write(&root, self)
+        topology::write(&root, &self.gpu, self.gpus)?;
+        devices::write(&root, &self.gpu, self.gpus)
     }
 
     /// Reads the settings back from a session's folder.
@@ -78,38 +85,5 @@ impl Session {
             "{shown} was built for {}, but the GPU is {ours}\nhelp: {other_gpu}build it with `--offload-arch={ours}`",
             names.join(", ")
         ))
-    }
-}
-
-/// A folder that is being filled. Parent folders are made as needed.
-struct Tree(PathBuf);
-
-impl Tree {
-    fn at(&self, path: impl AsRef<Path>) -> Tree {
-        Tree(self.0.join(path))
-    }
-
-    fn place(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
-        let path = self.0.join(path);
-        fs::create_dir_all(path.parent().expect("the path is inside the tree"))?;
-        Ok(path)
-    }
-
-    fn folder(&self, path: &str) -> io::Result<()> {
-        fs::create_dir_all(self.0.join(path))
-    }
-
-    fn file(&self, path: impl AsRef<Path>, line: impl Display) -> io::Result<()> {
-        fs::write(self.place(path)?, format!("{line}\n"))
-    }
-
-    fn link(&self, path: impl AsRef<Path>, target: impl AsRef<Path>) -> io::Result<()> {
-        symlink(target, self.place(path)?)
-    }
-
-    /// A file with one name and number a line.
-    fn properties(&self, path: impl AsRef<Path>, properties: &[(&str, u64)]) -> io::Result<()> {
-        let lines: Vec<_> = properties.iter().map(|(name, value)| format!("{name} {value}")).collect();
-        self.file(path, lines.join("\n"))
     }
 }

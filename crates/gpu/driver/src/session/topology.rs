@@ -9,7 +9,7 @@ use wavetank_device::Gpu;
 use wavetank_isa::{Family, Generation};
 use wavetank_preload::PCI_DOMAIN;
 
-use super::{Session, Tree};
+use super::tree::Tree;
 use crate::host::os;
 use crate::node::Node;
 
@@ -28,14 +28,13 @@ type Link = [u64; 3];
 const PCIE: Link = [2, 20, 32_000];
 const XGMI: Link = [11, 15, 50_000];
 
-pub(super) fn write(root: &Tree, session: &Session) -> io::Result<()> {
+pub(super) fn write(root: &Tree, gpu: &Gpu, gpus: usize) -> io::Result<()> {
     root.link("sys/class/kfd/kfd", "../../devices/virtual/kfd/kfd")?;
     let topology = root.at("sys/devices/virtual/kfd/kfd/topology");
     topology.file("generation_id", 1)?;
     topology.properties("system_properties", &[("platform_oem", 0), ("platform_id", 0), ("platform_rev", 0)])?;
     write_cpu(&topology.at("nodes/0"))?;
-    Node::all(session.gpus)
-        .try_for_each(|node| write_gpu(&topology.at(format!("nodes/{}", node.number())), session, node))
+    Node::all(gpus).try_for_each(|node| write_gpu(&topology.at(format!("nodes/{}", node.number())), gpu, gpus, node))
 }
 
 fn write_cpu(tree: &Tree) -> io::Result<()> {
@@ -64,8 +63,7 @@ fn write_cpu(tree: &Tree) -> io::Result<()> {
     tree.properties("properties", &properties)
 }
 
-fn write_gpu(tree: &Tree, session: &Session, node: Node) -> io::Result<()> {
-    let gpu = &session.gpu;
+fn write_gpu(tree: &Tree, gpu: &Gpu, gpus: usize, node: Node) -> io::Result<()> {
     let first_simd = 0x8000_0000 + ((node.0 as u64) << 12);
     tree.file("gpu_id", node.gpu_id())?;
     tree.file("name", gpu.target)?;
@@ -85,7 +83,7 @@ fn write_gpu(tree: &Tree, session: &Session, node: Node) -> io::Result<()> {
     }
 
     tree.folder("p2p_links")?;
-    let peers = Node::all(session.gpus).filter(|peer| *peer != node).map(|peer| (peer.number(), XGMI));
+    let peers = Node::all(gpus).filter(|peer| *peer != node).map(|peer| (peer.number(), XGMI));
     for (index, (to, [kind, weight, bandwidth])) in [(0, PCIE)].into_iter().chain(peers).enumerate() {
         let properties = [
             ("type", kind),
@@ -111,7 +109,7 @@ fn write_gpu(tree: &Tree, session: &Session, node: Node) -> io::Result<()> {
         ("simd_count", (gpu.compute_units * gpu.simds_per_cu).into()),
         ("mem_banks_count", 1),
         ("caches_count", 2),
-        ("io_links_count", session.gpus as u64),
+        ("io_links_count", gpus as u64),
         ("p2p_links_count", 0),
         ("cpu_core_id_base", 0),
         ("simd_id_base", first_simd),
@@ -134,7 +132,7 @@ fn write_gpu(tree: &Tree, session: &Session, node: Node) -> io::Result<()> {
         // Being in a hive also makes the runtimes offer fine-grained device memory.
         ("hive_id", Node(0).unique_id()),
         ("num_sdma_engines", 2),
-        ("num_sdma_xgmi_engines", if session.gpus > 1 { 2 } else { 0 }),
+        ("num_sdma_xgmi_engines", if gpus > 1 { 2 } else { 0 }),
         ("num_sdma_queues_per_engine", 8),
         ("num_cp_queues", 24),
         ("max_engine_clk_fcompute", gpu.clock_mhz.into()),

@@ -61,6 +61,9 @@ impl EventData {
     }
 }
 
+/// A doorbell's value before its first ring, which may well write 0.
+pub const NEVER_RUNG: u64 = u64::MAX;
+
 /// `KFD_IOC_ALLOC_MEM_FLAGS_*`
 pub mod allocation {
     pub const VRAM: u32 = 1 << 0;
@@ -76,4 +79,25 @@ pub mod allocation {
     /// Bits 23 to 26 and 28 choose placement and caching, and bit 30 allows code.
     pub const HINTS: u32 = 0xf << 23 | 1 << 28 | 1 << 30;
     pub const KNOWN: u32 = VRAM | GTT | USERPTR | DOORBELL | MMIO_REMAP | PUBLIC | WRITABLE | HINTS;
+}
+
+/// Where things are in `/dev/kfd`, for clients to map.
+pub mod layout {
+    use crate::node::{MOST_GPUS, Node};
+
+    /// ROCm 5.2 takes the low half of a queue's doorbell offset to be its place within the page.
+    const STRIDE: u64 = 1 << 32;
+    /// The doorbells of one GPU, of 8 bytes each.
+    pub const DOORBELLS: u64 = 1024;
+    pub const EVENT_PAGE: u64 = STRIDE * MOST_GPUS as u64;
+    pub const SIZE: u64 = EVENT_PAGE + STRIDE;
+
+    pub fn doorbells(node: Node) -> u64 {
+        node.0 as u64 * STRIDE
+    }
+
+    /// Registers that flush caches. There are no caches, so the page is plain memory.
+    pub fn registers(node: Node) -> u64 {
+        doorbells(node) + STRIDE / 2
+    }
 }

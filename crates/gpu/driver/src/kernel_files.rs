@@ -1,6 +1,7 @@
 //! Whether the program or library that a HIP kernel belongs to has code for this GPU.
 //!
 //! Without it, HIP crashes, or returns an error that a launch with `<<<>>>` drops.
+#![allow(unsafe_code, reason = "asking the dynamic linker")]
 
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::ops::Range;
@@ -9,8 +10,10 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use wavetank_device::say_once;
+use wavetank_machine::lock;
 
-use crate::{Session, lock, say_once};
+use crate::session::Session;
 
 #[derive(Default)]
 pub(crate) struct KernelFiles(Mutex<Known>);

@@ -1,0 +1,123 @@
+//! One queue: what its thread and its client share, and how that thread waits.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use wavetank_device::{Cancel, Device, Gpu};
+use wavetank_machine::lock;
+
+use super::halt::Halt;
+use super::ring::Ring;
+use crate::check::{HostOrder, QueueOrder};
+use crate::events::Events;
+use crate::memory::{Guest, Locks};
+use crate::node::Node;
+use crate::waiting::{Beacon, stay_awake};
+
+/// What a queue uses of the rest of the driver.
+pub(crate) struct Services {
+    pub devices: &'static [Device],
+    pub events: &'static Events,
+    pub locks: &'static Locks,
+    pub order: &'static HostOrder,
+    /// Whether the runtime takes queue errors through the save area.
+    pub runtime_enabled: &'static AtomicBool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Format {
+    Aql,
+    Pm4,
+    Sdma,
+}
+
+pub(super) struct Queue {
+    pub services: Services,
+    pub id: usize,
+    pub node: Node,
+    pub format: Format,
+    /// `None` while the client has the queue switched off.
+    pub ring: Mutex<Option<Ring>>,
+    /// The guest addresses of the client's write pointer, our read pointer, and the area that waves are saved to.
+    pub write_pointer: u64,
+    pub read_pointer: u64,
+    pub save_area: u64,
+    pub doorbell: &'static AtomicU64,
+    /// The doorbell's value when the thread last looked, and when it was last woken.
+    pub seen: AtomicU64,
+    pub announced: AtomicU64,
+    /// Whether it took the poller to notice the last ring, and so will the next.
+    pub polled: AtomicBool,
+    /// Whether the thread is running packets.
+    pub busy: AtomicBool,
+    /// Whether the queue has GWS, which only the one for cooperative launches asks for.
+    pub cooperative: AtomicBool,
+    /// The compute units that the client has limited the queue to.
+    pub cu_mask: Mutex<Option<Vec<u32>>>,
+    /// Whether the thread has ended, after an error or not.
+    pub stopped: AtomicBool,
+    pub destroyed: AtomicBool,
+    /// Ends the running dispatch when the queue is destroyed.
+    pub cancel: Cancel,
+    pub wake: Beacon,
+    pub order: Arc<QueueOrder>,
+}
+
+impl Queue {
+    pub fn guest(&self) -> Guest<'static> {
+        Guest(&self.services.devices[self.node.0])
+    }
+
+    pub fn gpu(&self) -> &'static Gpu {
+        self.guest().0.gpu()
+    }
+
+    /// Logs a packet that is about to run, so that one that hangs or fails is in the log too.
+    pub fn log(&self, name: &str, address: u64, words: &[u32]) {
+        let (gpu, id) = (self.node.0, self.id);
+        tracing::debug!(target: "packet", "GPU {gpu} queue {id} {name} at {address:#x} {words:x?}");
+    }
+
+    pub fn is_rung(&self) -> bool {
+        self.doorbell.load(Ordering::Acquire) != self.seen.load(Ordering::Relaxed)
+    }
+
+    /// The ring, once the queue is switched on.
+    pub fn ring(&self) -> Result<Ring, Halt> {
+        let mut ring = None;
+        self.wait_until(|| {
+            ring = *lock(&self.ring);
+            Ok(ring.is_some())
+        })?;
+        Ok(ring.expect("the wait has ended"))
+    }
+
+    /// Holds the queue until `done`, which reads memory.
+    pub fn wait_until(&self, mut done: impl FnMut() -> Result<bool, Halt>) -> Result<(), Halt> {
+        let mut outcome = Ok(false);
+        self.services.events.progress.wait_until(Duration::MAX, || {
+            outcome = if self.destroyed.load(Ordering::Relaxed) { Err(Halt::Destroyed) } else { done() };
+            !matches!(outcome, Ok(false))
+        });
+        outcome.map(drop)
+    }
+
+    /// Waits for the doorbell, and returns its value; `None` once the queue is destroyed.
+    pub fn next_ring(&self) -> Option<u64> {
+        let start = Instant::now();
+        loop {
+            let epoch = self.wake.epoch();
+            if self.destroyed.load(Ordering::Relaxed) {
+                return None;
+            } else if self.is_rung() {
+                self.busy.store(true, Ordering::Relaxed);
+                let doorbell = self.doorbell.load(Ordering::Acquire);
+                self.seen.store(doorbell, Ordering::Relaxed);
+                return Some(doorbell);
+            } else if !stay_awake(start.elapsed()) {
+                self.wake.sleep(epoch, Duration::from_secs(3600));
+            }
+        }
+    }
+}
