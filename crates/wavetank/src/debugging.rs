@@ -1,22 +1,20 @@
 //! `--debug`: the debugger on this process's terminal or pipes.
 
-use std::io::{self, BufReader, IsTerminal};
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use wavetank_debug::{Console, Debugger, INTERRUPTED};
+use wavetank_debug::{Debugger, INTERRUPTED};
 use wavetank_device::{Device, Options};
 
 /// Puts the device's next dispatch under the debugger, if that was asked for.
 pub fn attach(device: &Device, options: &Options) {
     if options.debug {
-        let is_interactive = io::stdin().is_terminal();
-        if is_interactive {
+        if io::stdin().is_terminal() {
             stop_on_interrupt();
         }
-        let (input, output) = (Box::new(BufReader::new(io::stdin())), Box::new(io::stdout()));
-        device.attach(Arc::new(Debugger::new(Console { input, output, is_interactive })));
+        device.attach(Arc::new(Debugger::default()));
     }
 }
 

@@ -11,8 +11,8 @@ use wavetank_device::Paused;
 use wavetank_isa::{WaveSize, decode};
 use wavetank_object::{CodeObject, Kernel, LineRow, SourceLine, Symbol, SymbolKind, demangle, short_name};
 
-use crate::command::{base_and_offset, number};
-use crate::control::{Who, describe_wave};
+use crate::format::{base_and_offset, number};
+use crate::wave::WavePosition;
 
 const LARGEST_SOURCE: u64 = 64 << 20;
 const NO_LINES: &str = "the code has no source lines here; build it with -g, or break at an address";
@@ -63,8 +63,8 @@ impl Code {
         row.filter(|row| row.range.contains(&offset)).map_or(&[], |row| &row.lines)
     }
 
-    /// Those from the innermost on that is in the function's own file or in `file`. Code from other files, such as
-    /// HIP's headers, counts as part of the line that calls it.
+    /// An instruction's inlined lines, from the innermost one that is in the function's own file or in `file`. Code
+    /// from other files, such as HIP's headers, counts as part of the line that calls it.
     pub fn frames(&self, pc: u64, file: Option<&str>) -> &[SourceLine] {
         let lines = self.lines_at(pc);
         let is_wanted =
@@ -159,7 +159,7 @@ impl Code {
     }
 
     pub fn describe(&self, paused: &Paused, pc: u64, file: Option<&str>) -> String {
-        let mut text = format!("  {}\n", describe_wave(Who::of(paused)));
+        let mut text = format!("  {}\n", WavePosition::of(paused));
         for (index, line) in self.lines_at(pc).iter().enumerate() {
             _ = writeln!(text, "  {} {line}", if index == 0 { "at" } else { "inlined at" });
         }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use wavetank_device::Kind;
 
 use crate::control::{Focus, Motion};
-use crate::format::Format;
+use crate::format::{Format, number};
 use crate::memory::Space;
 
 pub const HELP: &str = "\
@@ -103,17 +103,6 @@ impl<'a> Command<'a> {
             }
         }))
     }
-}
-
-/// A decimal or hexadecimal number.
-pub fn number(text: &str) -> Result<u64> {
-    let value = text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16));
-    value.ok().with_context(|| format!("`{text}` isn't a number such as 12 or 0x40"))
-}
-
-/// Splits `BASE+OFFSET`, where the offset is optional.
-pub fn base_and_offset(text: &str) -> Result<(&str, u64)> {
-    text.rsplit_once('+').map_or(Ok((text, 0)), |(base, offset)| Ok((base.trim(), number(offset.trim())?)))
 }
 
 fn small(text: &str) -> Result<u32> {

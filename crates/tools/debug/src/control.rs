@@ -1,33 +1,19 @@
 //! When to stop: breakpoints, watches, and the goal of the last command.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, Result, ensure};
 use wavetank_device::{Kind, Paused, Point, Store};
 use wavetank_object::SourceLine;
 
-use crate::INTERRUPTED;
 use crate::code::{Code, Place, instruction};
 use crate::memory::Space;
 use crate::watch::Watch;
+use crate::wave::WavePosition;
 
-/// Names a wave.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Who {
-    workgroup: [u32; 3],
-    wave: u32,
-}
-
-impl Who {
-    pub fn of(paused: &Paused) -> Self {
-        Self { workgroup: paused.workgroup, wave: paused.index }
-    }
-}
-
-pub fn describe_wave(Who { workgroup: [x, y, z], wave }: Who) -> String {
-    format!("workgroup ({x}, {y}, {z}), wave {wave}")
-}
+/// Set this, from a signal handler for example, to stop at the next instruction.
+pub static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// The waves that breakpoints and watches apply to.
 #[derive(Clone, Copy)]
@@ -49,15 +35,15 @@ pub enum Goal {
     Start,
     Breakpoint,
     Steps {
-        who: Who,
+        position: WavePosition,
         left: u64,
     },
     OtherLine {
-        who: Who,
+        position: WavePosition,
         frames: Vec<SourceLine>,
         has_moved: bool,
     },
-    Wave(Who),
+    Wave(WavePosition),
     AnyWave,
     /// The commands have run out.
     Detached,
@@ -89,13 +75,19 @@ pub struct Control {
     triggers: BTreeMap<u64, Trigger>,
     triggers_made: u64,
     focus: Option<Focus>,
-    waves: BTreeMap<Who, Progress>,
+    waves: BTreeMap<WavePosition, Progress>,
 }
 
 impl Default for Control {
     fn default() -> Self {
-        let (triggers, triggers_made, focus, waves) = Default::default();
-        Self { goal: Some(Goal::Start), file: None, triggers, triggers_made, focus, waves }
+        Self {
+            goal: Some(Goal::Start),
+            file: None,
+            triggers: BTreeMap::new(),
+            triggers_made: 0,
+            focus: None,
+            waves: BTreeMap::new(),
+        }
     }
 }
 
@@ -103,13 +95,14 @@ impl Control {
     pub fn follows(&self, workgroup: [u32; 3]) -> bool {
         match self.goal {
             Some(Goal::Detached) => false,
-            Some(Goal::Wave(who)) if who.workgroup == workgroup => true,
+            Some(Goal::Wave(position)) if position.workgroup == workgroup => true,
             _ => self.focus.is_none_or(|focus| focus.workgroup == workgroup),
         }
     }
 
-    fn is_in_focus(&self, who: Who) -> bool {
-        self.focus.is_none_or(|it| it.workgroup == who.workgroup && it.wave.is_none_or(|wave| wave == who.wave))
+    fn is_in_focus(&self, position: WavePosition) -> bool {
+        self.focus
+            .is_none_or(|it| it.workgroup == position.workgroup && it.wave.is_none_or(|wave| wave == position.wave))
     }
 
     /// Follows a wave's progress, and says why it stops here, if it does.
@@ -131,9 +124,9 @@ impl Control {
     }
 
     fn before(&mut self, paused: &Paused, code: &Code) -> Option<String> {
-        let (who, pc) = (Who::of(paused), paused.wave.location.pc);
+        let (position, pc) = (WavePosition::of(paused), paused.wave.location.pc);
         self.remember_watched(paused);
-        let (is_in_focus, progress) = (self.is_in_focus(who), self.waves.entry(who).or_default());
+        let (is_in_focus, progress) = (self.is_in_focus(position), self.waves.entry(position).or_default());
         progress.pc = pc;
         let mut reasons = Vec::new();
         for (&number, trigger) in self.triggers.iter().filter(|_| is_in_focus) {
@@ -156,8 +149,8 @@ impl Control {
             _ if INTERRUPTED.load(Relaxed) => "interrupted",
             Goal::Start => "stopped at the first instruction; `help` lists the commands",
             Goal::AnyWave => "stopped",
-            Goal::Steps { who: wanted, left: 0 } | Goal::Wave(wanted) if *wanted == who => "stopped",
-            Goal::OtherLine { who: wanted, frames, has_moved: true } if *wanted == who => {
+            Goal::Steps { position: wanted, left: 0 } | Goal::Wave(wanted) if *wanted == position => "stopped",
+            Goal::OtherLine { position: wanted, frames, has_moved: true } if *wanted == position => {
                 let now = code.frames(pc, self.file.as_deref());
                 (!now.is_empty() && differ(frames, now)).then_some("stopped")?
             }
@@ -168,7 +161,7 @@ impl Control {
 
     /// The findings and watches that the instruction at `pc` has set off.
     fn triggered(&mut self, paused: &Paused, pc: u64, findings: &[Kind], stores: &[Store]) -> Vec<String> {
-        let (is_in_focus, mut reasons) = (self.is_in_focus(Who::of(paused)), Vec::new());
+        let (is_in_focus, mut reasons) = (self.is_in_focus(WavePosition::of(paused)), Vec::new());
         for (number, trigger) in self.triggers.iter_mut().filter(|_| is_in_focus) {
             match trigger {
                 Trigger::Code(_) => {}
@@ -187,22 +180,22 @@ impl Control {
 
     /// Notes that a wave has run the instruction at `pc`. Tells whether it is the wave that is being stepped.
     fn advance(&mut self, paused: &Paused, pc: u64, has_ended: bool) -> bool {
-        let who = Who::of(paused);
+        let position = WavePosition::of(paused);
         if has_ended {
-            self.waves.remove(&who);
-        } else if let Some(progress) = self.waves.get_mut(&who) {
+            self.waves.remove(&position);
+        } else if let Some(progress) = self.waves.get_mut(&position) {
             progress.pc = paused.wave.location.pc;
             progress.met.retain(|_| progress.pc > pc);
         }
         match &mut self.goal {
-            Some(Goal::Steps { who: wanted, left }) if *wanted == who => *left = left.saturating_sub(1),
-            Some(Goal::OtherLine { who: wanted, has_moved, .. }) if *wanted == who => *has_moved = true,
+            Some(Goal::Steps { position: wanted, left }) if *wanted == position => *left = left.saturating_sub(1),
+            Some(Goal::OtherLine { position: wanted, has_moved, .. }) if *wanted == position => *has_moved = true,
             _ => return false,
         }
         true
     }
 
-    /// Notes the watched bytes as they are now, so that a change is laid to the right instruction.
+    /// Notes the watched bytes as they are now, so that the next change is blamed on the instruction that makes it.
     pub fn remember_watched(&mut self, paused: &Paused) {
         for trigger in self.triggers.values_mut() {
             if let Trigger::Watch(watch) = trigger {
@@ -212,25 +205,25 @@ impl Control {
     }
 
     pub fn go(&mut self, paused: &Paused, code: &Code, pc: u64, motion: Motion) -> Result<()> {
-        let who = Who::of(paused);
+        let position = WavePosition::of(paused);
         self.goal = Some(match motion {
             Motion::Continue => Goal::Breakpoint,
             Motion::ToWave(wave) => {
                 check_wave(paused, wave)?;
-                let other = Who { wave, ..who };
+                let other = WavePosition { wave, ..position };
                 // Waves start in order, so one that is missing below a running one has ended.
                 ensure!(
-                    self.waves.contains_key(&other) || wave > who.wave,
+                    self.waves.contains_key(&other) || wave > position.wave,
                     "wave {wave} has ended; `waves` lists those that haven't"
                 );
                 Goal::Wave(other)
             }
             // There is nothing of this wave left to step, so the next one to run takes its place.
-            _ if !self.waves.contains_key(&who) => Goal::AnyWave,
-            Motion::Step(left) => Goal::Steps { who, left: left.max(1) },
+            _ if !self.waves.contains_key(&position) => Goal::AnyWave,
+            Motion::Step(left) => Goal::Steps { position, left: left.max(1) },
             Motion::Next => {
                 code.has_lines()?;
-                Goal::OtherLine { who, frames: code.frames(pc, self.file.as_deref()).to_vec(), has_moved: false }
+                Goal::OtherLine { position, frames: code.frames(pc, self.file.as_deref()).to_vec(), has_moved: false }
             }
         });
         Ok(())
@@ -287,7 +280,7 @@ impl Control {
     }
 
     pub fn waves(&self, code: &Code) -> String {
-        self.waves.iter().map(|(&who, it)| format!("{}: {}\n", describe_wave(who), code.name_and_line(it.pc))).collect()
+        self.waves.iter().map(|(&position, it)| format!("{position}: {}\n", code.name_and_line(it.pc))).collect()
     }
 }
 

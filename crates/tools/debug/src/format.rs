@@ -1,9 +1,9 @@
-//! Showing bytes as numbers.
+//! Numbers as users write them, and bytes shown as numbers.
 
 use std::fmt::Write;
 use std::str::FromStr;
 
-use anyhow::{Context, Error};
+use anyhow::{Context, Error, Result};
 
 /// A type to show values as.
 #[derive(Clone, Copy)]
@@ -48,7 +48,7 @@ impl Format {
 impl FromStr for Format {
     type Err = Error;
 
-    fn from_str(name: &str) -> Result<Self, Error> {
+    fn from_str(name: &str) -> Result<Self> {
         let (letters, bits) = name.split_at(name.find(|letter: char| letter.is_ascii_digit()).unwrap_or(0));
         let bytes = ["8", "16", "32", "64"].iter().position(|&known| known == bits).map(|power| 1 << power);
         let style = match (letters, bytes) {
@@ -64,6 +64,17 @@ impl FromStr for Format {
     }
 }
 
+/// A decimal or hexadecimal number.
+pub fn number(text: &str) -> Result<u64> {
+    let value = text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16));
+    value.ok().with_context(|| format!("`{text}` isn't a number such as 12 or 0x40"))
+}
+
+/// Splits `BASE+OFFSET`, where the offset is optional.
+pub fn base_and_offset(text: &str) -> Result<(&str, u64)> {
+    text.rsplit_once('+').map_or(Ok((text, 0)), |(base, offset)| Ok((base.trim(), number(offset.trim())?)))
+}
+
 /// Lays cells out in aligned rows. `label` names a row by the number of its first cell.
 pub fn table(cells: &[String], label: impl Fn(usize) -> String) -> String {
     const NARROW: usize = 12;
@@ -71,7 +82,9 @@ pub fn table(cells: &[String], label: impl Fn(usize) -> String) -> String {
     let (columns, mut text) = (if width <= NARROW { 8 } else { 4 }, String::new());
     for (row, cells) in cells.chunks(columns).enumerate() {
         text.push_str(&label(row * columns));
-        cells.iter().for_each(|cell| _ = write!(text, " {cell:>width$}"));
+        for cell in cells {
+            _ = write!(text, " {cell:>width$}");
+        }
         text.push('\n');
     }
     text

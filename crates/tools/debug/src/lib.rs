@@ -5,109 +5,66 @@
 
 mod code;
 mod command;
+mod console;
 mod control;
 mod format;
 mod memory;
 mod registers;
 mod watch;
+mod wave;
 
-use std::io::{BufRead, Read, Write};
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
 use wavetank_device::{Paused, Point, Stepper};
+use wavetank_machine::lock;
 
 use self::code::Code;
 use self::command::{Command, HELP};
+use self::console::{Console, say};
+pub use self::control::INTERRUPTED;
 use self::control::{Control, Goal};
 
-const PROMPT: &str = "(wavetank) ";
-const LONGEST_COMMAND: u64 = 1 << 16;
+/// Debugs one dispatch, stopping first at its first instruction. Hand it to [`wavetank_device::Device::attach`].
+///
+/// It reads commands from the standard input. At the end of that, the kernel runs on with no more stops.
+#[derive(Default)]
+pub struct Debugger(Mutex<State>);
 
-/// Set this, from a signal handler for example, to stop at the next instruction.
-pub static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
-/// Where commands come from and answers go.
-pub struct Console {
-    /// One command a line. At its end the kernel runs on with no more stops.
-    pub input: Box<dyn BufRead + Send>,
-    /// Takes prompts and answers.
-    pub output: Box<dyn Write + Send>,
-    /// Whether a person is typing. A script's commands are echoed, and its empty lines repeat nothing.
-    pub is_interactive: bool,
-}
-
-/// Debugs one dispatch, stopping first at its first instruction.
-pub struct Debugger(Mutex<Session>);
-
-struct Session {
+#[derive(Default)]
+struct State {
     console: Console,
     control: Control,
     /// Read at the first stop.
     code: Option<Code>,
-    last_line: String,
-}
-
-impl Debugger {
-    /// A debugger to hand to [`wavetank_device::Device::attach`].
-    pub fn new(console: Console) -> Self {
-        Self(Mutex::new(Session { console, control: Control::default(), code: None, last_line: String::new() }))
-    }
-
-    fn session(&self) -> MutexGuard<'_, Session> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Stepper for Debugger {
     fn follows(&self, workgroup: [u32; 3], _: u32) -> bool {
-        self.session().control.follows(workgroup)
+        lock(&self.0).control.follows(workgroup)
     }
 
     fn pause(&self, paused: &Paused<'_>, point: Point<'_>) -> ControlFlow<()> {
-        let Session { console, control, code, last_line } = &mut *self.session();
+        let State { console, control, code } = &mut *lock(&self.0);
         let code = code.get_or_insert_with(|| Code::of(paused));
         let Some(reason) = control.reason_to_stop(paused, point, code) else { return ControlFlow::Continue(()) };
         let pc = match point {
             Point::Failed { pc, .. } | Point::After { pc, has_ended: true, .. } => pc,
             _ => paused.wave.location.pc,
         };
-        let mut stop = Stop { paused, pc, code, control };
-        console.say(&format!("{reason}\n{}", stop.place()));
-        let flow = stop.converse(console, last_line);
+        let mut stopped = StoppedWave { paused, pc, code, control };
+        say(&format!("{reason}\n{}", stopped.place()));
+        let flow = stopped.converse(console);
         INTERRUPTED.store(false, Relaxed);
         control.remember_watched(paused);
         flow
     }
 }
 
-impl Console {
-    /// Whoever was reading may have left, and the kernel's results still matter.
-    fn say(&mut self, text: &str) {
-        if !text.is_empty() {
-            _ = writeln!(self.output, "{}", text.trim_end());
-        }
-    }
-
-    fn ask(&mut self) -> Option<String> {
-        if self.is_interactive {
-            _ = write!(self.output, "{PROMPT}");
-        }
-        _ = self.output.flush();
-        let mut bytes = Vec::new();
-        self.input.by_ref().take(LONGEST_COMMAND).read_until(b'\n', &mut bytes).ok().filter(|&size| size != 0)?;
-        let line = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().to_owned();
-        if !self.is_interactive && !line.is_empty() {
-            self.say(&format!("{PROMPT}{line}"));
-        }
-        Some(line)
-    }
-}
-
 /// A wave that waits for commands.
-struct Stop<'a> {
+struct StoppedWave<'a> {
     paused: &'a Paused<'a>,
     /// The instruction that is shown: the next one, unless there is none.
     pc: u64,
@@ -115,26 +72,22 @@ struct Stop<'a> {
     control: &'a mut Control,
 }
 
-impl Stop<'_> {
+impl StoppedWave<'_> {
     /// Answers commands until one lets the kernel go on, or ends it.
-    fn converse(&mut self, console: &mut Console, last_line: &mut String) -> ControlFlow<()> {
+    fn converse(&mut self, console: &mut Console) -> ControlFlow<()> {
         self.control.goal = None;
         while self.control.goal.is_none() {
             let Some(line) = console.ask() else {
                 self.control.goal = Some(Goal::Detached);
                 break;
             };
-            if !(line.is_empty() && console.is_interactive) {
-                *last_line = line;
-            }
-            match Command::parse(last_line) {
-                Ok(None) => {}
+            let answer = match Command::parse(&line) {
+                Ok(None) => continue,
                 Ok(Some(Command::Quit)) => return ControlFlow::Break(()),
-                parsed => {
-                    let answer = parsed.and_then(|command| command.map_or(Ok(String::new()), |it| self.obey(it)));
-                    console.say(&answer.unwrap_or_else(|error| format!("error: {error:#}")));
-                }
-            }
+                Ok(Some(command)) => self.obey(command),
+                Err(error) => Err(error),
+            };
+            say(&answer.unwrap_or_else(|error| format!("error: {error:#}")));
         }
         ControlFlow::Continue(())
     }

@@ -5,8 +5,7 @@ use wavetank_device::{Paused, Program};
 use wavetank_object::Argument;
 
 use crate::code::Code;
-use crate::command::{base_and_offset, number};
-use crate::format::{Format, table};
+use crate::format::{Format, base_and_offset, number, table};
 use crate::registers;
 
 #[derive(Clone, Copy)]

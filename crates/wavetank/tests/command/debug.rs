@@ -136,3 +136,13 @@ fn mistakes_are_answered_and_quit_saves_nothing() {
     assert!(!workshop.path("out.npy").exists());
     workshop.run("run --debug -- true", 2).has(&["--capture", "replay --debug"]);
 }
+
+#[test]
+fn a_terminal_has_editing_and_history() {
+    let workshop = Workshop::new();
+    fs::write(workshop.path("k.s"), ASSEMBLY).unwrap();
+    // `script` gives the command a terminal. Ctrl-A goes to the line's start, and Ctrl-P back in the history.
+    let line = r#"TERM=xterm script -qec '"$WAVETANK" launch k.s --grid 1 --block 32 --debug' /dev/null"#;
+    let keys = "rint s7 i32\x01p\nstep\n\n\x10\x10\nquit\n";
+    workshop.finish(workshop.command(line), keys, 0).has(&["s7 = 0", "=> k+0x4", "=> k+0x8", "s7 = -2", "ended early"]);
+}
