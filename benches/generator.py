@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""The generator's kernels beside others, by what they execute. docs/guide/generator.md has the results.
+"""The generator's kernels beside others, by what they execute. docs/results/code-quality.md has the results.
 
 generator.py tensile      GEMMs on gfx90a beside the installed rocBLAS, which needs kernels for that GPU
-generator.py references   the problems of the two published kernels that docs/guide/generator.md compares with
+generator.py references   the problems of the two published kernels that docs/results/code-quality.md compares with
 
 It uses $WAVETANK, or else target/release/wavetank. With $GENERATOR, that command writes the kernels.
 """

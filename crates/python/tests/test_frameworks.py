@@ -1,4 +1,4 @@
-"""The package with torch and Triton. They are large, so these run only on demand; see docs/guide/python.md."""
+"""The package with torch and Triton. They are large, so these run only on demand; see docs/contributing/testing.md."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-//! How many of each family's opcodes are decoded, executed and tested: the table in `docs/reference/targets.md`.
+//! How many of each family's opcodes are decoded, executed and tested: the table in `docs/results/correctness.md`.
 //!
 //! An opcode is counted by its mnemonic, whatever its encodings; the halves of a VOPD pair have their own.
 
@@ -100,16 +100,17 @@ pub fn table(families: &[Coverage]) -> String {
 
 /// The page that holds the table.
 pub fn page_path() -> PathBuf {
-    tools::root().join("docs/reference/targets.md")
+    tools::root().join("docs/results/correctness.md")
 }
 
 /// The page as it is, and with `table` in place of its own.
 pub fn page_with(table: &str) -> Result<[String; 2]> {
     const START: &str = "<!-- `cargo xtask coverage` writes this table. -->\n\n";
-    let page = fs::read_to_string(page_path()).context("cannot read docs/reference/targets.md")?.replace("\r\n", "\n");
+    let page =
+        fs::read_to_string(page_path()).context("cannot read docs/results/correctness.md")?.replace("\r\n", "\n");
     let (before, rest) =
-        page.split_once(START).context("docs/reference/targets.md lacks the comment before its table")?;
-    let (_, after) = rest.split_once("\n\n").context("docs/reference/targets.md ends at its table")?;
+        page.split_once(START).context("docs/results/correctness.md lacks the comment before its table")?;
+    let (_, after) = rest.split_once("\n\n").context("docs/results/correctness.md ends at its table")?;
     let current = format!("{before}{START}{table}\n{after}");
     Ok([page, current])
 }

@@ -28,7 +28,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     vec![include_bytes!("../../../wavetank/tests/command/format-1.capture").into()]
 }
 
-/// Follows `docs/guide/capture.md`, not the reader's code.
+/// Follows `docs/reference/formats.md`, not the reader's code.
 fn with_checksums(bytes: &[u8]) -> Vec<u8> {
     let mut bytes = bytes.to_vec();
     let mut rest = bytes.get_mut(32..).unwrap_or_default();

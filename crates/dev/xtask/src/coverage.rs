@@ -1,4 +1,4 @@
-//! `cargo xtask coverage`: the table in `docs/reference/targets.md`, and the opcodes that it finds wanting.
+//! `cargo xtask coverage`: the table in `docs/results/correctness.md`, and the opcodes that it finds wanting.
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -27,7 +27,7 @@ enum Task {
     DisasmCompare(disasm_compare::Args),
     /// Run the instruction tests.
     Cases(cases::Args),
-    /// Measure each family's decoded, executed and tested opcodes, for docs/reference/targets.md.
+    /// Measure each family's decoded, executed and tested opcodes, for docs/results/correctness.md.
     Coverage(coverage::Args),
     /// Compare random programs, built by clang for each family, with the host's build.
     Programs(programs::Args),
@@ -41,7 +41,7 @@ enum Task {
     Rocblas(rocblas::Args),
     /// Run rocblas-test on our librocblas, and count the cases of each family of routines.
     OurRocblas(our_rocblas::Args),
-    /// Compare kernels before and after translation to another GPU, for docs/guide/translation.md.
+    /// Compare kernels before and after translation to another GPU, for docs/results/code-quality.md.
     Translate(translate::Args),
 }
 

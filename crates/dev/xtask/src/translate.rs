@@ -1,4 +1,4 @@
-//! `cargo xtask translate`: kernels before and after translation, for the table in docs/guide/translation.md.
+//! `cargo xtask translate`: kernels before and after translation, for the table in docs/results/code-quality.md.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! The file that holds one captured dispatch. `docs/guide/capture.md` specifies the format.
+//! The file that holds one captured dispatch. `docs/reference/formats.md` specifies the format.
 //!
 //! A [`Draft`] becomes a file before the kernel runs, so that a kernel that hangs or kills its program can still be
 //! replayed. [`Capture::add_results`] extends that file afterwards. Each of the two steps happens whole or not at all.

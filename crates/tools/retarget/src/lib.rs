@@ -2,7 +2,7 @@
 //!
 //! Each kernel is lifted whole, lowered to LLVM IR, and compiled by clang, which then owns registers, waits and
 //! hazards. The results are linked with a copy of the original's data, and with its metadata.
-//! `docs/guide/translation.md` says what is kept and what is refused.
+//! `docs/reference/translation.md` says what is kept and what is refused.
 
 mod clang;
 mod error;

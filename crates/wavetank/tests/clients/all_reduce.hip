@@ -1,5 +1,5 @@
 // An RCCL all-reduce over every GPU: in one process, or with one rank a GPU under `mpirun`.
-// See docs/reference/driver.md.
+// See docs/results/compatibility.md.
 #define OMPI_SKIP_MPICXX
 #include <mpi.h>
 #include <rccl/rccl.h>

@@ -1,5 +1,5 @@
 // Computes small graphs on ggml's GPU back end and on its CPU back end, and compares them.
-// See docs/guide/frameworks.md.
+// See docs/results/compatibility.md.
 // An argument picks the cases whose names contain it. The argument "blas" runs another set, whose work goes to rocBLAS.
 #include <ggml-alloc.h>
 #include <ggml-backend.h>

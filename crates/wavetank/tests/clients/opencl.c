@@ -1,4 +1,4 @@
-// An OpenCL reduction with local memory, a host buffer and profiling. See docs/reference/driver.md.
+// An OpenCL reduction with local memory, a host buffer and profiling. See docs/results/compatibility.md.
 #define CL_TARGET_OPENCL_VERSION 200
 #include <CL/cl.h>
 #include <stdio.h>

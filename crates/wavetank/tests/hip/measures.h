@@ -1,4 +1,4 @@
-// Benchmarks of the driver, which docs/reference/driver.md quotes. The tests don't run them.
+// Benchmarks of the driver, which docs/results/performance.md quotes. The tests don't run them.
 #pragma once
 #include <unistd.h>
 

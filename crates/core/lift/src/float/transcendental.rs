@@ -1,4 +1,4 @@
-//! Reciprocals, roots, exponentials, logarithms and angles. docs/reference/accuracy.md has their errors.
+//! Reciprocals, roots, exponentials, logarithms and angles. docs/results/correctness.md has their errors.
 //!
 //! Each polynomial is a minimax fit of the relative error, with coefficients rounded to f32 from the lowest up.
 

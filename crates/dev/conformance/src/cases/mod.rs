@@ -1,4 +1,5 @@
-//! Instruction tests: assembly with a table of inputs and outputs. `docs/contributing/testing.md` describes the format.
+//! Instruction tests: assembly with a table of inputs and outputs.
+//! `docs/contributing/instruction-tests.md` describes the format.
 
 mod expression;
 mod kernel;

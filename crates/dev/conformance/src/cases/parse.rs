@@ -1,4 +1,4 @@
-//! Reading a file of cases. `docs/contributing/testing.md` describes the format.
+//! Reading a file of cases. `docs/contributing/instruction-tests.md` describes the format.
 
 use std::collections::HashMap;
 

@@ -1,5 +1,5 @@
 //! Floating-point instructions over many inputs, against the host's arithmetic and its f64 library.
-//! With `--nocapture` it prints the errors of docs/reference/accuracy.md; `WAVETANK_SAMPLES` sets how many inputs.
+//! With `--nocapture` it prints the errors of docs/results/correctness.md; `WAVETANK_SAMPLES` sets how many inputs.
 
 use std::f64::consts::TAU;
 use std::sync::Arc;

@@ -23,7 +23,7 @@ fn cases_pass_and_the_coverage_table_is_current() -> anyhow::Result<()> {
         assert!(it.tested.len() * 10 >= it.compute.len() * 9, "under 90% of {} is tested", it.family);
     }
     let [page, current] = coverage::page_with(&coverage::table(&families))?;
-    assert!(page == current, "docs/reference/targets.md is out of date; run `cargo xtask coverage`");
+    assert!(page == current, "docs/results/correctness.md is out of date; run `cargo xtask coverage`");
     Ok(())
 }
 

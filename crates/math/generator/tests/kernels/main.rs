@@ -1,6 +1,6 @@
 //! Generated kernels, compiled by clang and run on the emulator under the checker, against plain loops on the host.
 //!
-//! The ignored tests are long sweeps; docs/guide/generator.md says how to run them.
+//! The ignored tests are long sweeps; docs/contributing/testing.md says how to run them.
 
 mod bench;
 mod gemm;

@@ -1,4 +1,4 @@
-/* hipTensor 2's C interface, as wavetank implements it. docs/guide/hiptensor.md in wavetank's source is the manual. */
+/* hipTensor 2's C interface, as wavetank implements it. The manual is wavetank's docs/reference/hiptensor.md. */
 #ifndef HIPTENSOR_H
 #define HIPTENSOR_H
 

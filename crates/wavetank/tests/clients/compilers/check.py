@@ -1,6 +1,6 @@
 """Compiles Triton and IREE kernels, runs them through `wavetank launch`, and compares the results with numpy's.
 
-See docs/guide/frameworks.md. Flags that aren't listed here go to `wavetank launch`.
+See docs/results/compatibility.md. Flags that aren't listed here go to `wavetank launch`.
 """
 
 import argparse
