@@ -58,12 +58,6 @@ pub struct Access {
 }
 
 impl Access {
-    /// Its address, given the first five [operands](operand).
-    pub fn address(self, [mask, base, offset, room, step]: [Value; 5]) -> Address {
-        let Access { space, displacement, scope, ordering, .. } = self;
-        Address { space, mask, base, offset, displacement, room, step, scope, ordering }
-    }
-
     /// Whether it asks to bypass the caches that its scope doesn't share.
     pub fn is_coherent(self) -> bool {
         self.ordering != Ordering::Plain

@@ -66,6 +66,12 @@ impl Block {
         self.instructions.iter().map(|instruction| instruction.bytes as usize).sum()
     }
 
+    /// Each node with the value that names it, in order.
+    #[inline]
+    pub fn values(&self) -> impl DoubleEndedIterator<Item = (Value, &Node)> + Clone {
+        self.nodes.iter().enumerate().map(|(index, node)| (Value(index as u32), node))
+    }
+
     /// The value of a constant.
     #[inline]
     pub fn constant(&self, value: Value) -> Option<u64> {

@@ -18,7 +18,7 @@ mod verify;
 
 pub use access::*;
 pub use block::*;
-pub use builder::{Builder, Operand};
+pub use builder::{Builder, Operand, Rewriter};
 pub use exit::*;
 pub use op::*;
 pub use probe::*;

@@ -218,6 +218,9 @@ pub enum Op {
     Probe(u32),
     /// Nanoseconds on the host's monotonic clock, as a `B64`.
     Clock,
+    /// Tests a wave-shaped `Bool` on which the rest of the block relies. If it is false, the wave starts again in a
+    /// block that assumes less, so no effect but a load may come earlier. Only an engine adds one, for its own use.
+    Guard,
 }
 
 impl Op {
@@ -238,7 +241,7 @@ impl Op {
         use Op::*;
         matches!(
             self,
-            Write(_) | WriteIndexed(_) | Load(_) | Store(_) | Atomic(..) | Fence | Matrix(_) | Probe(_) | Clock
+            Write(_) | WriteIndexed(_) | Load(_) | Store(_) | Atomic(..) | Fence | Matrix(_) | Probe(_) | Clock | Guard
         )
     }
 

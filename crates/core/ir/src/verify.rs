@@ -74,7 +74,7 @@ fn types_fit(block: &Block, node: &Node) -> bool {
         Op::Float(F::FmaScaled, _) => types == [number, number, number, B32],
         Op::Float(..) => types == [B32],
         Op::Routine(_) => (1..=4).contains(&types.len()) && types.iter().all(|ty| matches!(ty, Bool | B32 | B64)),
-        Op::Ballot => types == [Bool],
+        Op::Ballot | Op::Guard => types == [Bool],
         Op::Mask => types == [ballot_type(block)],
         Op::Scatter => types == [B32, B32, Bool],
         Op::Words => (1..=4).contains(&types.len()) && types.iter().all(|&ty| ty == B32),
@@ -99,7 +99,7 @@ fn shapes_fit(block: &Block, node: &Node) -> bool {
     match node.op {
         Op::Ballot => true,
         Op::ReadLane => uniform(1),
-        Op::Mask | Op::ReadIndexed(_) | Op::WriteIndexed(File::Vector) => uniform(0),
+        Op::Mask | Op::Guard | Op::ReadIndexed(_) | Op::WriteIndexed(File::Vector) => uniform(0),
         op if op.access().is_some() && node.shape == Shape::Lane => uniform(operand::STEP),
         op if op.access().is_some_and(|access| access.space == Space::Scratch) => false,
         _ => node.shape == Shape::Lane || (0..node.args.len()).all(uniform),

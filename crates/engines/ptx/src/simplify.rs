@@ -2,7 +2,7 @@
 //! buffer descriptor. On the way it spells out the operations that PTX lacks.
 
 use wavetank_flow::Kernel;
-use wavetank_ir::{Block, Builder, Exit, Node, Op, Space, Type, Value, operand};
+use wavetank_ir::{Access, Atomic, Block, Builder, Exit, Op, Rewriter, Shape, Space, Type, Value, operand};
 
 use crate::fact::Fact;
 use crate::{Setup, expand, propagate};
@@ -30,111 +30,35 @@ pub(crate) fn kernel(kernel: &mut Kernel, setup: Setup, is_saved: bool) {
     kernel.remove_dead_writes();
 }
 
-struct Rebuilder<'a> {
-    old: &'a Block,
-    builder: Builder,
-    /// The new value of each old node; a load or an atomic has one for each word.
-    values: Vec<Vec<Value>>,
-}
-
 fn rebuild(old: &Block, facts: &[Fact]) -> Block {
-    let mut rebuilder = Rebuilder { old, builder: Builder::new(old.location), values: vec![] };
-    let mut begun = 0;
-    let mut begin_up_to = |builder: &mut Builder, count: usize| {
-        old.instructions.iter().take(count).skip(begun).for_each(|&instruction| builder.begin_instruction(instruction));
-        begun = begun.max(count);
+    let mut rewriter = Rewriter::new(old, Builder::new(old.location));
+    while let Some((value, node)) = rewriter.next_node() {
+        let (args, b) = (rewriter.args(value), &mut rewriter.b);
+        let new = match node.op {
+            _ if let Some(bits) = facts[value.index()].constant() => b.constant(node.ty, bits),
+            Op::Float(op, mode) => expand::float(b, op, mode, &args),
+            Op::Atomic(access, atomic) if access.space == Space::Scratch => private_atomic(b, access, atomic, &args),
+            _ => continue,
+        };
+        rewriter.replace(value, new);
+    }
+    let exit = rewriter.exit();
+    rewriter.b.finish_unfolded(exit)
+}
+
+/// Nothing else reaches a lane's scratch, so a load and a store will do. Gives the old words.
+fn private_atomic(b: &mut Builder, access: Access, atomic: Atomic, args: &[Value]) -> Value {
+    let join = |b: &mut Builder, words: &[Value]| if let [low, high] = *words { b.pack(low, high) } else { words[0] };
+    let (address, data) = (&args[..operand::DATA], b.node(args[operand::DATA]).args.clone());
+    let data: Vec<Value> = data.chunks(access.words()).map(|words| join(b, words)).collect();
+    let loaded = b.access(Op::Load(access), Shape::Lane, address);
+    let words: Vec<Value> = (0..access.words() as u8).map(|word| b.apply(Op::Word(word), &[loaded])).collect();
+    let old = join(b, &words);
+    let Some(new) = expand::update(b, atomic, old, &data) else {
+        return b.access(Op::Atomic(access, atomic), Shape::Lane, args);
     };
-    for (node, fact) in old.nodes.iter().zip(facts) {
-        begin_up_to(&mut rebuilder.builder, node.origin as usize + 1);
-        let values = match fact.constant() {
-            Some(bits) => vec![rebuilder.builder.constant(node.ty, bits)],
-            None => rebuilder.node(node),
-        };
-        rebuilder.values.push(values);
-    }
-    begin_up_to(&mut rebuilder.builder, old.instructions.len());
-    let mut exit = old.exit.clone();
-    exit.values_mut().into_iter().flatten().for_each(|value| *value = rebuilder.values[value.index()][0]);
-    // The exit must keep its successors, so the builder is not shown that it could fold it.
-    let values: Vec<Value> = exit.values().collect();
-    let is_foldable = |value: &Value| rebuilder.builder.as_constant(*value).is_some();
-    if matches!(exit, Exit::Branch { .. } | Exit::Indirect { .. }) && values.iter().all(is_foldable) {
-        return with_constant_exit(rebuilder.builder, exit);
-    }
-    rebuilder.builder.finish(exit)
-}
-
-fn with_constant_exit(builder: Builder, mut exit: Exit) -> Block {
-    let constants: Vec<Node> = exit.values().map(|value| builder.node(value).clone()).collect();
-    let mut block = builder.finish(Exit::End);
-    for (value, node) in exit.values_mut().into_iter().flatten().zip(constants) {
-        *value = Value(block.nodes.len() as u32);
-        block.nodes.push(node);
-    }
-    Block { exit, ..block }
-}
-
-impl Rebuilder<'_> {
-    fn node(&mut self, node: &Node) -> Vec<Value> {
-        if node.op.access().is_some() {
-            return self.access(node);
-        }
-        let args: Vec<Value> = node.args.iter().map(|arg| self.values[arg.index()][0]).collect();
-        let builder = &mut self.builder;
-        vec![match node.op {
-            Op::Words => return args,
-            Op::Word(word) => self.values[node.args[0].index()][usize::from(word)],
-            Op::Read(reg) => builder.read(reg),
-            Op::Clock => builder.clock(),
-            Op::LaneId => builder.lane_id(),
-            Op::Float(op, mode) => expand::float(builder, op, mode, &args),
-            op if !op.has_effect() => builder.apply(op, &args),
-            op => {
-                match op {
-                    Op::Write(reg) => builder.write(reg, args[0]),
-                    Op::Fence => builder.fence(),
-                    Op::Matrix(number) => builder.matrix(self.old.matrices[number as usize].clone()),
-                    Op::Probe(number) => builder.probe(self.old.probes[number as usize].clone()),
-                    _ => unreachable!("indexing has been expanded"),
-                }
-                return vec![];
-            }
-        }]
-    }
-
-    fn access(&mut self, node: &Node) -> Vec<Value> {
-        let access = node.op.access().expect("a memory operation");
-        let [mask, base, offset, room, step] =
-            std::array::from_fn(|position| self.values[node.args[position].index()][0]);
-        let address = access.address([mask, base, offset, room, step]);
-        let builder = &mut self.builder;
-        let Some(data) = node.args.get(operand::DATA).map(|data| &self.values[data.index()]) else {
-            return builder.load(node.shape, address, access.bytes).to_vec();
-        };
-        let Op::Atomic(_, atomic) = node.op else {
-            builder.store(node.shape, address, access.bytes, data);
-            return vec![];
-        };
-        let join = |builder: &mut Builder, words: &[Value]| match *words {
-            [low, high] => builder.pack(low, high),
-            _ => words[0],
-        };
-        let split = |builder: &mut Builder, value| match builder.ty(value) {
-            Type::B64 => vec![builder.low(value), builder.high(value)],
-            _ => vec![value],
-        };
-        let data: Vec<Value> = data.chunks(access.words()).map(|words| join(builder, words)).collect();
-        // Nothing else reaches a lane's scratch.
-        if access.space == Space::Scratch {
-            let words = builder.load(node.shape, address, access.bytes);
-            let old = join(builder, &words);
-            if let Some(new) = expand::update(builder, atomic, old, &data) {
-                let new = split(builder, new);
-                builder.store(node.shape, address, access.bytes, &new);
-                return words.to_vec();
-            }
-        }
-        let old = builder.atomic(node.shape, address, atomic, &data);
-        split(builder, old)
-    }
+    let words = if b.ty(new) == Type::B64 { vec![b.low(new), b.high(new)] } else { vec![new] };
+    let stored = b.apply(Op::Words, &words);
+    b.access(Op::Store(access), Shape::Lane, &[address, &[stored]].concat());
+    loaded
 }

@@ -130,13 +130,12 @@ impl Translator {
         };
         let plain = self.liveness.lift(variant, lift).ok_or(Cause::Fetch)?;
         let guessed = may_guess.then(|| specialise(&plain, &self.quirks, &mut waiting)).flatten();
-        let (mut block, guard) = guessed.map_or((plain, None), |(block, guard)| (block, Some(guard)));
+        let (mut block, guesses) = guessed.map_or((plain, None), |(block, guesses)| (block, Some(guesses)));
         merge_loads(&mut block);
-        let guard = guard.map(|guard| guard.found_in(&block));
         let patterns = patterns::learn(&block, &self.quirks, self.memory.set.lanes(), waiting);
         let too_large = || Cause::Host("a block is too large for the JIT; try --engine interp".into());
         let program =
-            lower(&block, variant, guard.as_ref(), &patterns, self).filter(|_| self.windows <= layout::MOST_WINDOWS);
+            lower(&block, variant, guesses.as_ref(), &patterns, self).filter(|_| self.windows <= layout::MOST_WINDOWS);
         let mut assembler = Assembler::new(&mut self.memory, &mut self.kept);
         if assemble(program.ok_or_else(too_large)?, &mut assembler) > layout::MOST_SPILL_SLOTS {
             return Err(too_large());

@@ -110,6 +110,7 @@ impl Builder {
             (Op::Not, Op::Not) | (Op::FloatNeg, Op::FloatNeg) | (Op::Low, Op::Pack) => first,
             (Op::Mask, Op::Ballot) | (Op::Ballot, Op::Mask) => first,
             (Op::High, Op::Pack) => second,
+            (Op::Word(_), Op::Const(0)) => Some(self.u32(0)),
             (Op::High, _) if self.possible(a) >> 32 == 0 => Some(self.u32(0)),
             (Op::FloatAbs, Op::FloatNeg | Op::FloatAbs) => Some(self.float_abs(first?)),
             (Op::Ballot, _) if node.shape == Shape::Wave => {

@@ -28,32 +28,20 @@ impl Builder {
     /// Loads `bytes` once for the wave, or in each lane, and gives the words.
     pub fn load(&mut self, shape: Shape, address: Address, bytes: u8) -> ArrayVec<Value, 16> {
         let access = access(address, bytes);
-        if self.as_constant(address.mask) == Some(0) {
-            return (0..access.words()).map(|_| self.u32(0)).collect();
-        }
-        let args = operands(address);
-        // One load serves all lanes that are known to ask for the same bytes.
-        let shared = address.space != Space::Scratch && self.as_constant(address.mask).is_some();
-        let shape = if shared { self.widest_shape(&args) } else { shape };
-        let words = self.push(Op::Load(access), &args, Type::Words(access.words() as u8), shape);
+        let words = self.access(Op::Load(access), shape, &operands(address));
         (0..access.words() as u8).map(|word| self.apply(Op::Word(word), &[words])).collect()
     }
 
     /// Stores the first `bytes` of up to four words, once for the wave or in each lane.
     pub fn store(&mut self, shape: Shape, address: Address, bytes: u8, words: &[Value]) {
-        if self.as_constant(address.mask) != Some(0) {
-            let mut args = operands(address);
-            args.push(self.apply(Op::Words, words));
-            self.push(Op::Store(access(address, bytes)), &args, Type::Unit, shape);
-        }
+        let mut args = operands(address);
+        args.push(self.apply(Op::Words, words));
+        self.access(Op::Store(access(address, bytes)), shape, &args);
     }
 
     /// Updates a `B32` or `B64` in memory with one or two operands of that type, and gives its old value.
     pub fn atomic(&mut self, shape: Shape, address: Address, atomic: Atomic, data: &[Value]) -> Value {
         let ty = self.ty(data[0]);
-        if self.as_constant(address.mask) == Some(0) {
-            return self.constant(ty, 0);
-        }
         let mut words = ArrayVec::<Value, 4>::new();
         for &value in data {
             match ty {
@@ -64,13 +52,27 @@ impl Builder {
         let mut args = operands(address);
         args.push(self.apply(Op::Words, &words));
         let access = access(address, (ty.bits() / 8) as u8);
-        let old = self.push(Op::Atomic(access, atomic), &args, Type::Words(access.words() as u8), shape);
+        let old = self.access(Op::Atomic(access, atomic), shape, &args);
         let low = self.apply(Op::Word(0), &[old]);
         if ty == Type::B32 {
             return low;
         }
         let high = self.apply(Op::Word(1), &[old]);
         self.pack(low, high)
+    }
+
+    /// A `Load`, a `Store` or an `Atomic`, from its [operands](crate::operand). With no lane in its mask, it is zeros.
+    pub fn access(&mut self, op: Op, shape: Shape, args: &[Value]) -> Value {
+        let access = op.access().expect("a memory operation");
+        let ty = if let Op::Store(_) = op { Type::Unit } else { Type::Words(access.words() as u8) };
+        match (op, self.as_constant(args[crate::operand::MASK])) {
+            (_, Some(0)) => self.constant(ty, 0),
+            // One load serves all lanes that are known to ask for the same bytes.
+            (Op::Load(_), Some(_)) if access.space != Space::Scratch => {
+                self.push(op, args, ty, self.widest_shape(args))
+            }
+            _ => self.push(op, args, ty, shape),
+        }
     }
 
     /// A fence against other workgroups and the host. The waves of one workgroup need none.

@@ -6,8 +6,10 @@ mod inspect;
 mod memory;
 mod ops;
 mod registers;
+mod rewriter;
 
 pub use ops::Operand;
+pub use rewriter::Rewriter;
 use rustc_hash::FxHashMap;
 
 use crate::{Block, Exit, GuestInstruction, Location, Node, Op, Shape, Type, Value};
@@ -20,6 +22,8 @@ pub struct Builder {
     facts: Vec<fold::Facts>,
     shared: FxHashMap<(Op, Type, [u32; 4]), Value>,
     registers: registers::Registers,
+    /// The [`Node::origin`] of new nodes.
+    origin: u32,
     is_single_step: bool,
     has_cut_code: bool,
 }
@@ -34,6 +38,7 @@ impl Builder {
             facts: vec![],
             shared: FxHashMap::default(),
             registers: registers::Registers::new(),
+            origin: 0,
             is_single_step: false,
             has_cut_code: false,
         }
@@ -77,6 +82,7 @@ impl Builder {
 
     /// Attributes the nodes from here on to the next guest instruction.
     pub fn begin_instruction(&mut self, instruction: GuestInstruction) {
+        self.origin = self.block.instructions.len() as u32;
         self.block.instructions.push(instruction);
     }
 
@@ -103,10 +109,9 @@ impl Builder {
         self.block.constant(value)
     }
 
-    /// Ends the block.
-    pub fn finish(mut self, exit: Exit) -> Block {
-        self.write_back(|_| true);
-        self.block.exit = match exit {
+    /// Ends the block. An exit that is known to go one way becomes a jump.
+    pub fn finish(self, exit: Exit) -> Block {
+        let exit = match exit {
             Exit::Branch { condition, taken, not_taken } => match self.as_constant(condition) {
                 Some(known) => Exit::Jump(if known == 0 { not_taken } else { taken }),
                 None => exit,
@@ -117,6 +122,13 @@ impl Builder {
             },
             _ => exit,
         };
+        self.finish_unfolded(exit)
+    }
+
+    /// Ends the block with just that exit, for a block whose successors are settled.
+    pub fn finish_unfolded(mut self, exit: Exit) -> Block {
+        self.write_back(|_| true);
+        self.block.exit = exit;
         self.block.retain(|_, node| node.op.has_effect());
         debug_assert_eq!(crate::verify(&self.block), Ok(()), "in\n{}", self.block);
         self.block
@@ -148,9 +160,8 @@ impl Builder {
     }
 
     fn push(&mut self, op: Op, args: &[Value], ty: Type, shape: Shape) -> Value {
-        let origin = self.block.instructions.len().saturating_sub(1) as u32;
         self.facts.push(self.facts_of(op, args, ty));
-        self.block.nodes.push(Node { op, args: args.iter().copied().collect(), ty, shape, origin });
+        self.block.nodes.push(Node { op, args: args.iter().copied().collect(), ty, shape, origin: self.origin });
         Value(self.block.nodes.len() as u32 - 1)
     }
 }

@@ -190,6 +190,11 @@ impl Builder {
         self.push(Op::Clock, &[], Type::B64, Shape::Wave)
     }
 
+    /// Leaves the block unless a wave-shaped `Bool` holds; see [`Op::Guard`].
+    pub fn guard(&mut self, holds: Value) {
+        self.push(Op::Guard, &[holds], Type::Unit, Shape::Wave);
+    }
+
     fn binary(&mut self, op: Op, a: Value, b: impl Operand) -> Value {
         let b = b.value(self, self.ty(a));
         self.apply(op, &[a, b])

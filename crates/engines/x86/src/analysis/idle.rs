@@ -3,9 +3,12 @@
 
 use wavetank_ir::{Block, Op, Reg, Shape, Type, Value, operand};
 
+use super::guess::guard_of;
+
 /// The scalar whose bits are such a mask, if the block has one. It is EXEC, before or after the block changes it.
-/// The nodes before `first` are a guard, which takes no loop.
-pub fn working_lanes(block: &Block, first: usize) -> Option<Value> {
+pub fn working_lanes(block: &Block) -> Option<Value> {
+    // What comes before a guard is computed for one lane, and takes no loop.
+    let first = guard_of(block).map_or(0, Value::index);
     let masks = block.nodes.iter().filter(|node| matches!(node.op, Op::Mask));
     masks
         .take(2)

@@ -26,7 +26,7 @@ pub fn leaves_exec_full(block: &Block, entered_full: bool) -> Option<bool> {
             Op::Write(Reg::Scalar(number)) if number & !1 == scalar::EXEC => {
                 written[usize::from(number & 1)] = Some(block.constant(node.args[0]).map(|bits| bits == 0xffff_ffff));
             }
-            Op::WriteIndexed(File::Scalar) if block.constant(node.args[0]) != Some(u32::MAX.into()) => return None,
+            Op::WriteIndexed(File::Scalar) => return None,
             _ => {}
         }
     }

@@ -75,12 +75,7 @@ pub fn operands(block: &Block, node: &Node) -> ArrayVec<(Value, u32), 9> {
 
 /// The nodes that take code.
 pub fn values(block: &Block) -> impl DoubleEndedIterator<Item = (Value, &Node)> {
-    block
-        .nodes
-        .iter()
-        .enumerate()
-        .map(|(index, node)| (Value(index as u32), node))
-        .filter(|(_, node)| !is_free(node.op))
+    block.values().filter(|(_, node)| !is_free(node.op))
 }
 
 /// Whether a node may move to another phase, within what its operands and users allow.
@@ -120,12 +115,12 @@ fn way_into_scratch(block: &Block, node: &Node) -> Option<usize> {
 
 impl Plan {
     /// Plans `block` for a host with so many vector registers.
-    pub fn of(block: &Block, guard: Option<Value>, registers: usize) -> Plan {
+    pub fn of(block: &Block, registers: usize) -> Plan {
         let mut plan = Plan { phases: vec![], nodes: vec![Placement::default(); block.nodes.len()] };
         let last = plan.place_early(block);
         plan.sink_to_users(block, last);
         plan.lift_to_operands(block);
-        plan.find_stored_values(block, guard, last);
+        plan.find_stored_values(block, last);
         // The other half is for operands.
         plan.phases = super::order::order(block, &plan.nodes, last, registers as u32 / 2);
         plan
@@ -151,8 +146,10 @@ impl Plan {
         // that leave its register alone, so that a loaded value goes straight there, but stays above `write_floor`.
         let (mut floor, mut write_floor, mut ceiling, mut last) = (0, 0, 0, 0);
         for (value, node) in values(block) {
-            let alone =
-                matches!(node.op, Op::Matrix(_) | Op::Probe(_) | Op::ReadIndexed(_) | Op::WriteIndexed(_) | Op::Clock);
+            let alone = matches!(
+                node.op,
+                Op::Matrix(_) | Op::Probe(_) | Op::ReadIndexed(_) | Op::WriteIndexed(_) | Op::Clock | Op::Guard
+            );
             let earliest = match node.op {
                 _ if alone => ceiling,
                 Op::Load(access) | Op::Store(access) | Op::Atomic(access, _) => {
@@ -225,7 +222,7 @@ impl Plan {
         }
     }
 
-    fn find_stored_values(&mut self, block: &Block, guard: Option<Value>, last: u32) {
+    fn find_stored_values(&mut self, block: &Block, last: u32) {
         block.exit.values().for_each(|value| self.nodes[value.index()].last_use = last);
         // For each register, the first phase in which its present value is gone.
         let mut gone = vec![u32::MAX; Reg::COUNT];
@@ -254,7 +251,6 @@ impl Plan {
                     // Within the write's own phase, the register allocator saves the old value.
                     gone[reg.index()] = phase + 1;
                 }
-                _ if guard == Some(value) => {}
                 Op::WriteIndexed(File::Scalar) => gone[..Reg::SCALARS].fill(phase),
                 Op::WriteIndexed(File::Vector) => gone[Reg::SCALARS..].fill(phase),
                 op => block.registers_changed(op).iter().for_each(|reg| gone[reg.index()] = phase),

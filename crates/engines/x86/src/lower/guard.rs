@@ -2,21 +2,22 @@
 
 use iced_x86::Code::*;
 use iced_x86::Register::RAX;
-use wavetank_ir::Reg;
+use wavetank_ir::{Reg, Value};
 
 use super::Lowering;
-use crate::analysis::guess::Guard;
 use crate::host::{Condition, Home, Mem, Operands, Var, Width, emit};
 use crate::runtime::Task;
 use crate::runtime::layout;
 
 impl Lowering<'_> {
     /// Sends the wave to the plain block unless all guesses hold.
-    pub(super) fn guard(&mut self, guard: &Guard) {
-        let holds = self.test_word(self.node(guard.node).args[1]);
-        let deviations: Vec<Var> = guard.steps.iter().map(|&(reg, step)| self.deviation_from_step(reg, step)).collect();
+    pub(super) fn guard(&mut self, guard: Value) {
+        let guesses = self.guesses.expect("a front end makes no guards");
+        let holds = self.test(self.node(guard).args[0]);
+        let deviations: Vec<Var> =
+            guesses.steps.iter().map(|&(reg, step)| self.deviation_from_step(reg, step)).collect();
         let deviation = deviations.into_iter().reduce(|a, b| self.or(a, b));
-        let call = self.slow_call(Task::Misguess(self.variant, guard.blame), guard.node, &[]);
+        let call = self.slow_call(Task::Misguess(self.variant, guesses.blame), guard, &[]);
         let plain = self.translator.plain_link(self.variant);
         let inputs = deviation.into_iter().chain(holds.inputs()).collect();
         self.program.sequence(Operands { inputs, ..Operands::default() }, move |assembler, at| {

@@ -25,11 +25,13 @@ mod wide_transfer;
 
 use iced_x86::Code::*;
 use rustc_hash::FxHashMap;
+use slices::WorkingLanes;
 use wavetank_ir::{Block, Node, Op, Shape, Value};
 use wavetank_matrix::{Host, Kernel};
 
 use crate::analysis::Variant;
-use crate::analysis::guess::Guard;
+use crate::analysis::guess::Guesses;
+use crate::analysis::idle::working_lanes;
 use crate::analysis::patterns::Distances;
 use crate::analysis::phases::{Plan, is_loop};
 use crate::host::{InstructionSet, Mem, Program, Var, Words, emit};
@@ -40,7 +42,7 @@ use crate::translator::Translator;
 struct Lowering<'a> {
     block: &'a Block,
     variant: Variant,
-    guard: Option<&'a Guard>,
+    guesses: Option<&'a Guesses>,
     may_repeat: bool,
     plan: &'a Plan,
     patterns: &'a FxHashMap<Value, Distances>,
@@ -68,7 +70,7 @@ struct Lowering<'a> {
     predictions: FxHashMap<Var, prefetch::Prediction>,
     /// The ballot that this loop gathers in [`layout::BALLOT`].
     first_ballot: Option<Value>,
-    working_lanes: slices::WorkingLanes,
+    working_lanes: WorkingLanes,
     mxcsr: Option<u32>,
 }
 
@@ -76,13 +78,12 @@ struct Lowering<'a> {
 pub fn lower(
     block: &Block,
     variant: Variant,
-    guard: Option<&Guard>,
+    guesses: Option<&Guesses>,
     patterns: &FxHashMap<Value, Distances>,
     translator: &mut Translator,
 ) -> Option<Program> {
     let set = translator.memory.set;
-    let guard_node = guard.map(|guard| guard.node);
-    let plan = Plan::of(block, guard_node, set.vector_registers());
+    let plan = Plan::of(block, set.vector_registers());
     let (program, storage, constants, loaded, groups) = Default::default();
     let first_home = |node: &Node| match node.op {
         Op::Read(reg) => Some([layout::guest_register(reg, block.location.lanes()); 2]),
@@ -98,7 +99,7 @@ pub fn lower(
     let mut lowering = Lowering {
         block,
         variant,
-        guard,
+        guesses,
         may_repeat: translator.liveness.may_repeat(variant),
         plan: &plan,
         patterns,
@@ -122,10 +123,10 @@ pub fn lower(
         deviations: FxHashMap::default(),
         predictions: FxHashMap::default(),
         first_ballot: None,
-        working_lanes: slices::WorkingLanes::of(block, guard_node),
+        working_lanes: working_lanes(block).map_or(WorkingLanes::All, WorkingLanes::Expected),
         mxcsr: None,
     };
-    if guard.is_none() {
+    if guesses.is_none() {
         lowering.count_instructions();
     }
     for (phase, nodes) in (0..).zip(&plan.phases) {
@@ -158,7 +159,7 @@ impl<'a> Lowering<'a> {
     fn lower_node(&mut self, value: Value) {
         let node = self.node(value);
         match node.op {
-            _ if let Some(guard) = self.guard.filter(|guard| guard.node == value) => self.guard(guard),
+            Op::Guard => self.guard(value),
             Op::Ballot => return self.ballot(value),
             Op::Scatter => return self.scatter(value),
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) => return self.access(value),

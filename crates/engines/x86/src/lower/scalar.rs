@@ -192,18 +192,6 @@ impl Lowering<'_> {
         }
     }
 
-    /// The test of whether a wave-shaped word is other than 0.
-    pub(super) fn test_word(&mut self, word: Value) -> Test {
-        let choice = self
-            .local(Op::Select, word)
-            .map(|node| (node.args[0], [1, 2].map(|at| self.block.constant(node.args[at]))));
-        match choice {
-            Some((condition, [Some(1), Some(0)])) => self.test(condition),
-            Some((condition, [Some(0), Some(1)])) => self.test(condition).negated(),
-            _ => Test { left: self.general(word), right: Err(0u32.into()), condition: Condition::NotEqual },
-        }
-    }
-
     /// 1 if the test holds, else 0.
     fn flag(&mut self, test: Test) -> Var {
         let result = self.program.var(Width::Word, Home::None);

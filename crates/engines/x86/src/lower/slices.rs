@@ -5,10 +5,9 @@ use std::rc::Rc;
 
 use iced_x86::Code::*;
 use iced_x86::Register::{EAX, RAX};
-use wavetank_ir::{Block, Op, Type, Value};
+use wavetank_ir::{Op, Type, Value};
 
 use super::Lowering;
-use crate::analysis::idle::working_lanes;
 use crate::host::{Condition, Mem, emit};
 use crate::runtime::Stubs;
 use crate::runtime::layout::{BALLOT, BALLOT_BYTE, FIRST_LANE, VECTORS};
@@ -20,13 +19,6 @@ pub enum WorkingLanes {
     /// Until the first loop: the scalar that will hold their bits.
     Expected(Value),
     At(Mem),
-}
-
-impl WorkingLanes {
-    pub fn of(block: &Block, guard: Option<Value>) -> WorkingLanes {
-        working_lanes(block, guard.map_or(0, |guard| guard.index() + 1))
-            .map_or(WorkingLanes::All, WorkingLanes::Expected)
-    }
 }
 
 impl Lowering<'_> {

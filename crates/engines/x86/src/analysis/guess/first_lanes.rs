@@ -4,7 +4,7 @@
 
 use wavetank_ir::{Block, Op, Reg, Shape, Sign, Type, Value};
 
-use super::Rebuild;
+use super::Speculation;
 use super::affine::{Rule, Steps};
 use super::sums::Term;
 
@@ -33,44 +33,43 @@ struct Reach {
 struct FirstLanes<'a, 'b> {
     block: &'a Block,
     steps: &'a Steps<'a>,
-    rebuild: &'a mut Rebuild<'b>,
+    new: &'a mut Speculation<'b>,
     firsts: Vec<First>,
     reaches: Vec<Reach>,
 }
 
 /// Gives the accesses that have steps scalar bases. Returns the registers whose steps that relies on.
-pub fn assume(block: &Block, steps: &Steps<'_>, rebuild: &mut Rebuild<'_>) -> Vec<(Reg, u32)> {
+pub fn assume(block: &Block, steps: &Steps<'_>, new: &mut Speculation<'_>) -> Vec<(Reg, u32)> {
     let firsts = vec![Value(0).into(); block.nodes.len()];
-    let (mut this, mut registers) = (FirstLanes { block, steps, rebuild, firsts, reaches: vec![] }, vec![]);
+    let (mut this, mut registers) = (FirstLanes { block, steps, new, firsts, reaches: vec![] }, vec![]);
     for (value, _) in (0..).map(Value).zip(steps.needed()).filter(|&(_, needed)| needed) {
         let node = &block[value];
         this.firsts[value.index()] = match node.op {
             Op::Const(bits) if node.ty != Type::Bool => {
-                let zero = this.rebuild.b.constant(node.ty, 0);
+                let zero = this.new.code.b.constant(node.ty, 0);
                 this.plus(zero, bits)
             }
-            _ if node.shape == Shape::Wave => this.rebuild.early(value).into(),
-            Op::LaneId => this.rebuild.b.u32(0).into(),
+            _ if node.shape == Shape::Wave => this.new.code.hoist(value).into(),
+            Op::LaneId => this.new.code.b.u32(0).into(),
             Op::Read(reg) => {
                 registers.extend(steps.step(value).map(|step| (reg, step as u32)));
-                let (lanes, zero) = (this.rebuild.early(value), this.rebuild.b.u32(0));
-                this.rebuild.b.read_lane(lanes, zero).into()
+                let (lanes, zero) = (this.new.code.hoist(value), this.new.code.b.u32(0));
+                this.new.code.b.read_lane(lanes, zero).into()
             }
             _ => this.derive(value),
         };
     }
     for (access, [base, offset]) in steps.accesses() {
-        let (first, offset, b) = (this.firsts[base.index()], this.whole(offset), &mut this.rebuild.b);
+        let (first, offset, b) = (this.firsts[base.index()], this.whole(offset), &mut this.new.code.b);
         let (lane, offset) = (b.lane_id(), b.widen(Sign::Unsigned, offset));
         let parts = [b.add(first.value, offset), b.mul(lane, steps.step(base).unwrap_or(0))];
-        this.rebuild.readdress(access, parts, first.constant as i32);
+        this.new.addresses.insert(access, (parts, first.constant as i32));
         this.simplify_kept_pointer(base);
     }
     for Reach { value, ends } in this.reaches {
         for end in ends {
-            let moved = this.rebuild.b.add(value, end as u64);
-            let changed = this.rebuild.b.xor(value, moved);
-            this.rebuild.forbid_top_bit(changed);
+            let moved = this.new.code.b.add(value, end as u64);
+            this.new.require_same_top_bit(value, moved);
         }
     }
     registers
@@ -78,15 +77,15 @@ pub fn assume(block: &Block, steps: &Steps<'_>, rebuild: &mut Rebuild<'_>) -> Ve
 
 impl FirstLanes<'_, '_> {
     fn plus(&mut self, value: Value, constant: u64) -> First {
-        let unused = 64 - self.rebuild.b.ty(value).bits();
+        let unused = 64 - self.new.code.b.ty(value).bits();
         match (constant << unused) as i64 >> unused {
             constant if constant.unsigned_abs() <= MOST_APART => First { value, constant },
-            _ => self.rebuild.b.add(value, constant).into(),
+            _ => self.new.code.b.add(value, constant).into(),
         }
     }
 
     fn sum(&mut self, a: First, b: First) -> First {
-        let value = self.rebuild.b.add(a.value, b.value);
+        let value = self.new.code.b.add(a.value, b.value);
         self.plus(value, (a.constant + b.constant) as u64)
     }
 
@@ -94,24 +93,23 @@ impl FirstLanes<'_, '_> {
     fn whole(&mut self, old: Value) -> Value {
         match self.firsts[old.index()] {
             First { value, constant: 0 } => value,
-            First { value, constant } => self.rebuild.b.add(value, constant as u64),
+            First { value, constant } => self.new.code.b.add(value, constant as u64),
         }
     }
 
     /// An old value in its last lane, with a test that it hasn't wrapped on the way there.
     fn last(&mut self, old: Value) -> Value {
         let first = self.whole(old);
-        let last = self.rebuild.b.add(first, self.steps.span(old));
-        let changed = self.rebuild.b.xor(first, last);
-        self.rebuild.forbid_top_bit(changed);
+        let last = self.new.code.b.add(first, self.steps.span(old));
+        self.new.require_same_top_bit(first, last);
         last
     }
 
     /// An old `B32` as a `B64`, on condition that neither its constant nor its steps make it wrap.
     fn widened(&mut self, old: Value) -> First {
         let First { value, constant } = self.firsts[old.index()];
-        if let (Some(bits), 0) = (self.rebuild.b.as_constant(value), self.steps.span(old)) {
-            let zero = self.rebuild.b.u64(0);
+        if let (Some(bits), 0) = (self.new.code.b.as_constant(value), self.steps.span(old)) {
+            let zero = self.new.code.b.u64(0);
             return self.plus(zero, u64::from((bits as i64 + constant) as u32));
         }
         let (least, most) = (constant.min(0), (constant + self.steps.span(old) as i64).max(0));
@@ -119,7 +117,7 @@ impl FirstLanes<'_, '_> {
             Some(Reach { ends, .. }) => *ends = [ends[0].min(least), ends[1].max(most)],
             None => self.reaches.push(Reach { value, ends: [least, most] }),
         }
-        First { value: self.rebuild.b.widen(Sign::Unsigned, value), constant }
+        First { value: self.new.code.b.widen(Sign::Unsigned, value), constant }
     }
 
     /// A pointer that stays in registers for a later block is remade from its first lane, which saves the carries.
@@ -128,14 +126,14 @@ impl FirstLanes<'_, '_> {
             |half| self.block.nodes.iter().any(|node| matches!(node.op, Op::Write(_)) && node.args[0] == half);
         let (Op::Pack, &[low, high]) = (self.block[pointer].op, &self.block[pointer].args[..]) else { return };
         if self.block[low].shape == Shape::Lane && is_kept(low) && is_kept(high) {
-            let (first, b) = (self.whole(pointer), &mut self.rebuild.b);
+            let (first, b) = (self.whole(pointer), &mut self.new.code.b);
             let (first_low, first_high, lane) = (b.low(first), b.high(first), b.lane_id());
             let steps = b.mul(lane, self.steps.step(pointer).unwrap_or(0));
             let last_low = b.add(first_low, self.steps.span(pointer));
-            let (lows, changed) = (b.add(first_low, steps), b.xor(first_low, last_low));
-            self.rebuild.forbid_top_bit(changed);
-            self.rebuild.replace(low, lows);
-            self.rebuild.replace(high, first_high);
+            let lows = b.add(first_low, steps);
+            self.new.require_same_top_bit(first_low, last_low);
+            self.new.code.replace(low, lows);
+            self.new.code.replace(high, first_high);
         }
     }
 
@@ -147,7 +145,7 @@ impl FirstLanes<'_, '_> {
             (Rule::Linear, Op::Add, _) => self.sum(a, b),
             (Rule::Linear, Op::Mul | Op::Shl, Some(bits)) => {
                 let factor = if node.op == Op::Mul { bits } else { 1 << (bits & u64::from(node.ty.bits() - 1)) };
-                let product = self.rebuild.b.mul(a.value, factor);
+                let product = self.new.code.b.mul(a.value, factor);
                 self.plus(product, (a.constant as u64).wrapping_mul(factor))
             }
             (Rule::Disjoint, ..) => {
@@ -162,23 +160,23 @@ impl FirstLanes<'_, '_> {
     /// The bits of `rising` from the lowest of `fixed` upward must stay the same, and be clear where `fixed` is set.
     fn require_disjoint(&mut self, rising: Value, fixed: Value) {
         let (span, first, fixed, b) =
-            (self.steps.span(rising), self.whole(rising), self.whole(fixed), &mut self.rebuild.b);
+            (self.steps.span(rising), self.whole(rising), self.whole(fixed), &mut self.new.code.b);
         let (last, below) = (b.add(first, span), b.sub(fixed, 1));
         let (changed, free_bits) = (b.xor(first, last), b.and_not(below, fixed));
         let (carried, shared) = (b.and_not(changed, free_bits), b.and(first, fixed));
         let either = b.or(carried, shared);
         let fails = b.not_equal(either, 0);
-        self.rebuild.forbid(fails);
+        self.new.forbid(fails);
     }
 
     /// A node's own operation, on its operands' first lanes.
     fn apply(&mut self, old: Value) -> Value {
         let (node, rule) = (&self.block[old], self.steps.rule(old));
         let args: Vec<Value> = node.args.iter().map(|&arg| self.whole(arg)).collect();
-        let first = self.rebuild.b.apply(node.op, &args);
+        let first = self.new.code.b.apply(node.op, &args);
         let may_wrap = matches!(rule, Rule::Linear | Rule::LowBits);
         let lasts: Vec<Value> = node.args.iter().filter(|_| !may_wrap).map(|&arg| self.last(arg)).collect();
-        let b = &mut self.rebuild.b;
+        let b = &mut self.new.code.b;
         let fails = match rule {
             Rule::Monotonic => {
                 let last = b.apply(node.op, &lasts);
@@ -190,31 +188,31 @@ impl FirstLanes<'_, '_> {
             }
             _ => return first,
         };
-        self.rebuild.forbid(fails);
+        self.new.forbid(fails);
         first
     }
 
     fn sum_of_terms(&mut self, ty: Type, terms: &[Term]) -> First {
         if ty == Type::B32 {
-            let zero = self.rebuild.b.u32(0).into();
+            let zero = self.new.code.b.u32(0).into();
             return terms.iter().fold(zero, |sum, term| {
                 let First { value, constant } = self.firsts[term.value().index()];
-                let value = if matches!(term, Term::Whole(_)) { self.rebuild.b.low(value) } else { value };
+                let value = if matches!(term, Term::Whole(_)) { self.new.code.b.low(value) } else { value };
                 self.sum(sum, First { value, constant })
             });
         }
         // A low word that is the same in all lanes mostly belongs with the high words, as the halves of a pointer.
         let is_scalar = |term: &Term| matches!(*term, Term::Low(low) if self.block[low].shape == Shape::Wave && self.block.constant(low).is_none());
-        let (scalar, mut high) = (terms.iter().position(is_scalar), self.rebuild.b.u32(0));
+        let (scalar, mut high) = (terms.iter().position(is_scalar), self.new.code.b.u32(0));
         for term in terms.iter().filter(|term| matches!(term, Term::High(_))) {
             let word = self.whole(term.value());
-            high = self.rebuild.b.add(high, word);
+            high = self.new.code.b.add(high, word);
         }
         let low = match scalar {
             Some(position) => self.whole(terms[position].value()),
-            None => self.rebuild.b.u32(0),
+            None => self.new.code.b.u32(0),
         };
-        let mut sum = self.rebuild.b.pack(low, high).into();
+        let mut sum = self.new.code.b.pack(low, high).into();
         for (_, &term) in terms.iter().enumerate().filter(|&(position, _)| Some(position) != scalar) {
             let addend = match term {
                 Term::Whole(whole) => self.firsts[whole.index()],

@@ -6,7 +6,7 @@
 use wavetank_interp::Values;
 use wavetank_ir::{Block, Node, Op, Shape, Sign, Type, Value, operand};
 
-use super::{Rebuild, is_lane_access, sources};
+use super::{Speculation, is_lane_access, sources};
 
 /// A node that takes some bits of a scalar word.
 pub struct Field {
@@ -49,18 +49,18 @@ fn field(block: &Block, value: Value) -> Option<Field> {
 }
 
 /// Makes the fields constants, with one test for each word.
-pub fn assume(rebuild: &mut Rebuild<'_>, fields: &[Field], seen: &Values) {
+pub fn assume(new: &mut Speculation<'_>, fields: &[Field], seen: &Values) {
     for (position, field) in fields.iter().enumerate() {
         if fields[..position].iter().all(|earlier| earlier.word != field.word) {
             let bits = fields.iter().filter(|it| it.word == field.word).fold(0, |all, it| all | it.bits);
-            let word = rebuild.early(field.word);
-            let actual = rebuild.b.and(word, bits);
-            let holds = rebuild.b.equal(actual, seen.get(field.word, 0) & bits);
-            rebuild.require(holds);
+            let word = new.code.hoist(field.word);
+            let actual = new.code.b.and(word, bits);
+            let differs = new.code.b.not_equal(actual, seen.get(field.word, 0) & bits);
+            new.forbid(differs);
         }
     }
     for field in fields {
-        let constant = rebuild.b.u32(seen.get(field.node, 0) as u32);
-        rebuild.replace(field.node, constant);
+        let constant = new.code.b.u32(seen.get(field.node, 0) as u32);
+        new.code.replace(field.node, constant);
     }
 }

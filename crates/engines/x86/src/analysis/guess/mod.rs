@@ -6,39 +6,30 @@
 mod affine;
 mod first_lanes;
 mod flags;
-mod rebuild;
+mod speculation;
 mod sums;
 
 use wavetank_interp::Values;
 use wavetank_ir::{Block, Node, Op, Reg, Shape, Value};
 
 use super::patterns::{Quirk, Quirks, Waiting};
-use rebuild::Rebuild;
+use speculation::Speculation;
 
-/// What a rebuilt block must test before it changes anything.
-pub struct Guard {
-    /// The node that stands for the test, which is a write to no register. Its value is 1 if the scalar guesses hold.
-    pub node: Value,
+/// What a block's [`Op::Guard`] stands for, besides its operand.
+pub struct Guesses {
     /// Vector registers, and the step from each of their lanes to the next.
     pub steps: Vec<(Reg, u32)>,
-    /// What to give up if it fails often.
+    /// What to give up if the guard fails often.
     pub blame: Quirk,
 }
 
-impl Guard {
-    /// The same, after the block's nodes have been renumbered.
-    pub fn found_in(self, block: &Block) -> Guard {
-        Guard { node: guard_node(block), ..self }
-    }
+/// A block's guard, if it has one.
+pub fn guard_of(block: &Block) -> Option<Value> {
+    block.values().find(|(_, node)| node.op == Op::Guard).map(|(value, _)| value)
 }
 
-fn guard_node(block: &Block) -> Value {
-    let position = block.nodes.iter().position(|node| matches!(node.op, Op::WriteIndexed(_)));
-    Value(position.expect("a guard is an effect, so it stays") as u32)
-}
-
-/// A faster block and its guard, if any guess is worth making.
-pub fn specialise(block: &Block, quirks: &Quirks, waiting: &mut Waiting<'_, '_>) -> Option<(Block, Guard)> {
+/// A faster block and its guesses, if any guess is worth making.
+pub fn specialise(block: &Block, quirks: &Quirks, waiting: &mut Waiting<'_, '_>) -> Option<(Block, Guesses)> {
     let may_guess = |quirk: Quirk| !quirks.contains(&(block.location.pc, quirk));
     let accesses: Vec<&Node> = block.nodes.iter().filter(|node| is_lane_access(node)).collect();
     let has_buffers = may_guess(Quirk::FlagsVary) && accesses.iter().any(|node| flags::is_buffer(block, node));
@@ -54,15 +45,15 @@ pub fn specialise(block: &Block, quirks: &Quirks, waiting: &mut Waiting<'_, '_>)
         return None;
     }
 
-    let mut rebuild = Rebuild::new(block);
-    flags::assume(&mut rebuild, &fields, &seen);
+    let mut new = Speculation::new(block);
+    flags::assume(&mut new, &fields, &seen);
     let blame = if affine.is_some() { Quirk::NotAffine } else { Quirk::FlagsVary };
-    let steps = affine.map(|affine| first_lanes::assume(block, &affine, &mut rebuild)).unwrap_or_default();
-    let block = rebuild.finish();
-    let node = guard_node(&block);
-    let before_guard: Vec<bool> = (0..block.nodes.len()).map(|index| index < node.index()).collect();
+    let steps = affine.map(|affine| first_lanes::assume(block, &affine, &mut new)).unwrap_or_default();
+    let block = new.finish();
+    let guard = guard_of(&block)?;
+    let before_guard: Vec<bool> = (0..block.nodes.len()).map(|index| index < guard.index()).collect();
     seen.foretell(&block, &before_guard, waiting.wave, waiting.guest);
-    (seen.get(block[node].args[1], 0) == 1).then_some((block, Guard { node, steps, blame }))
+    (seen.get(block[guard].args[0], 0) == 1).then_some((block, Guesses { steps, blame }))
 }
 
 fn is_lane_access(node: &Node) -> bool {
