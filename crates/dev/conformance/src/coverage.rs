@@ -103,14 +103,13 @@ pub fn page_path() -> PathBuf {
     tools::root().join("docs/results/correctness.md")
 }
 
-/// The page as it is, and with `table` in place of its own.
-pub fn page_with(table: &str) -> Result<[String; 2]> {
+/// The page, with `table` in place of its own.
+pub fn page_with(table: &str) -> Result<String> {
     const START: &str = "<!-- `cargo xtask coverage` writes this table. -->\n\n";
     let page =
         fs::read_to_string(page_path()).context("cannot read docs/results/correctness.md")?.replace("\r\n", "\n");
     let (before, rest) =
         page.split_once(START).context("docs/results/correctness.md lacks the comment before its table")?;
     let (_, after) = rest.split_once("\n\n").context("docs/results/correctness.md ends at its table")?;
-    let current = format!("{before}{START}{table}\n{after}");
-    Ok([page, current])
+    Ok(format!("{before}{START}{table}\n{after}"))
 }

@@ -31,7 +31,7 @@ pub fn main(args: Args) -> Result<()> {
         }
         gaps.iter().for_each(|((gap, name), families)| println!("{gap}: {name} on {}", families.join(" ")));
     } else {
-        let [_, page] = coverage::page_with(&table)?;
+        let page = coverage::page_with(&table)?;
         fs::write(coverage::page_path(), page)?;
     }
     println!("{table}\n{report}");

@@ -8,6 +8,7 @@ mod scopes;
 mod snapshots;
 mod translation;
 
+use expect_test::expect_file;
 use wavetank_conformance::{Settings, cases, coverage, programs};
 use wavetank_isa::Family;
 
@@ -22,8 +23,7 @@ fn cases_pass_and_the_coverage_table_is_current() -> anyhow::Result<()> {
         assert!(missing.is_empty(), "{} does not execute {missing:?}", it.family);
         assert!(it.tested.len() * 10 >= it.compute.len() * 9, "under 90% of {} is tested", it.family);
     }
-    let [page, current] = coverage::page_with(&coverage::table(&families))?;
-    assert!(page == current, "docs/results/correctness.md is out of date; run `cargo xtask coverage`");
+    expect_file![coverage::page_path()].assert_eq(&coverage::page_with(&coverage::table(&families))?);
     Ok(())
 }
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Mutex;
-use std::{env, fs};
 
 use anyhow::{Result, anyhow, ensure};
+use expect_test::expect_file;
 use wavetank_conformance::{Settings, cases, nvidia, programs, ptx};
 use wavetank_isa::{Family, Target};
 
@@ -30,10 +30,7 @@ fn translations_match_their_snapshots_and_compile() -> Result<()> {
         // What comes before is the same in every kernel.
         let entry = &text[text.find(".visible .entry").unwrap()..];
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("snapshots/{name}_{target}.ptx"));
-        if env::var_os("UPDATE_EXPECT").is_some() {
-            fs::write(&path, entry)?;
-        }
-        ensure!(fs::read_to_string(&path)? == entry, "{} is out of date; set UPDATE_EXPECT=1", path.display());
+        expect_file![path].assert_eq(entry);
     }
     Ok(())
 }

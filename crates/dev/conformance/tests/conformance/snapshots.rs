@@ -1,9 +1,10 @@
 //! The JIT's code for a few hot sequences, so that a change to it shows in a diff. `UPDATE_EXPECT=1` rewrites the files.
 
+use std::fs;
 use std::path::Path;
 use std::sync::Arc;
-use std::{env, fs};
 
+use expect_test::expect_file;
 use wavetank_ir::{Location, scalar};
 use wavetank_isa::Target;
 use wavetank_lift::Lifter;
@@ -40,12 +41,7 @@ fn generated_code_is_as_recorded() {
     for name in ["stream", "outer_product", "matrix_step", "divergence"] {
         let text = fs::read_to_string(folder.join(format!("{name}.s"))).unwrap();
         for set in InstructionSet::ALL {
-            let (path, code) = (folder.join(format!("{name}.{set}")), host_code(&text, set));
-            if env::var_os("UPDATE_EXPECT").is_some() {
-                fs::write(&path, &code).unwrap();
-            }
-            let advice = "run this test with UPDATE_EXPECT=1, and review the diff";
-            assert!(fs::read_to_string(&path).unwrap() == code, "{} has changed: {advice}", path.display());
+            expect_file![folder.join(format!("{name}.{set}"))].assert_eq(&host_code(&text, set));
         }
     }
 }
