@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 
 use crate::lookup::Lookup;
-use crate::parse::{Row, TABLES};
+use crate::parse::Row;
 
 /// Numbers distinct values in order of first appearance.
 struct Pool<T>(HashMap<T, usize>);
@@ -24,14 +24,16 @@ impl<T: Eq + Hash> Pool<T> {
 
 pub fn source(rows: &[Row], lookups: &[Lookup]) -> String {
     let names: Vec<&String> = rows.iter().map(|row| &row.name).collect::<BTreeSet<_>>().into_iter().collect();
-    let mut shapes = Pool(HashMap::new());
+    let (mut shapes, mut behaviours) = (Pool(HashMap::new()), Pool(HashMap::new()));
     let rows = rows.iter().map(|row| {
         format!(
-            "Row {{ mnemonic: {:?}, operation: {}, table: Table::{}, shape: {}, numbers: {:?}, processors: {} }}",
+            "Row {{ mnemonic: {:?}, operation: {}, table: Table::{}, shape: {}, behaviour: {}, numbers: {:?}, \
+             processors: {} }}",
             row.mnemonic,
             names.binary_search(&&row.name).expect("every name was collected"),
-            camel_case(TABLES[row.table]),
+            camel_case(&row.table),
             shapes.number(shape(row)),
+            behaviours.number(behaviour(row)),
             row.numbers.map(|number| number.unwrap_or(0)),
             row.processors,
         )
@@ -41,16 +43,23 @@ pub fn source(rows: &[Row], lookups: &[Lookup]) -> String {
     let (mut sets, mut arrays) = (Pool(HashMap::new()), Pool(HashMap::new()));
     let set_numbers: Vec<String> = lookups.iter().map(|lookup| sets.number(lookup).to_string()).collect();
     let sets = sets.into_ordered().into_iter().map(|lookup| {
-        let members: Vec<String> = lookup.iter().map(|array| format!("&NUMBERS_{}", arrays.number(array))).collect();
+        let members: Vec<String> = lookup.values().map(|array| format!("&NUMBERS_{}", arrays.number(array))).collect();
         format!("[{}]", members.join(", "))
     });
     let sets: Vec<String> = sets.collect();
 
-    let mut source = array("OPERATIONS", "&str", names.iter().map(|name| format!("{name:?}")).collect());
+    let tables: Vec<String> = lookups[0].keys().map(|table| camel_case(table)).collect();
+    let mut source =
+        format!("#[derive(Clone, Copy, PartialEq, Eq)]\npub(crate) enum Table {{ {} }}\n", tables.join(", "));
+    // A scaled matrix product is a VOP3P instruction behind a prefix.
+    let encodings = tables.iter().map(|table| format!("Encoding::{}", table.replace("Scaled", "Vop3p")));
+    source += &array("ENCODINGS", "Encoding", encodings.collect());
+    source += &array("OPERATIONS", "&str", names.iter().map(|name| format!("{name:?}")).collect());
     source += &array("ROWS", "Row", rows);
     source += &array("SHAPES", "Shape", shapes.into_ordered());
+    source += &array("BEHAVIOURS", "Behaviour", behaviours.into_ordered());
     source += &array("SET_OF_TARGET", "u8", set_numbers);
-    source += &array("SETS", &format!("[&[u16]; {}]", TABLES.len()), sets);
+    source += &array("SETS", &format!("[&[u16]; {}]", tables.len()), sets);
     for (index, numbers) in arrays.into_ordered().into_iter().enumerate() {
         source += &format!("static NUMBERS_{index}: [u16; {}] = {numbers:?};\n", numbers.len());
     }
@@ -66,7 +75,7 @@ fn shape(row: &Row) -> String {
     let (mut flags, mut fields) = (Vec::new(), String::new());
     for flag in row.flags.iter().collect::<BTreeSet<_>>() {
         match flag.split_once('=') {
-            None => flags.push(format!("Flag::{}", camel_case(flag))),
+            None => flags.push(flag.as_str()),
             Some(("imm", style)) => fields += &format!("immediate: Some(Immediate::{}), ", camel_case(style)),
             Some((field @ ("index_key" | "extra"), count)) => fields += &format!("{field}: {count}, "),
             Some((field, digits)) => {
@@ -75,7 +84,25 @@ fn shape(row: &Row) -> String {
             }
         }
     }
-    format!("Shape {{ {fields}..Shape::new(&[{}], &[{}]) }}", operands.join(", "), flags.join(", "))
+    format!("Shape {{ slots: &[{}], flags: {}, {fields}..Shape::EMPTY }}", operands.join(", "), set("Flag", flags))
+}
+
+fn behaviour(row: &Row) -> String {
+    let mut words = row.behaviour.clone();
+    let mut take = |key: &str| words.remove(key).flatten();
+    let class = camel_case(&take("class").unwrap_or_default());
+    let counters =
+        set("Counter", take("counters").filter(|names| names != "none").iter().flat_map(|names| names.split(',')));
+    let [f16, f32, f64, passes] = ["f16", "f32", "f64", "passes"].map(|key| take(key).unwrap_or("0".into()));
+    let properties = set("Property", words.keys().map(String::as_str));
+    let numbers = format!("flops: [{f16}, {f32}, {f64}], passes: {passes}");
+    format!("Behaviour {{ class: Class::{class}, counters: {counters}, properties: {properties}, {numbers} }}")
+}
+
+/// A number with a bit for each of the named variants of an enum.
+fn set<'a>(ty: &str, words: impl IntoIterator<Item = &'a str>) -> String {
+    let bits: Vec<String> = words.into_iter().map(|word| format!("1 << {ty}::{} as u8", camel_case(word))).collect();
+    if bits.is_empty() { "0".into() } else { bits.join(" | ") }
 }
 
 /// `src0:pkf16x4.v.lo`
@@ -88,8 +115,8 @@ fn operand(text: &str) -> String {
         None => (ty, "1"),
     };
     let ty = if ty == "mask" { "LaneMask".into() } else { camel_case(&ty.replace("pk", "packed_")) };
-    let traits: Vec<String> = words.map(|word| format!("Trait::{}", camel_case(word))).collect();
-    format!("Slot::new(Role::{}, ValueType::{ty}, {dwords}, &[{}])", camel_case(role), traits.join(", "))
+    let (role, traits) = (camel_case(role), set("Trait", words));
+    format!("Slot {{ role: Role::{role}, ty: ValueType::{ty}, dwords: {dwords}, traits: {traits} }}")
 }
 
 fn camel_case(word: &str) -> String {

@@ -1,41 +1,15 @@
 //! Reads table rows.
 
-use crate::processors::{Family, PROCESSORS};
+use std::collections::BTreeMap;
 
-/// The sections of the tables, in the order of the library's `Table`.
-pub const TABLES: [&str; 25] = [
-    "sop1",
-    "sop2",
-    "sopc",
-    "sopk",
-    "sopp",
-    "smem",
-    "vop1",
-    "vop2",
-    "vopc",
-    "vop3",
-    "vop3p",
-    "scaled",
-    "vopd",
-    "ds",
-    "flat",
-    "global",
-    "scratch",
-    "mubuf",
-    "mtbuf",
-    "image",
-    "sample",
-    "export",
-    "vintrp",
-    "vinterp",
-    "lds_direct",
-];
+use crate::processors::{Family, PROCESSORS};
 
 #[derive(Default)]
 pub struct Row {
     /// File and line, for errors.
     pub place: String,
-    pub table: usize,
+    /// Its `[section]`: a space of opcode numbers.
+    pub table: String,
     pub name: String,
     pub mnemonic: String,
     pub numbers: [Option<u16>; Family::ALL.len()],
@@ -45,39 +19,44 @@ pub struct Row {
     pub waves: [bool; 2],
     pub operands: Vec<String>,
     pub flags: Vec<String>,
+    /// Each `key=value`, and each property with no value.
+    pub behaviour: BTreeMap<String, Option<String>>,
 }
 
 impl Row {
     /// Row 0 stands for a VOPD pair, and for "no row" in the look-up arrays.
     pub fn dual() -> Row {
-        let table = table_index("vopd").expect("vopd is a table");
-        Row { table, name: "v_dual".into(), mnemonic: "v_dual".into(), ..Row::default() }
+        let (name, behaviour) = (String::from("v_dual"), behaviour(["class=vector_alu"]));
+        Row { table: "vopd".into(), mnemonic: name.clone(), name, behaviour, ..Row::default() }
     }
 }
 
-pub fn table_index(name: &str) -> Option<usize> {
-    TABLES.iter().position(|table| *table == name)
-}
-
 pub fn rows(file: &str, text: &str) -> Result<Vec<Row>, String> {
-    let mut table = None;
+    let mut section = None;
     let mut rows = Vec::new();
     for (index, line) in text.lines().map(str::trim).enumerate() {
         let place = format!("{file}:{}", index + 1);
-        if let Some(section) = line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-            table = table_index(section);
+        if let Some(heading) = line.strip_prefix('[') {
+            section = heading.split_once(']');
         } else if !line.is_empty() && !line.starts_with('#') {
-            let table = table.ok_or(format!("{place}: the row is in no known [section]"))?;
-            let row = row(line).map_err(|error| format!("{place}: {error}"))?;
-            rows.push(Row { place, table, ..row });
+            let (table, defaults) = section.ok_or(format!("{place}: the row is in no [section]"))?;
+            let row = row(line, defaults).map_err(|error| format!("{place}: {error}"))?;
+            rows.push(Row { place, table: table.into(), ..row });
         }
     }
     Ok(rows)
 }
 
-fn row(line: &str) -> Result<Row, String> {
+/// A later word overrides an earlier one with the same key.
+fn behaviour<'a>(words: impl IntoIterator<Item = &'a str>) -> BTreeMap<String, Option<String>> {
+    let entry =
+        |word: &str| word.split_once('=').map_or((word.into(), None), |(key, to)| (key.into(), Some(to.into())));
+    words.into_iter().map(entry).collect()
+}
+
+fn row(line: &str, defaults: &str) -> Result<Row, String> {
     let cells: Vec<Vec<&str>> = line.split('|').map(|cell| cell.split_whitespace().collect()).collect();
-    let [names, numbers, operands, flags] = &cells[..] else { return Err("expected four cells".into()) };
+    let [names, numbers, operands, flags, own @ ..] = &cells[..] else { return Err("expected four cells".into()) };
     let ([name @ mnemonic] | [name, mnemonic]) = &names[..] else { return Err("expected one or two names".into()) };
     let mut row = Row { name: name.to_string(), mnemonic: mnemonic.to_string(), waves: [true; 2], ..Row::default() };
     if numbers.len() != row.numbers.len() {
@@ -90,6 +69,7 @@ fn row(line: &str) -> Result<Row, String> {
         row.processors |= u64::from(row.numbers[processor.1 as usize].is_some()) << index;
     }
     row.operands = operands.iter().map(|operand| operand.to_string()).collect();
+    row.behaviour = behaviour(defaults.split_whitespace().chain(own.concat()));
     for flag in flags {
         match (*flag, flag.strip_prefix("except=")) {
             ("wave32", _) => row.waves[1] = false,

@@ -4,6 +4,7 @@
 //! [name](Instruction::name), [operands](Operand) by [role](Role), and [modifiers](Modifiers). Its `Display` is
 //! `llvm-objdump`'s syntax.
 
+mod behaviour;
 mod buffer_format;
 mod decode;
 mod instruction;
@@ -15,6 +16,7 @@ mod processors;
 mod shape;
 mod target;
 
+pub use behaviour::{Class, Counter, Property};
 pub use buffer_format::split_buffer_format;
 pub use decode::{DecodeError, decode, decode_strictly};
 pub use instruction::{Encoding, Instruction, LONGEST_INSTRUCTION};

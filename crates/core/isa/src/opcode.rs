@@ -1,60 +1,28 @@
 //! Table rows and canonical operations.
 
+use crate::behaviour::Behaviour;
 use crate::shape::{Flag, Immediate, NO_BIT, Shape, Slot, Trait};
-use crate::{Encoding, Family, Role, Target, ValueType, WaveSize};
-
-/// A space of opcode numbers: a `[section]` of the tables.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Table {
-    Sop1,
-    Sop2,
-    Sopc,
-    Sopk,
-    Sopp,
-    Smem,
-    Vop1,
-    Vop2,
-    Vopc,
-    Vop3,
-    Vop3p,
-    /// A matrix product behind a prefix that loads its scales. Bit 8 of the number is set for the 64-bit prefix.
-    Scaled,
-    Vopd,
-    Ds,
-    Flat,
-    Global,
-    Scratch,
-    Mubuf,
-    Mtbuf,
-    Image,
-    Sample,
-    Export,
-    Vintrp,
-    Vinterp,
-    LdsDirect,
-}
-
-impl Table {
-    pub(crate) const fn encoding(self) -> Encoding {
-        use Encoding::*;
-        [
-            Sop1, Sop2, Sopc, Sopk, Sopp, Smem, Vop1, Vop2, Vopc, Vop3, Vop3p, Vop3p, Vopd, Ds, Flat, Global, Scratch,
-            Mubuf, Mtbuf, Image, Sample, Export, Vintrp, Vinterp, LdsDirect,
-        ][self as usize]
-    }
-}
+use crate::{Class, Counter, Encoding, Family, Property, Role, Target, ValueType, WaveSize};
 
 struct Row {
     mnemonic: &'static str,
     operation: u16,
     table: Table,
     shape: u16,
+    behaviour: u16,
     numbers: [u16; Family::ALL.len()],
     /// One bit for each target that has it.
     processors: u64,
 }
 
+// Also defines `Table`, with a variant for each `[section]` of the tables.
 include!(concat!(env!("OUT_DIR"), "/tables.rs"));
+
+impl Table {
+    pub(crate) fn encoding(self) -> Encoding {
+        ENCODINGS[self as usize]
+    }
+}
 
 /// A dense number for a canonical name, below [`OperationId::count`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -143,6 +111,10 @@ impl Opcode {
 
     pub(crate) fn shape(self) -> &'static Shape {
         &SHAPES[usize::from(self.row().shape)]
+    }
+
+    pub(crate) fn behaviour(self) -> &'static Behaviour {
+        &BEHAVIOURS[usize::from(self.row().behaviour)]
     }
 
     fn row(self) -> &'static Row {

@@ -2,7 +2,7 @@
 
 use crate::{Role, ValueType};
 
-/// A word of a row's last cell.
+/// A word of a row's cell of flags.
 #[derive(Clone, Copy)]
 pub(crate) enum Flag {
     // Forms of vector instructions.
@@ -43,8 +43,6 @@ pub(crate) enum Flag {
     SwapControls,
     /// `op_sel` and `op_sel_hi`, as packed operations have them.
     OpSelHi,
-    /// `op_sel_hi` chooses between 16-bit and 32-bit sources.
-    Mix,
 
     // Matrix modifiers.
     Cbsz,
@@ -60,12 +58,8 @@ pub(crate) enum Flag {
     LongPi,
 
     // Memory.
-    /// `dst` is there only when the cache bits ask for the old value.
-    Atomic,
-    /// It exists only in the form that returns the old value.
+    /// An atomic that exists only in the form that returns the old value.
     MustReturn,
-    /// Temporal hints have a store's names.
-    Store,
     Cache,
     /// gfx90a refuses `scc` on it.
     NoScc,
@@ -155,17 +149,13 @@ pub(crate) struct Slot {
     pub role: Role,
     pub ty: ValueType,
     pub dwords: u8,
-    traits: u16,
+    /// A bit for each [`Trait`].
+    pub traits: u16,
 }
 
 impl Slot {
-    pub const fn new(role: Role, ty: ValueType, dwords: u8, mut list: &[Trait]) -> Slot {
-        let mut traits = 0;
-        while let [first, rest @ ..] = list {
-            traits |= 1 << *first as u16;
-            list = rest;
-        }
-        Slot { role, ty, dwords, traits }
+    pub const fn words(role: Role, dwords: u8) -> Slot {
+        Slot { role, ty: ValueType::B32, dwords, traits: 0 }
     }
 
     pub const fn is(self, wanted: Trait) -> bool {
@@ -210,24 +200,17 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
-    pub const fn new(slots: &'static [Slot], mut list: &[Flag]) -> Shape {
-        let mut flags = 0;
-        while let [first, rest @ ..] = list {
-            flags |= 1 << *first as u64;
-            list = rest;
-        }
-        Shape {
-            slots,
-            flags,
-            immediate: None,
-            op_sel: &[],
-            byte_sel: &[],
-            index_key: 0,
-            sizes: &[],
-            extra: 0,
-            ray: &[],
-        }
-    }
+    pub const EMPTY: Shape = Shape {
+        slots: &[],
+        flags: 0,
+        immediate: None,
+        op_sel: &[],
+        byte_sel: &[],
+        index_key: 0,
+        sizes: &[],
+        extra: 0,
+        ray: &[],
+    };
 
     pub const fn has(&self, flag: Flag) -> bool {
         self.flags >> flag as u64 & 1 == 1

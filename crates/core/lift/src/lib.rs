@@ -14,7 +14,6 @@ mod scalar;
 mod turns;
 mod vector;
 pub mod whole;
-pub mod work;
 
 use context::Context;
 pub use context::control_of;

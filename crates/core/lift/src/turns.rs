@@ -14,7 +14,7 @@
 //! ```
 
 use wavetank_ir::{Builder, Event, Exit, Location, Reg, Sign, scalar};
-use wavetank_isa::{Encoding, Instruction};
+use wavetank_isa::{Class, Counter, Encoding, Instruction, Property};
 
 // What is known since the last barrier, as bits of a location's state.
 /// Time has passed since the last turn.
@@ -42,9 +42,8 @@ enum Effect {
     None,
     Waits,
     ReadsLds,
+    /// Or through a flat address.
     ReadsGlobal,
-    /// Through a flat address.
-    ReadsEither,
     /// Mostly the kernel's arguments, so it is no sign that the wave has begun to read its data.
     ReadsScalar,
     Writes,
@@ -52,23 +51,13 @@ enum Effect {
 
 impl Effect {
     fn of(instruction: &Instruction) -> Effect {
-        const WAITS: [&str; 5] = ["s_waitcnt_vm", "s_waitcnt_lgkm", "s_wait_loadcnt", "s_wait_dscnt", "s_wait_kmcnt"];
-        const NO_ACCESS: [&str; 5] = ["ds_bpermute", "ds_permute", "ds_swizzle", "ds_nop", "ds_gws"];
-        let name = instruction.name();
-        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-        match instruction.encoding {
-            Encoding::Sopp | Encoding::Sopk if name == "s_waitcnt" || starts(&WAITS) => Effect::Waits,
-            Encoding::Ds if starts(&NO_ACCESS) => Effect::None,
-            Encoding::Ds if starts(&["ds_load", "ds_read"]) => Effect::ReadsLds,
-            Encoding::Ds => Effect::Writes,
-            Encoding::Scratch => Effect::None,
-            encoding if encoding != Encoding::Smem && encoding < Encoding::Ds => Effect::None,
-            _ if instruction.modifiers.lds || ["store", "atomic", "lds"].iter().any(|part| name.contains(part)) => {
-                Effect::Writes
-            }
-            _ if !name.contains("load") => Effect::None,
-            Encoding::Smem => Effect::ReadsScalar,
-            Encoding::Flat => Effect::ReadsEither,
+        let awaits = |counter| instruction.count_left(counter).is_some();
+        match instruction.class() {
+            Class::Wait if [Counter::Load, Counter::Ds, Counter::Km].into_iter().any(awaits) => Effect::Waits,
+            _ if !instruction.is_access() || instruction.encoding == Encoding::Scratch => Effect::None,
+            _ if !instruction.has(Property::Load) || instruction.loads_to_lds() => Effect::Writes,
+            Class::Lds => Effect::ReadsLds,
+            Class::ScalarMemory => Effect::ReadsScalar,
             _ => Effect::ReadsGlobal,
         }
     }
@@ -102,12 +91,12 @@ impl Turns {
             Effect::None | Effect::Waits => false,
             Effect::Writes => *state & IS_LATE != 0,
             Effect::ReadsLds => is_first_lds_read,
-            Effect::ReadsGlobal | Effect::ReadsEither | Effect::ReadsScalar => was_busy,
+            Effect::ReadsGlobal | Effect::ReadsScalar => was_busy,
         };
         *state = match effect {
             Effect::ReadsLds => *state | HAS_READ_LDS,
             Effect::ReadsScalar if !was_busy => *state,
-            Effect::ReadsGlobal | Effect::ReadsEither | Effect::ReadsScalar => *state & !WAS_BUSY | HAS_READ_GLOBAL,
+            Effect::ReadsGlobal | Effect::ReadsScalar => *state & !WAS_BUSY | HAS_READ_GLOBAL,
             _ => *state,
         };
         if is_due && *state & TURNS < MOST_TURNS_IN_A_ROW * ONE_TURN {

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use wavetank_ir::matrix::Element;
-use wavetank_isa::{Family, Generation, Target};
-use wavetank_lift::work::{Class, Work};
+use wavetank_isa::{Class, Family, Generation, Target};
+
+use crate::work::Work;
 
 /// What differs between the products of a family.
 #[derive(Clone, Debug)]
@@ -84,12 +85,12 @@ impl Hardware {
     pub(crate) fn vector_cycles(&self, work: Work, lanes: usize) -> u64 {
         let passes = lanes as u64 / if self.is_gfx9() { 16 } else { 32 };
         passes
-            * match work.class {
-                Class::Transcendental if work.flops[2] != 0 => self.f64_slowness().max(4),
-                Class::Transcendental => 4,
-                Class::VectorF64 => self.f64_slowness(),
-                Class::VectorF16 | Class::VectorF32 | Class::VectorOther => 1,
-                _ => 0,
+            * match work.precision() {
+                _ if work.class != Class::VectorAlu => 0,
+                Some(2) if work.is_transcendental => self.f64_slowness().max(4),
+                _ if work.is_transcendental => 4,
+                Some(2) => self.f64_slowness(),
+                _ => 1,
             }
     }
 

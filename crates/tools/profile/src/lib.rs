@@ -17,6 +17,7 @@ mod profile;
 mod record;
 mod summary;
 mod units;
+mod work;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use wavetank_lift::work::Class;
+use wavetank_isa::Class;
 
 use crate::log::{SiteRun, StretchRun};
 use crate::model::{CacheUse, Cost, Demand, estimate, scaled};
@@ -22,7 +22,6 @@ struct Sums<'a> {
     caches: &'a FxHashMap<u64, CacheUse>,
     counters: Counters,
     demand: Demand,
-    classes: [u64; Class::NAMED.len()],
 }
 
 /// `copied` is the global and the LDS traffic of tensor copies.
@@ -34,7 +33,7 @@ pub fn measure(
     copied: [Traffic; 2],
 ) -> Measured {
     counts.sort_unstable_by_key(|counts| counts.stretch.id);
-    let mut sums = Sums { hardware, caches, counters: Counters::default(), demand, classes: [0; _] };
+    let mut sums = Sums { hardware, caches, counters: Counters::default(), demand };
     let stretches = counts.into_iter().map(|counts| {
         sums.add_steps(&counts);
         let sites = counts.stretch.sites.iter().enumerate().map(|(index, site)| sums.add_site(&counts, index, site));
@@ -43,15 +42,11 @@ pub fn measure(
     });
     let stretches = stretches.collect();
 
-    let Sums { mut counters, mut demand, classes, .. } = sums;
+    let Sums { mut counters, demand, .. } = sums;
     counters.global.add(copied[0]);
     counters.lds.add(copied[1]);
     counters.memory_bytes += copied[0].bytes_read + copied[0].bytes_written;
-    let named = Class::NAMED.iter().map(|&(class, name)| (name.into(), classes[class as usize]));
-    counters.instructions = named.filter(|&(_, count)| count != 0).collect();
     counters.update_rates();
-    demand.scalar_instructions = classes[Class::Scalar as usize] + classes[Class::ScalarMemory as usize];
-    demand.issued_instructions = counters.wave_instructions() - classes[Class::Wait as usize];
     counters.estimate = estimate(hardware, &demand, &counters);
     Measured { counters, stretches }
 }
@@ -60,7 +55,15 @@ impl Sums<'_> {
     fn add_steps(&mut self, counts: &Counts) {
         let (stretch, runs, counters) = (&counts.stretch, counts.runs, &mut self.counters);
         for step in &stretch.steps {
-            self.classes[step.work.class as usize] += runs;
+            if runs != 0 {
+                *counters.instructions.entry(step.work.name().into()).or_default() += runs;
+            }
+            match step.work.class {
+                Class::ScalarAlu | Class::ScalarMemory => self.demand.scalar_instructions += runs,
+                Class::Wait => continue,
+                _ => {}
+            }
+            self.demand.issued_instructions += runs;
             let Some(mask) = step.exec.filter(|_| step.work.class.has_lanes()) else { continue };
             let lanes = counts.lanes[mask];
             counters.active_lanes += lanes;

@@ -3,7 +3,7 @@
 use super::{Decoder, Step, require};
 use crate::opcode::Table;
 use crate::shape::Flag;
-use crate::{Cache, Generation, Role};
+use crate::{Cache, Generation, Property, Role};
 
 /// The register fields.
 struct Fields {
@@ -33,7 +33,9 @@ impl Decoder {
             (Generation::Gfx10, _) => Cache { slc: self.bit(54), dlc: self.bit(15), ..cache },
             _ => Cache { slc: self.bit(12), dlc: self.bit(13), ..cache },
         };
-        require(!(self.generation == Generation::Gfx10 && modifiers.cache.dlc && self.has(Flag::Atomic)))?;
+        require(
+            !(self.generation == Generation::Gfx10 && modifiers.cache.dlc && self.instruction.has(Property::Atomic)),
+        )?;
         (modifiers.offen, modifiers.idxen) = (self.bit(offen), self.bit(idxen));
         modifiers.tfe = !unified && self.bit(tfe);
         if typed {
@@ -73,7 +75,7 @@ impl Decoder {
         require(if self.has(Flag::ToLds) { lds } else { !lds || self.has(Flag::Lds) })?;
         require(!tfe || self.has(Flag::Tfe) && !lds)?;
         self.unused(address_dwords == 0 || self.shape.slot(Role::Addr).is_some())?;
-        let (has_result, atomic) = (self.returns_value()? && !lds, self.has(Flag::Atomic));
+        let (has_result, atomic) = (self.returns_value()? && !lds, self.instruction.has(Property::Atomic));
         let agpr = self.data_in_agprs(55);
         self.unused(!agpr || !lds && !self.shape.slots.is_empty())?;
         for &slot in self.shape.slots {

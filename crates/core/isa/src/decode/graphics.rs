@@ -3,7 +3,7 @@
 use super::{Decoder, Step, require};
 use crate::opcode::Table;
 use crate::shape::{Slot, Trait};
-use crate::{Generation, Role, ValueType};
+use crate::{Generation, Role};
 
 impl Decoder {
     pub(super) fn export(&mut self) -> Step {
@@ -12,7 +12,7 @@ impl Decoder {
         for (index, role) in (0..).zip([Role::Src0, Role::Src1, Role::Src2, Role::Src3]) {
             if self.bit(index) {
                 let field = if compressed { index / 2 } else { index };
-                self.push_vector(Slot::new(role, ValueType::B32, 1, &[]), self.bits(32 + 8 * field, 8), false)?;
+                self.push_vector(Slot::words(role, 1), self.bits(32 + 8 * field, 8), false)?;
             }
         }
         Ok(())

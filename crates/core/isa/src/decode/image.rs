@@ -146,7 +146,7 @@ impl Decoder {
                     require(dwords == 1 || vdata % 2 == 0 || !self.instruction.target.has_unified_vgprs())?;
                     self.push_vector(slot.with_dwords(dwords), vdata, self.data_in_agprs(16))?.ty = ValueType::B32;
                     let (first, length) = address.parts()[0];
-                    self.push_vector(Slot::new(Role::Addr, ValueType::B32, length, &[]), first.into(), false)?;
+                    self.push_vector(Slot::words(Role::Addr, length), first.into(), false)?;
                 }
                 Role::Srsrc => _ = self.push_sgpr(slot, srsrc)?,
                 Role::Ssamp => _ = self.push_sgpr(slot, ssamp)?,

@@ -18,7 +18,7 @@ pub(crate) use dual::components;
 use crate::LONGEST_INSTRUCTION;
 use crate::opcode::Table;
 use crate::shape::{Flag, Shape};
-use crate::{Family, Generation, Instruction, Opcode, Role, Target, WaveSize};
+use crate::{Family, Generation, Instruction, Opcode, Property, Role, Target, WaveSize};
 
 /// Why bytes are not an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -206,10 +206,10 @@ impl Decoder {
     /// Whether the row's `dst` is present: always, but for an atomic that doesn't ask for the old value.
     fn returns_value(&self) -> Step<bool> {
         let cache = self.instruction.modifiers.cache;
-        let returns = !self.has(Flag::Atomic) || cache.glc || cache.th & 1 == 1;
+        let returns = !self.instruction.has(Property::Atomic) || cache.glc || cache.th & 1 == 1;
         require(!(cache.scc && self.has(Flag::NoScc) && self.family() == Family::Gfx90a))?;
         let exists = if returns {
-            !self.has(Flag::Atomic) || self.shape.slot(Role::Dst).is_some()
+            !self.instruction.has(Property::Atomic) || self.shape.slot(Role::Dst).is_some()
         } else {
             !self.has(Flag::MustReturn)
         };

@@ -4,7 +4,7 @@ use super::operands::FIRST_VGPR;
 use super::{Decoder, Step, require};
 use crate::opcode::Table;
 use crate::shape::{Flag, Slot, Trait};
-use crate::{Family, Generation, Role, ValueType};
+use crate::{Family, Generation, Property, Role, ValueType};
 
 /// The opcodes of the prefixes that load scales for the product after them.
 const MFMA_SCALE: u32 = 0x2c;
@@ -75,7 +75,7 @@ impl Decoder {
         }
         let [op_sel, op_sel_hi, neg, neg_hi] =
             [modifiers.op_sel, modifiers.op_sel_hi, modifiers.neg, modifiers.neg_hi].map(|bits| bits >> index & 1 == 1);
-        let (mixed, selects) = (self.has(Flag::Mix), self.has(Flag::OpSelHi));
+        let (mixed, selects) = (self.instruction.has(Property::Mix), self.has(Flag::OpSelHi));
         let operand = self.push_source(slot, code, agpr)?;
         (operand.op_sel, operand.neg) = (op_sel, neg);
         if mixed {
@@ -136,7 +136,7 @@ impl Decoder {
         if self.has(Flag::Formats) {
             require(op_sel.max(op_sel_hi) <= LAST_FORMAT)?;
             modifiers.matrix.format = [op_sel, op_sel_hi];
-        } else if self.has(Flag::OpSelHi) || self.has(Flag::Mix) {
+        } else if self.has(Flag::OpSelHi) || self.instruction.has(Property::Mix) {
             let sources = mask(|_| true);
             self.unused(op_sel & !sources == 0)?;
             (modifiers.op_sel, modifiers.op_sel_hi) = (op_sel & sources, op_sel_hi & sources);

@@ -3,7 +3,7 @@
 use super::{Decoder, Step, require, sign_extend};
 use crate::opcode::Table;
 use crate::shape::Flag;
-use crate::{Cache, Generation, Role};
+use crate::{Cache, Generation, Property, Role};
 
 impl Decoder {
     pub(super) fn scalar_memory(&mut self) -> Step {
@@ -24,7 +24,7 @@ impl Decoder {
             match slot.role {
                 Role::Dst if !returns => {}
                 Role::Dst | Role::Data => {
-                    let implicit = slot.role == Role::Dst && self.has(Flag::Atomic);
+                    let implicit = slot.role == Role::Dst && self.instruction.has(Property::Atomic);
                     self.push_sgpr(slot, self.bits(6, 7))?.implicit = implicit;
                 }
                 Role::Saddr => _ = self.push_sgpr(slot, self.bits(0, 6) * 2)?,

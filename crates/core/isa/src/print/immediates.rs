@@ -134,7 +134,7 @@ impl Printer<'_> {
             (Immediate::Int, _) => self.integer(value),
             (Immediate::Hwreg, _) => self.hardware_register(value),
             (Immediate::Sendmsg, _) => self.message(value),
-            (Immediate::Waitcnt, _) => self.wait_counts(value),
+            (Immediate::Waitcnt, _) => self.wait_counts(),
             (Immediate::Depctr, _) => self.dependency_counts(value),
             (Immediate::Delay, _) => self.delay(value),
             (Immediate::GprIdx, _) => self.index_mode(value),
@@ -191,14 +191,10 @@ impl Printer<'_> {
         }
     }
 
-    fn wait_counts(&mut self, value: u32) {
-        let (vm, exp, lgkm) = if self.generation >= Generation::Gfx11 {
-            (value >> 10, value & 7, value >> 4 & 63)
-        } else {
-            (value & 15 | value >> 14 << 4, value >> 4 & 7, value >> 8 & 63)
-        };
+    fn wait_counts(&mut self) {
+        let [vm, exp, lgkm] = self.instruction.combined_counts().map(u32::from);
         let lgkm_limit = if self.generation == Generation::Gfx9 { 15 } else { 63 };
-        self.counters([("vmcnt", vm, 63), ("expcnt", exp, 7), ("lgkmcnt", lgkm & lgkm_limit, lgkm_limit)].into_iter());
+        self.counters([("vmcnt", vm, 63), ("expcnt", exp, 7), ("lgkmcnt", lgkm, lgkm_limit)].into_iter());
     }
 
     fn dependency_counts(&mut self, value: u32) {

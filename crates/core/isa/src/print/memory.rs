@@ -3,7 +3,7 @@
 use super::Printer;
 use crate::buffer_format::{names, split_buffer_format};
 use crate::shape::Flag;
-use crate::{Encoding, Generation, Modifiers, Role};
+use crate::{Encoding, Generation, Modifiers, Property, Role};
 
 impl Printer<'_> {
     pub(super) fn lds(&mut self) {
@@ -119,7 +119,9 @@ impl Printer<'_> {
     }
 
     fn temporal_hint(&mut self, hint: u8, scope: u8) {
-        let (atomic, store) = (self.has(Flag::Atomic), self.has(Flag::Store));
+        let has = |property| self.instruction.has(property);
+        let (atomic, store) =
+            (has(Property::Atomic), has(Property::Store) || self.has(Flag::Tensor) && !has(Property::Load));
         let prefix = if store { " th:TH_STORE_" } else { " th:TH_LOAD_" };
         match hint {
             0 => self,

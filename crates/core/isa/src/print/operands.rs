@@ -2,7 +2,7 @@
 
 use super::Printer;
 use crate::shape::{Flag, Trait};
-use crate::{Encoding, Generation, InlineFloat, Operand, Role, Special, Value, ValueType, sgpr};
+use crate::{Encoding, Generation, InlineFloat, Operand, Property, Role, Special, Value, ValueType, sgpr};
 
 const FLOAT_NAMES: [&str; 9] = ["0.5", "-0.5", "1.0", "-1.0", "2.0", "-2.0", "4.0", "-4.0", "0.15915494"];
 const INVERSE_TWO_PI_64: &str = "0.15915494309189532";
@@ -46,7 +46,9 @@ impl Printer<'_> {
             Operand { sext: true, .. } => ("sext(", ")"),
             Operand { abs: false, neg: false, .. } => return self.value(operand),
             // A packed operation lists its negations after the operands.
-            _ if self.instruction.encoding == Encoding::Vop3p && !self.has(Flag::Mix) => return self.value(operand),
+            _ if self.instruction.encoding == Encoding::Vop3p && !self.instruction.has(Property::Mix) => {
+                return self.value(operand);
+            }
             Operand { abs: true, neg: true, .. } => ("-|", "|"),
             Operand { abs: true, .. } => ("|", "|"),
             _ if self.is_plain_constant(operand) => ("neg(", ")"),

@@ -2,7 +2,7 @@
 
 use super::Printer;
 use crate::shape::Flag;
-use crate::{Dpp, DppControl, Encoding, Generation, OutputModifier, Role, Sdwa, SdwaSelect, SdwaUnused};
+use crate::{Dpp, DppControl, Encoding, Generation, OutputModifier, Property, Role, Sdwa, SdwaSelect, SdwaUnused};
 
 impl Printer<'_> {
     pub(super) fn vector(&mut self) {
@@ -121,7 +121,7 @@ impl Printer<'_> {
         self.switch("matrix_a_reuse", matrix.reuse[0]);
         self.switch("matrix_b_reuse", matrix.reuse[1]);
         for (name, bits) in [("neg_lo", modifiers.neg), ("neg_hi", modifiers.neg_hi)] {
-            if bits != 0 && !self.has(Flag::Mix) {
+            if bits != 0 && !self.instruction.has(Property::Mix) {
                 self.bit_list(name, bits, sources);
             }
         }

@@ -2,7 +2,7 @@
 
 use wavetank_isa::Role::*;
 use wavetank_isa::Value::{Agpr, FlatScratch, Literal, Sgpr, Vgpr};
-use wavetank_isa::{Instruction, Role, Target, Value, ValueType, decode, sgpr};
+use wavetank_isa::{Class, Counter, Instruction, Role, Target, Value, ValueType, decode, sgpr};
 
 use crate::llvm_mc::LlvmMc;
 
@@ -127,5 +127,44 @@ fn encodings_that_only_the_compiler_makes_decode() {
         let target = Target::from_name(target).unwrap();
         let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
         assert_eq!(decode(target, target.default_wave_size(), &bytes).unwrap().to_string(), text);
+    }
+}
+
+/// The counters are those of the CDNA5 manual's table of dependency counters.
+#[test]
+fn instructions_have_their_class_and_counters() {
+    use Counter::*;
+    for (text, class, can_fault, raised) in [
+        ("global_load_b32 v0, v[2:3], off", Class::VectorMemory, true, &[Load][..]),
+        ("global_atomic_add_u32 v[2:3], v1, off", Class::VectorMemory, true, &[Store]),
+        ("global_atomic_add_u32 v0, v[2:3], v1, off th:TH_ATOMIC_RETURN", Class::VectorMemory, true, &[Load]),
+        ("flat_store_b32 v[2:3], v1", Class::VectorMemory, true, &[Store, Ds]),
+        ("global_inv", Class::VectorMemory, false, &[Load]),
+        ("global_wb", Class::VectorMemory, false, &[Store]),
+        ("global_load_async_to_lds_b32 v0, v[2:3], off", Class::VectorMemory, true, &[Async]),
+        ("ds_add_u32 v0, v1", Class::Lds, false, &[Ds]),
+        ("s_load_b32 s0, s[2:3], 0", Class::ScalarMemory, true, &[Km]),
+        ("s_prefetch_data s[2:3], 0, null, 1", Class::ScalarMemory, false, &[]),
+        ("s_wait_loadcnt 1", Class::Wait, false, &[]),
+        ("s_set_pc_i64 s[2:3]", Class::Branch, false, &[]),
+    ] {
+        let it = assembled("gfx1250", text);
+        let found: Vec<_> = [Load, Store, Ds, Km, Async, Tensor].into_iter().filter(|&on| it.raises(on)).collect();
+        assert_eq!((it.class(), it.can_fault(), &found[..]), (class, can_fault, raised), "{text}");
+    }
+}
+
+#[test]
+fn waits_give_the_counts_that_were_assembled() {
+    for (target, text, counts) in [
+        ("gfx90a", "s_waitcnt vmcnt(37) lgkmcnt(5)", [Some(37), Some(37), Some(5), Some(5)]),
+        ("gfx1030", "s_waitcnt vmcnt(37) lgkmcnt(21)", [Some(37), None, Some(21), Some(21)]),
+        ("gfx1100", "s_waitcnt vmcnt(37) lgkmcnt(21)", [Some(37), None, Some(21), Some(21)]),
+        ("gfx1100", "s_waitcnt_vscnt null, 3", [None, Some(3), None, None]),
+        ("gfx1200", "s_wait_storecnt_dscnt 0x0203", [None, Some(2), Some(3), None]),
+    ] {
+        let wait = assembled(target, text);
+        let found = [Counter::Load, Counter::Store, Counter::Ds, Counter::Km].map(|counter| wait.count_left(counter));
+        assert_eq!(found, counts, "{text} on {target}");
     }
 }

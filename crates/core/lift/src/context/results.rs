@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use wavetank_ir::{File, Reg, Sign, Type, Value, scalar};
-use wavetank_isa::{Encoding, Generation, Role, Sdwa, SdwaUnused};
+use wavetank_isa::{Encoding, Generation, Property, Role, Sdwa, SdwaUnused};
 
 use super::sources::sdwa_field;
 use super::{Context, Place};
@@ -87,7 +87,7 @@ impl Context<'_> {
         if self.has(Role::Sdst) {
             self.mask_result(truth);
         }
-        if self.instruction.name().starts_with("v_cmpx") {
+        if self.instruction.has(Property::WritesExec) {
             let bits = self.ballot_of_written(truth);
             self.set_scalars(scalar::EXEC, bits);
         }
@@ -199,11 +199,10 @@ impl Context<'_> {
 
     /// gfx9 keeps gfx8's rule for the opcodes that it inherited, but for the accumulating ones.
     fn clears_high_half(&self) -> bool {
-        let name = self.instruction.name();
         self.generation() == Generation::Gfx9
             && match self.instruction.opcode.encoding() {
                 Encoding::Vop1 | Encoding::Vop2 => !self.has(Role::Src2),
-                _ => name.contains("_legacy_"),
+                _ => self.instruction.has(Property::ClearsHighHalf),
             }
     }
 }

@@ -4,7 +4,7 @@
 //! a time; a linear one is the case `shift == 0`. Every range rule becomes a number of bytes that a lane has left.
 
 use wavetank_ir::{Address, Shape, Sign, Value};
-use wavetank_isa::{Family, Generation, Role};
+use wavetank_isa::{Family, Generation, Property, Role};
 
 use super::descriptor::Descriptor;
 use super::{Places, common, format, only};
@@ -25,7 +25,7 @@ pub(super) fn lookup(operation: &str) -> Option<Semantic> {
 
 fn untyped(c: &mut Context, bytes: u8) -> Places {
     // An atomic is checked as a whole, anything else word by word.
-    let is_atomic = c.instruction.name().contains("_atomic_");
+    let is_atomic = c.instruction.has(Property::Atomic);
     if let Some(address) = super::translated::buffer(c, is_atomic) {
         return only(address);
     }

@@ -4,7 +4,7 @@
 //! scopes, the wider is taken.
 
 use wavetank_ir::{Address, Ordering, Scope, Value};
-use wavetank_isa::{Encoding, Generation, Instruction, Target};
+use wavetank_isa::{Encoding, Generation, Instruction, Property, Target};
 
 use crate::Context;
 
@@ -21,7 +21,9 @@ pub(crate) fn named_scope(instruction: &Instruction) -> Scope {
             (true, true) => Scope::System,
         },
         // Without `dlc`, a load still hits in the cache of its shader array.
-        Generation::Gfx10 if cache.glc && !cache.dlc && is_vector && !is_store(instruction) => Scope::Workgroup,
+        Generation::Gfx10 if cache.glc && !cache.dlc && is_vector && !instruction.has(Property::Store) => {
+            Scope::Workgroup
+        }
         _ if cache.glc || cache.scc => Scope::System,
         _ => Scope::Wave,
     }
@@ -36,15 +38,11 @@ pub fn program_scope(scope: Scope, target: Target) -> Scope {
     }
 }
 
-fn is_store(instruction: &Instruction) -> bool {
-    instruction.name().contains("_store_")
-}
-
 fn coherence(instruction: &Instruction) -> (Scope, Ordering) {
     let (cache, target, named) = (instruction.modifiers.cache, instruction.target, named_scope(instruction));
     let is_gfx12 = target.generation() == Generation::Gfx12;
     let has_scope_bits = is_gfx12 || target.is_gfx94x() && instruction.encoding != Encoding::Smem;
-    if instruction.name().contains("_atomic_") {
+    if instruction.has(Property::Atomic) {
         // An atomic's `glc` asks for the old value, and says nothing of its scope.
         let scope = match has_scope_bits {
             true if is_gfx12 => named.max(Scope::Workgroup),
@@ -56,7 +54,7 @@ fn coherence(instruction: &Instruction) -> (Scope, Ordering) {
     if named > Scope::Wave {
         return (named, if cache.slc { Ordering::Streaming } else { Ordering::Relaxed });
     }
-    if has_scope_bits || !is_store(instruction) {
+    if has_scope_bits || !instruction.has(Property::Store) {
         return (Scope::Wave, Ordering::Plain);
     }
     // Here every store goes through to the one L2 cache, so an atomic store looks like any other.

@@ -2,7 +2,7 @@
 
 use wavetank_ir::Sign::{self, Signed, Unsigned};
 use wavetank_ir::{Builder, Value};
-use wavetank_isa::Role;
+use wavetank_isa::{Property, Role};
 
 use super::Operation;
 use crate::integer::{Integer, Ordered, Overflowing, overflowing_add, overflowing_sub, saturate, with_carry};
@@ -11,9 +11,9 @@ use crate::{Context, Semantic, semantic};
 /// The instructions that also write a lane mask.
 pub(super) fn lookup(stem: &str, ty: Integer) -> Option<Semantic> {
     match stem {
-        "add_co" | "add_co_ci" => semantic(|c| carrying(c, overflowing_add, [0, 1])),
-        "sub_co" | "sub_co_ci" => semantic(|c| carrying(c, overflowing_sub, [0, 1])),
-        "subrev_co" | "subrev_co_ci" => semantic(|c| carrying(c, overflowing_sub, [1, 0])),
+        "add_co" | "add_co_ci" => semantic(|c| carrying(c, overflowing_add, [0, 1], u32::MAX)),
+        "sub_co" | "sub_co_ci" => semantic(|c| carrying(c, overflowing_sub, [0, 1], 0)),
+        "subrev_co" | "subrev_co_ci" => semantic(|c| carrying(c, overflowing_sub, [1, 0], 0)),
         "mad_u64" | "mad_i64" | "mad_nc_u64" | "mad_nc_i64" => semantic(move |c| wide_multiply_add(c, ty.sign)),
         _ => None,
     }
@@ -104,7 +104,8 @@ fn wide_multiply_add(c: &mut Context, sign: Sign) {
     }
 }
 
-fn carrying(c: &mut Context, step: Overflowing, order: [usize; 2]) {
+/// `limit` is what `clamp` gives on a carry.
+fn carrying(c: &mut Context, step: Overflowing, order: [usize; 2], limit: u32) {
     let [a, b] = order.map(|index| c.source(index));
     let (mut value, carry) = if c.has(Role::Src2) {
         let carry = c.source(2);
@@ -113,8 +114,7 @@ fn carrying(c: &mut Context, step: Overflowing, order: [usize; 2]) {
         step(c, Unsigned, a, b)
     };
     if c.clamp() {
-        let subtracts = c.instruction.name().starts_with("v_sub");
-        let limit = c.u32(if subtracts { 0 } else { !0 });
+        let limit = c.u32(limit);
         value = c.select(carry, limit, value);
     }
     c.result(value);
@@ -124,10 +124,7 @@ fn carrying(c: &mut Context, step: Overflowing, order: [usize; 2]) {
 /// A choice is always in range, so `clamp` does nothing, except where gfx1250 makes it mean "not below 0".
 fn choose(c: &mut Context, ty: Integer, choice: Ordered, a: Value, b: Value) -> Value {
     let chosen = choice(c, ty.sign, a, b);
-    let rectifies = c.clamp() && {
-        let name = c.instruction.name();
-        name.contains("_add_") || name.starts_with("v_pk_") && c.has(Role::Src2)
-    };
+    let rectifies = c.clamp() && c.instruction.has(Property::Packed) && c.has(Role::Src2);
     if rectifies && ty.sign == Signed { c.max(Signed, chosen, 0) } else { chosen }
 }
 
@@ -136,8 +133,9 @@ fn choose_twice(c: &mut Context, ty: Integer, first: Ordered, second: Ordered, [
     choose(c, ty, second, chosen, d)
 }
 
-/// The sum always saturates.
+/// The sum always saturates, and `clamp` means "not below 0".
 fn add_and_choose(c: &mut Context, ty: Integer, choice: Ordered, [a, b, d]: [Value; 3]) -> Value {
     let sum = saturating(c, ty, false, a, b);
-    choose(c, ty, choice, sum, d)
+    let chosen = choice(c, ty.sign, sum, d);
+    if c.clamp() && ty.sign == Signed { c.max(Signed, chosen, 0) } else { chosen }
 }

@@ -2,7 +2,7 @@
 //! emulator's memory is coherent. The source is LLVM's `AMDGPUUsage`, "Memory Model".
 
 use wavetank_ir::Scope;
-use wavetank_isa::{Encoding, Family, Generation, Instruction};
+use wavetank_isa::{Counter, Encoding, Family, Generation, Instruction, Property};
 
 use crate::memory::coherence::{named_scope, program_scope};
 
@@ -28,13 +28,12 @@ impl Promise {
     pub fn of(instruction: &Instruction) -> Promise {
         let (name, cache, target) = (instruction.name(), instruction.modifiers.cache, instruction.target);
         let (is_gfx12, is_scalar) = (target.generation() == Generation::Gfx12, instruction.encoding == Encoding::Smem);
-        let is_atomic = name.contains("_atomic_");
+        let is_atomic = instruction.has(Property::Atomic);
         let named_scope = program_scope(named_scope(instruction), target);
-        let element_bytes = if name.ends_with("b64") { 8 } else { 4 };
         Promise {
             streams: !is_atomic && if is_gfx12 { cache.th == 1 } else { cache.slc },
             is_scalar,
-            alignment: name.contains("_2addr").then_some(element_bytes),
+            alignment: instruction.bytes_at_each_address(),
             acquires: match name {
                 "buffer_wbinvl1" | "buffer_wbinvl1_vol" if target.family() == Family::Gfx90a => Some(Scope::Device),
                 "buffer_wbinvl1" | "buffer_wbinvl1_vol" | "buffer_invl2" | "buffer_gl1_inv" => Some(Scope::System),
@@ -55,18 +54,11 @@ impl Promise {
 }
 
 fn completed_stores(instruction: &Instruction) -> Option<Scope> {
-    let (immediate, target) = (instruction.modifiers.simm16, instruction.target);
-    let is_zero = |bits: u16| immediate & bits == 0;
-    // Where the L2 caches must be written back for the device, a wait alone serves only the workgroup.
-    let reach = if target.is_gfx94x() || target.has_clusters() { Scope::Workgroup } else { Scope::Device };
-    match (instruction.name(), target.generation()) {
-        ("s_waitcnt", Generation::Gfx9) if is_zero(0xc00f) => Some(reach),
-        // A compute unit keeps its global accesses in order, so a workgroup's release waits only for LDS.
-        ("s_waitcnt", Generation::Gfx9) if is_zero(0x0f00) => Some(Scope::Workgroup),
-        ("s_waitcnt_vscnt", _) if is_zero(0x3f) => Some(reach),
-        ("s_wait_storecnt", _) if is_zero(0x3f) => Some(reach),
-        ("s_wait_storecnt_dscnt", _) if is_zero(0x3f00) => Some(reach),
-        ("s_wait_idle", _) | ("s_waitcnt", Generation::Gfx12) => Some(reach),
-        _ => None,
+    let (target, drains) = (instruction.target, |counter| instruction.count_left(counter) == Some(0));
+    if drains(Counter::Store) {
+        // Where the L2 caches must be written back for the device, a wait alone serves only the workgroup.
+        return Some(if target.is_gfx94x() || target.has_clusters() { Scope::Workgroup } else { Scope::Device });
     }
+    // A gfx9 compute unit keeps its global accesses in order, so a workgroup's release waits only for LDS.
+    (target.generation() == Generation::Gfx9 && drains(Counter::Ds)).then_some(Scope::Workgroup)
 }

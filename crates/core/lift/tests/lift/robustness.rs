@@ -2,7 +2,7 @@
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
-use wavetank_ir::verify;
+use wavetank_ir::{Space, verify};
 use wavetank_isa::{Family, Target, decode};
 use wavetank_lift::Lifter;
 
@@ -18,7 +18,7 @@ fn exactly_the_compute_opcodes_have_semantics() {
 }
 
 #[test]
-fn any_instruction_that_decodes_lifts_to_a_valid_block() {
+fn any_instruction_that_decodes_lifts_to_a_valid_block_with_only_the_accesses_that_its_row_admits() {
     let mut random = SmallRng::seed_from_u64(1);
     let rounds = std::env::var("WAVETANK_LIFT_ROUNDS").map_or(30_000, |rounds| rounds.parse().unwrap());
     for target in Family::ALL.map(Family::representative) {
@@ -35,7 +35,11 @@ fn any_instruction_that_decodes_lifts_to_a_valid_block() {
             let Ok(instruction) = decode(target, size, &bytes) else { continue };
             let (mode, full_exec) = (random.random::<u32>() & !(1 << 28), random.random());
             let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-                verify(&lift(&lifter, size.lanes() as usize, mode, full_exec, instruction.words()))
+                let block = lift(&lifter, size.lanes() as usize, mode, full_exec, instruction.words());
+                for access in block.nodes.iter().filter_map(|node| node.op.access()) {
+                    assert!(instruction.is_access() && (access.space == Space::Lds || instruction.can_fault()));
+                }
+                verify(&block)
             }));
             assert_eq!(outcome.ok(), Some(Ok(())), "{instruction} on {target}, {size:?}, MODE {mode:#x}");
         }

@@ -1,6 +1,6 @@
 //! Loads that no wait has covered yet, and what touches their results too early.
 
-use wavetank_isa::{Encoding, Role, Special, Value};
+use wavetank_isa::{Class, Encoding, Property, Role, Special, Value};
 
 use super::counters::Queue;
 use super::step::{Span, Step};
@@ -41,7 +41,7 @@ pub(super) struct InFlight {
 
 impl InFlight {
     pub(super) fn advance(&mut self, step: &Step, hazards: &mut Vec<Hazard>) {
-        if step.name.starts_with("s_wait") {
+        if step.instruction.class() == Class::Wait {
             self.retire(|entry| entry.queue.left_by(step).is_some_and(|left| entry.younger >= left));
         }
         let queues = Queue::joined_by(step);
@@ -60,7 +60,7 @@ impl InFlight {
             self.lds_is_filled = true;
             self.retire(|_| false);
         }
-        if step.name == "s_barrier" || step.name.starts_with("s_barrier_signal") {
+        if matches!(step.name, "s_barrier" | "s_barrier_signal" | "s_barrier_signal_isfirst") {
             for entry in self.entries.iter_mut().filter(|entry| entry.destination == Destination::LdsByStore) {
                 entry.destination = Destination::LdsByStoreBeforeBarrier;
             }
@@ -108,7 +108,7 @@ impl InFlight {
 
     /// Reports a read of LDS when all that the wave has ever put there is still outstanding.
     fn check_lds(&mut self, step: &Step, hazards: &mut Vec<Hazard>) {
-        let reads_lds = step.name.starts_with("ds_load") || step.name.starts_with("ds_read");
+        let reads_lds = step.instruction.class() == Class::Lds && step.has(Property::Load);
         let may_be_own_store = || self.entries.iter().any(|entry| entry.destination == Destination::LdsByStore);
         if !reads_lds || step.instruction.modifiers.gds || may_be_own_store() {
             return;
@@ -149,21 +149,18 @@ impl InFlight {
         }
         let mut add = |queue, destination| self.entries.push(Entry { queue, younger: 0, destination, pc: step.pc });
         if let Some(result) = step.result() {
-            result_queues.iter().for_each(|&queue| add(queue, Destination::Registers(result)));
-        }
-        let has_data = step.source(Role::Data).is_some();
-        match step.instruction.encoding {
-            Encoding::Ds if step.name.starts_with("ds_store_") && queues == [Queue::Lds] => {
-                add(Queue::Lds, Destination::LdsByStore)
+            for &queue in result_queues {
+                add(queue, Destination::Registers(result));
             }
-            Encoding::Ds if step.name.contains("permute") || step.name.contains("swizzle") => {}
+        }
+        let (writes, loads_to_lds) = (step.has(Property::Store), step.instruction.loads_to_lds());
+        let has_data = step.instruction.is_access() && step.source(Role::Data).is_some();
+        match step.instruction.encoding {
+            Encoding::Ds if writes && has_data && queues == [Queue::Lds] => add(Queue::Lds, Destination::LdsByStore),
             // Atomics and flat stores may fill LDS too, or signal that something else has.
             Encoding::Ds | Encoding::Flat => self.lds_is_filled |= has_data || queues == [Queue::Async],
-            _ if step.name.starts_with("cluster_load_async") => self.lds_is_filled = true,
-            _ if step.name.starts_with("global_load_async") => add(Queue::Async, Destination::LdsByLoad),
-            _ if step.instruction.modifiers.lds && step.name.contains("_load") => {
-                add(Queue::Vector, Destination::LdsByLoad)
-            }
+            _ if loads_to_lds && step.has(Property::Multicast) => self.lds_is_filled = true,
+            _ if loads_to_lds => add(queues[0], Destination::LdsByLoad),
             _ => {}
         }
         // A wait for the new load also covers an older one to the same registers.

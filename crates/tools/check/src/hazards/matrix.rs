@@ -1,6 +1,6 @@
 //! The wait states after an MFMA, from the CDNA manuals' "Dependency Resolution" tables.
 
-use wavetank_isa::Family;
+use wavetank_isa::{Family, ValueType};
 
 use super::step::Step;
 
@@ -37,26 +37,11 @@ pub(super) enum Use {
 
 impl Product {
     pub(super) fn of(step: &Step) -> Option<Product> {
-        let name = step.name;
-        if !(name.starts_with("v_mfma_") || name.starts_with("v_smfmac_")) || name == "v_mfma_ld_scale_b32" {
-            return None;
-        }
-        let is_gfx94x = step.instruction.target.is_gfx94x();
-        let unit = match name.rsplit('_').next() {
-            Some("f64") => Unit::Dgemm,
-            Some("f32") if is_gfx94x => Unit::Sgemm,
+        let passes = step.instruction.passes()?;
+        let unit = match step.instruction.source(0)?.ty {
+            ValueType::F64 => Unit::Dgemm,
+            ValueType::F32 if step.instruction.target.is_gfx94x() => Unit::Sgemm,
             _ => Unit::Xdl,
-        };
-        let has_blocks = name.contains("_2b_") || name.contains("_4b_");
-        let has_fp8_of_many =
-            name.ends_with("f8f6f4") && step.instruction.modifiers.matrix.format.iter().any(|&it| it < 2);
-        let is_fast = is_gfx94x && unit == Unit::Xdl && !has_blocks && !has_fp8_of_many;
-        let passes = match (unit, name.contains("_4x4x"), name.contains("_16x16x")) {
-            (Unit::Dgemm, true, _) => 4,
-            (Unit::Dgemm, ..) if step.family() == Family::Gfx950 => 16,
-            (_, true, _) => 2,
-            (_, _, true) => 8 >> u8::from(is_fast),
-            _ => 16 >> u8::from(is_fast),
         };
         Some(Product { unit, passes })
     }

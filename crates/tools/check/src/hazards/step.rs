@@ -3,8 +3,10 @@
 use std::fmt;
 
 use arrayvec::ArrayVec;
-use wavetank_isa::{Encoding, Family, Generation, Instruction, Operand, Role, SdwaSelect, Special, Value, sgpr};
-
+use wavetank_isa::{
+    Class, Counter, Encoding, Family, Generation, Instruction, Operand, Property, Role, SdwaSelect, Special, Value,
+    sgpr,
+};
 use wavetank_lift::{BANKS_SHIFT, GPR_INDEXING, VECTOR_SKIP, control_of};
 
 const MODE_REGISTER: u16 = 1;
@@ -110,15 +112,15 @@ pub(super) struct Step<'a> {
 impl<'a> Step<'a> {
     pub(super) fn new(instruction: &'a Instruction, pc: u64, mode: u32) -> Step<'a> {
         let is_gfx9 = instruction.target.generation() == Generation::Gfx9;
-        let is_skipped = is_gfx9 && mode & VECTOR_SKIP != 0 && instruction.encoding > Encoding::Smem;
+        let is_skipped = is_gfx9 && mode & VECTOR_SKIP != 0 && instruction.class().has_lanes();
         let mut step = Step { instruction, name: instruction.name(), pc, is_skipped, accesses: ArrayVec::new() };
         if is_skipped {
             return step;
         }
         let banks = if step.family() == Family::Gfx1250 { (mode >> BANKS_SHIFT) as u8 } else { 0 };
-        match instruction.components() {
-            Some(halves) => halves.iter().for_each(|half| step.add_operands(half, banks)),
-            None => step.add_operands(instruction, banks),
+        let halves = instruction.components();
+        for part in halves.as_ref().map_or(std::slice::from_ref(instruction), |halves| halves) {
+            step.add_operands(part, banks);
         }
         if is_gfx9 && mode & GPR_INDEXING != 0 && step.is_valu() {
             step.accesses.retain(|access| access.span.file == File::Scalar);
@@ -129,8 +131,7 @@ impl<'a> Step<'a> {
     }
 
     fn add_operands(&mut self, instruction: &Instruction, banks: u8) {
-        let name = instruction.name();
-        for operand in instruction.operands().iter().filter(|operand| !is_chosen_at_run_time(name, operand.role)) {
+        for operand in instruction.operands().iter().filter(|operand| !is_indexed(instruction, operand.role)) {
             let bank = control_of(operand, instruction.encoding).map_or(0, |control| banks >> (2 * control) & 3);
             let (file, first) = match operand.value {
                 Value::Sgpr(number) if number != sgpr::NULL => (File::Scalar, number.into()),
@@ -142,10 +143,10 @@ impl<'a> Step<'a> {
             let half = half_used(instruction, operand).filter(|_| file != File::Scalar && operand.dwords == 1);
             let span = half.map_or(whole, |high| whole.half(high));
             // The LDS address of an asynchronous load is in the result's field.
-            let writes = matches!(operand.role, Role::Dst | Role::Sdst) && !name.contains("_async_");
+            let writes = matches!(operand.role, Role::Dst | Role::Sdst) && !instruction.raises(Counter::Async);
             self.accesses.push(Access { span, writes, operand: Some(*operand) });
-            let swaps = name.starts_with("v_") && name.contains("_swap_");
-            if swaps || writes && name.starts_with("v_smfmac") {
+            let is_smfmac = instruction.has(Property::Sparse) && instruction.passes().is_some();
+            if instruction.has(Property::Swaps) || writes && is_smfmac {
                 self.accesses.push(Access { span, writes: !writes, operand: Some(*operand) });
             }
         }
@@ -160,7 +161,7 @@ impl<'a> Step<'a> {
             "s_getreg_b32" => (hardware, false),
             "s_setreg_b32" | "s_setreg_imm32_b32" => (hardware, true),
             "s_setvskip" => (Span::new(File::Hardware, MODE_REGISTER, 1), true),
-            name if name.starts_with("v_cmpx") => (Span::EXEC, true),
+            _ if self.has(Property::WritesExec) => (Span::EXEC, true),
             _ if reads(Special::Vccz) => (vcc, false),
             _ if reads(Special::Execz) => (Span::EXEC, false),
             _ => return,
@@ -172,13 +173,17 @@ impl<'a> Step<'a> {
         self.instruction.target.family()
     }
 
+    pub(super) fn has(&self, property: Property) -> bool {
+        self.instruction.has(property)
+    }
+
     pub(super) fn is_valu(&self) -> bool {
-        (Encoding::Vop1..=Encoding::Vopd).contains(&self.instruction.encoding)
+        matches!(self.instruction.class(), Class::VectorAlu | Class::Matrix)
     }
 
     /// Whether it goes through the vector memory unit.
     pub(super) fn is_vmem(&self) -> bool {
-        (Encoding::Flat..=Encoding::Sample).contains(&self.instruction.encoding)
+        self.instruction.class() == Class::VectorMemory
     }
 
     /// The registers that its main result goes to.
@@ -193,26 +198,21 @@ impl<'a> Step<'a> {
 }
 
 /// Whether M0 decides which of the operand's registers are used.
-fn is_chosen_at_run_time(name: &str, role: Role) -> bool {
+fn is_indexed(instruction: &Instruction, role: Role) -> bool {
     match role {
-        Role::Dst if name.contains("_movreld") => true,
-        Role::Src0 if name.contains("_movrels") => true,
-        Role::Dst | Role::Src0 if name.contains("_movrelsd") || name == "v_swaprel_b32" => true,
-        Role::Dst | Role::Data => name.ends_with("_block"),
+        Role::Dst => instruction.has(Property::IndexedResult),
+        Role::Src0 | Role::Data => instruction.has(Property::IndexedSource),
         _ => false,
     }
 }
 
 /// Where only one half of a register is used, whether it is the high one.
 fn half_used(instruction: &Instruction, operand: &Operand) -> Option<bool> {
-    let name = instruction.name();
-    if instruction.encoding >= Encoding::Ds {
-        let is_narrow = match operand.role {
-            Role::Dst => name.contains("_d16"),
-            Role::Data => name.contains("_store_") && ["_d16", "_b8", "_b16"].iter().any(|size| name.contains(size)),
-            _ => false,
-        };
-        return (is_narrow && !name.contains("_format_xy")).then(|| name.contains("_d16_hi"));
+    let is_high = instruction.has(Property::HighHalf);
+    if matches!(operand.role, Role::Dst | Role::Data) && (is_high || instruction.has(Property::LowHalf)) {
+        return Some(is_high);
+    } else if instruction.encoding >= Encoding::Ds {
+        return None;
     }
     if let Some(sdwa) = instruction.modifiers.sdwa {
         let select = match operand.role {
@@ -228,12 +228,9 @@ fn half_used(instruction: &Instruction, operand: &Operand) -> Option<bool> {
         }
     }
     match operand.role {
-        Role::Dst if name.contains("_mixhi_") => Some(true),
         Role::Dst => operand.is_16_bit().then_some(operand.op_sel),
-        _ if name.contains("_mix") => operand.op_sel_hi.then_some(operand.op_sel),
-        _ if name.starts_with("v_pk_") && instruction.encoding == Encoding::Vop3p => {
-            (operand.op_sel == operand.op_sel_hi).then_some(operand.op_sel)
-        }
+        _ if instruction.has(Property::Mix) => operand.op_sel_hi.then_some(operand.op_sel),
+        _ if instruction.has(Property::Packed) => (operand.op_sel == operand.op_sel_hi).then_some(operand.op_sel),
         _ => operand.is_16_bit().then_some(operand.op_sel),
     }
 }

@@ -3,7 +3,7 @@
 //! The numbers are from the "Manually Inserted Wait States" tables of the Vega and CDNA manuals. RDNA's hardware
 //! checks all but one: a WMMA that multiplies the previous one's result.
 
-use wavetank_isa::{Encoding, Family, Generation, OperationId, Role, SdwaSelect, Value, ValueType};
+use wavetank_isa::{Class, Encoding, Family, Generation, OperationId, Property, Role, SdwaSelect, Value, ValueType};
 
 use super::matrix::{Product, Use};
 use super::step::{Access, File, Span, Step};
@@ -90,7 +90,7 @@ impl Recent {
 fn record(step: &Step, product: Option<Product>, mut add: impl FnMut(Cause, Span)) {
     let (instruction, family) = (step.instruction, step.family());
     if family.generation() != Generation::Gfx9 {
-        if let Some(result) = step.result().filter(|_| is_wmma(step)) {
+        if let Some(result) = step.result().filter(|_| instruction.class() == Class::Matrix) {
             add(Cause::Wmma, result);
         }
         return;
@@ -124,11 +124,11 @@ fn record(step: &Step, product: Option<Product>, mut add: impl FnMut(Cause, Span
                     Some(sdwa) => sdwa.dst_sel != SdwaSelect::Dword,
                     None => access.operand.is_some_and(|result| result.is_16_bit() && result.op_sel),
                 };
-                if step.name.starts_with("v_dot") {
+                if step.has(Property::Dot) {
                     add(Cause::Dot(instruction.operation()), span);
                 } else if family == Family::Gfx908 && step.name == "v_accvgpr_read_b32" {
                     add(Cause::AccumulatorRead, span);
-                } else if is_transcendental(step) {
+                } else if step.has(Property::Transcendental) {
                     add(Cause::Transcendental, span);
                 } else if is_shifted {
                     add(Cause::Shifted, span);
@@ -170,7 +170,7 @@ impl Cause {
                     // VCCZ or EXECZ as a source.
                     _ if access.operand.is_none() => 5,
                     "v_readlane_b32" | "v_writelane_b32" if access.has_role(Role::Src1) => 4,
-                    _ if name.starts_with("v_div_fmas") && access.has_role(Role::Src3) => 4,
+                    "v_div_fmas_f32" | "v_div_fmas_f64" if access.has_role(Role::Src3) => 4,
                     _ if target.is_gfx94x() && !is_mask => 2,
                     _ => 0,
                 };
@@ -180,7 +180,7 @@ impl Cause {
                 let feeds_core = product.is_some() || family == Family::Gfx908 && name == "v_accvgpr_write_b32";
                 return match name {
                     _ if access.writes => 0,
-                    _ if is_permuted || feeds_core || name.starts_with("v_permlane") => 2,
+                    _ if is_permuted || feeds_core || step.has(Property::Permutes) => 2,
                     "v_readlane_b32" | "v_readfirstlane_b32" => u8::from(target.is_gfx94x()),
                     _ => 0,
                 };
@@ -201,14 +201,14 @@ impl Cause {
             }
             Cause::Dot(operation) if operation == step.instruction.operation() => reads && !access.has_role(Role::Src2),
             Cause::Dot(_) => product.is_none() && (reads || is_alu),
-            Cause::Transcendental => reads && step.is_valu() && !is_transcendental(step),
+            Cause::Transcendental => reads && step.is_valu() && !step.has(Property::Transcendental),
             Cause::Shifted => reads && step.is_valu(),
             Cause::AccumulatorWrite => reads,
             Cause::AccumulatorRead => reads && !step.is_valu(),
             Cause::ProductAccumulator(_) => access.writes && is_alu,
             Cause::WideStore => access.writes && step.is_valu(),
             Cause::SetRegister => name != "s_setvskip",
-            Cause::Wmma => reads && is_wmma(step) && !is_accumulator(step, access),
+            Cause::Wmma => reads && step.instruction.class() == Class::Matrix && !is_accumulator(step, access),
             Cause::M0 => false,
         };
         if applies { self.lifetime(family) } else { 0 }
@@ -221,14 +221,13 @@ impl Cause {
             _ if step.is_skipped => 0,
             Cause::ScalarResult if written.overlaps(Span::EXEC) => match name {
                 _ if instruction.modifiers.dpp.is_some() => 5,
-                _ if product.is_some() || name.starts_with("v_permlane") => 4,
+                _ if product.is_some() || step.has(Property::Permutes) => 4,
                 "v_accvgpr_write_b32" if step.family() == Family::Gfx908 => 4,
                 "v_readlane_b32" | "v_readfirstlane_b32" | "v_writelane_b32" if instruction.target.is_gfx94x() => 4,
                 _ => 0,
             },
             Cause::M0 => u8::from(
-                ["s_sendmsg", "s_ttracedata", "s_movrel", "buffer_store_lds"].iter().any(|it| name.starts_with(it))
-                    || name.contains("_addtid_")
+                step.has(Property::M0Hazard)
                     || instruction.modifiers.gds
                     || instruction.modifiers.lds && instruction.encoding != Encoding::Mubuf,
             ),
@@ -286,14 +285,5 @@ impl Event {
 
 /// Whether a product reads these registers as matrix C. A sparse one keeps C in its result.
 fn is_accumulator(step: &Step, access: &Access) -> bool {
-    let is_sparse = step.name.starts_with("v_smfmac") || step.name.starts_with("v_swmmac");
-    access.has_role(if is_sparse { Role::Dst } else { Role::Src2 })
-}
-
-fn is_transcendental(step: &Step) -> bool {
-    ["v_exp_", "v_log_", "v_rcp_", "v_rsq_", "v_sqrt_", "v_sin_", "v_cos_"].iter().any(|it| step.name.starts_with(it))
-}
-
-fn is_wmma(step: &Step) -> bool {
-    step.name.starts_with("v_wmma_") || step.name.starts_with("v_swmmac_")
+    access.has_role(if step.has(Property::Sparse) { Role::Dst } else { Role::Src2 })
 }

@@ -13,8 +13,7 @@ use wavetank_ir::{
     Block, Builder, Exit, Frontend, Node, Op, Probe, ProbeCall, Reg, SCALAR_REGISTERS, SPARE_TOOL_SCALARS,
     SPARE_TOOL_VECTOR_WORDS, Shape, Space, TOOL_SCALARS, TOOL_VECTOR_WORDS, Type, VECTOR_WORDS, Value, operand,
 };
-use wavetank_isa::{Instruction, Target};
-use wavetank_lift::work::Work;
+use wavetank_isa::{Counter, Instruction, Target};
 use wavetank_lift::{Annotator, Lifter};
 
 use super::backlog::Backlog;
@@ -22,6 +21,7 @@ use super::service::{self, Request};
 use super::stretch::{Destination, Registers, Site, Step, Stretch, Word};
 use super::tally::Tally;
 use crate::AccessKind;
+use crate::work::Work;
 
 /// The most registers that one access takes: a mask, a base, an offset, a room and a step.
 const SCALARS_A_SITE: usize = 7;
@@ -226,7 +226,7 @@ impl Annotator for Pass {
     fn after(&mut self, b: &mut Builder, instruction: &Instruction, pc: u64) {
         let (work, nodes) = (Work::of(instruction), (self.first_node as u32..b.node_count() as u32).map(Value));
         self.pc = pc;
-        self.is_loading &= !work.awaits_loads;
+        self.is_loading &= instruction.count_left(Counter::Load).is_none();
         self.make_room(b, 0);
         let exec = self.exec.filter(|_| work.class.has_lanes() || self.purpose.is_observed);
         let exec = exec.map(|exec| self.draft.mask(b, exec, Shape::Lane));

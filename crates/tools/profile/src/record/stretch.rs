@@ -2,9 +2,10 @@
 
 use wavetank_ir::matrix::Element;
 use wavetank_ir::{Access, Space, TOOL_SCALARS, TOOL_VECTOR_WORDS};
+use wavetank_isa::Class;
 use wavetank_isa::Instruction;
-use wavetank_lift::work::{Class, Work};
 
+use crate::work::Work;
 use crate::{AccessKind, WaveId};
 
 /// Where a probe finds a word.
