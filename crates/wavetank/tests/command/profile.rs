@@ -35,7 +35,7 @@ fn a_launch_gives_a_page_a_summary_figures_and_a_trace() {
 
     let page = fs::read_to_string(folder.join("p.html")).unwrap();
     for part in
-        ["&#60;img src=x", "&#60;script&#62;alert(2)", "k.s:17", "v_add_f32_e32 v1, v1, v3", "<svg", "are estimates"]
+        ["&lt;img src=x", "&lt;script&gt;alert(2)", "k.s:17", "v_add_f32_e32 v1, v1, v3", "<svg", "are estimates"]
     {
         assert!(page.contains(part), "{part}");
     }
@@ -53,7 +53,7 @@ fn a_fault_is_profiled_and_a_bad_path_is_refused_first() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("k.s"), STENCIL).unwrap();
     assert_eq!(command(folder.path(), &format!("{LAUNCH} --arg u64:0")).status.code(), Some(1));
-    assert!(fs::read_to_string(folder.path().join("p.html")).unwrap().contains("<td class=poor>fault"));
+    assert!(fs::read_to_string(folder.path().join("p.html")).unwrap().contains(r#"<td class="poor">fault"#));
     for (wrong, cause) in [("no/p.html", "cannot write no/p.html"), ("r.json", "isn't a wavetank profile")] {
         let output = command(folder.path(), &format!("{} --arg u64:0", LAUNCH.replace("p.html", wrong)));
         assert_eq!(output.status.code(), Some(2));

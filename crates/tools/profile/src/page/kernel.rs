@@ -1,50 +1,49 @@
 //! The section of one kernel.
 
-use super::html::{Text, bars, put};
+use maud::{Markup, html};
+
 use super::listing;
 use super::source::Sources;
+use super::tables::bars;
 use crate::counters::rate;
 use crate::profile::Kernel;
 use crate::units::{bytes, count, counted, limit_name, percent, seconds};
 use crate::{Counters, Sampling, Traffic};
 
-pub fn write(out: &mut String, rank: usize, kernel: &Kernel, sources: &mut Sources) {
+pub fn section(rank: usize, kernel: &Kernel, sources: &mut Sources) -> Markup {
     let counters = &kernel.counters;
-    put!(out, "<section id=k{rank}><h2>{rank}. <code>{}</code></h2>\n<p class=note>", Text(&kernel.name));
-    put!(out, "The sum of {}. ", counted(kernel.dispatches, "dispatch", "dispatches"));
-    if kernel.failures != 0 {
-        put!(out, "<b>{} didn't finish, and count only up to there.</b> ", kernel.failures);
-    }
-    out.push_str(match counters.sampling {
-        Sampling::Complete => "The models saw every access.",
-        Sampling::Sampled => "The models saw a sample of the accesses.",
-        Sampling::Reused => {
-            "The models saw a sample of the accesses, and some dispatches took earlier ones' hit rates."
-        }
-    });
-
-    let (time, bound) = (seconds(counters.estimate.seconds), Text(limit_name(&counters.estimate.bound)));
-    put!(out, "</p>\n<div class=cards><div><h3>Estimate: {time}, bound by {bound}</h3>");
-    let limits = counters.estimate.limits.iter().filter(|&(_, &time)| time > 0.0);
-    bars(out, limits.map(|(name, &time)| (limit_name(name).into(), time, seconds(time))).collect());
-
-    let total = counters.wave_instructions();
-    put!(out, "</div><div><h3>Instruction mix: {} wave instructions</h3>", count(total));
+    let (estimate, total) = (&counters.estimate, counters.wave_instructions());
+    let limits = estimate.limits.iter().filter(|&(_, &time)| time > 0.0);
     let classes = counters.instructions.iter().map(|(name, &runs)| {
         (name.replace('_', " "), runs as f64, format!("{} · {}", count(runs), percent(rate(runs, total))))
     });
-    bars(out, classes.collect());
-
-    out.push_str("</div><div><h3>Lanes and memory</h3><table class=facts>");
-    for (name, fact) in facts(counters) {
-        put!(out, "<tr><th>{name}</th><td>{}</td></tr>", Text(&fact));
-    }
-    out.push_str("</table></div></div>\n");
-    listing::write(out, kernel, sources);
-    out.push_str("</section>\n");
+    html! { section id={ "k" (rank) } {
+        h2 { (rank) ". " code { (kernel.name) } }
+        p.note {
+            "The sum of " (counted(kernel.dispatches, "dispatch", "dispatches")) ". "
+            @if kernel.failures != 0 { b { (kernel.failures) " didn't finish, and count only up to there." } " " }
+            "The models saw " @match counters.sampling {
+                Sampling::Complete => "every access.",
+                Sampling::Sampled => "a sample of the accesses.",
+                Sampling::Reused => "a sample of the accesses, and some dispatches took earlier ones' hit rates.",
+            }
+        }
+        div.cards {
+            div {
+                h3 { "Estimate: " (seconds(estimate.seconds)) ", bound by " (limit_name(&estimate.bound)) }
+                (bars(limits.map(|(name, &time)| (limit_name(name).into(), time, seconds(time)))))
+            }
+            div { h3 { "Instruction mix: " (count(total)) " wave instructions" } (bars(classes)) }
+            div {
+                h3 { "Lanes and memory" }
+                table.facts { @for (name, fact) in facts(counters) { tr { th { (name) } td { (fact) } } } }
+            }
+        }
+        (listing::listings(kernel, sources))
+    } }
 }
 
-/// Those that apply.
+/// The named figures on lanes and memory that apply to the kernel.
 fn facts(counters: &Counters) -> Vec<(&'static str, String)> {
     let traffic = |traffic: Traffic| {
         let text = format!("{} read, {} written", bytes(traffic.bytes_read), bytes(traffic.bytes_written));

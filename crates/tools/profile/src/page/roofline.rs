@@ -1,6 +1,7 @@
 //! The roofline, as SVG.
 
-use super::html::{Text, put};
+use maud::{Markup, html};
+
 use crate::Peaks;
 use crate::profile::Kernel;
 use crate::units::quantity;
@@ -40,7 +41,7 @@ impl Axis {
 }
 
 /// Each kernel comes with its number on the page.
-pub fn write<'a>(out: &mut String, peaks: &Peaks, kernels: impl Iterator<Item = (usize, &'a Kernel)>) {
+pub fn chart<'a>(peaks: &Peaks, kernels: impl Iterator<Item = (usize, &'a Kernel)>) -> Markup {
     let points = kernels.filter_map(|(rank, kernel)| {
         let (flops, bytes) = (kernel.counters.flops.total() as f64, kernel.counters.memory_bytes as f64);
         (flops > 0.0 && bytes > 0.0).then(|| (rank, kernel, flops / bytes, flops / kernel.counters.estimate.seconds))
@@ -52,39 +53,58 @@ pub fn write<'a>(out: &mut String, peaks: &Peaks, kernels: impl Iterator<Item = 
     let y =
         Axis::covering(points.iter().map(|point| point.3).chain(ceilings()).chain([0.2 * bandwidth]), [BOTTOM, TOP]);
 
-    put!(out, "<h2>Roofline of {}</h2>\n", Text(&peaks.product));
-    out.push_str("<svg viewBox=\"0 0 800 380\" role=img aria-label=Roofline>");
-    for tick in x.ticks() {
-        let (at, label) = (x.at(tick), if tick < 1.0 { format!("{}", tick as f32) } else { format!("{tick:.0}") });
-        put!(out, "<path class=grid d=\"M{at:.1} {TOP}V{BOTTOM}\"/>");
-        put!(out, "<text x={at:.1} y={} text-anchor=middle>{label}</text>", BOTTOM + 16.0);
+    html! {
+        h2 { "Roofline of " (peaks.product) }
+        svg viewBox="0 0 800 380" role="img" aria-label="Roofline" {
+            @for tick in x.ticks() {
+                path.grid d=(format!("M{:.1} {TOP}V{BOTTOM}", x.at(tick))) {}
+                @let number = if tick < 1.0 { format!("{}", tick as f32) } else { format!("{tick:.0}") };
+                (label(x.at(tick), BOTTOM + 16.0, "middle", number))
+            }
+            @for tick in y.ticks() {
+                path.grid d=(format!("M{LEFT} {:.1}H{RIGHT}", y.at(tick))) {}
+                @let rate = quantity(tick, "FLOP/s").replace(".00", "").replace(".0", "");
+                (label(LEFT - 6.0, y.at(tick) + 4.0, "end", rate))
+            }
+            @let caption = format!("operations a byte of device memory, at {}", quantity(bandwidth, "B/s"));
+            (label((LEFT + RIGHT) / 2.0, 372.0, "middle", caption))
+            (roofs(peaks, &x, &y))
+            @for &(rank, kernel, intensity, rate) in points.iter().rev() { a href={ "#k" (rank) } {
+                title { (kernel.name) (format!(": {intensity:.2} a byte, an estimated ")) (quantity(rate, "FLOP/s")) }
+                @let (across, up) = (x.at(intensity), y.at(rate));
+                circle cx=(tenths(across)) cy=(tenths(up)) r="9" {}
+                text.rank x=(tenths(across)) y=(tenths(up + 4.0)) text-anchor="middle" { (rank) }
+            } }
+        }
+        p.note {
+            "Each kernel stands at its modelled traffic and its estimated time. "
+            "Those with no floating-point or matrix operations, or no traffic, are left out."
+        }
     }
-    for tick in y.ticks() {
-        let (at, label) = (y.at(tick), quantity(tick, "FLOP/s").replace(".00", "").replace(".0", ""));
-        put!(out, "<path class=grid d=\"M{LEFT} {at:.1}H{RIGHT}\"/>");
-        put!(out, "<text x={} y={:.1} text-anchor=end>{label}</text>", LEFT - 6.0, at + 4.0);
-    }
-    let (middle, slope) = ((LEFT + RIGHT) / 2.0, quantity(bandwidth, "B/s"));
-    put!(out, "<text x={middle} y=372 text-anchor=middle>operations a byte of device memory, at {slope}</text>");
+}
 
+/// The slope of the memory's bandwidth, up to each ceiling.
+fn roofs(peaks: &Peaks, x: &Axis, y: &Axis) -> Markup {
+    let bandwidth = peaks.bytes_per_second;
     let foot = x.least().max(y.least() / bandwidth);
-    let mut label_end = RIGHT;
-    let mut above = f64::MIN;
+    let (mut label_end, mut above, mut roofs) = (RIGHT, f64::MIN, Vec::new());
     for (name, rate) in &peaks.flops_per_second {
-        let (start, knee, level) = ((x.at(foot), y.at(foot * bandwidth)), x.at(rate / bandwidth), y.at(*rate));
-        put!(out, "<path class=roof d=\"M{:.1} {:.1}L{knee:.1} {level:.1}H{RIGHT}\"/>", start.0, start.1);
+        let (knee, level) = (x.at(rate / bandwidth), y.at(*rate));
         // Ceilings that lie close together get their labels side by side.
         label_end = if level - above < 13.0 { label_end - 170.0 } else { RIGHT };
         above = level;
-        let label = format!("{name} {}", quantity(*rate, "FLOP/s"));
-        put!(out, "<text x={} y={:.1} text-anchor=end>{}</text>", label_end - 4.0, level - 4.0, Text(&label));
+        roofs.push(html! {
+            path.roof d=(format!("M{:.1} {:.1}L{knee:.1} {level:.1}H{RIGHT}", x.at(foot), y.at(foot * bandwidth))) {}
+            (label(label_end - 4.0, level - 4.0, "end", format!("{name} {}", quantity(*rate, "FLOP/s"))))
+        });
     }
-    for &(rank, kernel, intensity, rate) in points.iter().rev() {
-        let (across, up, rate) = (x.at(intensity), y.at(rate), quantity(rate, "FLOP/s"));
-        put!(out, "<a href=#k{rank}><title>{}: {intensity:.2} a byte, an estimated {rate}</title>", Text(&kernel.name));
-        put!(out, "<circle cx={across:.1} cy={up:.1} r=9></circle>");
-        put!(out, "<text class=rank x={across:.1} y={:.1} text-anchor=middle>{rank}</text></a>", up + 4.0);
-    }
-    out.push_str("</svg>\n<p class=note>Each kernel stands at its modelled traffic and its estimated time. ");
-    out.push_str("Those with no floating-point or matrix operations, or no traffic, are left out.</p>\n");
+    html! { @for roof in roofs { (roof) } }
+}
+
+fn label(x: f64, y: f64, anchor: &str, text: String) -> Markup {
+    html! { text x=(tenths(x)) y=(tenths(y)) text-anchor=(anchor) { (text) } }
+}
+
+fn tenths(coordinate: f64) -> f64 {
+    (coordinate * 10.0).round() / 10.0
 }
