@@ -5,6 +5,8 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
+use wavetank_test_support::{libraries, root, run};
+
 #[test]
 fn the_python_tests_pass() {
     let (here, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")), tempfile::tempdir().unwrap());
@@ -15,15 +17,12 @@ fn the_python_tests_pass() {
             symlink(source.path(), package.join(source.file_name())).unwrap();
         }
     }
-    symlink(env::current_exe().unwrap().with_file_name("lib_native.so"), package.join("_native.abi3.so")).unwrap();
+    symlink(libraries().join("lib_native.so"), package.join("_native.abi3.so")).unwrap();
 
     let mut python = Command::new("python3");
-    python.env("PYTHONPATH", env::join_paths([folder.path(), &here.join("../../target/python-tools")]).unwrap());
+    python.env("PYTHONPATH", env::join_paths([folder.path(), &root().join("target/python-tools")]).unwrap());
     python.env("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1").env("OPENBLAS_NUM_THREADS", "1");
     python.env("WAVETANK_CLANG", wavetank_object::clang().unwrap()).current_dir(folder.path());
-    let output =
-        python.args(["-m", "pytest", "-p", "no:cacheprovider"]).arg(here.join("tests/test_module.py")).output();
-    let output = output.expect("this test needs python3");
-    let text = [output.stdout, output.stderr].concat();
-    assert!(output.status.success(), "{}\nscripts/test installs numpy and pytest", String::from_utf8_lossy(&text));
+    python.args(["-m", "pytest", "-p", "no:cacheprovider"]).arg(here.join("tests/test_module.py"));
+    run(&mut python).expect("pytest passes; scripts/test installs it and numpy");
 }

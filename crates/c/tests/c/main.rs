@@ -2,28 +2,21 @@
 
 use std::process::Command;
 
-#[track_caller]
-fn succeed(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}\n{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
+use wavetank_test_support::{libraries, stdout_of};
 
 /// Builds a program, and runs it on the example's kernel.
 fn printed_by(source: &str, standard: &str) -> String {
-    let (folder, test) = (tempfile::tempdir().unwrap(), std::env::current_exe().unwrap());
+    let folder = tempfile::tempdir().unwrap();
     let (kernel, program) = (folder.path().join("axpy.o"), folder.path().join("program"));
-    // Cargo puts the library beside this test.
-    let libraries = test.parent().unwrap();
     let clang = |flags: &str| {
         let mut command = Command::new(wavetank_object::clang().unwrap());
         command.args(flags.split(' '));
         command
     };
-    succeed(clang("--target=amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib -O2 -c examples/axpy.cl -o").arg(&kernel));
+    stdout_of(clang("--target=amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib -O2 -c examples/axpy.cl -o").arg(&kernel));
     let flags = format!("{source} -std={standard} -Wall -Wextra -pedantic -Werror -Iinclude -lwavetank_c -o");
-    succeed(clang(&flags).arg(&program).arg("-L").arg(libraries));
-    succeed(Command::new(program).arg(kernel).env("LD_LIBRARY_PATH", libraries))
+    stdout_of(clang(&flags).arg(&program).arg("-L").arg(libraries()));
+    stdout_of(Command::new(program).arg(kernel).env("LD_LIBRARY_PATH", libraries()))
 }
 
 #[test]

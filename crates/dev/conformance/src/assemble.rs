@@ -17,7 +17,7 @@ pub type Assembled = Result<Vec<u8>, String>;
 /// Assembles each program. Only those that no earlier call has seen go to LLVM.
 pub fn assemble(setting: Setting, programs: &[&str]) -> Result<Vec<Assembled>> {
     let flags = flags(setting);
-    let path = tools::cache_path(("assembled", &flags))?;
+    let path = tools::cache_path(("assembled", &flags));
     let stored = fs::read(&path).ok().and_then(|bytes| rmp_serde::from_slice(&bytes).ok());
     let mut known: HashMap<String, Assembled> = stored.unwrap_or_default();
     let mut new: BTreeSet<&str> = programs.iter().copied().filter(|&text| !known.contains_key(text)).collect();
@@ -30,7 +30,7 @@ pub fn assemble(setting: Setting, programs: &[&str]) -> Result<Vec<Assembled>> {
                 known.entry(text.into()).or_insert(result);
             }
         }
-        tools::store(&path, &rmp_serde::to_vec(&known)?)?;
+        wavetank_files::replace(&path, &rmp_serde::to_vec(&known)?)?;
     }
     Ok(programs.iter().map(|&text| known[text].clone()).collect())
 }

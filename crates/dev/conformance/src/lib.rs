@@ -13,9 +13,9 @@ pub mod nvidia;
 pub mod programs;
 pub mod ptx;
 mod setting;
-mod tools;
 pub mod translation;
 
 pub use assemble::{Assembled, assemble};
 pub use setting::{Setting, Settings};
 pub use wavetank_device::EngineKind;
+use wavetank_test_support as tools;

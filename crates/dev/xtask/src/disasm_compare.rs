@@ -12,6 +12,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashSet;
 use wavetank_isa::{DecodeError, Instruction, LONGEST_INSTRUCTION, Target};
+use wavetank_test_support::run;
 
 /// The arguments of `cargo xtask disasm-compare`.
 #[derive(clap::Args)]
@@ -148,12 +149,6 @@ impl Group {
             code = &code[outcome.map_or(4, |instruction| instruction.size.into())..];
         }
     }
-}
-
-fn run(command: &mut Command) -> Result<()> {
-    let status = command.status().with_context(|| format!("cannot run {}", command.get_program().display()))?;
-    ensure!(status.success(), "{command:?} failed");
-    Ok(())
 }
 
 /// Runs a command into a file, and returns its CPU time, which other work on the machine hardly disturbs.

@@ -13,11 +13,12 @@ mod ptx;
 mod rocblas;
 mod translate;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Result, ensure};
 use clap::Parser;
+use wavetank_test_support::root;
 
 /// wavetank's development tasks.
 #[derive(Parser)]
@@ -59,11 +60,6 @@ fn main() -> ExitCode {
         Task::Translate(args) => translate::main(args),
     };
     result.inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
-}
-
-/// The root of the workspace.
-fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(3).expect("this crate lies in crates/dev")
 }
 
 /// Makes a release build of the `wavetank` command, and returns its path.

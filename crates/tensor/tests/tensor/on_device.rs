@@ -1,10 +1,9 @@
-//! Einsum on the emulator: `$WAVETANK`, or else the one that `cargo test --workspace` builds.
+//! Einsum on the emulator.
 
 use std::env;
-use std::path::Path;
-use std::process::Command;
 
 use wavetank_tensor::{Binary, Context, Error, Result, Unary};
+use wavetank_test_support::{on_emulator, stdout_of};
 
 const INSIDE: &str = "WAVETANK_TENSOR_TEST_INSIDE";
 
@@ -13,13 +12,9 @@ fn einsum_gives_numpys_results() {
     if env::var_os(INSIDE).is_some() {
         return check().unwrap();
     }
-    let this = env::current_exe().unwrap();
-    let wavetank = env::var_os("WAVETANK").unwrap_or(this.parent().unwrap().with_file_name("wavetank").into());
-    let mut command = Command::new(wavetank);
-    command.args(["run", "--check", "--"]).arg(this).arg("einsum_gives_numpys_results").env(INSIDE, "");
-    command.env("WAVETANK_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("kernels"));
-    let output = command.output().unwrap();
-    assert!(output.status.success() && String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:#?}");
+    let mut command = on_emulator("--check");
+    command.arg(env::current_exe().unwrap()).arg("einsum_gives_numpys_results").env(INSIDE, "");
+    assert!(stdout_of(&mut command).contains("1 passed"));
 }
 
 fn check() -> Result<()> {

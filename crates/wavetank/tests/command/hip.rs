@@ -6,31 +6,25 @@ use std::process::{Command, Output};
 use std::sync::LazyLock;
 use std::{fs, io};
 
+use wavetank_test_support::{cached_file, stdout_of};
+
 use crate::run::{WAVETANK, expect, run, send, started};
 
 pub static CASES: LazyLock<PathBuf> = LazyLock::new(|| build("tests/hip/cases.hip", &["-O1"]));
 
 /// Builds a program, which is kept for as long as its sources and the compiler stay the same.
 pub fn build(source: &str, flags: &[&str]) -> PathBuf {
-    use std::hash::{DefaultHasher, Hash, Hasher};
-    let version = Command::new("hipcc").args(["--version", "--offload-arch=gfx90a"]).output();
-    let version = String::from_utf8(version.expect("these tests need hipcc").stdout).unwrap();
+    let version = stdout_of(Command::new("hipcc").args(["--version", "--offload-arch=gfx90a"]));
     let sources: io::Result<Vec<_>> = fs::read_dir("tests/hip").unwrap().map(|entry| fs::read(entry?.path())).collect();
-    let mut hasher = DefaultHasher::new();
-    (&version, sources.unwrap(), fs::read(source).unwrap(), flags).hash(&mut hasher);
-    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("cases-{:x}", hasher.finish()));
-    if !program.exists() {
-        let unfinished = program.with_extension(std::process::id().to_string());
+    let program = cached_file((&version, sources.unwrap(), fs::read(source).unwrap(), flags), |program| {
         let mut hipcc = Command::new("hipcc");
-        hipcc.args(flags).args(["-std=c++17", source, "-o"]).arg(&unfinished);
+        hipcc.args(flags).args(["-std=c++17", source, "-o"]).arg(program);
         hipcc.args(flags.iter().all(|flag| !flag.starts_with("--offload-arch")).then_some("--offload-arch=gfx90a"));
         // Before HIP 6, hiprtc is part of the runtime's library.
         hipcc.args((!version.contains("HIP version: 5.")).then_some("-lhiprtc"));
-        let output = hipcc.output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        fs::rename(unfinished, &program).unwrap();
-    }
-    program
+        wavetank_test_support::run(&mut hipcc).map(drop)
+    });
+    program.unwrap()
 }
 
 /// Runs cases one after another in one process, since starting HIP takes longer than most of them.

@@ -105,8 +105,8 @@ pub fn compare(suite: &Suite, to: Target, count: bool, tally: &mut Tally) -> Res
             Err(error) => {
                 let path = tools::cache_folder().join(format!("translated.{}.{to}.co", suite.object.target()));
                 if !std::mem::replace(&mut is_kept, true) {
-                    tools::store(&path, translated.bytes())?;
-                    tools::store(&path.with_extension("original.co"), suite.object.bytes())?;
+                    wavetank_files::replace(&path, translated.bytes())?;
+                    wavetank_files::replace(&path.with_extension("original.co"), suite.object.bytes())?;
                 }
                 tally.differences.push(format!(
                     "{} ({} in {}): {error:#}",
