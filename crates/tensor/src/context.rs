@@ -1,10 +1,10 @@
 //! A device with its plan cache.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use wavetank_disk_cache::record::Format;
-use wavetank_hip_client::{Compiled, Device, Launch, Source, Stream};
+use wavetank_hip_client::{Compiled, Device, Event, Launch, LoadedKernel, Source, Stream, lock};
 use wavetank_kernels::Kernel;
 
 use crate::plan_cache::{read_file, write_file};
@@ -44,7 +44,7 @@ impl Context {
 
     /// The plan cache. Planning and execution wait while the guard lives.
     pub fn plan_cache(&self) -> MutexGuard<'_, PlanCache> {
-        self.plan_cache.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.plan_cache)
     }
 
     /// Saves every kernel that this process has for the device, so that another machine need not compile them.
@@ -81,7 +81,7 @@ impl Context {
 }
 
 /// Kernels that are ready to run.
-pub(crate) struct Launches(Vec<(wavetank_hip_client::Kernel, Kernel)>);
+pub(crate) struct Launches(Vec<(LoadedKernel, Kernel)>);
 
 impl Launches {
     pub fn queue(&self, stream: Stream) -> Result<()> {
@@ -94,8 +94,8 @@ impl Launches {
 
     /// Runs them, waits, and gives their time in milliseconds.
     pub fn time(&self, stream: Stream) -> Result<f32> {
-        let start = wavetank_hip_client::Event::record(stream)?;
+        let start = Event::record(stream)?;
         self.queue(stream)?;
-        Ok(wavetank_hip_client::Event::record(stream)?.milliseconds_since(&start)?)
+        Ok(Event::record(stream)?.milliseconds_since(&start)?)
     }
 }

@@ -1,8 +1,8 @@
 //! Choosing among an operation's candidates, and running the choice.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
-use wavetank_hip_client::{Buffer, Stream};
+use wavetank_hip_client::{Buffer, Stream, lock};
 
 use crate::context::Launches;
 use crate::plan_cache::Choice;
@@ -21,7 +21,7 @@ pub enum Selection {
     Rank(usize),
     /// Making the plan times each, on tensors of its own.
     TimeAll,
-    /// So many executions each time another, and wait for it. Later ones use the fastest.
+    /// Each of the first so many executions times one more candidate, and waits for it. Later ones use the fastest.
     Incremental(u32),
 }
 
@@ -83,11 +83,11 @@ impl Plan {
             choice: Mutex::new(cached.unwrap_or(Choice::untimed(candidates[rank].id()))),
             candidates,
         };
-        if selection == Selection::TimeAll && count > 1 && (plan.choice().timed as usize) < count {
+        if selection == Selection::TimeAll && count > 1 && (lock(&plan.choice).timed as usize) < count {
             match context.device().while_current(|| Ok(plan.time_all()))? {
                 // The heuristic choice still serves.
                 Err(Error::Hip(error)) if error.is_out_of_memory() => {}
-                best => *plan.choice() = best?,
+                best => *lock(&plan.choice) = best?,
             }
         }
         plan.load(plan.candidate(), &operation.placeholders(u64::MAX))?;
@@ -101,7 +101,7 @@ impl Plan {
 
     /// The best candidate that it knows.
     pub fn candidate(&self) -> Candidate {
-        let id = self.choice().candidate;
+        let id = lock(&self.choice).candidate;
         self.candidates.iter().copied().find(|candidate| candidate.id() == id).unwrap_or(self.candidates[0])
     }
 
@@ -137,10 +137,10 @@ impl Plan {
         if let Some(key) = self.key.as_ref().filter(|_| self.trials > 0) {
             // Other plans for the operation may have carried the trials on.
             let shared = self.context.plan_cache().get(key);
-            let mut choice = self.choice();
+            let mut choice = lock(&self.choice);
             *choice = shared.filter(|shared| shared.timed > choice.timed).unwrap_or(*choice);
         }
-        let timed = self.choice().timed;
+        let timed = lock(&self.choice).timed;
         let trial = self.candidates[..self.trials].get(timed as usize).copied().filter(fits);
         let may_wait = (wants_time || trial.is_some()) && !stream.is_capturing()?;
         let trial = trial.filter(|_| may_wait);
@@ -151,7 +151,7 @@ impl Plan {
         let launches = self.load(candidate, &Bindings { workspace, ..bindings.clone() })?;
         let milliseconds =
             if may_wait { Some(launches.time(stream)?) } else { launches.queue(stream).map(|()| None)? };
-        let mut choice = self.choice();
+        let mut choice = lock(&self.choice);
         if let (Some(trial), Some(milliseconds), true) = (trial, milliseconds, choice.timed == timed) {
             *choice = choice.after(trial.id(), milliseconds);
         }
@@ -160,10 +160,6 @@ impl Plan {
             self.context.plan_cache().offer(key, choice);
         }
         Ok((candidate, milliseconds))
-    }
-
-    fn choice(&self) -> MutexGuard<'_, Choice> {
-        self.choice.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn load(&self, candidate: Candidate, bindings: &Bindings) -> Result<Launches> {
@@ -187,11 +183,13 @@ impl Plan {
         let workspace = Buffer::new(bytes as usize)?;
         let bindings = Bindings { sources, output, workspace: Workspace { address: workspace.address(), bytes } };
 
-        self.candidates.iter().try_fold(Choice::untimed(self.candidates[0].id()), |choice, &candidate| {
+        let mut choice = Choice::untimed(self.candidates[0].id());
+        for &candidate in &self.candidates {
             let launches = self.load(candidate, &bindings)?;
             // The first run warms the caches.
             launches.queue(stream)?;
-            Ok(choice.after(candidate.id(), launches.time(stream)?))
-        })
+            choice = choice.after(candidate.id(), launches.time(stream)?);
+        }
+        Ok(choice)
     }
 }

@@ -5,59 +5,29 @@ use std::sync::Arc;
 
 use half::{bf16, f16};
 use wavetank_hip_client::{Buffer, Stream};
+use zerocopy::IntoBytes;
 
 use crate::{Context, Element, Error, Layout, Result};
 
 /// A type of element: `f32`, `f64`, `half`'s `f16` and `bf16`, or a complex number as `[real, imaginary]`.
-pub trait Number: Copy + sealed::Bytes {
+pub trait Number: Copy + sealed::Sealed {
     /// Its name among the generator's types.
     const ELEMENT: Element;
 }
 
 mod sealed {
-    pub trait Bytes {
-        fn append_to(self, bytes: &mut Vec<u8>);
-        fn from_bytes(bytes: &[u8]) -> Self;
-    }
+    pub trait Sealed: zerocopy::FromBytes + zerocopy::IntoBytes + zerocopy::Immutable {}
 }
-use sealed::Bytes;
 
-macro_rules! real_numbers {
+macro_rules! numbers {
     ($($type:ty = $element:ident),*) => {$(
+        impl sealed::Sealed for $type {}
         impl Number for $type {
             const ELEMENT: Element = Element::$element;
         }
-
-        impl Bytes for $type {
-            fn append_to(self, bytes: &mut Vec<u8>) {
-                bytes.extend(self.to_le_bytes());
-            }
-
-            fn from_bytes(bytes: &[u8]) -> Self {
-                Self::from_le_bytes(bytes.try_into().expect("the bytes of one element"))
-            }
-        }
     )*};
 }
-real_numbers!(f16 = F16, bf16 = Bf16, f32 = F32, f64 = F64);
-
-impl Number for [f32; 2] {
-    const ELEMENT: Element = Element::C32;
-}
-
-impl Number for [f64; 2] {
-    const ELEMENT: Element = Element::C64;
-}
-
-impl<T: Bytes> Bytes for [T; 2] {
-    fn append_to(self, bytes: &mut Vec<u8>) {
-        self.into_iter().for_each(|part| part.append_to(bytes));
-    }
-
-    fn from_bytes(bytes: &[u8]) -> Self {
-        <[_; 2]>::from(bytes.split_at(bytes.len() / 2)).map(T::from_bytes)
-    }
-}
+numbers!(f16 = F16, bf16 = Bf16, f32 = F32, f64 = F64, [f32; 2] = C32, [f64; 2] = C64);
 
 /// A tensor in device memory. It never changes, so clones and [`strided`](Self::strided) views share that memory.
 #[derive(Clone, Debug)]
@@ -78,9 +48,7 @@ impl Context {
             return Err(Error::Invalid(format!("the shape {shape:?} has {wanted} elements, but {given} are given")));
         }
         let tensor = Tensor::unwritten(self, shape)?;
-        let mut bytes = Vec::with_capacity(size_of_val(elements));
-        elements.iter().for_each(|element| element.append_to(&mut bytes));
-        Stream::DEFAULT.write(tensor.address(), &bytes)?;
+        Stream::DEFAULT.write(tensor.address(), elements.as_bytes())?;
         Ok(tensor)
     }
 }
@@ -126,8 +94,8 @@ impl<T: Number> Tensor<T> {
             return self.context.einsum("...", [self])?.to_vec();
         }
         self.context.check_current()?;
-        let mut bytes = vec![0; self.layout.count() as usize * size_of::<T>()];
-        Stream::DEFAULT.read(self.address(), &mut bytes)?;
-        Ok(bytes.chunks_exact(size_of::<T>()).map(T::from_bytes).collect())
+        let mut elements = vec![T::new_zeroed(); self.layout.count() as usize];
+        Stream::DEFAULT.read(self.address(), elements.as_mut_bytes())?;
+        Ok(elements)
     }
 }

@@ -148,7 +148,9 @@ impl CodeObject {
     /// [`Self::source_lines`] of all the code at once, in address order.
     pub fn line_table(&self) -> Vec<LineRow> {
         let mut rows = self.lines.table(&self.bytes, self.image_size).unwrap_or_default();
-        rows.iter_mut().for_each(|row| self.name_text(&mut row.lines));
+        for row in &mut rows {
+            self.name_text(&mut row.lines);
+        }
         rows
     }
 

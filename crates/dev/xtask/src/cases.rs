@@ -25,10 +25,14 @@ pub struct Args {
 pub fn main(args: Args) -> Result<()> {
     let report = cases::run_on(args.engine, &cases::sources(&args.path)?, Settings::parse(&args.on)?, &args.grep)?;
     if args.verbose {
-        report.listing.iter().chain(&report.failures).for_each(|entry| println!("{entry}"));
+        for entry in report.listing.iter().chain(&report.failures) {
+            println!("{entry}");
+        }
     }
     if args.engine == EngineKind::Cuda {
-        report.fallbacks.iter().for_each(|(reason, count)| println!("{count} on the CPU: {reason}"));
+        for (reason, count) in &report.fallbacks {
+            println!("{count} on the CPU: {reason}");
+        }
         let (count, all) = (report.fallbacks.values().sum::<usize>(), report.programs_run);
         println!(
             "{count} of {all} programs fell back, counted once a family and wave size: {:.2}%",

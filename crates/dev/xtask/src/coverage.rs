@@ -26,10 +26,14 @@ pub fn main(args: Args) -> Result<()> {
                 ("not tested", &it.executed, &it.tested),
             ];
             for (gap, whole, part) in steps {
-                whole.difference(part).for_each(|name| gaps.entry((gap, name)).or_default().push(it.family.name()));
+                for name in whole.difference(part) {
+                    gaps.entry((gap, name)).or_default().push(it.family.name());
+                }
             }
         }
-        gaps.iter().for_each(|((gap, name), families)| println!("{gap}: {name} on {}", families.join(" ")));
+        for ((gap, name), families) in &gaps {
+            println!("{gap}: {name} on {}", families.join(" "));
+        }
     } else {
         let page = coverage::page_with(&table)?;
         fs::write(coverage::page_path(), page)?;

@@ -71,7 +71,9 @@ pub fn main(args: Args) -> Result<()> {
                 let [object] = &objects[..] else { anyhow::bail!("{} is not one code object", path.display()) };
                 let group = groups.entry(object.target()).or_default();
                 group.files.push((object.bytes().len() as u64, path));
-                object.code_sections().for_each(|section| group.add(object.target(), section.bytes));
+                for section in object.code_sections() {
+                    group.add(object.target(), section.bytes);
+                }
             }
         }
     }

@@ -37,7 +37,9 @@ fn mutate(args: &Args) -> Result<()> {
             }
         }
         if args.misses {
-            tally.misses.iter().for_each(|miss| eprintln!("{miss}"));
+            for miss in &tally.misses {
+                eprintln!("{miss}");
+            }
         }
     }
     Ok(())
@@ -48,7 +50,9 @@ fn list(files: &[PathBuf]) -> Result<()> {
     for path in files {
         for object in File::open(path)?.code_objects(None)? {
             let found = hazards::find(&object);
-            found.iter().for_each(|line| println!("{} ({}): {line}", path.display(), object.target()));
+            for line in &found {
+                println!("{} ({}): {line}", path.display(), object.target());
+            }
             count += found.len();
         }
     }

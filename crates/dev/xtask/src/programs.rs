@@ -34,7 +34,9 @@ pub fn main(args: Args) -> Result<()> {
     println!("|---|--:|--:|--:|--:|--:|--:|");
     for family in Family::ALL.into_iter().filter(|&family| settings.iter().any(|setting| setting.family == family)) {
         let tally = programs::run_builds(family, seeds.clone(), args.engine, args.optimized)?;
-        tally.differences.iter().for_each(|difference| eprintln!("{difference}"));
+        for difference in &tally.differences {
+            eprintln!("{difference}");
+        }
         let (targets, failed, share) = (tally.targets.len(), tally.differences.len(), tally.interpreted_percent());
         let Tally { passed, miscompiled, instructions, fell_back, .. } = tally;
         let (count, share) = if is_cuda {

@@ -82,7 +82,9 @@ pub fn main(args: Args) -> Result<()> {
         }
     }
     let totals = totals_now();
-    totals.fallbacks.iter().for_each(|(reason, count)| println!("{count} on the CPU: {reason}"));
+    for (reason, count) in &totals.fallbacks {
+        println!("{count} on the CPU: {reason}");
+    }
     println!("{} translated, {} of them distinct", totals.translated, totals.distinct.len());
     ensure!(totals.failures == 0, "{} failed", totals.failures);
     Ok(())

@@ -94,7 +94,9 @@ pub fn main(args: Args) -> Result<()> {
     let (passed, skipped) = (cases_marked(&args.log, "[       OK ] ")?, cases_marked(&args.log, "[  SKIPPED ] ")?);
     let failed: Vec<_> =
         routines.values().flatten().filter(|name| !passed.contains(*name) && !skipped.contains(*name)).collect();
-    failed.iter().for_each(|name| println!("FAIL {name}"));
+    for name in &failed {
+        println!("FAIL {name}");
+    }
     let skipped = routines.values().flatten().filter(|name| skipped.contains(*name)).count();
     println!(
         "{} passed, {} failed, {skipped} skipped in {:.0} s",
@@ -158,7 +160,9 @@ fn excerpt(args: &Args) -> Result<Vec<u8>> {
             }
         }
     }
-    routines.values().flat_map(BTreeMap::values).for_each(|record| records.header.extend(record));
+    for record in routines.values().flat_map(BTreeMap::values) {
+        records.header.extend(record);
+    }
     Ok(records.header)
 }
 

@@ -77,7 +77,9 @@ pub fn main(args: Args) -> Result<()> {
         for (name, suites) in groups.iter().filter(|(_, suites)| !suites.is_empty()) {
             let mut tally = Tally::default();
             suites.iter().try_for_each(|suite| translation::compare(suite, to, args.count, &mut tally))?;
-            tally.refusals.iter().chain(&tally.differences).for_each(|message| eprintln!("{message}"));
+            for message in tally.refusals.iter().chain(&tally.differences) {
+                eprintln!("{message}");
+            }
             for (label, [before, after]) in tally.instructions.iter().filter(|_| args.each) {
                 eprintln!("{:>6.2} {before:>9} {after:>9}  {label}", *after as f64 / *before as f64);
             }

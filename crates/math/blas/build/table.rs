@@ -119,8 +119,12 @@ impl Row {
                 None if ty.ends_with("_t") => push(name, Kind::Value(ty.into())),
                 None => push(name, Kind::Value(format!("rocblas_{ty}"))),
             }
-            datatypes.iter().for_each(|name| push(name, Kind::Value("rocblas_datatype".into())));
-            steps.iter().for_each(|name| push(name, Kind::Int));
+            for name in &datatypes {
+                push(name, Kind::Value("rocblas_datatype".into()));
+            }
+            for name in &steps {
+                push(name, Kind::Int);
+            }
             if is_array && batching == Batching::Strided {
                 push(&format!("stride_{name}"), Kind::Value("rocblas_stride".into()));
             }

@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use wavetank_kernels::gemm::Triangle;
+
 use crate::call::Call;
 use crate::operands::Array;
 use crate::status::{Result, Status};
-use crate::types::{Diagonal, Fill, Operation, Side, Type};
+use crate::types::{Operation, Type};
 
 /// One exported function.
 pub struct Entry {
@@ -113,16 +115,17 @@ impl Arguments<'_> {
         self.enumerator(name, 111, &[Operation::None, Operation::Transpose, Operation::ConjugateTranspose])
     }
 
-    pub fn fill(&self, name: &str) -> Result<Fill> {
-        self.enumerator(name, 121, &[Fill::Upper, Fill::Lower])
+    pub fn fill(&self, name: &str) -> Result<Triangle> {
+        self.enumerator(name, 121, &[Triangle::Upper, Triangle::Lower])
     }
 
-    pub fn diagonal(&self, name: &str) -> Result<Diagonal> {
-        self.enumerator(name, 131, &[Diagonal::NonUnit, Diagonal::Unit])
+    pub fn has_unit_diagonal(&self) -> Result<bool> {
+        self.enumerator("diag", 131, &[false, true])
     }
 
-    pub fn side(&self, name: &str) -> Result<Side> {
-        self.enumerator(name, 141, &[Side::Left, Side::Right])
+    /// Whether the special matrix stands on the right of the product.
+    pub fn is_on_the_right(&self) -> Result<bool> {
+        self.enumerator("side", 141, &[false, true])
     }
 
     /// A vector or matrix. Its step is 1 if it has none.

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::atomic::Ordering::Relaxed;
 
-use wavetank_hip_client::Stream;
+use wavetank_hip_client::{Stream, lock};
 
 use crate::arguments::{Arguments, Entry, Handler};
 use crate::handle::Handle;
@@ -29,7 +29,7 @@ pub fn enter(entry: &'static Entry, handle: Option<&Handle>, words: &[i64]) -> S
             Handler::Routine(handler) | Handler::RoutineWithWorkspace(handler) | Handler::Setting(handler),
             Some(handle),
         ) => {
-            let _turn = handle.take_turn();
+            let _turn = lock(&handle.turn);
             if handle.traces() {
                 log(arguments);
             }

@@ -3,9 +3,9 @@
 use std::cell::UnsafeCell;
 use std::mem::offset_of;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
-use wavetank_hip_client::{Device, Stream};
+use wavetank_hip_client::{Device, Stream, lock};
 
 use crate::host;
 use crate::status::Result;
@@ -35,7 +35,7 @@ pub struct Handle {
     pub has_fp8_anywhere: bool,
     workspace: Mutex<Workspace>,
     /// Held throughout a call, so that the kernels of two calls that share the workspace are never interleaved.
-    turn: Mutex<()>,
+    pub turn: Mutex<()>,
 }
 
 const _: () = assert!(offset_of!(Handle, stream) == 144 && offset_of!(Handle, device) == 208);
@@ -79,12 +79,8 @@ impl Handle {
         self.layer_mode & 1 != 0
     }
 
-    pub fn take_turn(&self) -> MutexGuard<'_, ()> {
-        self.turn.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn workspace(&self) -> MutexGuard<'_, Workspace> {
-        self.workspace.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.workspace)
     }
 }
 

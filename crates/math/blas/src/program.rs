@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use wavetank_hip_client::{Kernel, Launch, Source};
+use wavetank_hip_client::{Launch, LoadedKernel, Source};
 
 use crate::call::Call;
 use crate::operands::Argument;
@@ -51,8 +51,12 @@ impl Program {
 
     fn source(&self, kernel: &str) -> Source {
         let mut text = COMMON.to_owned();
-        self.types.iter().for_each(|(name, ty)| _ = writeln!(text, "using {name} = {};", ty.name()));
-        self.constants.iter().for_each(|(name, value)| _ = writeln!(text, "#define {name} {value}"));
+        for (name, ty) in &self.types {
+            _ = writeln!(text, "using {name} = {};", ty.name());
+        }
+        for (name, value) in &self.constants {
+            _ = writeln!(text, "#define {name} {value}");
+        }
         Source::new(GENERATOR, kernel, text + &self.parts.concat())
     }
 }
@@ -71,12 +75,14 @@ impl Call<'_> {
         let key = (kernel, parts, program.types.clone(), program.constants.clone());
         let kernel = self.handle.device.kernel_for(&key, || program.source(kernel))?;
         let mut words = Vec::with_capacity(32);
-        arguments.iter().for_each(|argument| argument.append_to(&mut words));
+        for argument in arguments {
+            argument.append_to(&mut words);
+        }
         self.launch_loaded(kernel, grid, block, &Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes())))
     }
 
     /// Queues any kernel, with its arguments as bytes.
-    pub fn launch_loaded(&self, kernel: Kernel, grid: [i64; 3], block: [u32; 3], arguments: &[u8]) -> Result<()> {
+    pub fn launch_loaded(&self, kernel: LoadedKernel, grid: [i64; 3], block: [u32; 3], arguments: &[u8]) -> Result<()> {
         Status::SizeUnchanged.when(self.is_size_query())?;
         // A dispatch counts its threads in 32 bits.
         if (0..3).any(|axis| u32::try_from(grid[axis].saturating_mul(block[axis].into())).is_err()) {

@@ -1,4 +1,6 @@
-//! Element types, and the enumerations of the C interface.
+//! Element types, and what a routine does to a matrix before it uses it.
+
+use wavetank_kernels::Element;
 
 /// The type of an element. Routines take it at run time, and pass it to their kernel's source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,51 +22,43 @@ pub enum Type {
     Other,
 }
 
+/// The types that the generator knows too, each with its `rocblas_datatype` and its name in our kernels' source.
+const TYPES: [(Type, Element, i64, &str); 10] = [
+    (Type::F16, Element::F16, 150, "f16"),
+    (Type::F32, Element::F32, 151, "float"),
+    (Type::F64, Element::F64, 152, "double"),
+    (Type::C32, Element::C32, 154, "c32"),
+    (Type::C64, Element::C64, 155, "c64"),
+    (Type::I8, Element::I8, 160, "signed char"),
+    (Type::I32, Element::I32, 162, "int"),
+    (Type::Bf16, Element::Bf16, 168, "bf16"),
+    (Type::F8, Element::Fp8Fnuz, 170, "f8"),
+    (Type::Bf8, Element::Bf8Fnuz, 171, "bf8"),
+];
+
 impl Type {
     /// The type that a `rocblas_datatype` stands for.
     pub fn from_datatype(code: i64) -> Type {
-        match code {
-            150 => Type::F16,
-            151 => Type::F32,
-            152 => Type::F64,
-            154 => Type::C32,
-            155 => Type::C64,
-            160 => Type::I8,
-            162 => Type::I32,
-            168 => Type::Bf16,
-            170 => Type::F8,
-            171 => Type::Bf8,
-            _ => Type::Other,
-        }
+        TYPES.iter().find(|&&(_, _, known, _)| known == code).map_or(Type::Other, |&(ty, ..)| ty)
     }
 
     /// Its name in kernel source.
     pub fn name(self) -> &'static str {
-        match self {
-            Type::F16 => "f16",
-            Type::Bf16 => "bf16",
-            Type::F32 => "float",
-            Type::F64 => "double",
-            Type::C32 => "c32",
-            Type::C64 => "c64",
-            Type::I8 => "signed char",
-            Type::I32 => "int",
-            Type::I64 => "long",
-            Type::F8 => "f8",
-            Type::Bf8 => "bf8",
-            Type::Other => "void",
-        }
+        let listed = TYPES.iter().find(|(ty, ..)| *ty == self).map(|&(.., name)| name);
+        listed.unwrap_or(if self == Type::I64 { "long" } else { "void" })
+    }
+
+    /// The generator's name for it.
+    pub fn element(self) -> Element {
+        TYPES.iter().find(|(ty, ..)| *ty == self).expect("handlers refuse matrices of other types").1
     }
 
     /// The size of an element.
     pub fn bytes(self) -> i64 {
         match self {
             Type::Other => 0,
-            Type::I8 | Type::F8 | Type::Bf8 => 1,
-            Type::F16 | Type::Bf16 => 2,
-            Type::F32 | Type::I32 => 4,
-            Type::F64 | Type::C32 | Type::I64 => 8,
-            Type::C64 => 16,
+            Type::I64 => 8,
+            _ => self.element().size() as i64,
         }
     }
 
@@ -88,25 +82,4 @@ pub enum Operation {
     None,
     Transpose,
     ConjugateTranspose,
-}
-
-/// `rocblas_fill`: the triangle of a matrix that is stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Fill {
-    Upper,
-    Lower,
-}
-
-/// `rocblas_diagonal`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Diagonal {
-    NonUnit,
-    Unit,
-}
-
-/// `rocblas_side`: where the special matrix stands in a product.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Side {
-    Left,
-    Right,
 }

@@ -29,5 +29,5 @@ pub use operand::{Buffer, Scalar};
 pub use operator::{Binary, Unary};
 pub use target::{Architecture, Target};
 pub use term::{Tensor, Term};
-pub use view::{Indexer, View};
+pub use view::View;
 pub use writer::Writer;

@@ -42,13 +42,9 @@ pub(crate) struct Walk<'a> {
 }
 
 impl Tensor {
-    pub(crate) fn lengths(&self) -> Vec<u64> {
-        (0..self.view.rank()).map(|dimension| self.view.length(dimension)).collect()
-    }
-
     pub(crate) fn expect_lengths(&self, lengths: &[u64]) -> Result<()> {
-        if self.lengths() != lengths {
-            return Err(Error::Invalid(format!("a tensor has the lengths {:?}, not {lengths:?}", self.lengths())));
+        if self.view.lengths() != lengths {
+            return Err(Error::Invalid(format!("a tensor has the lengths {:?}, not {lengths:?}", self.view.lengths())));
         }
         Ok(())
     }
@@ -56,7 +52,7 @@ impl Tensor {
     /// `dimensions` with the smallest stride last. Those along which nothing moves come first.
     pub(crate) fn outermost_first(&self, dimensions: impl IntoIterator<Item = usize>) -> Vec<usize> {
         let mut order: Vec<usize> = dimensions.into_iter().collect();
-        order.sort_by_key(|&dimension| Reverse(self.view.inner_stride(dimension).unsigned_abs().wrapping_sub(1)));
+        order.sort_by_key(|&dimension| Reverse(self.view.distance(dimension)));
         order
     }
 
@@ -75,9 +71,10 @@ impl Tensor {
         let indices: Vec<&str> = walk.groups.iter().map(|group| group.0).collect();
         writer.uses(walk.compute);
         writer.pointer(name, self.element, self.address);
-        let place = view.declare(writer, name, &indices).place(&indices);
+        view.declare(writer, name, &indices);
+        let parts: Vec<_> = indices.iter().map(|index| format!("{name}_{index}({index})")).collect();
         let parameters: Vec<_> = indices.iter().map(|index| format!("{index}_index {index}")).collect();
-        Ok((view, parameters.join(", "), format!("const {name}_place at = {place};")))
+        Ok((view, parameters.join(", "), format!("const {name}_place at = ({});", parts.join(" + "))))
     }
 
     /// Declares `write_NAME(indices, values)`.

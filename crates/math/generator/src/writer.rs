@@ -64,15 +64,9 @@ impl Writer {
         self.arguments.push(Argument { name: name.into(), value });
     }
 
-    /// Declares `element* name`, the start of the batch that the expression `batch` gives. One source serves both kinds
-    /// of buffer. A strided batch's offset is the caller's to add.
-    pub fn buffer(&mut self, name: &str, element: Element, buffer: Buffer, batch: &str) {
-        // An operand that is never read may be null, and so may its array.
-        self.buffer_if(name, element, buffer, batch, name);
-    }
-
-    /// The same, but an array of pointers is read only if the expression `test` holds.
-    pub(crate) fn buffer_if(&mut self, name: &str, element: Element, buffer: Buffer, batch: &str, test: &str) {
+    /// Declares `element* name`, the start of the batch `batch`. One source serves both kinds of buffer. A strided
+    /// batch's offset is the caller's to add. An array of pointers may be null, so it is read only if `test` holds.
+    pub(crate) fn buffer(&mut self, name: &str, element: Element, buffer: Buffer, test: &str) {
         let (address, is_array, offset) = match buffer {
             Buffer::Direct(address) => (address, 0, 0),
             Buffer::Array { pointers, offset } => (pointers, 1, offset),
@@ -83,7 +77,7 @@ impl Writer {
         self.argument(format!("{name}_is_array"), Value::U32(is_array));
         self.line(format!(
             "{element}* {name} = ({element}*){name}_address;
-             if ({name}_is_array && {test}) {name} = global<{element}>(((u64*){name})[{batch}]) + {name}_array_offset;"
+             if ({name}_is_array && {test}) {name} = global<{element}>(((u64*){name})[batch]) + {name}_array_offset;"
         ));
     }
 

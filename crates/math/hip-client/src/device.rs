@@ -1,9 +1,9 @@
 //! The GPUs of this process.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
-use crate::kernel::Loaded;
-use crate::{Result, runtime};
+use crate::kernel::KernelCache;
+use crate::{Result, lock, runtime};
 
 /// One GPU. Copies are cheap, and share the kernels loaded on it.
 #[derive(Clone, Copy)]
@@ -12,7 +12,7 @@ pub struct Device(&'static State);
 struct State {
     ordinal: i32,
     properties: runtime::Properties,
-    loaded: Loaded,
+    kernels: KernelCache,
 }
 
 /// Devices live as long as the process: HIP may already be shut down when destructors run.
@@ -26,11 +26,11 @@ impl Device {
 
     /// The device with HIP's number `ordinal`.
     pub fn new(ordinal: i32) -> Result<Self> {
-        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&KNOWN);
         if let Some(device) = known.iter().find(|device| device.ordinal() == ordinal) {
             return Ok(*device);
         }
-        let state = State { ordinal, properties: runtime::properties(ordinal)?, loaded: Loaded::default() };
+        let state = State { ordinal, properties: runtime::properties(ordinal)?, kernels: KernelCache::default() };
         let device = Self(Box::leak(Box::new(state)));
         known.push(device);
         Ok(device)
@@ -56,11 +56,6 @@ impl Device {
         self.0.properties.compute_units
     }
 
-    /// The most LDS that a workgroup may have.
-    pub fn lds_bytes(self) -> u32 {
-        self.0.properties.lds_bytes
-    }
-
     /// The lanes in a wave.
     pub fn wave_size(self) -> u32 {
         self.0.properties.wave_size
@@ -71,30 +66,20 @@ impl Device {
         Ok(runtime::current_device()? == self.ordinal())
     }
 
-    /// Makes this the calling thread's current device.
-    pub fn make_current(self) -> Result<()> {
-        runtime::set_device(self.ordinal())
-    }
-
     /// Runs `work` with this device current, and then goes back to the one that was.
     pub fn while_current<T>(self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let before = runtime::current_device()?;
         if before == self.ordinal() {
             return work();
         }
-        self.make_current()?;
+        runtime::set_device(self.ordinal())?;
         let result = work();
         runtime::set_device(before)?;
         result
     }
 
-    /// Waits for all work on this device.
-    pub fn synchronize(self) -> Result<()> {
-        self.while_current(runtime::synchronize_device)
-    }
-
-    pub(crate) fn loaded(self) -> &'static Loaded {
-        &self.0.loaded
+    pub(crate) fn kernels(self) -> &'static KernelCache {
+        &self.0.kernels
     }
 }
 

@@ -3,12 +3,12 @@
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use wavetank_disk_cache::Cache;
 
-use crate::runtime::{self, Function, Module};
-use crate::{Device, Result, Stream};
+use crate::runtime::{self, LoadedKernel, Module};
+use crate::{Device, Result, lock};
 
 static DISK: LazyLock<Cache> = LazyLock::new(|| Cache::for_user("kernels"));
 
@@ -21,14 +21,12 @@ pub struct Source {
     pub name: String,
     /// The source. hiprtc supplies HIP's device declarations, and no standard headers.
     pub text: String,
-    /// Compiler options, besides the target, `-O3` and `-std=c++17`.
-    pub options: Vec<String>,
 }
 
 impl Source {
-    /// Source with no further options.
+    /// The kernel `name` of `text`.
     pub fn new(generator: impl Into<String>, name: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { generator: generator.into(), name: name.into(), text: text.into(), options: Vec::new() }
+        Self { generator: generator.into(), name: name.into(), text: text.into() }
     }
 }
 
@@ -54,37 +52,21 @@ pub struct Compiled {
     pub code: Vec<u8>,
 }
 
-/// A kernel that is loaded on one device, for the life of the process.
-#[derive(Clone, Copy, Debug)]
-pub struct Kernel(Function);
-
-impl Kernel {
-    /// Queues the kernel on `stream`. Its device must be current.
-    pub fn launch(self, launch: &Launch, stream: Stream) -> Result<()> {
-        if launch.grid.contains(&0) { Ok(()) } else { self.0.launch(launch, stream) }
-    }
-}
-
 /// The kernels of one device.
 #[derive(Default)]
-pub(crate) struct Loaded {
+pub(crate) struct KernelCache {
     /// Each has a lock of its own, so that a compilation holds up only those who need its result.
     by_source: Mutex<HashMap<Source, Arc<Mutex<Option<Module>>>>>,
-    /// A `HashMap<K, Kernel>` for each type `K` of key.
+    /// A `HashMap<K, LoadedKernel>` for each type `K` of key.
     by_key: Mutex<HashMap<TypeId, Box<dyn Any + Send>>>,
     /// What was loaded or imported. HIP may read a code object for as long as its module lives.
     code: Mutex<Vec<&'static Compiled>>,
 }
 
-/// Every table is valid between any two of its updates, so a panic elsewhere does it no harm.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl Loaded {
-    fn with_table<K: Send + 'static, T>(&self, work: impl FnOnce(&mut HashMap<K, Kernel>) -> T) -> T {
+impl KernelCache {
+    fn with_table<K: Send + 'static, T>(&self, work: impl FnOnce(&mut HashMap<K, LoadedKernel>) -> T) -> T {
         let mut tables = lock(&self.by_key);
-        let table = tables.entry(TypeId::of::<K>()).or_insert_with(|| Box::new(HashMap::<K, Kernel>::new()));
+        let table = tables.entry(TypeId::of::<K>()).or_insert_with(|| Box::new(HashMap::<K, LoadedKernel>::new()));
         work(table.downcast_mut().expect("tables are filed by their type of key"))
     }
 
@@ -101,56 +83,55 @@ impl Loaded {
 
 impl Device {
     /// The kernel of `source`: from memory, else from the disk cache, else from hiprtc.
-    pub fn kernel(self, source: &Source) -> Result<Kernel> {
+    pub fn kernel(self, source: &Source) -> Result<LoadedKernel> {
         let nameless = Source { name: String::new(), ..source.clone() };
-        let slot = Arc::clone(lock(&self.loaded().by_source).entry(nameless).or_default());
+        let slot = Arc::clone(lock(&self.kernels().by_source).entry(nameless).or_default());
         let mut slot = lock(&slot);
         self.while_current(|| {
             let module = match *slot {
                 Some(module) => module,
                 None => *slot.insert(Module::load(&self.compile(source)?.code)?),
             };
-            module.function(&source.name).map(Kernel)
+            module.function(&source.name)
         })
     }
 
     /// Like [`Device::kernel`], but writes the source only when `key` is new. Equal keys must mean equal source.
-    pub fn kernel_for<K>(self, key: &K, write: impl FnOnce() -> Source) -> Result<Kernel>
+    pub fn kernel_for<K>(self, key: &K, write: impl FnOnce() -> Source) -> Result<LoadedKernel>
     where
         K: Hash + Eq + Clone + Send + 'static,
     {
-        if let Some(kernel) = self.loaded().with_table(|table: &mut HashMap<K, _>| table.get(key).copied()) {
+        if let Some(kernel) = self.kernels().with_table(|table: &mut HashMap<K, _>| table.get(key).copied()) {
             return Ok(kernel);
         }
         let kernel = self.kernel(&write())?;
-        self.loaded().with_table(|table| table.insert(key.clone(), kernel));
+        self.kernels().with_table(|table| table.insert(key.clone(), kernel));
         Ok(kernel)
     }
 
     /// The code object of `source` for this device.
     pub fn compile(self, source: &Source) -> Result<&'static Compiled> {
-        let mut options = vec![format!("--gpu-architecture={}", self.target_id()), "-O3".into(), "-std=c++17".into()];
-        options.extend_from_slice(&source.options);
+        let options = [format!("--gpu-architecture={}", self.target_id()), "-O3".into(), "-std=c++17".into()];
         let key =
             [&source.generator, runtime::compiler_identity()?, self.target_id(), &options.join("\0"), &source.text]
                 .map(|part: &str| part.as_bytes().to_vec());
-        if let Some(compiled) = self.loaded().find(&key) {
+        if let Some(compiled) = self.kernels().find(&key) {
             return Ok(compiled);
         }
         let build = || runtime::compile(source, self.target_id(), &options);
         let code = DISK.get_or_build(&key.each_ref().map(Vec::as_slice), build)?;
-        Ok(self.loaded().keep(Compiled { key, code }))
+        Ok(self.kernels().keep(Compiled { key, code }))
     }
 
     /// Every code object that this process has for the device.
     pub fn export_kernels(self) -> Vec<&'static Compiled> {
-        lock(&self.loaded().code).clone()
+        lock(&self.kernels().code).clone()
     }
 
     /// Adds a code object that was exported earlier. It is used when a kernel has exactly its key.
     pub fn import_kernel(self, compiled: Compiled) {
-        if self.loaded().find(&compiled.key).is_none() {
-            self.loaded().keep(compiled);
+        if self.kernels().find(&compiled.key).is_none() {
+            self.kernels().keep(compiled);
         }
     }
 }

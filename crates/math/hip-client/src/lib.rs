@@ -24,9 +24,11 @@ mod kernel;
 #[allow(unsafe_code, reason = "the boundary with HIP's C API")]
 mod runtime;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use device::Device;
-pub use kernel::{Compiled, Kernel, Launch, Source};
-pub use runtime::{Buffer, Event, Stream, is_device_address, runtime_version};
+pub use kernel::{Compiled, Launch, Source};
+pub use runtime::{Buffer, Event, LoadedKernel, Stream, is_device_address, runtime_version};
 
 /// What can go wrong between here and the GPU.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -65,3 +67,8 @@ impl Error {
 
 /// The result of a call that reaches HIP.
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// Locks a mutex, even a poisoned one. A panic in a math library becomes a status, and its program goes on.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -2,8 +2,10 @@
 
 use std::ffi::{CStr, CString, c_char};
 use std::ptr::null_mut;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use wavetank_tensor::hip::lock;
 
 use crate::boundary::{FileName, current_function};
 use crate::codes::one_of;
@@ -46,10 +48,6 @@ unsafe extern "C" {
     static mut stdout: *mut libc::FILE;
 }
 
-fn outputs() -> MutexGuard<'static, Outputs> {
-    OUTPUTS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Outputs {
     fn redirect(&mut self, file: File, owns_file: bool) {
         let old = std::mem::replace(&mut self.file, file);
@@ -81,7 +79,7 @@ pub fn log(level: Level, message: impl FnOnce() -> String) {
     line.truncate(line.floor_char_boundary(LONGEST_LINE - 1));
     let [line, function] = [line + "\n", function.into()].map(|text| CString::new(text).unwrap_or_default());
 
-    let outputs = outputs();
+    let outputs = lock(&OUTPUTS);
     // SAFETY: the file is open: ours is closed only under this lock, and the header asks callers to keep theirs so.
     unsafe {
         let file = if outputs.file.0.is_null() { stdout } else { outputs.file.0 };
@@ -109,7 +107,7 @@ fn local_time() -> String {
 
 entries! {
     fn hiptensorLoggerSetCallback(callback: Option<Callback>) {
-        outputs().callback = callback;
+        lock(&OUTPUTS).callback = callback;
         Ok(())
     }
 
@@ -117,12 +115,12 @@ entries! {
         if file.0.is_null() {
             return Err(Status::IoError.because("file is null"));
         }
-        outputs().redirect(file, false);
+        lock(&OUTPUTS).redirect(file, false);
         Ok(())
     }
 
     fn hiptensorLoggerOpenFile(logFile: FileName) {
-        let mut outputs = outputs();
+        let mut outputs = lock(&OUTPUTS);
         outputs.redirect(File(null_mut()), false);
         let path = logFile.get()?;
         // SAFETY: both are C strings.

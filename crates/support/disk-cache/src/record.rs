@@ -7,7 +7,6 @@
 //! | 8 + n, for each field | Its length n, then its bytes |
 //! | 8 | XXH64, with seed 0, of all that comes before |
 
-use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -24,27 +23,18 @@ pub struct Format {
 }
 
 /// Why some bytes are not a record of the expected [`Format`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unreadable {
     /// They don't start with the magic.
+    #[error("it is another kind of file")]
     OtherFormat,
     /// They were written with this other version of the format.
+    #[error("it has format version {0}, which this build cannot read")]
     OtherVersion(u32),
     /// They were cut short or changed.
+    #[error("it is damaged or cut short")]
     Damaged,
 }
-
-impl fmt::Display for Unreadable {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::OtherFormat => f.write_str("it is another kind of file"),
-            Self::OtherVersion(version) => write!(f, "it has format version {version}, which this build cannot read"),
-            Self::Damaged => f.write_str("it is damaged or cut short"),
-        }
-    }
-}
-
-impl std::error::Error for Unreadable {}
 
 pub(crate) fn checksum(bytes: &[u8]) -> u64 {
     XxHash64::oneshot(0, bytes)

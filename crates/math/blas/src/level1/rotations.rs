@@ -36,11 +36,12 @@ fn construct<const N: usize>(
     }
     Status::InvalidPointer.when(arrays.iter().any(Array::is_null))?;
     if !call.has_device_pointers() {
-        return (0..batches).try_for_each(|batch| {
+        for batch in 0..batches {
             let numbers = arrays.map(|array| HostNumbers::of(array, batch));
             Status::InvalidPointer.when(numbers.iter().any(|numbers| numbers.address == 0))?;
-            on_host(numbers)
-        });
+            on_host(numbers)?;
+        }
+        return Ok(());
     }
     let mut arguments: Vec<&dyn Argument> = vec![&batches];
     arguments.extend(arrays.iter().map(|array| array as &dyn Argument));
@@ -76,15 +77,13 @@ impl HostNumbers {
     /// Stores real numbers, of which a complex element has two, from position `first` on.
     fn set(self, first: u64, values: &[f64]) -> Result<()> {
         let real = self.ty.real();
-        (first..).zip(values).try_for_each(|(position, &value)| {
-            let address = self.address + position * real.bytes() as u64;
-            match real {
-                // SAFETY: in host pointer mode, these arguments point to each batch's numbers, or to pointers to them.
-                Type::F32 => unsafe { host::write(address, &(value as f32).to_ne_bytes()) },
-                // SAFETY: in host pointer mode, these arguments point to each batch's numbers, or to pointers to them.
-                _ => unsafe { host::write(address, &value.to_ne_bytes()) },
-            }
-        })
+        let encode = |&value: &f64| {
+            if real == Type::F32 { (value as f32).to_ne_bytes().to_vec() } else { value.to_ne_bytes().to_vec() }
+        };
+        // SAFETY: in host pointer mode, these arguments point to each batch's numbers, or to pointers to them.
+        unsafe {
+            host::write(self.address + first * real.bytes() as u64, &Vec::from_iter(values.iter().flat_map(encode)))
+        }
     }
 }
 

@@ -13,10 +13,12 @@
 
 use std::ops::Range;
 
+use wavetank_kernels::gemm::Triangle;
+
 use crate::call::Call;
 use crate::operands::{Argument, Array};
 use crate::status::{Result, Status};
-use crate::types::{Diagonal, Fill, Operation};
+use crate::types::Operation;
 
 /// The matrix of a call.
 #[derive(Clone)]
@@ -42,7 +44,7 @@ impl Matrix {
         let fill = call.has("uplo").then(|| call.fill("uplo")).transpose()?;
         let columns = call.int("n");
         let rows = given("m").unwrap_or(columns);
-        let by_fill = |width| if fill == Some(Fill::Upper) { (0, width) } else { (width, 0) };
+        let by_fill = |width| if fill == Some(Triangle::Upper) { (0, width) } else { (width, 0) };
         // How many diagonals a banded matrix has below and above the main one.
         let band = given("kl").zip(given("ku")).or(given("k").map(by_fill));
 
@@ -60,7 +62,7 @@ impl Matrix {
         Status::InvalidSize.when(is_too_large && (fill.is_some() || band.is_some()))?;
 
         let (array, curve) = match (call.has("AP"), band, fill) {
-            (true, _, Some(Fill::Upper)) => (Array { step: 0, ..call.array("AP") }, 1),
+            (true, _, Some(Triangle::Upper)) => (Array { step: 0, ..call.array("AP") }, 1),
             (true, ..) => (Array { step: columns, ..call.array("AP") }, -1),
             (false, Some((_, above)), _) => (Array { step: call.int("lda") - 1, ..call.array("A") }.advanced(above), 0),
             (false, None, _) => (call.array("A"), 0),
@@ -103,7 +105,7 @@ impl Operator {
     /// op(A) of a general or triangular matrix.
     pub fn of(call: &Call) -> Result<Option<Operator>> {
         let operation = call.operation("transA")?;
-        let is_unit = call.has("diag") && call.diagonal("diag")? == Diagonal::Unit;
+        let is_unit = call.has("diag") && call.has_unit_diagonal()?;
         Ok(Matrix::of(call)?.map(|matrix| {
             let (used, diagonal) = match is_unit {
                 true => (matrix.off_diagonals(), MainDiagonal::Unit),
@@ -156,6 +158,8 @@ impl Argument for Operator {
     fn append_to(&self, words: &mut Vec<u64>) {
         let fields: [&dyn Argument; _] =
             [&self.matrix.storage, &self.direct, &self.transposed, &self.conjugated, &(self.diagonal as i64)];
-        fields.iter().for_each(|field| field.append_to(words));
+        for field in &fields {
+            field.append_to(words);
+        }
     }
 }

@@ -4,7 +4,7 @@ use super::matrix::{Matrix, tiled_program};
 use crate::call::Call;
 use crate::operands::Array;
 use crate::status::{Result, Status};
-use crate::types::{Operation, Side};
+use crate::types::Operation;
 
 static SOURCE: &str = include_str!("elementwise.hip");
 
@@ -29,7 +29,7 @@ pub fn geam(call: &Call) -> Result<()> {
 
 /// `C = diag(x) * A` or `C = A * diag(x)`.
 pub fn dgmm(call: &Call) -> Result<()> {
-    let is_right = call.side("side")? == Side::Right;
+    let is_right = call.is_on_the_right()?;
     let (m, n) = (call.int("m"), call.int("n"));
     let (a, c) = (call.matrix("A", Operation::None, m, n)?, call.matrix("C", Operation::None, m, n)?);
     if c.is_empty() {

@@ -2,7 +2,6 @@
 
 use wavetank_kernels::gemm::{Semiring, Structure};
 
-use super::matrix::triangle;
 use super::product::Product;
 use super::solutions::chosen_tile;
 use crate::call::Call;
@@ -22,7 +21,7 @@ pub fn gemm(call: &Call) -> Result<()> {
 
 /// `gemm` that updates one triangle.
 pub fn gemmt(call: &Call) -> Result<()> {
-    let structure = Structure::Symmetric(triangle(call.fill("uplo")?));
+    let structure = Structure::Symmetric(call.fill("uplo")?);
     let product = general(call, call.int("n"), call.scalar("alpha"), call.scalar("beta"))?;
     Product { d: product.d.with(structure), ..product }.check_and_run(call)
 }

@@ -6,7 +6,7 @@ use crate::call::Call;
 use crate::operands::{Argument, Array};
 use crate::program::{GRID_LIMIT, Program, groups};
 use crate::status::{Result, Status};
-use crate::types::{Fill, Operation, Type};
+use crate::types::{Operation, Type};
 
 /// The rows and columns of a tile in `tiles.hip`.
 pub const TILE: i64 = 32;
@@ -48,11 +48,6 @@ impl Call<'_> {
 /// The program that has `text` after `tiles.hip`, for elements of type `T`.
 pub fn tiled_program(text: &'static str, ty: Type) -> Program {
     Program::new(include_str!("tiles.hip")).then(text).with_type("T", ty).with_constant("TILE", TILE)
-}
-
-/// The core's name for a triangle.
-pub fn triangle(fill: Fill) -> Triangle {
-    if fill == Fill::Lower { Triangle::Lower } else { Triangle::Upper }
 }
 
 impl Matrix {

@@ -2,7 +2,7 @@
 
 use wavetank_hip_client::Source;
 use wavetank_kernels::gemm::{self, Gemm, Semiring, Structure, Tile, Workspace};
-use wavetank_kernels::{Buffer, Element, Target, Unary};
+use wavetank_kernels::{Buffer, Target, Unary};
 
 use super::matrix::Matrix;
 use crate::call::Call;
@@ -33,7 +33,7 @@ pub struct Product {
 impl Product {
     /// One that updates `c`.
     pub fn new(alpha: Scalar, a: Matrix, b: Matrix, beta: Scalar, c: Matrix) -> Product {
-        let (semiring, workspace) = Default::default();
+        let (semiring, workspace) = (Semiring::PlusTimes, Workspace::default());
         Product { alpha, a, b, beta, c, d: c, conjugate_alpha: false, semiring, rounding: None, tile: None, workspace }
     }
 
@@ -108,7 +108,7 @@ impl Product {
             c: Some(core_matrix(&self.c)?),
             alpha: core_scalar(&self.alpha, self.conjugate_alpha),
             beta: core_scalar(&self.beta, false),
-            round_operands: self.rounding.map(|types| types.map(element)),
+            round_operands: self.rounding.map(|types| types.map(Type::element)),
             semiring: self.semiring,
             tile: self.tile,
             workspace: self.workspace,
@@ -171,27 +171,11 @@ fn core_matrix(matrix: &Matrix) -> wavetank_kernels::Result<gemm::Matrix> {
     Ok(gemm::Matrix {
         operator: if matrix.conjugate && array.ty.is_complex() { Unary::Conj } else { Unary::Identity },
         structure: matrix.structure,
-        ..gemm::Matrix::strided(element(array.ty), buffer, lengths, [array.stride, matrix.row_step, array.step])?
+        ..gemm::Matrix::strided(array.ty.element(), buffer, lengths, [array.stride, matrix.row_step, array.step])?
     })
 }
 
 fn core_scalar(scalar: &Scalar, conjugate: bool) -> wavetank_kernels::Scalar {
     let (value, address) = scalar.known().map_or(([0.0; 2], scalar.address), |value| (value, 0));
-    wavetank_kernels::Scalar { element: element(scalar.ty), value, address, conjugate }
-}
-
-fn element(ty: Type) -> Element {
-    match ty {
-        Type::F16 => Element::F16,
-        Type::Bf16 => Element::Bf16,
-        Type::F32 => Element::F32,
-        Type::F64 => Element::F64,
-        Type::C32 => Element::C32,
-        Type::C64 => Element::C64,
-        Type::I8 => Element::I8,
-        Type::I32 => Element::I32,
-        Type::F8 => Element::Fp8Fnuz,
-        Type::Bf8 => Element::Bf8Fnuz,
-        Type::I64 | Type::Other => unreachable!("handlers refuse {ty:?} matrices"),
-    }
+    wavetank_kernels::Scalar { element: scalar.ty.element(), value, address, conjugate }
 }

@@ -2,12 +2,11 @@
 
 use wavetank_kernels::gemm::{Structure, Triangle};
 
-use super::matrix::triangle;
 use super::product::Product;
 use crate::call::Call;
 use crate::operands::Scalar;
 use crate::status::{Result, Status};
-use crate::types::{Operation, Side};
+use crate::types::Operation;
 
 pub fn symm(call: &Call) -> Result<()> {
     mirrored_factor(call, Structure::Symmetric)
@@ -18,10 +17,10 @@ pub fn hemm(call: &Call) -> Result<()> {
 }
 
 fn mirrored_factor(call: &Call, structure: fn(Triangle) -> Structure) -> Result<()> {
-    let (is_right, fill) = (call.side("side")? == Side::Right, call.fill("uplo")?);
+    let (is_right, fill) = (call.is_on_the_right()?, call.fill("uplo")?);
     let (m, n) = (call.int("m"), call.int("n"));
     let order = if is_right { n } else { m };
-    let a = call.matrix("A", Operation::None, order, order)?.with(structure(triangle(fill)));
+    let a = call.matrix("A", Operation::None, order, order)?.with(structure(fill));
     let (b, c) = (call.matrix("B", Operation::None, m, n)?, call.matrix("C", Operation::None, m, n)?);
     // B * A is the transpose of A' * B', so that one kernel serves both sides.
     let [a, b, c] = [a, b, c].map(|matrix| matrix.transposed_if(is_right));
@@ -50,7 +49,7 @@ fn is_hermitian(call: &Call) -> bool {
 }
 
 fn update(call: &Call, left: &str, right: &str) -> Result<Product> {
-    let (stored, operation) = (triangle(call.fill("uplo")?), call.operation("trans")?);
+    let (stored, operation) = (call.fill("uplo")?, call.operation("trans")?);
     let (structure, mirror) = match is_hermitian(call) {
         true => (Structure::Hermitian(stored), Operation::ConjugateTranspose),
         false => (Structure::Symmetric(stored), Operation::Transpose),

@@ -11,13 +11,13 @@
 
 use wavetank_kernels::gemm::Structure;
 
-use super::matrix::{Matrix, TILE, tiled_program, triangle};
+use super::matrix::{Matrix, TILE, tiled_program};
 use super::product::Product;
 use crate::call::Call;
 use crate::operands::Scalar;
 use crate::program::{Program, groups};
 use crate::status::{Result, Status};
-use crate::types::{Diagonal, Operation, Side, Type};
+use crate::types::{Operation, Type};
 
 /// `C = alpha * op(A) * B`, or with A on the right. C may be B.
 pub fn trmm(call: &Call) -> Result<()> {
@@ -73,7 +73,7 @@ pub fn trtri(call: &Call) -> Result<()> {
 
 /// `op(A)` and the other matrices, all transposed if A stands on the right.
 fn on_the_left<const N: usize>(call: &Call, names: [&str; N]) -> Result<(Matrix, [Matrix; N])> {
-    let (is_right, structure) = (call.side("side")? == Side::Right, structure(call)?);
+    let (is_right, structure) = (call.is_on_the_right()?, structure(call)?);
     let (operation, m, n) = (call.operation("transA")?, call.int("m"), call.int("n"));
     let order = if is_right { n } else { m };
     let a = call.matrix("A", Operation::None, order, order)?.with(structure).after(operation).transposed_if(is_right);
@@ -85,11 +85,8 @@ fn on_the_left<const N: usize>(call: &Call, names: [&str; N]) -> Result<(Matrix,
 }
 
 fn structure(call: &Call) -> Result<Structure> {
-    let stored = triangle(call.fill("uplo")?);
-    Ok(match call.diagonal("diag")? {
-        Diagonal::Unit => Structure::UnitTriangular(stored),
-        Diagonal::NonUnit => Structure::Triangular(stored),
-    })
+    let stored = call.fill("uplo")?;
+    Ok(if call.has_unit_diagonal()? { Structure::UnitTriangular(stored) } else { Structure::Triangular(stored) })
 }
 
 fn is_unit(a: &Matrix) -> bool {

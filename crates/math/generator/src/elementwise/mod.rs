@@ -28,7 +28,7 @@ pub struct Elementwise {
 impl Elementwise {
     /// The kernel to launch, unless the output is empty.
     pub fn generate(&self) -> Result<Option<Kernel>> {
-        let lengths = self.output.lengths();
+        let lengths = self.output.view.lengths();
         self.terms().try_for_each(|(_, term)| term.tensor.expect_lengths(&lengths))?;
         if lengths.contains(&0) {
             return Ok(None);
@@ -85,7 +85,9 @@ impl Elementwise {
              pack<{compute}, {width}> results[{items}];
              {each_item}"
         ));
-        self.terms().for_each(|(name, _)| writer.line(format!("const auto {name}_values = read_{name}(x);")));
+        for (name, _) in self.terms() {
+            writer.line(format!("const auto {name}_values = read_{name}(x);"));
+        }
         let result = self.result(|name| format!("{name}_values.at[i]"))?;
         writer.line(format!(
             "for (int i = 0; i < {width}; i++) results[item].at[i] = {result};

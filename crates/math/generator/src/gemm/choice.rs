@@ -44,7 +44,7 @@ pub(super) fn best(task: &Task, workspace: u64) -> Result<Choice> {
         None => ranked(task, workspace).into_iter().next().or_else(|| with_tiling(task, SMALLEST, true, workspace)),
     };
     chosen.ok_or_else(|| {
-        let name = |choice: &Choice| choice.tiling.tile.turned_if(task.is_turned).to_string();
+        let name = |choice: &Choice| choice.tiling.tile.swapped_if(task.is_swapped).to_string();
         let names: Vec<String> = ranked(task, workspace).iter().map(name).collect();
         Error::Unsupported(format!(
             "that tile doesn't suit this problem on {}; these do: {}",

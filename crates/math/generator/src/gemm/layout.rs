@@ -5,12 +5,12 @@ use crate::Architecture::*;
 use crate::Target;
 
 /// The lanes, of each 32, whose 16-byte accesses share a cycle. The banks hold a chunk for each lane of a group.
-pub(super) struct Groups {
+pub(super) struct LaneGroups {
     pub stores: &'static [u32],
     pub loads: &'static [u32],
 }
 
-impl Groups {
+impl LaneGroups {
     pub fn of(target: &Target) -> Self {
         const EIGHTS: &[u32] = &[0xff, 0xff00, 0xff_0000, 0xff00_0000];
         const SIXTEENS: &[u32] = &[0xffff, 0xffff_0000];
@@ -23,11 +23,12 @@ impl Groups {
     }
 }
 
-/// Rows are dealt into `hands` in turn, so that threads which each have a run of rows touch neighbouring chunks.
+/// Rows are interleaved: row `r` lies in way `r % ways` of its plane, so that threads which each have a run of
+/// rows touch neighbouring chunks.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Layout {
-    pub hands: u32,
-    pub hand_pitch: u32,
+    pub ways: u32,
+    pub way_pitch: u32,
     pub plane_pitch: u32,
     /// Each plane's number times this, modulo 8, is XORed into its rows. That serves where no padding does.
     swizzle: u32,
@@ -36,19 +37,24 @@ pub(super) struct Layout {
 impl Layout {
     /// The simplest layout with no conflicts when threads store their blocks, and when each reads the row and plane that
     /// `read` gives. Their other accesses are at fixed distances from these.
-    pub fn without_conflicts(loader: &Loader, hands: u32, groups: &Groups, read: impl Fn(u32) -> (u32, u32)) -> Self {
+    pub fn without_conflicts(
+        loader: &Loader,
+        ways: u32,
+        groups: &LaneGroups,
+        read: impl Fn(u32) -> (u32, u32),
+    ) -> Self {
         let slots = groups.loads[0].count_ones();
         let candidate = |pad: u32, swizzle| {
-            let hand_pitch = loader.rows / hands + pad / slots;
-            Self { hands, hand_pitch, plane_pitch: hands * hand_pitch + pad % slots, swizzle }
+            let way_pitch = loader.rows / ways + pad / slots;
+            Self { ways, way_pitch, plane_pitch: ways * way_pitch + pad % slots, swizzle }
         };
         let is_clear = |layout: &Self| {
             are_apart(groups.stores, |thread| layout.position(loader.block(thread % loader.blocks())))
                 && are_apart(groups.loads, |thread| layout.position(read(thread)))
         };
-        let padded = (0..if hands == 1 { slots } else { slots * slots }).map(|pad| candidate(pad, 0));
+        let padded = (0..if ways == 1 { slots } else { slots * slots }).map(|pad| candidate(pad, 0));
         // Lanes read different planes only for a matrix instruction, whose rows are then a multiple of 8 apart.
-        let may_swizzle = hands == 1 && !loader.along_rows && read(31).1 > 0;
+        let may_swizzle = ways == 1 && !loader.along_rows && read(31).1 > 0;
         let swizzled = may_swizzle.then(|| candidate(0, 8 / loader.planes));
         padded.chain(swizzled).find(is_clear).unwrap_or(candidate(0, 0))
     }
@@ -56,7 +62,7 @@ impl Layout {
     /// The index of the chunk of a row and a plane.
     pub fn position(&self, (row, plane): (u32, u32)) -> u32 {
         let row = row ^ (plane * self.swizzle % 8);
-        plane * self.plane_pitch + row % self.hands * self.hand_pitch + row / self.hands
+        plane * self.plane_pitch + row % self.ways * self.way_pitch + row / self.ways
     }
 
     /// The same, as source.
@@ -70,8 +76,8 @@ impl Layout {
 
     /// The source for how far a chunk is from the one so many rows before it.
     pub fn row_source(&self, rows: &str) -> String {
-        let Self { hands, hand_pitch, .. } = self;
-        if *hands == 1 { rows.to_owned() } else { format!("{rows} % {hands} * {hand_pitch} + {rows} / {hands}") }
+        let Self { ways, way_pitch, .. } = self;
+        if *ways == 1 { rows.to_owned() } else { format!("{rows} % {ways} * {way_pitch} + {rows} / {ways}") }
     }
 }
 
@@ -89,18 +95,20 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::super::{Gemm, Matrix, choice, task::Task};
-    use super::Groups;
+    use super::LaneGroups;
     use crate::{Buffer, Element, Target};
 
     /// The most different words that one bank must give in a cycle, when each thread moves the chunk at a position.
-    fn ways(groups: &[u32], threads: u32, position: impl Fn(u32) -> u32) -> usize {
+    fn conflict_degree(groups: &[u32], threads: u32, position: impl Fn(u32) -> u32) -> usize {
         let cycle = |first: u32, group: u32| {
             let lanes = (0..32).filter(|lane| group >> lane & 1 == 1);
             let mut words: Vec<u32> = lanes.map(|lane| 4 * position(first + lane)).flat_map(|at| at..at + 4).collect();
             words.sort_unstable();
             words.dedup();
             let mut banks = [0; 64];
-            words.iter().for_each(|word| banks[(word % (4 * group.count_ones())) as usize] += 1);
+            for word in &words {
+                banks[(word % (4 * group.count_ones())) as usize] += 1;
+            }
             banks.into_iter().max().unwrap()
         };
         (0..threads).step_by(32).flat_map(|first| groups.iter().map(move |&group| cycle(first, group))).max().unwrap()
@@ -118,13 +126,15 @@ mod tests {
                 let [a, b] = if by_rows { [&rows, &columns] } else { [&columns, &rows] };
                 let task = Task::new(&Gemm::new(a.clone(), b.clone(), columns.clone()), &target).unwrap();
                 for choice::Choice { tiling, .. } in choice::ranked(&task, 0) {
-                    let (layouts, groups) = (tiling.layouts(&task), Groups::of(&target));
+                    let (layouts, groups) = (tiling.layouts(&task), LaneGroups::of(&target));
                     assert!(tiling.lds_bytes(&layouts) <= target.lds_bytes());
                     for (side, (layout, loader)) in layouts.iter().zip(&tiling.loaders).enumerate() {
                         let stored = |thread| layout.position(loader.block(thread % loader.blocks()));
                         let read = |thread| layout.position(tiling.first_read(side, thread));
-                        let found =
-                            [ways(groups.stores, tiling.threads, stored), ways(groups.loads, tiling.threads, read)];
+                        let found = [
+                            conflict_degree(groups.stores, tiling.threads, stored),
+                            conflict_degree(groups.loads, tiling.threads, read),
+                        ];
                         if found != [1, 1] {
                             let (name, instruction) = (&target.name, &tiling.multiplier.name);
                             conflicts.insert(format!("{found:?} {name} {instruction} {loader:?}"));

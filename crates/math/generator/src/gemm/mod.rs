@@ -31,8 +31,8 @@ pub struct Tile {
 const SMALLEST: Tile = Tile { m: 32, n: 32 };
 
 impl Tile {
-    fn turned_if(self, is_turned: bool) -> Self {
-        if is_turned { Self { m: self.n, n: self.m } } else { self }
+    fn swapped_if(self, is_swapped: bool) -> Self {
+        if is_swapped { Self { m: self.n, n: self.m } } else { self }
     }
 }
 
@@ -85,7 +85,7 @@ impl Gemm {
     pub fn tiles(&self, target: &Target) -> Result<Vec<Tile>> {
         let task = Task::new(self, target)?;
         let choices = choice::ranked(&task, self.workspace.bytes);
-        Ok(choices.iter().map(|choice| choice.tiling.tile.turned_if(task.is_turned)).collect())
+        Ok(choices.iter().map(|choice| choice.tiling.tile.swapped_if(task.is_swapped)).collect())
     }
 
     fn plan_within(&self, target: &Target, workspace: u64) -> Result<Plan> {
@@ -93,7 +93,7 @@ impl Gemm {
         let choice::Choice { tiling, parts } = choice::best(&task, workspace)?;
         let layouts = tiling.layouts(&task);
         Ok(Plan {
-            tile: tiling.tile.turned_if(task.is_turned),
+            tile: tiling.tile.swapped_if(task.is_swapped),
             depth: tiling.depth(),
             split_k: parts,
             workspace_bytes: if parts > 1 { task.partial_bytes() * u64::from(parts) } else { 0 },

@@ -34,7 +34,7 @@ pub(super) fn declare_matrix(
 ) {
     match matrix.buffer {
         Buffer::Direct(address) if !is_flexible => writer.pointer(name, matrix.element, address),
-        buffer => writer.buffer_if(name, matrix.element, buffer, "batch", is_used.unwrap_or(name)),
+        buffer => writer.buffer(name, matrix.element, buffer, is_used.unwrap_or(name)),
     }
     let lowest = matrix.view.span().0;
     let shift = if lowest == 0 { String::new() } else { format!(" + {name}_lowest") };
@@ -227,7 +227,7 @@ impl<'a> Operand<'a> {
         };
         self.open_passes(writer);
         let pass_step = self.layout.position(self.loader.block(self.loader.threads));
-        let to = format!("{x}_to[pass * {pass_step} + row * {}]", self.layout.hand_pitch);
+        let to = format!("{x}_to[pass * {pass_step} + row * {}]", self.layout.way_pitch);
         writer.line(format!("#pragma unroll\nfor (int row = 0; row < {width}; row++) {{"));
         if is_copy && loaded == chunk {
             writer.line(format!("{to} = {};", or_else("0", &format!("{x}_held[pass][0]"), "chunk(0)")));

@@ -58,8 +58,9 @@ fn tiled(task: &Task, choice: &Choice, partial: Option<&Matrix>) -> Result<Kerne
     w.attribute(&format!("amdgpu_waves_per_eu({occupancy})"));
     locate_tile(w, task, choice, tiles);
 
-    let operands = [0, 1].map(|side| Operand::new(task, tiling, layouts[side], side));
-    operands.iter().for_each(|operand| operand.narrow_depth(w));
+    let [a, b] = [0, 1].map(|side| Operand::new(task, tiling, layouts[side], side));
+    a.narrow_depth(w);
+    b.narrow_depth(w);
     let [down, across] = tiling.fragments;
     w.line(format!("\nSums sums[{down}][{across}] = {{}};"));
     if task.gemm.semiring == Semiring::MinPlus {
@@ -71,13 +72,14 @@ fn tiled(task: &Task, choice: &Choice, partial: Option<&Matrix>) -> Result<Kerne
     }
     declare_workers(w, tiling);
     w.line("const bool has_terms = k_begin < k_end && !is_zero(alpha);\nif (!has_terms) k_end = k_begin;");
-    operands.iter().for_each(|operand| operand.declare(w));
+    a.declare(w);
+    b.declare(w);
     let is_apart = tiling.has_sums_apart(task, occupancy);
     if is_apart {
         w.line("\n// Sums that start in vector registers would be copied to and from the accumulators in every step.");
         pin_sums(w, task, tiling);
     }
-    main_loop(w, tiling, &operands, &layouts)?;
+    main_loop(w, tiling, [a, b], &layouts)?;
     if is_apart {
         w.line("// Sums must leave the loop whole. Clang 22 can take them apart in it, and then mixes up the parts.");
         pin_sums(w, task, tiling);
@@ -168,13 +170,13 @@ fn declare_workers(w: &mut Writer, tiling: &Tiling) {
             )
         }
         None => {
-            let [a, b] = tiling.hands;
+            let [a, b] = tiling.ways;
             format!("const u32 a_first = thread % {down} * {a}, b_first = thread / {down} * {b}, first_plane = 0;")
         }
     });
 }
 
-fn main_loop(w: &mut Writer, tiling: &Tiling, operands: &[Operand; 2], layouts: &[Layout; 2]) -> Result<()> {
+fn main_loop(w: &mut Writer, tiling: &Tiling, [a, b]: [Operand; 2], layouts: &[Layout; 2]) -> Result<()> {
     let depth = tiling.depth();
     w.line(format!(
         "\n// The last step may be ragged. It goes first, so that the loop needs no test for the end of K.
@@ -183,11 +185,14 @@ fn main_loop(w: &mut Writer, tiling: &Tiling, operands: &[Operand; 2], layouts: 
          {{
          const u32 k0 = k_last;"
     ));
-    operands.iter().for_each(|operand| operand.declare_registers(w, true));
+    a.declare_registers(w, true);
+    b.declare_registers(w, true);
     w.line("if (has_terms) {");
-    operands.iter().for_each(|operand| operand.fetch(w, true));
+    a.fetch(w, true);
+    b.fetch(w, true);
     w.line("}");
-    operands.iter().try_for_each(|operand| operand.stash(w, true))?;
+    a.stash(w, true)?;
+    b.stash(w, true)?;
     w.line(format!(
         "}}
 
@@ -195,13 +200,16 @@ fn main_loop(w: &mut Writer, tiling: &Tiling, operands: &[Operand; 2], layouts: 
          #pragma nounroll
          for (u32 k0 = k_begin;; k0 += {depth}) {{"
     ));
-    operands.iter().for_each(|operand| operand.declare_registers(w, false));
+    a.declare_registers(w, false);
+    b.declare_registers(w, false);
     w.line("barrier();\nif (k0 < k_last) {");
-    operands.iter().for_each(|operand| operand.fetch(w, false));
+    a.fetch(w, false);
+    b.fetch(w, false);
     w.line("}");
     multiply(w, tiling, layouts);
     w.line("if (k0 >= k_last) break;\nbarrier();");
-    operands.iter().try_for_each(|operand| operand.stash(w, false))?;
+    a.stash(w, false)?;
+    b.stash(w, false)?;
     w.line("}");
     Ok(())
 }

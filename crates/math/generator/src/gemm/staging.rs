@@ -55,8 +55,7 @@ impl Loader {
         let (view, size) = (&matrix.view, matrix.element.size() as u32);
         let is_structured = matrix.structure.triangle().is_some();
         let is_vector = |dimension| !is_flexible && !is_structured && view.inner_stride(dimension) == 1;
-        let distance = |dimension| view.inner_stride(dimension).unsigned_abs().wrapping_sub(1);
-        let along_rows = is_flexible || distance(ROWS) < distance(DEPTH);
+        let along_rows = is_flexible || view.distance(ROWS) < view.distance(DEPTH);
 
         // Loads of under 8 bytes waste more than idle threads do. A block takes at most 32 registers.
         let wanted =

@@ -1,4 +1,4 @@
-//! A problem that has been checked, and turned so that D's rows are its closer neighbours in memory.
+//! A problem that has been checked, and transposed if need be, so that D's faster dimension is down its columns.
 
 use super::staging::{DEPTH, ROWS};
 use super::{Gemm, Matrix, Semiring, Structure};
@@ -21,7 +21,7 @@ pub(super) struct Task<'a> {
     pub exact: [Element; 2],
     pub is_small: bool,
     /// Whether A and B have changed places, and with them M and N.
-    pub is_turned: bool,
+    pub is_swapped: bool,
 }
 
 impl<'a> Task<'a> {
@@ -33,14 +33,13 @@ impl<'a> Task<'a> {
         let is_small = [batches, m, n, k.max(16)].into_iter().map(u128::from).product::<u128>() <= SMALL;
 
         let mut gemm = gemm.clone();
-        let distance = |dimension| gemm.d.view.inner_stride(dimension).unsigned_abs().wrapping_sub(1);
-        let is_turned =
-            distance(2) < distance(1) && (!is_small || gemm.tile.is_some_and(|tile| tile != super::SMALLEST));
-        if is_turned {
+        let is_swapped = gemm.d.view.distance(2) < gemm.d.view.distance(1)
+            && (!is_small || gemm.tile.is_some_and(|tile| tile != super::SMALLEST));
+        if is_swapped {
             (gemm.a, gemm.b, m, n) = (gemm.b.transposed()?, gemm.a.transposed()?, n, m);
             (gemm.c, gemm.d) = (gemm.c.map(Matrix::transposed).transpose()?, gemm.d.transposed()?);
             gemm.round_operands = gemm.round_operands.map(|[a, b]| [b, a]);
-            gemm.tile = gemm.tile.map(|tile| tile.turned_if(true));
+            gemm.tile = gemm.tile.map(|tile| tile.swapped_if(true));
         }
         if k == 0 {
             gemm.alpha = Scalar::real(gemm.alpha.element, 0.0);
@@ -52,7 +51,7 @@ impl<'a> Task<'a> {
         let exact = gemm
             .round_operands
             .unwrap_or(operands.each_ref().map(|matrix| if unchanged(matrix) { matrix.element } else { sum }));
-        Ok(Self { target, gemm, operands, batches, m, n, k, sum, exact, is_small, is_turned })
+        Ok(Self { target, gemm, operands, batches, m, n, k, sum, exact, is_small, is_swapped })
     }
 
     /// Whether D has no elements.
@@ -98,7 +97,7 @@ fn check_lengths(gemm: &Gemm) -> Result<[u32; 4]> {
             "B" => [batches, k, n],
             _ => [batches, m, n],
         };
-        let found: Vec<u64> = (0..matrix.view.rank()).map(|dimension| matrix.view.length(dimension)).collect();
+        let found = matrix.view.lengths();
         if found != wanted {
             return Err(Error::Invalid(format!(
                 "{name} has the lengths {found:?}, where the product needs {wanted:?}"

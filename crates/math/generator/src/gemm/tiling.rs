@@ -1,6 +1,6 @@
 //! One way to tile a problem: how waves and threads share the tile, and the resources that this takes.
 
-use super::layout::{Groups, Layout};
+use super::layout::{LaneGroups, Layout};
 use super::multiplier::Multiplier;
 use super::staging::{Loader, ROWS, Room};
 use super::task::Task;
@@ -20,8 +20,8 @@ pub(super) struct Tiling {
     /// The instructions' worth of rows that each worker has.
     pub fragments: [u32; 2],
     pub loaders: [Loader; 2],
-    /// See [`Layout::hands`]. A thread that works alone has its rows in runs of this length.
-    pub hands: [u32; 2],
+    /// See [`Layout::ways`]. A thread that works alone has its rows in runs of this length.
+    pub ways: [u32; 2],
     /// The elements of D in one store.
     pub store_width: u32,
     pub is_flexible: bool,
@@ -73,12 +73,12 @@ impl Tiling {
                 Room { rows: sides[side], planes, threads, chunk, most_width, is_flexible },
             )
         });
-        let mut hands = loaders.map(|loader| loader.width);
-        if is_alone && hands[0] == 1 {
-            hands[0] = fragments[0].min(4);
+        let mut ways = loaders.map(|loader| loader.width);
+        if is_alone && ways[0] == 1 {
+            ways[0] = fragments[0].min(4);
         }
         let mut tiling =
-            Self { tile, multiplier, threads, planes, workers, fragments, loaders, hands, store_width: 1, is_flexible };
+            Self { tile, multiplier, threads, planes, workers, fragments, loaders, ways, store_width: 1, is_flexible };
         let outputs = || task.gemm.c.iter().chain([&task.gemm.d]);
         if !is_flexible && task.gemm.d.structure.triangle().is_none() {
             let widest = |matrix: &super::Matrix| match matrix.view.inner_stride(ROWS) {
@@ -102,7 +102,7 @@ impl Tiling {
         let count = self.fragments[side];
         match self.multiplier.matrix {
             Some(shape) => Axis { count, run: 1, step: shape.size },
-            None => Axis { count, run: self.hands[side], step: self.hands[side] * self.workers[side] },
+            None => Axis { count, run: self.ways[side], step: self.ways[side] * self.workers[side] },
         }
     }
 
@@ -115,7 +115,7 @@ impl Tiling {
                 worker * self.fragments[side] * shape.size + thread % shape.size,
                 thread / shape.size % shape.depth_groups * self.multiplier.chunks(),
             ),
-            None => (worker * self.hands[side], 0),
+            None => (worker * self.ways[side], 0),
         }
     }
 
@@ -138,10 +138,10 @@ impl Tiling {
 
     /// The LDS layouts of A and B.
     pub fn layouts(&self, task: &Task) -> [Layout; 2] {
-        let groups = Groups::of(task.target);
+        let groups = LaneGroups::of(task.target);
         [0, 1].map(|side| {
             let read = |thread| self.first_read(side, thread);
-            Layout::without_conflicts(&self.loaders[side], self.hands[side], &groups, read)
+            Layout::without_conflicts(&self.loaders[side], self.ways[side], &groups, read)
         })
     }
 

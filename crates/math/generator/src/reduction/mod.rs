@@ -75,7 +75,7 @@ impl Reduction {
 
         // The parts lie one after another, each in the order of the kept index.
         let compute = self.compute.arithmetic();
-        let mut lengths = self.output.lengths();
+        let mut lengths = self.output.view.lengths();
         let (mut strides, mut stride) = (vec![0; lengths.len()], 1);
         for &dimension in shape.kept.iter().rev() {
             strides[dimension] = stride;
@@ -104,7 +104,7 @@ impl Reduction {
 
     fn shape(&self) -> Result<Shape> {
         let input = &self.input.tensor;
-        let (lengths, rank) = (input.lengths(), self.output.view.rank());
+        let (lengths, rank) = (input.view.lengths(), self.output.view.rank());
         self.factors().try_for_each(|(_, factor)| factor.tensor.expect_lengths(&lengths))?;
         let kept_lengths = lengths.get(..rank).ok_or_else(|| Error::Invalid("a reduction adds dimensions".into()))?;
         let mut results = self.addend.iter().map(|addend| &addend.tensor).chain([&self.output]);

@@ -1,42 +1,11 @@
 //! A view as source: a function for each dimension, from its index to what that adds to an element's place.
+//!
+//! For a view `a` with a dimension `m`, `a_m(index)` gives a `place`. The places of all dimensions add up to the
+//! element's, whose `offset` counts from the buffer, and `a_inside(place)` says that it isn't padding. `a_m_stride` is
+//! the dimension's [inner stride](View::inner_stride).
 
 use super::{Digit, View};
 use crate::{Value, Writer};
-
-/// A view that a kernel has declared.
-///
-/// For a view `a` with a dimension `m`, `a_m(index)` gives a `place`. The places of all dimensions add up to the
-/// element's, whose `offset` counts from the buffer, and `a_inside(place)` says that it isn't padding. `a_m_stride` is
-/// the dimension's [inner stride](View::inner_stride).
-#[derive(Clone, Debug)]
-pub struct Indexer {
-    name: String,
-    dimensions: Vec<String>,
-    offset_type: &'static str,
-}
-
-impl Indexer {
-    /// The source for an element's place, from an expression for each index.
-    pub fn place(&self, indices: &[&str]) -> String {
-        let parts: Vec<_> = self.dimensions.iter().zip(indices).map(|(name, at)| format!("{name}({at})")).collect();
-        if parts.is_empty() { format!("{}_origin", self.name) } else { format!("({})", parts.join(" + ")) }
-    }
-
-    /// The source for an element's offset.
-    pub fn offset(&self, indices: &[&str]) -> String {
-        format!("{}.offset", self.place(indices))
-    }
-
-    /// The source for whether an element isn't padding.
-    pub fn inside(&self, indices: &[&str]) -> String {
-        format!("{}_inside({})", self.name, self.place(indices))
-    }
-
-    /// The type of offsets in the source.
-    pub fn offset_type(&self) -> &'static str {
-        self.offset_type
-    }
-}
 
 /// How a kernel counts offsets.
 #[derive(Clone, Copy)]
@@ -63,14 +32,10 @@ impl Units {
 impl View {
     /// Declares the view in a kernel, with a name for each dimension. Offsets count elements, in 32 bits if they fit.
     /// An index is a `u32`, or a `u64` in a dimension of 2^31 or more.
-    pub fn declare(&self, writer: &mut Writer, name: &str, dimensions: &[&str]) -> Indexer {
+    pub fn declare(&self, writer: &mut Writer, name: &str, dimensions: &[&str]) {
         let fits = !self.is_padded() && self.span.1 - self.span.0 <= i32::MAX.into();
-        self.declare_in(
-            writer,
-            name,
-            dimensions,
-            Units { scale: 1, base: 0, offset_type: if fits { "i32" } else { "i64" } },
-        )
+        let offset_type = if fits { "i32" } else { "i64" };
+        self.declare_in(writer, name, dimensions, Units { scale: 1, base: 0, offset_type });
     }
 
     /// Whether offsets in bytes from the lowest element need 64 bits.
@@ -80,12 +45,12 @@ impl View {
 
     /// As [`declare`](Self::declare), but offsets count bytes from the lowest element. Where they fit in a `u32`, an
     /// access is then one instruction on a scalar base.
-    pub(crate) fn declare_bytes(&self, writer: &mut Writer, name: &str, dimensions: &[&str], size: usize) -> Indexer {
+    pub(crate) fn declare_bytes(&self, writer: &mut Writer, name: &str, dimensions: &[&str], size: usize) {
         let offset_type = if self.is_wide(size) { "i64" } else { "u32" };
-        self.declare_in(writer, name, dimensions, Units { scale: size as i64, base: self.span.0, offset_type })
+        self.declare_in(writer, name, dimensions, Units { scale: size as i64, base: self.span.0, offset_type });
     }
 
-    fn declare_in(&self, writer: &mut Writer, name: &str, dimensions: &[&str], units: Units) -> Indexer {
+    fn declare_in(&self, writer: &mut Writer, name: &str, dimensions: &[&str], units: Units) {
         assert_eq!(dimensions.len(), self.rank(), "each dimension of `{name}` needs a name");
         writer.define(include_str!("../prelude/place.hip"));
         writer.argument(format!("{name}_start"), units.value(self.origin - units.base));
@@ -105,8 +70,8 @@ impl View {
             self.pads.len(),
             starts.join(", ")
         ));
-        let dimensions: Vec<String> = dimensions.iter().map(|dimension| format!("{name}_{dimension}")).collect();
-        for (index, function) in dimensions.iter().enumerate() {
+        for (index, dimension) in dimensions.iter().enumerate() {
+            let function = &format!("{name}_{dimension}");
             let is_long = self.length(index) > i32::MAX as u64;
             let start = if index == 0 { format!("{name}_origin") } else { "{}".to_owned() };
             writer.line(format!("auto {function} = [&]({} index) WT_LAMBDA {{", if is_long { "u64" } else { "u32" }));
@@ -114,7 +79,6 @@ impl View {
             declare_digits(writer, function, &self.dimensions[index], units, is_long);
             writer.line("return at;\n};");
         }
-        Indexer { name: name.to_owned(), dimensions, offset_type: units.offset_type }
     }
 }
 

@@ -6,8 +6,6 @@
 
 mod indexer;
 
-pub use indexer::Indexer;
-
 use crate::{Error, Result};
 
 /// Lengths, offsets and strides stay below this, so that sums of them, in bytes, fit in 64 bits.
@@ -70,7 +68,9 @@ impl View {
                 return Err(Error::Unsupported("a padded dimension must be shorter than 2^31".into()));
             }
             self.pads.push(Pad { start: 0, length: old.length });
-            self.dimensions.iter_mut().flatten().for_each(|digit| digit.pad_steps.push(0));
+            for digit in self.dimensions.iter_mut().flatten() {
+                digit.pad_steps.push(0);
+            }
             old.pad_steps.push(1);
         }
         let times = |a: i64, b: i64| bounded(i128::from(a) * i128::from(b));
@@ -140,6 +140,15 @@ impl View {
         self.dimensions.get(dimension).map_or(0, |digits| digits.iter().map(|digit| digit.length).product())
     }
 
+    pub(crate) fn lengths(&self) -> Vec<u64> {
+        (0..self.rank()).map(|dimension| self.length(dimension)).collect()
+    }
+
+    /// A key that orders dimensions by how far apart neighbours lie in memory. A stride of 0 counts as the farthest.
+    pub(crate) fn distance(&self, dimension: usize) -> u64 {
+        self.inner_stride(dimension).unsigned_abs().wrapping_sub(1)
+    }
+
     /// The offset of an element, worked out on the host; `None` in padding.
     pub fn offset(&self, indices: &[u64]) -> Option<i64> {
         let mut offset = self.origin;
@@ -149,7 +158,9 @@ impl View {
                 let value = index.checked_rem(digit.length)? as i64;
                 index /= digit.length;
                 offset += value * digit.stride;
-                padded.iter_mut().zip(&digit.pad_steps).for_each(|(sum, step)| *sum += value * step);
+                for (sum, step) in padded.iter_mut().zip(&digit.pad_steps) {
+                    *sum += value * step;
+                }
             }
         }
         self.pads.iter().zip(padded).all(|(pad, at)| (0..pad.length as i64).contains(&at)).then_some(offset)

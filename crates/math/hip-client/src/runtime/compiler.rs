@@ -4,11 +4,11 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::fmt::Write;
 use std::os::unix::fs::MetadataExt;
 use std::ptr::{null, null_mut};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 
 use super::library::{Library, functions, loaded};
 use super::{Handle, runtime_version};
-use crate::{Error, Result, Source};
+use crate::{Error, Result, Source, lock};
 
 functions! {
     struct Hiprtc {
@@ -70,7 +70,7 @@ pub(crate) fn compile(source: &Source, target: &str, options: &[String]) -> Resu
     let options = options.iter().map(|option| c_string(option)).collect::<Result<Vec<_>>>()?;
     let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
 
-    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    let _turn = lock(&ONE_AT_A_TIME);
     let mut program = null_mut();
     // SAFETY: the strings outlive the program, which is used only between its creation and destruction.
     // Each buffer has the size that hiprtc asked for.

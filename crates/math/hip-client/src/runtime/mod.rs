@@ -12,7 +12,8 @@ use std::sync::LazyLock;
 pub(crate) use compiler::{compile, compiler_identity};
 use library::{Library, functions};
 pub use memory::{Buffer, is_device_address};
-pub(crate) use module::{Function, Module};
+pub use module::LoadedKernel;
+pub(crate) use module::Module;
 pub use stream::{Event, Stream};
 
 use crate::{Error, Result};
@@ -27,7 +28,6 @@ functions! {
         hipGetDevice(*mut c_int) -> c_int;
         hipSetDevice(c_int) -> c_int;
         hipDeviceGetAttribute(*mut c_int, c_int, c_int) -> c_int;
-        hipDeviceSynchronize() -> c_int;
         hipMalloc(*mut u64, usize) -> c_int;
         hipFree(u64) -> c_int;
         hipMemGetAddressRange(*mut u64, *mut usize, u64) -> c_int;
@@ -36,7 +36,6 @@ functions! {
         hipMemsetAsync(u64, c_int, usize, Stream) -> c_int;
         hipStreamSynchronize(Stream) -> c_int;
         hipStreamIsCapturing(Stream, *mut c_int) -> c_int;
-        hipStreamWaitEvent(Stream, Handle, c_uint) -> c_int;
         hipThreadExchangeStreamCaptureMode(*mut c_int) -> c_int;
         hipEventCreate(*mut Handle) -> c_int;
         hipEventDestroy(Handle) -> c_int;
@@ -93,22 +92,15 @@ pub(crate) fn set_device(ordinal: i32) -> Result<()> {
     unsafe { call!(hipSetDevice(ordinal)) }
 }
 
-pub(crate) fn synchronize_device() -> Result<()> {
-    // SAFETY: there are no arguments.
-    unsafe { call!(hipDeviceSynchronize()) }
-}
-
 pub(crate) struct Properties {
     pub target_id: String,
     pub compute_units: u32,
-    pub lds_bytes: u32,
     pub wave_size: u32,
 }
 
 pub(crate) fn properties(ordinal: i32) -> Result<Properties> {
     // Values of `hipDeviceAttribute_t`, the same since HIP 5.0.
     const MULTIPROCESSOR_COUNT: c_int = 63;
-    const MAX_SHARED_MEMORY_PER_BLOCK: c_int = 74;
     const WARP_SIZE: c_int = 87;
     let attribute = |which| {
         let mut value = 0;
@@ -117,7 +109,6 @@ pub(crate) fn properties(ordinal: i32) -> Result<Properties> {
     };
     Ok(Properties {
         compute_units: attribute(MULTIPROCESSOR_COUNT)?,
-        lds_bytes: attribute(MAX_SHARED_MEMORY_PER_BLOCK)?,
         wave_size: attribute(WARP_SIZE)?,
         target_id: target_id(ordinal)?,
     })

@@ -20,21 +20,25 @@ impl Module {
         Ok(Self(module as usize))
     }
 
-    pub fn function(self, name: &str) -> Result<Function> {
+    pub fn function(self, name: &str) -> Result<LoadedKernel> {
         let name = CString::new(name).unwrap_or_default();
         let mut function = null_mut();
         // SAFETY: the module is loaded, and the pointers are to locals.
         outside_capture(|| unsafe { call!(hipModuleGetFunction(&mut function, self.0 as Handle, name.as_ptr())) })?;
-        Ok(Function(function as usize))
+        Ok(LoadedKernel(function as usize))
     }
 }
 
-/// A `hipFunction_t` of a [`Module`].
+/// A `hipFunction_t`: a kernel that is loaded on one device, for the life of the process.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Function(usize);
+pub struct LoadedKernel(usize);
 
-impl Function {
+impl LoadedKernel {
+    /// Queues the kernel on `stream`. Its device must be current.
     pub fn launch(self, launch: &Launch, stream: Stream) -> Result<()> {
+        if launch.grid.contains(&0) {
+            return Ok(());
+        }
         let [buffer_pointer, buffer_size, end]: [Handle; 3] = [1, 2, 3].map(without_provenance_mut);
         let mut size = launch.arguments.len();
         let arguments = launch.arguments.as_ptr().cast_mut().cast();

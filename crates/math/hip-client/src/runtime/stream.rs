@@ -42,12 +42,6 @@ impl Stream {
         unsafe { call!(hipStreamIsCapturing(self, &mut status)) }.map(|()| status != 0)
     }
 
-    /// Holds later work back until `event` has happened.
-    pub fn wait_for(self, event: &Event) -> Result<()> {
-        // SAFETY: both are alive.
-        unsafe { call!(hipStreamWaitEvent(self, event.as_raw(), 0)) }
-    }
-
     /// Records a `hipEvent_t` that someone else owns.
     ///
     /// # Safety
@@ -86,15 +80,10 @@ impl Event {
         unsafe { stream.record_raw(event.as_raw()) }.map(|()| event)
     }
 
-    /// Waits until the event has happened.
-    pub fn synchronize(&self) -> Result<()> {
-        // SAFETY: the event is alive.
-        unsafe { call!(hipEventSynchronize(self.as_raw())) }
-    }
-
     /// Waits for this event, and gives the time from `start` to it.
     pub fn milliseconds_since(&self, start: &Self) -> Result<f32> {
-        self.synchronize()?;
+        // SAFETY: the event is alive.
+        unsafe { call!(hipEventSynchronize(self.as_raw())) }?;
         let mut elapsed = 0.0;
         // SAFETY: both events are alive, and the pointer is to a local.
         unsafe { call!(hipEventElapsedTime(&mut elapsed, start.as_raw(), self.as_raw())) }.map(|()| elapsed)

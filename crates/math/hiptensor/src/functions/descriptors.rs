@@ -52,7 +52,7 @@ fn describe(
     Ok(Descriptor { attributes: Attributes::new(&operation), operation })
 }
 
-/// The rules that the interface gives a status.
+/// hipTensor's own rules for a reduction, which are stricter than ours.
 fn check_reduction(input: &Operand, addend: &Operand, output: &Operand) -> Result<()> {
     if (&addend.layout, &addend.modes) != (&output.layout, &output.modes) {
         return Err(Status::NotSupported.because(format!("C is {addend}, but must be like D, which is {output}")));
