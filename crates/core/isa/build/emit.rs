@@ -1,30 +1,21 @@
 //! Writes the static data. Words of the tables become Rust names, so the compiler refuses an unknown one.
 
-use std::collections::{BTreeSet, HashMap};
-use std::hash::Hash;
+use std::collections::BTreeSet;
 
 use crate::lookup::Lookup;
 use crate::parse::Row;
 
-/// Numbers distinct values in order of first appearance.
-struct Pool<T>(HashMap<T, usize>);
-
-impl<T: Eq + Hash> Pool<T> {
-    fn number(&mut self, value: T) -> usize {
-        let next = self.0.len();
-        *self.0.entry(value).or_insert(next)
-    }
-
-    fn into_ordered(self) -> Vec<T> {
-        let mut entries: Vec<_> = self.0.into_iter().collect();
-        entries.sort_by_key(|entry| entry.1);
-        entries.into_iter().map(|entry| entry.0).collect()
-    }
+/// A value's position in a list of distinct ones, which it joins if it is new.
+fn intern<T: PartialEq>(list: &mut Vec<T>, value: T) -> usize {
+    list.iter().position(|known| *known == value).unwrap_or_else(|| {
+        list.push(value);
+        list.len() - 1
+    })
 }
 
 pub fn source(rows: &[Row], lookups: &[Lookup]) -> String {
     let names: Vec<&String> = rows.iter().map(|row| &row.name).collect::<BTreeSet<_>>().into_iter().collect();
-    let (mut shapes, mut behaviours) = (Pool(HashMap::new()), Pool(HashMap::new()));
+    let (mut shapes, mut behaviours) = (vec![], vec![]);
     let rows = rows.iter().map(|row| {
         format!(
             "Row {{ mnemonic: {:?}, operation: {}, table: Table::{}, shape: {}, behaviour: {}, numbers: {:?}, \
@@ -32,18 +23,19 @@ pub fn source(rows: &[Row], lookups: &[Lookup]) -> String {
             row.mnemonic,
             names.binary_search(&&row.name).expect("every name was collected"),
             camel_case(&row.table),
-            shapes.number(shape(row)),
-            behaviours.number(behaviour(row)),
+            intern(&mut shapes, shape(row)),
+            intern(&mut behaviours, behaviour(row)),
             row.numbers.map(|number| number.unwrap_or(0)),
             row.processors,
         )
     });
     let rows: Vec<String> = rows.collect();
 
-    let (mut sets, mut arrays) = (Pool(HashMap::new()), Pool(HashMap::new()));
-    let set_numbers: Vec<String> = lookups.iter().map(|lookup| sets.number(lookup).to_string()).collect();
-    let sets = sets.into_ordered().into_iter().map(|lookup| {
-        let members: Vec<String> = lookup.values().map(|array| format!("&NUMBERS_{}", arrays.number(array))).collect();
+    let (mut sets, mut arrays) = (vec![], vec![]);
+    let set_numbers: Vec<String> = lookups.iter().map(|lookup| intern(&mut sets, lookup).to_string()).collect();
+    let sets = sets.into_iter().map(|lookup| {
+        let members: Vec<String> =
+            lookup.values().map(|array| format!("&NUMBERS_{}", intern(&mut arrays, array))).collect();
         format!("[{}]", members.join(", "))
     });
     let sets: Vec<String> = sets.collect();
@@ -56,11 +48,11 @@ pub fn source(rows: &[Row], lookups: &[Lookup]) -> String {
     source += &array("ENCODINGS", "Encoding", encodings.collect());
     source += &array("OPERATIONS", "&str", names.iter().map(|name| format!("{name:?}")).collect());
     source += &array("ROWS", "Row", rows);
-    source += &array("SHAPES", "Shape", shapes.into_ordered());
-    source += &array("BEHAVIOURS", "Behaviour", behaviours.into_ordered());
+    source += &array("SHAPES", "Shape", shapes);
+    source += &array("BEHAVIOURS", "Behaviour", behaviours);
     source += &array("SET_OF_TARGET", "u8", set_numbers);
     source += &array("SETS", &format!("[&[u16]; {}]", tables.len()), sets);
-    for (index, numbers) in arrays.into_ordered().into_iter().enumerate() {
+    for (index, numbers) in arrays.into_iter().enumerate() {
         source += &format!("static NUMBERS_{index}: [u16; {}] = {numbers:?};\n", numbers.len());
     }
     source

@@ -59,6 +59,14 @@ pub enum Property {
     Store,
     /// It updates memory or LDS in one step.
     Atomic,
+    /// It invalidates a data cache.
+    Invalidates,
+    /// It writes a data cache back.
+    WritesBack,
+    /// It has no effect where every access completes at once and nothing is pipelined: a wait, a prefetch or the like.
+    Hint,
+    /// It can change MODE.
+    SetsMode,
     /// A load that can serve other workgroups of the cluster too.
     Multicast,
     /// What it loads or stores is in the low half of a register.
@@ -109,7 +117,7 @@ impl Instruction {
 
     /// Whether it has a property. A VOPD pair has none: ask its [components](Self::components).
     pub fn has(&self, property: Property) -> bool {
-        self.opcode.behaviour().properties >> property as u32 & 1 == 1
+        self.opcode.has(property)
     }
 
     /// Whether it loads, stores or updates anything.

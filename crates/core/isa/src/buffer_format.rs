@@ -9,25 +9,25 @@ const FIXED: u8 = 0x3f;
 const FLOAT: u8 = 0x80;
 const WIDE: u8 = 0x30 | FLOAT;
 
-/// In gfx9's order, each layout with the numbers that it has on gfx10, and from gfx11. The unified formats of
-/// those generations count through these pairs.
-const LAYOUTS: [(&str, u8, u8); 16] = [
-    ("INVALID", 1, 1),
-    ("8", FIXED, FIXED),
-    ("16", FIXED | FLOAT, FIXED | FLOAT),
-    ("8_8", FIXED, FIXED),
-    ("32", WIDE, WIDE),
-    ("16_16", FIXED | FLOAT, FIXED | FLOAT),
-    ("10_11_11", FIXED | FLOAT, FLOAT),
-    ("11_11_10", FIXED | FLOAT, FLOAT),
-    ("10_10_10_2", FIXED, 0x33),
-    ("2_10_10_10", FIXED, FIXED),
-    ("8_8_8_8", FIXED, FIXED),
-    ("32_32", WIDE, WIDE),
-    ("16_16_16_16", FIXED | FLOAT, FIXED | FLOAT),
-    ("32_32_32", WIDE, WIDE),
-    ("32_32_32_32", WIDE, WIDE),
-    ("RESERVED_15", 0, 0),
+/// In gfx9's order, each layout's name, its components' widths, and the numbers that it has on gfx10 and from gfx11.
+/// The unified formats of those generations count through these pairs.
+const LAYOUTS: [(&str, &[u32], u8, u8); 16] = [
+    ("INVALID", &[], 1, 1),
+    ("8", &[8], FIXED, FIXED),
+    ("16", &[16], FIXED | FLOAT, FIXED | FLOAT),
+    ("8_8", &[8, 8], FIXED, FIXED),
+    ("32", &[32], WIDE, WIDE),
+    ("16_16", &[16, 16], FIXED | FLOAT, FIXED | FLOAT),
+    ("10_11_11", &[11, 11, 10], FIXED | FLOAT, FLOAT),
+    ("11_11_10", &[10, 11, 11], FIXED | FLOAT, FLOAT),
+    ("10_10_10_2", &[2, 10, 10, 10], FIXED, 0x33),
+    ("2_10_10_10", &[10, 10, 10, 2], FIXED, FIXED),
+    ("8_8_8_8", &[8, 8, 8, 8], FIXED, FIXED),
+    ("32_32", &[32, 32], WIDE, WIDE),
+    ("16_16_16_16", &[16, 16, 16, 16], FIXED | FLOAT, FIXED | FLOAT),
+    ("32_32_32", &[32, 32, 32], WIDE, WIDE),
+    ("32_32_32_32", &[32, 32, 32, 32], WIDE, WIDE),
+    ("RESERVED_15", &[], 0, 0),
 ];
 
 /// Splits the 7-bit format of an instruction or a buffer descriptor into gfx9's data format and number format.
@@ -35,11 +35,16 @@ pub fn split_buffer_format(generation: Generation, field: u8) -> Option<(u8, u8)
     if generation == Generation::Gfx9 {
         return (field < 128).then_some((field & 15, field >> 4));
     }
-    let mut formats = (0..).zip(&LAYOUTS).flat_map(|(layout, &(_, gfx10, gfx11))| {
+    let mut formats = (0..).zip(&LAYOUTS).flat_map(|(layout, &(_, _, gfx10, gfx11))| {
         let numbers = if generation == Generation::Gfx10 { gfx10 } else { gfx11 };
         (0..8).filter(move |number| numbers >> number & 1 == 1).map(move |number| (layout, number))
     });
     formats.nth(field.into())
+}
+
+/// The widths of a data format's components, lowest first. Its name lists them highest first.
+pub fn component_widths(data_format: u8) -> &'static [u32] {
+    LAYOUTS[usize::from(data_format)].1
 }
 
 /// The names of a data format and a number format: `8_8_8_8` and `UNORM`.

@@ -117,6 +117,25 @@ impl Instruction {
         crate::decode::components(self)
     }
 
+    /// Whose bank and register indexing apply to an operand: 0 for the result's, and 1 to 3 for the sources'.
+    pub fn control_of(&self, operand: &Operand) -> Option<u8> {
+        match operand.role {
+            Role::Dst => Some(0),
+            // An accumulating instruction's last source is its destination.
+            _ if operand.implicit => Some(0),
+            Role::Data if matches!(self.encoding, Encoding::Mubuf | Encoding::Mtbuf) => Some(0),
+            Role::Src0 | Role::Addr => Some(1),
+            Role::Src1 | Role::Data => Some(2),
+            Role::Src2 | Role::Data1 => Some(3),
+            _ => None,
+        }
+    }
+
+    /// The first register of an operand's bank on gfx1250. `banks` has two bits for each [control](Self::control_of).
+    pub fn bank_start(&self, operand: &Operand, banks: u8) -> u16 {
+        self.control_of(operand).map_or(0, |control| u16::from(banks >> (2 * control) & 3) << 8)
+    }
+
     /// The encoded dwords.
     pub fn words(&self) -> &[u32] {
         &self.words[..usize::from(self.size) / 4]

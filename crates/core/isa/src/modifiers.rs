@@ -94,13 +94,6 @@ pub struct Cache {
     pub nv: bool,
 }
 
-impl Cache {
-    /// Whether the access may be an atomic load or store: it asks for coherence beyond the nearest cache.
-    pub const fn is_coherent(&self) -> bool {
-        self.glc || self.dlc || self.scc || self.scope != 0
-    }
-}
-
 /// The part of a dword that SDWA reads or writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SdwaSelect {

@@ -34,11 +34,6 @@ impl OperationId {
         OPERATIONS.len()
     }
 
-    /// All of them, in index order.
-    pub fn all() -> impl Iterator<Item = OperationId> {
-        (0..OPERATIONS.len() as u16).map(OperationId)
-    }
-
     /// The number, to index a table with.
     pub const fn index(self) -> usize {
         self.0 as usize
@@ -93,6 +88,11 @@ impl Opcode {
     pub fn exists_on(self, target: Target, wave_size: WaveSize) -> bool {
         self.number(target).and_then(|number| Opcode::find(target, wave_size, self.row().table, number.into()))
             == Some(self)
+    }
+
+    /// Whether it has a property.
+    pub fn has(self, property: Property) -> bool {
+        self.behaviour().properties >> property as u32 & 1 == 1
     }
 
     /// Whether only graphics shaders use it: export, interpolation, image and ray tracing.

@@ -2,10 +2,8 @@
 
 /// Numbers of the special registers in [`Value::Sgpr`], whatever a generation's own encoding is.
 pub mod sgpr {
-    /// The low half of VCC.
+    /// The low half of VCC. The high half follows it.
     pub const VCC_LO: u8 = 106;
-    /// The high half of VCC.
-    pub const VCC_HI: u8 = 107;
     /// The first of 16 trap temporaries.
     pub const TTMP0: u8 = 108;
     /// M0.

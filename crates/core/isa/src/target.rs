@@ -233,21 +233,6 @@ impl Target {
         }
     }
 
-    /// The VGPRs that one wave can address, without AGPRs.
-    pub const fn max_vgprs(self) -> u32 {
-        if matches!(self.family, Family::Gfx1250) { 1024 } else { 256 }
-    }
-
-    /// The ordinary SGPRs that one wave can address.
-    pub const fn max_sgprs(self) -> u32 {
-        if matches!(self.generation(), Generation::Gfx9) { 102 } else { 106 }
-    }
-
-    /// The most user SGPRs that a kernel can ask for.
-    pub const fn max_user_sgprs(self) -> u32 {
-        if matches!(self.family, Family::Gfx1250) { 32 } else { 16 }
-    }
-
     /// Every table row that this target has.
     pub fn opcodes(self) -> impl Iterator<Item = Opcode> {
         Opcode::all().filter(move |opcode| opcode.number(self).is_some())

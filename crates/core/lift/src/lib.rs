@@ -10,16 +10,16 @@ mod integer;
 mod lifter;
 mod matrix;
 mod memory;
+pub mod ordering;
 mod scalar;
 mod turns;
 mod vector;
 pub mod whole;
 
 use context::Context;
-pub use context::control_of;
-pub use context::mode::{BANKS_SHIFT, GPR_INDEXING, VECTOR_SKIP};
+pub use context::mode::{BANKS_SHIFT, GPR_INDEXING, VECTOR_SKIP, mode_after};
 pub use lifter::{Annotator, Lifter};
-use wavetank_isa::Target;
+use wavetank_isa::{Opcode, Property, Target};
 
 /// What an operation does. It is looked up once for a target, so `lookup` may take a name apart at leisure.
 type Semantic = Box<dyn Fn(&mut Context) + Send + Sync>;
@@ -29,8 +29,14 @@ fn semantic(emit: impl Fn(&mut Context) + Send + Sync + 'static) -> Option<Seman
     Some(Box::new(emit))
 }
 
-/// The semantic of a canonical name.
-fn lookup(name: &'static str, target: Target) -> Option<Semantic> {
+/// The semantic of an opcode, which depends only on its canonical name.
+fn lookup(opcode: Opcode, target: Target) -> Option<Semantic> {
+    if opcode.has(Property::Invalidates) {
+        return semantic(|c| c.fence_for_invalidation());
+    } else if opcode.has(Property::Hint) || opcode.has(Property::WritesBack) {
+        return semantic(|_| {});
+    }
+    let name = opcode.name();
     let families = [control::lookup, scalar::lookup, vector::lookup, float::lookup, memory::lookup, matrix::lookup];
     let mut claims = families.iter().filter_map(|lookup| lookup(name, target));
     let semantic = claims.next();

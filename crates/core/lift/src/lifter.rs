@@ -40,7 +40,7 @@ impl Lifter {
 
     fn semantic(&self, opcode: Opcode) -> Option<&Semantic> {
         let find = || {
-            let composed = crate::lookup(opcode.name(), self.target)?;
+            let composed = crate::lookup(opcode, self.target)?;
             Some(match self.destination {
                 Some(destination) => whole::prefer(opcode.name(), destination, composed),
                 None => composed,

@@ -17,23 +17,23 @@ use wavetank_ir::{Builder, Event, Exit, Location, Reg, Sign, scalar};
 use wavetank_isa::{Class, Counter, Encoding, Instruction, Property};
 
 // What is known since the last barrier, as bits of a location's state.
-/// Time has passed since the last turn.
+/// Enough time has passed since the wave's last turn that the others may be ahead of it.
 const IS_LATE: u64 = 1 << 34;
 const HAS_READ_LDS: u64 = 1 << 35;
 const HAS_READ_GLOBAL: u64 = 1 << 36;
-/// It has gone round a loop or computed at length, and has not read global memory since. A mere wait won't do, as every
-/// kernel starts with one.
+/// The wave has looped or computed at length since it last read global memory, so its next such read is late. A wait
+/// doesn't set this, because every kernel starts with one.
 const WAS_BUSY: u64 = 1 << 37;
-/// Counts the turns since the last branch.
+/// The unit of [`TURNS`], a two-bit count of the turns since the last branch.
 const ONE_TURN: u64 = 1 << 38;
 const TURNS: u64 = 3 * ONE_TURN;
 const ALL: u64 = IS_LATE | HAS_READ_LDS | HAS_READ_GLOBAL | WAS_BUSY | TURNS;
 
-/// A pipelined GEMM has a wait and a store every few instructions, and would spend its time switching.
+/// Without this limit a pipelined GEMM, which waits and stores every few instructions, would do little but switch.
 const MOST_TURNS_IN_A_ROW: u64 = 2;
-/// What a wait for memory counts as, in instructions. So many instructions with no wait make a wave late too.
+/// The cost of a wait for memory, where any other instruction costs 1. A wave is late once it has spent this much.
 const WAIT_CYCLES: u32 = 48;
-/// So many instructions before its first access make a wave busy. Kernels work out their addresses in fewer.
+/// The run of instructions without an access that makes a wave busy. Working out addresses takes fewer.
 const LONG_COMPUTATION: u32 = 192;
 
 /// What an instruction means for the order of waves.
@@ -42,9 +42,9 @@ enum Effect {
     None,
     Waits,
     ReadsLds,
-    /// Or through a flat address.
+    /// A global, buffer or flat load.
     ReadsGlobal,
-    /// Mostly the kernel's arguments, so it is no sign that the wave has begun to read its data.
+    /// A scalar load. It mostly fetches arguments, so it doesn't count as the wave's first read of its data.
     ReadsScalar,
     Writes,
 }
@@ -63,7 +63,7 @@ impl Effect {
     }
 }
 
-/// The wave's next load is late, whatever it has read before.
+/// The state after a long computation: the wave's next load is late, whatever it has read before.
 fn after_computing(state: u64) -> u64 {
     state & !(HAS_READ_LDS | HAS_READ_GLOBAL) | IS_LATE | WAS_BUSY
 }
@@ -72,7 +72,7 @@ fn after_computing(state: u64) -> u64 {
 pub(crate) struct Turns {
     start: u64,
     cycles: u32,
-    /// The instructions since its last access, if it has one.
+    /// The instructions since the block's last access, or since its start.
     computed: u32,
     has_access: bool,
 }
@@ -111,7 +111,7 @@ impl Turns {
         }
         let is_access = !matches!(effect, Effect::None | Effect::Waits);
         (self.computed, self.has_access) = (if is_access { 0 } else { self.computed + 1 }, self.has_access | is_access);
-        // Between the loads of a GEMM that is normal, so there it doesn't count.
+        // A GEMM computes at length between its loads, so this counts only before a wave's first read.
         if self.computed == LONG_COMPUTATION && *state & (HAS_READ_LDS | HAS_READ_GLOBAL) == 0 {
             *state = after_computing(*state);
         }
@@ -140,7 +140,10 @@ impl Turns {
                 next.state |= IS_LATE;
                 self.cycles += WAIT_CYCLES;
             }
-            Exit::Branch { taken, not_taken, .. } => [taken, not_taken].into_iter().for_each(branch),
+            Exit::Branch { taken, not_taken, .. } => {
+                branch(taken);
+                branch(not_taken);
+            }
             // A block of one instruction also ends in a jump, to the next.
             Exit::Jump(next) if !b.is_single_step() || next.pc <= pc => branch(next),
             _ => {}

@@ -33,13 +33,10 @@ pub enum Error {
     /// The input as a whole cannot be translated, or clang failed for a reason of its own.
     #[error("{0}")]
     Failed(String),
+    /// The input, or clang's output, cannot be read.
+    #[error("an ELF file is corrupt: {0}")]
+    Elf(#[from] object::Error),
     /// A temporary file failed.
     #[error("cannot use a temporary file: {0}")]
     Io(#[from] std::io::Error),
-}
-
-impl From<object::Error> for Error {
-    fn from(error: object::Error) -> Error {
-        Error::Failed(format!("an ELF file is corrupt: {error}"))
-    }
 }

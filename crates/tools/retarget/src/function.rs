@@ -17,12 +17,12 @@ use wavetank_object::Kernel;
 use crate::llvm::{Body, Global, I1, I32, PRIVATE, Term, Ty, flag};
 use crate::lower::{Positions, Setting, Version, lower};
 use crate::source::Source;
-use crate::start::{Given, Start};
+use crate::start::{Initial, InitialState};
 use crate::{COUNTERS_SUFFIX, Options, Refusal};
 
 /// Above this many instructions, a kernel that takes full waves for granted gets no version for partial ones.
 const MOST_INSTRUCTIONS_TWICE: usize = 1500;
-/// With this many live, a second copy of them would cost occupancy or spill.
+/// With this many registers live, a second copy of them would cost occupancy or spill.
 const MANY_REGISTERS: usize = 48;
 const DENORMAL_FIELDS: u8 = 0xf0;
 
@@ -41,7 +41,7 @@ pub fn module(source: &Source, kernel: &Kernel, options: &Options) -> Result<Mod
     let (from, to, wave_size) = (source.object.target(), options.to, source.wave_size(kernel));
     check_resources(source, kernel, options)?;
     let lanes = wave_size.lanes() as usize;
-    let start = Start::new(from, kernel, lanes);
+    let start = InitialState::new(from, kernel, lanes);
     let destination = Destination { target: to, mode: start.entry.mode() as u8 & DENORMAL_FIELDS };
     let name = kernel.symbol.strip_suffix(".kd").unwrap_or(&kernel.symbol).to_owned();
     let mut setting = Setting {
@@ -56,12 +56,12 @@ pub fn module(source: &Source, kernel: &Kernel, options: &Options) -> Result<Mod
     };
     let versions = versions(&setting)?;
     let is_live = |reg| versions.iter().any(|(_, flow)| flow.blocks[0].live_in.contains(reg));
-    let needs: Vec<Given> = start.registers.iter().filter(|(reg, _)| is_live(*reg)).map(|&(_, given)| given).collect();
+    let needs: Vec<Initial> =
+        start.registers.iter().filter(|(reg, _)| is_live(*reg)).map(|&(_, given)| given).collect();
 
-    let blocks = versions.iter().flat_map(|(_, flow)| &flow.blocks).map(|block| &block.code);
-    let blocks = blocks.filter(|block| !block.instructions.is_empty());
-    let counted: Vec<(u64, usize)> =
-        Vec::from_iter(BTreeSet::from_iter(blocks.map(|block| (block.location.pc, block.instructions.len()))));
+    let blocks = || versions.iter().flat_map(|(_, flow)| &flow.blocks).map(|block| &block.code);
+    let sizes = blocks().map(|block| (block.location.pc, block.instructions.len()));
+    let counted: BTreeSet<(u64, usize)> = sizes.filter(|&(_, size)| size != 0).collect();
     let table = format!("{name}{COUNTERS_SUFFIX}");
     let positions: Positions = counted.iter().copied().zip(0..).collect();
     setting.counters = options.count.then_some((&table, &positions));
@@ -91,11 +91,8 @@ pub fn module(source: &Source, kernel: &Kernel, options: &Options) -> Result<Mod
         body.jump(entries[0]);
     }
 
-    let jumps_indirectly = versions
-        .iter()
-        .flat_map(|(_, flow)| &flow.blocks)
-        .any(|block| matches!(block.code.exit, Exit::Indirect { .. }));
-    let uses_image = jumps_indirectly || needs.iter().any(|given| matches!(given, Given::ImageAddress(_)));
+    let jumps_indirectly = blocks().any(|block| matches!(block.exit, Exit::Indirect { .. }));
+    let uses_image = jumps_indirectly || needs.iter().any(|given| matches!(given, Initial::ImageAddress(_)));
     let mut text = String::from("target triple = \"amdgcn-amd-amdhsa\"\n");
     if uses_image {
         _ = writeln!(text, "{} = external hidden addrspace(1) global i8", Global(&source.image_symbol));
@@ -104,11 +101,8 @@ pub fn module(source: &Source, kernel: &Kernel, options: &Options) -> Result<Mod
         let records: Vec<String> =
             counted.iter().map(|(pc, size)| format!("[3 x i64] [i64 0, i64 {pc}, i64 {size}]")).collect();
         let (ty, records) = (format!("[{} x [3 x i64]]", records.len()), records.join(",\n  "));
-        _ = writeln!(
-            text,
-            "{} = protected addrspace(1) externally_initialized global {ty} [{records}], align 8",
-            Global(&table)
-        );
+        let table = Global(&table);
+        _ = writeln!(text, "{table} = protected addrspace(1) externally_initialized global {ty} [{records}], align 8");
     }
     let arguments = format!("ptr addrspace(4) byref([{} x i8]) align 16 %arguments", kernel.kernarg_size.max(4));
     _ = writeln!(text, "define protected amdgpu_kernel void {}({arguments}) #0 {{\n{body}}}", Global(&name));
@@ -120,8 +114,7 @@ pub fn module(source: &Source, kernel: &Kernel, options: &Options) -> Result<Mod
     let spans_two_units = from.generation() > Generation::Gfx9 && kernel.descriptor.is_in_wgp_mode();
     flags.extend((is_rdna && !spans_two_units).then_some("-mcumode"));
     // Sums that the original kept in accumulation registers may not fit beside the others.
-    let matrices = || versions.iter().flat_map(|(_, flow)| &flow.blocks).flat_map(|block| &block.code.matrices);
-    if matrices().any(|matrix| matrix.d.register >= FIRST_ACCUMULATOR) {
+    if blocks().flat_map(|block| &block.matrices).any(|matrix| matrix.d.register >= FIRST_ACCUMULATOR) {
         flags.extend(["-mllvm", "-amdgpu-mfma-vgpr-form=false"]);
     }
     let dynamic_scratch =
@@ -146,17 +139,15 @@ fn check_resources(source: &Source, kernel: &Kernel, Options { to, .. }: &Option
 /// The version for full waves, if there is one, comes first.
 fn versions(setting: &Setting) -> Result<Vec<(Version, Flow)>, Refusal> {
     let general = discover(setting, false)?;
-    let reach = Reach::of(&general);
+    let spare_lanes = SpareLanes::of(&general);
     let size: usize = general.blocks.iter().map(|block| block.code.instructions.len()).sum();
-    let declared = setting
-        .kernel
-        .required_workgroup
-        .map(|size| size.map(u64::from).iter().fold(1, |all, &axis| axis.wrapping_mul(all)));
-    let is_declared_full = declared.is_some_and(|items| items != 0 && items % setting.lanes as u64 == 0);
-    let mut versions = match reach {
-        Reach::Launched => vec![(Version::Launched, general)],
-        Reach::Helpers if !is_declared_full => vec![(Version::Partial, general)],
-        _ if is_declared_full || reach == Reach::Assumed && size > MOST_INSTRUCTIONS_TWICE => {
+    let declared = setting.kernel.required_workgroup.unwrap_or_default();
+    let items = declared.into_iter().map(u64::from).fold(1, u64::wrapping_mul);
+    let is_declared_full = items != 0 && items % setting.lanes as u64 == 0;
+    let mut versions = match spare_lanes {
+        SpareLanes::Launched => vec![(Version::Launched, general)],
+        SpareLanes::Helpers if !is_declared_full => vec![(Version::Partial, general)],
+        _ if is_declared_full || spare_lanes == SpareLanes::Assumed && size > MOST_INSTRUCTIONS_TWICE => {
             vec![(Version::Full, discover(setting, true)?)]
         }
         _ => vec![(Version::Full, discover(setting, true)?), (Version::Partial, general)],
@@ -188,7 +179,7 @@ fn discover(setting: &Setting, is_full: bool) -> Result<Flow, Refusal> {
 
 /// What a kernel does with the lanes that a partial wave lacks.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Reach {
+enum SpareLanes {
     /// Nothing.
     Launched,
     /// It may keep values in them, or switch them on for a while.
@@ -199,9 +190,9 @@ enum Reach {
     Assumed,
 }
 
-impl Reach {
-    fn of(flow: &Flow) -> Reach {
-        let (mut missing, mut reach) = (Lanes::new(flow, LaneStart::Inactive), Reach::Launched);
+impl SpareLanes {
+    fn of(flow: &Flow) -> SpareLanes {
+        let (mut missing, mut spare_lanes) = (Lanes::new(flow, LaneStart::Inactive), SpareLanes::Launched);
         // Compiled code that switches all lanes on puts EXEC back before the block ends.
         let fills_exec = |block: &Block| {
             let mut writes = block.nodes.iter().filter(|node| node.op == Op::Write(Reg::Scalar(scalar::EXEC)));
@@ -214,14 +205,14 @@ impl Reach {
             for node in &block.nodes {
                 let mut is = |mask, truth| missing.is_always(number, mask, truth);
                 let mask = node.args.get(operand::MASK).copied();
-                reach = reach.max(match (node.op, mask) {
-                    (Op::Matrix(_), _) => Reach::Assumed,
-                    (Op::Shuffle | Op::Scatter, _) => Reach::Exchanges,
+                spare_lanes = spare_lanes.max(match (node.op, mask) {
+                    (Op::Matrix(_), _) => SpareLanes::Assumed,
+                    (Op::Shuffle | Op::Scatter, _) => SpareLanes::Exchanges,
                     (Op::ReadLane, _) => match &block[node.args[1]] {
-                        lane if lane.op == Op::Const(0) => Reach::Launched,
-                        lane if lane.op == Op::Routine(&FIRST_LANE) && is(lane.args[0], false) => Reach::Launched,
-                        _ if defined[number][node.args[0].index()] => Reach::Helpers,
-                        _ => Reach::Launched,
+                        lane if lane.op == Op::Const(0) => SpareLanes::Launched,
+                        lane if lane.op == Op::Routine(&FIRST_LANE) && is(lane.args[0], false) => SpareLanes::Launched,
+                        _ if defined[number][node.args[0].index()] => SpareLanes::Helpers,
+                        _ => SpareLanes::Launched,
                     },
                     (Op::Store(access), Some(mask))
                         if access.space == Space::Global
@@ -229,17 +220,17 @@ impl Reach {
                             && (forgets_launch || is(mask, true))
                             && !is(mask, false) =>
                     {
-                        Reach::Assumed
+                        SpareLanes::Assumed
                     }
-                    (Op::Ballot, Some(mask)) if !is(mask, false) => Reach::Helpers,
+                    (Op::Ballot, Some(mask)) if !is(mask, false) => SpareLanes::Helpers,
                     (op, Some(mask)) if op.access().is_some() && node.shape == Shape::Lane && !is(mask, false) => {
-                        Reach::Helpers
+                        SpareLanes::Helpers
                     }
-                    _ => Reach::Launched,
+                    _ => SpareLanes::Launched,
                 });
             }
         }
-        reach
+        spare_lanes
     }
 }
 
@@ -248,8 +239,8 @@ fn uses_scratch(block: &Block) -> bool {
     block.nodes.iter().any(|node| node.op.access().is_some_and(|access| access.space == Space::Scratch))
 }
 
-/// The guest's scratch. A stack that has no bound must come after all that LLVM keeps there, and a size that LLVM
-/// cannot see puts it there.
+/// The guest's scratch. A dynamic stack must lie above LLVM's own spills, so its size is hidden from LLVM, which then
+/// allocates it last.
 fn frame(body: &mut Body, kernel: &Kernel) -> Option<Term> {
     let bytes = kernel.descriptor.private_segment_size;
     if kernel.descriptor.uses_dynamic_stack() {
@@ -259,16 +250,12 @@ fn frame(body: &mut Body, kernel: &Kernel) -> Option<Term> {
     (bytes != 0).then(|| body.define(PRIVATE, format_args!("alloca [{bytes} x i8], align 16, addrspace(5)")))
 }
 
-fn attributes(setting: &Setting, needs: &[Given]) -> String {
+fn attributes(setting: &Setting, needs: &[Initial]) -> String {
     let (kernel, mode) = (setting.kernel, setting.destination.mode);
     let denormals = |fields: u8| [2, 1].map(|kept| if fields & kept == 0 { "preserve-sign" } else { "ieee" }).join(",");
     // A workgroup's registers must fit in one compute unit, so one that takes many of them cannot be large.
-    let by_registers =
-        if setting.source.object.target().generation() == Generation::Gfx9 && setting.start.vector_registers > 128 {
-            512
-        } else {
-            1024
-        };
+    let is_gfx9 = setting.source.object.target().generation() == Generation::Gfx9;
+    let by_registers = if is_gfx9 && setting.start.vector_registers > 128 { 512 } else { 1024 };
     let most_items = kernel.max_workgroup_size.unwrap_or(1024).clamp(1, by_registers);
     let mut attributes = vec![
         "convergent nounwind null_pointer_is_valid".into(),
@@ -279,8 +266,8 @@ fn attributes(setting: &Setting, needs: &[Given]) -> String {
         // The hidden arguments are the original's, which the code reads itself.
         "\"amdgpu-no-implicitarg-ptr\"".into(),
     ];
-    attributes.extend(
-        (!needs.iter().any(|given| matches!(given, Given::Queue(_)))).then(|| "\"amdgpu-no-queue-ptr\"".into()),
-    );
+    if !needs.iter().any(|given| matches!(given, Initial::Queue(_))) {
+        attributes.push("\"amdgpu-no-queue-ptr\"".into());
+    }
     attributes.join(" ")
 }

@@ -57,7 +57,9 @@ pub fn byte_directives(bytes: &[u8]) -> String {
             continue;
         }
         _ = write!(text, ".zero {}\n.byte {}", std::mem::take(&mut zeros), line[0]);
-        line[1..].iter().for_each(|byte| _ = write!(text, ",{byte}"));
+        for byte in &line[1..] {
+            _ = write!(text, ",{byte}");
+        }
         text.push('\n');
     }
     text + &format!(".zero {zeros}\n")

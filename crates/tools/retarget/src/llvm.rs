@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
+pub enum Scalar {
     Int(u8),
     Half,
     Bfloat,
@@ -18,7 +18,7 @@ pub enum Kind {
 /// A scalar, or with a count above 1 a vector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Ty {
-    pub kind: Kind,
+    pub scalar: Scalar,
     pub count: usize,
 }
 
@@ -26,23 +26,23 @@ pub const I1: Ty = Ty::int(1);
 pub const I16: Ty = Ty::int(16);
 pub const I32: Ty = Ty::int(32);
 pub const I64: Ty = Ty::int(64);
-pub const HALF: Ty = Ty::of(Kind::Half);
-pub const BFLOAT: Ty = Ty::of(Kind::Bfloat);
-pub const FLOAT: Ty = Ty::of(Kind::Float);
-pub const DOUBLE: Ty = Ty::of(Kind::Double);
-pub const FLAT: Ty = Ty::of(Kind::Pointer(0));
-pub const GLOBAL: Ty = Ty::of(Kind::Pointer(1));
-pub const LDS: Ty = Ty::of(Kind::Pointer(3));
-pub const CONSTANT: Ty = Ty::of(Kind::Pointer(4));
-pub const PRIVATE: Ty = Ty::of(Kind::Pointer(5));
+pub const HALF: Ty = Ty::of(Scalar::Half);
+pub const BFLOAT: Ty = Ty::of(Scalar::Bfloat);
+pub const FLOAT: Ty = Ty::of(Scalar::Float);
+pub const DOUBLE: Ty = Ty::of(Scalar::Double);
+pub const FLAT: Ty = Ty::of(Scalar::Pointer(0));
+pub const GLOBAL: Ty = Ty::of(Scalar::Pointer(1));
+pub const LDS: Ty = Ty::of(Scalar::Pointer(3));
+pub const CONSTANT: Ty = Ty::of(Scalar::Pointer(4));
+pub const PRIVATE: Ty = Ty::of(Scalar::Pointer(5));
 
 impl Ty {
-    const fn of(kind: Kind) -> Ty {
-        Ty { kind, count: 1 }
+    const fn of(scalar: Scalar) -> Ty {
+        Ty { scalar, count: 1 }
     }
 
     pub const fn int(bits: usize) -> Ty {
-        Ty::of(Kind::Int(bits as u8))
+        Ty::of(Scalar::Int(bits as u8))
     }
 
     /// The float as wide as a word or two.
@@ -56,11 +56,11 @@ impl Ty {
 
     pub fn bits(self) -> usize {
         self.count
-            * match self.kind {
-                Kind::Int(bits) => bits.into(),
-                Kind::Half | Kind::Bfloat => 16,
-                Kind::Float | Kind::Pointer(3 | 5) => 32,
-                Kind::Double | Kind::Pointer(_) => 64,
+            * match self.scalar {
+                Scalar::Int(bits) => bits.into(),
+                Scalar::Half | Scalar::Bfloat => 16,
+                Scalar::Float | Scalar::Pointer(3 | 5) => 32,
+                Scalar::Double | Scalar::Pointer(_) => 64,
             }
     }
 
@@ -75,7 +75,7 @@ impl Ty {
     }
 
     pub fn zero(self) -> Term {
-        if matches!(self, Ty { kind: Kind::Int(_), count: 1 }) {
+        if matches!(self, Ty { scalar: Scalar::Int(_), count: 1 }) {
             return self.constant(0);
         }
         Term { ty: self, name: Name::Keyword("zeroinitializer") }
@@ -84,14 +84,14 @@ impl Ty {
 
 impl fmt::Display for Ty {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.kind {
+        match self.scalar {
             _ if self.count > 1 => write!(f, "<{} x {}>", self.count, self.times(1)),
-            Kind::Int(bits) => write!(f, "i{bits}"),
-            Kind::Half => f.write_str("half"),
-            Kind::Bfloat => f.write_str("bfloat"),
-            Kind::Float => f.write_str("float"),
-            Kind::Double => f.write_str("double"),
-            Kind::Pointer(space) => write!(f, "ptr addrspace({space})"),
+            Scalar::Int(bits) => write!(f, "i{bits}"),
+            Scalar::Half => f.write_str("half"),
+            Scalar::Bfloat => f.write_str("bfloat"),
+            Scalar::Float => f.write_str("float"),
+            Scalar::Double => f.write_str("double"),
+            Scalar::Pointer(space) => write!(f, "ptr addrspace({space})"),
         }
     }
 }

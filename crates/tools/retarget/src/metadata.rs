@@ -47,16 +47,12 @@ pub fn read(elf: &[u8]) -> Result<Vec<Value>, Error> {
 /// The output's note, as assembly text.
 pub fn note(compiled: &[(&Source, &Kernel, Compiled)]) -> Result<String, Error> {
     let (mut document, mut kernels) = (Map::new(), vec![]);
+    let by_symbol = |kernel: &Value| Some((kernel[".symbol"].as_str()?.to_owned(), kernel.as_object()?.clone()));
     for group in compiled.chunk_by(|one, next| std::ptr::eq(one.0, next.0)) {
         let mut originals = FxHashMap::default();
         for (key, value) in read(group[0].0.object.bytes())?.iter().filter_map(Value::as_object).flatten() {
             match (key.as_str(), value) {
-                (KERNELS, Value::Array(list)) => {
-                    originals.extend(
-                        list.iter()
-                            .filter_map(|it| Some((it[".symbol"].as_str()?.to_owned(), it.as_object()?.clone()))),
-                    );
-                }
+                (KERNELS, Value::Array(list)) => originals.extend(list.iter().filter_map(by_symbol)),
                 _ => _ = document.insert(key.clone(), value.clone()),
             }
         }
@@ -70,10 +66,8 @@ pub fn note(compiled: &[(&Source, &Kernel, Compiled)]) -> Result<String, Error> 
     document.insert(KERNELS.into(), kernels.into());
     let bytes = rmp_serde::to_vec(&document).map_err(|error| Error::Failed(error.to_string()))?;
     let header = format!(".long 7, {}, {NT_AMDGPU_METADATA}\n.asciz \"AMDGPU\"", bytes.len());
-    Ok(format!(
-        ".section .note, \"a\", @note\n.p2align 2\n{header}\n.p2align 2\n{}.p2align 2\n",
-        byte_directives(&bytes)
-    ))
+    let body = byte_directives(&bytes);
+    Ok(format!(".section .note, \"a\", @note\n.p2align 2\n{header}\n.p2align 2\n{body}.p2align 2\n"))
 }
 
 fn updated(mut kernel: Map<String, Value>, compiled: &Compiled) -> Value {

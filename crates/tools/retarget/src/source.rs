@@ -9,7 +9,7 @@ use wavetank_object::{CodeObject, Kernel, SymbolKind};
 
 use crate::{Error, Refusal};
 
-/// The image is held in memory, twice over for a moment.
+/// A bound on memory: the image is loaded whole, and a second time to find its pointers.
 const LARGEST_IMAGE: u64 = 4 << 30;
 
 pub struct Source<'a> {
@@ -35,13 +35,8 @@ impl<'a> Source<'a> {
         let symbols = object.symbols().iter().filter(|symbol| symbol.kind == SymbolKind::Function);
         let mut functions: Vec<u64> = symbols.map(|symbol| symbol.address).filter(|at| !entries.contains(at)).collect();
         functions.dedup();
-        Ok(Source {
-            object,
-            image,
-            image_symbol: format!("wavetank.image.{number}"),
-            functions,
-            reachable_by_pointer: OnceLock::new(),
-        })
+        let image_symbol = format!("wavetank.image.{number}");
+        Ok(Source { object, image, image_symbol, functions, reachable_by_pointer: OnceLock::new() })
     }
 
     /// The bytes from an address to the end of its code section.

@@ -1,6 +1,6 @@
 //! MUBUF, MTBUF, and gfx12's VBUFFER, which holds both.
 
-use super::{Decoder, Step, require};
+use super::{Decoded, Decoder, require};
 use crate::opcode::Table;
 use crate::shape::Flag;
 use crate::{Cache, Generation, Property, Role};
@@ -14,7 +14,7 @@ struct Fields {
 }
 
 impl Decoder {
-    pub(super) fn buffer(&mut self, table: Table) -> Step {
+    pub(super) fn buffer(&mut self, table: Table) -> Decoded {
         let typed = table == Table::Mtbuf;
         let number = match (self.generation, typed) {
             (Generation::Gfx9, false) => self.bits(18, 7),
@@ -25,17 +25,15 @@ impl Decoder {
         self.select(table, number, 2)?;
         let unified = self.instruction.target.has_unified_vgprs();
         let mut modifiers = self.instruction.modifiers;
-        let cache = Cache { glc: self.bit(14), ..Cache::default() };
         let [offen, idxen, tfe] = if self.generation == Generation::Gfx11 { [54, 55, 53] } else { [12, 13, 55] };
         modifiers.cache = match (self.generation, typed) {
-            (Generation::Gfx9, false) => Cache { slc: self.bit(17), scc: self.gfx90a_bit(15)?, ..cache },
-            (Generation::Gfx9, true) => Cache { slc: self.bit(54), scc: self.gfx90a_bit(53)?, ..cache },
-            (Generation::Gfx10, _) => Cache { slc: self.bit(54), dlc: self.bit(15), ..cache },
-            _ => Cache { slc: self.bit(12), dlc: self.bit(13), ..cache },
+            (Generation::Gfx9, false) => Cache { scc: self.gfx90a_bit(15)?, ..self.cache_bits(14, 17, None) },
+            (Generation::Gfx9, true) => Cache { scc: self.gfx90a_bit(53)?, ..self.cache_bits(14, 54, None) },
+            (Generation::Gfx10, _) => self.cache_bits(14, 54, Some(15)),
+            _ => self.cache_bits(14, 12, Some(13)),
         };
-        require(
-            !(self.generation == Generation::Gfx10 && modifiers.cache.dlc && self.instruction.has(Property::Atomic)),
-        )?;
+        let is_atomic = self.instruction.has(Property::Atomic);
+        require(!(self.generation == Generation::Gfx10 && modifiers.cache.dlc && is_atomic))?;
         (modifiers.offen, modifiers.idxen) = (self.bit(offen), self.bit(idxen));
         modifiers.tfe = !unified && self.bit(tfe);
         if typed {
@@ -55,12 +53,11 @@ impl Decoder {
         self.buffer_operands(Fields { vdata, vaddr, srsrc: self.bits(48, 5) * 4, soffset: self.bits(56, 8) })
     }
 
-    pub(super) fn wide_buffer(&mut self) -> Step {
+    pub(super) fn wide_buffer(&mut self) -> Decoded {
         let typed = self.bit(21);
         self.select(if typed { Table::Mtbuf } else { Table::Mubuf }, self.bits(14, 7), 3)?;
         require(!self.bit(95))?;
-        self.wide_cache_policy();
-        let mut modifiers = self.instruction.modifiers;
+        let mut modifiers = crate::Modifiers { cache: self.wide_cache_policy(), ..self.instruction.modifiers };
         (modifiers.offen, modifiers.idxen, modifiers.tfe) = (self.bit(62), self.bit(63), self.bit(22));
         modifiers.offset = self.bits(72, 24) as i32;
         modifiers.format = if typed { self.bits(55, 7) as u8 } else { 0 };
@@ -69,7 +66,7 @@ impl Decoder {
         self.buffer_operands(Fields { vdata, vaddr, srsrc: self.bits(41, 9), soffset: self.bits(0, 7) })
     }
 
-    fn buffer_operands(&mut self, fields: Fields) -> Step {
+    fn buffer_operands(&mut self, fields: Fields) -> Decoded {
         let crate::Modifiers { offen, idxen, lds, tfe, .. } = self.instruction.modifiers;
         let address_dwords = u8::from(offen) + u8::from(idxen);
         require(if self.has(Flag::ToLds) { lds } else { !lds || self.has(Flag::Lds) })?;

@@ -1,7 +1,7 @@
 //! VOPD and VOPD3: two operations in one instruction.
 
 use super::operands::FIRST_VGPR;
-use super::{Decoder, Reject, Step, require};
+use super::{Decoded, Decoder, Reject, require};
 use crate::opcode::Table;
 use crate::shape::{Flag, Trait};
 use crate::{Family, Instruction, Opcode, Role, Value, ValueType, sgpr};
@@ -22,13 +22,13 @@ pub(crate) fn components(pair: &Instruction) -> Option<[Instruction; 2]> {
     if pair.opcode != Opcode::DUAL {
         return None;
     }
-    let mut halves = Decoder::new(pair.target, pair.wave_size, pair.words).halves().ok()?;
-    halves.iter_mut().for_each(|half| half.size = pair.size);
-    Some(halves)
+    let [mut x, mut y] = Decoder::new(pair.target, pair.wave_size, pair.words).halves().ok()?;
+    (x.size, y.size) = (pair.size, pair.size);
+    Some([x, y])
 }
 
 impl Decoder {
-    pub(super) fn dual(&mut self) -> Step {
+    pub(super) fn dual(&mut self) -> Decoded {
         self.set_length(2);
         let [x, y] = self.halves()?;
         self.instruction.size = x.size.max(y.size);
@@ -39,7 +39,7 @@ impl Decoder {
         self.bits(26, 6) == 0x33
     }
 
-    fn halves(&self) -> Step<[Instruction; 2]> {
+    fn halves(&self) -> Decoded<[Instruction; 2]> {
         let bits = |start, width| self.bits(start, width);
         let [x, y] = if !self.is_vopd3() {
             // The two results go to registers of different parity, so Y's lowest bit isn't stored.
@@ -62,7 +62,7 @@ impl Decoder {
         Ok([self.half(x)?, self.half(y)?])
     }
 
-    fn half(&self, half: Half) -> Step<Instruction> {
+    fn half(&self, half: Half) -> Decoded<Instruction> {
         let Instruction { target, wave_size, words, .. } = self.instruction;
         let vopd3 = self.is_vopd3();
         let mut decoder = Decoder { is_strict: self.is_strict, ..Decoder::new(target, wave_size, words) };

@@ -1,6 +1,6 @@
 //! FLAT, GLOBAL and SCRATCH.
 
-use super::{Decoder, Reject, Step, require, sign_extend};
+use super::{Decoded, Decoder, Reject, require, sign_extend};
 use crate::opcode::Table;
 use crate::shape::Flag;
 use crate::{Cache, Family, Generation, Role};
@@ -9,7 +9,7 @@ use crate::{Cache, Family, Generation, Role};
 const NO_ADDRESS: u32 = 0x7f;
 
 impl Decoder {
-    pub(super) fn flat(&mut self) -> Step {
+    pub(super) fn flat(&mut self) -> Decoded {
         let wide = self.generation == Generation::Gfx12;
         let segment = match self.generation {
             Generation::Gfx9 | Generation::Gfx10 => self.bits(14, 2),
@@ -47,30 +47,15 @@ impl Decoder {
         Ok(())
     }
 
-    fn flat_modifiers(&mut self, table: Table) -> Step {
-        let none = Cache::default();
-        let (offset_start, offset_width) = match self.generation {
-            Generation::Gfx9 => {
-                let scc = self.gfx90a_bit(25)?;
-                self.instruction.modifiers.cache = Cache { glc: self.bit(16), slc: self.bit(17), scc, ..none };
-                (0, 13)
-            }
-            Generation::Gfx10 => {
-                let (glc, slc, dlc) = (self.bit(16), self.bit(17), self.bit(12));
-                self.instruction.modifiers.cache = Cache { glc, slc, dlc, ..none };
-                (0, 12)
-            }
-            Generation::Gfx11 => {
-                let (glc, slc, dlc) = (self.bit(14), self.bit(15), self.bit(13));
-                self.instruction.modifiers.cache = Cache { glc, slc, dlc, ..none };
-                (0, 13)
-            }
-            Generation::Gfx12 => {
-                self.wide_cache_policy();
-                self.instruction.modifiers.scale_offset = self.bit(48);
-                (72, 24)
-            }
+    fn flat_modifiers(&mut self, table: Table) -> Decoded {
+        let (cache, offset_start, offset_width) = match self.generation {
+            Generation::Gfx9 => (Cache { scc: self.gfx90a_bit(25)?, ..self.cache_bits(16, 17, None) }, 0, 13),
+            Generation::Gfx10 => (self.cache_bits(16, 17, Some(12)), 0, 12),
+            Generation::Gfx11 => (self.cache_bits(14, 15, Some(13)), 0, 13),
+            Generation::Gfx12 => (self.wide_cache_policy(), 72, 24),
         };
+        self.instruction.modifiers.cache = cache;
+        self.instruction.modifiers.scale_offset = self.generation == Generation::Gfx12 && self.bit(48);
         if self.has(Flag::Offset) {
             let offset = self.bits(offset_start, offset_width);
             let unsigned = table == Table::Flat && self.generation < Generation::Gfx12;
@@ -83,7 +68,7 @@ impl Decoder {
     }
 
     /// The code of `saddr` unless it is off, and whether `vaddr` is used.
-    fn flat_addresses(&self, table: Table) -> Step<(Option<u32>, bool)> {
+    fn flat_addresses(&self, table: Table) -> Decoded<(Option<u32>, bool)> {
         let code = self.bits(if self.generation == Generation::Gfx12 { 0 } else { 48 }, 7);
         let off = match (self.generation, table) {
             (Generation::Gfx9, Table::Flat) => 0,

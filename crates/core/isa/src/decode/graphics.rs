@@ -1,12 +1,12 @@
 //! Export and interpolation. The printer reads their attributes and targets from the encoding.
 
-use super::{Decoder, Step, require};
+use super::{Decoded, Decoder, require};
 use crate::opcode::Table;
 use crate::shape::{Slot, Trait};
 use crate::{Generation, Role};
 
 impl Decoder {
-    pub(super) fn export(&mut self) -> Step {
+    pub(super) fn export(&mut self) -> Decoded {
         self.select(Table::Export, 0, 2)?;
         let compressed = self.generation < Generation::Gfx11 && self.bit(10);
         for (index, role) in (0..).zip([Role::Src0, Role::Src1, Role::Src2, Role::Src3]) {
@@ -18,7 +18,7 @@ impl Decoder {
         Ok(())
     }
 
-    pub(super) fn short_interpolation(&mut self) -> Step {
+    pub(super) fn short_interpolation(&mut self) -> Decoded {
         self.select(Table::Vintrp, self.bits(16, 2), 1)?;
         for &slot in self.shape.slots {
             self.push_vector(slot, self.bits(if slot.role == Role::Dst { 18 } else { 0 }, 8), false)?;
@@ -26,7 +26,7 @@ impl Decoder {
         Ok(())
     }
 
-    pub(super) fn interpolation(&mut self) -> Step {
+    pub(super) fn interpolation(&mut self) -> Decoded {
         let width = if self.generation == Generation::Gfx12 { 5 } else { 7 };
         self.select(Table::Vinterp, self.bits(16, width), 2)?;
         let op_sel = if self.shape.op_sel.is_empty() { 0 } else { self.bits(11, 4) };
@@ -43,7 +43,7 @@ impl Decoder {
         Ok(())
     }
 
-    pub(super) fn lds_direct(&mut self) -> Step {
+    pub(super) fn lds_direct(&mut self) -> Decoded {
         self.select(Table::LdsDirect, self.bits(20, 3), 1)?;
         require(self.generation == Generation::Gfx12 || !self.bit(23))?;
         for &slot in self.shape.slots {

@@ -1,6 +1,6 @@
 //! MIMG, VIMAGE and VSAMPLE, with ray tracing and tensor DMA.
 
-use super::{Decoder, Reject, Step, require};
+use super::{Decoded, Decoder, Reject, require};
 use crate::opcode::Table;
 use crate::shape::{Flag, Shape, Slot};
 use crate::{Cache, Encoding, Generation, Instruction, Role, ValueType};
@@ -38,19 +38,19 @@ const MAX_PARTS: usize = 13;
 const DIM_3D: u8 = 2;
 
 /// An image address: one run of registers, or several scattered ones.
-pub(crate) struct Address {
+pub(crate) struct ImageAddress {
     /// First register and length.
     parts: [(u8, u8); MAX_PARTS],
     count: usize,
 }
 
-impl Address {
+impl ImageAddress {
     pub fn parts(&self) -> &[(u8, u8)] {
         &self.parts[..self.count]
     }
 
     /// `None` if the encoding has too few or too many fields for the address.
-    pub fn of(instruction: &Instruction) -> Option<Address> {
+    pub fn of(instruction: &Instruction) -> Option<ImageAddress> {
         let shape = instruction.opcode.shape();
         let generation = instruction.target.generation();
         let a16 = Switches::of(instruction).a16;
@@ -61,7 +61,9 @@ impl Address {
             if instruction.encoding == Encoding::Sample { 4 } else { 5 }
         } else {
             let extra_fields = usize::from(instruction.size) - 8;
-            (0..extra_fields).for_each(|index| registers[index + 1] = field(index));
+            for index in 0..extra_fields {
+                registers[index + 1] = field(index);
+            }
             extra_fields + 1
         };
 
@@ -90,7 +92,7 @@ impl Address {
         let unused_are_zero =
             generation != Generation::Gfx12 || registers[count..fields].iter().all(|&field| field == 0);
         unused_are_zero
-            .then(|| Address { parts: std::array::from_fn(|index| (registers[index], lengths[index])), count })
+            .then(|| ImageAddress { parts: std::array::from_fn(|index| (registers[index], lengths[index])), count })
     }
 }
 
@@ -114,7 +116,7 @@ fn address_dwords(shape: &Shape, dim: u8, a16: bool) -> u8 {
 }
 
 impl Decoder {
-    pub(super) fn image(&mut self, table: Table) -> Step {
+    pub(super) fn image(&mut self, table: Table) -> Decoded {
         let split_number = self.bits(18, 7) | self.bits(0, 1) << 7;
         match self.generation {
             Generation::Gfx9 => self.select(table, split_number, 2)?,
@@ -130,7 +132,7 @@ impl Decoder {
         require(!switches.d16 || self.has(Flag::D16))?;
         require(self.shape.ray.is_empty() || !switches.a16 || self.has(Flag::A16))?;
         self.instruction.modifiers.tfe = switches.tfe;
-        let address = Address::of(&self.instruction).ok_or(Reject::Field)?;
+        let address = ImageAddress::of(&self.instruction).ok_or(Reject::Field)?;
         require(address.parts().iter().all(|&(first, length)| first.checked_add(length - 1).is_some()))?;
         let (vdata, srsrc, ssamp) = match self.generation {
             Generation::Gfx12 => (self.bits(32, 8), self.bits(41, 9), self.bits(55, 9)),
@@ -157,32 +159,18 @@ impl Decoder {
     }
 
     fn image_modifiers(&mut self) {
-        let none = Cache::default();
-        let (glc, slc, bit_7) = (self.bit(13), self.bit(25), self.bit(7));
-        let (dmask, dim) = match self.generation {
-            Generation::Gfx9 => {
-                let scc = bit_7 && self.instruction.target.has_unified_vgprs();
-                self.instruction.modifiers.cache = Cache { glc, slc, scc, ..none };
-                (self.bits(8, 4), 0)
-            }
-            Generation::Gfx10 => {
-                self.instruction.modifiers.cache = Cache { glc, slc, dlc: bit_7, ..none };
-                (self.bits(8, 4), self.bits(3, 3))
-            }
-            Generation::Gfx11 => {
-                let (glc, slc, dlc) = (self.bit(14), self.bit(12), self.bit(13));
-                self.instruction.modifiers.cache = Cache { glc, slc, dlc, ..none };
-                (self.bits(8, 4), self.bits(2, 3))
-            }
-            Generation::Gfx12 => {
-                self.wide_cache_policy();
-                (self.bits(22, 4), self.bits(0, 3))
-            }
+        let scc = self.bit(7) && self.instruction.target.has_unified_vgprs();
+        let (cache, dmask, dim) = match self.generation {
+            Generation::Gfx9 => (Cache { scc, ..self.cache_bits(13, 25, None) }, self.bits(8, 4), 0),
+            Generation::Gfx10 => (self.cache_bits(13, 25, Some(7)), self.bits(8, 4), self.bits(3, 3)),
+            Generation::Gfx11 => (self.cache_bits(14, 12, Some(13)), self.bits(8, 4), self.bits(2, 3)),
+            Generation::Gfx12 => (self.wide_cache_policy(), self.bits(22, 4), self.bits(0, 3)),
         };
+        self.instruction.modifiers.cache = cache;
         self.instruction.modifiers.image = crate::Image { dmask: dmask as u8, dim: dim as u8 };
     }
 
-    fn image_data_dwords(&self, slot: Slot, switches: Switches) -> Step<u8> {
+    fn image_data_dwords(&self, slot: Slot, switches: Switches) -> Decoded<u8> {
         let crate::Modifiers { image, cache, .. } = self.instruction.modifiers;
         if !self.shape.ray.is_empty() {
             let fixed = image.dmask == 0xf && image.dim == 0 && switches.r128 && cache == Cache::default();
@@ -195,7 +183,7 @@ impl Decoder {
     }
 
     /// Four groups of scalar registers; the last two are left out when both are `null`.
-    fn tensor_descriptors(&mut self) -> Step {
+    fn tensor_descriptors(&mut self) -> Decoded {
         let null = self.null_code();
         // The fields that images use have fixed values.
         require(self.instruction.modifiers.image == crate::Image { dmask: 1, dim: 1 } && self.bits(5, 2) == 0)?;

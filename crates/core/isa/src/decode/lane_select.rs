@@ -1,7 +1,7 @@
 //! The extra dword of SDWA and DPP.
 
 use super::operands::{FIRST_VGPR, LITERAL};
-use super::{Decoder, Reject, Step, require};
+use super::{Decoded, Decoder, Reject, require};
 use crate::opcode::Table;
 use crate::shape::{Flag, Trait};
 use crate::{Dpp, DppControl, Generation, OutputModifier, Role, Sdwa, SdwaSelect, SdwaUnused, Value, ValueType, sgpr};
@@ -33,7 +33,7 @@ impl Decoder {
     }
 
     /// Reads the DPP16 dword, and returns the first source's code.
-    pub(super) fn dpp16(&mut self) -> Step<u32> {
+    pub(super) fn dpp16(&mut self) -> Decoded<u32> {
         let start = self.extend();
         let gfx9 = self.generation == Generation::Gfx9;
         let field = self.bits(start + 8, 9);
@@ -66,7 +66,7 @@ impl Decoder {
     }
 
     /// Reads the DPP8 dword, and returns the first source's code.
-    pub(super) fn dpp8(&mut self, fetch_inactive: bool) -> Step<u32> {
+    pub(super) fn dpp8(&mut self, fetch_inactive: bool) -> Decoded<u32> {
         let start = self.extend();
         let control = DppControl::Lanes8(self.bits(start + 8, 24));
         self.instruction.modifiers.dpp =
@@ -74,7 +74,7 @@ impl Decoder {
         Ok(FIRST_VGPR + self.bits(start, 8))
     }
 
-    pub(super) fn sdwa(&mut self, table: Table) -> Step {
+    pub(super) fn sdwa(&mut self, table: Table) -> Decoded {
         self.extend();
         let mut sdwa =
             Sdwa { dst_sel: SdwaSelect::Dword, dst_unused: SdwaUnused::Pad, src_sel: [SdwaSelect::Dword; 2] };
@@ -112,7 +112,7 @@ impl Decoder {
         Ok(())
     }
 
-    fn sdwa_result(&mut self, sdwa: &mut Sdwa) -> Step {
+    fn sdwa_result(&mut self, sdwa: &mut Sdwa) -> Decoded {
         if self.has(Flag::NoDstSel) {
             require(select(self.bits(40, 3))? == SdwaSelect::Dword && self.bits(43, 2) == 0)?;
         }
@@ -127,7 +127,7 @@ impl Decoder {
     }
 }
 
-fn select(field: u32) -> Step<SdwaSelect> {
+fn select(field: u32) -> Decoded<SdwaSelect> {
     match field as u8 {
         byte @ 0..=3 => Ok(SdwaSelect::Byte(byte)),
         word @ 4..=5 => Ok(SdwaSelect::Word(word - 4)),

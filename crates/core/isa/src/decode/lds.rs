@@ -1,12 +1,12 @@
 //! DS.
 
-use super::{Decoder, Step, require};
+use super::{Decoded, Decoder, require};
 use crate::opcode::Table;
 use crate::shape::Flag;
 use crate::{Generation, Role};
 
 impl Decoder {
-    pub(super) fn lds(&mut self) -> Step {
+    pub(super) fn lds(&mut self) -> Decoded {
         let gds_bit = if self.generation == Generation::Gfx9 { 16 } else { 17 };
         self.select(Table::Ds, self.bits(gds_bit + 1, 8), 2)?;
         let has_offset = self.has(Flag::Offset) || self.has(Flag::Offset01) || self.has(Flag::Swizzle);

@@ -15,10 +15,9 @@ mod vector;
 
 pub(crate) use dual::components;
 
-use crate::LONGEST_INSTRUCTION;
 use crate::opcode::Table;
 use crate::shape::{Flag, Shape};
-use crate::{Family, Generation, Instruction, Opcode, Property, Role, Target, WaveSize};
+use crate::{Cache, Family, Generation, Instruction, LONGEST_INSTRUCTION, Opcode, Property, Role, Target, WaveSize};
 
 /// Why bytes are not an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -79,9 +78,9 @@ enum Reject {
     Field,
 }
 
-type Step<T = ()> = Result<T, Reject>;
+type Decoded<T = ()> = Result<T, Reject>;
 
-fn require(condition: bool) -> Step {
+fn require(condition: bool) -> Decoded {
     if condition { Ok(()) } else { Err(Reject::Field) }
 }
 
@@ -106,7 +105,7 @@ impl Decoder {
         Decoder { instruction, shape, generation, base_dwords: 1, is_strict: false }
     }
 
-    fn any_encoding(&mut self) -> Step {
+    fn any_encoding(&mut self) -> Decoded {
         use Generation::*;
         match (self.bits(26, 6), self.generation) {
             (0x00..=0x1f, _) => self.short_vector(),
@@ -136,7 +135,7 @@ impl Decoder {
     }
 
     /// Finds the row, and sets the length without literal.
-    fn select(&mut self, table: Table, number: u32, dwords: u8) -> Step {
+    fn select(&mut self, table: Table, number: u32, dwords: u8) -> Decoded {
         self.set_length(dwords);
         self.instruction.opcode = self.find(table, number).ok_or(Reject::Opcode)?;
         self.instruction.encoding = table.encoding();
@@ -166,18 +165,18 @@ impl Decoder {
     }
 
     /// Notes whether the fields that the instruction doesn't use hold what an assembler would put there.
-    fn unused(&self, are_clear: bool) -> Step {
+    fn unused(&self, are_clear: bool) -> Decoded {
         require(are_clear || !self.is_strict)
     }
 
     /// A field that is unused, and reads as zero, unless `is_used`.
-    fn bits_if_used(&self, is_used: bool, start: u32, width: u32) -> Step<u32> {
+    fn bits_if_used(&self, is_used: bool, start: u32, width: u32) -> Decoded<u32> {
         let value = self.bits(start, width);
         if is_used { Ok(value) } else { self.unused(value == 0).map(|()| 0) }
     }
 
     /// A field that must be zero unless the row has `flag`.
-    fn bits_if(&self, flag: Flag, start: u32, width: u32) -> Step<u32> {
+    fn bits_if(&self, flag: Flag, start: u32, width: u32) -> Decoded<u32> {
         let value = self.bits(start, width);
         require(value == 0 || self.has(flag)).map(|()| value)
     }
@@ -192,19 +191,24 @@ impl Decoder {
     }
 
     /// A bit that gfx90a added, and that older gfx9 processors reserve.
-    fn gfx90a_bit(&self, position: u32) -> Step<bool> {
+    fn gfx90a_bit(&self, position: u32) -> Decoded<bool> {
         let set = self.generation == Generation::Gfx9 && self.bit(position);
         require(!set || self.instruction.target.has_unified_vgprs()).map(|()| set)
     }
 
+    /// The cache policy before gfx12, from the positions of its bits.
+    fn cache_bits(&self, glc: u32, slc: u32, dlc: Option<u32>) -> Cache {
+        Cache { glc: self.bit(glc), slc: self.bit(slc), dlc: dlc.is_some_and(|dlc| self.bit(dlc)), ..Cache::default() }
+    }
+
     /// gfx12's cache policy, which all vector memory encodings keep in one place.
-    fn wide_cache_policy(&mut self) {
+    fn wide_cache_policy(&self) -> Cache {
         let (nv, scope, th) = (self.bit(7), self.bits(50, 2) as u8, self.bits(52, 3) as u8);
-        self.instruction.modifiers.cache = crate::Cache { nv, scope, th, ..crate::Cache::default() };
+        Cache { nv, scope, th, ..Cache::default() }
     }
 
     /// Whether the row's `dst` is present: always, but for an atomic that doesn't ask for the old value.
-    fn returns_value(&self) -> Step<bool> {
+    fn returns_value(&self) -> Decoded<bool> {
         let cache = self.instruction.modifiers.cache;
         let returns = !self.instruction.has(Property::Atomic) || cache.glc || cache.th & 1 == 1;
         require(!(cache.scc && self.has(Flag::NoScc) && self.family() == Family::Gfx90a))?;

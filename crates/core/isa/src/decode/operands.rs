@@ -1,6 +1,6 @@
 //! Operand codes to values.
 
-use super::{Decoder, Reject, Step, require};
+use super::{Decoded, Decoder, Reject, require};
 use crate::shape::{Slot, Trait};
 use crate::{Family, Generation, InlineFloat, Operand, Role, Special, Value, ValueType, WaveSize, sgpr};
 
@@ -25,20 +25,20 @@ impl Decoder {
     }
 
     /// Adds vector register `index`, or the accumulation register.
-    pub(super) fn push_vector(&mut self, slot: Slot, index: u32, agpr: bool) -> Step<&mut Operand> {
+    pub(super) fn push_vector(&mut self, slot: Slot, index: u32, agpr: bool) -> Decoded<&mut Operand> {
         // With gfx1250's banks, a run of registers may pass v255.
         require(index + u32::from(slot.dwords) <= 256 || self.family() == Family::Gfx1250)?;
         Ok(self.push(slot, if agpr { Value::Agpr(index as u8) } else { Value::Vgpr(index as u8) }))
     }
 
     /// Adds a scalar register: a constant is refused.
-    pub(super) fn push_sgpr(&mut self, slot: Slot, code: u32) -> Step<&mut Operand> {
+    pub(super) fn push_sgpr(&mut self, slot: Slot, code: u32) -> Decoded<&mut Operand> {
         let value = self.scalar_register(code, self.dwords(slot)).ok_or(Reject::Field)?;
         Ok(self.push(slot, value))
     }
 
     /// Adds whatever a 9-bit source code names.
-    pub(super) fn push_source(&mut self, slot: Slot, code: u32, agpr: bool) -> Step<&mut Operand> {
+    pub(super) fn push_source(&mut self, slot: Slot, code: u32, agpr: bool) -> Decoded<&mut Operand> {
         if code >= FIRST_VGPR {
             require(!slot.is(Trait::S) && slot.ty != ValueType::LaneMask)?;
             return self.push_vector(slot, code - FIRST_VGPR, agpr || slot.is(Trait::A));
@@ -61,13 +61,13 @@ impl Decoder {
     }
 
     /// Adds the constant that a row always has.
-    pub(super) fn push_constant(&mut self, slot: Slot) -> Step<&mut Operand> {
+    pub(super) fn push_constant(&mut self, slot: Slot) -> Decoded<&mut Operand> {
         let value = self.literal(slot.dwords).ok_or(Reject::Field)?;
         Ok(self.push(slot, value))
     }
 
     /// Adds an operand that the encoding implies: VCC for a lane mask, else the destination's old value.
-    pub(super) fn push_tied(&mut self, slot: Slot) -> Step {
+    pub(super) fn push_tied(&mut self, slot: Slot) -> Decoded {
         if slot.ty == ValueType::LaneMask {
             self.push(slot, Value::Sgpr(sgpr::VCC_LO)).implicit = true;
         } else {

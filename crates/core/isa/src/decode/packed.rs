@@ -1,7 +1,7 @@
 //! VOP3P: packed, dot and matrix instructions.
 
 use super::operands::FIRST_VGPR;
-use super::{Decoder, Step, require};
+use super::{Decoded, Decoder, require};
 use crate::opcode::Table;
 use crate::shape::{Flag, Slot, Trait};
 use crate::{Family, Generation, Property, Role, ValueType};
@@ -15,7 +15,7 @@ const INLINE_ZERO: u32 = 128;
 const LAST_FORMAT: u8 = 4;
 
 impl Decoder {
-    pub(super) fn packed(&mut self) -> Step {
+    pub(super) fn packed(&mut self) -> Decoded {
         // `start` is where the operation proper begins: after the prefix, if there is one.
         let start = match self.scaled_number() {
             Some(number) => self.select(Table::Scaled, number, 4).map(|()| 64)?,
@@ -63,7 +63,7 @@ impl Decoder {
         self.find(Table::Scaled, number).map(|_| number)
     }
 
-    fn push_packed_source(&mut self, mut slot: Slot, index: u32, code: u32, agpr: bool) -> Step {
+    fn push_packed_source(&mut self, mut slot: Slot, index: u32, code: u32, agpr: bool) -> Decoded {
         let modifiers = &self.instruction.modifiers;
         if self.has(Flag::Formats) && index < 2 {
             let bits_per_element = match modifiers.matrix.format[index as usize] {
@@ -89,7 +89,7 @@ impl Decoder {
         Ok(())
     }
 
-    fn mfma_modifiers(&mut self, start: u32) -> Step {
+    fn mfma_modifiers(&mut self, start: u32) -> Decoded {
         let cbsz = self.bits(start + 8, 3) as u8;
         let blgp = self.bits_if(Flag::Blgp, start + 61, 3)? as u8;
         let abid = self.bits(start + 11, 4) as u8;
@@ -107,7 +107,7 @@ impl Decoder {
         Ok(())
     }
 
-    fn packed_modifiers(&mut self, start: u32) -> Step {
+    fn packed_modifiers(&mut self, start: u32) -> Decoded {
         let shape = self.shape;
         let mask = |wanted: fn(Slot) -> bool| {
             let indices = shape.slots.iter().filter(|&&slot| wanted(slot)).filter_map(|slot| slot.source_index());

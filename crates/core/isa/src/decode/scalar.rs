@@ -1,12 +1,12 @@
 //! SOP1, SOP2, SOPC, SOPK and SOPP.
 
-use super::{Decoder, Step};
+use super::{Decoded, Decoder};
 use crate::Role;
 use crate::opcode::Table;
 use crate::shape::Trait;
 
 impl Decoder {
-    pub(super) fn scalar(&mut self) -> Step {
+    pub(super) fn scalar(&mut self) -> Decoded {
         let (table, number) = match self.bits(23, 7) {
             0x7d => (Table::Sop1, self.bits(8, 8)),
             0x7e => (Table::Sopc, self.bits(16, 7)),

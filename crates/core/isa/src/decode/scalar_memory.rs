@@ -1,12 +1,12 @@
 //! SMEM.
 
-use super::{Decoder, Step, require, sign_extend};
+use super::{Decoded, Decoder, require, sign_extend};
 use crate::opcode::Table;
 use crate::shape::Flag;
 use crate::{Cache, Generation, Property, Role};
 
 impl Decoder {
-    pub(super) fn scalar_memory(&mut self) -> Step {
+    pub(super) fn scalar_memory(&mut self) -> Decoded {
         let number = if self.generation == Generation::Gfx12 { self.bits(13, 6) } else { self.bits(18, 8) };
         self.select(Table::Smem, number, 2)?;
         if self.has(Flag::Cache) {

@@ -2,7 +2,7 @@
 
 use super::lane_select::Extension;
 use super::operands::FIRST_VGPR;
-use super::{Decoder, Step, require};
+use super::{Decoded, Decoder, require};
 use crate::opcode::Table;
 use crate::shape::{Flag, NO_BIT, Slot, Trait};
 use crate::{Generation, Operand, OutputModifier, Role, Value, ValueType, sgpr};
@@ -14,7 +14,7 @@ impl OutputModifier {
 }
 
 impl Decoder {
-    pub(super) fn short_vector(&mut self) -> Step {
+    pub(super) fn short_vector(&mut self) -> Decoded {
         let (table, number) = match self.bits(25, 6) {
             0x3f => (Table::Vop1, self.bits(9, 8)),
             0x3e => (Table::Vopc, self.bits(17, 8)),
@@ -66,7 +66,7 @@ impl Decoder {
     }
 
     /// In a short form, the top bit of a 16-bit operand's register number picks the half.
-    fn push_short(&mut self, slot: Slot, code: u32) -> Step<&mut Operand> {
+    fn push_short(&mut self, slot: Slot, code: u32) -> Decoded<&mut Operand> {
         if !self.names_half(slot) {
             return self.push_source(slot, code, false);
         }
@@ -81,7 +81,7 @@ impl Decoder {
         slot.is(Trait::Half) && self.generation >= Generation::Gfx11
     }
 
-    pub(super) fn long_vector(&mut self) -> Step {
+    pub(super) fn long_vector(&mut self) -> Decoded {
         self.select(Table::Vop3, self.bits(16, 10), 2)?;
         let first_source = self.long_first_source()?;
 
@@ -131,7 +131,7 @@ impl Decoder {
     }
 
     /// The code of a long form's first source, which DPP moves to a third dword.
-    pub(super) fn long_first_source(&mut self) -> Step<u32> {
+    pub(super) fn long_first_source(&mut self) -> Decoded<u32> {
         let has_dpp = self.has(Flag::E64Dpp) && self.generation >= Generation::Gfx11;
         match self.extension(self.bits(32, 9)) {
             Some(Extension::Dpp16) if has_dpp => self.dpp16(),
@@ -141,7 +141,7 @@ impl Decoder {
     }
 
     /// Hands the `op_sel` field to whatever the row keeps there, and returns the bits that pick halves.
-    fn long_op_sel(&mut self, field: u32) -> Step<u32> {
+    fn long_op_sel(&mut self, field: u32) -> Decoded<u32> {
         let shape = self.shape;
         let mut selecting = shape.op_sel.iter().filter(|&&bit| bit != NO_BIT).fold(0, |mask, bit| mask | 1 << bit);
         for &slot in shape.slots.iter().filter(|&&slot| self.names_half(slot) && !slot.is(Trait::Tied)) {

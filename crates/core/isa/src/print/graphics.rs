@@ -1,7 +1,7 @@
 //! Image, export and interpolation instructions.
 
 use super::Printer;
-use crate::decode::image::{Address, Switches};
+use crate::decode::image::{ImageAddress, Switches};
 use crate::shape::Flag;
 use crate::{Generation, Role};
 
@@ -21,7 +21,9 @@ impl Printer<'_> {
             self.text(" ");
         }
         for operand in instruction.operands() {
-            match Address::of(instruction).filter(|address| operand.role == Role::Addr && address.parts().len() > 1) {
+            match ImageAddress::of(instruction)
+                .filter(|address| operand.role == Role::Addr && address.parts().len() > 1)
+            {
                 Some(address) => self.scattered_address(&address),
                 None => self.operand(operand),
             }
@@ -44,7 +46,7 @@ impl Printer<'_> {
         }
     }
 
-    fn scattered_address(&mut self, address: &Address) {
+    fn scattered_address(&mut self, address: &ImageAddress) {
         self.next();
         for (index, &(first, length)) in address.parts().iter().enumerate() {
             self.text(if index == 0 { "[" } else { ", " }).registers("v", first.into(), length);

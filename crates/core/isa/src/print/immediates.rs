@@ -92,9 +92,9 @@ const MESSAGES: &[Name] = &[
 ];
 
 /// Name, first bit and width. All ones means "don't wait".
-type Counter = (&'static str, u32, u32);
+type Field = (&'static str, u32, u32);
 
-const DEPENDENCY_COUNTERS: [Counter; 7] = [
+const DEPENDENCY_COUNTERS: [Field; 7] = [
     ("depctr_hold_cnt", 7, 1),
     ("depctr_sa_sdst", 0, 1),
     ("depctr_va_vdst", 12, 4),

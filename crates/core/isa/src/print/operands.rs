@@ -114,24 +114,12 @@ impl Printer<'_> {
         };
         self.registers("v", first.into(), operand.dwords);
         self.text(half);
-        let bank = if self.context.vgpr_banks == 0 { 0 } else { self.bank(operand) };
-        if bank != 0 {
-            self.text(" /*").registers("v", bank * 256 + u32::from(first), operand.dwords);
+        // The immediate has the result's bank last. A lone prefix of scales has no banks.
+        let bank_start = self.instruction.bank_start(operand, self.context.vgpr_banks.rotate_left(2));
+        if bank_start != 0 && (self.has_slot(Role::Dst) || !self.has(Flag::ScaleControls)) {
+            self.text(" /*").registers("v", u32::from(bank_start + u16::from(first)), operand.dwords);
             self.text(half).text("*/");
         }
-    }
-
-    fn bank(&self, operand: &Operand) -> u32 {
-        let field = match (operand.role, self.instruction.encoding) {
-            (Role::Scale0 | Role::Scale1, _) => return 0,
-            _ if self.has(Flag::ScaleControls) && !self.has_slot(Role::Dst) => return 0,
-            (Role::Data, Encoding::Mubuf | Encoding::Mtbuf) => 3,
-            (Role::Src0 | Role::Addr, _) => 0,
-            (Role::Src1 | Role::Data, _) => 1,
-            (Role::Src2 | Role::Data1, _) => 2,
-            _ => 3,
-        };
-        u32::from(self.context.vgpr_banks >> (2 * field) & 3)
     }
 
     /// LLVM's default syntax has halves on gfx11 only. On gfx12 they are shown where that syntax has no form at all.

@@ -17,9 +17,8 @@ use std::ops::{Deref, DerefMut};
 
 use arrayvec::ArrayVec;
 pub(crate) use registers::Place;
-pub use registers::control_of;
 use wavetank_ir::{Builder, Event, Exit, GuestInstruction, Location, Reg, Stop, Value, scalar};
-use wavetank_isa::{Encoding, Family, Generation, Instruction, Modifiers, Operand, OutputModifier, Role, Target};
+use wavetank_isa::{Class, Family, Generation, Instruction, Modifiers, Operand, OutputModifier, Role, Target};
 
 use crate::Semantic;
 
@@ -60,7 +59,6 @@ impl<'a> Context<'a> {
         Context {
             builder,
             instruction,
-
             next,
             destination: None,
             exit: None,
@@ -142,12 +140,12 @@ impl Context<'_> {
         self.modifiers().omod
     }
 
-    fn is_scalar(&self) -> bool {
-        self.instruction.encoding <= Encoding::Smem
+    pub(crate) fn is_scalar(&self) -> bool {
+        !self.instruction.class().has_lanes()
     }
 
     fn is_vector_alu(&self) -> bool {
-        (Encoding::Vop1..=Encoding::Vopd).contains(&self.instruction.encoding)
+        matches!(self.instruction.class(), Class::VectorAlu | Class::Matrix)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The MODE register. It is part of a block's location, so lifting always knows it.
 
-use wavetank_ir::{FloatMode, Rounding};
-use wavetank_isa::{Family, Generation};
+use wavetank_ir::{Builder, FloatMode, Location, Rounding};
+use wavetank_isa::{Family, Generation, Instruction, Property};
 
 use super::Context;
 
@@ -14,6 +14,17 @@ pub const GPR_INDEXING: u32 = 1 << 27;
 pub const VECTOR_SKIP: u32 = 1 << 28;
 /// gfx1250: where the banks of the result and of sources 0, 1 and 2 start, at two bits each.
 pub const BANKS_SHIFT: u32 = 12;
+
+/// MODE after an instruction. One that sets it to a computed value ends its block, and leaves it unchanged here.
+pub fn mode_after(instruction: &Instruction, mode: u32) -> u32 {
+    let sets_mode = Some(instruction.opcode).filter(|opcode| opcode.has(Property::SetsMode));
+    let Some(semantic) = sets_mode.and_then(|opcode| crate::lookup(opcode, instruction.target)) else { return mode };
+    let location = Location::entry(0, instruction.wave_size.lanes() as usize, mode);
+    let mut builder = Builder::new(location);
+    let mut context = Context::begin(&mut builder, instruction, location);
+    context.run(&semantic);
+    context.mode()
+}
 
 impl Context<'_> {
     pub(crate) fn mode(&self) -> u32 {

@@ -1,7 +1,7 @@
 //! Which register an operand means: accumulators, gfx1250's banks and gfx9's indexing.
 
 use wavetank_ir::{FIRST_ACCUMULATOR, File, Reg, Sign, VECTOR_WORDS, Value, scalar};
-use wavetank_isa::{Encoding, Operand, Role, Value as Where, sgpr};
+use wavetank_isa::{Operand, Role, Value as Where, sgpr};
 
 use super::Context;
 
@@ -13,30 +13,11 @@ pub(crate) enum Place {
     Indexed(File, Value),
 }
 
-/// Which of the result's and the three sources' controls, in that order, applies to an operand.
-pub fn control_of(operand: &Operand, encoding: Encoding) -> Option<u8> {
-    match operand.role {
-        Role::Dst => Some(0),
-        // An accumulating instruction's last source is its destination.
-        _ if operand.implicit => Some(0),
-        Role::Data if matches!(encoding, Encoding::Mubuf | Encoding::Mtbuf) => Some(0),
-        Role::Src0 | Role::Addr => Some(1),
-        Role::Src1 | Role::Data => Some(2),
-        Role::Src2 | Role::Data1 => Some(3),
-        _ => None,
-    }
-}
-
 impl Context<'_> {
     /// The IR's number for the first register of a VGPR or AGPR operand, with its bank.
     pub(crate) fn vector_number(&self, operand: &Operand) -> Option<u16> {
         match operand.value {
-            Where::Vgpr(number) if self.banks() == 0 => Some(number.into()),
-            Where::Vgpr(number) => {
-                let control = control_of(operand, self.instruction.encoding);
-                let bank = control.map_or(0, |control| self.banks() >> (2 * control) & 3);
-                Some(u16::from(bank) << 8 | u16::from(number))
-            }
+            Where::Vgpr(number) => Some(self.instruction.bank_start(operand, self.banks()) + u16::from(number)),
             Where::Agpr(number) => Some(FIRST_ACCUMULATOR + u16::from(number)),
             _ => None,
         }
@@ -75,7 +56,7 @@ impl Context<'_> {
         if !(self.indexes_registers() && self.is_vector_alu() && self.vector_number(operand).is_some()) {
             return None;
         }
-        let (control, m0) = (control_of(operand, self.instruction.encoding)?, self.m0());
+        let (control, m0) = (self.instruction.control_of(operand)?, self.m0());
         let switch = self.and(m0, 1 << (12 + (control + 3) % 4));
         let (index, on) = (self.and(m0, 0xff), self.not_equal(switch, 0));
         Some(self.select(on, index, 0))

@@ -171,7 +171,7 @@ impl Context<'_> {
         self.field(Sign::Unsigned, word, if high { 16 } else { 0 }, 16)
     }
 
-    fn apply_sign(&mut self, mut value: Value, is_16_bit: bool, abs: bool, neg: bool) -> Value {
+    pub(crate) fn apply_sign(&mut self, mut value: Value, is_16_bit: bool, abs: bool, neg: bool) -> Value {
         if abs {
             value = if is_16_bit { self.and(value, 0x7fff) } else { self.float_abs(value) };
         }

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 
 use wavetank_ir::eval::float::exact::Format;
 use wavetank_ir::{Builder, FloatMode, FloatOp, Rounding, Value, relation};
-use wavetank_isa::{Encoding, Generation, OutputModifier};
+use wavetank_isa::{Generation, OutputModifier};
 
-use super::term::{Bits, Real, Shared};
+use super::term::{Bits, Real, SharedBuilder};
 use crate::Context;
 
 /// A format of operands and results. The 16-bit ones are computed in f32.
@@ -47,7 +47,7 @@ impl Precision {
 /// One operation's sources and controls. An operation that overrides a control changes its copy.
 #[derive(Clone, Copy)]
 pub(super) struct Alu<'a> {
-    builder: &'a dyn Shared,
+    builder: SharedBuilder<'a>,
     sources: &'a [Value],
     pub(super) precision: Precision,
     /// MODE's controls for f32.
@@ -86,18 +86,17 @@ impl Context<'_> {
     }
 
     /// Every source that the instruction has.
-    pub(super) fn all_sources(&mut self) -> Vec<Value> {
+    pub(crate) fn all_sources(&mut self) -> Vec<Value> {
         (0..self.source_count()).map(|index| self.source(index)).collect()
     }
 
-    pub(super) fn source_count(&self) -> usize {
+    pub(crate) fn source_count(&self) -> usize {
         (0..4).take_while(|&index| self.instruction.source(index).is_some()).count()
     }
 
     /// Like `result`, but a 16-bit result clears the rest of a scalar register.
-    pub(super) fn float_result(&mut self, value: Value) {
-        let is_scalar = self.instruction.encoding <= Encoding::Smem;
-        if is_scalar { self.result_words(&[value]) } else { self.result(value) }
+    pub(crate) fn float_result(&mut self, value: Value) {
+        if self.is_scalar() { self.result_words(&[value]) } else { self.result(value) }
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{Semantic, semantic};
 
 const ANY: u8 = LESS | EQUAL | GREATER | UNORDERED;
 
-/// Each at the position that is its set of relations.
+/// The names of comparisons, indexed by the set of relations for which each is true.
 const PREDICATES: [&str; 16] =
     ["f", "lt", "eq", "le", "gt", "lg", "ge", "o", "u", "nge", "nlg", "ngt", "nle", "neq", "nlt", "t"];
 

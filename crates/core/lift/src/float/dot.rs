@@ -52,8 +52,7 @@ fn mixed_source(c: &mut Context, index: usize, narrow: Precision) -> Value {
         return c.compute(narrow, &[half], |alu| alu.input(0).bits.value);
     }
     let word = c.operand_word(&Operand { ty: ValueType::F32, ..operand }, 0);
-    let word = if operand.abs { c.float_abs(word) } else { word };
-    if operand.neg { c.float_neg(word) } else { word }
+    c.apply_sign(word, false, operand.abs, operand.neg)
 }
 
 /// The products are exact; the low one is added first.
@@ -91,8 +90,7 @@ fn lift_dot2(c: &mut Context, sum: Precision, factors: Precision) {
 fn accumulator(c: &mut Context) -> Value {
     let operand = c.source_operand(2);
     let addend = c.operand_word(&operand, 0);
-    let addend = if operand.neg_hi { c.float_abs(addend) } else { addend };
-    if operand.neg { c.float_neg(addend) } else { addend }
+    c.apply_sign(addend, false, operand.neg_hi, operand.neg)
 }
 
 fn dot2_factors(c: &mut Context) -> ([Value; 2], [Value; 2]) {

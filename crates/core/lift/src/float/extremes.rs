@@ -9,7 +9,7 @@ use super::term::{Bits, Real};
 
 /// Which NaN operands make the result a NaN. Any other loses to a number.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Spreads {
+enum Propagates {
     /// gfx12's `_num`: IEEE 754-2019's minimumNumber.
     None,
     /// Before gfx12: IEEE 754-2008's minNum, if MODE's IEEE bit is set.
@@ -20,33 +20,33 @@ enum Spreads {
 
 pub(super) fn operation(stem: &str) -> Option<Operation> {
     Some(match stem {
-        "min" | "min3" => |alu| chain(alu, Spreads::Signalling, [Min, Min]),
-        "max" | "max3" => |alu| chain(alu, Spreads::Signalling, [Max, Max]),
-        "minmax" => |alu| chain(alu, Spreads::Signalling, [Min, Max]),
-        "maxmin" => |alu| chain(alu, Spreads::Signalling, [Max, Min]),
-        "med3" => |alu| median(alu, Spreads::Signalling),
-        "min_num" | "min3_num" => |alu| chain(alu, Spreads::None, [Min, Min]),
-        "max_num" | "max3_num" => |alu| chain(alu, Spreads::None, [Max, Max]),
-        "minmax_num" => |alu| chain(alu, Spreads::None, [Min, Max]),
-        "maxmin_num" => |alu| chain(alu, Spreads::None, [Max, Min]),
-        "med3_num" => |alu| median(alu, Spreads::None),
-        "minimum" | "minimum3" => |alu| chain(alu, Spreads::All, [Min, Min]),
-        "maximum" | "maximum3" => |alu| chain(alu, Spreads::All, [Max, Max]),
-        "minimummaximum" => |alu| chain(alu, Spreads::All, [Min, Max]),
-        "maximumminimum" => |alu| chain(alu, Spreads::All, [Max, Min]),
+        "min" | "min3" => |alu| chain(alu, Propagates::Signalling, [Min, Min]),
+        "max" | "max3" => |alu| chain(alu, Propagates::Signalling, [Max, Max]),
+        "minmax" => |alu| chain(alu, Propagates::Signalling, [Min, Max]),
+        "maxmin" => |alu| chain(alu, Propagates::Signalling, [Max, Min]),
+        "med3" => |alu| median(alu, Propagates::Signalling),
+        "min_num" | "min3_num" => |alu| chain(alu, Propagates::None, [Min, Min]),
+        "max_num" | "max3_num" => |alu| chain(alu, Propagates::None, [Max, Max]),
+        "minmax_num" => |alu| chain(alu, Propagates::None, [Min, Max]),
+        "maxmin_num" => |alu| chain(alu, Propagates::None, [Max, Min]),
+        "med3_num" => |alu| median(alu, Propagates::None),
+        "minimum" | "minimum3" => |alu| chain(alu, Propagates::All, [Min, Min]),
+        "maximum" | "maximum3" => |alu| chain(alu, Propagates::All, [Max, Max]),
+        "minimummaximum" => |alu| chain(alu, Propagates::All, [Min, Max]),
+        "maximumminimum" => |alu| chain(alu, Propagates::All, [Max, Min]),
         _ => return None,
     })
 }
 
 /// The first operation on sources 0 and 1; then, if there is a source 2, the second on that result and it.
-fn chain<'a>(alu: &mut Alu<'a>, spreads: Spreads, [first, second]: [FloatOp; 2]) -> Real<'a> {
+fn chain<'a>(alu: &mut Alu<'a>, propagates: Propagates, [first, second]: [FloatOp; 2]) -> Real<'a> {
     // Selection makes no new denormal, so only the control of inputs counts.
     alu.double.flush_results &= !alu.precision.is_16_bit();
     let alu = *alu;
     let signals = |index| is_signalling(alu.raw(index), alu.precision.format());
-    let select = |op, a: Real<'a>, b: Real<'a>, either_signals| match spreads {
-        Spreads::Signalling if alu.ieee => a.binary(op, b).unless(either_signals, a + b),
-        Spreads::All => a.binary(op, b).unless(a.unordered(b), a + b),
+    let select = |op, a: Real<'a>, b: Real<'a>, either_signals| match propagates {
+        Propagates::Signalling if alu.ieee => a.binary(op, b).unless(either_signals, a + b),
+        Propagates::All => a.binary(op, b).unless(a.unordered(b), a + b),
         _ => a.binary(op, b),
     };
     let [a, b] = alu.inputs();
@@ -57,11 +57,11 @@ fn chain<'a>(alu: &mut Alu<'a>, spreads: Spreads, [first, second]: [FloatOp; 2])
 }
 
 /// With a NaN among the sources it is their minimum.
-fn median<'a>(alu: &mut Alu<'a>, spreads: Spreads) -> Real<'a> {
+fn median<'a>(alu: &mut Alu<'a>, propagates: Propagates) -> Real<'a> {
     let [a, b, c] = alu.inputs();
     let a_is_greatest = a.ge(b) & a.ge(c);
     let middle = a.unless(a_is_greatest, b).binary(Max, b.unless(a_is_greatest | b.ge(c), c));
-    middle.unless(a.unordered(b) | c.is_nan(), chain(alu, spreads, [Min, Min]))
+    middle.unless(a.unordered(b) | c.is_nan(), chain(alu, propagates, [Min, Min]))
 }
 
 fn is_signalling(bits: Bits, format: Format) -> Bits {

@@ -4,33 +4,15 @@ use std::cell::RefCell;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Shl, Shr, Sub};
 
 use wavetank_ir::eval::float::exact::Format;
-use wavetank_ir::{Builder, FloatMode, FloatOp, Node, Op, Rounding, Sign, Type, Value, relation};
+use wavetank_ir::{Builder, FloatMode, FloatOp, Op, Rounding, Sign, Type, Value, relation};
 
 /// A builder that many terms can hold at once.
-pub(super) trait Shared {
-    fn apply(&self, op: Op, args: &[Value]) -> Value;
-    fn constant(&self, ty: Type, bits: u64) -> Value;
-    fn node(&self, value: Value) -> Node;
-}
-
-impl Shared for RefCell<&mut Builder> {
-    fn apply(&self, op: Op, args: &[Value]) -> Value {
-        self.borrow_mut().apply(op, args)
-    }
-
-    fn constant(&self, ty: Type, bits: u64) -> Value {
-        self.borrow_mut().constant(ty, bits)
-    }
-
-    fn node(&self, value: Value) -> Node {
-        self.borrow().node(value).clone()
-    }
-}
+pub(super) type SharedBuilder<'a> = &'a RefCell<&'a mut Builder>;
 
 /// A `Bool`, or the bits of a `B32` or `B64`. Its comparisons, `min` and `max` are signed, which AVX2 does best.
 #[derive(Clone, Copy)]
 pub(super) struct Bits<'a> {
-    pub(super) builder: &'a dyn Shared,
+    pub(super) builder: SharedBuilder<'a>,
     pub(super) value: Value,
 }
 
@@ -95,17 +77,17 @@ impl<'a> Bits<'a> {
     }
 
     pub(super) fn ty(self) -> Type {
-        self.builder.node(self.value).ty
+        self.builder.borrow().node(self.value).ty
     }
 
     /// The operation that made it.
     pub(super) fn op(self) -> Op {
-        self.builder.node(self.value).op
+        self.builder.borrow().node(self.value).op
     }
 
     /// An operand of that operation.
     pub(super) fn arg(self, position: usize) -> Bits<'a> {
-        Bits { value: self.builder.node(self.value).args[position], ..self }
+        Bits { value: self.builder.borrow().node(self.value).args[position], ..self }
     }
 
     pub(super) fn unary(self, op: Op) -> Bits<'a> {
@@ -165,11 +147,11 @@ impl<'a> Bits<'a> {
     }
 
     fn typed_constant(self, ty: Type, bits: u64) -> Bits<'a> {
-        Bits { value: self.builder.constant(ty, bits), ..self }
+        Bits { value: self.builder.borrow_mut().constant(ty, bits), ..self }
     }
 
     pub(super) fn apply(self, op: Op, args: &[Value]) -> Bits<'a> {
-        Bits { value: self.builder.apply(op, args), ..self }
+        Bits { value: self.builder.borrow_mut().apply(op, args), ..self }
     }
 }
 

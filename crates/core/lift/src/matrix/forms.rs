@@ -3,7 +3,7 @@
 use wavetank_ir::matrix::{Array, Element};
 use wavetank_isa::Target;
 
-use super::name::{Product, Unit};
+use super::name::{Signature, Unit};
 use super::{mfma, wmma};
 
 /// One instruction's operands, with no modifier, each from register 0. WMMA's integers may be signed or not.
@@ -19,7 +19,7 @@ pub struct MatrixForm {
 
 /// Those without scales that sum in 32 or 64 bits.
 pub fn matrix_forms(target: Target, lanes: usize) -> Vec<MatrixForm> {
-    let form = |product: Product| {
+    let form = |product: Signature| {
         let inputs = product.inputs.filter(|_| product.scale_run.is_none() && product.result.bits() >= 32)?;
         let array = |element: Element, layout| Array { register: 0, element, layout };
         let [a, b] = [0, 1].map(|side| match product.unit {
@@ -34,5 +34,5 @@ pub fn matrix_forms(target: Target, lanes: usize) -> Vec<MatrixForm> {
         };
         Some(MatrixForm { a, b, d: array(product.result, layout), sparse: product.sparse })
     };
-    target.opcodes().filter_map(|opcode| Product::parse(opcode.name(), target)).filter_map(form).collect()
+    target.opcodes().filter_map(|opcode| Signature::parse(opcode.name(), target)).filter_map(form).collect()
 }

@@ -5,11 +5,11 @@ use wavetank_ir::matrix::{Element, Layout, Matrix};
 use wavetank_isa::Family;
 
 use super::illegal;
-use super::name::Product;
+use super::name::Signature;
 use crate::context::Context;
 
 /// A lane holds part of one row of A, or of one column of B.
-pub(super) fn factor_layout(product: &Product, side: usize, element: Element) -> Layout {
+pub(super) fn factor_layout(product: &Signature, side: usize, element: Element) -> Layout {
     let (breadth, blocks) = (product.breadth(side), product.blocks);
     let groups = 64 / (breadth * blocks);
     let items = product.stored_depth(side) / groups;
@@ -20,7 +20,7 @@ pub(super) fn factor_layout(product: &Product, side: usize, element: Element) ->
 }
 
 /// A lane holds part of one column, in runs of four rows unless they are f64.
-pub(super) fn result_layout(product: &Product) -> Layout {
+pub(super) fn result_layout(product: &Signature) -> Layout {
     let (blocks, columns) = (product.blocks, &[Lanes(product.columns, 1)]);
     match (product.rows, product.result) {
         (4, Element::F64) => Layout::new([&[Lanes(blocks, 4)], &[Lanes(4, 16)], columns]),
@@ -42,7 +42,7 @@ pub(super) fn index_set(c: &Context, sets: usize) -> usize {
     if controls.cbsz & 3 == 0 { usize::from(controls.abid) % sets } else { 0 }
 }
 
-pub(super) fn apply_modifiers(c: &mut Context, product: &Product, matrix: &mut Matrix) -> Option<()> {
+pub(super) fn apply_modifiers(c: &mut Context, product: &Signature, matrix: &mut Matrix) -> Option<()> {
     let (controls, family) = (c.modifiers().matrix, c.family());
     let input = matrix.a.array.element;
     if input == Element::F64 {
@@ -66,7 +66,7 @@ pub(super) fn apply_modifiers(c: &mut Context, product: &Product, matrix: &mut M
     Some(())
 }
 
-fn broadcast(c: &mut Context, product: &Product, matrix: &mut Matrix) -> Option<()> {
+fn broadcast(c: &mut Context, product: &Signature, matrix: &mut Matrix) -> Option<()> {
     let controls = c.modifiers().matrix;
     // Each run of `sharing` blocks uses the A of one of them.
     let (sharing, chosen) = (1 << controls.cbsz, usize::from(controls.abid));

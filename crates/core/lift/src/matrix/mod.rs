@@ -6,7 +6,7 @@ mod name;
 mod scales;
 mod wmma;
 
-use name::{Product, Unit};
+use name::{Signature, Unit};
 use wavetank_ir::Reg;
 use wavetank_ir::matrix::{Addend, Array, Element, Factor, Layout, Matrix, Source};
 use wavetank_isa::{Role, Target, Value as Where};
@@ -20,14 +20,14 @@ pub(crate) fn lookup(name: &'static str, target: Target) -> Option<Semantic> {
     if matches!(name, "v_mfma_ld_scale_b32" | "v_wmma_ld_scale_paired_b32" | "v_wmma_ld_scale16_paired_b64") {
         return semantic(|_| {});
     }
-    let product = Product::parse(name, target)?;
+    let product = Signature::parse(name, target)?;
     semantic(move |c| {
         lift(c, &product);
     })
 }
 
 /// Gives `None` once the instruction has been refused.
-fn lift(c: &mut Context, product: &Product) -> Option<()> {
+fn lift(c: &mut Context, product: &Signature) -> Option<()> {
     let (a, b) = (factor(c, product, 0)?, factor(c, product, 1)?);
     let d = result(c, product, Role::Dst, product.result)?;
     let (source, sparsity) = if product.sparse {
@@ -43,7 +43,9 @@ fn lift(c: &mut Context, product: &Product) -> Option<()> {
     }
     let borrowed = product.scale_run.map_or(Some(vec![]), |run| scales::attach(c, product, run, &mut matrix))?;
     c.matrix(matrix);
-    borrowed.into_iter().for_each(|(reg, value)| c.write(reg, value));
+    for (reg, value) in borrowed {
+        c.write(reg, value);
+    }
     Some(())
 }
 
@@ -65,7 +67,7 @@ fn array(c: &mut Context, role: Role, element: Element, layout: Layout) -> Optio
 }
 
 /// A (side 0) or B (side 1).
-fn factor(c: &mut Context, product: &Product, side: usize) -> Option<Factor> {
+fn factor(c: &mut Context, product: &Signature, side: usize) -> Option<Factor> {
     let formats = [Element::E4M3, Element::E5M2, Element::E2M3, Element::E3M2, Element::E2M1];
     let chosen = formats.get(usize::from(c.modifiers().matrix.format[side])).copied();
     let Some(element) = product.inputs.map_or(chosen, |inputs| Some(inputs[side])) else {
@@ -79,7 +81,7 @@ fn factor(c: &mut Context, product: &Product, side: usize) -> Option<Factor> {
 }
 
 /// C or D.
-fn result(c: &mut Context, product: &Product, role: Role, element: Element) -> Option<Array> {
+fn result(c: &mut Context, product: &Signature, role: Role, element: Element) -> Option<Array> {
     let layout = match product.unit {
         Unit::Mfma => mfma::result_layout(product),
         Unit::Wmma => wmma::result_layout(c.generation(), c.lanes(), c.modifiers().op_sel, product, element),
@@ -87,7 +89,7 @@ fn result(c: &mut Context, product: &Product, role: Role, element: Element) -> O
     array(c, role, element, layout)
 }
 
-fn addend(c: &mut Context, product: &Product) -> Option<Source> {
+fn addend(c: &mut Context, product: &Signature) -> Option<Source> {
     let element = product.addend;
     let bits = match (c.operand(Role::Src2).value, element) {
         (Where::InlineInt(value), _) => value as u64 & !0 >> (64 - element.bits()),
@@ -101,7 +103,7 @@ fn addend(c: &mut Context, product: &Product) -> Option<Source> {
 }
 
 /// Each of A's elements has its index in its own lane. The operand may have room for several sets of them.
-fn sparsity(c: &mut Context, product: &Product, a: &Array) -> Option<Array> {
+fn sparsity(c: &mut Context, product: &Signature, a: &Array) -> Option<Array> {
     let items = a.registers().len() * 32 / a.element.bits();
     let sets = usize::from(c.operand(Role::Src2).dwords) * 16 / items;
     let set = match product.unit {

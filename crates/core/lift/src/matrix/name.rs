@@ -12,7 +12,7 @@ pub(super) enum Unit {
 
 /// A name taken apart, as in `v_mfma_f32_16x16x4_4b_f16` or `v_wmma_scale16_f32_32x16x128_f4`.
 #[derive(Clone, Copy)]
-pub(super) struct Product {
+pub(super) struct Signature {
     pub unit: Unit,
     pub sparse: bool,
     /// How many values of `k` share a scale, if it has scales.
@@ -28,8 +28,8 @@ pub(super) struct Product {
     pub result: Element,
 }
 
-impl Product {
-    pub(super) fn parse(name: &str, target: Target) -> Option<Product> {
+impl Signature {
+    pub(super) fn parse(name: &str, target: Target) -> Option<Signature> {
         let (stem, rest) = name.strip_prefix("v_")?.split_once('_')?;
         let (unit, sparse) = match stem {
             "mfma" | "smfmac" => (Unit::Mfma, stem == "smfmac"),
@@ -59,7 +59,7 @@ impl Product {
         };
         let (a, b) = inputs.split_once('_').unwrap_or((inputs, inputs));
         let inputs = if a == "f8f6f4" { None } else { Some([element(a, target)?, element(b, target)?]) };
-        Some(Product { unit, sparse, scale_run, blocks, rows, columns, depth, inputs, addend, result })
+        Some(Signature { unit, sparse, scale_run, blocks, rows, columns, depth, inputs, addend, result })
     }
 
     /// The extent in `k` of what is stored of A (side 0) or B (side 1).

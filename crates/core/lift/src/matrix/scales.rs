@@ -4,7 +4,7 @@ use wavetank_ir::matrix::{Array, Element, Matrix};
 use wavetank_ir::{Reg, Value};
 use wavetank_isa::{Operand, Role, Value as Where};
 
-use super::name::{Product, Unit};
+use super::name::{Signature, Unit};
 use super::{illegal, mfma, wmma};
 use crate::context::Context;
 
@@ -13,7 +13,12 @@ const UNIT_SCALE: u32 = 0x7f;
 
 /// Gives `matrix` its scales. A product reads only vector registers, so a scalar scale is copied to some that it
 /// doesn't use; the answer is what to put back in them afterwards.
-pub(super) fn attach(c: &mut Context, product: &Product, run: usize, matrix: &mut Matrix) -> Option<Vec<(Reg, Value)>> {
+pub(super) fn attach(
+    c: &mut Context,
+    product: &Signature,
+    run: usize,
+    matrix: &mut Matrix,
+) -> Option<Vec<(Reg, Value)>> {
     let (controls, mut uniform) = (c.modifiers().matrix, vec![]);
     for (side, factor) in [&mut matrix.a, &mut matrix.b].into_iter().enumerate() {
         let operand = c.operand([Role::Scale0, Role::Scale1][side]);

@@ -4,13 +4,13 @@ use wavetank_ir::matrix::Digit::{self, Items, Lanes};
 use wavetank_ir::matrix::{Element, Layout, Matrix};
 use wavetank_isa::{Family, Generation};
 
-use super::name::Product;
+use super::name::Signature;
 use crate::context::Context;
 
 pub(super) fn factor_layout(
     generation: Generation,
     lanes: usize,
-    product: &Product,
+    product: &Signature,
     side: usize,
     element: Element,
 ) -> Layout {
@@ -25,7 +25,7 @@ pub(super) fn factor_layout(
 }
 
 /// How many consecutive values of a dense `k` a lane of a wave32 holds, from gfx12.
-fn depth_run(product: &Product, element: Element) -> usize {
+fn depth_run(product: &Signature, element: Element) -> usize {
     match (element, product.sparse) {
         (Element::U4, _) => product.depth / 2,
         (Element::F32, _) => 2,
@@ -51,7 +51,7 @@ pub(super) fn result_layout(
     generation: Generation,
     lanes: usize,
     op_sel: u8,
-    product: &Product,
+    product: &Signature,
     element: Element,
 ) -> Layout {
     let (columns, groups) = (&[Lanes(16, 1)], lanes / 16);
@@ -70,7 +70,7 @@ pub(super) fn scale_layout(breadth: usize, count: usize, select: usize) -> Layou
     Layout::new([&[], &[Lanes(breadth, 1)], &[Items(count, 1)]]).with_lanes(!0, first_lane)
 }
 
-pub(super) fn apply_modifiers(c: &mut Context, product: &Product, matrix: &mut Matrix) {
+pub(super) fn apply_modifiers(c: &mut Context, product: &Signature, matrix: &mut Matrix) {
     let (neg, neg_hi) = (c.modifiers().neg, c.modifiers().neg_hi);
     if c.generation() == Generation::Gfx11 {
         matrix.copies = c.lanes() / 16;

@@ -30,11 +30,11 @@ fn untyped(c: &mut Context, bytes: u8) -> Places {
         return only(address);
     }
     let checked = c.u32(if is_atomic { bytes } else { bytes.min(4) }.into());
-    only(Request::read(c, false).address(c, checked))
+    only(Addressing::read(c, false).address(c, checked))
 }
 
 /// An instruction's descriptor and the parts of its address, as `B32`.
-pub(super) struct Request {
+pub(super) struct Addressing {
     pub(super) descriptor: Descriptor,
     stride: Value,
     /// With the lane's number, if the descriptor adds it.
@@ -44,15 +44,15 @@ pub(super) struct Request {
     scalar_offset: Value,
 }
 
-impl Request {
-    pub(super) fn read(c: &mut Context, has_format: bool) -> Request {
+impl Addressing {
+    pub(super) fn read(c: &mut Context, has_format: bool) -> Addressing {
         let (descriptor, modifiers, zero) = (Descriptor::read(c, Role::Srsrc), *c.modifiers(), c.u32(0));
         let registers = if c.has(Role::Addr) { c.words(Role::Addr) } else { [zero; 2].into_iter().collect() };
         let index = if modifiers.idxen { registers[0] } else { zero };
         let (adds_lane, ones, lane) = (descriptor.adds_lane(c), c.u32(!0), c.lane_id());
         let lane_bits = c.select(adds_lane, ones, 0);
         let lane = c.and(lane, lane_bits);
-        Request {
+        Addressing {
             stride: descriptor.stride(c, has_format),
             descriptor,
             index: c.add(index, lane),

@@ -1,6 +1,7 @@
 //! Floating-point atomics. They always round to nearest; whether they flush denormals depends on where they run.
 
 use half::{bf16, f16};
+use wavetank_ir::eval::float::exact::Format;
 use wavetank_ir::{Atomic, FloatMode, Rounding, Routine, Space, Type};
 use wavetank_isa::{Encoding, Generation};
 
@@ -72,69 +73,47 @@ impl FloatUpdate {
     }
 }
 
-/// The fields of a binary float.
-#[derive(Clone, Copy)]
-struct Layout {
-    bits: u32,
-    fraction_bits: u32,
+fn format_of(controls: u64) -> Format {
+    if controls & control::DOUBLE == 0 { Format::SINGLE } else { Format::DOUBLE }
 }
 
-impl Layout {
-    fn of(controls: u64) -> Layout {
-        match controls & control::DOUBLE {
-            0 => Layout { bits: 32, fraction_bits: 23 },
-            _ => Layout { bits: 64, fraction_bits: 52 },
-        }
-    }
+fn is_nan(format: Format, x: u64) -> bool {
+    format.magnitude(x) > format.infinity()
+}
 
-    fn magnitude(self, x: u64) -> u64 {
-        x & u64::MAX >> (65 - self.bits)
-    }
+/// Flushes a denormal if `controls` is not zero.
+fn flushed(format: Format, x: u64, controls: u64) -> u64 {
+    if controls == 0 { x } else { format.flush(x) }
+}
 
-    fn quiet_bit(self) -> u64 {
-        1 << (self.fraction_bits - 1)
-    }
-
-    fn is_nan(self, x: u64) -> bool {
-        self.magnitude(x) > self.magnitude(u64::MAX << self.fraction_bits)
-    }
-
-    fn is_signalling(self, x: u64) -> bool {
-        self.is_nan(x) && x & self.quiet_bit() == 0
-    }
-
-    fn flushed(self, x: u64, flush: bool) -> u64 {
-        if flush && self.magnitude(x) >> self.fraction_bits == 0 { x ^ self.magnitude(x) } else { x }
-    }
-
-    /// Orders the numbers, with -0 below +0.
-    fn rank(self, x: u64) -> i64 {
-        let magnitude = self.magnitude(x);
-        (if magnitude == x { magnitude } else { !magnitude }) as i64
-    }
+/// Orders the numbers, with -0 below +0.
+fn rank(format: Format, x: u64) -> i64 {
+    let magnitude = format.magnitude(x);
+    (if magnitude == x { magnitude } else { !magnitude }) as i64
 }
 
 static EXTREME: Routine = Routine { name: "atomic_float_extreme", result: Type::B64, eval: extreme };
 
 fn extreme([old, data, controls, _]: [u64; 4]) -> u64 {
-    let (layout, is_number) = (Layout::of(controls), controls & control::NUMBER != 0);
-    let flushed = |x| layout.flushed(x, controls & control::FLUSH_INPUTS != 0);
-    if let Some(nan) = [old, data].into_iter().find(|&x| !is_number && layout.is_signalling(x)) {
-        return nan | layout.quiet_bit();
+    let (format, is_number) = (format_of(controls), controls & control::NUMBER != 0);
+    let input = |x| flushed(format, x, controls & control::FLUSH_INPUTS);
+    if let Some(nan) = [old, data].into_iter().find(|&x| !is_number && is_nan(format, x) && x & format.quiet_bit() == 0)
+    {
+        return nan | format.quiet_bit();
     }
-    let [old_rank, data_rank] = [old, data].map(|x| layout.rank(flushed(x)));
-    let chosen = match (layout.is_nan(old), layout.is_nan(data)) {
-        (true, true) => old | layout.quiet_bit(),
+    let [old_rank, data_rank] = [old, data].map(|x| rank(format, input(x)));
+    let chosen = match (is_nan(format, old), is_nan(format, data)) {
+        (true, true) => old | format.quiet_bit(),
         (true, false) => data,
         (false, true) => old,
         _ if old_rank != data_rank && (data_rank > old_rank) == (controls & control::LARGER != 0) => data,
         _ => old,
     };
     // The older instructions flush only to compare.
-    if is_number { flushed(chosen) } else { chosen }
+    if is_number { input(chosen) } else { chosen }
 }
 
-/// By controls, for which the two operands leave no room.
+/// Indexed by the [`control`] bits, since a compare-and-swap has no operand left to pass them in.
 static COMPARE_SWAP: [Routine; 4] = [
     Routine { name: "atomic_swap_equal_f32", result: Type::B64, eval: |args| compare_swap(args, 0) },
     Routine { name: "atomic_swap_equal_f64", result: Type::B64, eval: |args| compare_swap(args, 1) },
@@ -143,9 +122,9 @@ static COMPARE_SWAP: [Routine; 4] = [
 ];
 
 fn compare_swap([old, new, expected, _]: [u64; 4], controls: u64) -> u64 {
-    let layout = Layout::of(controls);
-    let [old, new, expected] = [old, new, expected].map(|x| layout.flushed(x, controls & control::FLUSH_INPUTS != 0));
-    if old == expected && !layout.is_nan(old) || layout.magnitude(old | expected) == 0 { new } else { old }
+    let format = format_of(controls);
+    let [old, new, expected] = [old, new, expected].map(|x| flushed(format, x, controls & control::FLUSH_INPUTS));
+    if old == expected && !is_nan(format, old) || format.magnitude(old | expected) == 0 { new } else { old }
 }
 
 static PACKED_ADD: Routine = Routine { name: "atomic_packed_add", result: Type::B32, eval: packed_add };
@@ -153,14 +132,14 @@ static PACKED_ADD: Routine = Routine { name: "atomic_packed_add", result: Type::
 /// An f32 has over twice the precision of either format, so rounding a second time does no harm.
 fn packed_add([old, data, controls, _]: [u64; 4]) -> u64 {
     let is_bfloat = controls & control::BFLOAT != 0;
-    let layout = Layout { bits: 16, fraction_bits: if is_bfloat { 7 } else { 10 } };
+    let format = if is_bfloat { Format::BFLOAT } else { Format::HALF };
     let sum_at = |shift: u32| {
-        let [a, b] = [old, data].map(|x| layout.flushed(x >> shift & 0xffff, controls & control::FLUSH_INPUTS != 0));
+        let [a, b] = [old, data].map(|x| flushed(format, x >> shift & 0xffff, controls & control::FLUSH_INPUTS));
         let sum = match is_bfloat {
             true => (bf16::from_bits(a as u16) + bf16::from_bits(b as u16)).to_bits(),
             false => (f16::from_bits(a as u16) + f16::from_bits(b as u16)).to_bits(),
         };
-        layout.flushed(sum.into(), controls & control::FLUSH_RESULTS != 0) << shift
+        flushed(format, sum.into(), controls & control::FLUSH_RESULTS) << shift
     };
     sum_at(0) | sum_at(16)
 }

@@ -3,13 +3,14 @@
 //! The gfx9 manuals say that M0 limits every address. It does not: see docs/reference/errata.md.
 
 use arrayvec::ArrayVec;
-use wavetank_ir::{Address, Atomic, Event, Gws, Shape, Sign, Space, Type, Value};
+use wavetank_ir::{Address, Atomic, Event, Gws, Shape, Sign, Space, Type, Value, scalar};
 use wavetank_isa::{Role, Target};
 
 use super::atomic::Update;
 use super::transfer::Transfer;
 use super::transpose::Transpose;
 use super::{Places, common, only, permute};
+use crate::integer::{count_ones, trailing_zeros};
 use crate::{Context, Semantic, semantic};
 
 /// `operation` is what follows `ds_`.
@@ -26,7 +27,6 @@ pub(super) fn lookup(operation: &str, target: Target) -> Option<Semantic> {
 
 fn access(operation: &str) -> Option<Semantic> {
     match operation {
-        "nop" => semantic(|_| {}),
         "load_addtid_b32" => common("load_b32", by_lane),
         "store_addtid_b32" => common("store_b32", by_lane),
         "append" => semantic(|c| count_lanes(c, 1)),
@@ -141,19 +141,12 @@ fn update_from_memory(c: &mut Context, update: Update) {
 
 /// Adds `step` for each active lane to one counter. LLVM passes the counter's address in M0.
 fn count_lanes(c: &mut Context, step: u64) {
-    let (low, high) = exec_words(c);
-    let (low, high) = (c.pop_count(low), c.pop_count(high));
-    let count = c.add(low, high);
+    let exec = c.mask_bits(scalar::EXEC);
+    let count = count_ones(c, exec);
     let (change, any) = (c.mul(count, step), c.not_equal(count, 0));
     let counter = Address { mask: any, ..c.direct_lds_address(0) };
     let old = c.atomic(Shape::Wave, counter, Atomic::Add, &[change]);
     c.result(old);
-}
-
-fn exec_words(c: &mut Context) -> (Value, Value) {
-    let exec = c.exec();
-    let bits = c.ballot(exec);
-    if c.lanes() == 64 { (c.low(bits), c.high(bits)) } else { (bits, c.u32(0)) }
 }
 
 fn global_wave_sync(operation: &str) -> Option<Semantic> {
@@ -179,9 +172,7 @@ fn global_wave_sync(operation: &str) -> Option<Semantic> {
 
 /// With no lane active, lane 0 stands in.
 fn first_active_data(c: &mut Context) -> Value {
-    let (low, high) = exec_words(c);
-    let (in_low, in_high, none_low) = (c.trailing_zeros(low), c.trailing_zeros(high), c.equal(low, 0));
-    let past_low = c.add(in_high, 32);
-    let (lane, data) = (c.select(none_low, past_low, in_low), c.whole_word(Role::Data, 0));
+    let exec = c.mask_bits(scalar::EXEC);
+    let (lane, data) = (trailing_zeros(c, exec), c.whole_word(Role::Data, 0));
     c.read_lane(data, lane)
 }

@@ -5,8 +5,6 @@
 
 mod atomic;
 mod buffer;
-mod cache;
-pub(crate) mod coherence;
 mod descriptor;
 mod flat;
 pub(crate) mod float_atomic;
@@ -21,7 +19,7 @@ mod transpose;
 
 use arrayvec::ArrayVec;
 use wavetank_ir::{Address, Shape, Sign, Value};
-use wavetank_isa::{Encoding, Role, Target};
+use wavetank_isa::{Role, Target};
 
 use self::atomic::Update;
 use self::transfer::Transfer;
@@ -35,9 +33,6 @@ type Locate = fn(&mut Context, bytes: u8) -> Places;
 
 /// The semantic of a canonical name, if it belongs to this family.
 pub(crate) fn lookup(name: &'static str, target: Target) -> Option<Semantic> {
-    if let Some(control) = cache::lookup(name) {
-        return Some(control);
-    }
     match name.split_once('_')? {
         ("s", operation) => scalar::lookup(operation),
         ("ds", operation) => lds::lookup(operation, target),
@@ -75,7 +70,7 @@ fn only(address: Address) -> Places {
 
 impl Context<'_> {
     fn access_shape(&self) -> Shape {
-        if self.instruction.encoding == Encoding::Smem { Shape::Wave } else { Shape::Lane }
+        if self.is_scalar() { Shape::Wave } else { Shape::Lane }
     }
 
     /// The words at whichever of the places each lane takes part in.
@@ -92,7 +87,9 @@ impl Context<'_> {
 
     fn store_to(&mut self, places: &[Address], bytes: u8, words: &[Value]) {
         let shape = self.access_shape();
-        places.iter().for_each(|&place| self.store(shape, place, bytes, words));
+        for &place in places {
+            self.store(shape, place, bytes, words);
+        }
     }
 
     /// A one-word operand, or 0 if it is `off`.

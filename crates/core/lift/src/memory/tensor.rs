@@ -39,17 +39,15 @@ fn request(c: &mut Context, service: &'static Service) {
 }
 
 /// A descriptor's four groups of words.
-struct Descriptor([[u32; 8]; 4]);
+struct TileDescriptor([[u32; 8]; 4]);
 
-impl Descriptor {
-    fn read(wave: &dyn ServiceContext, groups: u64) -> Descriptor {
-        let mut words = [[0; 8]; 4];
-        for ((group, first), count) in words.iter_mut().zip(groups.to_le_bytes()).zip(GROUP_WORDS) {
-            if first != NO_GROUP {
-                (u16::from(first)..).zip(&mut group[..count]).for_each(|(number, word)| *word = wave.scalar(number));
-            }
-        }
-        Descriptor(words)
+impl TileDescriptor {
+    fn read(wave: &dyn ServiceContext, groups: u64) -> TileDescriptor {
+        let word = |group: usize, index: usize| match groups.to_le_bytes()[group] {
+            first if first != NO_GROUP && index < GROUP_WORDS[group] => wave.scalar(u16::from(first) + index as u16),
+            _ => 0,
+        };
+        TileDescriptor(std::array::from_fn(|group| std::array::from_fn(|index| word(group, index))))
     }
 
     /// Bits numbered as in the manual.
@@ -115,7 +113,7 @@ struct Dimension {
 }
 
 fn run(wave: &mut dyn ServiceContext, groups: u64, service: &Service) -> Result<(), Aborted> {
-    let (descriptor, is_load) = (Descriptor::read(wave, groups), service.name == LOAD.name);
+    let (descriptor, is_load) = (TileDescriptor::read(wave, groups), service.name == LOAD.name);
     // A count of 0 switches the instruction off.
     if descriptor.bits(0, 0, 2) == 0 {
         return Ok(());
@@ -165,7 +163,12 @@ fn bytes_in_lds(wave: &dyn ServiceContext, address: u64, bytes: &[u8]) -> usize 
 }
 
 /// Padding skips some words of LDS after every so many.
-fn write_padded(wave: &mut dyn ServiceContext, descriptor: &Descriptor, lds: u64, tile: &[u8]) -> Result<(), Aborted> {
+fn write_padded(
+    wave: &mut dyn ServiceContext,
+    descriptor: &TileDescriptor,
+    lds: u64,
+    tile: &[u8],
+) -> Result<(), Aborted> {
     let (interval, gap) = match descriptor.flag(1, 20) {
         true => (8 << descriptor.bits(1, 22, 3), 4 * (descriptor.bits(1, 25, 7) + 1)),
         false => (MOST_TILE_BYTES, 0),

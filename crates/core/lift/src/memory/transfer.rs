@@ -54,7 +54,7 @@ impl Transfer {
 
     pub(super) fn load(self, c: &mut Context, locate: Locate) {
         let places = locate(c, self.bytes);
-        c.fence_if_atomic(places[0]);
+        c.fence_for_load(places[0]);
         let mut words = c.load_from(&places, self.bytes);
         if self.bytes < 4 && self.sign == Sign::Signed {
             words[0] = c.field(Sign::Signed, words[0], 0, 8 * u32::from(self.bytes));

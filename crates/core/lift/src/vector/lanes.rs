@@ -10,7 +10,7 @@ use crate::{Context, Semantic, semantic};
 
 /// Where a lane stands in an aligned group of lanes whose size is a power of two.
 #[derive(Clone, Copy)]
-struct Group {
+struct LaneGroup {
     lane: Value,
     first: Value,
     size: Value,
@@ -41,19 +41,19 @@ pub(super) fn lookup(stem: &str, ty: Integer) -> Option<Semantic> {
         "permlane16_swap" => semantic(|c| swap_rows(c, 16)),
         "permlane32_swap" => semantic(|c| swap_rows(c, 32)),
         "permlane_bcast" => gather_in_group(member),
-        "permlane_up" => gather_in_group(|c, Group { lane, first, .. }, distance| {
+        "permlane_up" => gather_in_group(|c, LaneGroup { lane, first, .. }, distance| {
             let (room, below) = (c.sub(lane, first), c.sub(lane, distance));
             let falls_out = c.less(Unsigned, room, distance);
             c.select(falls_out, lane, below)
         }),
-        "permlane_down" => gather_in_group(|c, Group { lane, first, size }, distance| {
+        "permlane_down" => gather_in_group(|c, LaneGroup { lane, first, size }, distance| {
             let (end, above) = (c.add(first, size), c.add(lane, distance));
             let room = c.sub(end, lane);
             let stays_in = c.less(Unsigned, distance, room);
             c.select(stays_in, above, lane)
         }),
         // A partner in an earlier group may be read, but not one in a later group.
-        "permlane_xor" => gather_in_group(|c, Group { lane, first, size }, mask| {
+        "permlane_xor" => gather_in_group(|c, LaneGroup { lane, first, size }, mask| {
             let (end, partner) = (c.add(first, size), c.xor(lane, mask));
             let reachable = c.less(Unsigned, partner, end);
             c.select(reachable, partner, lane)
@@ -133,7 +133,7 @@ fn swap_rows(c: &mut Context, size: u32) {
 }
 
 /// `choose` names a lane, given the second source; the third is the size of the groups.
-fn gather_in_group(choose: fn(&mut Builder, Group, Value) -> Value) -> Option<Semantic> {
+fn gather_in_group(choose: fn(&mut Builder, LaneGroup, Value) -> Value) -> Option<Semantic> {
     semantic(move |c| {
         let (control, size) = (c.source(1), c.source(2));
         let group = group_of(c, size);
@@ -142,12 +142,12 @@ fn gather_in_group(choose: fn(&mut Builder, Group, Value) -> Value) -> Option<Se
     })
 }
 
-fn group_of(c: &mut Builder, size: Value) -> Group {
+fn group_of(c: &mut Builder, size: Value) -> LaneGroup {
     let (lane, within) = (c.lane_id(), c.sub(size, 1));
-    Group { lane, first: c.and_not(lane, within), size }
+    LaneGroup { lane, first: c.and_not(lane, within), size }
 }
 
-fn member(c: &mut Builder, group: Group, position: Value) -> Value {
+fn member(c: &mut Builder, group: LaneGroup, position: Value) -> Value {
     let (within, position) = (c.sub(group.size, 1), c.and(position, 63));
     let position = c.and(position, within);
     c.add(group.first, position)

@@ -151,7 +151,7 @@ fn division_scale([scaled, flag]: [&'static Routine; 2]) -> Attempt {
 fn lower_lanes(routine: &'static Routine) -> Attempt {
     Box::new(move |c| {
         let ([mask, addend], lane) = (c.sources(), c.lane_id());
-        // A count of all lower lanes is composed as the lane's number.
+        // With a full mask, the usual lifting folds to the lane's number, which is better.
         (c.as_constant(mask) != Some(u32::MAX.into())).then_some(())?;
         c.whole(routine, &[mask, addend, lane]).map(|value| c.result(value))
     })

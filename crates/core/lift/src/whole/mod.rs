@@ -11,16 +11,13 @@
 //! | [`BUFFER`], [`FLAT`] | They stand as the base of a global access, and change its meaning |
 
 mod arithmetic;
-mod ordering;
 
 pub(crate) use arithmetic::prefer;
-pub use ordering::Promise;
 use wavetank_ir::{LDS_APERTURE, Reg, Routine, SCRATCH_APERTURE, Type, Value, scalar};
 use wavetank_isa::{Special, Target, Value as Where};
 
 use crate::Context;
 pub use crate::matrix::forms::{MatrixForm, matrix_forms};
-pub use crate::memory::coherence::program_scope;
 pub use crate::memory::float_atomic::control;
 
 /// What the translated code runs on.

@@ -19,7 +19,7 @@ enum Destination {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct Entry {
+struct Outstanding {
     queue: Queue,
     /// How many instructions are known to finish after it, which is the largest count that waits for it.
     younger: u8,
@@ -31,7 +31,7 @@ struct Entry {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct InFlight {
     /// Sorted. A flat load has an entry in each of its queues.
-    entries: Vec<Entry>,
+    entries: Vec<Outstanding>,
     /// Whether any write of this wave to LDS may have finished. From then on a read may be of older bytes, as in
     /// double buffering, which only addresses could tell; so writes to LDS are no longer followed.
     lds_is_filled: bool,
@@ -47,8 +47,9 @@ impl InFlight {
         let queues = Queue::joined_by(step);
         self.knows_lds |= reveals_lds(step);
         // Assembly whose flat addresses are all global, as in the runtime's copy kernels, waits on memory alone.
-        // Coherence bits say the same, since they mean nothing to LDS.
-        let may_reach_lds = self.knows_lds && !step.instruction.modifiers.cache.is_coherent();
+        // A flat access with coherence bits is taken to be global too, since those mean nothing to LDS.
+        let cache = step.instruction.modifiers.cache;
+        let may_reach_lds = self.knows_lds && !(cache.glc || cache.dlc || cache.scc || cache.scope != 0);
         let is_global = step.instruction.encoding == Encoding::Flat && !may_reach_lds;
         let result_queues = if is_global { &queues[..1] } else { queues };
         self.check_registers(step, result_queues, hazards);
@@ -67,8 +68,8 @@ impl InFlight {
         }
     }
 
-    fn retire(&mut self, is_done: impl Fn(&Entry) -> bool) {
-        let writes_lds = |entry: &Entry| !matches!(entry.destination, Destination::Registers(_));
+    fn retire(&mut self, is_done: impl Fn(&Outstanding) -> bool) {
+        let writes_lds = |entry: &Outstanding| !matches!(entry.destination, Destination::Registers(_));
         self.lds_is_filled |= self.entries.iter().any(|entry| writes_lds(entry) && is_done(entry));
         self.entries.retain(|entry| !(is_done(entry) || self.lds_is_filled && writes_lds(entry)));
     }
@@ -76,16 +77,16 @@ impl InFlight {
     /// Reports the youngest load that is touched in each queue, and goes on as if the wait for it were there. So one
     /// missing wait is one finding.
     fn check_registers(&mut self, step: &Step, result_queues: &[Queue], hazards: &mut Vec<Hazard>) {
-        let conflict = |entry: &Entry| {
+        let conflict = |entry: &Outstanding| {
             let Destination::Registers(loaded) = entry.destination else { return None };
             let follows_in_order = result_queues == [entry.queue] && entry.queue.is_in_order();
             let mut accesses = step.accesses.iter().filter(|access| !(access.writes && follows_in_order));
             accesses.find_map(|access| Some((*entry, loaded, *access, access.span.shared(loaded)?)))
         };
         while let Some((entry, loaded, access, shared)) = self.entries.iter().find_map(conflict) {
-            let parts: Vec<Entry> = self.entries.iter().filter_map(conflict).map(|found| found.0).collect();
+            let parts: Vec<Outstanding> = self.entries.iter().filter_map(conflict).map(|found| found.0).collect();
             let other_queue = parts.into_iter().find(|part| part.pc == entry.pc && part.queue != entry.queue);
-            let waited: Vec<Entry> = [entry].into_iter().chain(other_queue).collect();
+            let waited: Vec<Outstanding> = [entry].into_iter().chain(other_queue).collect();
             let waits: Vec<String> = waited.iter().map(|entry| format!("`{}`", wait_for(entry, step))).collect();
             let reason = match (entry.queue, other_queue) {
                 (Queue::Scalar, _) => "; scalar loads return in any order, so only 0 will do",
@@ -147,7 +148,8 @@ impl InFlight {
         for entry in self.entries.iter_mut().filter(|entry| entry.queue.is_in_order()) {
             entry.younger += u8::from(queues.contains(&entry.queue));
         }
-        let mut add = |queue, destination| self.entries.push(Entry { queue, younger: 0, destination, pc: step.pc });
+        let mut add =
+            |queue, destination| self.entries.push(Outstanding { queue, younger: 0, destination, pc: step.pc });
         if let Some(result) = step.result() {
             for &queue in result_queues {
                 add(queue, Destination::Registers(result));
@@ -184,6 +186,6 @@ fn reveals_lds(step: &Step) -> bool {
         || step.name == "s_getreg_b32" && instruction.modifiers.simm16 & 0x3f == SH_MEM_BASES
 }
 
-fn wait_for(entry: &Entry, step: &Step) -> String {
+fn wait_for(entry: &Outstanding, step: &Step) -> String {
     entry.queue.wait(step.instruction.target, entry.younger)
 }

@@ -15,7 +15,7 @@ pub(super) enum Unit {
 
 /// An MFMA or SMFMAC, as far as timing goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Product {
+pub(super) struct Mfma {
     pub(super) unit: Unit,
     /// How many issue slots of four cycles it holds the matrix core for.
     pub(super) passes: u8,
@@ -25,9 +25,9 @@ pub(super) struct Product {
 #[derive(Clone, Copy)]
 pub(super) enum Use {
     /// Another product accumulates into exactly those registers.
-    SameAccumulator(Product),
+    SameAccumulator(Mfma),
     /// Another product's accumulator overlaps them.
-    OverlappingAccumulator(Product),
+    OverlappingAccumulator(Mfma),
     /// Another product takes them as A, B or an index.
     Factor,
     AluRead,
@@ -35,15 +35,15 @@ pub(super) enum Use {
     MemoryRead,
 }
 
-impl Product {
-    pub(super) fn of(step: &Step) -> Option<Product> {
+impl Mfma {
+    pub(super) fn of(step: &Step) -> Option<Mfma> {
         let passes = step.instruction.passes()?;
         let unit = match step.instruction.source(0)?.ty {
             ValueType::F64 => Unit::Dgemm,
             ValueType::F32 if step.instruction.target.is_gfx94x() => Unit::Sgemm,
             _ => Unit::Xdl,
         };
-        Some(Product { unit, passes })
+        Some(Mfma { unit, passes })
     }
 
     /// The wait states between this product and a use of its result.
@@ -59,7 +59,7 @@ impl Product {
 
             (_, Unit::Dgemm, Use::SameAccumulator(next)) if passes == 4 && next == self => 4,
             (_, Unit::Dgemm, Use::SameAccumulator(_)) => 0,
-            (_, Unit::Dgemm, Use::OverlappingAccumulator(Product { unit: Unit::Xdl, .. })) => 0,
+            (_, Unit::Dgemm, Use::OverlappingAccumulator(Mfma { unit: Unit::Xdl, .. })) => 0,
             (_, Unit::Dgemm, Use::OverlappingAccumulator(_)) if passes == 4 => 4,
             (_, Unit::Dgemm, Use::OverlappingAccumulator(_)) => passes + 1,
             (_, Unit::Dgemm, Use::MemoryRead) if passes == 4 => 9,
@@ -75,10 +75,10 @@ impl Product {
 
             (_, Unit::Xdl, Use::SameAccumulator(_)) if passes == 2 => 2,
             (_, _, Use::SameAccumulator(_)) => 0,
-            (_, Unit::Sgemm, Use::OverlappingAccumulator(Product { unit: Unit::Xdl, .. })) => 0,
+            (_, Unit::Sgemm, Use::OverlappingAccumulator(Mfma { unit: Unit::Xdl, .. })) => 0,
             (_, Unit::Sgemm, Use::OverlappingAccumulator(_)) => passes,
             (_, Unit::Sgemm, _) => passes + 2,
-            (_, Unit::Xdl, Use::OverlappingAccumulator(Product { unit: Unit::Xdl, .. })) => passes + 1 + gfx950,
+            (_, Unit::Xdl, Use::OverlappingAccumulator(Mfma { unit: Unit::Xdl, .. })) => passes + 1 + gfx950,
             (_, Unit::Xdl, Use::OverlappingAccumulator(_)) => passes + 1 + if passes == 2 { 0 } else { gfx950 },
             (_, Unit::Xdl, _) => passes + 3 + if passes == 2 { 0 } else { gfx950 },
         }

@@ -60,7 +60,7 @@ pub fn advance(target: Target, location: Location, mut code: &[u8], pending: &mu
             pending.loads.advance(&step, &mut hazards);
         }
         pending.recent.advance(&step, &mut hazards);
-        mode = step::mode_after(&instruction, mode);
+        mode = wavetank_lift::mode_after(&instruction, mode);
         pc = pc.wrapping_add(instruction.size.into());
         code = &code[usize::from(instruction.size)..];
     }

@@ -7,10 +7,9 @@ use wavetank_isa::{
     Class, Counter, Encoding, Family, Generation, Instruction, Operand, Property, Role, SdwaSelect, Special, Value,
     sgpr,
 };
-use wavetank_lift::{BANKS_SHIFT, GPR_INDEXING, VECTOR_SKIP, control_of};
+use wavetank_lift::{BANKS_SHIFT, GPR_INDEXING, VECTOR_SKIP};
 
 const MODE_REGISTER: u16 = 1;
-const BANKS: u32 = 0xff << BANKS_SHIFT;
 
 /// A register file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -81,14 +80,14 @@ impl fmt::Display for Span {
 
 /// A read or a write of registers.
 #[derive(Clone, Copy)]
-pub(super) struct Access {
+pub(super) struct RegisterUse {
     pub(super) span: Span,
     pub(super) writes: bool,
     /// None for a register that no operand names.
     pub(super) operand: Option<Operand>,
 }
 
-impl Access {
+impl RegisterUse {
     pub(super) fn has_role(&self, role: Role) -> bool {
         self.operand.is_some_and(|operand| operand.role == role)
     }
@@ -106,7 +105,7 @@ pub(super) struct Step<'a> {
     /// Whether gfx9's VSKIP turns it into no operation.
     pub(super) is_skipped: bool,
     /// Reads come first. Registers that are chosen at run time are left out.
-    pub(super) accesses: ArrayVec<Access, 16>,
+    pub(super) accesses: ArrayVec<RegisterUse, 16>,
 }
 
 impl<'a> Step<'a> {
@@ -132,10 +131,9 @@ impl<'a> Step<'a> {
 
     fn add_operands(&mut self, instruction: &Instruction, banks: u8) {
         for operand in instruction.operands().iter().filter(|operand| !is_indexed(instruction, operand.role)) {
-            let bank = control_of(operand, instruction.encoding).map_or(0, |control| banks >> (2 * control) & 3);
             let (file, first) = match operand.value {
                 Value::Sgpr(number) if number != sgpr::NULL => (File::Scalar, number.into()),
-                Value::Vgpr(number) => (File::Vector, u16::from(bank) << 8 | u16::from(number)),
+                Value::Vgpr(number) => (File::Vector, instruction.bank_start(operand, banks) + u16::from(number)),
                 Value::Agpr(number) => (File::Accumulator, number.into()),
                 _ => continue,
             };
@@ -144,10 +142,10 @@ impl<'a> Step<'a> {
             let span = half.map_or(whole, |high| whole.half(high));
             // The LDS address of an asynchronous load is in the result's field.
             let writes = matches!(operand.role, Role::Dst | Role::Sdst) && !instruction.raises(Counter::Async);
-            self.accesses.push(Access { span, writes, operand: Some(*operand) });
+            self.accesses.push(RegisterUse { span, writes, operand: Some(*operand) });
             let is_smfmac = instruction.has(Property::Sparse) && instruction.passes().is_some();
             if instruction.has(Property::Swaps) || writes && is_smfmac {
-                self.accesses.push(Access { span, writes: !writes, operand: Some(*operand) });
+                self.accesses.push(RegisterUse { span, writes: !writes, operand: Some(*operand) });
             }
         }
     }
@@ -166,7 +164,7 @@ impl<'a> Step<'a> {
             _ if reads(Special::Execz) => (Span::EXEC, false),
             _ => return,
         };
-        self.accesses.push(Access { span, writes, operand: None });
+        self.accesses.push(RegisterUse { span, writes, operand: None });
     }
 
     pub(super) fn family(&self) -> Family {
@@ -233,29 +231,4 @@ fn half_used(instruction: &Instruction, operand: &Operand) -> Option<bool> {
         _ if instruction.has(Property::Packed) => (operand.op_sel == operand.op_sel_hi).then_some(operand.op_sel),
         _ => operand.is_16_bit().then_some(operand.op_sel),
     }
-}
-
-/// MODE after an instruction. One that sets it to a computed value ends its block, and needs no following.
-pub(super) fn mode_after(instruction: &Instruction, mode: u32) -> u32 {
-    let immediate = instruction.modifiers.simm16;
-    let (mask, bits) = match (instruction.name(), instruction.source(0).map(|source| source.value)) {
-        ("s_set_gpr_idx_on", _) => (GPR_INDEXING, GPR_INDEXING),
-        ("s_set_gpr_idx_off", _) => (GPR_INDEXING, 0),
-        ("s_set_vgpr_msb", _) => (BANKS, u32::from((immediate as u8).rotate_left(2)) << BANKS_SHIFT),
-        ("s_setvskip", Some(Value::InlineInt(bits))) => match instruction.source(1).map(|source| source.value) {
-            Some(Value::InlineInt(position)) => {
-                (VECTOR_SKIP, (i32::from(bits) >> (position & 31) & 1) as u32 * VECTOR_SKIP)
-            }
-            _ => (0, 0),
-        },
-        ("s_setreg_imm32_b32", Some(Value::Literal(bits))) if immediate & 0x3f == MODE_REGISTER => {
-            let (offset, width) = (immediate >> 6 & 31, (immediate >> 11) + 1);
-            let field = u32::MAX >> (32 - width) << offset;
-            // gfx1250 also takes the banks from the literal, whatever field is named.
-            let banks = if instruction.target.family() == Family::Gfx1250 { BANKS } else { 0 };
-            (field | banks, bits << offset & !banks | bits & banks)
-        }
-        _ => (0, 0),
-    };
-    mode & !mask | bits & mask
 }

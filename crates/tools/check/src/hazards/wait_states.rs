@@ -5,8 +5,8 @@
 
 use wavetank_isa::{Class, Encoding, Family, Generation, OperationId, Property, Role, SdwaSelect, Value, ValueType};
 
-use super::matrix::{Product, Use};
-use super::step::{Access, File, Span, Step};
+use super::matrix::{Mfma, Use};
+use super::step::{File, RegisterUse, Span, Step};
 use super::{Hazard, HazardKind};
 
 /// What an instruction did to some registers that the next few must allow for.
@@ -25,9 +25,9 @@ enum Cause {
     AccumulatorWrite,
     /// gfx908's `v_accvgpr_read`, whose result is not forwarded to memory instructions. The number is LLVM's.
     AccumulatorRead,
-    Product(Product),
+    Product(Mfma),
     /// A product is still reading its accumulator.
-    ProductAccumulator(Product),
+    ProductAccumulator(Mfma),
     /// A store of more than 64 bits is still reading its data.
     WideStore,
     /// The scalar ALU wrote M0.
@@ -38,7 +38,7 @@ enum Cause {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Event {
+struct Producer {
     cause: Cause,
     span: Span,
     pc: u64,
@@ -46,26 +46,31 @@ struct Event {
     age: u8,
 }
 
-/// The events that could still matter, oldest first.
+/// The producers that could still matter, oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Recent(Vec<Event>);
+pub(super) struct Recent(Vec<Producer>);
 
 impl Recent {
     pub(super) fn advance(&mut self, step: &Step, hazards: &mut Vec<Hazard>) {
-        let (family, product) = (step.family(), Product::of(step));
+        let (family, product) = (step.family(), Mfma::of(step));
         // A product is not issued until the one before has left the matrix core, and assembly counts that time.
         // The manuals' numbers between those two products are on top of it.
-        let remaining = |event: &Event| match (event.cause, product) {
-            (Cause::Product(running), Some(_)) => running.passes.saturating_sub(event.age + 1),
+        let remaining = |producer: &Producer| match (producer.cause, product) {
+            (Cause::Product(running), Some(_)) => running.passes.saturating_sub(producer.age + 1),
             _ => 0,
         };
         let mut stall = self.0.iter().map(remaining).max().unwrap_or(0);
-        let aged = |event: &Event| Event { age: event.age + if remaining(event) > 0 { 0 } else { stall }, ..*event };
-        let conflicts = self.0.iter().map(aged).filter_map(|event| Some((event, event.needs(step, product)?)));
-        if let Some((event, (needed, access))) = conflicts.max_by_key(|(event, (needed, _))| needed - event.age) {
-            hazards.push(event.hazard(step, needed, access));
-            // Going on as if the wait states were there makes one omission one finding.
-            stall += needed - event.age;
+        let aged = |producer: &Producer| Producer {
+            age: producer.age + if remaining(producer) > 0 { 0 } else { stall },
+            ..*producer
+        };
+        let conflicts = self.0.iter().map(aged).filter_map(|producer| Some((producer, producer.needs(step, product)?)));
+        if let Some((producer, (needed, access))) =
+            conflicts.max_by_key(|(producer, (needed, _))| needed - producer.age)
+        {
+            hazards.push(producer.hazard(step, needed, access));
+            // Go on as if the wait states were there, so that one omission gives one finding.
+            stall += needed - producer.age;
         }
         let own = match step.name {
             _ if family.generation() != Generation::Gfx9 => u8::from(step.is_valu()),
@@ -74,20 +79,20 @@ impl Recent {
         };
         // Tensile counts a quarter-rate multiply as the four issue slots that it takes, while a product finishes.
         let is_slow = ["v_mul_lo_u32", "v_mul_hi_u32", "v_mul_hi_i32"].contains(&step.name);
-        self.0.retain_mut(|event| {
-            event.age += stall + if is_slow && matches!(event.cause, Cause::Product(_)) { 4 } else { own };
-            event.age < event.cause.lifetime(family)
+        self.0.retain_mut(|producer| {
+            producer.age += stall + if is_slow && matches!(producer.cause, Cause::Product(_)) { 4 } else { own };
+            producer.age < producer.cause.lifetime(family)
         });
         record(step, product, |cause, span| {
             if cause.lifetime(family) > 0 {
-                self.0.push(Event { cause, span, pc: step.pc, age: 0 });
+                self.0.push(Producer { cause, span, pc: step.pc, age: 0 });
             }
         });
     }
 }
 
-/// Gives the events that an instruction starts.
-fn record(step: &Step, product: Option<Product>, mut add: impl FnMut(Cause, Span)) {
+/// Gives each cause of a hazard in an instruction.
+fn record(step: &Step, product: Option<Mfma>, mut add: impl FnMut(Cause, Span)) {
     let (instruction, family) = (step.instruction, step.family());
     if family.generation() != Generation::Gfx9 {
         if let Some(result) = step.result().filter(|_| instruction.class() == Class::Matrix) {
@@ -156,8 +161,8 @@ impl Cause {
         }
     }
 
-    /// The wait states before an access to the event's registers.
-    fn before_access(self, written: Span, step: &Step, product: Option<Product>, access: &Access) -> u8 {
+    /// The wait states before an access to the producer's registers.
+    fn before_access(self, written: Span, step: &Step, product: Option<Mfma>, access: &RegisterUse) -> u8 {
         let (target, family, name) = (step.instruction.target, step.family(), step.name);
         let (reads, is_alu) = (!access.writes, step.is_valu() && product.is_none());
         let applies = match self {
@@ -215,7 +220,7 @@ impl Cause {
     }
 
     /// The wait states before an instruction that uses EXEC or M0 without naming it.
-    fn before_unnamed_use(self, written: Span, step: &Step, product: Option<Product>) -> u8 {
+    fn before_unnamed_use(self, written: Span, step: &Step, product: Option<Mfma>) -> u8 {
         let (instruction, name) = (step.instruction, step.name);
         match self {
             _ if step.is_skipped => 0,
@@ -250,17 +255,17 @@ impl Cause {
     }
 }
 
-impl Event {
+impl Producer {
     /// Where an instruction comes too soon: the wait states that it needs in all, and the access that does.
-    fn needs(&self, step: &Step, product: Option<Product>) -> Option<(u8, Option<Access>)> {
+    fn needs(&self, step: &Step, product: Option<Mfma>) -> Option<(u8, Option<RegisterUse>)> {
         let touching = step.accesses.iter().filter(|access| access.span.overlaps(self.span));
         let named = touching.map(|access| (self.cause.before_access(self.span, step, product, access), Some(*access)));
         let unnamed = (self.cause.before_unnamed_use(self.span, step, product), None);
-        // Of equals the last wins, and a read says more than a write.
+        // `max_by_key` takes the last of equals. Reversed, that is a read, which explains more than a write.
         named.chain([unnamed]).rev().max_by_key(|found| found.0).filter(|found| found.0 > self.age)
     }
 
-    fn hazard(&self, step: &Step, needed: u8, access: Option<Access>) -> Hazard {
+    fn hazard(&self, step: &Step, needed: u8, access: Option<RegisterUse>) -> Hazard {
         let span = access.and_then(|access| access.span.shared(self.span)).unwrap_or(self.span);
         let states = if needed == 1 { "wait state" } else { "wait states" };
         let missing = needed - self.age;
@@ -284,6 +289,6 @@ impl Event {
 }
 
 /// Whether a product reads these registers as matrix C. A sparse one keeps C in its result.
-fn is_accumulator(step: &Step, access: &Access) -> bool {
+fn is_accumulator(step: &Step, access: &RegisterUse) -> bool {
     access.has_role(if step.has(Property::Sparse) { Role::Dst } else { Role::Src2 })
 }

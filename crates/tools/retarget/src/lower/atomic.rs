@@ -61,11 +61,10 @@ impl Lowering<'_> {
             Some(operation) => {
                 self.body.define(new.ty, format_args!("atomicrmw {operation} {pointer}, {new} {scope} {rest}"))
             }
-            None => self.body.field(
-                [new.ty, I1],
-                format_args!("cmpxchg {pointer}, {}, {new} {scope} monotonic {rest}", operands[1]),
-                0,
-            ),
+            None => {
+                let exchange = format_args!("cmpxchg {pointer}, {}, {new} {scope} monotonic {rest}", operands[1]);
+                self.body.field([new.ty, I1], exchange, 0)
+            }
         };
         self.body.bits_as(old, Ty::int(old.ty.bits()))
     }

@@ -49,7 +49,7 @@ impl Lowering<'_> {
             self.scalar_masks = self.find_scalar_masks();
             phis.push(self.arrive(&mut arrivals[number]));
             match block.code.instructions.is_empty() {
-                // It only gathers edges, and this stops LLVM from parting them again.
+                // A block with no instructions only merges edges. The barrier stops LLVM from splitting it again.
                 true => self.body.run("amdgcn.wave.barrier", &[]),
                 false => self.count_block(),
             }
@@ -92,7 +92,9 @@ impl Lowering<'_> {
         if let Exit::Yield { event, operand, .. } = self.code.exit {
             self.event(event, operand)?;
         }
-        successors.iter().for_each(|&next| self.leave_for(&mut arrivals[next]));
+        for &next in successors {
+            self.leave_for(&mut arrivals[next]);
+        }
         match self.code.exit {
             Exit::Jump(_) | Exit::Yield { .. } => self.body.jump(labels[0]),
             Exit::Branch { condition, .. } => {
@@ -188,9 +190,9 @@ fn made_tuples(code: &Block) -> (Vec<Tuple>, Vec<usize>) {
                     Op::Word(index) if matches!(reg, Reg::Vector(_)) => usize::from(index) + 1,
                     _ => 1,
                 };
-                tuples.extend(
-                    (length > 1 && reg.index() + 1 >= length).then(|| reg.index() + 1 - length..reg.index() + 1),
-                );
+                if length > 1 && reg.index() + 1 >= length {
+                    tuples.push(reg.index() + 1 - length..reg.index() + 1);
+                }
             }
             _ => {}
         }

@@ -4,7 +4,7 @@ use wavetank_isa::{Family, Generation};
 
 use super::{Lowering, Outcome};
 use crate::llvm::{CONSTANT, FLAT, Global, I16, I32, I64, LDS, PRIVATE, Term, Ty, word};
-use crate::start::Given;
+use crate::start::Initial;
 
 const AXES: [&str; 3] = ["x", "y", "z"];
 /// Offsets in `hsa_kernel_dispatch_packet_t`.
@@ -23,15 +23,15 @@ impl Lowering<'_> {
                 this.body.part(whole, index)
             };
             let term = match given {
-                Given::DispatchPacket(index) => half(self, index, |this| this.address_of("dispatch.ptr")),
-                Given::Queue(index) => half(self, index, |this| this.address_of("queue.ptr")),
-                Given::Arguments(index) => half(self, index, |this| {
+                Initial::DispatchPacket(index) => half(self, index, |this| this.address_of("dispatch.ptr")),
+                Initial::Queue(index) => half(self, index, |this| this.address_of("queue.ptr")),
+                Initial::Arguments(index) => half(self, index, |this| {
                     let address = this.address_of("kernarg.segment.ptr");
                     *this.arguments.insert(address)
                 }),
-                Given::DispatchId(index) => half(self, index, |this| this.body.call(I64, "amdgcn.dispatch.id", &[])),
-                Given::ImageAddress(index) => half(self, index, Self::image_address),
-                Given::Exec(index) => half(self, index, |this| this.ballot_of(this.setting.launched)),
+                Initial::DispatchId(index) => half(self, index, |this| this.body.call(I64, "amdgcn.dispatch.id", &[])),
+                Initial::ImageAddress(index) => half(self, index, Self::image_address),
+                Initial::Exec(index) => half(self, index, |this| this.ballot_of(this.setting.launched)),
                 _ => self.given_word(given)?,
             };
             self.registers.insert(reg, term);
@@ -52,23 +52,23 @@ impl Lowering<'_> {
         self.body.part(address, 1)
     }
 
-    fn given_word(&mut self, given: Given) -> Outcome<Term> {
+    fn given_word(&mut self, given: Initial) -> Outcome<Term> {
         Ok(match given {
-            Given::Constant(bits) => word(bits),
-            Given::Argument(offset) => self.read_given("kernarg.segment.ptr", offset, I32),
-            Given::LdsBytes => self.read_given("dispatch.ptr", GROUP_SEGMENT_SIZE, I32),
-            Given::WorkgroupId(axis) => self.id("workgroup", axis),
-            Given::WorkItemId(axis) => self.id("workitem", axis),
-            Given::WorkgroupIdsYZ => self.packed_ids("workgroup", 1..3, 16),
-            Given::PackedWorkItemIds(axes) => self.packed_ids("workitem", 0..axes, 10),
-            Given::WaveNumber(shift, others) => {
+            Initial::Constant(bits) => word(bits),
+            Initial::Argument(offset) => self.read_given("kernarg.segment.ptr", offset, I32),
+            Initial::LdsBytes => self.read_given("dispatch.ptr", GROUP_SEGMENT_SIZE, I32),
+            Initial::WorkgroupId(axis) => self.id("workgroup", axis),
+            Initial::WorkItemId(axis) => self.id("workitem", axis),
+            Initial::WorkgroupIdsYZ => self.packed_ids("workgroup", 1..3, 16),
+            Initial::PackedWorkItemIds(axes) => self.packed_ids("workitem", 0..axes, 10),
+            Initial::WaveNumber(shift, others) => {
                 let (number, _) = self.wave_number_and_count();
                 let moved = self.body.with("shl", number, shift.into());
                 self.body.with("or", moved, others.into())
             }
-            Given::WorkgroupInfo => self.workgroup_info(),
-            Given::LdsAperture => self.aperture(LDS),
-            Given::ScratchAperture if self.target.family() != Family::Gfx1250 => self.aperture(PRIVATE),
+            Initial::WorkgroupInfo => self.workgroup_info(),
+            Initial::LdsAperture => self.aperture(LDS),
+            Initial::ScratchAperture if self.target.family() != Family::Gfx1250 => self.aperture(PRIVATE),
             _ => return Err("it makes flat addresses of scratch in a way that the two GPUs do not share".into()),
         })
     }

@@ -1,7 +1,6 @@
 //! Barriers, sleeps, messages, traps and clocks.
 
-use wavetank_ir::Scope;
-use wavetank_ir::{Event, Gws, Reg, Value, scalar};
+use wavetank_ir::{Event, Gws, Reg, Scope, Value, scalar};
 use wavetank_isa::{Family, Generation};
 
 use super::{Lowering, Outcome};
@@ -27,7 +26,7 @@ impl Lowering<'_> {
                 self.body.run("amdgcn.s.barrier.wait", &[I16.constant(!0)]);
                 self.fence("acquire", Scope::Workgroup);
             }
-            // To signal only when it is time to wait is slower, and as correct.
+            // The destination has no split barrier, so the wait does both parts. That is slower, but correct.
             Event::BarrierSignal if is_plain => {}
             Event::Barrier | Event::BarrierWait if is_plain => {
                 self.fence("release", Scope::Workgroup);

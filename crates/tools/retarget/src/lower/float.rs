@@ -104,27 +104,21 @@ impl Lowering<'_> {
             FloatOp::SingleToHalf if !self.target.has_true16() => ("v_cvt_f16_f32".into(), HALF),
             _ => return Err("it has no translation in a MODE other than the one that the kernel starts in".into()),
         };
-        let denormals = if op == FloatOp::SingleToHalf {
-            3
-        } else {
-            u8::from(!mode.flush_inputs) | u8::from(!mode.flush_results) << 1
+        let kept = u8::from(!mode.flush_inputs) | u8::from(!mode.flush_results) << 1;
+        let denormals = if op == FloatOp::SingleToHalf { 3 } else { kept };
+        let set_mode = |fields: u8| match self.target.generation() {
+            Generation::Gfx9 => format!("s_setreg_imm32_b32 hwreg(1, 0, 8), {fields}"),
+            _ if mode.rounding == Rounding::NearestEven => format!("s_denorm_mode {}", fields >> 4),
+            _ => format!("s_denorm_mode {}\\0As_round_mode {}", fields >> 4, fields & 15),
         };
-        let [wanted, usual] =
-            [(mode.rounding as u8 * 0x05) | (denormals * 0x50), self.setting.destination.mode].map(|fields| match self
-                .target
-                .generation()
-            {
-                Generation::Gfx9 => format!("s_setreg_imm32_b32 hwreg(1, 0, 8), {fields}"),
-                _ if mode.rounding == Rounding::NearestEven => format!("s_denorm_mode {}", fields >> 4),
-                _ => format!("s_denorm_mode {}\\0As_round_mode {}", fields >> 4, fields & 15),
-            });
+        let wanted = set_mode((mode.rounding as u8 * 0x05) | (denormals * 0x50));
+        let usual = set_mode(self.setting.destination.mode);
         let places: String = (1..=numbers.len()).map(|position| format!(", ${position}")).collect();
         // LLVM inserts no wait states around assembly. The two changes of mode provide those that gfx9 needs.
         let gap = if self.target.generation() == Generation::Gfx9 { "s_nop 1\\0A" } else { "" };
         let text = format!("{wanted}\\0A{mnemonic} $0{places}\\0A{gap}{usual}");
         let constraints = ",v".repeat(numbers.len());
-        Ok(self
-            .body
-            .define(result, format_args!("call {result} asm \"{text}\", \"=v{constraints}\"({})", List(numbers))))
+        let call = format_args!("call {result} asm \"{text}\", \"=v{constraints}\"({})", List(numbers));
+        Ok(self.body.define(result, call))
     }
 }

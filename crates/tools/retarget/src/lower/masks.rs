@@ -49,7 +49,7 @@ impl Lowering<'_> {
             return Ok(bits);
         }
         let (node, ty) = (&self.code[value], Ty::int(self.setting.lanes));
-        // Where some lanes do not run, a full side still clears the other side's bits for them.
+        // An `and` with a mask that is true in all running lanes still clears the bits of those that do not run.
         let is_exact = |this: &Self, rest: Value| {
             this.version != Version::Launched || this.code[rest].shape == Shape::Lane && !this.is_scalar_mask(rest)
         };

@@ -2,9 +2,10 @@
 
 use wavetank_ir::{Access, Op, Scope, Shape, Space, Value, operand};
 use wavetank_isa::Generation;
-use wavetank_lift::whole::{self, Promise};
+use wavetank_lift::ordering::program_scope;
+use wavetank_lift::whole;
 
-use super::ordering::{scope_number, sync_scope};
+use super::ordering::{MemoryTraits, scope_number, sync_scope};
 use super::{Lowering, Outcome};
 use crate::llvm::{CONSTANT, FLAT, GLOBAL, I32, I64, LDS, PRIVATE, Term, Ty, word};
 
@@ -18,7 +19,7 @@ struct Transfer {
     /// What a store writes.
     data: Option<Term>,
     scope: Scope,
-    promise: Promise,
+    traits: MemoryTraits,
 }
 
 fn data_type(bytes: usize) -> Ty {
@@ -29,14 +30,14 @@ impl Lowering<'_> {
     /// Makes an access in all the lanes that run, and gives the words that it read.
     pub(super) fn access(&mut self, value: Value) -> Outcome<Option<Term>> {
         let node = &self.code[value];
-        let (access, promise) =
-            (node.op.access().expect("a memory operation"), self.order.promise(self.block, node.origin));
+        let (access, traits) =
+            (node.op.access().expect("a memory operation"), self.fencing.traits(self.block, node.origin));
         let (ty, scope) =
-            (data_type(access.bytes.into()), whole::program_scope(access.scope, self.setting.source.object.target()));
+            (data_type(access.bytes.into()), program_scope(access.scope, self.setting.source.object.target()));
         let data = node.args.get(operand::DATA).map(|&data| self.term(data)).transpose()?;
         let transfer = match node.op {
             Op::Atomic(..) => None,
-            _ => Some(Transfer { ty, data: data.map(|data| self.body.bits_as(data, ty)), scope, promise }),
+            _ => Some(Transfer { ty, data: data.map(|data| self.body.bits_as(data, ty)), scope, traits }),
         };
         if self.code[node.args[operand::BASE]].op == Op::Routine(&whole::BUFFER) {
             let read = self.through_buffer(value, Access { scope, ..access }, transfer)?;
@@ -70,7 +71,7 @@ impl Lowering<'_> {
             (_, op) => {
                 // The destination's scalar loads ignore the same low bits.
                 let is_aligning = op == Op::And && self.code.constant(self.code[base].args[1]) == Some(!3);
-                let is_scalar = self.is_scalar_load(self.order.promise(self.block, node.origin));
+                let is_scalar = self.is_scalar_load(self.fencing.traits(self.block, node.origin));
                 let base = self.term(if is_aligning && is_scalar { self.code[base].args[0] } else { base })?;
                 let space = if is_scalar && self.arguments == Some(base) { CONSTANT } else { GLOBAL };
                 let (base, offset) =
@@ -95,25 +96,25 @@ impl Lowering<'_> {
         Ok(self.body.convert("inttoptr", address, FLAT))
     }
 
-    fn is_scalar_load(&self, promise: Promise) -> bool {
-        promise.is_scalar && !self.order.has_changing_scalars
+    fn is_scalar_load(&self, traits: MemoryTraits) -> bool {
+        traits.is_scalar && !self.fencing.has_changing_scalars
     }
 
     /// The scope that an access must name on the destination.
-    fn needed_scope(&self, Transfer { ty, data, scope, promise }: Transfer) -> Scope {
+    fn needed_scope(&self, Transfer { ty, data, scope, traits }: Transfer) -> Scope {
         let is_wide = ty.bits() > 8 * ATOMIC_BYTES;
         let writes_through = !self.target.is_gfx94x() && self.target.generation() < Generation::Gfx12;
         match data {
             Some(_) if writes_through => Scope::Wave,
-            // What is too wide to be an atomic store needs only to arrive by the release that it is for.
-            Some(_) if is_wide && !(self.target.is_gfx94x() && self.order.releases_by_waiting) => Scope::Wave,
-            None if is_wide && promise.streams => Scope::Wave,
+            // A store that is too wide to be atomic is data, which need only be visible by the next release.
+            Some(_) if is_wide && !(self.target.is_gfx94x() && self.fencing.releases_by_waiting) => Scope::Wave,
+            None if is_wide && traits.is_non_temporal => Scope::Wave,
             _ => scope,
         }
     }
 
     fn transfer(&mut self, pointer: Term, transfer: Transfer) -> Option<Term> {
-        let (Transfer { ty, data, promise, .. }, bytes) = (transfer, transfer.ty.bits() / 8);
+        let (Transfer { ty, data, traits, .. }, bytes) = (transfer, transfer.ty.bits() / 8);
         let is_global = pointer.ty == GLOBAL || pointer.ty == FLAT;
         let scope = if is_global { self.needed_scope(transfer) } else { Scope::Wave };
         if scope > Scope::Wave && bytes > ATOMIC_BYTES {
@@ -128,10 +129,10 @@ impl Lowering<'_> {
         }
         // An alignment of 1 keeps a vector load away from the scalar cache, which would miss this kernel's stores.
         let (alignment, mark) = match pointer.ty {
-            GLOBAL if self.is_scalar_load(promise) => (bytes.min(4), ", !amdgpu.noclobber !0"),
-            GLOBAL | FLAT if promise.streams => (1, ", !nontemporal !1"),
+            GLOBAL if self.is_scalar_load(traits) => (bytes.min(4), ", !amdgpu.noclobber !0"),
+            GLOBAL | FLAT if traits.is_non_temporal => (1, ", !nontemporal !1"),
             GLOBAL | FLAT => (1, ""),
-            LDS => (promise.alignment.map_or(bytes.next_power_of_two(), usize::from), ""),
+            LDS => (traits.alignment.map_or(bytes.next_power_of_two(), usize::from), ""),
             _ => (bytes.min(4), ""),
         };
         let Some(data) = data else {
@@ -217,8 +218,8 @@ impl Lowering<'_> {
     }
 
     /// The bits of `AMDGPUUsage`'s memory model, as the buffer intrinsics take them.
-    fn cache_policy(&self, Transfer { data, scope, promise, .. }: Transfer) -> u32 {
-        let (scope, streams) = (scope_number(scope) as usize, u32::from(promise.streams));
+    fn cache_policy(&self, Transfer { data, scope, traits, .. }: Transfer) -> u32 {
+        let (scope, streams) = (scope_number(scope) as usize, u32::from(traits.is_non_temporal));
         match self.target.generation() {
             _ if self.target.is_gfx94x() => [0, 1, 16, 17][scope] | streams << 1,
             Generation::Gfx12 => (scope as u32) << 3 | streams,

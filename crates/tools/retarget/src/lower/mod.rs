@@ -29,7 +29,7 @@ use wavetank_object::Kernel;
 use crate::Refusal;
 use crate::llvm::{Body, I1, I32, I64, Label, Term, Ty};
 use crate::source::Source;
-use crate::start::Start;
+use crate::start::InitialState;
 
 /// Which lanes run a translation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +55,7 @@ pub type Positions = BTreeMap<(u64, usize), usize>;
 pub struct Setting<'a> {
     pub source: &'a Source<'a>,
     pub kernel: &'a Kernel,
-    pub start: &'a Start,
+    pub start: &'a InitialState,
     pub destination: Destination,
     pub lanes: usize,
     /// The guest's scratch, if it has any.
@@ -76,10 +76,10 @@ struct Lowering<'a> {
     version: Version,
     flow: &'a Flow,
     facts: Lanes<'a>,
-    order: ordering::Order,
+    fencing: ordering::Fencing,
     /// Values that depend only on the lane's number, by what each lane holds. They are in the function's entry block.
     lane_tables: FxHashMap<Vec<u32>, Term>,
-    plans: matrix::Plans,
+    tilings: matrix::Tilings,
     /// The address of the kernel's arguments, which never change.
     arguments: Option<Term>,
     /// The block that is being lowered, and its position.
@@ -105,9 +105,9 @@ pub fn lower(body: &mut Body, setting: &Setting, version: Version, flow: &Flow) 
         version,
         flow,
         facts: Lanes::new(flow, version.lanes()),
-        order: ordering::Order::new(setting, flow),
+        fencing: ordering::Fencing::new(setting, flow),
         lane_tables: FxHashMap::default(),
-        plans: matrix::Plans::new(setting),
+        tilings: matrix::Tilings::new(setting),
         arguments: None,
         code: &flow.blocks[0].code,
         block: 0,
@@ -162,7 +162,9 @@ impl Lowering<'_> {
 
     fn remember(&mut self, value: Value, term: Term) {
         self.terms[value.index()] = Some(term);
-        self.confined.iter_mut().for_each(|made| made.push(value));
+        if let Some(made) = &mut self.confined {
+            made.push(value);
+        }
     }
 
     /// Lowers a node in its turn.
@@ -173,9 +175,11 @@ impl Lowering<'_> {
             Op::Matrix(number) => self.matrix(&self.code.matrices[number as usize]),
             // The instruction's own ordering says more.
             Op::Fence => Ok(()),
-            Op::Load(_) | Op::Store(_) | Op::Atomic(..) => {
-                self.access(value).map(|term| term.into_iter().for_each(|term| self.remember(value, term)))
-            }
+            Op::Load(_) | Op::Store(_) | Op::Atomic(..) => self.access(value).map(|read| {
+                if let Some(read) = read {
+                    self.remember(value, read);
+                }
+            }),
             _ if self.is_scalar_mask(value) => self.ballot(value).map(drop),
             _ => self.term(value).map(drop),
         };

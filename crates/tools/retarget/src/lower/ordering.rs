@@ -1,18 +1,44 @@
 //! Where fences go.
 //!
 //! A cache invalidation becomes an acquire, and a write-back a release. On most GPUs a release is only a wait for the
-//! earlier stores, which looks like any other wait. So a wait that finds stores outstanding leaves a release owing,
-//! and that is paid before the next store, atomic or barrier, which could tell another wave to look.
+//! earlier stores, which looks like any other wait. So a wait that finds stores outstanding counts as a release. Its
+//! fence is deferred to the next store, atomic or barrier, since only those can tell another wave to look.
 //!
 //! The lanes of a wave also talk through memory with no fence at all, so LLVM must keep accesses in their order.
 
 use wavetank_flow::Kernel as Flow;
 use wavetank_ir::{Block, Exit, Node, Op, Scope, Space};
-use wavetank_isa::Generation;
-use wavetank_lift::whole::Promise;
+use wavetank_isa::{Class, Generation, Instruction};
+use wavetank_lift::ordering;
 
 use super::{Lowering, Setting};
 use crate::llvm::word;
+
+/// What an instruction says about memory that its IR doesn't. [`ordering`] explains the fields.
+#[derive(Clone, Copy, Default)]
+pub(super) struct MemoryTraits {
+    pub is_non_temporal: bool,
+    /// It goes through the scalar cache, which no store reaches.
+    pub is_scalar: bool,
+    /// The alignment that its LDS addresses are expected to have, where that is less than the size of the access.
+    pub alignment: Option<u8>,
+    acquires: Option<Scope>,
+    releases: Option<Scope>,
+    completes_stores: Option<Scope>,
+}
+
+impl MemoryTraits {
+    fn of(instruction: &Instruction) -> MemoryTraits {
+        MemoryTraits {
+            is_non_temporal: ordering::is_non_temporal(instruction),
+            is_scalar: instruction.class() == Class::ScalarMemory,
+            alignment: instruction.bytes_at_each_address(),
+            acquires: ordering::acquires(instruction),
+            releases: ordering::releases(instruction),
+            completes_stores: ordering::completes_stores(instruction),
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Fence {
@@ -27,57 +53,59 @@ pub(super) enum Fence {
 /// The wave's global stores at a point in the code.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Stores {
-    /// How far all of them are known to have got.
+    /// The scope that all of them are known to have reached.
     reached: Scope,
-    /// How far the original has waited for them to get, if that is further.
-    owed: Scope,
+    /// The scope of a deferred release, or `Wave` if there is none.
+    deferred: Scope,
 }
 
-const NO_STORES: Stores = Stores { reached: Scope::System, owed: Scope::Wave };
+const NO_STORES: Stores = Stores { reached: Scope::System, deferred: Scope::Wave };
 
-pub(super) struct Order {
+pub(super) struct Fencing {
     /// For each instruction of each block.
-    promises: Vec<Vec<Promise>>,
+    traits: Vec<Vec<MemoryTraits>>,
     entering: Vec<Stores>,
-    /// Whether a store may be what a release to the device is for.
+    /// Whether it releases stores to the device by a wait alone.
     pub(super) releases_by_waiting: bool,
     /// Whether the kernel manages the scalar cache itself, so that what it loads through it may change.
     pub(super) has_changing_scalars: bool,
 }
 
-impl Order {
-    pub(super) fn new(setting: &Setting, flow: &Flow) -> Order {
-        let promise =
-            |pc| setting.source.instruction(setting.kernel, pc).map(|it| Promise::of(&it)).unwrap_or_default();
-        let of_block = |code: &Block| code.instructions.iter().map(|instruction| promise(instruction.pc)).collect();
-        let promises: Vec<Vec<Promise>> = flow.blocks.iter().map(|block| of_block(&block.code)).collect();
-        let manages = |it: &Promise| it.is_scalar && it.acquires.or(it.releases).is_some();
-        let has_changing_scalars = flow.blocks.iter().zip(&promises).any(|(block, promises)| {
+impl Fencing {
+    pub(super) fn new(setting: &Setting, flow: &Flow) -> Fencing {
+        let traits =
+            |pc| setting.source.instruction(setting.kernel, pc).map(|it| MemoryTraits::of(&it)).unwrap_or_default();
+        let of_block = |code: &Block| code.instructions.iter().map(|instruction| traits(instruction.pc)).collect();
+        let traits: Vec<Vec<MemoryTraits>> = flow.blocks.iter().map(|block| of_block(&block.code)).collect();
+        let manages = |it: &MemoryTraits| it.is_scalar && it.acquires.or(it.releases).is_some();
+        let has_changing_scalars = flow.blocks.iter().zip(&traits).any(|(block, traits)| {
             let has_scope = |node: &&Node| node.op.access().is_some_and(|access| access.scope > Scope::Wave);
             let mut scoped = block.code.nodes.iter().filter(has_scope);
-            promises.iter().any(manages) || scoped.any(|node| promises[node.origin as usize].is_scalar)
+            traits.iter().any(manages) || scoped.any(|node| traits[node.origin as usize].is_scalar)
         });
-        let mut order = Order {
-            promises,
+        let mut fencing = Fencing {
+            traits,
             entering: vec![NO_STORES; flow.blocks.len()],
             releases_by_waiting: false,
             has_changing_scalars,
         };
         let mut stale = std::collections::BTreeSet::from_iter(0..flow.blocks.len());
         while let Some(block) = stale.pop_first() {
-            let (fences, leaving) = order.walk(block, &flow.blocks[block].code);
-            order.releases_by_waiting |= fences.iter().any(|&(_, fence)| fence == Fence::Complete(Scope::Device));
+            let (fences, leaving) = fencing.walk(block, &flow.blocks[block].code);
+            fencing.releases_by_waiting |= fences.iter().any(|&(_, fence)| fence == Fence::Complete(Scope::Device));
             for &next in &flow.blocks[block].successors {
-                let Stores { reached, owed } = order.entering[next];
-                let merged = Stores { reached: reached.min(leaving.reached), owed: owed.max(leaving.owed) };
-                stale.extend((std::mem::replace(&mut order.entering[next], merged) != merged).then_some(next));
+                let Stores { reached, deferred } = fencing.entering[next];
+                let merged = Stores { reached: reached.min(leaving.reached), deferred: deferred.max(leaving.deferred) };
+                if std::mem::replace(&mut fencing.entering[next], merged) != merged {
+                    stale.insert(next);
+                }
             }
         }
-        order
+        fencing
     }
 
-    pub(super) fn promise(&self, block: usize, instruction: u32) -> Promise {
-        self.promises[block][instruction as usize]
+    pub(super) fn traits(&self, block: usize, instruction: u32) -> MemoryTraits {
+        self.traits[block][instruction as usize]
     }
 
     /// A block's fences, each with the node that it comes before.
@@ -86,74 +114,69 @@ impl Order {
     }
 
     fn walk(&self, block: usize, code: &Block) -> (Vec<(usize, Fence)>, Stores) {
-        let (promises, mut stores, mut fences) = (&self.promises[block], self.entering[block], vec![]);
+        let (instructions, mut stores, mut fences) = (&self.traits[block], self.entering[block], vec![]);
         // For LDS and for global memory: the instruction of the last access, and whether one since the last fence wrote.
         let (mut passed, mut last): (_, [Option<(u32, bool)>; 2]) = (0, [Some((u32::MAX, true)); 2]);
         for (index, node) in code.nodes.iter().enumerate() {
             let Some(access) = node.op.access().filter(|access| access.space != Space::Scratch) else { continue };
-            let (promise, writes) = (promises[node.origin as usize], !matches!(node.op, Op::Load(_)));
-            stores.pass(&promises[passed..node.origin as usize], index, &mut fences);
+            let (traits, writes) = (instructions[node.origin as usize], !matches!(node.op, Op::Load(_)));
+            stores.follow(&instructions[passed..node.origin as usize], index, &mut fences);
             passed = node.origin as usize;
             if writes || access.scope > Scope::Wave {
-                stores.pay(index, &mut fences);
+                stores.release(index, &mut fences);
             }
             if writes && access.space == Space::Global {
                 stores.reached = Scope::Wave;
             }
-            if promise.is_scalar && !self.has_changing_scalars {
+            if traits.is_scalar && !self.has_changing_scalars {
                 continue;
             }
             let is_flat = code[node.args[wavetank_ir::operand::BASE]].op == Op::Routine(&wavetank_lift::whole::FLAT);
-            let spaces = if is_flat {
-                0..2
-            } else if access.space == Space::Lds {
-                0..1
-            } else {
-                1..2
+            let spaces = match access.space {
+                Space::Lds => 0..1,
+                _ if is_flat => 0..2,
+                _ => 1..2,
             };
-            let is_coherent = access.scope > Scope::Wave;
-            if last[spaces.clone()]
-                .iter()
-                .flatten()
-                .any(|&(origin, wrote)| origin != node.origin && (wrote || writes || is_coherent))
-            {
+            let is_ordered = writes || access.scope > Scope::Wave;
+            let conflicts = |&(origin, wrote): &(u32, bool)| origin != node.origin && (wrote || is_ordered);
+            if last[spaces.clone()].iter().flatten().any(conflicts) {
                 fences.push((index, Fence::KeepOrder));
                 last = [None; 2];
             }
             last[spaces].fill(Some((node.origin, writes)));
         }
-        stores.pass(&promises[passed..], code.nodes.len(), &mut fences);
+        stores.follow(&instructions[passed..], code.nodes.len(), &mut fences);
         if matches!(code.exit, Exit::Yield { .. }) {
-            stores.pay(code.nodes.len(), &mut fences);
+            stores.release(code.nodes.len(), &mut fences);
         }
         (fences, stores)
     }
 }
 
 impl Stores {
-    fn pass(&mut self, instructions: &[Promise], before: usize, fences: &mut Vec<(usize, Fence)>) {
-        for promise in instructions {
-            if let Some(scope) = promise.completes_stores.filter(|&scope| scope > self.reached) {
-                self.owed = self.owed.max(scope);
+    fn follow(&mut self, instructions: &[MemoryTraits], before: usize, fences: &mut Vec<(usize, Fence)>) {
+        for traits in instructions {
+            if let Some(scope) = traits.completes_stores.filter(|&scope| scope > self.reached) {
+                self.deferred = self.deferred.max(scope);
             }
-            if let Some(scope) = promise.releases {
-                fences.push((before, Fence::Release(scope.max(self.owed))));
-                *self = Stores { reached: self.reached.max(scope), owed: Scope::Wave };
+            if let Some(scope) = traits.releases {
+                fences.push((before, Fence::Release(scope.max(self.deferred))));
+                *self = Stores { reached: self.reached.max(scope), deferred: Scope::Wave };
             }
-            if let Some(scope) = promise.acquires {
+            if let Some(scope) = traits.acquires {
                 // Several caches are invalidated one after the other, and one fence does them all.
                 let earlier = fences.pop_if(|last| matches!(*last, (at, Fence::Acquire(_)) if at == before));
                 let scope = if let Some((_, Fence::Acquire(earlier))) = earlier { scope.max(earlier) } else { scope };
-                self.pay(before, fences);
+                self.release(before, fences);
                 fences.push((before, Fence::Acquire(scope)));
             }
         }
     }
 
-    fn pay(&mut self, before: usize, fences: &mut Vec<(usize, Fence)>) {
-        if self.owed > Scope::Wave {
-            fences.push((before, Fence::Complete(self.owed)));
-            *self = Stores { reached: self.owed, owed: Scope::Wave };
+    fn release(&mut self, before: usize, fences: &mut Vec<(usize, Fence)>) {
+        if self.deferred > Scope::Wave {
+            fences.push((before, Fence::Complete(self.deferred)));
+            *self = Stores { reached: self.deferred, deferred: Scope::Wave };
         }
     }
 }

@@ -17,27 +17,27 @@ use crate::llvm::{Label, Term};
 
 /// Where a node goes, in relation to the open branch.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
+enum Placement {
     Before,
     Inside,
     After,
 }
 
-enum Step {
+enum Member {
     Node(Value),
     KeepOrder,
 }
 
 struct Region {
     mask: Value,
-    inside: Vec<Step>,
+    inside: Vec<Member>,
     after: Vec<Value>,
     /// Whether `after` writes a register, which later reads must see.
     has_write: bool,
 }
 
 struct Schedule {
-    places: Vec<Place>,
+    placements: Vec<Placement>,
     /// For each node, how many of its users are not known to be in its branch.
     outside_users: Vec<u32>,
     open: Option<Region>,
@@ -47,13 +47,14 @@ impl Lowering<'_> {
     pub(super) fn all_nodes(&mut self) -> Result<(), Refusal> {
         let code = self.code;
         let mut schedule = Schedule {
-            places: vec![Place::Before; code.nodes.len()],
+            placements: vec![Placement::Before; code.nodes.len()],
             outside_users: vec![0; code.nodes.len()],
             open: None,
         };
-        let uses = code.nodes.iter().flat_map(|node| node.args.iter().copied()).chain(code.exit.values());
-        uses.for_each(|value| schedule.outside_users[value.index()] += 1);
-        let mut fences = self.order.fences(self.block, code).into_iter().peekable();
+        for used in code.nodes.iter().flat_map(|node| node.args.iter().copied()).chain(code.exit.values()) {
+            schedule.outside_users[used.index()] += 1;
+        }
+        let mut fences = self.fencing.fences(self.block, code).into_iter().peekable();
         for (value, node) in (0..).map(Value).zip(&code.nodes) {
             let mut keeps_order = false;
             while let Some((_, fence)) = fences.next_if(|&(before, _)| before == value.index()) {
@@ -63,7 +64,8 @@ impl Lowering<'_> {
                     self.place_fence(fence);
                 }
             }
-            let operands = node.args.iter().map(|arg| schedule.places[arg.index()]).max().unwrap_or(Place::Before);
+            let operands =
+                node.args.iter().map(|arg| schedule.placements[arg.index()]).max().unwrap_or(Placement::Before);
             if !node.op.has_effect() || matches!(node.op, Op::Write(_)) {
                 self.place_pure(&mut schedule, value, operands)?;
                 continue;
@@ -75,21 +77,26 @@ impl Lowering<'_> {
             }
             let mask = mask.filter(|&mask| !self.is_always(mask, true));
             let open = schedule.open.as_ref().map(|region| region.mask).zip(mask);
-            if !open.is_some_and(|(open, mask)| operands < Place::After && self.facts.are_equal(self.block, open, mask))
+            if !open
+                .is_some_and(|(open, mask)| operands < Placement::After && self.facts.are_equal(self.block, open, mask))
             {
                 self.close(&mut schedule)?;
                 schedule.open = mask.map(|mask| Region { mask, inside: vec![], after: vec![], has_write: false });
             }
             if let Some(region) = &mut schedule.open {
-                region.inside.extend(keeps_order.then_some(Step::KeepOrder));
+                region.inside.extend(keeps_order.then_some(Member::KeepOrder));
                 self.put_inside(&mut schedule, value);
             } else {
-                keeps_order.then(|| self.place_fence(Fence::KeepOrder));
+                if keeps_order {
+                    self.place_fence(Fence::KeepOrder);
+                }
                 self.emit(value)?;
             }
         }
         self.close(&mut schedule)?;
-        fences.for_each(|(_, fence)| self.place_fence(fence));
+        for (_, fence) in fences {
+            self.place_fence(fence);
+        }
         Ok(())
     }
 
@@ -101,31 +108,35 @@ impl Lowering<'_> {
         made.map(|term| self.body.phi(&[(term, last), (term.ty.zero(), before)]))
     }
 
-    fn place_pure(&mut self, schedule: &mut Schedule, value: Value, operands: Place) -> Result<(), Refusal> {
+    fn place_pure(&mut self, schedule: &mut Schedule, value: Value, operands: Placement) -> Result<(), Refusal> {
         let node = &self.code[value];
         if self.is_made_on_demand(value) {
-            schedule.places[value.index()] = operands;
+            schedule.placements[value.index()] = operands;
             return Ok(());
         }
         let Some(region) = &mut schedule.open else { return self.emit(value) };
         let is_own_lane = node.shape == Shape::Lane && node.op.is_elementwise() && !self.is_scalar_mask(value);
-        if is_own_lane && operands < Place::After && self.facts.matters_only_in(self.block, value, region.mask) {
+        if is_own_lane && operands < Placement::After && self.facts.matters_only_in(self.block, value, region.mask) {
             self.put_inside(schedule, value);
             return Ok(());
         }
         region.has_write |= matches!(node.op, Op::Write(_));
-        if operands == Place::Before && !(region.has_write && matches!(node.op, Op::Read(_) | Op::Write(_))) {
+        if operands == Placement::Before && !(region.has_write && matches!(node.op, Op::Read(_) | Op::Write(_))) {
             return self.emit(value);
         }
         region.after.push(value);
-        schedule.places[value.index()] = Place::After;
+        schedule.placements[value.index()] = Placement::After;
         Ok(())
     }
 
     fn put_inside(&self, schedule: &mut Schedule, value: Value) {
-        schedule.open.iter_mut().for_each(|region| region.inside.push(Step::Node(value)));
-        schedule.places[value.index()] = Place::Inside;
-        self.code[value].args.iter().for_each(|arg| schedule.outside_users[arg.index()] -= 1);
+        if let Some(region) = &mut schedule.open {
+            region.inside.push(Member::Node(value));
+        }
+        schedule.placements[value.index()] = Placement::Inside;
+        for arg in &self.code[value].args {
+            schedule.outside_users[arg.index()] -= 1;
+        }
     }
 
     fn close(&mut self, schedule: &mut Schedule) -> Result<(), Refusal> {
@@ -135,8 +146,9 @@ impl Lowering<'_> {
         let mut merges = vec![];
         for &value in after.iter().filter(|&&value| code[value].op == Op::Select) {
             let [condition, new, old] = [0, 1, 2].map(|position| code[value].args[position]);
-            let places = [new, old].map(|side| schedule.places[side.index()]);
-            if places == [Place::Inside, Place::Before] && self.facts.are_equal(self.block, condition, mask) {
+            let placements = [new, old].map(|side| schedule.placements[side.index()]);
+            if placements == [Placement::Inside, Placement::Before] && self.facts.are_equal(self.block, condition, mask)
+            {
                 merges.push((value, new, self.term(old).map_err(|reason| refuse(self, value, reason))?));
             }
         }
@@ -145,7 +157,7 @@ impl Lowering<'_> {
         self.confined = Some(vec![]);
         let mut escaping = vec![];
         for step in inside {
-            let Step::Node(value) = step else {
+            let Member::Node(value) = step else {
                 self.place_fence(Fence::KeepOrder);
                 continue;
             };
@@ -158,12 +170,14 @@ impl Lowering<'_> {
         for (value, new, old) in merges {
             escaping.push((value, self.term(new).map_err(|reason| refuse(self, value, reason))?, old));
         }
-        self.confined.take().into_iter().flatten().for_each(|value| self.terms[value.index()] = None);
+        for value in self.confined.take().unwrap_or_default() {
+            self.terms[value.index()] = None;
+        }
         let last = self.end_branch(join);
         for (value, new, old) in escaping {
             self.terms[value.index()] = Some(self.body.phi(&[(new, last), (old, before)]));
         }
-        schedule.places.fill(Place::Before);
+        schedule.placements.fill(Placement::Before);
         after.into_iter().try_for_each(|value| self.emit(value))
     }
 
@@ -178,7 +192,7 @@ impl Lowering<'_> {
     fn end_branch(&mut self, after: Label) -> Label {
         self.body.jump(after);
         let last = self.body.enter(after);
-        // It makes no instruction, but stops LLVM from letting the lanes go on apart.
+        // This emits no instruction, but makes the lanes reconverge here.
         self.body.run("amdgcn.wave.barrier", &[]);
         last
     }

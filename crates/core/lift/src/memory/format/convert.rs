@@ -2,7 +2,7 @@
 
 use half::f16;
 use wavetank_ir::{Routine, Type};
-use wavetank_isa::{Generation, split_buffer_format};
+use wavetank_isa::{Generation, component_widths, split_buffer_format};
 
 /// The routines' first operand. From its lowest bit: the format, the selectors, the generation, how many components the
 /// instruction names, and whether they have 16 bits.
@@ -20,21 +20,21 @@ pub(super) mod key {
     }
 }
 
-/// From a key.
+/// Takes a key, and gives the size of an element.
 pub(super) static ELEMENT_BYTES: Routine = Routine {
     name: "buffer_element_bytes",
     result: Type::B32,
     eval: |[key, ..]| u64::from(Conversion::of(key).widths.iter().sum::<u32>() / 8),
 };
 
-/// From a key, the halves of an element, and a number: that component for the registers.
+/// Takes a key, the halves of an element and an index, and gives that register's component.
 pub(super) static UNPACK: Routine = Routine {
     name: "buffer_unpack",
     result: Type::B32,
     eval: |[key, low, high, index]| Conversion::of(key).unpack(join(low, high), index as u32).into(),
 };
 
-/// From a key, two pairs of components, and a number: that word of the element.
+/// Takes a key, two pairs of components and an index, and gives that word of the element.
 pub(super) static PACK: Routine = Routine {
     name: "buffer_pack",
     result: Type::B32,
@@ -44,26 +44,6 @@ pub(super) static PACK: Routine = Routine {
 fn join(low: u64, high: u64) -> u128 {
     u128::from(high) << 64 | u128::from(low)
 }
-
-/// The components' widths, lowest first, by gfx9's data format. The formats' names list them highest first.
-const WIDTHS: [&[u32]; 16] = [
-    &[],
-    &[8],
-    &[16],
-    &[8, 8],
-    &[32],
-    &[16, 16],
-    &[11, 11, 10],
-    &[10, 11, 11],
-    &[2, 10, 10, 10],
-    &[10, 10, 10, 2],
-    &[8, 8, 8, 8],
-    &[32, 32],
-    &[16, 16, 16, 16],
-    &[32, 32, 32],
-    &[32, 32, 32, 32],
-    &[],
-];
 
 /// What a component's bits stand for.
 #[derive(Clone, Copy, PartialEq)]
@@ -91,7 +71,7 @@ impl Conversion {
         let generation = [Gfx9, Gfx10, Gfx11, Gfx12][(key >> key::GENERATION & 3) as usize];
         let (layout, number) = split_buffer_format(generation, key as u8).unwrap_or((0, 0));
         let meaning = [Meaning::Normalized, Meaning::Scaled, Meaning::Integer, Meaning::Float][usize::from(number / 2)];
-        let (widths, is_short) = (WIDTHS[usize::from(layout)], key >> key::IS_SHORT & 1 == 1);
+        let (widths, is_short) = (component_widths(layout), key >> key::IS_SHORT & 1 == 1);
         Conversion { key, widths, meaning, is_signed: number % 2 == 1, is_short }
     }
 

@@ -10,7 +10,7 @@ use wavetank_ir::{Address, Shape, Sign, Value};
 use wavetank_isa::{Encoding, Role};
 
 use self::convert::key;
-use super::buffer::Request;
+use super::buffer::Addressing;
 use super::transfer::Part;
 use crate::{Context, Semantic, semantic};
 
@@ -37,10 +37,10 @@ struct Elements {
 
 impl Elements {
     fn locate(c: &mut Context, components: usize, part: Part) -> Elements {
-        let (request, own_format) = (Request::read(c, true), c.modifiers().format);
+        let (addressing, own_format) = (Addressing::read(c, true), c.modifiers().format);
         let (format, selectors) = match c.instruction.encoding {
             Encoding::Mtbuf => (c.u32(own_format.into()), c.u32(IDENTITY)),
-            _ => (request.descriptor.format(c), request.descriptor.selectors(c)),
+            _ => (addressing.descriptor.format(c), addressing.descriptor.selectors(c)),
         };
         let fixed = key::fixed_part(c.generation(), components, part != Part::Whole);
         let selectors = c.shl(selectors, u64::from(key::SELECTORS));
@@ -48,7 +48,7 @@ impl Elements {
         let key = c.or(key, fixed);
 
         let bytes = c.routine(&convert::ELEMENT_BYTES, &[key]);
-        let address = request.address(c, bytes);
+        let address = addressing.address(c, bytes);
         // An element is in range as a whole or not at all.
         let overhangs = c.less(Sign::Unsigned, address.room, bytes);
         let fitting = c.and_not(address.mask, overhangs);

@@ -28,10 +28,9 @@ fn offers(wanted: &Wanted) -> Option<Vec<Option<usize>>> {
 /// For each item, the lanes that name it.
 fn lanes_by_item(items: impl Iterator<Item = Option<usize>>) -> BTreeMap<usize, u64> {
     let mut masks = BTreeMap::new();
-    items
-        .enumerate()
-        .filter_map(|(lane, item)| Some((lane, item?)))
-        .for_each(|(lane, item)| *masks.entry(item).or_insert(0) |= 1 << lane);
+    for (lane, item) in items.enumerate().filter_map(|(lane, item)| Some((lane, item?))) {
+        *masks.entry(item).or_insert(0) |= 1 << lane;
+    }
     masks
 }
 
@@ -45,27 +44,22 @@ impl Lowering<'_> {
     ) -> Term {
         let table: Vec<u32> =
             (0..).zip(wanted).map(|(lane, place)| place.map_or(lane, |Place { lane, .. }| lane as u32)).collect();
-        let gathered = match offers(wanted) {
-            Some(offers) => {
-                self.choose(lanes_by_item(offers.into_iter()), value).map(|offered| self.exchange(offered, &table))
-            }
-            None => self.choose(
-                lanes_by_item(wanted.iter().map(|place| place.map(|place| place.item))),
-                &mut |this, item| {
-                    let offered = value(this, item);
-                    this.exchange(offered, &table)
-                },
-            ),
+        let gathered = if let Some(offers) = offers(wanted) {
+            self.choose(lanes_by_item(offers.into_iter()), value).map(|offered| self.exchange(offered, &table))
+        } else {
+            let items = wanted.iter().map(|place| place.map(|place| place.item));
+            self.choose(lanes_by_item(items), &mut |this, item| {
+                let offered = value(this, item);
+                this.exchange(offered, &table)
+            })
         };
+        let Some(gathered) = gathered else { return filler };
         let unserved = (0..).zip(wanted).map(|(lane, place)| u64::from(place.is_none()) << lane).sum();
-        match gathered {
-            Some(gathered) if unserved == 0 => gathered,
-            Some(gathered) => {
-                let is_unserved = self.lanes_of(unserved);
-                self.body.select(is_unserved, filler, gathered)
-            }
-            None => filler,
+        if unserved == 0 {
+            return gathered;
         }
+        let is_unserved = self.lanes_of(unserved);
+        self.body.select(is_unserved, filler, gathered)
     }
 
     fn choose(&mut self, masks: BTreeMap<usize, u64>, value: &mut dyn FnMut(&mut Self, usize) -> Term) -> Option<Term> {

@@ -4,9 +4,9 @@ mod elements;
 mod gather;
 mod native;
 mod plain;
-mod plan;
+mod tiling;
 
-pub(super) use plan::Plans;
+pub(super) use tiling::Tilings;
 use wavetank_ir::Reg;
 use wavetank_ir::matrix::{Array, Element, Layout, Matrix, Place, Source};
 
@@ -40,8 +40,8 @@ impl Lowering<'_> {
             return Err("a matrix product that saturates its floating-point result has no translation".into());
         }
         let sums = self.addends(matrix);
-        let sums = match self.plans.best(matrix) {
-            Some(plan) => self.native_product(matrix, &plan, sums),
+        let sums = match self.tilings.best(matrix) {
+            Some(tiling) => self.native_product(matrix, &tiling, sums),
             None => self.plain_product(matrix, sums),
         };
         let mut result = self.operand(&matrix.d);

@@ -1,11 +1,11 @@
-//! Runs a plan on the destination's matrix unit.
+//! Runs a tiling on the destination's matrix unit.
 
 use rustc_hash::FxHashMap;
 use wavetank_ir::matrix::{Element, Factor, Matrix};
 use wavetank_isa::Generation;
 
 use super::elements::is_integer;
-use super::plan::{Plan, whole_word};
+use super::tiling::{Tiling, whole_word};
 use super::{Lowering, Operand, Wanted, items_of};
 use crate::llvm::{BFLOAT, DOUBLE, FLOAT, HALF, I16, I32, I64, Term, Ty, flag, word};
 
@@ -29,13 +29,13 @@ fn spelling(element: Element) -> &'static str {
 
 impl Lowering<'_> {
     /// Takes and gives the sums, one for each of D's items.
-    pub(super) fn native_product(&mut self, matrix: &Matrix, plan: &Plan, sums: Vec<Term>) -> Vec<Term> {
-        let factors = [(&matrix.a, plan.elements[0]), (&matrix.b, plan.elements[1])]
+    pub(super) fn native_product(&mut self, matrix: &Matrix, tiling: &Tiling, sums: Vec<Term>) -> Vec<Term> {
+        let factors = [(&matrix.a, tiling.elements[0]), (&matrix.b, tiling.elements[1])]
             .map(|(factor, to)| self.prepared(factor, to));
         let (zero, sum_type) =
-            (sums[0].ty.zero(), if plan.form.d.element == Element::I32 { I32 } else { sums[0].ty.float() });
+            (sums[0].ty.zero(), if tiling.form.d.element == Element::I32 { I32 } else { sums[0].ty.float() });
         let (mut results, mut gathered) = (vec![], FxHashMap::default());
-        for tile in &plan.tiles {
+        for tile in &tiling.tiles {
             let addends: Vec<Term> =
                 tile.addends.iter().map(|wanted| self.gather(wanted, zero, &mut |_, item| sums[item])).collect();
             let words: Vec<Term> = addends.iter().flat_map(|&addend| self.body.split(addend)).collect();
@@ -49,14 +49,12 @@ impl Lowering<'_> {
                         .or_insert_with(|| self.gathered_factor(&factors[side], &step[side], side == 0))
                         .clone()
                 });
-                sum = self.one_product(matrix, plan, [a, b], sum);
+                sum = self.one_product(matrix, tiling, [a, b], sum);
             }
             let words = self.body.split(sum);
-            results.extend(
-                words.chunks(zero.ty.bits() / 32).map(|words| self.body.join(words, zero.ty)).collect::<Vec<_>>(),
-            );
+            results.extend(words.chunks(zero.ty.bits() / 32).map(|words| self.body.join(words, zero.ty)));
         }
-        plan.results.iter().map(|wanted| self.gather(wanted, zero, &mut |_, item| results[item])).collect()
+        tiling.results.iter().map(|wanted| self.gather(wanted, zero, &mut |_, item| results[item])).collect()
     }
 
     /// A factor in another format, with its signs applied.
@@ -100,8 +98,8 @@ impl Lowering<'_> {
         new.words
     }
 
-    fn one_product(&mut self, matrix: &Matrix, plan: &Plan, factors: [Vec<Term>; 2], sum: Term) -> Term {
-        let (form, is_wmma, words) = (&plan.form, self.target.generation() > Generation::Gfx9, factors[0].len());
+    fn one_product(&mut self, matrix: &Matrix, tiling: &Tiling, factors: [Vec<Term>; 2], sum: Term) -> Term {
+        let (form, is_wmma, words) = (&tiling.form, self.target.generation() > Generation::Gfx9, factors[0].len());
         let [_, rows, columns] = form.d.layout.extents();
         let shape = format!("{}.{rows}x{columns}x{}", spelling(form.d.element), form.b.layout.extents()[2]);
         let mut input = spelling(form.a.element).to_owned();
@@ -122,7 +120,7 @@ impl Lowering<'_> {
             self.body.join(&words, Ty::times(scalar, 32 * words.len() / scalar.bits()))
         });
         if is_wmma {
-            let [a_sign, b_sign] = plan.elements.map(|element| flag(matches!(element, Element::I8 | Element::I4)));
+            let [a_sign, b_sign] = tiling.elements.map(|element| flag(matches!(element, Element::I8 | Element::I4)));
             let operands = if sum.ty.times(1) == I32 {
                 vec![a_sign, a, b_sign, b, sum, flag(matrix.saturate)]
             } else {
@@ -133,11 +131,8 @@ impl Lowering<'_> {
         if let Some(sparsity) = &matrix.sparsity {
             let (indices, first) = (self.operand(sparsity), sparsity.layout.place([0; 3]).item);
             let indices = self.body.with("lshr", indices.words[0], 2 * first as u64);
-            return self.body.call(
-                sum.ty,
-                &format!("amdgcn.smfmac.{shape}.{input}"),
-                &[a, b, sum, indices, word(0), word(0)],
-            );
+            let operands = [a, b, sum, indices, word(0), word(0)];
+            return self.body.call(sum.ty, &format!("amdgcn.smfmac.{shape}.{input}"), &operands);
         }
         let name = match (form.a.element, words) {
             (Element::Bf16, 2) => format!("{shape}bf16.1k"),

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use wavetank_ir::matrix::{Array, Element, Factor, Matrix};
 
-use super::plan::result_indices;
+use super::tiling::result_indices;
 use super::{Lowering, Wanted, sum_element};
 use crate::llvm::{DOUBLE, FLOAT, I32, I64, Term, word};
 
@@ -11,7 +11,7 @@ use crate::llvm::{DOUBLE, FLOAT, I32, I64, Term, word};
 type Fetched = FxHashMap<(u16, Vec<Option<(usize, usize)>>), Term>;
 
 /// For each lane, a block and a row or column.
-type Lines = Vec<Option<[usize; 2]>>;
+type LaneLines = Vec<Option<[usize; 2]>>;
 
 impl Lowering<'_> {
     /// Takes and gives the sums, one for each of D's items.
@@ -19,11 +19,11 @@ impl Lowering<'_> {
         let (format, indices) = (sum_element(matrix), result_indices(matrix, self.setting.lanes));
         let (ty, mut fetched) = (sums[0].ty, [(); 5].map(|()| Fetched::default()));
         if matrix.saturate {
-            sums.iter_mut().for_each(|sum| *sum = self.body.convert("sext", *sum, I64));
+            sums = sums.into_iter().map(|sum| self.body.convert("sext", sum, I64)).collect();
         }
         for k in 0..matrix.a.array.layout.extents()[2] {
             for (sum, indices) in sums.iter_mut().zip(&indices) {
-                let [rows, columns]: [Lines; 2] =
+                let [rows, columns]: [LaneLines; 2] =
                     [1, 2].map(|axis| indices.iter().map(|index| index.map(|it| [it[0], it[axis]])).collect());
                 let [of_a, a_scales, of_b, b_scales, places] = &mut fetched;
                 let a = self.factor_element(&matrix.a, &rows, k, format, [of_a, a_scales]);
@@ -32,15 +32,14 @@ impl Lowering<'_> {
                 let b = match &matrix.sparsity {
                     None => b_at(self, k),
                     Some(sparsity) => {
-                        let (place, first) =
-                            (self.fetched(sparsity, &rows, k, Element::U2, places), b_at(self, k / 2 * 4));
-                        (1..4).fold(first, |others, position| {
-                            let (is_it, own) = (
-                                self.body.compare("icmp eq", place, word(position as u32)),
-                                b_at(self, k / 2 * 4 + position),
-                            );
-                            self.body.select(is_it, own, others)
-                        })
+                        let place = self.fetched(sparsity, &rows, k, Element::U2, places);
+                        let mut chosen = b_at(self, k / 2 * 4);
+                        for position in 1..4 {
+                            let is_it = self.body.compare("icmp eq", place, word(position as u32));
+                            let candidate = b_at(self, k / 2 * 4 + position);
+                            chosen = self.body.select(is_it, candidate, chosen);
+                        }
+                        chosen
                     }
                 };
                 *sum = self.multiply_add(format, [a, b, *sum]);
@@ -74,7 +73,7 @@ impl Lowering<'_> {
     fn factor_element(
         &mut self,
         factor: &Factor,
-        lines: &Lines,
+        lines: &LaneLines,
         k: usize,
         format: Element,
         [own, scales]: [&mut Fetched; 2],
@@ -98,7 +97,7 @@ impl Lowering<'_> {
         self.body.convert("fpext", single, DOUBLE)
     }
 
-    fn fetched(&mut self, array: &Array, lines: &Lines, k: usize, format: Element, known: &mut Fetched) -> Term {
+    fn fetched(&mut self, array: &Array, lines: &LaneLines, k: usize, format: Element, known: &mut Fetched) -> Term {
         let wanted: Wanted =
             lines.iter().map(|line| line.map(|[block, line]| array.layout.place([block, line, k]))).collect();
         let key = (array.register, wanted.iter().map(|place| place.map(|it| (it.lane, it.item))).collect());

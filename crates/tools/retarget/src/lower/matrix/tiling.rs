@@ -26,7 +26,7 @@ pub(super) struct Tile {
     pub steps: Vec<[Vec<Wanted>; 2]>,
 }
 
-pub(super) struct Plan {
+pub(super) struct Tiling {
     pub form: MatrixForm,
     /// The formats that A and B are given in.
     pub elements: [Element; 2],
@@ -35,14 +35,14 @@ pub(super) struct Plan {
     pub results: Vec<Wanted>,
 }
 
-pub(in crate::lower) struct Plans {
+pub(in crate::lower) struct Tilings {
     forms: Vec<MatrixForm>,
     lanes: usize,
     /// Whether the original, and the destination, have copies of A and B in every 16 lanes.
     repeats: [bool; 2],
     is_wmma: bool,
     /// By the product, with its registers left out.
-    known: Vec<(Matrix, Option<Rc<Plan>>)>,
+    known: Vec<(Matrix, Option<Rc<Tiling>>)>,
 }
 
 /// For each of a form's blocks and rows (or columns), the original's block and row (or column).
@@ -82,10 +82,10 @@ pub(super) fn whole_word(items: &[Wanted]) -> Option<Wanted> {
     (0..items[0].len()).map(word_of_lane).collect()
 }
 
-impl Plans {
-    pub(in crate::lower) fn new(setting: &Setting) -> Plans {
+impl Tilings {
+    pub(in crate::lower) fn new(setting: &Setting) -> Tilings {
         let targets = [setting.source.object.target(), setting.destination.target];
-        Plans {
+        Tilings {
             // gfx1250's products take other operands in LLVM, so they are made of multiply-adds.
             forms: if targets[1].has_clusters() { vec![] } else { matrix_forms(targets[1], setting.lanes) },
             lanes: setting.lanes,
@@ -95,23 +95,22 @@ impl Plans {
         }
     }
 
-    pub(super) fn best(&mut self, matrix: &Matrix) -> Option<Rc<Plan>> {
+    pub(super) fn best(&mut self, matrix: &Matrix) -> Option<Rc<Tiling>> {
         let mut key = matrix.clone();
         key.c.source = wavetank_ir::matrix::Source::Constant(Element::F32, 0);
         let optional = [&mut key.a.scale, &mut key.b.scale, &mut key.sparsity].into_iter().flatten();
-        [&mut key.a.array, &mut key.b.array, &mut key.d]
-            .into_iter()
-            .chain(optional)
-            .for_each(|array| array.register = 0);
-        if let Some((_, plan)) = self.known.iter().find(|(other, _)| *other == key) {
-            return plan.clone();
+        for array in [&mut key.a.array, &mut key.b.array, &mut key.d].into_iter().chain(optional) {
+            array.register = 0;
         }
-        let plan = self.forms.iter().filter_map(|form| self.with_form(matrix, form)).min_by_key(cost).map(Rc::new);
-        self.known.push((key, plan.clone()));
-        plan
+        if let Some((_, tiling)) = self.known.iter().find(|(other, _)| *other == key) {
+            return tiling.clone();
+        }
+        let tiling = self.forms.iter().filter_map(|form| self.with_form(matrix, form)).min_by_key(cost).map(Rc::new);
+        self.known.push((key, tiling.clone()));
+        tiling
     }
 
-    fn with_form(&self, matrix: &Matrix, form: &MatrixForm) -> Option<Plan> {
+    fn with_form(&self, matrix: &Matrix, form: &MatrixForm) -> Option<Tiling> {
         let format = |own: &Array, offered: &Array| match (own.element, offered.element) {
             (Element::I8, Element::U8) | (Element::I4, Element::U4) if self.is_wmma => Some(own.element),
             (own, offered) => fits(own, offered).then_some(offered),
@@ -148,11 +147,8 @@ impl Plans {
                 addends[item][lane] = Some(Place { item: own_item, ..place });
                 results[own_item][place.lane] = Some(Place { lane, item: number * offered.len() + item });
             }
-            let step = |depths: &[Vec<Option<usize>>; 2]| {
-                [
-                    self.factor(&matrix.a.array, &form.a, rows, &depths[0]),
-                    self.factor(&matrix.b.array, &form.b, columns, &depths[1]),
-                ]
+            let step = |[a, b]: &[Vec<Option<usize>>; 2]| {
+                [self.factor(&matrix.a.array, &form.a, rows, a), self.factor(&matrix.b.array, &form.b, columns, b)]
             };
             let depths = match form.sparse {
                 true => vec![[&form.a, &form.b].map(|array| (0..array.layout.extents()[2]).map(Some).collect())],
@@ -160,7 +156,7 @@ impl Plans {
             };
             tiles.push(Tile { addends, steps: depths.iter().map(step).collect() });
         }
-        Some(Plan { form: *form, elements, tiles, results })
+        Some(Tiling { form: *form, elements, tiles, results })
     }
 
     /// For each step, the original's `k` for each of the form's. A `k` stays in its lane if it can.
@@ -232,7 +228,7 @@ fn lines_in_order(own: [usize; 3], offered: [usize; 3]) -> Option<Vec<[Lines; 2]
     Some(indices(counts).map(tile).collect())
 }
 
-fn cost(plan: &Plan) -> usize {
+fn cost(tiling: &Tiling) -> usize {
     let of_factor = |(items, element): (&Vec<Wanted>, Element)| -> usize {
         let of_word = |items: &[Wanted]| match whole_word(items) {
             Some(word) => gather::cost(&word),
@@ -241,8 +237,9 @@ fn cost(plan: &Plan) -> usize {
         items.chunks((32 / element.bits()).max(1)).map(of_word).sum()
     };
     // The larger a product, the longer it takes.
-    let product = PRODUCT_COST + plan.tiles[0].addends.len();
-    let steps = plan.tiles.iter().flat_map(|tile| &tile.steps);
-    let factors: usize = steps.map(|step| product + step.iter().zip(plan.elements).map(of_factor).sum::<usize>()).sum();
-    factors + plan.tiles.iter().flat_map(|tile| &tile.addends).chain(&plan.results).map(gather::cost).sum::<usize>()
+    let product = PRODUCT_COST + tiling.tiles[0].addends.len();
+    let steps = tiling.tiles.iter().flat_map(|tile| &tile.steps);
+    let factors: usize =
+        steps.map(|step| product + step.iter().zip(tiling.elements).map(of_factor).sum::<usize>()).sum();
+    factors + tiling.tiles.iter().flat_map(|tile| &tile.addends).chain(&tiling.results).map(gather::cost).sum::<usize>()
 }
