@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use wavetank_ir::eval::evaluate;
-use wavetank_ir::{Block, Builder, Exit, File, Location, Op, Reg, SCALAR_REGISTERS, Shape, Value, scalar};
+use wavetank_ir::{Block, Builder, Exit, File, KnownBits, Location, Op, Reg, SCALAR_REGISTERS, Shape, Value, scalar};
 
 use crate::Program;
 
@@ -51,34 +50,25 @@ impl Scalars {
 
     /// Moves to the end of a seeded block, and gives its nodes' values for a load address of 0.
     pub(crate) fn run(&mut self, block: &Block) -> Vec<Option<u64>> {
-        let mut values: Vec<Option<u64>> = Vec::with_capacity(block.nodes.len());
+        let mut known: Vec<KnownBits> = Vec::with_capacity(block.nodes.len());
         for node in &block.nodes {
-            let mut value = None;
+            known.push(match node.op {
+                Op::Read(Reg::Scalar(number)) if let Some(bits) = self.word(number) => KnownBits::exactly(bits.into()),
+                _ => KnownBits::of(block, node, &known),
+            });
             match node.op {
-                Op::Const(bits) => value = Some(bits),
-                Op::Read(Reg::Scalar(number)) => value = self.word(number).map(u64::from),
                 Op::Write(Reg::Scalar(number)) if usize::from(number) < SCALAR_REGISTERS => {
-                    self.0[usize::from(number)] = match (block.constant(node.args[0]), values[node.args[0].index()]) {
-                        (Some(bits), _) => Known::Exactly(bits as u32),
-                        (None, Some(bits)) => Known::Unplaced(bits as u32),
-                        (None, None) => Known::Nothing,
+                    self.0[usize::from(number)] = match known[node.args[0].index()].constant() {
+                        Some(bits) if block.constant(node.args[0]).is_some() => Known::Exactly(bits as u32),
+                        Some(bits) => Known::Unplaced(bits as u32),
+                        None => Known::Nothing,
                     };
                 }
                 Op::WriteIndexed(File::Scalar) => self.0[..usize::from(scalar::TTMP)].fill(Known::Nothing),
-                Op::Routine(_) => {}
-                op if op.is_elementwise()
-                    && node.shape == Shape::Wave
-                    && node.args.iter().all(|arg| values[arg.index()].is_some()) =>
-                {
-                    let bits = |position| node.args.get(position).and_then(|arg: &Value| values[arg.index()]);
-                    let args = std::array::from_fn(|position| bits(position).unwrap_or(0));
-                    value = Some(evaluate(op, block[node.args[0]].ty, args));
-                }
                 _ => {}
             }
-            values.push(value);
         }
-        values
+        known.into_iter().map(KnownBits::constant).collect()
     }
 
     /// Whether a pair of registers holds `address` that did not hold it `before`.

@@ -5,9 +5,7 @@
 //! after:   x = select(n == 5, v5, select(n == 4, v4, v0))
 //! ```
 
-use std::ops::Range;
-
-use wavetank_ir::{Block, File, Node, Op, Reg, Shape, Sign, Type, Value, scalar};
+use wavetank_ir::{Block, File, KnownBits, Node, Op, Reg, Shape, Type, Value, scalar};
 
 use crate::Kernel;
 
@@ -28,23 +26,25 @@ impl Kernel {
 }
 
 fn expand(block: &mut Block, vector_registers: u16) {
+    let mut known = vec![];
+    for node in &block.nodes {
+        known.push(KnownBits::of(block, node, &known));
+    }
     let mut renamed: Vec<Value> = vec![];
     for mut node in std::mem::take(&mut block.nodes) {
+        let index = node.args.first().map(|arg| known[arg.index()]);
         node.args.iter_mut().for_each(|arg| *arg = renamed[arg.index()]);
-        let (Op::ReadIndexed(file) | Op::WriteIndexed(file)) = node.op else {
-            renamed.push(Value(block.nodes.len() as u32));
-            block.nodes.push(node);
+        let (Op::ReadIndexed(file) | Op::WriteIndexed(file), Some(index)) = (node.op, index) else {
+            renamed.push(block.push(node));
             continue;
         };
         let (register, count): (fn(u16) -> Reg, _) =
             if file == File::Scalar { (Reg::Scalar, scalar::TTMP) } else { (Reg::Vector, vector_registers) };
-        let range = range_of(block, node.args[0]);
         let mut push = |op, args: &[Value], ty, shape| {
-            block.nodes.push(Node { op, args: args.iter().copied().collect(), ty, shape, origin: node.origin });
-            Value(block.nodes.len() as u32 - 1)
+            block.push(Node { op, args: args.iter().copied().collect(), ty, shape, origin: node.origin })
         };
         let mut result = push(Op::Read(register(0)), &[], Type::B32, node.shape);
-        for number in range.start..range.end.min(count.into()) {
+        for number in index.least..(index.most + 1).min(count.into()) {
             let (reg, constant) = (register(number as u16), push(Op::Const(number), &[], Type::B32, Shape::Wave));
             let is_named = push(Op::Equal, &[node.args[0], constant], Type::Bool, Shape::Wave);
             let old = push(Op::Read(reg), &[], Type::B32, node.shape);
@@ -58,25 +58,4 @@ fn expand(block: &mut Block, vector_registers: u16) {
         renamed.push(result);
     }
     block.exit.values_mut().into_iter().flatten().for_each(|value| *value = renamed[value.index()]);
-}
-
-/// The values that a `B32` can have.
-fn range_of(block: &Block, value: Value) -> Range<u64> {
-    const ANY: Range<u64> = 0..1 << 32;
-    let operand = |position: usize| range_of(block, block[value].args[position]);
-    let constant = || block.constant(block[value].args[1]);
-    match block[value].op {
-        Op::Const(bits) => bits..bits + 1,
-        Op::And | Op::Min(Sign::Unsigned) if let Some(most) = constant() => 0..operand(0).end.min(most + 1),
-        Op::Shl if let Some(count @ 0..32) = constant() => 0..((operand(0).end - 1) << count).min(ANY.end - 1) + 1,
-        Op::Add if let Some(addend) = constant() => match operand(0) {
-            range if range.end + addend <= ANY.end => range.start + addend..range.end + addend,
-            _ => ANY,
-        },
-        Op::Select if let Some(other) = block.constant(block[value].args[2]) => {
-            let range = operand(1);
-            range.start.min(other)..range.end.max(other + 1)
-        }
-        _ => ANY,
-    }
 }

@@ -9,13 +9,14 @@ mod discover;
 mod frames;
 mod indexing;
 mod lanes;
-mod liveness;
+pub mod liveness;
 mod loops;
+mod registers;
 
 use std::fmt;
 
 pub use lanes::{LaneStart, Lanes};
-pub use liveness::Registers;
+pub use registers::RegisterSet;
 use wavetank_ir::{Block, Frontend, Location};
 
 /// Guest code, and what is known when a wave starts in it.
@@ -49,8 +50,8 @@ pub struct BasicBlock {
     /// state is constant.
     pub successors: Vec<usize>,
     /// The registers whose values at the start may be used. A register that is constant there is not among them.
-    pub live_in: Registers,
-    pub live_out: Registers,
+    pub live_in: RegisterSet,
+    pub live_out: RegisterSet,
 }
 
 /// Why a kernel's control flow cannot be known.
@@ -70,8 +71,9 @@ impl fmt::Display for Refusal {
 impl std::error::Error for Refusal {}
 
 impl BasicBlock {
-    fn new(code: Block, successors: Vec<usize>) -> BasicBlock {
-        BasicBlock { code, successors, live_in: Registers::default(), live_out: Registers::default() }
+    /// A block whose liveness is yet to be worked out.
+    pub fn new(code: Block, successors: Vec<usize>) -> BasicBlock {
+        BasicBlock { code, successors, live_in: RegisterSet::NONE, live_out: RegisterSet::NONE }
     }
 }
 

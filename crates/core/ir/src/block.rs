@@ -51,6 +51,18 @@ pub struct Block {
 }
 
 impl Block {
+    /// A block that only ends the wave.
+    pub fn new(location: Location) -> Block {
+        Block { location, instructions: vec![], nodes: vec![], matrices: vec![], probes: vec![], exit: Exit::End }
+    }
+
+    /// Appends a node as it is. A [`Builder`](crate::Builder) also optimises.
+    #[inline]
+    pub fn push(&mut self, node: Node) -> Value {
+        self.nodes.push(node);
+        Value(self.nodes.len() as u32 - 1)
+    }
+
     /// The address of the instruction that a node came from.
     pub fn pc_of(&self, node: &Node) -> u64 {
         self.instructions.get(node.origin as usize).map_or(self.location.pc, |instruction| instruction.pc)
@@ -99,26 +111,53 @@ impl Block {
         }
     }
 
-    /// Removes every node that neither the exit nor a node for which `needed` holds depends on.
-    pub fn retain(&mut self, mut needed: impl FnMut(&Block, &Node) -> bool) {
-        let mut live = vec![false; self.nodes.len()];
-        self.exit.values().for_each(|value| live[value.index()] = true);
+    /// Marks `roots` and all that they are computed from. `decide` is asked about each node from the last to the
+    /// first, and told whether it has been marked; its answer stands.
+    pub fn mark(
+        &self,
+        roots: impl IntoIterator<Item = Value>,
+        mut decide: impl FnMut(&Node, bool) -> bool,
+    ) -> Vec<bool> {
+        let mut marked = vec![false; self.nodes.len()];
+        for root in roots {
+            marked[root.index()] = true;
+        }
         for (index, node) in self.nodes.iter().enumerate().rev() {
-            if needed(self, node) || live[index] {
-                live[index] = true;
-                node.args.iter().for_each(|arg| live[arg.index()] = true);
+            marked[index] = decide(node, marked[index]);
+            if marked[index] {
+                for arg in &node.args {
+                    marked[arg.index()] = true;
+                }
             }
         }
-        let mut renamed: Vec<Value> = Vec::with_capacity(live.len());
-        let mut kept = 0;
+        marked
+    }
+
+    /// Marks `roots` and all that they are computed from.
+    pub fn sources(&self, roots: impl IntoIterator<Item = Value>) -> Vec<bool> {
+        self.mark(roots, |_, is_marked| is_marked)
+    }
+
+    /// Removes the nodes that neither an effect nor the exit depends on.
+    pub fn remove_unused(&mut self) {
+        self.retain(&self.mark(self.exit.values(), |node, is_used| is_used || node.op.has_effect()));
+    }
+
+    /// Removes the nodes that are not marked. Nothing that stays may use them.
+    pub fn retain(&mut self, marked: &[bool]) {
+        let (mut renamed, mut kept) = (Vec::<Value>::with_capacity(marked.len()), 0);
         self.nodes.retain_mut(|node| {
-            let keep = live[renamed.len()];
-            node.args.iter_mut().for_each(|arg| *arg = renamed[arg.index()]);
+            let keep = marked[renamed.len()];
+            for arg in &mut node.args {
+                *arg = renamed[arg.index()];
+            }
             renamed.push(Value(kept));
             kept += u32::from(keep);
             keep
         });
-        self.exit.values_mut().into_iter().flatten().for_each(|value| *value = renamed[value.index()]);
+        for value in self.exit.values_mut().into_iter().flatten() {
+            *value = renamed[value.index()];
+        }
     }
 }
 

@@ -9,6 +9,7 @@ mod block;
 mod builder;
 pub mod eval;
 mod exit;
+mod known_bits;
 pub mod matrix;
 mod op;
 mod probe;
@@ -20,9 +21,11 @@ pub use access::*;
 pub use block::*;
 pub use builder::{Builder, Operand, Rewriter};
 pub use exit::*;
+pub use known_bits::KnownBits;
 pub use op::*;
 pub use probe::*;
 pub use register::*;
+pub use text::{Symbols, parse};
 pub use verify::verify;
 
 /// Turns guest code into IR. Engines know the instruction set only through this.

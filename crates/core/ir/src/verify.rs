@@ -1,19 +1,37 @@
 //! The typing rules, and a check of a block against them.
 
+use arrayvec::ArrayVec;
+
 use crate::{Block, Exit, File, FloatOp, Node, Op, Reg, Shape, Space, Type, Value, operand};
 
-/// The type of a pure operation's result.
+/// The type of an operation's result. A constant has no rule.
 pub(crate) fn result_type(block: &Block, op: Op, args: &[Value]) -> Type {
     use FloatOp::*;
     match op {
         Op::Equal | Op::Less(_) | Op::Mask | Op::Float(Compare(_), _) => Type::Bool,
         Op::LaneId | Op::Low | Op::High | Op::Word(_) | Op::Float(ToInt(_) | DoubleToSingle, _) => Type::B32,
-        Op::Pack | Op::Float(IntToDouble(_) | SingleToDouble, _) => Type::B64,
+        Op::Read(_) | Op::ReadIndexed(_) => Type::B32,
+        Op::Pack | Op::Clock | Op::Float(IntToDouble(_) | SingleToDouble, _) => Type::B64,
         Op::Ballot => ballot_type(block),
         Op::Select => block[args[1]].ty,
         Op::Routine(routine) => routine.result,
         Op::Words => Type::Words(args.len() as u8),
+        Op::Load(access) | Op::Atomic(access, _) => Type::Words(access.words() as u8),
+        _ if op.has_effect() => Type::Unit,
         _ => block[args[0]].ty,
+    }
+}
+
+/// The shape of an operation that has the same one whatever its operands' are.
+pub(crate) fn fixed_shape(op: Op) -> Option<Shape> {
+    match op {
+        Op::Const(_) | Op::Ballot | Op::ReadLane => Some(Shape::Wave),
+        Op::LaneId | Op::Mask | Op::Shuffle | Op::Scatter => Some(Shape::Lane),
+        Op::Read(reg) | Op::Write(reg) => fixed_shape(Op::ReadIndexed(reg.file())),
+        Op::ReadIndexed(file) | Op::WriteIndexed(file) => {
+            Some(if file == File::Scalar { Shape::Wave } else { Shape::Lane })
+        }
+        _ => None,
     }
 }
 
@@ -23,25 +41,41 @@ fn ballot_type(block: &Block) -> Type {
 
 /// Checks that operands come before their users, and have the types and shapes that their operations take.
 pub fn verify(block: &Block) -> Result<(), String> {
-    for (index, node) in block.nodes.iter().enumerate() {
-        let ordered = node.args.iter().all(|arg| arg.index() < index);
-        if !(ordered && types_fit(block, node) && shapes_fit(block, node)) {
-            return Err(format!("%{index} is malformed: {node:?}"));
+    for (value, node) in block.values() {
+        if node.args.iter().any(|&arg| arg >= value) {
+            return Err(format!("{node:?} is malformed: it comes before one of its operands"));
         }
+        node_fits(block, node).map_err(|problem| format!("{node:?} is malformed: {problem}"))?;
     }
+    exit_fits(block)
+}
+
+pub(crate) fn node_fits(block: &Block, node: &Node) -> Result<(), String> {
+    let problem = match node.op {
+        _ if !types_fit(block, node) => "the operands don't fit",
+        _ if !shapes_fit(block, node) || fixed_shape(node.op).is_some_and(|shape| shape != node.shape) => {
+            "a shape is wrong"
+        }
+        Op::Const(bits) if bits <= node.ty.ones() => return Ok(()),
+        Op::Const(_) => "the constant is too wide",
+        op if node.ty != result_type(block, op, &node.args) => "the result's type is wrong",
+        _ => return Ok(()),
+    };
+    Err(problem.into())
+}
+
+pub(crate) fn exit_fits(block: &Block) -> Result<(), String> {
     let wanted = if matches!(block.exit, Exit::Branch { .. }) { Type::Bool } else { Type::B64 };
-    match block.exit.values().find(|&value| (block[value].ty, block[value].shape) != (wanted, Shape::Wave)) {
-        Some(value) => Err(format!("the exit needs a wave-shaped {wanted:?}, not %{}", value.0)),
-        None => Ok(()),
-    }
+    let fits = block.exit.values().all(|value| (block[value].ty, block[value].shape) == (wanted, Shape::Wave));
+    if fits { Ok(()) } else { Err(format!("the exit needs a wave-shaped {wanted:?}")) }
 }
 
 fn types_fit(block: &Block, node: &Node) -> bool {
     use FloatOp as F;
     use Type::*;
-    let types: Vec<Type> = node.args.iter().map(|&arg| block[arg].ty).collect();
+    let types: &[Type] = &node.args.iter().map(|&arg| block[arg].ty).collect::<ArrayVec<_, 6>>();
     let number = if types.first() == Some(&B64) { B64 } else { B32 };
-    let numbers = |count: usize| types == [number; 3][..count];
+    let numbers = |count: usize| *types == [number; 3][..count];
     let exists = |reg| match reg {
         Reg::Scalar(number) => usize::from(number) < Reg::SCALARS,
         Reg::Vector(number) => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wavetank_flow::{BasicBlock, Kernel, Program, Refusal, Registers};
+use wavetank_flow::{BasicBlock, Kernel, Program, Refusal};
 use wavetank_ir::{Block, Builder, Exit, Frontend, Location, Node, Op, Probe, ProbeCall, Reg, Shape, Type};
 use wavetank_ir::{SCALAR_REGISTERS, TOOL_SCALARS, TOOL_VECTOR_WORDS, VECTOR_WORDS};
 
@@ -34,18 +34,12 @@ pub(crate) fn kernel(source: &Source, start: Start, setup: Setup) -> Result<Kern
         Program { frontend, code: &code, entry, functions: &functions, constants: &constants, load_address: None };
     let mut kernel = Kernel::discover_copying(&program, COPYING_BUDGET)?;
     kernel.blocks.iter_mut().flat_map(|block| &mut block.successors).for_each(|next| *next += 1);
-    let (live_in, live_out) = (Registers::default(), Registers::default());
     let mut successors = vec![1];
     if let Exit::Branch { .. } = start.exit {
-        kernel.blocks.push(BasicBlock {
-            code: Builder::new(entry).finish(Exit::End),
-            successors: vec![],
-            live_in,
-            live_out,
-        });
+        kernel.blocks.push(BasicBlock::new(Block::new(entry), vec![]));
         successors.push(kernel.blocks.len());
     }
-    kernel.blocks.insert(0, BasicBlock { code: start, successors, live_in, live_out });
+    kernel.blocks.insert(0, BasicBlock::new(start, successors));
     kernel.expand_indexing(setup.vector_registers);
     kernel.remove_dead_writes();
     Ok(kernel)

@@ -8,10 +8,11 @@ mod admit;
 mod callees;
 mod emit;
 mod expand;
-mod fact;
 mod gather;
 mod propagate;
 mod simplify;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 

@@ -2,9 +2,8 @@
 //! buffer descriptor. On the way it spells out the operations that PTX lacks.
 
 use wavetank_flow::Kernel;
-use wavetank_ir::{Access, Atomic, Block, Builder, Exit, Op, Rewriter, Shape, Space, Type, Value, operand};
+use wavetank_ir::{Access, Atomic, Block, Builder, Exit, KnownBits, Op, Rewriter, Shape, Space, Type, Value, operand};
 
-use crate::fact::Fact;
 use crate::{Setup, expand, propagate};
 
 pub(crate) fn kernel(kernel: &mut Kernel, setup: Setup, is_saved: bool) {
@@ -30,7 +29,7 @@ pub(crate) fn kernel(kernel: &mut Kernel, setup: Setup, is_saved: bool) {
     kernel.remove_dead_writes();
 }
 
-fn rebuild(old: &Block, facts: &[Fact]) -> Block {
+fn rebuild(old: &Block, facts: &[KnownBits]) -> Block {
     let mut rewriter = Rewriter::new(old, Builder::new(old.location));
     while let Some((value, node)) = rewriter.next_node() {
         let (args, b) = (rewriter.args(value), &mut rewriter.b);

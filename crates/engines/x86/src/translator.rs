@@ -11,7 +11,7 @@ use wavetank_machine::{Cause, Epoch, Pinned};
 
 use crate::analysis::Variant;
 use crate::analysis::guess::specialise;
-use crate::analysis::liveness::Liveness;
+use crate::analysis::lookahead::Lookahead;
 use crate::analysis::merge::merge_loads;
 use crate::analysis::patterns::{self, Quirk, Quirks, Waiting};
 use crate::host::{Assembler, CodeMemory, InstructionSet, assemble};
@@ -29,7 +29,7 @@ pub struct Translator {
     kept: Vec<Box<dyn Any + Send>>,
     windows: usize,
     histories: usize,
-    pub(crate) liveness: Liveness,
+    lookahead: Lookahead,
     quirks: Quirks,
 }
 
@@ -40,8 +40,8 @@ impl Translator {
         let mut assembler = Assembler::new(&mut memory, &mut kept);
         let stubs = Stubs::new(&mut assembler);
         assembler.finish();
-        let (links, windows, histories, liveness, quirks) = Default::default();
-        Ok(Translator { memory, stubs, links, kept, windows, histories, liveness, quirks })
+        let (links, windows, histories, lookahead, quirks) = Default::default();
+        Ok(Translator { memory, stubs, links, kept, windows, histories, lookahead, quirks })
     }
 
     /// The fixed code.
@@ -128,14 +128,14 @@ impl Translator {
             // Generated code is only as safe as its block is well formed, and a front end is safe code.
             epoch.lift(builder, memory).inspect(|block| assert_eq!(wavetank_ir::verify(block), Ok(())))
         };
-        let plain = self.liveness.lift(variant, lift).ok_or(Cause::Fetch)?;
+        let (plain, may_repeat) = self.lookahead.lift(variant, lift).ok_or(Cause::Fetch)?;
         let guessed = may_guess.then(|| specialise(&plain, &self.quirks, &mut waiting)).flatten();
         let (mut block, guesses) = guessed.map_or((plain, None), |(block, guesses)| (block, Some(guesses)));
         merge_loads(&mut block);
         let patterns = patterns::learn(&block, &self.quirks, self.memory.set.lanes(), waiting);
         let too_large = || Cause::Host("a block is too large for the JIT; try --engine interp".into());
-        let program =
-            lower(&block, variant, guesses.as_ref(), &patterns, self).filter(|_| self.windows <= layout::MOST_WINDOWS);
+        let program = lower(&block, variant, may_repeat, guesses.as_ref(), &patterns, self)
+            .filter(|_| self.windows <= layout::MOST_WINDOWS);
         let mut assembler = Assembler::new(&mut self.memory, &mut self.kept);
         if assemble(program.ok_or_else(too_large)?, &mut assembler) > layout::MOST_SPILL_SLOTS {
             return Err(too_large());

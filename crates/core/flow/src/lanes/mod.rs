@@ -20,7 +20,7 @@ use bits::{Bits, FIRST_LOCAL, register_of, variable_of};
 use formula::{ALWAYS, Formula, Formulas, NEVER, Replacement};
 use wavetank_ir::{Block, File, Op, Reg, Shape, Type, VECTOR_WORDS, Value, operand, scalar};
 
-use crate::{Kernel, Registers};
+use crate::{Kernel, RegisterSet};
 
 /// The lanes that an analysis is about, by their bit of EXEC at the entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -322,22 +322,22 @@ impl Kernel {
 
     /// For each node of each block, whether it may have a value in the lanes that start inactive.
     pub fn defined_when_inactive(&self) -> Vec<Vec<bool>> {
-        let (mut inactive, mut written) = (Lanes::new(self, LaneStart::Inactive), Registers::default());
+        let (mut inactive, mut written) = (Lanes::new(self, LaneStart::Inactive), RegisterSet::NONE);
         loop {
             let (before, mut all) = (written, vec![]);
             for (block, basic) in self.blocks.iter().enumerate() {
                 let mut defined: Vec<bool> = vec![];
                 for node in &basic.code.nodes {
-                    basic.code.registers_changed(node.op).into_iter().for_each(|reg| written.insert(reg));
+                    written.extend(basic.code.registers_changed(node.op));
                     defined.push(match node.op {
                         Op::Read(reg @ Reg::Vector(_)) => written.contains(reg),
                         Op::Select if inactive.is_always(block, node.args[0], false) => defined[node.args[2].index()],
                         Op::Write(reg) if defined[node.args[0].index()] => {
-                            written.insert(reg);
+                            written.extend([reg]);
                             true
                         }
                         Op::WriteIndexed(file) => {
-                            written.insert_file(file, self.lanes());
+                            written.extend_by_file(file, self.lanes());
                             true
                         }
                         _ => true,

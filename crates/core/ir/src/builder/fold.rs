@@ -15,57 +15,22 @@ use crate::{Op, Shape, Sign, Type, Value};
 /// Limits how far a rule looks back, and with that its recursion.
 const MOST_DEPTH: u8 = 12;
 
-/// What is known of a value.
-#[derive(Clone, Copy)]
-pub(super) struct Facts {
-    /// The bits that can be 1.
-    possible: u64,
-    /// For bitwise logic over at least one ballot: how many operations deep, from 1. Otherwise 0.
-    ballot_depth: u8,
-}
-
 impl Builder {
-    pub(super) fn facts_of(&self, op: Op, args: &[Value], ty: Type) -> Facts {
-        let arg = |position: usize| self.possible(args[position]);
-        let count = || self.as_constant(args[1]).map(|count| count as u32 & (ty.bits() - 1));
-        let up_to = |most: u64| u64::MAX.checked_shr(most.leading_zeros()).unwrap_or(0);
-        let at_most = |most: Option<u64>| most.map_or(u64::MAX, up_to);
-        let possible = match op {
-            Op::Const(bits) => bits,
-            Op::LaneId => self.lanes() as u64 - 1,
-            Op::Read(crate::Reg::Scalar(crate::scalar::SCC)) => 1,
-            Op::And => arg(0) & arg(1),
-            Op::Or | Op::Xor => arg(0) | arg(1),
-            Op::Select => arg(1) | arg(2),
-            Op::Add => at_most(arg(0).checked_add(arg(1))) & u64::MAX.unbounded_shl((arg(0) | arg(1)).trailing_zeros()),
-            Op::Mul => at_most(arg(0).checked_mul(arg(1))),
-            Op::Min(Sign::Unsigned) => up_to(arg(0).min(arg(1))),
-            Op::Shl => count().map_or(u64::MAX, |count| arg(0) << count),
-            Op::Shr(Sign::Unsigned) => count().map_or(up_to(arg(0)), |count| arg(0) >> count),
-            Op::Pack => arg(0) | arg(1) << 32,
-            Op::Low | Op::ReadLane | Op::Shuffle => arg(0),
-            Op::High => arg(0) >> 32,
-            Op::PopCount | Op::LeadingZeros | Op::TrailingZeros => 63,
-            Op::Float(crate::FloatOp::SingleToHalf, _) => 0xffff,
-            Op::Word(_) => match self.block[args[0]].op.access() {
-                Some(access) if access.bytes < 4 => (1 << (8 * access.bytes)) - 1,
-                _ => u64::MAX,
-            },
-            _ => u64::MAX,
-        };
-        let ballot_depth = match op {
+    /// For bitwise logic over at least one ballot: how many operations deep, from 1. Otherwise 0.
+    pub(super) fn ballot_depth(&self, op: Op, args: &[Value]) -> u8 {
+        match op {
             Op::Ballot => 1,
             Op::And | Op::Or | Op::Xor | Op::Not => {
-                let deepest = args.iter().map(|arg| self.facts[arg.index()].ballot_depth).max().unwrap_or(0);
+                let deepest = args.iter().map(|arg| self.ballot_depths[arg.index()]).max().unwrap_or(0);
                 if (1..MOST_DEPTH).contains(&deepest) { deepest + 1 } else { 0 }
             }
             _ => 0,
-        };
-        Facts { possible: possible & ty.ones(), ballot_depth }
+        }
     }
 
+    /// The bits that can be 1.
     fn possible(&self, value: Value) -> u64 {
-        self.facts[value.index()].possible
+        self.known[value.index()].possible
     }
 
     /// The operands of `value`, if `op` made it.
@@ -87,7 +52,7 @@ impl Builder {
         false
     }
 
-    /// A simpler value equal to `op(args)`, if there is one.
+    /// A simpler value equal to `op(args)`, if there is one. Results whose bits are all known need no rule here.
     pub(super) fn fold(&mut self, op: Op, args: &[Value]) -> Option<Value> {
         if op.is_elementwise() && args.iter().all(|&arg| self.as_constant(arg).is_some()) {
             let bits = std::array::from_fn(|n| args.get(n).and_then(|&arg| self.as_constant(arg)).unwrap_or(0));
@@ -111,14 +76,12 @@ impl Builder {
             (Op::Mask, Op::Ballot) | (Op::Ballot, Op::Mask) => first,
             (Op::High, Op::Pack) => second,
             (Op::Word(_), Op::Const(0)) => Some(self.u32(0)),
-            (Op::High, _) if self.possible(a) >> 32 == 0 => Some(self.u32(0)),
             (Op::FloatAbs, Op::FloatNeg | Op::FloatAbs) => Some(self.float_abs(first?)),
             (Op::Ballot, _) if node.shape == Shape::Wave => {
                 let all = self.constant(self.ballot_type(), !0);
                 Some(self.select(a, all, 0))
             }
-            (Op::Mask, Op::Const(bits)) if bits == 0 || bits == node.ty.ones() => Some(self.bool(bits != 0)),
-            (Op::Mask, logic) if self.facts[a.index()].ballot_depth > 0 => {
+            (Op::Mask, logic) if self.ballot_depths[a.index()] > 0 => {
                 let first = self.mask(first?);
                 let second = second.map(|second| self.mask(second));
                 Some(self.apply(logic, &[first, second.unwrap_or(first)][..1 + usize::from(second.is_some())]))
@@ -145,7 +108,6 @@ impl Builder {
             And | Or | Min(_) | Max(_) if a == b => Some(a),
             Sub | Xor if a == b => Some(self.constant(ty, 0)),
             Equal | Less(_) if a == b => Some(self.bool(op == Equal)),
-            And if self.possible(a) & self.possible(b) == 0 => Some(self.constant(ty, 0)),
             And if ty == Type::Bool && self.implies(b, a) => Some(b),
             Or if let (Some([x, some, _]), Some([y, rest, _])) =
                 (self.operands_of(And, a), self.operands_of(And, b))
@@ -156,7 +118,6 @@ impl Builder {
             }
             Shl | Shr(_) if self.possible(a) == 0 => Some(a),
             Shr(Sign::Signed) if non_negative(a) => Some(self.shr(a, b)),
-            MulHigh(_) if ty == Type::B32 && self.possible(a) * self.possible(b) < 1 << 31 => Some(self.u32(0)),
             // AVX2 compares only signed numbers.
             Less(Sign::Unsigned) if non_negative(a) && non_negative(b) => Some(self.less(Sign::Signed, a, b)),
             ReadLane | Shuffle if self.shape(a) == Shape::Wave => Some(a),
@@ -179,7 +140,6 @@ impl Builder {
         match op {
             Add | Sub | Or | Xor | Max(Sign::Unsigned) if constant == 0 => Some(a),
             Shl | Shr(_) if count == 0 => Some(a),
-            Shl | Shr(Sign::Unsigned) if evaluate(op, ty, [possible, count, 0, 0]) == 0 => Some(self.constant(ty, 0)),
             Shr(Sign::Unsigned) if ty == Type::B32 => match (self.operands_of(Or, a), inner(Shl)) {
                 (_, Some((x, left))) if left == count => Some(self.and(x, ty.ones() >> count)),
                 (Some([x, y, _]), _) if self.possible(x) >> count == 0 => Some(self.shr(y, count)),
@@ -187,7 +147,7 @@ impl Builder {
                 _ => None,
             },
             Sub => Some(self.add(a, constant.wrapping_neg())),
-            Mul | MulHigh(_) if constant == 0 => Some(self.constant(ty, 0)),
+            MulHigh(_) if constant == 0 => Some(self.constant(ty, 0)),
             Mul if constant.is_power_of_two() => Some(self.shl(a, u64::from(constant.trailing_zeros()))),
             MulHigh(sign) if constant.is_power_of_two() && constant < 1 << 31 => Some(match (sign, constant) {
                 (Sign::Unsigned, 1) => self.u32(0),
@@ -203,16 +163,13 @@ impl Builder {
                 () if self.possible(y) & constant == 0 => Some(self.and(x, constant)),
                 () => None,
             },
-            Or if constant == ty.ones() => Some(self.constant(ty, constant)),
             Xor if constant == ty.ones() => Some(self.not(a)),
             Add | And | Or | Xor => {
                 let (x, earlier) = inner(op)?;
                 let both = self.constant(ty, evaluate(op, ty, [earlier, constant, 0, 0]));
                 Some(self.apply(op, &[x, both]))
             }
-            Less(Sign::Unsigned) if constant == 0 || possible < constant => Some(self.bool(constant != 0)),
             Min(Sign::Unsigned) if possible <= constant => Some(a),
-            Equal if constant & !possible != 0 => Some(self.bool(false)),
             Equal => {
                 // A flag that went through a register, as SCC does.
                 let [condition, x, y] = self.operands_of(Select, a)?;

@@ -12,14 +12,16 @@ pub use ops::Operand;
 pub use rewriter::Rewriter;
 use rustc_hash::FxHashMap;
 
-use crate::{Block, Exit, GuestInstruction, Location, Node, Op, Shape, Type, Value};
+use crate::verify::{fixed_shape, result_type};
+use crate::{Block, Exit, GuestInstruction, KnownBits, Location, Node, Op, Shape, Type, Value};
 
 /// A block under construction.
 #[derive(Clone)]
 pub struct Builder {
     block: Block,
-    /// What is known of each node's bits.
-    facts: Vec<fold::Facts>,
+    /// For each node.
+    known: Vec<KnownBits>,
+    ballot_depths: Vec<u8>,
     shared: FxHashMap<(Op, Type, [u32; 4]), Value>,
     registers: registers::Registers,
     /// The [`Node::origin`] of new nodes.
@@ -31,11 +33,10 @@ pub struct Builder {
 impl Builder {
     /// An empty block at `location`.
     pub fn new(location: Location) -> Builder {
-        let block =
-            Block { location, instructions: vec![], nodes: vec![], matrices: vec![], probes: vec![], exit: Exit::End };
         Builder {
-            block,
-            facts: vec![],
+            block: Block::new(location),
+            known: vec![],
+            ballot_depths: vec![],
             shared: FxHashMap::default(),
             registers: registers::Registers::new(),
             origin: 0,
@@ -129,7 +130,7 @@ impl Builder {
     pub fn finish_unfolded(mut self, exit: Exit) -> Block {
         self.write_back(|_| true);
         self.block.exit = exit;
-        self.block.retain(|_, node| node.op.has_effect());
+        self.block.remove_unused();
         debug_assert_eq!(crate::verify(&self.block), Ok(()), "in\n{}", self.block);
         self.block
     }
@@ -139,13 +140,10 @@ impl Builder {
         if let Some(simpler) = self.fold(op, args) {
             return simpler;
         }
-        let ty = crate::verify::result_type(&self.block, op, args);
-        let shape = match op {
-            Op::Ballot | Op::ReadLane => Shape::Wave,
-            Op::LaneId | Op::Mask | Op::Shuffle | Op::Scatter => Shape::Lane,
-            _ => self.widest_shape(args),
-        };
-        self.share(op, args, ty, shape)
+        let ty = result_type(&self.block, op, args);
+        let shape = fixed_shape(op).unwrap_or_else(|| self.widest_shape(args));
+        let value = self.share(op, args, ty, shape);
+        self.known[value.index()].constant().map_or(value, |bits| self.constant(ty, bits))
     }
 
     fn widest_shape(&self, args: &[Value]) -> Shape {
@@ -159,9 +157,15 @@ impl Builder {
         if value == fresh { self.push(op, args, ty, shape) } else { value }
     }
 
+    /// A node that is never shared, since it has an effect or reads a register.
+    fn effect(&mut self, op: Op, args: &[Value]) -> Value {
+        self.push(op, args, result_type(&self.block, op, args), fixed_shape(op).unwrap_or(Shape::Wave))
+    }
+
     fn push(&mut self, op: Op, args: &[Value], ty: Type, shape: Shape) -> Value {
-        self.facts.push(self.facts_of(op, args, ty));
-        self.block.nodes.push(Node { op, args: args.iter().copied().collect(), ty, shape, origin: self.origin });
-        Value(self.block.nodes.len() as u32 - 1)
+        let node = Node { op, args: args.iter().copied().collect(), ty, shape, origin: self.origin };
+        self.known.push(KnownBits::of(&self.block, &node, &self.known));
+        self.ballot_depths.push(self.ballot_depth(op, args));
+        self.block.push(node)
     }
 }

@@ -187,12 +187,12 @@ impl Builder {
 
     /// The host's monotonic clock, in nanoseconds.
     pub fn clock(&mut self) -> Value {
-        self.push(Op::Clock, &[], Type::B64, Shape::Wave)
+        self.effect(Op::Clock, &[])
     }
 
     /// Leaves the block unless a wave-shaped `Bool` holds; see [`Op::Guard`].
     pub fn guard(&mut self, holds: Value) {
-        self.push(Op::Guard, &[holds], Type::Unit, Shape::Wave);
+        self.effect(Op::Guard, &[holds]);
     }
 
     fn binary(&mut self, op: Op, a: Value, b: impl Operand) -> Value {

@@ -2,7 +2,7 @@
 
 use super::Builder;
 use crate::matrix::Matrix;
-use crate::{File, Op, ProbeCall, Reg, Shape, Type, Value, scalar};
+use crate::{File, Op, ProbeCall, Reg, Type, Value, scalar};
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
@@ -40,7 +40,7 @@ impl Builder {
         if let Some(value) = self.registers.slots[reg.index()].current {
             return value;
         }
-        let value = self.push(Op::Read(reg), &[], Type::B32, shape_of(reg.file()));
+        let value = self.effect(Op::Read(reg), &[]);
         self.registers.slots[reg.index()] = Slot { current: Some(value), stored: Some(value) };
         value
     }
@@ -121,13 +121,13 @@ impl Builder {
     /// All lanes of the register that a wave-shaped number names.
     pub fn read_indexed(&mut self, file: File, number: Value) -> Value {
         self.write_back(|reg| reg.file() == file);
-        self.push(Op::ReadIndexed(file), &[number], Type::B32, shape_of(file))
+        self.effect(Op::ReadIndexed(file), &[number])
     }
 
     /// Writes all lanes of the register that a wave-shaped number names.
     pub fn write_indexed(&mut self, file: File, number: Value, value: Value) {
         self.write_back(|reg| reg.file() == file);
-        self.push(Op::WriteIndexed(file), &[number, value], Type::Unit, shape_of(file));
+        self.effect(Op::WriteIndexed(file), &[number, value]);
         let (scalars, vectors) = self.registers.slots.split_at_mut(Reg::SCALARS);
         if file == File::Scalar { scalars } else { vectors }.fill(Slot::default());
         self.registers.exec = None;
@@ -141,7 +141,7 @@ impl Builder {
         for number in matrix.writes() {
             self.registers.slots[Reg::Vector(number).index()] = Slot::default();
         }
-        self.push(Op::Matrix(self.block.matrices.len() as u32), &[], Type::Unit, Shape::Wave);
+        self.effect(Op::Matrix(self.block.matrices.len() as u32), &[]);
         self.block.matrices.push(matrix);
     }
 
@@ -149,7 +149,7 @@ impl Builder {
     pub fn probe(&mut self, call: ProbeCall) {
         call.reads.iter().chain(&call.writes).for_each(|&reg| self.store_register(reg));
         call.writes.iter().for_each(|reg| self.registers.slots[reg.index()] = Slot::default());
-        self.push(Op::Probe(self.block.probes.len() as u32), &[], Type::Unit, Shape::Wave);
+        self.effect(Op::Probe(self.block.probes.len() as u32), &[]);
         self.block.probes.push(call);
     }
 
@@ -164,11 +164,7 @@ impl Builder {
         if let Some(value) = slot.current
             && slot.stored.replace(value) != Some(value)
         {
-            self.push(Op::Write(reg), &[value], Type::Unit, shape_of(reg.file()));
+            self.effect(Op::Write(reg), &[value]);
         }
     }
-}
-
-fn shape_of(file: File) -> Shape {
-    if file == File::Scalar { Shape::Wave } else { Shape::Lane }
 }

@@ -3,11 +3,10 @@
 //! A branch keeps `ptxas` from overlapping what lies on its two sides. So neighbouring loads, or stores, form a *group*
 //! with one branch to the slow path. Within it, those at fixed distances from one address form a *span* with one test.
 
-use wavetank_ir::{Block, Node, Op, Shape, Space, Type, operand};
+use wavetank_ir::{Block, KnownBits, Node, Op, Shape, Space, Type, operand};
 
 use super::module::Module;
 use crate::abi::{self, input};
-use crate::fact::Fact;
 
 /// How many nodes may lie between two members of a group.
 const REACH: usize = 48;
@@ -49,15 +48,15 @@ pub(super) struct Plan {
     pub tests_step: bool,
 }
 
-fn address(node: &Node, facts: &[Fact]) -> Fact {
+fn address(node: &Node, facts: &[KnownBits]) -> KnownBits {
     let access = node.op.access().expect("a memory operation");
     let ty = if access.space == Space::Global { Type::B64 } else { Type::B32 };
     let start = facts[node.args[operand::BASE].index()].plus(facts[node.args[operand::OFFSET].index()], ty);
-    start.plus(Fact::exactly(i64::from(access.displacement) as u64 & ty.ones()), ty)
+    start.plus(KnownBits::exactly(i64::from(access.displacement) as u64 & ty.ones()), ty)
 }
 
 /// Where in the copy of the arguments a load is, if the `inputs` parameter can serve it.
-pub(super) fn argument_offset(node: &Node, facts: &[Fact]) -> Option<usize> {
+pub(super) fn argument_offset(node: &Node, facts: &[KnownBits]) -> Option<usize> {
     let Op::Load(access @ wavetank_ir::Access { space: Space::Global, .. }) = node.op else { return None };
     let (offset, bytes) =
         (address(node, facts).constant()?.checked_sub(abi::ARGUMENTS)? as usize, usize::from(access.bytes));
@@ -67,7 +66,7 @@ pub(super) fn argument_offset(node: &Node, facts: &[Fact]) -> Option<usize> {
 }
 
 impl Plan {
-    pub fn of(module: &Module, node: &Node, facts: &[Fact]) -> Plan {
+    pub fn of(module: &Module, node: &Node, facts: &[KnownBits]) -> Plan {
         let (access, address) = (node.op.access().expect("a memory operation"), address(node, facts));
         let (bytes, step) = (u32::from(access.bytes), facts[node.args[operand::STEP].index()].constant());
         let is_private = address.least >= abi::SCRATCH && address.most < abi::SCRATCH + SCRATCH_ZONE;
@@ -126,17 +125,17 @@ impl Plan {
 }
 
 /// How many tests a block's accesses take.
-pub(super) fn tests(module: &Module, block: &Block, facts: &[Fact]) -> usize {
+pub(super) fn tests(module: &Module, block: &Block, facts: &[KnownBits]) -> usize {
     let is_tested = |node: &&Node| is_member(node, facts) && Plan::of(module, node, facts).is_tested();
     block.nodes.iter().filter(is_tested).count() * module.lanes / 32
 }
 
-fn is_member(node: &Node, facts: &[Fact]) -> bool {
+fn is_member(node: &Node, facts: &[KnownBits]) -> bool {
     matches!(node.op, Op::Load(_) | Op::Store(_)) && argument_offset(node, facts).is_none()
 }
 
 /// The block's nodes in an order that puts each group together. What uses a member's result moves behind the group.
-pub(super) fn steps(module: &Module, block: &Block, facts: &[Fact]) -> Vec<Step> {
+pub(super) fn steps(module: &Module, block: &Block, facts: &[KnownBits]) -> Vec<Step> {
     let (mut steps, mut next, mut waits) = (vec![], 0, vec![false; block.nodes.len()]);
     let kind = |node: &Node| (Plan::of(module, node, facts).route, matches!(node.op, Op::Store(_)));
     while let Some(first) = block.nodes.get(next) {

@@ -17,12 +17,11 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use wavetank_flow::Kernel;
-use wavetank_ir::{Block, Node, Op, Reg, Shape, Type, Value};
+use wavetank_ir::{Block, KnownBits, Node, Op, Reg, Shape, Type, Value};
 
 use self::group::Step;
 use self::module::Module;
 use self::text::{Operand, Text, put};
-use crate::fact::Fact;
 use crate::{Setup, Translation, propagate};
 
 /// With more accesses to test than this, those outside loops are plain calls, which are slower and compile faster.
@@ -45,7 +44,7 @@ struct Emitter<'a> {
     module: &'a mut Module,
     text: &'a mut Text,
     block: &'a Block,
-    facts: &'a [Fact],
+    facts: &'a [KnownBits],
     /// Whether accesses that need a test are calls.
     is_compact: bool,
     values: Vec<Halves>,
@@ -60,7 +59,7 @@ pub(crate) fn kernel(kernel: &Kernel, options: Options) -> Translation {
     let facts_of = |(block, state): (&wavetank_flow::BasicBlock, Option<_>)| {
         propagate::run(&block.code, &mut state.unwrap_or_default())
     };
-    let facts: Vec<Vec<Fact>> = kernel.blocks.iter().zip(states).map(facts_of).collect();
+    let facts: Vec<Vec<KnownBits>> = kernel.blocks.iter().zip(states).map(facts_of).collect();
     let (mut module, mut text) = (Module::new(kernel.lanes(), options), Text::default());
 
     let (mut is_head, mut is_in_loop) = (vec![false; facts.len()], vec![false; facts.len()]);
@@ -70,7 +69,8 @@ pub(crate) fn kernel(kernel: &Kernel, options: Options) -> Translation {
             is_in_loop[head..=number].fill(true);
         }
     }
-    let tests = |(block, facts): (&wavetank_flow::BasicBlock, &Vec<Fact>)| group::tests(&module, &block.code, facts);
+    let tests =
+        |(block, facts): (&wavetank_flow::BasicBlock, &Vec<KnownBits>)| group::tests(&module, &block.code, facts);
     let tests: Vec<usize> = kernel.blocks.iter().zip(&facts).map(tests).collect();
     let in_loops: usize = tests.iter().zip(&is_in_loop).filter(|(_, inside)| **inside).map(|(tests, _)| tests).sum();
     let held = held::arrays(kernel, &is_in_loop, module.options.setup);
@@ -88,7 +88,7 @@ pub(crate) fn kernel(kernel: &Kernel, options: Options) -> Translation {
 }
 
 impl<'a> Emitter<'a> {
-    fn new(module: &'a mut Module, text: &'a mut Text, block: &'a Block, facts: &'a [Fact]) -> Self {
+    fn new(module: &'a mut Module, text: &'a mut Text, block: &'a Block, facts: &'a [KnownBits]) -> Self {
         let values = vec![[Operand::Number(0); 2]; block.nodes.len()];
         let (words, order, fragments) = Default::default();
         Emitter { module, text, block, facts, is_compact: false, values, words, order, fragments }
@@ -103,7 +103,7 @@ impl<'a> Emitter<'a> {
         self.values[value.index()][half]
     }
 
-    fn fact(&self, value: Value) -> Fact {
+    fn fact(&self, value: Value) -> KnownBits {
         self.facts[value.index()]
     }
 

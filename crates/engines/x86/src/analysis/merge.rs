@@ -41,7 +41,7 @@ pub fn merge_loads(block: &mut Block) {
         }
     }
     if !merged.is_empty() {
-        block.retain(|_, node| node.op.has_effect());
+        block.remove_unused();
     }
 }
 

@@ -2,13 +2,15 @@
 
 pub mod guess;
 pub mod idle;
-pub mod liveness;
+pub mod lookahead;
 pub mod merge;
 mod order;
 pub mod patterns;
 pub mod phases;
+#[cfg(test)]
+mod tests;
 
-use wavetank_ir::{Block, Exit, File, Location, Op, Reg, scalar};
+use wavetank_ir::{Block, File, Location, Op, Reg, scalar};
 
 /// What a translation is made for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,15 +41,5 @@ pub fn leaves_exec_full(block: &Block, entered_full: bool) -> Option<bool> {
         Some(false)
     } else {
         halves().all(|half| half.is_some()).then_some(true)
-    }
-}
-
-/// Where a block can go on, if that is known now and nothing looks at the registers on the way.
-fn successors(block: &Block) -> Option<Vec<Location>> {
-    match block.exit {
-        Exit::Yield { event: wavetank_ir::Event::Trap, .. } | Exit::Indirect { .. } | Exit::Service { .. } => None,
-        Exit::Jump(next) | Exit::Yield { next, .. } => Some(vec![next]),
-        Exit::Branch { taken, not_taken, .. } => Some(vec![not_taken, taken]),
-        Exit::End | Exit::Stop(_) => Some(vec![]),
     }
 }

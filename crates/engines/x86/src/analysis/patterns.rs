@@ -47,15 +47,10 @@ pub fn learn(block: &Block, quirks: &Quirks, width: usize, waiting: Waiting<'_, 
             && node.shape == Shape::Lane
             && !quirks.contains(&(block.pc_of(node), Quirk::Irregular))
     };
-    let mut wanted = vec![false; block.nodes.len()];
-    for (index, node) in block.nodes.iter().enumerate().rev() {
-        if wanted[index] || is_candidate(node) {
-            node.args.iter().take(operand::DATA).for_each(|arg| wanted[arg.index()] = true);
-        }
-    }
+    let candidates = block.values().filter(|(_, node)| is_candidate(node));
+    let wanted = block.sources(candidates.clone().flat_map(|(_, node)| &node.args[..operand::DATA]).copied());
     let mut values = Values::default();
     values.foretell(block, &wanted, waiting.wave, waiting.guest);
-    let candidates = (0..).map(Value).zip(&block.nodes).filter(|(_, node)| is_candidate(node));
     let pattern = |(value, node): (Value, &Node)| {
         let is_clipped =
             node.op.access()?.space == Space::Lds && quirks.contains(&(block.pc_of(node), Quirk::Overruns));

@@ -30,7 +30,7 @@ use wavetank_ir::{Block, Node, Op, Shape, Value};
 use wavetank_matrix::{Host, Kernel};
 
 use crate::analysis::Variant;
-use crate::analysis::guess::Guesses;
+use crate::analysis::guess::Assumptions;
 use crate::analysis::idle::working_lanes;
 use crate::analysis::patterns::Distances;
 use crate::analysis::phases::{Plan, is_loop};
@@ -42,7 +42,7 @@ use crate::translator::Translator;
 struct Lowering<'a> {
     block: &'a Block,
     variant: Variant,
-    guesses: Option<&'a Guesses>,
+    guesses: Option<&'a Assumptions>,
     may_repeat: bool,
     plan: &'a Plan,
     patterns: &'a FxHashMap<Value, Distances>,
@@ -78,7 +78,8 @@ struct Lowering<'a> {
 pub fn lower(
     block: &Block,
     variant: Variant,
-    guesses: Option<&Guesses>,
+    may_repeat: bool,
+    guesses: Option<&Assumptions>,
     patterns: &FxHashMap<Value, Distances>,
     translator: &mut Translator,
 ) -> Option<Program> {
@@ -100,7 +101,7 @@ pub fn lower(
         block,
         variant,
         guesses,
-        may_repeat: translator.liveness.may_repeat(variant),
+        may_repeat,
         plan: &plan,
         patterns,
         translator,

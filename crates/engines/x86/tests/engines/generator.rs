@@ -14,7 +14,7 @@ pub const SCRATCH_BYTES: usize = 64;
 const BLOCKS: u64 = 3;
 pub const CODE_BYTES: usize = 4 * BLOCKS as usize;
 
-static MIXES: [Routine; 3] = [
+pub static MIXES: [Routine; 3] = [
     Routine { name: "mix to bool", result: Type::Bool, eval: mix },
     Routine { name: "mix to b32", result: Type::B32, eval: mix },
     Routine { name: "mix to b64", result: Type::B64, eval: mix },

@@ -2,6 +2,7 @@
 
 mod generator;
 mod mappings;
+mod text;
 mod tools;
 
 use std::ops::Range;

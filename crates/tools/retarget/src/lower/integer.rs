@@ -42,7 +42,7 @@ impl Lowering<'_> {
             Op::Pack => body.join(&[a, b], I64),
             Op::Low => body.part(a, 0),
             Op::High => body.part(a, 1),
-            _ => return Err(format!("{op} has no translation")),
+            _ => return Err(format!("{op:?} has no translation")),
         })
     }
 

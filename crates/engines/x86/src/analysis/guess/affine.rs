@@ -8,8 +8,8 @@
 use wavetank_interp::Values;
 use wavetank_ir::{Block, Node, Op, Shape, Space, Value, operand};
 
+use super::is_lane_access;
 use super::sums::{Term, terms};
-use super::{is_lane_access, sources};
 
 /// A whole wave then spans far less than 2^31, so a value whose top bit is the same at both ends hasn't wrapped.
 const MOST_STEP: u64 = 1 << 20;
@@ -71,7 +71,7 @@ impl<'a> Steps<'a> {
                 .map(|(node, _)| node.op)
         };
         let tests = lane_nodes(this.needed()).filter(|op| matches!(op, Op::Read(_))).count();
-        let saved = lane_nodes(sources(block, this.accesses().flat_map(|(_, parts)| parts)))
+        let saved = lane_nodes(block.sources(this.accesses().flat_map(|(_, parts)| parts)))
             .filter(|op| !matches!(op, Op::Read(_) | Op::Pack | Op::Low | Op::High));
         (saved.count() + POINTER_TEST_COST * this.accesses().count() > TEST_COST * tests).then_some(this)
     }

@@ -6,7 +6,7 @@
 use wavetank_interp::Values;
 use wavetank_ir::{Block, Node, Op, Shape, Sign, Type, Value, operand};
 
-use super::{Speculation, is_lane_access, sources};
+use super::{Speculation, is_lane_access};
 
 /// A node that takes some bits of a scalar word.
 pub struct Field {
@@ -23,7 +23,7 @@ pub fn is_buffer(block: &Block, access: &Node) -> bool {
 pub fn fields(block: &Block, early: &[bool]) -> Vec<Field> {
     let feeding = |positions: &[usize]| {
         let buffers = block.nodes.iter().filter(|node| is_lane_access(node) && is_buffer(block, node));
-        sources(block, buffers.flat_map(|node| positions.iter().map(|&position| node.args[position])))
+        block.sources(buffers.flat_map(|node| positions.iter().map(|&position| node.args[position])))
     };
     let (deciding, shaping) = (feeding(&[operand::ROOM, operand::STEP]), feeding(&[operand::OFFSET]));
     let candidates = (0..block.nodes.len()).filter(|&index| early[index]).map(|index| Value(index as u32));

@@ -16,7 +16,7 @@ use super::patterns::{Quirk, Quirks, Waiting};
 use speculation::Speculation;
 
 /// What a block's [`Op::Guard`] stands for, besides its operand.
-pub struct Guesses {
+pub struct Assumptions {
     /// Vector registers, and the step from each of their lanes to the next.
     pub steps: Vec<(Reg, u32)>,
     /// What to give up if the guard fails often.
@@ -29,7 +29,7 @@ pub fn guard_of(block: &Block) -> Option<Value> {
 }
 
 /// A faster block and its guesses, if any guess is worth making.
-pub fn specialise(block: &Block, quirks: &Quirks, waiting: &mut Waiting<'_, '_>) -> Option<(Block, Guesses)> {
+pub fn specialise(block: &Block, quirks: &Quirks, waiting: &mut Waiting<'_, '_>) -> Option<(Block, Assumptions)> {
     let may_guess = |quirk: Quirk| !quirks.contains(&(block.location.pc, quirk));
     let accesses: Vec<&Node> = block.nodes.iter().filter(|node| is_lane_access(node)).collect();
     let has_buffers = may_guess(Quirk::FlagsVary) && accesses.iter().any(|node| flags::is_buffer(block, node));
@@ -53,7 +53,7 @@ pub fn specialise(block: &Block, quirks: &Quirks, waiting: &mut Waiting<'_, '_>)
     let guard = guard_of(&block)?;
     let before_guard: Vec<bool> = (0..block.nodes.len()).map(|index| index < guard.index()).collect();
     seen.foretell(&block, &before_guard, waiting.wave, waiting.guest);
-    (seen.get(block[guard].args[0], 0) == 1).then_some((block, Guesses { steps, blame }))
+    (seen.get(block[guard].args[0], 0) == 1).then_some((block, Assumptions { steps, blame }))
 }
 
 fn is_lane_access(node: &Node) -> bool {
@@ -82,18 +82,6 @@ fn known_early(block: &Block) -> Vec<bool> {
         }
     }
     let addresses = block.nodes.iter().filter(|node| is_lane_access(node));
-    let wanted = sources(block, addresses.flat_map(|node| &node.args[..wavetank_ir::operand::DATA]).copied());
+    let wanted = block.sources(addresses.flat_map(|node| &node.args[..wavetank_ir::operand::DATA]).copied());
     early.iter().zip(wanted).map(|(&early, wanted)| early && wanted).collect()
-}
-
-/// Marks some values and all that they are computed from.
-fn sources(block: &Block, values: impl Iterator<Item = Value>) -> Vec<bool> {
-    let mut marked = vec![false; block.nodes.len()];
-    values.for_each(|value| marked[value.index()] = true);
-    for (index, node) in block.nodes.iter().enumerate().rev() {
-        if marked[index] {
-            node.args.iter().for_each(|arg| marked[arg.index()] = true);
-        }
-    }
-    marked
 }

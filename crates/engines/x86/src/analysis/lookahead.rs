@@ -1,0 +1,108 @@
+//! Lifts the blocks a bounded way ahead of the one to compile, to find which of its register writes are dead.
+
+use std::collections::hash_map::Entry;
+
+use rustc_hash::FxHashMap;
+use wavetank_flow::{RegisterSet, liveness};
+use wavetank_ir::{Block, Event, Exit, Op, Reg, scalar};
+
+use super::{Variant, leaves_exec_full};
+
+/// The look-ahead stops at whichever of these it reaches first. Past there, every register counts as live.
+const MOST_BLOCKS: usize = 48;
+const MOST_INSTRUCTIONS: usize = 3000;
+
+/// Where a block goes on. `None` makes every register live at its exit: that is unknown, or the host looks at them.
+fn successors(block: &Block, entered_full: bool) -> Option<Vec<Variant>> {
+    let locations = match block.exit {
+        Exit::Yield { event: Event::Trap, .. } | Exit::Indirect { .. } | Exit::Service { .. } => return None,
+        Exit::Jump(next) | Exit::Yield { next, .. } => vec![next],
+        Exit::Branch { taken, not_taken, .. } => vec![not_taken, taken],
+        Exit::End | Exit::Stop(_) => vec![],
+    };
+    // What the general variant of a successor needs is enough for the full one too.
+    let full_exec = leaves_exec_full(block, entered_full) == Some(true);
+    Some(locations.into_iter().map(|location| Variant { location, full_exec }).collect())
+}
+
+/// EXEC is live at every exit, since it chooses the next block's variant.
+fn with_exec(mut live: RegisterSet) -> RegisterSet {
+    live.extend([scalar::EXEC, scalar::EXEC + 1].map(Reg::Scalar));
+    live
+}
+
+struct Lifted {
+    block: Block,
+    successors: Option<Vec<Variant>>,
+    written: RegisterSet,
+    /// What is live at its start, by which of `written` are live at its end. A block lies ahead of many others, and
+    /// this spares each of them a walk through it.
+    needs: FxHashMap<RegisterSet, RegisterSet>,
+}
+
+impl Lifted {
+    fn new(mut block: Block, variant: Variant) -> Lifted {
+        block.nodes.shrink_to_fit();
+        let mut written = RegisterSet::NONE;
+        for node in &block.nodes {
+            match node.op {
+                Op::Write(reg) => written.extend([reg]),
+                op => written.extend(block.registers_changed(op)),
+            }
+        }
+        Lifted { successors: successors(&block, variant.full_exec), block, written, needs: FxHashMap::default() }
+    }
+
+    fn live_before(&mut self, live: RegisterSet) -> RegisterSet {
+        let untouched = live.without(&self.written);
+        let results = live.without(&untouched);
+        self.needs.entry(results).or_insert_with(|| liveness::live_before(&self.block, results)).union(&untouched)
+    }
+}
+
+/// The blocks lifted so far.
+#[derive(Default)]
+pub struct Lookahead(FxHashMap<Variant, Lifted>);
+
+impl Lookahead {
+    /// Lifts `variant`, and leaves out its dead writes. Also says whether a wave may come back to it.
+    pub fn lift(&mut self, variant: Variant, lift: impl Fn(Variant) -> Option<Block>) -> Option<(Block, bool)> {
+        let mut block = self.get(variant, &lift)?.block.clone();
+        let ahead = self.nearest(variant, &lift);
+        let position = |next: &Variant| ahead.iter().position(|known| known == next);
+        let edges: Vec<Option<Vec<usize>>> =
+            ahead.iter().map(|variant| self.0[variant].successors.as_ref()?.iter().map(position).collect()).collect();
+        let at_ends = liveness::solve(&edges, |number, live| {
+            self.0.get_mut(&ahead[number]).expect("blocks ahead have been lifted").live_before(with_exec(live))
+        });
+        liveness::remove_dead_writes(&mut block, with_exec(at_ends[0]));
+        let leads_back = |edges: &Vec<usize>| edges.iter().any(|&next| ahead[next].location == variant.location);
+        Some((block, edges.iter().any(|edges| edges.as_ref().is_none_or(leads_back))))
+    }
+
+    fn get(&mut self, variant: Variant, lift: &impl Fn(Variant) -> Option<Block>) -> Option<&Lifted> {
+        Some(match self.0.entry(variant) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unseen) => unseen.insert(Lifted::new(lift(variant)?, variant)),
+        })
+    }
+
+    /// `first` and the nearest blocks that it reaches, all lifted.
+    fn nearest(&mut self, first: Variant, lift: &impl Fn(Variant) -> Option<Block>) -> Vec<Variant> {
+        let (mut found, mut done, mut instructions) = (vec![first], 0, 0);
+        while let Some(variant) = found.get(done) {
+            for next in self.0[variant].successors.clone().into_iter().flatten() {
+                let has_room = found.len() < MOST_BLOCKS && instructions < MOST_INSTRUCTIONS;
+                if has_room
+                    && !found.contains(&next)
+                    && let Some(lifted) = self.get(next, lift)
+                {
+                    instructions += lifted.block.instructions.len();
+                    found.push(next);
+                }
+            }
+            done += 1;
+        }
+        found
+    }
+}
