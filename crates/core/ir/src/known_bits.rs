@@ -129,8 +129,6 @@ impl KnownBits {
             Op::Word(_) if let Some(access @ Access { bytes: 1 | 2, .. }) = first().op.access() => {
                 Self::up_to(low_bits(8 * u32::from(access.bytes)))
             }
-            // In code that is lifted for another GPU, a routine has no body.
-            Op::Routine(_) => Self::up_to(node.ty.ones()),
             op if op.is_elementwise()
                 && let Some(known) = Self::of_op(op, first().ty, &args) =>
             {

@@ -137,6 +137,14 @@ impl Hash for Routine {
     }
 }
 
+/// An operation that another GPU does in one step, and that has no meaning here. It is pure, and each lane's result
+/// depends on that lane alone. Only code that is lifted for that GPU has any: nothing can evaluate one.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Intrinsic {
+    pub name: &'static str,
+    pub result: Type,
+}
+
 /// An operation. Integer arithmetic wraps, and takes `B32` or `B64` unless said.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -179,6 +187,7 @@ pub enum Op {
     FloatAbs,
     Float(FloatOp, FloatMode),
     Routine(&'static Routine),
+    Intrinsic(&'static Intrinsic),
 
     /// A mask as a scalar: `B32` in a wave32, `B64` in a wave64.
     Ballot,
@@ -228,11 +237,9 @@ impl Op {
     #[inline]
     pub fn is_elementwise(self) -> bool {
         use Op::*;
-        !self.has_effect()
-            && !matches!(
-                self,
-                LaneId | Ballot | Mask | ReadLane | Shuffle | Scatter | Read(_) | ReadIndexed(_) | Words | Word(_)
-            )
+        let crosses_lanes = matches!(self, LaneId | Ballot | Mask | ReadLane | Shuffle | Scatter);
+        let has_no_formula = matches!(self, Read(_) | ReadIndexed(_) | Words | Word(_) | Intrinsic(_));
+        !(self.has_effect() || crosses_lanes || has_no_formula)
     }
 
     /// Whether it must run even if its result is unused. A load may fault, so it counts.

@@ -15,6 +15,7 @@ pub(crate) fn result_type(block: &Block, op: Op, args: &[Value]) -> Type {
         Op::Ballot => ballot_type(block),
         Op::Select => block[args[1]].ty,
         Op::Routine(routine) => routine.result,
+        Op::Intrinsic(intrinsic) => intrinsic.result,
         Op::Words => Type::Words(args.len() as u8),
         Op::Load(access) | Op::Atomic(access, _) => Type::Words(access.words() as u8),
         _ if op.has_effect() => Type::Unit,
@@ -107,7 +108,9 @@ fn types_fit(block: &Block, node: &Node) -> bool {
         Op::Float(F::Fma, _) => numbers(3),
         Op::Float(F::FmaScaled, _) => types == [number, number, number, B32],
         Op::Float(..) => types == [B32],
-        Op::Routine(_) => (1..=4).contains(&types.len()) && types.iter().all(|ty| matches!(ty, Bool | B32 | B64)),
+        Op::Routine(_) | Op::Intrinsic(_) => {
+            (1..=4).contains(&types.len()) && types.iter().all(|ty| matches!(ty, Bool | B32 | B64))
+        }
         Op::Ballot | Op::Guard => types == [Bool],
         Op::Mask => types == [ballot_type(block)],
         Op::Scatter => types == [B32, B32, Bool],

@@ -210,7 +210,9 @@ impl SpareLanes {
                     (Op::Shuffle | Op::Scatter, _) => SpareLanes::Exchanges,
                     (Op::ReadLane, _) => match &block[node.args[1]] {
                         lane if lane.op == Op::Const(0) => SpareLanes::Launched,
-                        lane if lane.op == Op::Routine(&FIRST_LANE) && is(lane.args[0], false) => SpareLanes::Launched,
+                        lane if lane.op == Op::Intrinsic(&FIRST_LANE) && is(lane.args[0], false) => {
+                            SpareLanes::Launched
+                        }
                         _ if defined[number][node.args[0].index()] => SpareLanes::Helpers,
                         _ => SpareLanes::Launched,
                     },

@@ -300,7 +300,8 @@ impl Kernel {
                     lanes.formulas.implies(lanes.demands[block][value.index()], guard)
                 };
                 let side = if is_merge { [1, 2].into_iter().find(|&side| is_enough(side)) } else { None };
-                if node.shape == Shape::Lane && node.ty != Type::Bool && node.op.is_elementwise() && side.is_none() {
+                let is_own_lane = node.op.is_elementwise() || matches!(node.op, Op::Intrinsic(_));
+                if node.shape == Shape::Lane && node.ty != Type::Bool && is_own_lane && side.is_none() {
                     let masks = node.args.iter().enumerate().filter(|(_, arg)| basic.code[**arg].ty == Type::Bool);
                     conditions
                         .extend(masks.map(|(position, &mask)| {

@@ -60,7 +60,7 @@ impl Builder {
             return Some(self.constant(crate::verify::result_type(&self.block, op, args), result));
         }
         match *args {
-            _ if matches!(op, Op::Words | Op::Routine(_) | Op::Float(..)) => None,
+            _ if matches!(op, Op::Words | Op::Routine(_) | Op::Intrinsic(_) | Op::Float(..)) => None,
             [a] => self.fold_unary(op, a),
             [a, b] => self.fold_binary(op, a, b),
             [condition, a, b] if op == Op::Select => self.fold_select(condition, a, b),

@@ -58,9 +58,9 @@ macro_rules! enums {
 enums! {
     Op: Const(bits), LaneId, Add, Sub, Mul, MulHigh(sign), Min(sign), Max(sign), And, Or, Xor, Not, Shl, Shr(sign),
         PopCount, LeadingZeros, TrailingZeros, BitReverse, Equal, Less(sign), Select, Pack, Low, High, FloatNeg,
-        FloatAbs, Float(op, mode), Routine(routine), Ballot, Mask, ReadLane, Shuffle, Scatter, Read(reg), Write(reg),
-        ReadIndexed(file), WriteIndexed(file), Load(access), Store(access), Atomic(access, atomic), Words, Word(word),
-        Fence, Matrix(number), Probe(number), Clock, Guard;
+        FloatAbs, Float(op, mode), Routine(routine), Intrinsic(intrinsic), Ballot, Mask, ReadLane, Shuffle, Scatter,
+        Read(reg), Write(reg), ReadIndexed(file), WriteIndexed(file), Load(access), Store(access),
+        Atomic(access, atomic), Words, Word(word), Fence, Matrix(number), Probe(number), Clock, Guard;
     FloatOp: Add, Mul, Div, Sqrt, Fma, FmaScaled, Min, Max, Round(rounding), Compare(relations), IntToSingle(sign),
         IntToDouble(sign), ToInt(sign), SingleToDouble, DoubleToSingle, HalfToSingle, SingleToHalf;
     Atomic: Add, And, Or, Xor, Swap, Min(sign), Max(sign), CompareSwap, FloatAdd(mode), Routine(routine);
@@ -103,6 +103,7 @@ syntax!(Reg: |reg, out| out.word(reg), |text| text.register());
 syntax!(Value: |value, out| out.value(*value), |text| text.value());
 syntax!(Location: |location, out| out.location(*location), |text| text.location());
 syntax!(&'static Routine: |routine, out| out.word(as_word(routine.name)), |text| text.find(text.symbols.routines, |it| it.name));
+syntax!(&'static Intrinsic: |it, out| out.word(it.name), |text| text.find(text.symbols.intrinsics, |it| it.name));
 syntax!(&'static Service: |service, out| out.word(as_word(service.name)), |text| text.find(text.symbols.services, |it| it.name));
 
 impl Syntax for Access {

@@ -12,6 +12,7 @@ use crate::*;
 #[derive(Clone, Copy, Default)]
 pub struct Symbols<'a> {
     pub routines: &'a [&'static Routine],
+    pub intrinsics: &'a [&'static Intrinsic],
     pub services: &'a [&'static Service],
     pub matrices: &'a [Matrix],
     pub probes: &'a [ProbeCall],

@@ -10,12 +10,12 @@ use crate::Context;
 /// What an atomic instruction does to memory.
 #[derive(Clone, Copy)]
 pub(super) struct Update {
-    operation: UpdateKind,
+    pub(super) kind: UpdateKind,
     ty: Type,
 }
 
 #[derive(Clone, Copy)]
-enum UpdateKind {
+pub(super) enum UpdateKind {
     Integer(Atomic),
     Subtract,
     Float(FloatUpdate),
@@ -29,10 +29,10 @@ impl Update {
         let sign = match suffix {
             "i32" | "i64" => Sign::Signed,
             "u32" | "u64" | "b32" | "b64" => Sign::Unsigned,
-            _ => return Some(Update { operation: UpdateKind::Float(FloatUpdate::parse(verb, suffix)?), ty }),
+            _ => return Some(Update { kind: UpdateKind::Float(FloatUpdate::parse(verb, suffix)?), ty }),
         };
         let atomic = match verb {
-            "sub" => return Some(Update { operation: UpdateKind::Subtract, ty }),
+            "sub" => return Some(Update { kind: UpdateKind::Subtract, ty }),
             "add" => Atomic::Add,
             "and" => Atomic::And,
             "or" => Atomic::Or,
@@ -44,7 +44,7 @@ impl Update {
             "sub_clamp" => Atomic::Routine(routine("csub")?),
             _ => Atomic::Routine(routine(verb)?),
         };
-        Some(Update { operation: UpdateKind::Integer(atomic), ty })
+        Some(Update { kind: UpdateKind::Integer(atomic), ty })
     }
 
     pub(super) fn bytes(self) -> u8 {
@@ -72,7 +72,7 @@ impl Update {
     /// Updates one place, and gives its old value.
     pub(super) fn apply(self, c: &mut Context, place: Address, data: &[Value]) -> Value {
         let mut data: ArrayVec<Value, 2> = data.iter().copied().collect();
-        let atomic = match self.operation {
+        let atomic = match self.kind {
             UpdateKind::Integer(atomic) => atomic,
             UpdateKind::Subtract => {
                 let zero = c.constant(self.ty, 0);

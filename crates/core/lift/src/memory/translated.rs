@@ -1,10 +1,12 @@
 //! Buffer accesses in code that is translated for another GPU. They stay buffer accesses where that GPU's descriptor
 //! can say the same.
 
-use wavetank_ir::{Address, Space, Value};
+use wavetank_ir::{Address, Atomic, Space, Value};
 use wavetank_isa::{Family, Generation, Role, Target};
 
+use super::atomic::{Update, UpdateKind};
 use super::descriptor::Descriptor;
+use super::float_atomic::FloatUpdate;
 use crate::Context;
 use crate::whole::{BUFFER, PRIVATE_DESCRIPTOR};
 
@@ -47,11 +49,15 @@ pub(super) fn buffer(c: &mut Context, is_atomic: bool) -> Option<Address> {
 
 /// Whether LLVM can ask `to` for this atomic, with or without its old value.
 fn has_atomic(to: Target, name: &str) -> bool {
-    let is_sum = name.ends_with("add_f32") || name.ends_with("add_f16");
-    let verb = name.trim_start_matches("buffer_atomic_").split('_').next().unwrap_or_default();
-    let is_integer =
-        !name.contains("_f") && ["add", "and", "or", "xor", "min", "max", "swap", "cmpswap"].contains(&verb);
-    (is_integer || is_sum && to.family() != Family::Gfx908) && to.opcodes().any(|opcode| opcode.name() == name)
+    let update = name.strip_prefix("buffer_atomic_").and_then(Update::parse);
+    let has_intrinsic = update.is_some_and(|update| match update.kind {
+        UpdateKind::Integer(atomic) => !matches!(atomic, Atomic::Routine(_)),
+        UpdateKind::Float(FloatUpdate::Add | FloatUpdate::PackedAdd(0)) => {
+            update.bytes() == 4 && to.family() != Family::Gfx908
+        }
+        _ => false,
+    });
+    has_intrinsic && to.opcodes().any(|opcode| opcode.name() == name)
 }
 
 /// The descriptor of a buffer that is known to be a plain run of bytes, in another generation's form.

@@ -2,7 +2,7 @@
 //!
 //! The usual lifter composes a division step or a buffer's range check from dozens of primitives, which suits a CPU.
 //! Another GPU has the same hardware, so [`Lifter::for_translation`](crate::Lifter::for_translation) gives such an
-//! operation as one [`Routine`] node, which has a name and no code. Whatever the destination lacks is composed as usual.
+//! operation as one [`Intrinsic`] node. Whatever the destination lacks is composed as usual.
 //!
 //! | Name | Operands |
 //! |---|---|
@@ -13,7 +13,7 @@
 mod arithmetic;
 
 pub(crate) use arithmetic::prefer;
-use wavetank_ir::{LDS_APERTURE, Reg, Routine, SCRATCH_APERTURE, Type, Value, scalar};
+use wavetank_ir::{Intrinsic, LDS_APERTURE, Op, Reg, SCRATCH_APERTURE, Type, Value, scalar};
 use wavetank_isa::{Special, Target, Value as Where};
 
 use crate::Context;
@@ -38,22 +38,18 @@ pub const SCRATCH_APERTURE_WORD: u16 = scalar::FIRST_SPARE + 11;
 pub const PRIVATE_DESCRIPTOR: [u32; 4] = [0, 1 << 31, !0, 0x00ea_4fac];
 
 /// The halves of a descriptor in the destination's form, the scalar offset, and the index if there is one.
-pub static BUFFER: Routine = named("buffer", Type::B64);
+pub static BUFFER: Intrinsic = Intrinsic { name: "buffer", result: Type::B64 };
 /// A pointer that may lie in an aperture.
-pub static FLAT: Routine = named("flat", Type::B64);
+pub static FLAT: Intrinsic = Intrinsic { name: "flat", result: Type::B64 };
 
 /// The lowest lane of a mask that is given as a scalar, or lane 0 if there is none.
-pub static FIRST_LANE: Routine = named("first_lane", Type::B32);
-
-const fn named(name: &'static str, result: Type) -> Routine {
-    Routine { name, result, eval: |_| unreachable!("a whole operation is never evaluated") }
-}
+pub static FIRST_LANE: Intrinsic = Intrinsic { name: "first_lane", result: Type::B32 };
 
 impl Context<'_> {
-    /// A whole operation, unless the code is not being translated, or the builder would evaluate it.
-    pub(crate) fn whole(&mut self, routine: &'static Routine, operands: &[Value]) -> Option<Value> {
+    /// A whole operation, unless the code is not being translated, or its operands are constants and it can fold.
+    pub(crate) fn whole(&mut self, intrinsic: &'static Intrinsic, operands: &[Value]) -> Option<Value> {
         let is_constant = operands.iter().all(|&operand| self.as_constant(operand).is_some());
-        (self.destination.is_some() && !is_constant).then(|| self.routine(routine, operands))
+        (self.destination.is_some() && !is_constant).then(|| self.apply(Op::Intrinsic(intrinsic), operands))
     }
 
     /// A location's address as the guest sees it.

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use wavetank_ir::Ordering::{self, Plain, Relaxed, Streaming};
 use wavetank_ir::Scope::{self, Device, ShaderEngine, System, Wave, Workgroup};
 use wavetank_ir::{Builder, Frontend, Location};
@@ -18,10 +18,10 @@ fn lifted(family: Family, statements: &[String]) -> Result<Vec<(Scope, Ordering)
     for (number, statement) in statements.iter().enumerate() {
         source += &format!("int f{number}(global *p) {{ {statement}; return 0; }}\n");
     }
-    let (folder, target) = (tempfile::tempdir()?, family.representative());
+    let (folder, target) = (wavetank_test_support::work_folder()?, family.representative());
     std::fs::write(folder.path().join("a.c"), source)?;
     let flags = ["--target=amdgcn-amd-amdhsa", "-nogpulib", "-O2", &format!("-mcpu={target}"), "a.c", "-o", "a.co"];
-    ensure!(Command::new("clang-22").current_dir(&folder).args(flags).status()?.success());
+    wavetank_test_support::run(Command::new("clang-22").current_dir(&folder).args(flags))?;
     let object = CodeObject::parse(std::fs::read(folder.path().join("a.co"))?)?;
     let mut image = vec![0; object.image_size() as usize];
     object.load(0, &mut image)?;

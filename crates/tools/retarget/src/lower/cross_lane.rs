@@ -48,7 +48,7 @@ impl Lowering<'_> {
         if self.code[source].shape == Shape::Wave {
             return Ok(lanes);
         }
-        if index.op == Op::Const(0) || index.op == Op::Routine(&FIRST_LANE) && self.is_always(index.args[0], true) {
+        if index.op == Op::Const(0) || index.op == Op::Intrinsic(&FIRST_LANE) && self.is_always(index.args[0], true) {
             return Ok(self.body.call(I32, "amdgcn.readfirstlane", &[lanes]));
         }
         let lane = self.term(lane)?;
@@ -156,7 +156,7 @@ impl Lowering<'_> {
         match node.op {
             Op::Const(bits) => Some(bits),
             Op::LaneId => Some(lane),
-            Op::Routine(_) | Op::Float(..) => None,
+            Op::Float(..) => None,
             op if op.is_elementwise() => {
                 let mut args = [0; 4];
                 for (bits, &arg) in args.iter_mut().zip(&node.args) {

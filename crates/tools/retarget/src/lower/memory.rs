@@ -39,7 +39,7 @@ impl Lowering<'_> {
             Op::Atomic(..) => None,
             _ => Some(Transfer { ty, data: data.map(|data| self.body.bits_as(data, ty)), scope, traits }),
         };
-        if self.code[node.args[operand::BASE]].op == Op::Routine(&whole::BUFFER) {
+        if self.code[node.args[operand::BASE]].op == Op::Intrinsic(&whole::BUFFER) {
             let read = self.through_buffer(value, Access { scope, ..access }, transfer)?;
             return Ok(read.map(|read| self.body.bits_as(read, I32.times(access.words()))));
         }
@@ -67,7 +67,7 @@ impl Lowering<'_> {
                 let frame = self.setting.frame.ok_or("it uses scratch, but its descriptor declares none")?;
                 self.body.offset(frame, offset)
             }
-            (_, Op::Routine(routine)) if *routine == whole::FLAT => self.flat_pointer(self.code[base].args[0])?,
+            (_, op) if op == Op::Intrinsic(&whole::FLAT) => self.flat_pointer(self.code[base].args[0])?,
             (_, op) => {
                 // The destination's scalar loads ignore the same low bits.
                 let is_aligning = op == Op::And && self.code.constant(self.code[base].args[1]) == Some(!3);

@@ -141,7 +141,7 @@ impl Lowering<'_> {
         let node = &self.code[value];
         match node.op {
             Op::Const(_) | Op::LaneId | Op::Word(_) | Op::Words | Op::Mask => true,
-            Op::Routine(routine) if *routine == BUFFER || *routine == FLAT => true,
+            Op::Intrinsic(intrinsic) if [&BUFFER, &FLAT].contains(&intrinsic) => true,
             _ => node.ty == Type::Bool && node.shape == Shape::Lane && !self.is_scalar_mask(value),
         }
     }
@@ -199,7 +199,8 @@ impl Lowering<'_> {
             Op::Clock => Ok(self.clock()),
             Op::Word(index) => self.term(node.args[0]).map(|words| self.body.part(words, index.into())),
             Op::Words => self.operands(value).map(|words| self.body.join(&words, ty_of(node.ty))),
-            Op::Routine(routine) => self.whole(value, routine.name),
+            Op::Intrinsic(intrinsic) => self.whole(value, intrinsic.name),
+            Op::Routine(routine) => self.routine(routine.name),
             Op::FloatNeg | Op::FloatAbs | Op::Float(..) => self.float(value),
             _ => self.integer(value),
         }

@@ -131,7 +131,7 @@ impl Fencing {
             if traits.is_scalar && !self.has_changing_scalars {
                 continue;
             }
-            let is_flat = code[node.args[wavetank_ir::operand::BASE]].op == Op::Routine(&wavetank_lift::whole::FLAT);
+            let is_flat = code[node.args[wavetank_ir::operand::BASE]].op == Op::Intrinsic(&wavetank_lift::whole::FLAT);
             let spaces = match access.space {
                 Space::Lds => 0..1,
                 _ if is_flat => 0..2,

@@ -115,7 +115,8 @@ impl Lowering<'_> {
             return Ok(());
         }
         let Some(region) = &mut schedule.open else { return self.emit(value) };
-        let is_own_lane = node.shape == Shape::Lane && node.op.is_elementwise() && !self.is_scalar_mask(value);
+        let is_lanewise = node.op.is_elementwise() || matches!(node.op, Op::Intrinsic(_));
+        let is_own_lane = node.shape == Shape::Lane && is_lanewise && !self.is_scalar_mask(value);
         if is_own_lane && operands < Placement::After && self.facts.matters_only_in(self.block, value, region.mask) {
             self.put_inside(schedule, value);
             return Ok(());

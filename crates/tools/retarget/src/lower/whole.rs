@@ -40,6 +40,14 @@ impl Lowering<'_> {
         Ok(self.body.bits_as(result, super::ty_of(node.ty)))
     }
 
+    pub(super) fn routine(&mut self, name: &str) -> Outcome<Term> {
+        match name {
+            "ten_nanoseconds" => Ok(self.body.call(I64, "readsteadycounter", &[])),
+            _ if name.starts_with("buffer_") => Err("buffer formats have no translation".into()),
+            _ => Err(format!("its `{name}` has no translation")),
+        }
+    }
+
     fn arithmetic(&mut self, operation: &str, ty: Ty, operands: &[Term]) -> Term {
         let (body, is_integer) = (&mut *self.body, ty == I16.times(2));
         match operation {
@@ -76,7 +84,6 @@ impl Lowering<'_> {
                 let zeros = body.call(operands[0].ty, "cttz", &[operands[0], flag(false)]);
                 return Ok(body.bits_as(zeros, I32));
             }
-            "ten_nanoseconds" => return Ok(body.call(I64, "readsteadycounter", &[])),
             "alignbit.b32" => "fshr",
             "perm.b32" => "amdgcn.perm",
             "alignbyte.b32" => "amdgcn.alignbyte",
@@ -103,7 +110,6 @@ impl Lowering<'_> {
                 let intrinsic = if name == "dot4.i8" { "amdgcn.sdot4" } else { "amdgcn.udot4" };
                 return Ok(body.call(I32, intrinsic, &[&operands[..], &[flag(false)]].concat()));
             }
-            _ if name.starts_with("buffer_") => return Err("buffer formats have no translation".into()),
             _ => return Err(format!("its `{name}` has no translation")),
         };
         Ok(body.call(I32, intrinsic, &operands))
