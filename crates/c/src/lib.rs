@@ -1,4 +1,4 @@
-//! The functions of `include/wavetank.h`, which documents them. Each is a thin layer over [`wavetank::Module`].
+//! The functions of `include/wavetank.h`, which documents them. Each is a thin layer over [`wavetank_api::Module`].
 #![allow(unsafe_code, reason = "it is the C boundary")]
 #![allow(clippy::missing_safety_doc, reason = "the header has each function's contract")]
 
@@ -10,13 +10,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 
-use wavetank::{Error, Settings};
+use wavetank_api::{Error, Settings};
 
 use self::types::{Argument, Options, Problem, Shape, Stats, Status, c_string, slice, text};
 
 /// `wavetank_module`.
 pub struct Module {
-    inner: wavetank::Module,
+    inner: wavetank_api::Module,
     names: Vec<CString>,
 }
 
@@ -42,7 +42,7 @@ fn guarded(body: impl FnOnce() -> Result<(), Problem>) -> Status {
 unsafe fn create(
     options: *const Options,
     result: *mut *mut Module,
-    load: impl FnOnce(&Settings) -> Result<wavetank::Module, Problem>,
+    load: impl FnOnce(&Settings) -> Result<wavetank_api::Module, Problem>,
 ) -> Status {
     guarded(|| {
         // SAFETY: the caller's promise.
@@ -77,7 +77,7 @@ pub unsafe extern "C" fn wavetank_open(
     unsafe {
         create(options, module, |settings| {
             let path = c_string(path).ok_or_else(|| Problem::null("path"))?;
-            Ok(wavetank::Module::open(OsStr::from_bytes(path.to_bytes()), settings)?)
+            Ok(wavetank_api::Module::open(OsStr::from_bytes(path.to_bytes()), settings)?)
         })
     }
 }
@@ -92,7 +92,7 @@ pub unsafe extern "C" fn wavetank_load(
     // SAFETY: the header's contract.
     unsafe {
         create(options, module, |settings| {
-            Ok(wavetank::Module::from_bytes(slice(bytes.cast(), size, "bytes")?, settings)?)
+            Ok(wavetank_api::Module::from_bytes(slice(bytes.cast(), size, "bytes")?, settings)?)
         })
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use wavetank::{Arg, Run, Settings};
+use wavetank_api::{Arg, Run, Settings};
 
 const CHECK: u32 = 1;
 const POISON: u32 = 2;
@@ -112,13 +112,13 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub(crate) fn checked(&self) -> Result<wavetank::Shape, Problem> {
+    pub(crate) fn checked(&self) -> Result<wavetank_api::Shape, Problem> {
         if self.grid[0] == 0 || self.block[0] == 0 {
             return Err(Problem::input("`grid[0]` and `block[0]` must be at least 1"));
         }
         let [grid, block, cluster] = [self.grid, self.block, self.cluster].map(|sizes| sizes.map(|size| size.max(1)));
         let cluster = (self.cluster != [0; 3]).then_some(cluster);
-        Ok(wavetank::Shape { grid, block, cluster, dynamic_lds: self.dynamic_lds })
+        Ok(wavetank_api::Shape { grid, block, cluster, dynamic_lds: self.dynamic_lds })
     }
 }
 

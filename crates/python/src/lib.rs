@@ -12,7 +12,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use wavetank::{Arg, Cancel, EngineKind, Error, FailureKind, Kernel, Kind, Module, Run, Settings, Shape};
+use wavetank_api::{Arg, Cancel, EngineKind, Error, FailureKind, Kernel, Kind, Module, Run, Settings, Shape};
 
 /// How soon Ctrl-C stops a kernel.
 const BETWEEN_SIGNAL_CHECKS: Duration = Duration::from_millis(50);
@@ -175,13 +175,13 @@ fn conclude(outcome: Result<Run, Error>) -> PyResult<Value> {
 /// The processor of a GPU, as `--gpu` names it.
 #[pyfunction]
 fn target_of(gpu: &str) -> PyResult<&'static str> {
-    Ok(wavetank::Gpu::find(gpu).map_err(invalid)?.target.name())
+    Ok(wavetank_api::Gpu::find(gpu).map_err(invalid)?.target.name())
 }
 
 /// Raises `TypeError` if a parameter of this type points to other numbers than `element`.
 #[pyfunction]
 fn check_elements(parameter_type: &str, element: &str) -> PyResult<()> {
-    wavetank::check_elements(parameter_type, element).map_err(|error| PyTypeError::new_err(error.to_string()))
+    wavetank_api::check_elements(parameter_type, element).map_err(|error| PyTypeError::new_err(error.to_string()))
 }
 
 #[pymodule]

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use wavetank_device::{Limit, Occupancy, Resource, Usage};
 use wavetank_isa::{Generation, Target};
 use wavetank_object::{CodeObject, File, Kernel, KernelDescriptor};
+use wavetank_profile::{Limit, Occupancy, Resource, Usage};
 
 use crate::disasm::{choose_for_each_target, parse_target};
-use crate::launch::{dimensions, signature};
+use crate::launch::dimensions;
 
 const MOST_WORK_ITEMS: u32 = 1024;
 
@@ -98,8 +98,12 @@ fn describe(target: Target, kernel: &Kernel, args: &Args) -> String {
     }
     let arguments = kernel.explicit_arguments().enumerate().map(|(index, argument)| {
         let declared = [&argument.type_name, &argument.name].into_iter().flatten().cloned().collect::<Vec<_>>();
-        let text =
-            format!("{index:<2} {:<18} at {:<4} {}", signature::kind(argument), argument.offset, declared.join(" "));
+        let text = format!(
+            "{index:<2} {:<18} at {:<4} {}",
+            wavetank_api::declared::kind(argument),
+            argument.offset,
+            declared.join(" ")
+        );
         (if index == 0 { "arguments" } else { "" }, text)
     });
     lines.extend(arguments);

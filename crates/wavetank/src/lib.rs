@@ -17,11 +17,7 @@
 //!
 //! The crate is also the `wavetank` command, whose subcommands are modules with an `Args` and a `main`.
 
-mod api;
-mod capturing;
-mod debugging;
 mod disasm;
-mod findings;
 mod flags;
 mod generate;
 mod gpus;
@@ -29,18 +25,21 @@ mod inspect;
 mod launch;
 mod manual;
 mod outputs;
-mod profile;
 mod replay;
 mod run;
+mod tools;
 mod translate;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+pub use wavetank_api::{
+    AccessKind, Arg, Cancel, Counters, DispatchEvent, EngineKind, Error, Estimate, Failure, FailureKind, Finding,
+    FindingAccess, Flops, Gpu, Instruction, InstructionEvent, Kernel, Kind, MemoryEvent, Module, Observer, Parameter,
+    Pod, Run, Sampling, Settings, Shape, Space, Stats, Traffic, WaveId, check_elements,
+};
 use wavetank_device::EXIT_UNABLE;
-
-pub use self::api::*;
 
 /// Runs AMD GPU programs on a machine that has no AMD GPU.
 #[derive(Parser)]

@@ -10,7 +10,7 @@ use wavetank_object::{CodeObject, File, Kernel};
 use wavetank_retarget::{Options, Translation};
 
 use crate::disasm::parse_target;
-use crate::outputs::{self, Kind};
+use crate::outputs;
 
 const MOST_REFUSALS_SHOWN: usize = 20;
 
@@ -47,7 +47,7 @@ pub struct Args {
 
 /// Translates, and writes the output only if all went well.
 pub fn main(args: Args) -> Result<ExitCode> {
-    let kind = if args.emit_llvm { Kind::LlvmIr } else { Kind::CodeObject };
+    let kind = if args.emit_llvm { outputs::LLVM_IR } else { outputs::CODE_OBJECT };
     outputs::check(&[(kind, &args.output)], &[&args.file])?;
     let bytes =
         translated(&args).with_context(|| format!("cannot translate {} for {}", args.file.display(), args.to))?;

@@ -9,14 +9,29 @@ use crate::{Space, Value};
 #[repr(C)]
 pub struct Location {
     pub pc: u64,
-    /// The MODE register in bits 0-31, the wave size in bit 32, and whether the wave takes turns in bit 33. Higher
-    /// bits are the lifter's, and start as 0.
+    /// The MODE register in bits 0-31, the wave size in bit 32, whether the wave takes turns in bit 33, and how it
+    /// stops in bits 61-63. The other bits are the lifter's, and start as 0.
     pub state: u64,
+}
+
+/// How much speed a wave gives up for exact stops.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// Its registers are exact only at a trap or an [`Event::Break`].
+    Full,
+    /// They are exact at every stop. A memory fault leaves it before the instruction, which it can run again.
+    Precise,
+    /// As precise, with an [`Event::Break`] before every instruction.
+    Stepping,
 }
 
 impl Location {
     const WAVE64: u64 = 1 << 32;
     const TAKES_TURNS: u64 = 1 << 33;
+    const PRECISE: u64 = 1 << 61;
+    const STEPPING: u64 = 1 << 62;
+    /// The wave has raised [`Event::Break`] before this instruction, and now runs it.
+    pub const RESUMING: u64 = 1 << 63;
 
     /// Where a new wave of 32 or 64 lanes starts.
     pub fn entry(pc: u64, lanes: usize, mode: u32) -> Location {
@@ -31,6 +46,25 @@ impl Location {
     /// Whether the wave raises [`Event::Turn`].
     pub fn takes_turns(self) -> bool {
         self.state & Self::TAKES_TURNS != 0
+    }
+
+    /// The same place, for a wave that runs at this pace from here on.
+    pub fn at_pace(self, pace: Pace) -> Location {
+        let bits = match pace {
+            Pace::Full => 0,
+            Pace::Precise => Self::PRECISE,
+            Pace::Stepping => Self::PRECISE | Self::STEPPING,
+        };
+        Location { state: self.state & !(Self::PRECISE | Self::STEPPING) | bits, ..self }
+    }
+
+    /// How exactly the wave stops.
+    pub fn pace(self) -> Pace {
+        match (self.state & Self::STEPPING, self.state & Self::PRECISE) {
+            (0, 0) => Pace::Full,
+            (0, _) => Pace::Precise,
+            _ => Pace::Stepping,
+        }
     }
 
     /// The wave size.
@@ -119,6 +153,8 @@ pub enum Event {
     Gws(Gws),
     /// `s_trap`. The operand is the trap number; the device decides whether the wave goes on.
     Trap,
+    /// A tool has asked for a stop before the instruction at which the wave goes on. Its block may have none.
+    Break,
 }
 
 /// The operations on a global wave sync resource.

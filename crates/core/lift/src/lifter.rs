@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use wavetank_ir::{Block, Builder, Exit, Frontend, GuestInstruction, Stop};
+use wavetank_ir::{Block, Builder, Event, Exit, Frontend, GuestInstruction, Location, Pace, Stop};
 use wavetank_isa::{Instruction, Opcode, OperationId, Target, WaveSize, decode};
 
 use crate::Semantic;
@@ -62,38 +62,48 @@ impl Lifter {
 /// A tool that adds to a block while it is lifted. Unlike a pass over the finished block, it sees each instruction's
 /// own EXEC.
 pub trait Annotator {
-    /// The next instruction is about to be lifted.
-    fn before(&mut self, _builder: &mut Builder) {}
-    /// The instruction at `pc` has been lifted, and can run.
-    fn after(&mut self, _builder: &mut Builder, _instruction: &Instruction, _pc: u64) {}
+    /// Whether waves raise [`Event::Break`] before the instruction at `pc`.
+    fn breaks_at(&self, _pc: u64) -> bool {
+        false
+    }
+    /// An instruction is about to be lifted.
+    fn before(&mut self, _builder: &mut Builder, _instruction: &Instruction) {}
+    /// The instruction at `location` has been lifted, and can run.
+    fn after(&mut self, _builder: &mut Builder, _instruction: &Instruction, _location: Location) {}
     /// The block is about to end.
-    fn end(&mut self, _builder: &mut Builder, _exit: &mut Exit) {}
+    fn end(&mut self, _builder: &mut Builder, _exit: &Exit) {}
 }
 
-struct Plain;
-
-impl Annotator for Plain {}
+type Annotators<'a> = [Box<dyn Annotator + 'a>];
 
 impl Frontend for Lifter {
     fn lift(&self, code: &[u8], builder: Builder) -> Block {
-        self.lift_with(code, builder, &mut Plain)
+        self.lift_with(code, builder, &mut [])
     }
 }
 
 impl Lifter {
-    /// As [`Frontend::lift`], with a tool's additions.
-    pub fn lift_with(&self, code: &[u8], mut builder: Builder, annotator: &mut dyn Annotator) -> Block {
-        let mut exit = self.lift_instructions(code, &mut builder, annotator);
-        annotator.end(&mut builder, &mut exit);
+    /// As [`Frontend::lift`], with tools' additions.
+    pub fn lift_with(&self, code: &[u8], mut builder: Builder, annotators: &mut Annotators) -> Block {
+        let exit = self.lift_instructions(code, &mut builder, annotators);
+        for annotator in annotators {
+            annotator.end(&mut builder, &exit);
+        }
         builder.finish(exit)
     }
 
-    fn lift_instructions(&self, mut code: &[u8], builder: &mut Builder, annotator: &mut dyn Annotator) -> Exit {
+    fn lift_instructions(&self, mut code: &[u8], builder: &mut Builder, annotators: &mut Annotators) -> Exit {
         let wave_size = if builder.lanes() == 64 { WaveSize::Wave64 } else { WaveSize::Wave32 };
         let mut location = builder.location();
         let mut turns = location.takes_turns().then(|| Turns::new(location.pc));
         let (mut pc, mut exit) = (location.pc, None);
-        for _ in 0..MOST_INSTRUCTIONS {
+        for lifted in 0..MOST_INSTRUCTIONS {
+            let breaks = location.pace() == Pace::Stepping || annotators.iter().any(|it| it.breaks_at(location.pc));
+            if breaks && location.state & Location::RESUMING == 0 {
+                let next = Location { state: location.state | Location::RESUMING, ..location };
+                exit = Some(Exit::Yield { event: Event::Break, operand: builder.u64(0), next });
+                break;
+            }
             let decoded = decode(self.target, wave_size, code);
             let instruction = match &decoded {
                 Ok(instruction) => instruction,
@@ -102,23 +112,33 @@ impl Lifter {
                     return Exit::Stop(Stop::Illegal(error.to_string()));
                 }
             };
+            // Registers are stored at a block's end, so a fault in its first instruction leaves them all as they were.
+            if lifted != 0 && location.pace() != Pace::Full && instruction.can_fault() {
+                break;
+            }
             if let Some(turn) = turns.as_mut().and_then(|turns| turns.before(builder, instruction, &mut location)) {
                 return turn;
             }
             let halves = instruction.components();
-            annotator.before(builder);
+            location.state &= !Location::RESUMING;
+            for annotator in annotators.iter_mut() {
+                annotator.before(builder, instruction);
+            }
             let mut context = Context::begin(builder, instruction, location);
             context.destination = self.destination;
             match &halves {
                 Some(halves) => halves.iter().for_each(|half| self.lift_operation(&mut context, half)),
                 None => self.lift_operation(&mut context, instruction),
             }
-            pc = std::mem::replace(&mut location, context.next).pc;
+            let here = std::mem::replace(&mut location, context.next);
+            pc = here.pc;
             exit = context.finish();
             if !matches!(exit, Some(Exit::Stop(_))) {
-                annotator.after(builder, instruction, pc);
+                for annotator in annotators.iter_mut() {
+                    annotator.after(builder, instruction, here);
+                }
             }
-            if exit.is_some() || builder.is_single_step() {
+            if exit.is_some() {
                 break;
             }
             code = &code[usize::from(instruction.size)..];

@@ -13,7 +13,7 @@
 //! ds_store_b32 v0, v1
 //! ```
 
-use wavetank_ir::{Builder, Event, Exit, Location, Reg, Sign, scalar};
+use wavetank_ir::{Builder, Event, Exit, Location, Pace, Reg, Sign, scalar};
 use wavetank_isa::{Class, Counter, Encoding, Instruction, Property};
 
 // What is known since the last barrier, as bits of a location's state.
@@ -144,8 +144,8 @@ impl Turns {
                 branch(taken);
                 branch(not_taken);
             }
-            // A block of one instruction also ends in a jump, to the next.
-            Exit::Jump(next) if !b.is_single_step() || next.pc <= pc => branch(next),
+            // A precise wave's blocks are cut short, and then end in a jump that is no branch.
+            Exit::Jump(next) if next.pace() == Pace::Full || next.pc <= pc => branch(next),
             _ => {}
         }
         self.advance_clock(b);

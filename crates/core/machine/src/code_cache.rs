@@ -1,11 +1,12 @@
 //! Keeps an engine's translations in step with guest code, which runtimes free and rewrite in place.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use wavetank_ir::{Block, Builder, Event, Exit, Frontend, MOST_BLOCK_BYTES};
+use wavetank_ir::{Block, Builder, Event, Exit, Frontend, MOST_BLOCK_BYTES, Pace};
 
-use crate::Pinned;
+use crate::precise::make_restartable;
+use crate::{Pinned, lock};
 
 /// The longest encoding. A block that ends at undecodable bytes, or before a store, depends on this many more.
 const MOST_INSTRUCTION_BYTES: usize = 20;
@@ -32,10 +33,6 @@ pub struct Epoch<T> {
     translations: Mutex<T>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl<T> CodeCache<T> {
     /// An empty cache of what `frontend` lifts.
     pub fn new(frontend: Arc<dyn Frontend>) -> Self {
@@ -49,7 +46,7 @@ impl<T> CodeCache<T> {
             return Ok(epoch.clone());
         }
         let (frontend, translations) = (self.frontend.clone(), Mutex::new(empty()?));
-        let (sources, retired) = Default::default();
+        let (sources, retired) = (Mutex::default(), AtomicBool::new(false));
         let epoch = Epoch { frontend, sources, retired, process: std::process::id(), translations };
         Ok(current.insert(Arc::new(epoch)).clone())
     }
@@ -70,7 +67,10 @@ impl<T> Epoch<T> {
     /// Lifts a block and remembers its bytes. There is none if its address is not mapped.
     pub fn lift(&self, builder: Builder, memory: &Pinned<'_>) -> Option<Block> {
         let code = memory.code(builder.location().pc, MOST_BLOCK_BYTES)?;
-        let block = self.frontend.lift(&code, builder);
+        let block = match builder.location().pace() {
+            Pace::Full => self.frontend.lift(&code, builder),
+            Pace::Precise | Pace::Stepping => make_restartable(&self.frontend.lift(&code, builder.clone()), builder),
+        };
         self.depend_on(block.location.pc, &code[..code.len().min(bytes_behind(&block))]);
         Some(block)
     }

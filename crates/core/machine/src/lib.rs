@@ -1,21 +1,24 @@
 //! What the device and its engines share: waves, checked guest memory, and the interface between the two.
 
+mod backend;
 mod code_cache;
-mod engine;
 mod float_environment;
 mod keeper;
 mod memory;
+mod precise;
+mod probe;
 mod process;
 mod stopwatch;
 mod sync;
 mod turns;
 mod wave;
 
+pub use backend::*;
 pub use code_cache::*;
-pub use engine::*;
 pub use float_environment::*;
 pub use keeper::*;
 pub use memory::*;
+pub use probe::*;
 pub use process::process_id;
 pub use stopwatch::*;
 pub use sync::lock;

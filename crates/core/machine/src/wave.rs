@@ -1,8 +1,10 @@
 //! A wave: plain data that any engine can resume.
 
-use std::any::Any;
+use std::fmt;
 
-use wavetank_ir::{Location, SCALAR_REGISTERS, TOOL_SCALARS, TOOL_VECTOR_WORDS, VECTOR_WORDS, scalar};
+use wavetank_ir::{Location, Pace, SCALAR_REGISTERS, TOOL_SCALARS, TOOL_VECTOR_WORDS, VECTOR_WORDS, scalar};
+
+use crate::{Cause, Outcome};
 
 /// Words in a cache line, to which the vector file is aligned.
 const LINE_WORDS: usize = 16;
@@ -24,6 +26,22 @@ impl Scratch {
     }
 }
 
+/// A wave of the running dispatch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WaveId {
+    /// Its workgroup's position in the grid.
+    pub workgroup: [u32; 3],
+    /// Its number in that workgroup.
+    pub wave: u32,
+}
+
+impl fmt::Display for WaveId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [x, y, z] = self.workgroup;
+        write!(f, "workgroup ({x}, {y}, {z}), wave {}", self.wave)
+    }
+}
+
 /// A wave's whole state. Making one is costly, and a used one can start anew without clearing.
 #[repr(C)]
 pub struct Wave {
@@ -34,8 +52,10 @@ pub struct Wave {
     /// Where it goes on; this also holds its size and MODE.
     pub location: Location,
     pub scratch: Scratch,
-    /// What a tool knows about the wave.
-    pub tool: Option<Box<dyn Any + Send>>,
+    /// It is set only where a tool follows the wave.
+    pub id: WaveId,
+    /// Where a precise wave goes on after a fault.
+    pub(crate) restart: Location,
     /// Room for every register that code can name, whatever its descriptor declares. Untouched pages cost nothing.
     storage: Vec<u32>,
     first_word: usize,
@@ -45,16 +65,26 @@ impl Default for Wave {
     fn default() -> Wave {
         let storage = vec![0; VECTOR_WORDS + TOOL_VECTOR_WORDS + LINE_WORDS];
         let first_word = storage.as_ptr().addr().wrapping_neg() / 4 % LINE_WORDS;
-        let (location, scratch) = Default::default();
         Wave {
             scalars: [0; SCALAR_REGISTERS],
             tool_scalars: [0; TOOL_SCALARS],
-            location,
-            scratch,
-            tool: None,
+            location: Location::default(),
+            scratch: Scratch::default(),
+            id: WaveId::default(),
+            restart: Location::default(),
             storage,
             first_word,
         }
+    }
+}
+
+/// The copy has storage of its own, which is aligned anew.
+impl Clone for Wave {
+    fn clone(&self) -> Wave {
+        let Wave { mut storage, first_word, .. } = Wave::default();
+        let words = VECTOR_WORDS + TOOL_VECTOR_WORDS;
+        storage[first_word..][..words].copy_from_slice(&self.storage[self.first_word..][..words]);
+        Wave { storage, first_word, ..*self }
     }
 }
 
@@ -63,6 +93,16 @@ impl Wave {
     #[inline]
     pub fn clock(&self) -> u32 {
         self.scalars[usize::from(scalar::CLOCK)]
+    }
+
+    /// If it has had a memory fault at a precise [`Pace`], puts it back before the instruction, and says so.
+    pub fn rewind(&mut self, outcome: &Outcome) -> bool {
+        let is_memory_fault = matches!(outcome, Outcome::Fault(fault) if matches!(fault.cause, Cause::Memory { .. }));
+        let is_precise = is_memory_fault && self.location.pace() != Pace::Full;
+        if is_precise {
+            self.location = self.restart;
+        }
+        is_precise
     }
 
     /// 32 or 64.
@@ -99,10 +139,11 @@ impl Wave {
         }
     }
 
-    /// A tool's registers.
-    pub fn tool_registers(&mut self) -> (&mut [u32; TOOL_SCALARS], &mut [u32; TOOL_VECTOR_WORDS]) {
-        let vectors = self.storage[self.first_word + VECTOR_WORDS..].first_chunk_mut();
-        (&mut self.tool_scalars, vectors.expect("the storage has room for them"))
+    /// The scalars and vector words of the guest, and those of the tools.
+    #[inline(always)]
+    pub(crate) fn files(&mut self) -> [(&mut [u32], &mut [u32]); 2] {
+        let (guest, tools) = self.storage[self.first_word..].split_at_mut(VECTOR_WORDS);
+        [(&mut self.scalars, guest), (&mut self.tool_scalars, tools)]
     }
 
     /// The start of the vector file, a tool's part included, for generated code.
@@ -123,4 +164,14 @@ impl Wave {
         let lanes = self.lanes();
         &mut self.storage[self.first_word + number * lanes..][..lanes]
     }
+}
+
+/// The numbers of a mask's lanes, in rising order.
+#[inline]
+pub fn each_lane(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
+        mask &= mask - 1;
+        Some(lane)
+    })
 }

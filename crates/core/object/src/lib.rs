@@ -25,7 +25,7 @@ pub use file::{Build, File, builds_in};
 pub use lines::{LineRow, SourceLine};
 pub use loaded::LoadedImage;
 pub use metadata::{Argument, Kernel};
-pub use symbol::{Symbol, SymbolKind, Symbols, abbreviated_name, demangle, short_name};
+pub use symbol::{Symbol, SymbolKind, Symbols, abbreviated_name, demangle, fits_pattern, short_name};
 
 /// The size of the largest code object that is read from a file.
 pub const LARGEST_CODE_OBJECT: u64 = 1 << 32;

@@ -116,3 +116,12 @@ impl fmt::Write for Bounded {
         if self.0.len() <= LONGEST { Ok(()) } else { Err(fmt::Error) }
     }
 }
+
+/// Whether the whole of a name fits a pattern in which `*` stands for anything.
+pub fn fits_pattern(pattern: &str, name: &str) -> bool {
+    let mut parts = pattern.split('*');
+    let Some(rest) = parts.next().and_then(|first| name.strip_prefix(first)) else { return false };
+    let Some(last) = parts.next_back() else { return rest.is_empty() };
+    let rest = parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1));
+    rest.is_some_and(|rest| rest.ends_with(last))
+}

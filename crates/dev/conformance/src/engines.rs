@@ -5,15 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use wavetank_device::{Device, EngineKind, Gpu, Options};
+use wavetank_api::setup::{EngineKind, Engines};
+use wavetank_device::{Device, Gpu};
 use wavetank_ir::Frontend;
 use wavetank_isa::Target;
-use wavetank_machine::Engine;
+use wavetank_machine::Backend;
 
 pub const KINDS: [EngineKind; 2] = [EngineKind::Interp, EngineKind::Jit];
 
 /// `None` if this host cannot run it, or if it is not one that runs a wave at a time.
-pub fn engine(kind: EngineKind, frontend: Arc<dyn Frontend>) -> Option<Box<dyn Engine>> {
+pub fn engine(kind: EngineKind, frontend: Arc<dyn Frontend>) -> Option<Box<dyn Backend>> {
     match kind {
         EngineKind::Interp => Some(Box::new(wavetank_interp::Interpreter::new(frontend))),
         EngineKind::Jit => Some(Box::new(wavetank_x86::Jit::new(frontend)?)),
@@ -29,6 +30,6 @@ pub fn available(target: Target) -> Vec<EngineKind> {
 /// A device with one thread, since tests run side by side. Its time limit only ends a kernel that hangs.
 pub fn device(target: Target, kind: EngineKind) -> Result<Device> {
     let timeout = Some(Duration::from_secs(60));
-    let options = Options { engine: Some(kind), threads: Some(NonZeroUsize::MIN), timeout, ..Options::default() };
-    Ok(Device::new(Gpu::for_target(target), &options, Arc::default())?)
+    let options = Engines { engine: Some(kind), threads: Some(NonZeroUsize::MIN), timeout, ..Engines::default() };
+    options.plain_device(Gpu::for_target(target))
 }

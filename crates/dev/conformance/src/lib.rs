@@ -17,5 +17,5 @@ pub mod translation;
 
 pub use assemble::{Assembled, assemble};
 pub use setting::{Setting, Settings};
-pub use wavetank_device::EngineKind;
+pub use wavetank_api::EngineKind;
 use wavetank_test_support as tools;

@@ -5,7 +5,8 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::Result;
-use wavetank_device::{Buffer, Dispatch, EngineKind, KernelCall, Module, Program};
+use wavetank_api::setup::EngineKind;
+use wavetank_device::{Buffer, Dispatch, KernelCall, Module, Program};
 use wavetank_object::CodeObject;
 
 use crate::{engines, tools};
@@ -24,7 +25,7 @@ pub fn translate(object: CodeObject, block: [u32; 3], is_wanted: &dyn Fn(&str) -
         let call = KernelCall { descriptor, packet, kernarg: packet + 64, ..KernelCall::default() };
         let private_segment_size = if kernel.descriptor.uses_dynamic_stack() { 16 << 10 } else { 0 };
         let dispatch = Dispatch { private_segment_size, ..Dispatch::new(Program::Descriptor(call), block, block) };
-        sink(&format!("{} on {processor}", kernel.name), device.ptx(&dispatch));
+        sink(&format!("{} on {processor}", kernel.name), wavetank_cuda::ptx_of(&device, &dispatch));
     }
     Ok(())
 }

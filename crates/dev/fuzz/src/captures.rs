@@ -3,8 +3,8 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use wavetank_capture::Capture;
-use wavetank_device::{EngineKind, Options, Replay};
+use wavetank_api::setup::{EngineKind, Engines};
+use wavetank_capture::format::Capture;
 
 use crate::as_file;
 
@@ -16,8 +16,12 @@ pub fn capture(bytes: &[u8]) -> bool {
     let Ok(capture) = as_file(&with_checksums(bytes), Capture::open) else { return false };
     let size: u64 = capture.description.buffers.iter().map(|buffer| buffer.size).sum();
     let (engine, timeout) = (Some(EngineKind::Interp), Some(Duration::from_millis(10)));
-    let options = Options { engine, timeout, threads: Some(NonZeroUsize::MIN), ..Options::default() };
-    let Ok(replay) = Replay::new(capture, &options) else { return false };
+    let options = Engines { engine, timeout, threads: Some(NonZeroUsize::MIN), ..Engines::default() };
+    let Ok(replay) =
+        wavetank_capture::Replay::new(capture, |gpu, memory| options.device(gpu, memory, Default::default()))
+    else {
+        return false;
+    };
     if replay.run().is_ok() && size <= LARGEST_COMPARED {
         replay.differences().expect("an open capture can be read");
     }

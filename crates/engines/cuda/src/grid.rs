@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use wavetank_machine::{Cause, Fault};
+use wavetank_device::{Abort, Standing, WaveReport};
+use wavetank_machine::{Cause, Fault, WaveId};
 use wavetank_ptx::Reason;
 use wavetank_ptx::abi::{self, control, input};
 
@@ -35,28 +36,15 @@ pub struct Grid<'a> {
 
 /// What came of a dispatch that has started.
 #[derive(Default)]
-pub struct Ending {
+pub struct Ran {
     pub wave_instructions: u64,
     /// On the card's clock, without translation and the copies before and after.
     pub kernel_time: Duration,
     /// The workgroups of the launches that ran to their ends.
     pub workgroups_done: u64,
-    pub stop: Option<Stopped>,
-}
-
-/// The first wave that could not go on.
-pub struct Stopped {
-    pub workgroup: [u32; 3],
-    pub wave: u32,
-    pub why: Why,
-}
-
-/// Why a wave could not go on. The numbers are addresses of instructions.
-pub enum Why {
-    Fault(Fault),
-    Trap(u64),
-    /// By [`Grid::should_stop`].
-    Asked(u64),
+    pub abort: Option<Abort>,
+    /// The wave that noticed [`Grid::should_stop`], which counts as a time-out.
+    pub unfinished: Option<WaveReport>,
 }
 
 /// Every run of 8 bytes that starts at a word.
@@ -85,15 +73,15 @@ impl Grid<'_> {
         card: &mut Card,
         mut paging: Paging,
         entry: u64,
-    ) -> Result<Ending, Error> {
+    ) -> Result<Ran, Error> {
         let size = self.prepare(kernel, card, &mut paging)?;
-        let mut ending = Ending::default();
-        let result = self.launch_all(kernel, card, &mut paging, size, entry, &mut ending);
+        let mut ran = Ran::default();
+        let result = self.launch_all(kernel, card, &mut paging, size, entry, &mut ran);
         if let Err(error) = result.and(paging.write_back(card)) {
-            let why = Why::Fault(Fault { pc: entry, cause: Cause::Host(format!("on the NVIDIA GPU, {error}")) });
-            ending.stop = Some(Stopped { workgroup: [0; 3], wave: 0, why });
+            let fault = Fault { pc: entry, cause: Cause::Host(format!("on the NVIDIA GPU, {error}")) };
+            ran.abort = Some(Abort::Fault(WaveId::default(), Box::new(fault)));
         }
-        Ok(ending)
+        Ok(ran)
     }
 
     fn prepare(&self, kernel: &Kernel, card: &mut Card, paging: &mut Paging) -> Result<[u32; 3], Error> {
@@ -143,13 +131,13 @@ impl Grid<'_> {
         paging: &mut Paging,
         size: [u32; 3],
         entry: u64,
-        ending: &mut Ending,
+        ran: &mut Ran,
     ) -> Result<(), Error> {
         let (workgroups, scratch) = (self.workgroups, card.scratch.as_ref().map_or(0, |scratch| scratch.address()));
         let starts = |axis: usize| (0..workgroups[axis]).step_by(size[axis] as usize);
         for first in starts(2).flat_map(|z| starts(1).flat_map(move |y| starts(0).map(move |x| [x, y, z]))) {
-            if ending.workgroups_done != 0 && (self.should_stop)() {
-                ending.stop = Some(Stopped { workgroup: first, wave: 0, why: Why::Asked(entry) });
+            if ran.workgroups_done != 0 && (self.should_stop)() {
+                ran.give_up(WaveId { workgroup: first, wave: 0 }, entry);
                 break;
             }
             self.words[..3].copy_from_slice(&first);
@@ -163,32 +151,42 @@ impl Grid<'_> {
             )?;
             let finished =
                 card.wait(self.should_stop, |card, address, write| Ok(paging.serve(card, address, write)?.is_some()))?;
-            ending.kernel_time += finished.time;
+            ran.kernel_time += finished.time;
             let waves = volume(blocks) * u64::from(kernel.setup.waves);
-            ending.wave_instructions +=
+            ran.wave_instructions +=
                 finished.wave_instructions.wrapping_add(waves * u64::from(kernel.translation.usual_count));
             if let Some(record) = finished.record {
                 let workgroup = std::array::from_fn(|axis| first[axis] + record.block[axis]);
-                ending.stop = Some(Stopped { workgroup, wave: record.wave, why: why(kernel, record, paging) });
+                ran.note(WaveId { workgroup, wave: record.wave }, kernel, record, paging);
                 break;
             }
-            ending.workgroups_done += volume(blocks);
+            ran.workgroups_done += volume(blocks);
         }
         Ok(())
     }
 }
 
-fn why(kernel: &Kernel, record: Record, paging: &Paging) -> Why {
-    let site = &kernel.translation.sites[record.site];
-    match (kernel.fault(record, paging), &site.reason) {
-        (Some(fault), _) => Why::Fault(fault),
-        (None, Reason::Trap) => Why::Trap(site.pc),
-        (None, Reason::Poll) => Why::Asked(site.pc),
-        (None, _) => {
-            let problem =
-                format!("it jumps to {:#x}, which is no function of its code object; use --engine jit", record.detail);
-            Why::Fault(Fault { pc: site.pc, cause: Cause::Host(problem) })
-        }
+impl Ran {
+    /// Notes why the first wave could not go on.
+    fn note(&mut self, wave: WaveId, kernel: &Kernel, record: Record, paging: &Paging) {
+        let site = &kernel.translation.sites[record.site];
+        self.abort = Some(match (kernel.fault(record, paging), &site.reason) {
+            (Some(fault), _) => Abort::Fault(wave, Box::new(fault)),
+            (None, Reason::Trap) => Abort::Trap { wave, pc: site.pc, exec: 0 },
+            (None, Reason::Poll) => return self.give_up(wave, site.pc),
+            (None, _) => {
+                let problem = format!(
+                    "it jumps to {:#x}, which is no function of its code object; use --engine jit",
+                    record.detail
+                );
+                Abort::Fault(wave, Box::new(Fault { pc: site.pc, cause: Cause::Host(problem) }))
+            }
+        });
+    }
+
+    fn give_up(&mut self, id: WaveId, pc: u64) {
+        (self.abort, self.unfinished) =
+            (Some(Abort::Timeout), Some(WaveReport { id, pc, standing: Standing::Running }));
     }
 }
 

@@ -5,26 +5,29 @@
 
 mod card;
 mod driver;
+mod engine;
 mod grid;
 mod host;
 mod kernel;
 mod paging;
 mod resident;
+mod start_block;
 mod wave;
 mod windows;
 
 use std::convert::Infallible;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 pub use driver::Driver;
-pub use grid::{Ending, Grid, Stopped, Why};
-pub use kernel::{Kernel, Request};
+pub use engine::{Cuda, SingleWaves, ptx_of};
 use rustc_hash::FxHashMap;
 use wavetank_ir::Frontend;
-use wavetank_machine::{CodeCache, Memory, Outcome, Pinned, Wave};
+use wavetank_machine::{CodeCache, Memory, Outcome, Pinned, Wave, lock};
 
 use self::card::Card;
+use self::grid::{Grid, Ran};
+use self::kernel::{Kernel, Request};
 use self::paging::Paging;
 use self::resident::Residents;
 
@@ -56,8 +59,8 @@ pub enum Error {
 
 type Built = Arc<OnceLock<Result<Arc<Kernel>, Error>>>;
 
-/// The engine of one emulated GPU. A `K` stands for all that a [`Request`] is made from.
-pub struct Engine<K> {
+/// The kernels and memory that one emulated GPU has on the card. A `K` stands for all that a [`Request`] is made from.
+struct Runtime<K> {
     driver: &'static Driver,
     frontend: Arc<dyn Frontend>,
     memory: Arc<Memory>,
@@ -65,14 +68,14 @@ pub struct Engine<K> {
     kernels: CodeCache<FxHashMap<K, Built>>,
 }
 
-impl<K: Eq + Hash> Engine<K> {
+impl<K: Eq + Hash> Runtime<K> {
     /// Opens the card. With `keeps_memory`, the ranges that are [entrusted](Memory::entrust) from now on stay there.
     pub fn new(frontend: Arc<dyn Frontend>, memory: Arc<Memory>, keeps_memory: bool) -> Result<Self, Error> {
         let (driver, residents) = (Card::lock()?.driver, Arc::<Residents>::default());
         if keeps_memory {
             memory.set_keeper(residents.clone());
         }
-        Ok(Engine { driver, kernels: CodeCache::new(frontend.clone()), frontend, memory, residents })
+        Ok(Runtime { driver, kernels: CodeCache::new(frontend.clone()), frontend, memory, residents })
     }
 
     /// Whether this card's tensor cores sum floats within the documented bound.
@@ -101,7 +104,7 @@ impl<K: Eq + Hash> Engine<K> {
     }
 
     /// Runs a dispatch of a kernel with a [grid start](wavetank_ptx::Start::Grid). An error means that nothing has run.
-    pub fn run(&self, kernel: &Kernel, entry: u64, grid: Grid) -> Result<Ending, Error> {
+    pub fn run(&self, kernel: &Kernel, entry: u64, grid: Grid) -> Result<Ran, Error> {
         self.alone(|card, paging| grid.run(kernel, card, paging, entry))
     }
 
@@ -117,8 +120,4 @@ impl<K: Eq + Hash> Engine<K> {
             work(&mut *Card::lock()?, Paging::new(mappings, &mut regions))
         })
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

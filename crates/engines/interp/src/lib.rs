@@ -1,7 +1,6 @@
 //! The interpreter: the specification of the IR, in plain safe Rust. The JIT falls back to its routines.
 
 mod guest;
-mod stores;
 mod values;
 
 use std::convert::Infallible;
@@ -9,40 +8,33 @@ use std::sync::Arc;
 
 pub use guest::{Guest, LaneAccess};
 use rustc_hash::FxHashMap;
-pub use stores::{Store, take_stores};
 pub use values::Values;
 use wavetank_ir::{Block, Builder, Exit, Frontend, Location};
-use wavetank_machine::{Cause, CodeCache, Counts, Engine, Epoch, Fault, Outcome, Pinned, Runner, Wave};
+use wavetank_machine::{Backend, Cause, CodeCache, Counts, Epoch, Fault, Outcome, Pinned, Reach, Runner, Wave};
 
 type Blocks = FxHashMap<Location, Arc<Block>>;
 
 /// The engine that evaluates IR node by node.
 pub struct Interpreter {
     cache: Arc<CodeCache<Blocks>>,
-    is_stepping: bool,
 }
 
 impl Interpreter {
     /// An interpreter of what `frontend` lifts.
     pub fn new(frontend: Arc<dyn Frontend>) -> Interpreter {
-        Interpreter { cache: Arc::new(CodeCache::new(frontend)), is_stepping: false }
-    }
-
-    /// One whose blocks are single instructions, each of which takes one from the budget.
-    pub fn stepping(frontend: Arc<dyn Frontend>) -> Interpreter {
-        Interpreter { is_stepping: true, ..Interpreter::new(frontend) }
+        Interpreter { cache: Arc::new(CodeCache::new(frontend)) }
     }
 }
 
-impl Engine for Interpreter {
+impl Backend for Interpreter {
     fn name(&self) -> &'static str {
         "interp"
     }
 
     fn runner(&self) -> Box<dyn Runner> {
         let (cache, epoch) = (self.cache.clone(), present_epoch(&self.cache));
-        let (seen, values, counts) = Default::default();
-        Box::new(BlockRunner { cache, epoch, seen, values, counts, is_stepping: self.is_stepping })
+        let (values, counts) = (Values::default(), Counts::default());
+        Box::new(BlockRunner { cache, epoch, seen: Blocks::default(), values, counts })
     }
 
     fn revalidate(&self, memory: &Pinned<'_>) {
@@ -62,7 +54,6 @@ struct BlockRunner {
     seen: Blocks,
     values: Values,
     counts: Counts,
-    is_stepping: bool,
 }
 
 impl BlockRunner {
@@ -71,7 +62,6 @@ impl BlockRunner {
             let mut shared = self.epoch.translations();
             let block = match shared.get(&location) {
                 Some(block) => block.clone(),
-                None if self.is_stepping => Arc::new(self.epoch.lift(Builder::single_step(location), memory)?),
                 None => Arc::new(self.epoch.lift(Builder::new(location), memory)?),
             };
             shared.insert(location, block.clone());
@@ -80,15 +70,14 @@ impl BlockRunner {
         Some(())
     }
 
-    fn run_blocks(&mut self, wave: &mut Wave, guest: &mut Guest<'_>, budget: &mut u32) -> Result<Outcome, Fault> {
+    fn run_blocks(&mut self, wave: &mut Wave, reach: Reach<'_>, budget: &mut u32) -> Result<Outcome, Fault> {
+        let Reach { lds, memory, tools } = reach;
+        let guest = &mut Guest::of(wave, lds, memory);
         loop {
-            self.fetch(wave.location, guest.memory).ok_or(Fault { pc: wave.location.pc, cause: Cause::Fetch })?;
+            self.fetch(wave.location, memory).ok_or(Fault { pc: wave.location.pc, cause: Cause::Fetch })?;
             let block = &self.seen[&wave.location];
             self.counts.wave_instructions += block.instructions.len() as u64;
-            self.values.run(block, wave, guest)?;
-            if self.is_stepping {
-                stores::note(block, &self.values);
-            }
+            self.values.run(block, wave, guest, tools)?;
             let (pc, value) = (block.last_pc(), |value| self.values.get(value, 0));
             wave.location = match block.exit {
                 Exit::Jump(next) => next,
@@ -105,7 +94,7 @@ impl BlockRunner {
                 Exit::End => return Ok(Outcome::Ended),
                 Exit::Stop(ref reason) => return Err(Fault { pc, cause: Cause::Instruction(reason.clone()) }),
             };
-            if wave.location.pc <= pc || matches!(block.exit, Exit::Indirect { .. }) || self.is_stepping {
+            if wave.location.pc <= pc || matches!(block.exit, Exit::Indirect { .. }) {
                 *budget -= 1;
                 if *budget == 0 {
                     return Ok(Outcome::BudgetSpent);
@@ -116,13 +105,12 @@ impl BlockRunner {
 }
 
 impl Runner for BlockRunner {
-    fn run(&mut self, wave: &mut Wave, lds: &mut [u8], memory: &Pinned<'_>, budget: &mut u32) -> Outcome {
+    fn run(&mut self, wave: &mut Wave, reach: Reach<'_>, budget: &mut u32) -> Outcome {
         if self.epoch.is_retired() {
             self.epoch = present_epoch(&self.cache);
             self.seen.clear();
         }
-        let mut guest = Guest::of(wave, lds, memory);
-        self.run_blocks(wave, &mut guest, budget).unwrap_or_else(|fault| Outcome::Fault(Box::new(fault)))
+        self.run_blocks(wave, reach, budget).unwrap_or_else(|fault| Outcome::Fault(Box::new(fault)))
     }
 
     fn take_counts(&mut self) -> Counts {

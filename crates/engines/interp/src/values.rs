@@ -4,7 +4,7 @@ use std::sync::atomic::{Ordering, fence};
 
 use wavetank_ir::eval::evaluate;
 use wavetank_ir::{Block, File, FloatOp, Node, Op, Reg, SCALAR_REGISTERS, Shape, Type, VECTOR_WORDS, Value, operand};
-use wavetank_machine::{Cause, Fault, Wave, clock_nanoseconds};
+use wavetank_machine::{Cause, Fault, Probe, ToolContexts, Wave, clock_nanoseconds};
 
 use crate::{Guest, LaneAccess};
 
@@ -35,15 +35,26 @@ impl Values {
     }
 
     /// The operands of a memory operation in one lane, without its data.
-    pub fn lane_access(&self, node: &Node, lane: usize) -> LaneAccess {
+    fn lane_access(&self, node: &Node, lane: usize) -> LaneAccess {
         let address = std::array::from_fn(|position| self.get(node.args[position], lane));
         LaneAccess { lane: (node.shape == Shape::Lane).then_some(lane as u32), address, data: [0; 4] }
     }
 
-    pub(crate) fn run(&mut self, block: &Block, wave: &mut Wave, guest: &mut Guest<'_>) -> Result<(), Fault> {
+    pub(crate) fn run(
+        &mut self,
+        block: &Block,
+        wave: &mut Wave,
+        guest: &mut Guest<'_>,
+        tools: &mut dyn ToolContexts,
+    ) -> Result<(), Fault> {
         self.clear();
         for node in &block.nodes {
             self.evaluate(block, node, wave, guest).map_err(|cause| Fault { pc: block.pc_of(node), cause })?;
+            if let Op::Probe(number) = node.op
+                && let Some(probe) = block.probes[number as usize].probe.downcast_ref::<Probe>()
+            {
+                probe.run(wave, guest.memory, tools);
+            }
         }
         Ok(())
     }
@@ -118,10 +129,7 @@ impl Values {
             Op::Matrix(number) => {
                 wavetank_matrix::reference(&block.matrices[number as usize], all_lanes, wave.vectors_mut());
             }
-            Op::Probe(number) => {
-                let (scalars, vectors) = wave.tool_registers();
-                block.probes[number as usize].probe.run(scalars, vectors);
-            }
+            Op::Probe(_) => {}
             Op::Clock => self.cells.push(clock_nanoseconds()),
             // Naming the commonest operations lets the compiler take the choice out of the loop over lanes.
             Op::Add => self.elementwise(block, node, lanes, Op::Add),

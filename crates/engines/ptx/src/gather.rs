@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use wavetank_flow::{BasicBlock, Kernel, Program, Refusal};
-use wavetank_ir::{Block, Builder, Exit, Frontend, Location, Node, Op, Probe, ProbeCall, Reg, Shape, Type};
-use wavetank_ir::{SCALAR_REGISTERS, TOOL_SCALARS, TOOL_VECTOR_WORDS, VECTOR_WORDS};
+use wavetank_ir::{Block, Builder, Exit, Frontend, Location, Node, Op, ProbeCall, Reg, Shape, Type};
+use wavetank_ir::{SCALAR_REGISTERS, VECTOR_WORDS};
 
 use crate::{Setup, Source, Start, callees};
 
@@ -48,14 +48,6 @@ pub(crate) fn kernel(source: &Source, start: Start, setup: Setup) -> Result<Kern
 /// Makes every event an end of the code, at which all registers are in use.
 struct UntilEvent<'a>(&'a dyn Frontend);
 
-/// Stands for the host, which looks at the registers.
-#[derive(Debug)]
-struct Onlooker;
-
-impl Probe for Onlooker {
-    fn run(&self, _: &mut [u32; TOOL_SCALARS], _: &mut [u32; TOOL_VECTOR_WORDS]) {}
-}
-
 impl Frontend for UntilEvent<'_> {
     fn lift(&self, code: &[u8], builder: Builder) -> Block {
         let mut block = self.0.lift(code, builder);
@@ -67,7 +59,7 @@ impl Frontend for UntilEvent<'_> {
         let vectors = (0..(VECTOR_WORDS / block.location.lanes()) as u16).map(Reg::Vector);
         let reads = (0..SCALAR_REGISTERS as u16).map(Reg::Scalar).chain(vectors).collect();
         let (op, origin) = (Op::Probe(block.probes.len() as u32), block.instructions.len() as u32 - 1);
-        block.probes.push(ProbeCall { probe: Arc::new(Onlooker), reads, writes: vec![] });
+        block.probes.push(ProbeCall { probe: Arc::new(()), reads, writes: vec![] });
         block.nodes.push(Node { op, args: Default::default(), ty: Type::Unit, shape: Shape::Wave, origin });
         block
     }

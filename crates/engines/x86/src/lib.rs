@@ -20,7 +20,7 @@ pub use host::InstructionSet;
 pub use listing::preview;
 use translator::Translator;
 use wavetank_ir::Frontend;
-use wavetank_machine::{CodeCache, Engine, Pinned, Runner};
+use wavetank_machine::{Backend, CodeCache, Pinned, Runner};
 
 /// The engine that compiles guest code for this CPU.
 pub struct Jit {
@@ -42,7 +42,7 @@ impl Jit {
     }
 }
 
-impl Engine for Jit {
+impl Backend for Jit {
     fn name(&self) -> &'static str {
         "jit"
     }

@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use wavetank_machine::{Intent, Mapping, Memory};
 
-use crate::{Checking, Device, DeviceError, Recorder};
+use crate::tool::{Allocation, Toolbox};
+use crate::{Device, DeviceError};
 
 const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 /// Unmapped space on each side, so that a stray access faults and doesn't land in a neighbour.
 const BUFFER_GUARD: usize = 64 << 20;
-/// Mapped space on each side of a checked buffer, so that an overrun is a finding and the kernel goes on.
+/// Mapped space on each side of a guarded buffer, so that an overrun is a finding and the kernel goes on.
 const SLACK: usize = 16 << 20;
 const SCRATCH_GUARD: usize = 1 << 20;
 
@@ -23,72 +24,51 @@ pub struct Buffer {
     pages: Pages,
     size: usize,
     label: String,
-    /// The checker, if it knows this buffer. There is then [`SLACK`] around it.
-    checking: Option<Arc<Checking>>,
-    recorder: Option<Arc<Recorder>>,
+    /// The mapped bytes on each side.
+    slack: usize,
+    toolbox: Arc<Toolbox>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Use {
+    /// The program's own, which tools hear of.
     Data,
+    /// What a runtime would allocate.
+    Internal,
     Scratch,
 }
 
 impl Buffer {
     /// Allocates `size` bytes. Fault messages call them `label`.
     pub fn new(device: &Device, size: u64, label: &str) -> Result<Self, DeviceError> {
-        let mut buffer = Self::on_device(device, size, label, device.checking().cloned())?;
+        let buffer = Self::map(device, size, label, Use::Data)?;
         // SAFETY: the pages are fresh, `drop` takes them back, and the slices are made after a fetch.
         unsafe { buffer.memory.entrust(buffer.mapped()) };
-        buffer.recorder = device.recorder().cloned();
-        if let Some(recorder) = &buffer.recorder {
-            recorder.allocated(buffer.address()..buffer.address() + size, label);
-        }
+        let allocation = Allocation::new(buffer.address()..buffer.address() + size, buffer.mapped(), label);
+        buffer.toolbox.allocations().add(Allocation { is_mapping: true, ..allocation });
         Ok(buffer)
     }
 
-    /// For what a runtime would allocate, which is not checked.
     pub(crate) fn internal(device: &Device, size: u64, label: &str) -> Result<Self, DeviceError> {
-        let buffer = Self::on_device(device, size, label, None)?;
-        if let Some(checking) = device.checking() {
-            checking.heap.reused(&buffer.mapped());
+        Self::map(device, size, label, Use::Internal)
+    }
+
+    pub(crate) fn for_scratch(device: &Device, size: u64) -> Result<Self, DeviceError> {
+        Self::map(device, size, "a wave's scratch (its stack)", Use::Scratch)
+    }
+
+    fn map(device: &Device, size: u64, label: &str, purpose: Use) -> Result<Self, DeviceError> {
+        let (capacity_mib, memory, toolbox) =
+            (device.gpu().memory_mib, device.memory().clone(), device.toolbox().clone());
+        if size > capacity_mib << 20 && purpose != Use::Scratch {
+            return Err(DeviceError::TooLarge { size, capacity_mib });
         }
-        Ok(buffer)
-    }
-
-    fn on_device(
-        device: &Device,
-        size: u64,
-        label: &str,
-        checking: Option<Arc<Checking>>,
-    ) -> Result<Self, DeviceError> {
-        let capacity = device.gpu().memory_mib;
-        if size > capacity << 20 {
-            return Err(DeviceError::TooLarge { size, capacity_mib: capacity });
-        }
-        Self::map(device.memory(), size, label, Use::Data, checking)
-    }
-
-    pub(crate) fn for_scratch(memory: &Arc<Memory>, size: u64) -> Result<Self, DeviceError> {
-        Self::map(memory, size, "a wave's scratch (its stack)", Use::Scratch, None)
-    }
-
-    fn map(
-        memory: &Arc<Memory>,
-        size: u64,
-        label: &str,
-        purpose: Use,
-        checking: Option<Arc<Checking>>,
-    ) -> Result<Self, DeviceError> {
-        let slack = if checking.is_some() { SLACK } else { 0 };
+        let slack = if purpose == Use::Data && toolbox.needs().guards { SLACK } else { 0 };
         let pages = Pages::new((size as usize).next_multiple_of(PAGE), slack, purpose)
             .map_err(|cause| DeviceError::OutOfMemory { size, cause })?;
-        let buffer =
-            Self { memory: memory.clone(), pages, size: size as usize, label: label.into(), checking, recorder: None };
+        let buffer = Self { memory, pages, size: size as usize, label: label.into(), slack, toolbox };
         buffer.give_to_guest();
-        if let Some(checking) = &buffer.checking {
-            checking.heap.allocate(buffer.mapped(), buffer.address()..buffer.address() + size, label, true);
-        }
+        buffer.toolbox.allocations().mapped(&buffer.mapped());
         Ok(buffer)
     }
 
@@ -121,8 +101,8 @@ impl Buffer {
         unsafe { self.memory.map_owned(Mapping { range: self.mapped(), writable: true, label: self.label.clone() }) };
     }
 
-    pub(crate) fn mapped(&self) -> std::ops::Range<u64> {
-        let slack = if self.checking.is_some() { SLACK as u64 } else { 0 };
+    fn mapped(&self) -> std::ops::Range<u64> {
+        let slack = self.slack as u64;
         self.address() - slack..self.address() + self.size.next_multiple_of(PAGE) as u64 + slack
     }
 }
@@ -156,12 +136,7 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         self.memory.unmap_owned(self.mapped());
         self.memory.take_back(self.mapped().start);
-        if let Some(recorder) = &self.recorder {
-            recorder.freed(&self.mapped());
-        }
-        if let Some(checking) = &self.checking {
-            checking.heap.unmapped(&self.mapped());
-        }
+        self.toolbox.allocations().unmapped(&self.mapped());
     }
 }
 
@@ -175,8 +150,8 @@ struct Pages {
 impl Pages {
     fn new(size: usize, slack: usize, purpose: Use) -> io::Result<Self> {
         // Most of a stack is never touched, so huge pages would only waste memory there.
-        let is_huge = purpose == Use::Data && size >= HUGE_PAGE;
-        let guard = slack + if purpose == Use::Data { BUFFER_GUARD } else { SCRATCH_GUARD };
+        let is_huge = purpose != Use::Scratch && size >= HUGE_PAGE;
+        let guard = slack + if purpose == Use::Scratch { SCRATCH_GUARD } else { BUFFER_GUARD };
         let reserved = size + 2 * guard + HUGE_PAGE;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: a fresh mapping at an address of the kernel's choice disturbs nothing.

@@ -4,8 +4,8 @@
 //! memory when first asked about, and its debug information is fetched from wherever the runtime got it.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
-use std::fs::File;
+use std::collections::{BTreeMap, HashMap};
+use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
@@ -15,6 +15,8 @@ use wavetank_object::{CodeObject, LoadedImage, SourceLine, Symbols};
 
 use crate::loader_list::LoaderList;
 use crate::lock;
+
+const LARGEST_SOURCE_FILE: u64 = 16 << 20;
 
 /// A code object in guest memory.
 pub(crate) enum Image {
@@ -55,6 +57,8 @@ pub(crate) struct Place {
 pub(crate) struct CodeMap {
     images: Mutex<BTreeMap<u64, Arc<Image>>>,
     loader_list: Mutex<LoaderList>,
+    /// The lines of the source files that diagnostics have quoted.
+    sources: Mutex<HashMap<String, Vec<String>>>,
 }
 
 impl CodeMap {
@@ -120,16 +124,6 @@ impl CodeMap {
         lock(&self.loader_list).address != 0
     }
 
-    pub fn image_range(&self, memory: &Memory, address: u64) -> Option<Range<u64>> {
-        Some(self.image_at(memory, address)?.range())
-    }
-
-    /// The load address and the file of the image around an address.
-    pub fn code_at(&self, memory: &Memory, address: u64) -> Option<(u64, Arc<CodeObject>)> {
-        let image = self.image_at(memory, address)?;
-        Some((image.range().start, self.file_of(&image)?))
-    }
-
     pub fn file_of(&self, image: &Image) -> Option<Arc<CodeObject>> {
         match image {
             Image::Own { object, .. } => Some(object.clone()),
@@ -140,12 +134,8 @@ impl CodeMap {
         }
     }
 
-    pub fn place(&self, memory: &Memory, address: u64) -> Place {
-        self.place_within(memory, address, 0)
-    }
-
-    /// As [`Self::place`], but an instruction that has no line takes that of one up to `reach` bytes further on.
-    pub fn place_within(&self, memory: &Memory, address: u64, reach: u64) -> Place {
+    /// An instruction that has no line takes that of one up to `reach` bytes further on.
+    pub fn place(&self, memory: &Memory, address: u64, reach: u64) -> Place {
         let Some(image) = self.image_at(memory, address) else { return Place::default() };
         let base = image.range().start;
         let object = self.file_of(&image);
@@ -155,5 +145,17 @@ impl CodeMap {
             function: symbols.function_at(offset).map(|symbol| (symbol.name.clone(), offset - symbol.address)),
             lines: (offset..=offset + reach).step_by(4).find_map(lines_at).unwrap_or_default(),
         }
+    }
+
+    /// The text of a line, if its file is still where it was compiled.
+    pub fn text_of(&self, line: &SourceLine) -> Option<String> {
+        let read = || {
+            fs::metadata(&line.file).ok().filter(|file| file.is_file() && file.len() <= LARGEST_SOURCE_FILE)?;
+            let bytes = fs::read(&line.file).ok()?;
+            Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().map(String::from).collect())
+        };
+        let mut sources = lock(&self.sources);
+        let lines = sources.entry(line.file.clone()).or_insert_with(|| read().unwrap_or_default());
+        lines.get((line.line as usize).checked_sub(1)?).cloned()
     }
 }

@@ -1,5 +1,23 @@
 //! What a client asks the device to run.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// Stops dispatches from another thread. Clones share one flag, which stays set.
+#[derive(Clone, Debug, Default)]
+pub struct Cancel(Arc<AtomicBool>);
+
+impl Cancel {
+    /// Makes every launch with this flag return soon.
+    pub fn cancel(&self) {
+        self.0.store(true, Relaxed);
+    }
+
+    pub(crate) fn is_set(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+}
+
 /// One kernel launch: the fields of an AQL dispatch packet, or their PM4 counterparts.
 #[derive(Clone, Debug)]
 pub struct Dispatch {
@@ -21,6 +39,8 @@ pub struct Dispatch {
     pub cooperative: bool,
     /// A bit for each compute unit that it may run on, as KFD numbers them; by default all.
     pub cu_mask: Option<Vec<u32>>,
+    /// The queue that it came from, as [`Notice::Queue`](crate::tool::Notice::Queue) names it.
+    pub queue: Option<u64>,
 }
 
 impl Dispatch {
@@ -36,7 +56,13 @@ impl Dispatch {
             private_segment_size: 0,
             cooperative: false,
             cu_mask: None,
+            queue: None,
         }
+    }
+
+    /// The grid's size in workgroups.
+    pub fn workgroups(&self) -> [u32; 3] {
+        std::array::from_fn(|axis| self.grid[axis].div_ceil(self.workgroup[axis].max(1)))
     }
 }
 

@@ -1,49 +1,170 @@
-//! Choosing an engine.
+//! What runs a dispatch, what it is given, and what it gives back.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 
-use wavetank_interp::Interpreter;
-use wavetank_ir::Frontend;
-use wavetank_isa::Target;
-use wavetank_lift::Lifter;
-use wavetank_machine::Engine;
-use wavetank_profile::Profiler;
-use wavetank_x86::Jit;
+use wavetank_machine::{Fault, Pinned, WaveId};
+use wavetank_object::abbreviated_name;
 
-use crate::step::TwoSpeeds;
-use crate::{Checking, DeviceError, EngineKind};
+use crate::tool::DispatchTools;
+use crate::{Cancel, Device, Dispatch, Failure, Plan, Program, Stats};
 
-/// With no choice made, it is the JIT wherever the CPU can run that.
-pub(crate) fn new(
-    kind: Option<EngineKind>,
-    target: Target,
-    checking: Option<&Checking>,
-    profiler: Option<&Profiler>,
-    can_step: bool,
-) -> Result<Box<dyn Engine>, DeviceError> {
-    let make = |frontend: Arc<dyn Frontend>| -> Result<Box<dyn Engine>, DeviceError> {
-        match (kind, Jit::new(frontend.clone())) {
-            (Some(EngineKind::Interp), _) | (None | Some(EngineKind::Cuda), None) => {
-                Ok(Box::new(Interpreter::new(frontend)))
-            }
-            (_, Some(jit)) => Ok(Box::new(jit)),
-            (Some(EngineKind::Jit), None) => Err(DeviceError::NoJit),
-        }
-    };
-    let make = |frontend: Arc<dyn Frontend>| -> Result<Box<dyn Engine>, DeviceError> {
-        let full = make(frontend.clone())?;
-        Ok(if can_step {
-            Box::new(TwoSpeeds { full, stepping: Box::new(Interpreter::stepping(frontend)) })
-        } else {
-            full
+/// Runs whole dispatches.
+pub trait Engine: Send + Sync {
+    /// Its name on the command line and in reports.
+    fn name(&self) -> &'static str;
+
+    /// Drops translations whose guest code has changed or gone. It is also the first call after a fork.
+    fn revalidate(&self, memory: &Pinned<'_>);
+
+    /// Runs a dispatch to its end, or gives `None` to leave it to the device's next engine. No pin is held.
+    fn run(&self, running: &Arc<Running>, tools: &DispatchTools) -> Option<Ending>;
+}
+
+/// A dispatch that a device has taken on. The methods that find names and source lines must be called with no pin held.
+pub struct Running {
+    /// Its GPU.
+    pub device: Device,
+    /// What was asked for.
+    pub dispatch: Dispatch,
+    /// How its waves start. There is none if the dispatch is refused, which only tools see.
+    pub plan: Option<Arc<Plan>>,
+    pub(crate) cancel: Option<Cancel>,
+    pub(crate) kernel: OnceLock<String>,
+}
+
+impl Running {
+    /// The plan of a dispatch that isn't refused.
+    pub fn planned(&self) -> &Arc<Plan> {
+        self.plan.as_ref().expect("a refused dispatch has no waves")
+    }
+
+    /// Whether another thread wants it to end.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancel.as_ref().is_some_and(Cancel::is_set)
+    }
+
+    /// The kernel's mangled name, or else its address.
+    pub fn kernel(&self) -> &str {
+        self.kernel.get_or_init(|| {
+            let (code, memory) = (self.device.code_map(), self.device.memory());
+            let name = match &self.dispatch.program {
+                Program::Descriptor(call) => code.kernel_name(memory, call.descriptor),
+                Program::Registers(compute) => code.function_name(memory, compute.entry),
+            };
+            name.unwrap_or_else(|| format!("{:#x}", self.dispatch.program.code_address()))
         })
-    };
-    let lifter = match profiler {
-        Some(profiler) => profiler.frontend(checking.is_some()),
-        None => Arc::new(Lifter::new(target)),
-    };
-    match checking {
-        Some(checking) => checking.checker.engine_over(target, lifter, make),
-        None => make(lifter),
+    }
+
+    /// The kernel, as messages call it.
+    pub fn kernel_in_words(&self) -> String {
+        format!("kernel `{}`", abbreviated_name(self.kernel()))
+    }
+
+    /// As [`Self::kernel`], but the HSA runtime's own kernels, which are bare code, are called by what they do.
+    pub fn title(&self) -> &str {
+        let is_bare = self.device.name_in_runtime(&self.dispatch).is_some_and(|name| name.is_empty());
+        if is_bare { "HSA's copy or fill" } else { self.kernel() }
+    }
+
+    /// Whether the kernel only constructs or destroys global variables.
+    pub fn is_constructor(&self) -> bool {
+        self.kernel().starts_with("amdgcn.device.")
+    }
+}
+
+/// How a dispatch has ended. The engine fills in the first fields, the device the failure, and tools the rest.
+#[derive(Default)]
+pub struct Ending {
+    /// The name of the engine that ran it.
+    pub engine: &'static str,
+    /// Its figures.
+    pub stats: Stats,
+    /// Why it ended early.
+    pub abort: Option<Abort>,
+    /// The waves that a time-out or deadlock left unfinished.
+    pub unfinished: Vec<WaveReport>,
+    /// What else the engine can say of how far it had got.
+    pub note: Option<String>,
+    /// The abort or the refusal, in words.
+    pub failure: Option<Failure>,
+    /// How long the real GPU would take, by a tool's model.
+    pub predicted_seconds: Option<f64>,
+    /// Tools' figures, by their names in reports.
+    pub details: BTreeMap<&'static str, Box<dyn erased_serde::Serialize + Send>>,
+}
+
+/// Why a dispatch ends early.
+#[derive(Clone)]
+pub enum Abort {
+    /// A wave cannot go on.
+    Fault(WaveId, Box<Fault>),
+    /// A wave has run `s_trap`.
+    Trap {
+        /// The wave.
+        wave: WaveId,
+        /// The instruction's address.
+        pc: u64,
+        /// Its active lanes, where they are known.
+        exec: u64,
+    },
+    /// The host has no memory for a wave's scratch.
+    NoScratch(String),
+    /// All waves of a workgroup wait at barriers.
+    Deadlock,
+    /// All waves spin, and nothing can change what they see.
+    Stalled,
+    /// The device's time limit has passed.
+    Timeout,
+    /// The caller or a tool has asked for it.
+    Cancelled,
+    /// A helper thread panicked.
+    Bug,
+}
+
+/// What a wave was doing when its dispatch was aborted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    Running,
+    Spinning,
+    AtBarrier,
+    AtGlobalSync,
+}
+
+impl Standing {
+    /// The same in words.
+    pub fn doing(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Spinning => "spinning",
+            Self::AtBarrier => "waiting at a barrier",
+            Self::AtGlobalSync => "waiting for the rest of the grid",
+        }
+    }
+}
+
+/// An unfinished wave.
+#[derive(Clone, Copy)]
+pub struct WaveReport {
+    pub id: WaveId,
+    pub pc: u64,
+    pub standing: Standing,
+}
+
+/// The unfinished waves that do the same at one place: the first of them, and how many they are.
+pub type WaveGroup = (WaveReport, usize);
+
+impl Ending {
+    /// The report's `status`.
+    pub fn status(&self) -> &'static str {
+        self.failure.as_ref().map_or("ok", |failure| failure.kind.status())
+    }
+
+    /// The unfinished waves, by where they stand.
+    pub fn census(&self) -> Vec<WaveGroup> {
+        let mut waves = self.unfinished.clone();
+        waves.sort_by_key(|wave| (wave.standing, wave.pc, wave.id));
+        let groups = waves.chunk_by(|one, other| (one.standing, one.pc) == (other.standing, other.pc));
+        groups.map(|group| (group[0], group.len())).collect()
     }
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::Diagnostic;
+
 /// The figures of a dispatch that ran to its end.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stats {
@@ -19,11 +21,12 @@ pub struct Stats {
 
 /// Why a dispatch didn't finish. It displays as a whole diagnostic of several lines, starting with `error: `.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
+#[error("{diagnostic}")]
 pub struct Failure {
     /// The kind, for a driver to signal the matching hardware error.
     pub kind: FailureKind,
-    pub(crate) message: String,
+    /// What it says.
+    pub diagnostic: Box<Diagnostic>,
 }
 
 /// The kinds of [`Failure`].
@@ -47,7 +50,7 @@ pub enum FailureKind {
     /// All waves of a workgroup wait at barriers that none of them can complete, or the checker has found that all
     /// waves spin in vain.
     Deadlock,
-    /// It ran longer than [`Options::timeout`](crate::Options::timeout).
+    /// It ran longer than the time limit.
     Timeout,
     /// It was stopped through [`Cancel`](crate::Cancel).
     Cancelled,
@@ -67,7 +70,8 @@ impl FailureKind {
 }
 
 impl Failure {
-    pub(crate) fn invalid(problem: impl std::fmt::Display) -> Self {
-        Self { kind: FailureKind::InvalidDispatch, message: format!("error: {problem}") }
+    /// One that takes a single line to say.
+    pub fn new(kind: FailureKind, title: impl Into<String>) -> Self {
+        Self { kind, diagnostic: Box::new(Diagnostic::new(title)) }
     }
 }

@@ -7,7 +7,7 @@ const MOST_CLUSTER_WORKGROUPS: u64 = 16;
 
 /// A checked grid. A launch without clusters has clusters of one workgroup.
 #[derive(Clone, Debug)]
-pub(crate) struct Grid {
+pub struct Grid {
     /// The number of workgroups.
     pub workgroups: [u32; 3],
     /// The size of a full workgroup, and of the last one in each dimension.
@@ -33,8 +33,8 @@ impl Grid {
                 shape(cluster)
             ));
         }
-        let workgroups = each(|axis| dispatch.grid[axis].div_ceil(block[axis]));
-        if (0..3).any(|axis| workgroups[axis] % cluster[axis] != 0) {
+        let workgroups = dispatch.workgroups();
+        if (0..3).any(|axis| !workgroups[axis].is_multiple_of(cluster[axis])) {
             return Err(format!("{} workgroups don't divide into clusters of {}", shape(workgroups), shape(cluster)));
         }
         let clusters = each(|axis| workgroups[axis] / cluster[axis]);

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use wavetank_isa::Family;
 use wavetank_object::{Argument, CodeObject, Kernel};
 
-use crate::code_map::Image;
 use crate::grid::{each, shape, volume};
 use crate::{Buffer, Cancel, Device, DeviceError, Dispatch, Failure, FailureKind, KernelCall, Program, Stats};
 use crate::{LDS_APERTURE, SCRATCH_APERTURE, services};
@@ -64,7 +63,7 @@ impl Module {
         let base = image.address();
         object.load(base, &mut image.bytes_mut())?;
         let object = Arc::new(object);
-        device.code_map().add(Image::Own { base, object: object.clone() });
+        device.add_code(base, object.clone());
         Ok(Self { device: device.clone(), object, image })
     }
 
@@ -93,12 +92,14 @@ impl Module {
 
     /// As [`Self::launch`], but another thread can stop it.
     pub fn launch_until(&self, kernel: &Kernel, launch: &Launch, cancel: &Cancel) -> Result<Stats, Failure> {
-        let refuse = |problem| Failure::invalid(format!("cannot launch `{}`: {problem}", kernel.display_name()));
+        let refuse = |problem| {
+            Failure::new(FailureKind::InvalidDispatch, format!("cannot launch `{}`: {problem}", kernel.display_name()))
+        };
         let mut dispatch = shape_dispatch(kernel, launch).map_err(refuse)?;
         let size = kernarg_size(kernel, launch).map_err(refuse)?;
         // Compilers round their last load of arguments up.
         let mut buffer = Buffer::internal(&self.device, (KERNARG + 64) as u64 + size, "the kernel's arguments")
-            .map_err(|error| Failure { kind: FailureKind::OutOfResources, ..Failure::invalid(error) })?;
+            .map_err(|error| Failure::new(FailureKind::OutOfResources, error.to_string()))?;
         let call = KernelCall {
             descriptor: self.base() + kernel.descriptor_address,
             kernarg: buffer.address() + KERNARG as u64,
@@ -118,8 +119,8 @@ impl Module {
         self.device.run_until(&dispatch, cancel).map_err(|mut failure| {
             let syncs = kernel.arguments.iter().any(|argument| argument.kind == "hidden_multigrid_sync_arg");
             if syncs && matches!(failure.kind, FailureKind::Memory { address: ..0x100, .. }) {
-                failure.message +=
-                    "\n   = help: if the kernel syncs its grid, that needs the HIP runtime; use `wavetank run`";
+                let help = "if the kernel syncs its grid, that needs the HIP runtime; use `wavetank run`";
+                failure.diagnostic.help.push(help.into());
             }
             failure
         })

@@ -6,6 +6,7 @@ use std::ops::Range;
 use wavetank_machine::Mapping;
 
 use crate::Device;
+use crate::tool::Allocation;
 
 const PAGE: u64 = 4 << 10;
 
@@ -43,7 +44,7 @@ impl Loan {
         }
         let pages = ranges.iter().map(|lent| around(&lent.range)).collect();
 
-        if let Some(checking) = device.checking() {
+        if device.toolbox().needs().allocations {
             ranges.dedup_by(|later, earlier| {
                 let overlaps = later.range.start < earlier.range.end;
                 if overlaps {
@@ -56,7 +57,7 @@ impl Loan {
                 let (whole, next) = (around(&lent.range), ranges.get(index + 1).map_or(u64::MAX, |it| it.range.start));
                 let pool = whole.start.max(taken)..whole.end.min(next);
                 taken = pool.end;
-                checking.heap.allocate(pool, lent.range.clone(), &lent.label, true);
+                device.toolbox().allocations().add(Allocation::new(lent.range.clone(), pool, &lent.label));
             }
         }
         Self { device: device.clone(), pages }
@@ -67,9 +68,7 @@ impl Drop for Loan {
     fn drop(&mut self) {
         for pages in &self.pages {
             self.device.memory().unmap(pages.clone());
-            if let Some(checking) = self.device.checking() {
-                checking.heap.forget(pages);
-            }
+            self.device.toolbox().allocations().forget(pages);
         }
     }
 }

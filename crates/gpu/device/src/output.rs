@@ -19,7 +19,7 @@ pub fn output_is_incomplete() -> bool {
 }
 
 /// Says once that `what` is incomplete, and has the exit status show it. The kernels go on.
-pub(crate) fn lose(what: &str, error: &io::Error) {
+pub fn lose(what: &str, error: &io::Error) {
     LOST_IN.store(std::process::id(), Relaxed);
     let hint = if error.kind() == ErrorKind::FileTooLarge { "; see `ulimit -f`" } else { "" };
     say_once(format!("error: {what} is incomplete: {error}{hint}"));

@@ -3,14 +3,11 @@
 //! The register layout is that of LLVM's `AMDGPUUsage`, "Initial Kernel Execution State". A short kernel runs a wave
 //! in tens of nanoseconds, so starting one is only a few fixed-size copies and stores.
 
-mod start_block;
-
 use wavetank_ir::{Location, SCALAR_REGISTERS, scalar};
 use wavetank_isa::{Family, Generation, Target, WaveSize};
 use wavetank_machine::{Pinned, Scratch, Wave};
 use wavetank_object::KernelDescriptor;
 
-pub(crate) use self::start_block::StartForm;
 use crate::grid::{Grid, advance, each, position};
 use crate::placement::Placement;
 use crate::{ComputeRegisters, Dispatch, Gpu, KernelCall, Program};
@@ -28,7 +25,8 @@ const NOWHERE: u8 = scalar::REPLY as u8;
 /// The most that any GPU's scratch size field can describe.
 const MOST_SCRATCH: u32 = 2 << 20;
 
-pub(crate) struct Plan {
+/// What an engine needs to start a dispatch's waves.
+pub struct Plan {
     pub grid: Grid,
     pub wave_size: WaveSize,
     /// A workgroup's LDS, rounded up as hardware allocates it.
@@ -45,26 +43,30 @@ pub(crate) struct Plan {
     pub is_in_wgp_mode: bool,
     /// How many clusters the GPU could hold at once.
     pub capacity: u64,
-    entry: Location,
-    scalars: [u32; SCALAR_REGISTERS],
+    /// Where a wave starts that takes no turns.
+    pub entry: Location,
+    /// Where [`Self::start`] starts one: the waves of a workgroup run side by side, as on hardware.
+    start_location: Location,
+    /// What the registers hold that are the same in all waves.
+    pub scalars: [u32; SCALAR_REGISTERS],
     has_many_sgprs: bool,
-    user_sgprs: usize,
+    pub user_sgprs: usize,
     /// How many SGPRs hardware fills.
-    given_sgprs: u32,
+    pub given_sgprs: u32,
     /// The SGPRs for the workgroup's x, y and z ids and for its information word.
-    id_slots: [u8; 3],
-    info_slot: u8,
+    pub id_slots: [u8; 3],
+    pub info_slot: u8,
     /// With architected SGPRs, the masks of the y and z ids in ttmp7.
-    architected_ids: Option<[u32; 2]>,
+    pub architected_ids: Option<[u32; 2]>,
     /// The SGPR pairs that take the address of the wave's scratch, and other bits for their high halves.
-    scratch_slots: Vec<(usize, u32)>,
+    pub scratch_slots: Vec<(usize, u32)>,
     placement: Placement,
     /// The waves of a workgroup, by the dimensions in which it is partial.
     shapes: [Vec<WaveStart>; 8],
     /// How many rows of 32 words the work-item ids take.
     id_rows: usize,
     /// How many work-item ids there are.
-    dimensions: usize,
+    pub dimensions: usize,
 }
 
 /// What differs between the waves of a workgroup.
@@ -101,7 +103,7 @@ struct Registers {
 
 impl Plan {
     /// `whole_gpu` is the placement for a dispatch that has no CU mask.
-    pub fn new(gpu: &Gpu, whole_gpu: &Placement, dispatch: &Dispatch, memory: &Pinned) -> Result<Self, String> {
+    pub(crate) fn new(gpu: &Gpu, whole_gpu: &Placement, dispatch: &Dispatch, memory: &Pinned) -> Result<Self, String> {
         let target = gpu.target;
         let placement = match &dispatch.cu_mask {
             Some(mask) => Placement::new(gpu, Some(mask)).ok_or("its queue's CU mask leaves it no compute unit")?,
@@ -145,6 +147,7 @@ impl Plan {
             is_in_wgp_mode: declared.is_in_wgp_mode(),
             capacity: 0,
             entry: Location::entry(registers.compute.entry, wave_size.lanes() as usize, mode(target, rsrc1)),
+            start_location: Location::default(),
             scalars: [0; SCALAR_REGISTERS],
             has_many_sgprs: false,
             user_sgprs: user_sgpr_count(target, rsrc2),
@@ -160,15 +163,9 @@ impl Plan {
         };
         plan.lay_out_scalars(target, &registers)?;
         plan.lay_out_waves(target, plan.dimensions);
+        plan.start_location = if plan.waves_per_workgroup() > 1 { plan.entry.taking_turns() } else { plan.entry };
         plan.capacity = if dispatch.cooperative { plan.grid.cluster_count } else { plan.occupancy(gpu) };
         Ok(plan)
-    }
-
-    /// Makes the waves of each workgroup run side by side, as on hardware.
-    pub fn take_turns(&mut self) {
-        if self.waves_per_workgroup() > 1 {
-            self.entry = self.entry.taking_turns();
-        }
     }
 
     fn lay_out_scalars(&mut self, target: Target, registers: &Registers) -> Result<(), String> {
@@ -251,7 +248,7 @@ impl Plan {
 
     /// The `index`th workgroup of the cluster at a position.
     #[inline]
-    pub fn workgroup(&self, cluster: [u32; 3], index: u32) -> WorkgroupStart {
+    pub(crate) fn workgroup(&self, cluster: [u32; 3], index: u32) -> WorkgroupStart {
         let ids = each(|axis| cluster[axis].wrapping_add(self.grid.first_workgroup[axis]));
         let (size, [columns, rows, _]) = (self.grid.cluster, self.grid.clusters);
         let number =
@@ -274,13 +271,8 @@ impl Plan {
     }
 
     #[inline]
-    pub fn waves_of(&self, workgroup: &WorkgroupStart) -> &[WaveStart] {
+    pub(crate) fn waves_of(&self, workgroup: &WorkgroupStart) -> &[WaveStart] {
         &self.shapes[self.grid.partial_axes(workgroup.position)]
-    }
-
-    /// The address of the first instruction.
-    pub fn entry_address(&self) -> u64 {
-        self.entry.pc
     }
 
     /// The waves of a whole workgroup.
@@ -316,10 +308,10 @@ impl Plan {
 
     /// Makes a wave, new or used, ready to run from the kernel's entry.
     #[inline(always)]
-    pub fn start(&self, wave: &mut Wave, workgroup: &WorkgroupStart, start: &WaveStart, scratch_base: u64) {
+    pub(crate) fn start(&self, wave: &mut Wave, workgroup: &WorkgroupStart, start: &WaveStart, scratch_base: u64) {
         // Many CPUs hold a load back until the stores before it have their addresses, so those are loaded first.
         let (id_slots, info_slot) = (self.id_slots, self.info_slot);
-        wave.location = self.entry;
+        wave.location = self.start_location;
         wave.scratch = Scratch { base: scratch_base, bytes_per_lane: self.scratch_per_lane };
         let scalars = &mut wave.scalars;
         // Copies of up to 128 bytes compile to plain moves, and longer ones to calls.

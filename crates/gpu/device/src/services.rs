@@ -2,10 +2,7 @@
 //!
 //! Many kernels declare them unused. Each gets an address that no host has, so a fault there names what was wanted.
 
-use wavetank_machine::Cause;
-
-use crate::code_map::CodeMap;
-use crate::schedule::Stop;
+use crate::Device;
 
 const FIRST: u64 = 0xa000_0000_0000;
 const SPACING: u64 = 1 << 32;
@@ -23,13 +20,7 @@ pub(crate) fn stand_in(argument: &str) -> Option<u64> {
 }
 
 /// What a kernel that faults at this address was doing, if it is in a stand-in. Under a runtime's loader there are none.
-pub(crate) fn wanted_at(code: &CodeMap, address: u64) -> Option<&'static str> {
+pub(crate) fn wanted_at(device: &Device, address: u64) -> Option<&'static str> {
     let (_, doing) = SERVICES.get((address.checked_sub(FIRST)? / SPACING) as usize)?;
-    (!code.has_loader()).then_some(doing)
-}
-
-/// The instruction that reached for a stand-in, if that is what stopped a dispatch.
-pub(crate) fn call_that_stopped(code: &CodeMap, stop: &Stop) -> Option<u64> {
-    let Stop::Fault(_, fault) = stop else { return None };
-    matches!(fault.cause, Cause::Memory { address, .. } if wanted_at(code, address).is_some()).then_some(fault.pc)
+    (!device.has_loader()).then_some(doing)
 }

@@ -15,12 +15,12 @@ use crate::host::os;
 use crate::host::reentry::{in_driver, is_in_driver};
 use crate::lifecycle::{after_fork, is_refused_after_fork, process, start_process};
 use crate::process::{DeviceFile, Process};
-use crate::session::Session;
+use crate::session::{MakeDevices, Session};
 use crate::{drm, kfd, log, runtime, verdict};
 
 static DRIVER: Driver =
     Driver { open, device_of, ioctl, map, unmapping, yielding, call, allocated, using_kernel, exiting };
-static SESSION: OnceLock<Session> = OnceLock::new();
+static SESSION: OnceLock<(Session, MakeDevices)> = OnceLock::new();
 
 /// `hipErrorNotInitialized` and `hipErrorNoBinaryForGpu`
 const HIP_NOT_INITIALISED: c_int = 3;
@@ -30,27 +30,29 @@ const HIP_NO_CODE: c_int = 209;
 ///
 /// # Safety
 /// `folder` is a C string.
-pub unsafe extern "C" fn attach(folder: *const c_char) -> &'static Driver {
+pub unsafe fn attach(folder: *const c_char, make_devices: MakeDevices) -> &'static Driver {
     SESSION.get_or_init(|| {
         // SAFETY: the caller's promise.
         let folder = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(folder) }.to_bytes()));
         // SAFETY: the handler only stores to atomics, and this library is never unloaded.
         unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
         verdict::FOLDER.get_or_init(|| folder.into());
-        Session::read(folder).inspect(|session| log::start(&session.log)).unwrap_or_else(|error| {
+        let session = Session::read(folder).unwrap_or_else(|error| {
             say(format_args!("wavetank: this process can't read the session in {}: {error}", folder.display()));
             std::process::abort()
-        })
+        });
+        log::start(&session.log);
+        (session, make_devices)
     });
     &DRIVER
 }
 
-fn session() -> &'static Session {
+fn attached() -> &'static (Session, MakeDevices) {
     SESSION.get().expect("`attach` came first")
 }
 
 extern "C" fn open(device: u64, flags: c_int) -> c_int {
-    in_driver(|| start_process(session())?.open(device, flags)).unwrap_or_else(|Errno(errno)| -errno)
+    in_driver(|| start_process(&attached().0, attached().1)?.open(device, flags)).unwrap_or_else(|Errno(errno)| -errno)
 }
 
 extern "C" fn device_of(file_system: u64, inode: u64) -> u64 {
@@ -116,7 +118,7 @@ unsafe extern "C" fn allocated(name: *const c_char, arguments: &Arguments) {
     let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
     if name == "hipHostRegister" {
         in_driver(|| process.locks.note_registered(arguments[0] as u64));
-    } else if process.checking().is_some() || process.recorder().is_some() {
+    } else if process.toolbox().needs().allocations {
         // SAFETY: the hook gives its own arguments.
         in_driver(|| unsafe { runtime::hip_allocated(process, &name, arguments) });
     }
@@ -139,7 +141,7 @@ extern "C" fn using_kernel(kernel: usize, is_launch: bool) -> c_int {
 extern "C" fn exiting(status: c_int) -> c_int {
     // After `vfork`, a child still shares its parent's memory.
     let process = process().filter(|process| process.id == std::process::id());
-    verdict::amend(status, session().allows_faults, process.map(|process| &process.devices[0]))
+    verdict::amend(status, attached().0.allows_faults, process.map(|process| &process.devices[0]))
 }
 
 unsafe extern "C" fn call(call: Call, real: Function, arguments: &Arguments) -> usize {

@@ -9,13 +9,13 @@
 //! parts of a process, such as `queue`, `memory` and `events`, know only the parts below them.
 
 mod abi;
-mod check;
 mod clock;
 mod drm;
 mod entry;
 mod errno;
 mod events;
 mod host;
+mod host_threads;
 mod kernel_files;
 mod kfd;
 mod lifecycle;
@@ -33,5 +33,5 @@ pub use entry::attach;
 pub use host::os::memory_file;
 pub use log::LogTopics;
 pub use node::MOST_GPUS;
-pub use session::Session;
+pub use session::{MakeDevices, Session};
 pub use verdict::status_after_failure;

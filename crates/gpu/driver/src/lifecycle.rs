@@ -1,18 +1,21 @@
 //! The one [`Process`]: how it starts, what a fork leaves of it, and how it ends.
 #![allow(unsafe_code, reason = "a forked child drops its pointer to the process without taking a lock")]
 
+use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::time::Duration;
 
 use wavetank_device::say;
+use wavetank_device::tool::Host;
 
-use crate::check::host_may_write;
 use crate::errno::{Errno, Result};
 use crate::host::reentry::in_driver;
 use crate::host::{crash, os};
+use crate::host_threads::host_may_write;
+use crate::memory::Guest;
 use crate::process::Process;
-use crate::session::Session;
+use crate::session::{MakeDevices, Session};
 use crate::verdict;
 
 /// Null until a device is opened, and again in a forked child, which has none of its parent's threads.
@@ -74,12 +77,13 @@ fn watch_ending() {
     crash::watch(explain);
 }
 
-pub(crate) fn start_process(session: &'static Session) -> Result<&'static Process> {
+pub(crate) fn start_process(session: &'static Session, make_devices: MakeDevices) -> Result<&'static Process> {
     if is_refused_after_fork() {
         return Err(Errno(libc::ENODEV));
     }
     if process().is_none() {
-        let new = Box::into_raw(Box::new(Process::new(session).inspect_err(|_| verdict::note_failure())?));
+        let new =
+            Box::into_raw(Box::new(Process::new(session, make_devices).inspect_err(|_| verdict::note_failure())?));
         // The loser of a race leaves a few idle pages behind.
         let _ = PROCESS.compare_exchange(null_mut(), new, Ordering::AcqRel, Ordering::Acquire);
     }
@@ -92,13 +96,31 @@ pub(crate) fn begin_use(process: &'static Process) {
         // `run` has checked its own program, but not those that a launcher starts.
         process.kernel_files.warn_of_loaded(process.session);
         watch_ending();
-        if let Some(checking) = process.checking() {
-            let start = std::ptr::from_ref(process).addr() as u64;
-            let driver_state = start..start + size_of::<Process>() as u64;
-            checking.on_stall(move || in_driver(|| host_may_write(&driver_state, &process.space)));
-        }
+        process.toolbox().set_host(process);
         for device in process.devices.iter() {
             device.on_interrupt(move |event| in_driver(|| process.events.interrupt(&process.devices, event)));
         }
     });
+}
+
+impl Host for &'static Process {
+    fn may_write(&self) -> bool {
+        let start = std::ptr::from_ref(*self).addr() as u64;
+        in_driver(|| host_may_write(&(start..start + size_of::<Process>() as u64), &self.space))
+    }
+
+    fn allows_faults(&self) -> bool {
+        self.session.allows_faults
+    }
+
+    fn fill(&self, range: Range<u64>, word: u32) {
+        _ = self
+            .devices
+            .iter()
+            .find(|it| Guest(it).fill(range.start, word.to_le_bytes(), range.end - range.start).is_ok());
+    }
+
+    fn submitted(&self) -> Vec<(u64, u64)> {
+        self.queues.submitted()
+    }
 }

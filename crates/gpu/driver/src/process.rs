@@ -7,21 +7,22 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, Once};
 
-use wavetank_device::{Checking, Device, Recorder, say};
-use wavetank_machine::{Memory, lock};
+use wavetank_device::tool::{HostEvent, Notice, Toolbox};
+use wavetank_device::{Device, say};
+use wavetank_machine::lock;
 use wavetank_preload::KFD_DEVICE;
 
 use crate::abi::layout;
-use crate::check::{Allocations, HostOrder};
 use crate::errno::{Errno, Result};
 use crate::events::Events;
 use crate::host::os::{self, FileId};
 use crate::host::pages;
+use crate::host::reentry::in_driver;
 use crate::kernel_files::KernelFiles;
-use crate::memory::{AddressSpace, Buffers, Locks};
+use crate::memory::{AddressSpace, Buffers, Locks, Quarantine};
 use crate::node::Node;
 use crate::queue::Queues;
-use crate::session::Session;
+use crate::session::{MakeDevices, Session};
 
 /// A device node that the client can open.
 #[derive(Clone, Copy)]
@@ -58,14 +59,12 @@ pub(crate) struct Process {
     pub runtime_enabled: AtomicBool,
     /// Whether the runtime has accepted a GPU, which it shows by setting up its scratch.
     pub has_agent: AtomicBool,
-    /// These two stay empty without `--check`.
-    pub allocations: Allocations,
-    pub order: HostOrder,
+    pub quarantine: Mutex<Quarantine>,
     pub in_use: Once,
 }
 
 impl Process {
-    pub fn new(session: &'static Session) -> Result<Self> {
+    pub fn new(session: &'static Session, make_devices: MakeDevices) -> Result<Self> {
         if wavetank_files::file_size_is_limited() {
             say(
                 "wavetank: cannot make the GPU, because `ulimit -f` also limits the memory files that stand for its devices\n\
@@ -73,11 +72,7 @@ impl Process {
             );
             return Err(Errno(libc::EFBIG));
         }
-        let devices = Device::new(session.gpu.clone(), &session.options, Arc::<Memory>::default()).and_then(|first| {
-            let others = (1..session.gpus).map(|_| first.sibling(Arc::default()));
-            [Ok(first.clone())].into_iter().chain(others).collect()
-        });
-        let devices: Arc<[Device]> = devices.map_err(|error| {
+        let devices: Arc<[Device]> = make_devices(session).map(Arc::from).map_err(|error| {
             say(format_args!("wavetank: {error}"));
             Errno(libc::ENODEV)
         })?;
@@ -114,8 +109,7 @@ impl Process {
             queues: Queues::new(),
             runtime_enabled: AtomicBool::new(false),
             has_agent: AtomicBool::new(false),
-            allocations: Allocations::default(),
-            order: HostOrder::default(),
+            quarantine: Mutex::default(),
             in_use: Once::new(),
         })
     }
@@ -132,24 +126,20 @@ impl Process {
         self.files.iter().find(|(_, id, _)| *id == file).map(|(device, ..)| *device)
     }
 
-    /// The checker that the GPUs share, under `--check`.
-    pub fn checking(&self) -> Option<&Checking> {
-        self.devices[0].checking().map(|checking| &**checking)
+    /// The tools that the GPUs share.
+    pub fn toolbox(&self) -> &Toolbox {
+        self.devices[0].toolbox()
     }
 
-    /// What captures the GPUs' dispatches, under `--capture`.
-    pub fn recorder(&self) -> Option<&Recorder> {
-        self.devices[0].recorder().map(|recorder| &**recorder)
+    pub fn announce(&self, event: HostEvent) {
+        if !self.toolbox().is_empty() {
+            in_driver(|| self.toolbox().announce(Notice::Host(event)));
+        }
     }
 
     /// A buffer is being freed, or the program is unmapping memory.
     pub fn memory_is_gone(&self, range: &Range<u64>) {
-        if let Some(recorder) = self.recorder() {
-            recorder.freed(range);
-        }
-        if let Some(checking) = self.checking() {
-            self.allocations.unmapped(&checking.heap, range);
-        }
+        self.toolbox().allocations().unmapped(range);
     }
 
     pub fn is_in_use(&self) -> bool {

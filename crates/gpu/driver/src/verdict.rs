@@ -44,7 +44,7 @@ pub fn status_after_failure(folder: &Path, process: u32, program: &Path) -> Opti
 /// The status for a process that is about to exit with `status`. It has a `device` if it has opened a GPU.
 pub(crate) fn amend(status: c_int, allows_faults: bool, device: Option<&Device>) -> c_int {
     let (amended, reason) = match () {
-        () if device.and_then(Device::checking).is_some_and(|it| it.has_findings()) => return EXIT_FOUND.into(),
+        () if device.is_some_and(|it| it.toolbox().has_findings()) => return EXIT_FOUND.into(),
         () if status as u8 != 0 => return status,
         () if FAILED_IN.load(Ordering::SeqCst) == std::process::id() && !allows_faults => (EXIT_FAILED, FAILED),
         () if device.is_some() && output_is_incomplete() => (EXIT_UNABLE.into(), "an output file is incomplete"),

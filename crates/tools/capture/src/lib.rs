@@ -1,71 +1,59 @@
-//! The file that holds one captured dispatch. `docs/reference/formats.md` specifies the format.
+//! `--capture`: saving chosen dispatches, and running one again.
 //!
-//! A [`Draft`] becomes a file before the kernel runs, so that a kernel that hangs or kills its program can still be
-//! replayed. [`Capture::add_results`] extends that file afterwards. Each of the two steps happens whole or not at all.
+//! A guest address is a host address, and pointers can hide anywhere in memory. So nothing is relocated: `reach` finds
+//! the memory that a dispatch may use, and `replay` puts it back at the very same addresses.
 
-mod chunk;
-mod description;
-mod draft;
-mod read;
+mod budget;
+mod flags;
+pub mod format;
+mod hostcall;
+mod pages;
+mod reach;
+mod record;
+mod replay;
 
-use std::io;
+use wavetank_device::{ComputeRegisters, Dispatch, KernelCall, Program};
 
-pub use description::{Argument, Description, Dispatch, Mapping, Outcome, Program, Region};
-pub use draft::Draft;
-pub use read::{Capture, Moment};
+pub use self::flags::{Flags, captures_in};
+pub use self::replay::{Difference, Replay, ReplayError};
 
-/// The version of the format that this release writes. It reads this one and all earlier ones.
-pub const VERSION: u32 = 1;
-/// What the names of captures end in, after a dot.
-pub const EXTENSION: &str = "capture";
-/// Mappings start and end at multiples of this.
-pub const PAGE: u64 = 4096;
+/// The label for a runtime's allocations that the program hasn't claimed.
+const UNCLAIMED: &str = "an HSA allocation";
 
-/// Why a capture can't be read or written. The messages leave naming the file to the caller.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The file can't be read or written.
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    /// The file is of another kind.
-    #[error("it isn't a capture; make one with `wavetank run --capture FOLDER` or `wavetank launch --capture FOLDER`")]
-    NotACapture,
-    /// A later release wrote it.
-    #[error("its format is version {0}, and this wavetank reads up to version {VERSION}; use a newer wavetank")]
-    TooNew(u32),
-    /// The file is damaged.
-    #[error("the capture is truncated or corrupt ({0}); copy or capture it again")]
-    Corrupt(String),
-    /// The writer was given too little room.
-    #[error("it takes more room than is left")]
-    NoRoom,
-    /// Something is over a limit.
-    #[error("the capture has {count} {what}, and the limit is {limit}")]
-    TooLarge {
-        /// What there is too much of.
-        what: &'static str,
-        /// How much there is.
-        count: u64,
-        /// How much there may be.
-        limit: u64,
-    },
+fn stored(dispatch: &Dispatch) -> format::Dispatch {
+    let program = match dispatch.program {
+        Program::Descriptor(KernelCall { descriptor, kernarg, packet, queue, dispatch_id }) => {
+            format::Program::Aql { descriptor, kernarg, packet, queue, dispatch_id }
+        }
+        Program::Registers(ComputeRegisters { entry, rsrc, user_data, wave32 }) => {
+            format::Program::Pm4 { entry, rsrc, user_data, wave32 }
+        }
+    };
+    format::Dispatch {
+        program,
+        grid: dispatch.grid,
+        workgroup: dispatch.workgroup,
+        first_workgroup: dispatch.first_workgroup,
+        cluster: dispatch.cluster,
+        group_segment_size: dispatch.group_segment_size,
+        private_segment_size: dispatch.private_segment_size,
+        cooperative: dispatch.cooperative,
+        cu_mask: dispatch.cu_mask.clone(),
+    }
 }
 
-/// The result of reading or writing a capture.
-pub type Result<T> = std::result::Result<T, Error>;
-
-fn require(holds: bool, otherwise: &str) -> Result<()> {
-    if holds { Ok(()) } else { Err(Error::Corrupt(otherwise.into())) }
-}
-
-fn at_most(limit: u64, count: u64, what: &'static str) -> Result<()> {
-    if count <= limit { Ok(()) } else { Err(Error::TooLarge { what, count, limit }) }
-}
-
-/// Cuts a range of addresses into pieces small enough to hold in memory, as their starts and sizes.
-pub fn pieces(range: std::ops::Range<u64>) -> impl Iterator<Item = (u64, usize)> {
-    let end = range.end;
-    range
-        .step_by(chunk::LARGEST_PIECE)
-        .map(move |start| (start, (end - start).min(chunk::LARGEST_PIECE as u64) as usize))
+fn restored(stored: &format::Dispatch) -> Dispatch {
+    let program = match stored.program {
+        format::Program::Aql { descriptor, kernarg, packet, queue, dispatch_id } => {
+            Program::Descriptor(KernelCall { descriptor, kernarg, packet, queue, dispatch_id })
+        }
+        format::Program::Pm4 { entry, rsrc, user_data, wave32 } => {
+            Program::Registers(ComputeRegisters { entry, rsrc, user_data, wave32 })
+        }
+    };
+    let format::Dispatch { first_workgroup, cluster, group_segment_size, private_segment_size, cooperative, .. } =
+        *stored;
+    let plain = Dispatch::new(program, stored.grid, stored.workgroup);
+    let cu_mask = stored.cu_mask.clone();
+    Dispatch { first_workgroup, cluster, group_segment_size, private_segment_size, cooperative, cu_mask, ..plain }
 }

@@ -1,42 +1,21 @@
-//! Dispatches, the order between them, and their findings.
+//! A dispatch under the checker, and its bugs.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use wavetank_machine::Wave;
+use wavetank_device::tool::{DispatchTool, ToolContext, ToolRegisters, Toolbox};
+use wavetank_device::{Diagnostic, Ending, Program, Running, WaveId, say};
+use wavetank_findings::Bug;
+use wavetank_machine::lock;
 
-use crate::watch::WaveWatch;
-use crate::{Checker, Finding, Kind, WaveName, instrument, lock};
+use crate::context::Context;
+use crate::order::Clock;
+use crate::{Checker, Kind, aborts};
 
-/// A set of dispatches that have happened: for each queue, all before some point.
-#[derive(Clone, Debug, Default)]
-pub struct Clock(BTreeMap<u64, u64>);
-
-impl Clock {
-    /// Adds all that `other` holds.
-    pub fn join(&mut self, other: &Clock) {
-        for (&queue, &end) in &other.0 {
-            let known = self.0.entry(queue).or_default();
-            *known = end.max(*known);
-        }
-    }
-}
-
-/// What the checker must know of a dispatch.
-#[derive(Clone, Debug)]
-pub struct DispatchInfo {
-    pub queue: u64,
-    /// The dispatches that happen before it.
-    pub after: Clock,
-    pub workgroups: [u32; 3],
-    pub waves_per_workgroup: u32,
-    /// What the kernel asked for, which may be less than a workgroup is given.
-    pub lds_bytes: u32,
-    /// The runtime's own kernels carry definedness, and report nothing.
-    pub quiet: bool,
-}
+/// The runtime's kernels that wait for, or write, a value that orders streams.
+const STREAM_OPERATIONS: [&str; 2] = ["streamOps", "batchMemOp"];
 
 /// What shadow memory needs of a dispatch, also after it has ended.
 pub(crate) struct Record {
@@ -66,10 +45,17 @@ impl Record {
         ((wave - self.waves.start) / self.waves_per_workgroup) as usize
     }
 
-    pub fn name_of(&self, wave: u32) -> WaveName {
+    pub fn id_of(&self, wave: u32) -> WaveId {
         let (index, [across, down, _]) = (self.workgroup_of(wave) as u32, self.workgroups);
         let workgroup = [index % across, index / across % down, index / across / down];
-        WaveName { dispatch: self.serial, workgroup, wave: (wave - self.waves.start) % self.waves_per_workgroup }
+        WaveId { workgroup, wave: (wave - self.waves.start) % self.waves_per_workgroup }
+    }
+
+    /// What stands for a wave in shadow memory.
+    pub fn number_of(&self, WaveId { workgroup: [x, y, z], wave }: WaveId) -> Option<u32> {
+        let [across, down, _] = self.workgroups;
+        (!self.waves.is_empty())
+            .then(|| self.waves.start + ((z * down + y) * across + x) * self.waves_per_workgroup + wave)
     }
 
     /// How often a wave's workgroup has released, up to a small limit.
@@ -86,86 +72,109 @@ impl Record {
     }
 }
 
-/// A dispatch under the checker.
-pub struct CheckedDispatch {
-    pub(crate) checker: Arc<Checker>,
-    pub(crate) record: Arc<Record>,
-    pub(crate) quiet: bool,
-    pub(crate) lds_bytes: usize,
+pub(crate) struct CheckedDispatch {
+    pub checker: Arc<Checker>,
+    pub running: Arc<Running>,
+    pub registers: ToolRegisters,
+    pub record: Arc<Record>,
+    /// The runtime's own kernels carry definedness, and report nothing.
+    pub quiet: bool,
+    orders_by_memory: bool,
     after: Clock,
     /// By kind and by the addresses of the instructions.
-    findings: Mutex<BTreeMap<(Kind, [u64; 2]), Finding>>,
-}
-
-impl Checker {
-    /// Starts to check a dispatch.
-    pub fn begin(self: &Arc<Self>, info: DispatchInfo) -> Arc<CheckedDispatch> {
-        let DispatchInfo { queue, after, workgroups, waves_per_workgroup, lds_bytes, quiet } = info;
-        let mut history = lock(&self.history);
-        let first = history.0.last().map_or(1, |last| last.waves.end);
-        let end = workgroups
-            .into_iter()
-            .try_fold(waves_per_workgroup, u32::checked_mul)
-            .and_then(|count| first.checked_add(count));
-        if end.is_none() && self.wants(Kind::GlobalRace) {
-            eprintln!("warning: a dispatch is not checked for global races, since the process has run 2^32 waves");
-        }
-        let (serial, waves, releases) = (history.0.len() as u64, first..end.unwrap_or(first), OnceLock::new());
-        let record = Arc::new(Record { serial, queue, workgroups, waves_per_workgroup, waves, releases });
-        history.0.push(record.clone());
-        Arc::new(CheckedDispatch {
-            checker: self.clone(),
-            record,
-            quiet,
-            lds_bytes: lds_bytes as usize,
-            after,
-            findings: Mutex::default(),
-        })
-    }
+    bugs: Mutex<BTreeMap<(Kind, [u64; 2]), Bug>>,
 }
 
 impl CheckedDispatch {
-    /// Its number in [`WaveName::dispatch`].
-    pub fn serial(&self) -> u64 {
-        self.record.serial
+    pub fn new(checker: Arc<Checker>, running: &Arc<Running>, registers: ToolRegisters) -> Self {
+        let (plan, dispatch, toolbox) = (running.planned(), &running.dispatch, running.device.toolbox());
+        let queue = dispatch.queue.filter(|_| lock(&checker.order).has_runtime);
+        let own = queue.and_then(|_| running.device.name_in_runtime(dispatch));
+        let is_stream_operation = |name: &String| STREAM_OPERATIONS.iter().any(|it| name.starts_with(it));
+        let is_pm4 = matches!(dispatch.program, Program::Registers(_));
+        let orders_by_memory = queue.is_none() || is_pm4 || own.as_ref().is_some_and(is_stream_operation);
+
+        let (workgroups, waves_per_workgroup, queue) =
+            (plan.grid.workgroups, plan.waves_per_workgroup(), queue.unwrap_or(0));
+        let (mut history, mut order) = (lock(&checker.history), lock(&checker.order));
+        let first = history.0.last().map_or(1, |last| last.waves.end);
+        let count = workgroups.into_iter().try_fold(waves_per_workgroup, u32::checked_mul);
+        let end = count.and_then(|count| first.checked_add(count));
+        if end.is_none() && checker.wants(Kind::GlobalRace) {
+            say("warning: a dispatch is not checked for global races, since the process has run 2^32 waves");
+        }
+        let (serial, waves, releases) = (history.0.len() as u64, first..end.unwrap_or(first), OnceLock::new());
+        let record = history
+            .0
+            .push_mut(Arc::new(Record { serial, queue, workgroups, waves_per_workgroup, waves, releases }))
+            .clone();
+        if orders_by_memory {
+            order.follow_all(queue);
+            order.meet_all(queue, toolbox);
+        }
+        let after = order.begin(queue, serial);
+        drop((history, order));
+        let (running, quiet) = (running.clone(), own.is_some());
+        Self { checker, running, registers, record, quiet, orders_by_memory, after, bugs: Mutex::default() }
     }
 
-    /// The dispatch itself, and all that happens before it.
-    pub fn clock(&self) -> Clock {
-        let mut clock = Clock([(self.record.queue, self.record.serial + 1)].into());
-        clock.join(&self.after);
-        clock
+    pub fn toolbox(&self) -> &Toolbox {
+        self.running.device.toolbox()
     }
 
-    pub(crate) fn follows(&self, earlier: &Record) -> bool {
-        self.after.0.get(&earlier.queue).is_some_and(|&end| earlier.serial < end)
+    pub fn follows(&self, earlier: &Record) -> bool {
+        self.after.has(earlier.queue, earlier.serial)
     }
 
-    /// Starts to watch a wave that is ready to run. Its first `scalars` and `vectors` registers are defined.
-    pub fn start_wave(self: &Arc<Self>, wave: &mut Wave, workgroup: [u32; 3], index: u32, scalars: u32, vectors: u32) {
-        let Record { workgroups: [across, down, _], waves_per_workgroup, ref waves, .. } = *self.record;
-        let number = || {
-            waves.start + ((workgroup[2] * down + workgroup[1]) * across + workgroup[0]) * waves_per_workgroup + index
-        };
-        let name = WaveName { dispatch: self.serial(), workgroup, wave: index };
-        instrument::define_inputs(wave, scalars as usize, vectors as usize);
-        let watch = WaveWatch::new(self.clone(), name, (!waves.is_empty()).then(number), wave, vectors as usize);
-        wave.tool = Some(Box::new(watch));
-    }
-
-    /// Counts a finding. Only the first at each site is described.
-    pub(crate) fn report(&self, kind: Kind, site: [u64; 2], describe: impl FnOnce() -> Finding) {
+    /// Counts a bug. Only the first at each site is described.
+    pub fn report(&self, kind: Kind, site: [u64; 2], describe: impl FnOnce() -> Bug) {
         if !self.quiet && self.checker.wants(kind) {
-            lock(&self.findings).entry((kind, site)).or_insert_with(describe).count += 1;
+            lock(&self.bugs).entry((kind, site)).or_insert_with(describe).count += 1;
         }
     }
 
-    pub(crate) fn has_reported(&self, kind: Kind, site: [u64; 2]) -> bool {
-        lock(&self.findings).contains_key(&(kind, site))
+    pub fn has_reported(&self, kind: Kind, site: [u64; 2]) -> bool {
+        lock(&self.bugs).contains_key(&(kind, site))
     }
 
-    /// What has been found since the last call.
-    pub fn take_findings(&self) -> Vec<Finding> {
-        std::mem::take(&mut *lock(&self.findings)).into_values().collect()
+    /// Hands the bugs so far to the journal.
+    pub fn flush(&self) {
+        for bug in std::mem::take(&mut *lock(&self.bugs)).values() {
+            self.checker.journal.add(&self.running, bug);
+        }
+    }
+
+    /// Takes out the bug that an early end amounts to, if any.
+    fn take_last_bug(&self, ending: &Ending) -> Option<Bug> {
+        if let Some(pc) = self.running.call_for_runtime(ending) {
+            lock(&self.bugs).retain(|_, bug| bug.parties.first().is_none_or(|party| party.pc != pc));
+            return None;
+        }
+        let (kind, bug) = aborts::bug_of(&self.running, ending).filter(|(kind, _)| self.checker.wants(*kind))?;
+        // A probe runs before its access, and knows more than the fault does.
+        let seen = |kind| lock(&self.bugs).remove(&(kind, [bug.parties.first()?.pc, 0]));
+        let seen = (kind == Kind::OutOfBounds).then(|| seen(Kind::OutOfBounds).or_else(|| seen(Kind::UseAfterFree)));
+        seen.flatten().or(Some(bug))
+    }
+}
+
+impl DispatchTool for CheckedDispatch {
+    fn context(self: Arc<Self>) -> Option<Box<dyn ToolContext>> {
+        Some(Box::new(Context::new(self)))
+    }
+
+    fn end(&self, running: &Running, ending: &mut Ending) {
+        if self.orders_by_memory {
+            lock(&self.checker.order).meet_all(self.record.queue, self.toolbox());
+        }
+        let (last, journal) = (self.take_last_bug(ending), &self.checker.journal);
+        self.flush();
+        if let Some((bug, failure)) = last.zip(ending.failure.as_mut())
+            && !self.toolbox().host().is_some_and(|host| host.allows_faults())
+            && journal.add(running, &bug)
+        {
+            // The finding has said the rest.
+            *failure.diagnostic = Diagnostic::new(&failure.diagnostic.title);
+        }
     }
 }

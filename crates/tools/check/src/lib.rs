@@ -4,104 +4,101 @@
 //! calls a probe at the block's start and before each memory access. So the checks run on any engine, and cost
 //! nothing when they are off.
 
+mod aborts;
 mod allocations;
+mod context;
+mod control_flow;
 mod dispatch;
-mod engine;
-mod finding;
+#[cfg(feature = "cli")]
+mod flags;
 pub mod hazards;
 mod instrument;
+mod kind;
 mod memory;
-mod progress;
+mod order;
+mod stall;
 mod watch;
 
-use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
-pub use dispatch::{CheckedDispatch, Clock, DispatchInfo};
-pub use finding::*;
-use wavetank_ir::Frontend;
-use wavetank_isa::Target;
-use wavetank_lift::Lifter;
-use wavetank_machine::Engine;
+#[cfg(feature = "cli")]
+pub use flags::Flags;
+pub use kind::Kind;
+use wavetank_device::Running;
+use wavetank_device::tool::{DispatchTool, Lifting, Needs, Notice, QueueEvent, Tool, ToolRegisters, Toolbox};
+use wavetank_findings::Journal;
+use wavetank_ir::Block;
+use wavetank_machine::lock;
 
-/// What is known about one process's memory and dispatches.
+use self::allocations::{is_device_only, is_device_only_at};
+use self::dispatch::CheckedDispatch;
+use self::instrument::slot;
+
+/// What to look for.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// The kinds of bug.
+    pub kinds: Vec<Kind>,
+    /// Whether unordered writes of equal values count as a race.
+    pub same_value_races: bool,
+}
+
+/// The tool, with what is known about one process's memory and dispatches.
+#[derive(Default)]
 pub struct Checker {
     settings: Settings,
-    allocations: allocations::Allocations,
+    journal: Arc<Journal>,
     shadow: memory::Shadow,
     sites: Mutex<memory::Sites>,
     history: Mutex<dispatch::History>,
-    pending_states: Mutex<progress::PendingStates>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    order: Mutex<order::Order>,
+    stall: Arc<stall::Stall>,
+    pending_states: Mutex<control_flow::PendingStates>,
+    /// What threads keep from one dispatch to the next.
+    idle_caches: Mutex<Vec<context::Caches>>,
 }
 
 impl Checker {
-    /// A checker that knows of no memory yet. A process's GPUs share one.
-    pub fn new(settings: Settings) -> Arc<Checker> {
-        let (allocations, shadow, sites, history, pending_states) = Default::default();
-        Arc::new(Checker { settings, allocations, shadow, sites, history, pending_states })
+    /// A checker that knows of no memory yet.
+    pub fn new(settings: Settings, journal: Arc<Journal>) -> Self {
+        Self { settings, journal, ..Self::default() }
     }
 
     fn wants(&self, kind: Kind) -> bool {
         self.settings.kinds.contains(&kind)
     }
+}
 
-    /// The engine that `make` builds, with checks. Its waves must start with [`CheckedDispatch::start_wave`].
-    pub fn engine<E>(
-        self: &Arc<Self>,
-        target: Target,
-        make: impl FnOnce(Arc<dyn Frontend>) -> Result<Box<dyn Engine>, E>,
-    ) -> Result<Box<dyn Engine>, E> {
-        self.engine_over(target, Arc::new(Lifter::new(target)), make)
+impl Tool for Checker {
+    fn needs(&self) -> Needs {
+        let (scalars, vector_words) = (slot::SCALARS, slot::WORDS);
+        Needs { waves: Some("--check"), scalars, vector_words, guards: true, ..Needs::default() }
     }
 
-    /// As [`Self::engine`], for the blocks of another tool, which must keep to the spare tool registers.
-    pub fn engine_over<E>(
-        self: &Arc<Self>,
-        target: Target,
-        lifter: Arc<dyn Frontend>,
-        make: impl FnOnce(Arc<dyn Frontend>) -> Result<Box<dyn Engine>, E>,
-    ) -> Result<Box<dyn Engine>, E> {
-        let instrumenter = instrument::Instrumenter::new(self.clone(), target, lifter);
-        Ok(Box::new(engine::CheckedEngine(make(Arc::new(instrumenter))?)))
+    fn rewrite(&self, block: Block, lifting: &Lifting) -> Block {
+        instrument::add_checks(self, &block, lifting)
     }
 
-    /// Notes a block that allocations are carved from. Its bytes outside them are out of bounds.
-    pub fn pool(&self, range: Range<u64>) {
-        self.allocations.add_pool(range);
+    fn begin(self: Arc<Self>, running: &Arc<Running>, registers: ToolRegisters) -> Option<Arc<dyn DispatchTool>> {
+        running.plan.is_some().then(|| Arc::new(CheckedDispatch::new(self, running, registers)) as _)
     }
 
-    /// Notes memory as the program asked for it. What the host can write starts out `defined`.
-    pub fn allocate(&self, range: Range<u64>, label: &str, defined: bool) {
-        self.shadow.reset(range.clone(), !defined);
-        self.allocations.add(Allocation { range, label: label.into(), freed: false }, !defined);
-    }
-
-    /// Notes that the allocation at `start` is freed.
-    pub fn free(&self, start: u64) {
-        self.allocations.free(start);
-    }
-
-    /// Drops all that is known about a range, which is now used in ways that go unobserved.
-    pub fn forget(&self, range: Range<u64>) {
-        self.allocations.forget(&range);
-        self.shadow.forget(range);
-    }
-
-    /// Notes a fill, or a write by the host.
-    pub fn define(&self, range: Range<u64>) {
-        self.shadow.reset(range, false);
-    }
-
-    /// Notes a copy by the runtime, which carries definedness unless the host can write to its destination.
-    pub fn copy(&self, from: u64, to: u64, bytes: u64) {
-        if self.allocations.is_device_only(to) {
-            self.shadow.copy(from, to, bytes)
-        } else {
-            self.define(to..to + bytes)
+    fn hear(&self, notice: &Notice, toolbox: &Toolbox) {
+        match *notice {
+            Notice::Allocated(new) => self.shadow.reset(new.range.clone(), is_device_only(new)),
+            Notice::Forgotten(range) => self.shadow.forget(range.clone()),
+            // A copy carries definedness, unless the host can write to its destination.
+            Notice::Copied { from, to, bytes } if is_device_only_at(toolbox, to) => self.shadow.copy(from, to, bytes),
+            Notice::Copied { to, bytes, .. } => self.shadow.reset(to..to + bytes, false),
+            Notice::Written(ref range) => self.shadow.reset(range.clone(), false),
+            Notice::Queue(queue, event) => {
+                lock(&self.order).queue_event(queue, event, toolbox);
+                if let QueueEvent::Releasing(_) | QueueEvent::CopyReleasing(_) = event {
+                    self.stall.note_progress();
+                }
+            }
+            Notice::Host(event) => lock(&self.order).host_event(event, toolbox),
+            Notice::Freed(_) | Notice::Transferred { .. } => {}
         }
     }
 }

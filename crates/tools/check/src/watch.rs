@@ -1,25 +1,20 @@
 //! What is known about the running wave and its workgroup, where probes can reach it.
-#![allow(
-    unsafe_code,
-    reason = "probes run below generated code, so the runner lends them its borrows through a pointer"
-)]
 
-use std::cell::Cell;
 use std::sync::Arc;
 
-use wavetank_ir::{Event, scalar};
-use wavetank_machine::{Pinned, Scratch, Wave};
+use wavetank_findings::{Bug, Party};
+use wavetank_ir::Event;
+use wavetank_machine::{MOST_WAVES, Pinned, Scratch, Wave, WaveId};
 
+use crate::Kind;
+use crate::dispatch::CheckedDispatch;
 use crate::memory::{LdsShadow, Lookups};
-use crate::{CheckedDispatch, Finding, Kind, Party, WaveName};
 
 const WORKGROUP_BARRIER: i32 = -1;
-/// The most waves in a workgroup.
-pub const MOST_WAVES: usize = 32;
 
 pub struct WaveWatch {
     pub dispatch: Arc<CheckedDispatch>,
-    pub name: WaveName,
+    pub id: WaveId,
     /// What stands for it in global shadow memory.
     pub number: Option<u32>,
     pub lanes: usize,
@@ -34,7 +29,7 @@ pub struct WaveWatch {
     absent: (u64, u64),
     /// The shadows of the vector registers below this have been set up.
     pub prepared_vectors: usize,
-    /// Its outstanding loads and hazards, as a number in [`PendingStates`](crate::progress::PendingStates).
+    /// Its outstanding loads and hazards, as a number in [`PendingStates`](crate::control_flow::PendingStates).
     pub pending: u32,
     pub scratch: Scratch,
     /// The defined bits of each word of scratch, as far as it has been written.
@@ -43,8 +38,6 @@ pub struct WaveWatch {
 
 #[derive(Default)]
 pub struct GroupWatch {
-    /// The dispatch and the position.
-    owner: Option<(u64, [u32; 3])>,
     pub lds: LdsShadow,
     /// For each wave, how many atomics it has made. They order its earlier accesses before whoever acquires later.
     pub releases: [u8; MOST_WAVES],
@@ -55,136 +48,87 @@ pub struct GroupWatch {
 }
 
 impl GroupWatch {
-    /// Starts afresh, unless it belongs to the wave's workgroup already.
-    pub fn adopt(&mut self, wave: WaveName, lds_bytes: usize) {
-        let owner = Some((wave.dispatch, wave.workgroup));
-        if self.owner != owner {
-            *self = GroupWatch { owner, lds: std::mem::take(&mut self.lds), ..GroupWatch::default() };
-            self.lds.reset(lds_bytes);
-        }
+    pub fn reset(&mut self, lds_bytes: usize) {
+        *self = GroupWatch { lds: std::mem::take(&mut self.lds), ..GroupWatch::default() };
+        self.lds.reset(lds_bytes);
     }
 }
 
 impl WaveWatch {
-    pub fn new(
-        dispatch: Arc<CheckedDispatch>,
-        name: WaveName,
-        number: Option<u32>,
-        wave: &Wave,
-        prepared_vectors: usize,
-    ) -> WaveWatch {
-        let (lanes, launched, scratch) = (wave.lanes(), wave.exec(), wave.scratch);
-        let (signals, waits, has_acquired, absent, pending, defined_scratch) = Default::default();
+    pub fn new(dispatch: Arc<CheckedDispatch>, wave: &Wave, prepared_vectors: usize) -> WaveWatch {
         WaveWatch {
+            number: dispatch.record.number_of(wave.id),
             dispatch,
-            name,
-            number,
-            lanes,
-            launched,
-            signals,
-            waits,
-            has_acquired,
-            absent,
+            id: wave.id,
+            lanes: wave.lanes(),
+            launched: wave.exec(),
+            signals: 0,
+            waits: 0,
+            has_acquired: false,
+            absent: (0, 0),
             prepared_vectors,
-            pending,
-            scratch,
-            defined_scratch,
+            pending: 0,
+            scratch: wave.scratch,
+            defined_scratch: Vec::new(),
         }
     }
 
     /// This wave at an instruction.
     pub fn party(&self, pc: u64, role: impl Into<String>, lane: Option<u32>) -> Party {
-        Party { pc, role: role.into(), wave: Some(self.name), lane }
-    }
-}
-
-/// All that a probe can reach.
-pub struct Watch<'a> {
-    pub wave: &'a mut WaveWatch,
-    pub group: &'a mut GroupWatch,
-    pub lookups: &'a mut Lookups,
-    pub memory: &'a Pinned<'a>,
-}
-
-thread_local! {
-    static CURRENT: Cell<*mut ()> = const { Cell::new(std::ptr::null_mut()) };
-}
-
-impl Watch<'_> {
-    /// Lets probes reach this while `work` runs.
-    pub fn lend<T>(&mut self, work: impl FnOnce() -> T) -> T {
-        struct Withdraw;
-        impl Drop for Withdraw {
-            fn drop(&mut self) {
-                CURRENT.set(std::ptr::null_mut());
-            }
-        }
-        CURRENT.set(std::ptr::from_mut(self).cast());
-        let _withdraw = Withdraw;
-        work()
-    }
-
-    /// Runs `work` on what has been lent to this thread.
-    pub fn with(work: impl FnOnce(&mut Watch<'_>)) {
-        let lent = CURRENT.replace(std::ptr::null_mut());
-        // SAFETY: the pointer is set only while `lend` borrows the watch, and is taken away while it is in use.
-        work(unsafe { lent.cast::<Watch<'_>>().as_mut() }.expect("probes run only under a checked runner"));
-        CURRENT.set(lent);
+        Party { pc, role: role.into(), wave: self.id, lane, ..Party::default() }
     }
 
     /// Orders the wave's earlier accesses before those of whoever acquires later.
-    pub fn release(&mut self, global: bool) {
-        let count = &mut self.group.releases[self.wave.name.wave as usize];
+    pub fn release(&mut self, group: &mut GroupWatch, global: bool) {
+        let count = &mut group.releases[self.id.wave as usize];
         *count = count.saturating_add(1);
-        if let Some(number) = self.wave.number.filter(|_| global) {
-            self.wave.dispatch.record.release(number);
+        if let Some(number) = self.number.filter(|_| global) {
+            self.dispatch.record.release(number);
         }
     }
 
-    pub fn acquire(&mut self, global: bool) {
-        self.wave.has_acquired = true;
-        self.group.has_acquired |= global;
+    pub fn acquire(&mut self, group: &mut GroupWatch, global: bool) {
+        self.has_acquired = true;
+        group.has_acquired |= global;
     }
 
     /// Follows what the wave asks of the device.
-    pub fn event(&mut self, event: Event, operand: u64, pc: u64, wave: &mut Wave) {
+    pub fn event(&mut self, group: &mut GroupWatch, event: Event, operand: u64, pc: u64, exec: u64) {
         let of_workgroup = event == Event::Barrier || operand as i32 == WORKGROUP_BARRIER;
         if matches!(event, Event::Barrier | Event::BarrierSignal) && of_workgroup {
-            self.check_absent(wave.exec(), pc, "barrier");
-            let absent = self.wave.launched & !wave.exec();
+            self.check_absent(exec, pc, "barrier");
+            let absent = self.launched & !exec;
             if absent != 0 {
-                self.wave.absent = (self.wave.absent.0 | absent, pc);
+                self.absent = (self.absent.0 | absent, pc);
             }
-            self.wave.signals += 1;
+            self.signals += 1;
         }
         match event {
-            Event::Barrier | Event::BarrierWait if of_workgroup => self.wave.waits += 1,
+            Event::Barrier | Event::BarrierWait if of_workgroup => self.waits += 1,
             Event::BarrierSignal if of_workgroup => {}
             Event::BarrierSignal | Event::BarrierWait | Event::Gws(_) => {
-                self.group.is_opaque |= !matches!(event, Event::Gws(_));
-                self.release(true);
-                self.acquire(true);
+                group.is_opaque |= !matches!(event, Event::Gws(_));
+                self.release(group, true);
+                self.acquire(group, true);
             }
             _ => {}
         }
-        wave.tool_registers().0[usize::from(scalar::REPLY)] = 0;
     }
 
     /// Lanes that miss a barrier have merely returned early, unless they go on to do something.
     pub fn check_absent(&mut self, active: u64, pc: u64, role: &str) {
-        let (absent, barrier) = self.wave.absent;
+        let (absent, barrier) = self.absent;
         if active & absent == 0 {
             return;
         }
-        self.wave.absent.0 &= !active;
-        let (wave, lane) = (&*self.wave, (active & absent).trailing_zeros());
-        wave.dispatch.report(Kind::BarrierDivergence, [barrier, 0], || Finding {
+        self.absent.0 &= !active;
+        let (wave, lane) = (&*self, (active & absent).trailing_zeros());
+        wave.dispatch.report(Kind::BarrierDivergence, [barrier, 0], || Bug {
             notes: vec![format!(
                 "the lanes {:#x} were masked off at the barrier, and had not returned",
                 active & absent
             )],
-            ..Finding::new(
-                Kind::BarrierDivergence,
+            ..Kind::BarrierDivergence.bug(
                 "a barrier is reached by only some of a wave's live lanes",
                 vec![
                     wave.party(barrier, "barrier", None),
@@ -194,4 +138,12 @@ impl Watch<'_> {
             )
         });
     }
+}
+
+/// All that a probe can reach.
+pub struct Watch<'a> {
+    pub wave: &'a mut WaveWatch,
+    pub group: &'a mut GroupWatch,
+    pub lookups: &'a mut Lookups,
+    pub memory: &'a Pinned<'a>,
 }

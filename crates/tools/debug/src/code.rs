@@ -7,12 +7,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use wavetank_device::Paused;
+use wavetank_device::tool::Paused;
 use wavetank_isa::{WaveSize, decode};
 use wavetank_object::{CodeObject, Kernel, LineRow, SourceLine, Symbol, SymbolKind, demangle, short_name};
 
 use crate::format::{base_and_offset, number};
-use crate::wave::WavePosition;
 
 const LARGEST_SOURCE: u64 = 64 << 20;
 const NO_LINES: &str = "the code has no source lines here; build it with -g, or break at an address";
@@ -34,12 +33,12 @@ pub struct Place {
 
 impl Code {
     pub fn of(paused: &Paused) -> Self {
-        let (base, object) = paused.device.code_at(paused.dispatch.program.code_address()).unzip();
+        let (base, object) = paused.running.device.code_at(paused.running.dispatch.program.code_address()).unzip();
         Self { base: base.unwrap_or(0), rows: object.iter().flat_map(|object| object.line_table()).collect(), object }
     }
 
     pub fn kernel(&self, paused: &Paused) -> Option<&Kernel> {
-        let descriptor = paused.dispatch.program.code_address() - self.base;
+        let descriptor = paused.running.dispatch.program.code_address() - self.base;
         self.object.as_ref()?.kernels().iter().find(|it| it.descriptor_address == descriptor && it.has_metadata)
     }
 
@@ -159,7 +158,7 @@ impl Code {
     }
 
     pub fn describe(&self, paused: &Paused, pc: u64, file: Option<&str>) -> String {
-        let mut text = format!("  {}\n", WavePosition::of(paused));
+        let mut text = format!("  {}\n", paused.wave.id);
         for (index, line) in self.lines_at(pc).iter().enumerate() {
             _ = writeln!(text, "  {} {line}", if index == 0 { "at" } else { "inlined at" });
         }
@@ -186,9 +185,9 @@ impl Code {
 pub fn instruction(paused: &Paused, pc: u64) -> Option<(String, u64)> {
     let wave_size = if paused.wave.lanes() == 64 { WaveSize::Wave64 } else { WaveSize::Wave32 };
     let decoded = decode(
-        paused.device.gpu().target,
+        paused.running.device.gpu().target,
         wave_size,
-        &paused.device.memory().pin().code(pc, wavetank_isa::LONGEST_INSTRUCTION)?,
+        &paused.running.device.memory().pin().code(pc, wavetank_isa::LONGEST_INSTRUCTION)?,
     )
     .ok()?;
     Some((decoded.to_string(), decoded.size.into()))

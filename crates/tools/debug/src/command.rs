@@ -1,7 +1,6 @@
 //! The commands, and their syntax.
 
 use anyhow::{Context, Result, bail, ensure};
-use wavetank_device::Kind;
 
 use crate::control::{Focus, Motion};
 use crate::format::{Format, number};
@@ -34,7 +33,7 @@ const MOST_SHOWN: u64 = 1 << 16;
 
 pub enum Command<'a> {
     Break(&'a str),
-    BreakAtFinding(Option<Kind>),
+    BreakAtFinding(Option<String>),
     Watch { space: Space, address: &'a str, bytes: u64 },
     Delete(Option<u64>),
     Breakpoints,
@@ -115,11 +114,9 @@ fn count(text: &str) -> Result<u64> {
         .with_context(|| format!("give a count from 1 to {MOST_SHOWN}"))
 }
 
-fn kind(name: &str) -> Result<Kind> {
-    let found = Kind::NAMED.iter().find(|(_, known)| *known == name).map(|&(kind, _)| kind);
-    let kind = found.with_context(|| format!("the kinds are {}", Kind::NAMED.map(|(_, name)| name).join(", ")))?;
-    ensure!(kind != Kind::Deadlock, "a deadlock happens at no one instruction; its report says where each wave waits");
-    Ok(kind)
+fn kind(name: &str) -> Result<String> {
+    ensure!(name != "deadlock", "a deadlock happens at no one instruction; its report says where each wave waits");
+    Ok(name.into())
 }
 
 fn focus(position: &str, wave: Option<&str>) -> Result<Focus> {

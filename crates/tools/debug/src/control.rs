@@ -4,16 +4,28 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, Result, ensure};
-use wavetank_device::{Kind, Paused, Point, Store};
+use wavetank_device::tool::Paused;
+use wavetank_device::{Failure, WaveId};
+use wavetank_findings::Journal;
 use wavetank_object::SourceLine;
 
 use crate::code::{Code, Place, instruction};
 use crate::memory::Space;
-use crate::watch::Watch;
-use crate::wave::WavePosition;
+use crate::watch::{Store, Watch};
 
 /// Set this, from a signal handler for example, to stop at the next instruction.
 pub static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// Where a paused wave stands.
+#[derive(Clone, Copy)]
+pub enum Point<'a> {
+    /// It is about to run the instruction at its location.
+    Before,
+    /// It has run the instruction at `pc`. The findings are the kinds of those that aren't suppressed.
+    After { pc: u64, has_ended: bool, findings: &'a [String], stores: &'a [Store] },
+    /// An instruction has faulted or trapped, which ends the dispatch.
+    Failed { pc: u64, failure: &'a Failure },
+}
 
 /// The waves that breakpoints and watches apply to.
 #[derive(Clone, Copy)]
@@ -35,15 +47,15 @@ pub enum Goal {
     Start,
     Breakpoint,
     Steps {
-        position: WavePosition,
+        position: WaveId,
         left: u64,
     },
     OtherLine {
-        position: WavePosition,
+        position: WaveId,
         frames: Vec<SourceLine>,
         has_moved: bool,
     },
-    Wave(WavePosition),
+    Wave(WaveId),
     AnyWave,
     /// The commands have run out.
     Detached,
@@ -53,8 +65,8 @@ enum Trigger {
     Code(Place),
     /// It stops once for each kind at each instruction, since one bug may show in every wave.
     Finding {
-        kind: Option<Kind>,
-        seen: BTreeSet<(u64, &'static str)>,
+        kind: Option<String>,
+        seen: BTreeSet<(u64, String)>,
     },
     Watch(Watch),
 }
@@ -75,7 +87,7 @@ pub struct Control {
     triggers: BTreeMap<u64, Trigger>,
     triggers_made: u64,
     focus: Option<Focus>,
-    waves: BTreeMap<WavePosition, Progress>,
+    waves: BTreeMap<WaveId, Progress>,
 }
 
 impl Default for Control {
@@ -100,7 +112,7 @@ impl Control {
         }
     }
 
-    fn is_in_focus(&self, position: WavePosition) -> bool {
+    fn is_in_focus(&self, position: WaveId) -> bool {
         self.focus
             .is_none_or(|it| it.workgroup == position.workgroup && it.wave.is_none_or(|wave| wave == position.wave))
     }
@@ -119,12 +131,12 @@ impl Control {
                 reasons.extend((self.advance(paused, pc, has_ended) && has_ended).then(|| "the wave has ended".into()));
                 (!reasons.is_empty()).then(|| reasons.join("\n"))
             }
-            Point::Failed { message, .. } => Some(format!("{message}\nthe wave cannot go on")),
+            Point::Failed { failure, .. } => Some(format!("{failure}\nthe wave cannot go on")),
         }
     }
 
     fn before(&mut self, paused: &Paused, code: &Code) -> Option<String> {
-        let (position, pc) = (WavePosition::of(paused), paused.wave.location.pc);
+        let (position, pc) = (paused.wave.id, paused.wave.location.pc);
         self.remember_watched(paused);
         let (is_in_focus, progress) = (self.is_in_focus(position), self.waves.entry(position).or_default());
         progress.pc = pc;
@@ -160,15 +172,15 @@ impl Control {
     }
 
     /// The findings and watches that the instruction at `pc` has set off.
-    fn triggered(&mut self, paused: &Paused, pc: u64, findings: &[Kind], stores: &[Store]) -> Vec<String> {
-        let (is_in_focus, mut reasons) = (self.is_in_focus(WavePosition::of(paused)), Vec::new());
+    fn triggered(&mut self, paused: &Paused, pc: u64, findings: &[String], stores: &[Store]) -> Vec<String> {
+        let (is_in_focus, mut reasons) = (self.is_in_focus(paused.wave.id), Vec::new());
         for (number, trigger) in self.triggers.iter_mut().filter(|_| is_in_focus) {
             match trigger {
                 Trigger::Code(_) => {}
                 Trigger::Finding { kind, seen } => {
-                    let wanted = findings.iter().filter(|&&found| kind.is_none_or(|kind| kind == found));
-                    let new = wanted.filter(|found| seen.insert((pc, found.name())));
-                    reasons.extend(new.map(|found| format!("breakpoint {number}, finding {}", found.name())));
+                    let wanted = findings.iter().filter(|&found| kind.as_ref().is_none_or(|kind| kind == found));
+                    let new = wanted.filter(|found| seen.insert((pc, found.to_string())));
+                    reasons.extend(new.map(|found| format!("breakpoint {number}, finding {found}")));
                 }
                 Trigger::Watch(watch) => {
                     reasons.extend(watch.hit(paused, stores).map(|it| format!("watch {number}, {it}")))
@@ -180,7 +192,7 @@ impl Control {
 
     /// Notes that a wave has run the instruction at `pc`. Tells whether it is the wave that is being stepped.
     fn advance(&mut self, paused: &Paused, pc: u64, has_ended: bool) -> bool {
-        let position = WavePosition::of(paused);
+        let position = paused.wave.id;
         if has_ended {
             self.waves.remove(&position);
         } else if let Some(progress) = self.waves.get_mut(&position) {
@@ -205,12 +217,12 @@ impl Control {
     }
 
     pub fn go(&mut self, paused: &Paused, code: &Code, pc: u64, motion: Motion) -> Result<()> {
-        let position = WavePosition::of(paused);
+        let position = paused.wave.id;
         self.goal = Some(match motion {
             Motion::Continue => Goal::Breakpoint,
             Motion::ToWave(wave) => {
                 check_wave(paused, wave)?;
-                let other = WavePosition { wave, ..position };
+                let other = WaveId { wave, ..position };
                 // Waves start in order, so one that is missing below a running one has ended.
                 ensure!(
                     self.waves.contains_key(&other) || wave > position.wave,
@@ -240,8 +252,10 @@ impl Control {
         self.add(Trigger::Code(place))
     }
 
-    pub fn add_finding(&mut self, paused: &Paused, kind: Option<Kind>) -> Result<String> {
-        ensure!(paused.device.checking().is_some(), "nothing is being checked; start again with --check");
+    pub fn add_finding(&mut self, paused: &Paused, kind: Option<String>) -> Result<String> {
+        let journal = paused.running.device.toolbox().find::<Journal>();
+        let kinds = &journal.as_ref().context("nothing is being checked; start again with --check")?.settings.kinds;
+        ensure!(kind.as_ref().is_none_or(|kind| kinds.contains(kind)), "the kinds are {}", kinds.join(", "));
         Ok(self.add(Trigger::Finding { kind, seen: BTreeSet::new() }))
     }
 
@@ -269,9 +283,7 @@ impl Control {
             self.focus = None;
             return Ok("stopping in every wave, except any that began at full speed".into());
         };
-        let counts: [u32; 3] =
-            std::array::from_fn(|axis| paused.dispatch.grid[axis].div_ceil(paused.dispatch.workgroup[axis]));
-        let [x, y, z] = counts;
+        let counts @ [x, y, z] = paused.running.dispatch.workgroups();
         ensure!((0..3).all(|axis| workgroup[axis] < counts[axis]), "the grid has {x}x{y}x{z} workgroups");
         wave.map(|wave| check_wave(paused, wave)).transpose()?;
         self.focus = focus;
@@ -285,7 +297,7 @@ impl Control {
 }
 
 fn check_wave(paused: &Paused, wave: u32) -> Result<()> {
-    let count = paused.dispatch.workgroup.iter().product::<u32>().div_ceil(paused.wave.lanes() as u32);
+    let count = paused.running.dispatch.workgroup.iter().product::<u32>().div_ceil(paused.wave.lanes() as u32);
     ensure!(wave < count, "a workgroup's waves run from 0 to {}", count - 1);
     Ok(())
 }
@@ -293,7 +305,7 @@ fn check_wave(paused: &Paused, wave: u32) -> Result<()> {
 fn describe(number: u64, trigger: &Trigger) -> String {
     match trigger {
         Trigger::Code(place) => format!("breakpoint {number} at {}", place.name),
-        Trigger::Finding { kind, .. } => format!("breakpoint {number} at any {}", kind.map_or("finding", Kind::name)),
+        Trigger::Finding { kind, .. } => format!("breakpoint {number} at any {}", kind.as_deref().unwrap_or("finding")),
         Trigger::Watch(watch) => format!("watch {number} on {watch}"),
     }
 }

@@ -1,7 +1,8 @@
 //! Addresses as users write them, and the memory behind them.
 
 use anyhow::{Context, Result, bail};
-use wavetank_device::{Paused, Program};
+use wavetank_device::Program;
+use wavetank_device::tool::Paused;
 use wavetank_object::Argument;
 
 use crate::code::Code;
@@ -19,8 +20,8 @@ pub enum Space {
 
 impl Space {
     pub fn read(self, paused: &Paused, address: u64, size: u64) -> Result<Vec<u8>> {
-        let (memory, end) = (paused.device.memory().pin(), address.saturating_add(size));
-        let (mut bytes, wave) = (vec![0; size as usize], paused.wave);
+        let (memory, end) = (paused.running.device.memory().pin(), address.saturating_add(size));
+        let (mut bytes, wave) = (vec![0; size as usize], &*paused.wave);
         let unmapped = || format!("{address:#x}..{end:#x} isn't all in the GPU's memory");
         match self {
             Self::Global => memory.read(address, &mut bytes).ok().with_context(unmapped)?,
@@ -65,7 +66,7 @@ pub fn evaluate(paused: &Paused, code: &Code, text: &str) -> Result<u64> {
 }
 
 fn kernarg(paused: &Paused) -> Result<u64> {
-    match paused.dispatch.program {
+    match paused.running.dispatch.program {
         Program::Descriptor(call) => Ok(call.kernarg),
         Program::Registers(_) => bail!("this dispatch has its arguments in registers; see `registers`"),
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use wavetank_device::Paused;
+use wavetank_device::tool::Paused;
 use wavetank_ir::{FIRST_ACCUMULATOR, scalar};
 use wavetank_machine::Wave;
 
@@ -27,7 +27,7 @@ impl<'a> Registers<'a> {
         let unknown =
             || format!("`{name}` is no register; try s4, v3, v[2:3], a0, ttmp7, vcc, exec, scc, m0, mode or pc");
         let (prefix, rest) = name.split_at(name.find(|letter: char| !letter.is_ascii_alphabetic()).unwrap_or(0));
-        let (wave, has_accumulators) = (paused.wave, paused.device.gpu().target.has_agprs());
+        let (wave, has_accumulators) = (&*paused.wave, paused.running.device.gpu().target.has_agprs());
         let (origin, count, is_vector) = match prefix {
             "s" => Some((0, scalar::VCC.into(), false)),
             "ttmp" => Some((scalar::TTMP, TRAP_REGISTERS, false)),
@@ -84,7 +84,7 @@ pub fn scalar_value(paused: &Paused, name: &str) -> Option<u64> {
 
 /// Inactive lanes are in parentheses.
 pub fn print(paused: &Paused, pc: u64, name: &str, format: Option<Format>, lane: Option<u64>) -> Result<String> {
-    let wave = paused.wave;
+    let wave = &*paused.wave;
     if let Some(bytes) = special(wave, pc, name) {
         let format = format.unwrap_or(natural(bytes.len()));
         ensure!(format.bytes <= bytes.len(), "{name} has only 32 bits");

@@ -1,12 +1,21 @@
 //! Watched memory.
 
 use std::fmt;
+use std::ops::Range;
 
 use anyhow::Result;
-use wavetank_device::{Paused, Store};
+use wavetank_device::tool::Paused;
 
 use crate::format::Format;
 use crate::memory::Space;
+
+/// What one lane has stored, or updated atomically.
+pub struct Store {
+    pub space: wavetank_ir::Space,
+    pub range: Range<u64>,
+    /// Absent if the whole wave stores once.
+    pub lane: Option<usize>,
+}
 
 pub struct Watch {
     space: Space,
@@ -31,7 +40,7 @@ impl Watch {
     }
 
     /// What the last instruction did to it. A store of the same value counts, as LDS often holds an earlier
-    /// workgroup's; so does a change without a listed store, which is a tensor copy's.
+    /// workgroup's; so does a change without a listed store, which is a swizzled buffer's.
     pub fn hit(&self, paused: &Paused, stores: &[Store]) -> Option<String> {
         let space = if matches!(self.space, Space::Lds) { wavetank_ir::Space::Lds } else { wavetank_ir::Space::Global };
         let store_in = |start: u64, size: usize| {

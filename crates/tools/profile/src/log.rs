@@ -2,14 +2,17 @@
 //!
 //! Code is described once, when it first runs, so that a dispatch's own record holds only numbers.
 
-use std::io::{self, Write};
+use std::cell::LazyCell;
 use std::process;
 
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
+use wavetank_device::{Ending, Running};
 
-use crate::record::{Destination, Stretch};
-use crate::{AccessKind, Counters, DispatchInfo, Hardware, Measured, Peaks};
+use crate::dispatch::ProfiledDispatch;
+use crate::measure::Measured;
+use crate::record::{Destination, Fragment};
+use crate::{AccessKind, Counters, Peaks};
 
 /// Where an instruction comes from.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -20,16 +23,6 @@ pub struct Origin {
     pub lines: Vec<(String, u32)>,
 }
 
-/// What the device knows of an ended dispatch.
-pub struct Ending<'a> {
-    /// Tells apart kernels of one name from different code objects.
-    pub code_id: u64,
-    /// The report's `status`.
-    pub status: &'a str,
-    /// Its time in the emulator.
-    pub seconds: f64,
-}
-
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Record {
     /// A process, and the GPU that it has.
@@ -38,7 +31,7 @@ pub(crate) enum Record {
     Dispatch(Box<Dispatch>),
 }
 
-/// A stretch. Its id is unique among those of its process.
+/// A fragment. Its id is unique among those of its process.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Code {
     pub pid: u32,
@@ -61,6 +54,7 @@ pub(crate) enum Payer {
 pub(crate) struct Dispatch {
     pub pid: u32,
     pub name: String,
+    /// Tells apart kernels of one name from different code objects.
     pub code_id: u64,
     pub status: String,
     pub seconds: f64,
@@ -69,84 +63,74 @@ pub(crate) struct Dispatch {
     /// Waves a SIMD.
     pub occupancy: u32,
     pub counters: Counters,
-    pub stretches: Vec<StretchRun>,
+    pub fragments: Vec<FragmentRun>,
 }
 
-/// A stretch's id, its runs, the lanes in each of its masks, and its accesses.
+/// A fragment's id, its runs, the lanes in each of its masks, and its accesses.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct StretchRun(pub usize, pub u64, pub Vec<u64>, pub Vec<SiteRun>);
+pub(crate) struct FragmentRun(pub usize, pub u64, pub Vec<u64>, pub Vec<SiteRun>);
 
 /// An access's actual and ideal cost, and its hits in L1 and L2.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct SiteRun(pub u64, pub u64, pub u64, pub u64);
 
-/// One GPU's way into the log.
+/// One process's way into the log.
 #[derive(Default)]
-pub struct Writer {
+pub(crate) struct Writer {
     /// The process that has described `described`. A forked child starts afresh.
     pid: u32,
     described: FxHashSet<usize>,
 }
 
 impl Writer {
-    /// The lines for a dispatch. `origins` is asked about the addresses of the instructions that are new.
-    pub fn lines(
+    /// The records for a dispatch that has ended.
+    pub fn records(
         &mut self,
-        hardware: &Hardware,
-        info: &DispatchInfo,
+        dispatch: &ProfiledDispatch,
         measured: Measured,
-        ending: Ending<'_>,
-        origins: impl FnOnce(&[u64]) -> Vec<Origin>,
-    ) -> io::Result<Vec<u8>> {
-        let (pid, mut records) = (process::id(), Vec::new());
+        running: &Running,
+        ending: &Ending,
+    ) -> Vec<Record> {
+        let (pid, mut records, plan) = (process::id(), Vec::new(), running.planned());
         if std::mem::replace(&mut self.pid, pid) != pid {
             self.described.clear();
-            records.push(Record::Gpu(pid, hardware.peaks()));
+            records.push(Record::Gpu(pid, dispatch.hardware.peaks()));
         }
-        let all = measured.stretches.iter().map(|(stretch, _)| &**stretch);
-        let new: Vec<&Stretch> = all.filter(|stretch| self.described.insert(stretch.id)).collect();
-        if !new.is_empty() {
-            let addresses: Vec<u64> = new.iter().flat_map(|&stretch| addresses(stretch)).collect();
-            let mut origins = origins(&addresses).into_iter();
-            records.extend(new.into_iter().map(|stretch| Record::Code(describe(pid, stretch, &mut origins))));
+        let image = running.device.image_range(plan.entry.pc).unwrap_or(plan.entry.pc..plan.entry.pc);
+        let object = LazyCell::new(|| running.device.code_at(plan.entry.pc));
+        let origin = |address: u64| {
+            let offset = address.wrapping_sub(image.start);
+            let lines = object.iter().flat_map(|(_, object)| object.source_lines(offset));
+            Origin { offset, lines: lines.map(|place| (place.file, place.line)).collect() }
+        };
+        for (fragment, _) in measured.fragments.iter().filter(|(fragment, _)| self.described.insert(fragment.id)) {
+            records.push(Record::Code(describe(pid, fragment, origin)));
         }
-        let (Ending { code_id, status, seconds }, DispatchInfo { kernel, grid, block, usage, .. }) = (ending, info);
         records.push(Record::Dispatch(Box::new(Dispatch {
             pid,
-            name: kernel.clone(),
-            code_id,
-            status: status.into(),
-            seconds,
-            grid: *grid,
-            block: *block,
-            occupancy: usage.waves(),
+            name: dispatch.signature.0.clone(),
+            code_id: (image.end - image.start) << 32 ^ (plan.entry.pc - image.start),
+            status: ending.status().into(),
+            seconds: ending.stats.time.as_secs_f64(),
+            grid: plan.grid.workgroups,
+            block: plan.grid.block,
+            occupancy: dispatch.usage.waves(),
             counters: measured.counters,
-            stretches: measured.stretches.into_iter().map(|(_, run)| run).collect(),
+            fragments: measured.fragments.into_iter().map(|(_, run)| run).collect(),
         })));
-        let mut text = Vec::with_capacity(2048);
-        for record in &records {
-            // First, since a process that was killed may have left half a line.
-            text.write_all(b"\n")?;
-            serde_json::to_writer(&mut text, record)?;
-        }
-        Ok(text)
+        records
     }
 }
 
-fn addresses(stretch: &Stretch) -> impl Iterator<Item = u64> {
-    stretch.steps.iter().map(|step| step.pc).chain(stretch.sites.iter().map(|site| site.pc))
-}
-
-/// Takes the origins of the stretch's [`addresses`].
-fn describe(pid: u32, stretch: &Stretch, origins: &mut impl Iterator<Item = Origin>) -> Code {
-    let steps = stretch.steps.iter().zip(&mut *origins).map(|(step, origin)| {
-        (origin, step.instruction.to_string(), step.exec.filter(|_| step.work.class.has_lanes()))
+fn describe(pid: u32, fragment: &Fragment, origin: impl Fn(u64) -> Origin) -> Code {
+    let steps = fragment
+        .steps
+        .iter()
+        .map(|step| (origin(step.pc), step.instruction.to_string(), step.exec.filter(|_| step.work.class.has_lanes())));
+    let sites = fragment.sites.iter().map(|site| match site.kind {
+        _ if site.destination() == Destination::Lds => (origin(site.pc).offset, Payer::Lds),
+        AccessKind::Load => (origin(site.pc).offset, Payer::Load),
+        _ => (origin(site.pc).offset, Payer::Write),
     });
-    let steps = steps.collect();
-    let sites = stretch.sites.iter().zip(origins).map(|(site, origin)| match site.kind {
-        _ if site.destination() == Destination::Lds => (origin.offset, Payer::Lds),
-        AccessKind::Load => (origin.offset, Payer::Load),
-        _ => (origin.offset, Payer::Write),
-    });
-    Code { pid, id: stretch.id, lanes: stretch.lanes as u64, steps, sites: sites.collect() }
+    Code { pid, id: fragment.id, lanes: fragment.lanes as u64, steps: steps.collect(), sites: sites.collect() }
 }

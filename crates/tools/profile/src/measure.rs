@@ -1,20 +1,20 @@
-//! From the counts of stretches to the figures of a dispatch.
+//! From the counts of fragments to the figures of a dispatch.
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use wavetank_isa::Class;
 
-use crate::log::{SiteRun, StretchRun};
+use crate::log::{FragmentRun, SiteRun};
 use crate::model::{CacheUse, Cost, Demand, estimate, scaled};
-use crate::record::{Counts, Destination, Site, Stretch};
+use crate::record::{Counts, Destination, Fragment, Site};
 use crate::{AccessKind, Counters, Hardware, Traffic};
 
 /// The outcome of a profiled dispatch.
 pub struct Measured {
     /// Its figures.
     pub counters: Counters,
-    pub(crate) stretches: Vec<(Arc<Stretch>, StretchRun)>,
+    pub(crate) fragments: Vec<(Arc<Fragment>, FragmentRun)>,
 }
 
 struct Sums<'a> {
@@ -32,15 +32,15 @@ pub fn measure(
     caches: &FxHashMap<u64, CacheUse>,
     copied: [Traffic; 2],
 ) -> Measured {
-    counts.sort_unstable_by_key(|counts| counts.stretch.id);
+    counts.sort_unstable_by_key(|counts| counts.fragment.id);
     let mut sums = Sums { hardware, caches, counters: Counters::default(), demand };
-    let stretches = counts.into_iter().map(|counts| {
+    let fragments = counts.into_iter().map(|counts| {
         sums.add_steps(&counts);
-        let sites = counts.stretch.sites.iter().enumerate().map(|(index, site)| sums.add_site(&counts, index, site));
+        let sites = counts.fragment.sites.iter().enumerate().map(|(index, site)| sums.add_site(&counts, index, site));
         let sites = sites.collect();
-        (counts.stretch.clone(), StretchRun(counts.stretch.id, counts.runs, counts.lanes, sites))
+        (counts.fragment.clone(), FragmentRun(counts.fragment.id, counts.runs, counts.lanes, sites))
     });
-    let stretches = stretches.collect();
+    let fragments = fragments.collect();
 
     let Sums { mut counters, demand, .. } = sums;
     counters.global.add(copied[0]);
@@ -48,13 +48,13 @@ pub fn measure(
     counters.memory_bytes += copied[0].bytes_read + copied[0].bytes_written;
     counters.update_rates();
     counters.estimate = estimate(hardware, &demand, &counters);
-    Measured { counters, stretches }
+    Measured { counters, fragments }
 }
 
 impl Sums<'_> {
     fn add_steps(&mut self, counts: &Counts) {
-        let (stretch, runs, counters) = (&counts.stretch, counts.runs, &mut self.counters);
-        for step in &stretch.steps {
+        let (fragment, runs, counters) = (&counts.fragment, counts.runs, &mut self.counters);
+        for step in &fragment.steps {
             if runs != 0 {
                 *counters.instructions.entry(step.work.name().into()).or_default() += runs;
             }
@@ -67,12 +67,12 @@ impl Sums<'_> {
             let Some(mask) = step.exec.filter(|_| step.work.class.has_lanes()) else { continue };
             let lanes = counts.lanes[mask];
             counters.active_lanes += lanes;
-            counters.available_lanes += runs * stretch.lanes as u64;
+            counters.available_lanes += runs * fragment.lanes as u64;
             let flops = &mut counters.flops;
             for (sum, each) in [&mut flops.f16, &mut flops.f32, &mut flops.f64].into_iter().zip(step.work.flops) {
                 *sum += lanes * u64::from(each);
             }
-            self.demand.vector_cycles += runs * self.hardware.vector_cycles(step.work, stretch.lanes);
+            self.demand.vector_cycles += runs * self.hardware.vector_cycles(step.work, fragment.lanes);
             if let Some((element, operations)) = step.product {
                 flops.matrix += runs * operations;
                 let rate = self.hardware.matrix_flops_a_cycle(element).max(1);

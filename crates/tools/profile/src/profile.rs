@@ -1,9 +1,12 @@
 //! A whole command's profile, gathered from the log.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::{self, BufRead};
+use std::io;
+use std::path::Path;
 
-use crate::log::{Code, Dispatch, Origin, Payer, Record, SiteRun, StretchRun};
+use wavetank_object::demangle;
+
+use crate::log::{Code, Dispatch, FragmentRun, Origin, Payer, Record, SiteRun};
 use crate::model::Cost;
 use crate::{Counters, Peaks};
 
@@ -70,30 +73,26 @@ impl RowFigures {
 }
 
 impl Profile {
-    /// Reads a log. A line that a killed process left unfinished is passed over.
-    pub fn read(log: impl BufRead, demangle: fn(&str) -> String) -> io::Result<Profile> {
+    /// Reads a log.
+    pub fn read(log: &Path) -> io::Result<Profile> {
         let mut profile = Profile::default();
         let (mut code, mut kernels, mut gpus) = (HashMap::new(), HashMap::new(), HashMap::new());
-        for line in log.split(b'\n') {
-            match serde_json::from_slice(&line?) {
-                Ok(Record::Gpu(pid, peaks)) => {
-                    let known = profile.gpus.iter().position(|known| *known == peaks);
-                    gpus.insert(pid, known.unwrap_or(profile.gpus.len()));
-                    profile.gpus.extend(known.is_none().then_some(peaks));
-                }
-                Ok(Record::Code(stretch)) => _ = code.insert((stretch.pid, stretch.id), stretch),
-                Ok(Record::Dispatch(dispatch)) => {
-                    let Some(&gpu) = gpus.get(&dispatch.pid) else { continue };
-                    let position =
-                        *kernels.entry((dispatch.name.clone(), dispatch.code_id, gpu)).or_insert_with(|| {
-                            profile.kernels.push(Kernel { name: demangle(&dispatch.name), gpu, ..Kernel::default() });
-                            profile.kernels.len() - 1
-                        });
-                    profile.add(position, *dispatch, &code);
-                }
-                Err(_) => {}
+        wavetank_shared_file::log::read(log, |record| match record {
+            Record::Gpu(pid, peaks) => {
+                let known = profile.gpus.iter().position(|known| *known == peaks);
+                gpus.insert(pid, known.unwrap_or(profile.gpus.len()));
+                profile.gpus.extend(known.is_none().then_some(peaks));
             }
-        }
+            Record::Code(fragment) => _ = code.insert((fragment.pid, fragment.id), fragment),
+            Record::Dispatch(dispatch) => {
+                let Some(&gpu) = gpus.get(&dispatch.pid) else { return };
+                let position = *kernels.entry((dispatch.name.clone(), dispatch.code_id, gpu)).or_insert_with(|| {
+                    profile.kernels.push(Kernel { name: demangle(&dispatch.name), gpu, ..Kernel::default() });
+                    profile.kernels.len() - 1
+                });
+                profile.add(position, *dispatch, &code);
+            }
+        })?;
         Ok(profile)
     }
 
@@ -102,9 +101,9 @@ impl Profile {
         kernel.dispatches += 1;
         kernel.failures += u64::from(dispatch.status != "ok");
         kernel.counters.add(&dispatch.counters);
-        for run in std::mem::take(&mut dispatch.stretches) {
-            if let Some(stretch) = code.get(&(dispatch.pid, run.0)) {
-                kernel.add_run(stretch, &run);
+        for run in std::mem::take(&mut dispatch.fragments) {
+            if let Some(fragment) = code.get(&(dispatch.pid, run.0)) {
+                kernel.add_run(fragment, &run);
             }
         }
         self.dispatch_count += 1;
@@ -131,8 +130,8 @@ impl Profile {
 }
 
 impl Kernel {
-    fn add_run(&mut self, stretch: &Code, StretchRun(_, runs, lanes, sites): &StretchRun) {
-        for (origin, text, exec) in &stretch.steps {
+    fn add_run(&mut self, fragment: &Code, FragmentRun(_, runs, lanes, sites): &FragmentRun) {
+        for (origin, text, exec) in &fragment.steps {
             let row = self.rows.entry(origin.offset).or_default();
             if row.text.is_empty() {
                 (row.text, row.origin) = (text.clone(), origin.clone());
@@ -140,10 +139,10 @@ impl Kernel {
             row.figures.runs += runs;
             if let Some(active) = exec.and_then(|mask| lanes.get(mask)) {
                 row.figures.active_lanes += active;
-                row.figures.available_lanes += runs * stretch.lanes;
+                row.figures.available_lanes += runs * fragment.lanes;
             }
         }
-        for (&(offset, payer), &SiteRun(actual, ideal, l1_hits, l2_hits)) in stretch.sites.iter().zip(sites) {
+        for (&(offset, payer), &SiteRun(actual, ideal, l1_hits, l2_hits)) in fragment.sites.iter().zip(sites) {
             let (cost, none) = (Cost { actual, ideal }, RowFigures::default());
             self.rows.entry(offset).or_default().figures.add(&match payer {
                 Payer::Lds => RowFigures { lds_cycles: cost, ..none },

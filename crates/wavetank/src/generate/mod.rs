@@ -13,7 +13,7 @@ use wavetank_device::Gpu;
 use wavetank_kernels::{Architecture, Kernel, Target};
 
 use self::recipe::{Recipe, quoted};
-use crate::outputs::{self, Kind};
+use crate::outputs;
 
 /// The arguments of `wavetank generate`.
 #[derive(clap::Args)]
@@ -110,7 +110,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
         io::stdout().write_all(&contents[0])?;
         return Ok(ExitCode::SUCCESS);
     }
-    let kind = if form == Form::Object { Kind::CodeObject } else { Kind::Generated };
+    let kind = if form == Form::Object { outputs::CODE_OBJECT } else { outputs::GENERATED };
     let files: Vec<_> = paths.iter().take(contents.len()).map(|path| (kind, &**path)).collect();
     outputs::check(&files, &[output.target.as_ref()])?;
     outputs::save_all(paths.iter().zip(&contents).map(|(path, bytes)| (&**path, [&**bytes])))?;

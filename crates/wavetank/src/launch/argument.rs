@@ -7,8 +7,8 @@ use anyhow::{Context, Error, Result, bail, ensure};
 use wavetank_device::{Buffer, Device};
 use wavetank_npy::MOST_DIMENSIONS;
 
-use super::element::Element;
 use super::npy;
+use wavetank_api::element::Element;
 
 /// The help text for `--arg`.
 pub const FORMS: &str = "\

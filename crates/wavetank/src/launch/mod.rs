@@ -1,8 +1,6 @@
 //! `wavetank launch`: one kernel, with arguments from the command line and buffers from `.npy` files.
 
 pub(crate) mod argument;
-pub(crate) mod declared;
-pub(crate) mod element;
 mod npy;
 pub mod signature;
 
@@ -10,14 +8,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail};
-use wavetank_device::{Device, EXIT_UNABLE, Failure, FailureKind, Gpu, Launch, Module};
-use wavetank_object::{CodeObject, File};
+use anyhow::{Context, Result, anyhow};
+use wavetank_api::declared;
+use wavetank_api::setup::open;
+use wavetank_cli::Invocation;
+use wavetank_device::{EXIT_UNABLE, Failure, FailureKind, Gpu, Launch, Module};
+use wavetank_object::CodeObject;
 
 use self::argument::{Argument, Loaded};
-use crate::debugging;
 use crate::flags::EngineFlags;
-use crate::outputs::{self, Kind};
+use crate::outputs;
 
 /// The arguments of `wavetank launch`.
 #[derive(clap::Args)]
@@ -51,7 +51,7 @@ pub struct Args {
 }
 
 /// Runs the kernel and saves its outputs.
-pub fn main(args: Args) -> Result<ExitCode> {
+pub fn main(mut args: Args) -> Result<ExitCode> {
     let parse = |text: &String| text.parse().with_context(|| format!("--arg {text}"));
     let arguments: Vec<Argument> = args.arguments.iter().map(parse).collect::<Result<_>>()?;
     let gpu = args.gpu.as_deref().map(Gpu::find).transpose()?;
@@ -65,12 +65,11 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let (Some(grid), Some(block)) = (args.grid, args.block) else {
         return Err(with_signature(anyhow!("give --grid (in workgroups) and --block (in work-items)")));
     };
-    let saved: Vec<_> = arguments.iter().filter_map(|it| Some((Kind::Array, it.destination()?))).collect();
+    let saved: Vec<_> = arguments.iter().filter_map(|it| Some((outputs::ARRAY, it.destination()?))).collect();
     let inputs: Vec<&Path> = arguments.iter().filter_map(Argument::source).chain([&*args.file]).collect();
-    args.flags.check_outputs(&saved, &inputs)?;
+    args.flags.start(Invocation { subject: Some(&args.file), ..Invocation::default() }, &saved, &inputs)?;
 
-    let options = args.flags.start(Some(&args.file))?;
-    let device = Device::new(gpu, &options, Arc::default())?;
+    let device = args.flags.engines().device(gpu, Arc::default(), args.flags.toolbox()?)?;
     let module = Module::load(&device, object.clone()).with_context(in_file)?;
     let (mut arrays, mut values) = (Vec::new(), Vec::new());
     for (index, (argument, text)) in arguments.into_iter().zip(&args.arguments).enumerate() {
@@ -80,23 +79,18 @@ pub fn main(args: Args) -> Result<ExitCode> {
             Argument::Array(array) => {
                 let array = array.allocate(&device, &label).with_context(in_argument)?;
                 let declared = types.get(index).and_then(Option::as_ref);
-                signature::check_elements(declared, array.element).with_context(in_argument)?;
+                declared::check_elements(declared, array.element).with_context(in_argument)?;
                 arrays.push_mut(array).buffer.address().to_le_bytes().to_vec()
             }
         });
     }
 
     let launch = Launch { grid, block, cluster: args.cluster, dynamic_lds: args.lds, arguments: values };
-    let result = module.initialize().and_then(|()| {
-        debugging::attach(&device, &options);
-        module.launch(kernel, &launch)
-    });
-    let status = match result {
+    let status = match module.initialize().and_then(|()| module.launch(kernel, &launch)) {
         Err(failure) => explain(&failure),
         Ok(_) => save(&mut arrays).map_or_else(|error| crate::complain(&error), |()| ExitCode::SUCCESS),
     };
-    let sites = device.checking().map(|checking| checking.sites()).unwrap_or_default();
-    Ok(args.flags.conclude(&options, &sites, || status))
+    Ok(args.flags.conclude(|| status))
 }
 
 fn save(arrays: &mut [Loaded]) -> Result<()> {
@@ -110,31 +104,11 @@ fn save(arrays: &mut [Loaded]) -> Result<()> {
     outputs::save_all(saved.iter().map(|(path, header, data)| (path.as_path(), [header.as_slice(), data])))
 }
 
-/// The file's code for the chosen GPU, or else for its first target.
-pub fn open(path: &Path, gpu: Option<Gpu>) -> Result<(Vec<CodeObject>, Gpu)> {
-    let file = File::open_for(path, gpu.as_ref().map(|gpu| gpu.target))?;
-    let targets = file.targets();
-    let target = match &gpu {
-        None => targets.first().copied(),
-        Some(gpu) if targets.contains(&gpu.target) => Some(gpu.target),
-        Some(gpu) => match targets.iter().find(|target| target.runs_on(gpu.target)) {
-            Some(&generic) => Some(generic),
-            None => bail!(
-                "it has code for {}, but the GPU is a {1}; leave --gpu out, or build with --offload-arch={1}",
-                file.target_names().join(", "),
-                gpu.target
-            ),
-        },
-    };
-    let objects = file.code_objects(target)?;
-    let gpu = gpu.unwrap_or_else(|| Gpu::for_target(objects[0].target()));
-    Ok((objects, gpu))
-}
-
 /// Prints why the kernel didn't finish, and gives the exit status.
-fn explain(failure: &Failure) -> ExitCode {
+pub fn explain(failure: &Failure) -> ExitCode {
     if failure.kind == FailureKind::Cancelled {
-        return debugging::quit();
+        eprintln!("note: the kernel was ended early, so it has no results to save");
+        return ExitCode::SUCCESS;
     }
     eprintln!("{failure}");
     if failure.kind == FailureKind::InvalidDispatch { EXIT_UNABLE.into() } else { ExitCode::FAILURE }

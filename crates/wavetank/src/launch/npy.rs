@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use wavetank_device::{Buffer, Device};
 use wavetank_npy::LARGEST_HEADER;
 
-use super::element::Element;
+use wavetank_api::element::Element;
 
 /// Reads an array into a new buffer. Also returns its element type, and its header for saving one like it.
 pub fn load(path: &Path, device: &Device, label: &str) -> Result<(Buffer, Option<Element>, Vec<u8>)> {

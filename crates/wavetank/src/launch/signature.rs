@@ -3,11 +3,11 @@
 use std::fmt::Write;
 
 use anyhow::{Result, bail, ensure};
+use wavetank_api::declared::{Declared, kind};
+use wavetank_api::element::Element;
 use wavetank_object::{Argument as Parameter, Kernel};
 
 use super::argument::Argument;
-use super::declared::Declared;
-use super::element::Element;
 
 /// Lists what the kernel takes, and how to pass each.
 pub fn describe(kernel: &Kernel, types: &[Option<Declared>]) -> String {
@@ -55,28 +55,6 @@ pub fn check(kernel: &Kernel, types: &[Option<Declared>], arguments: &[Argument]
         ensure!(fits, "--arg {text} doesn't fit argument {index}, which is a {kind}; use {forms}");
     }
     Ok(())
-}
-
-/// Refuses an array whose numbers aren't those that the kernel's pointer is declared for.
-pub fn check_elements(declared: Option<&Declared>, given: Option<Element>) -> Result<()> {
-    if let Some((declared, given)) = declared.zip(given).filter(|(declared, given)| declared.contradicts(*given)) {
-        let wanted = declared.pointee().expect("it contradicts").0;
-        bail!(
-            "the array holds {given}, but the kernel takes `{}`; convert it to {wanted}, or view it as bytes to pass its bits",
-            declared.0
-        );
-    }
-    Ok(())
-}
-
-/// How an argument is passed, in words.
-pub fn kind(parameter: &Parameter) -> String {
-    match parameter.kind.as_str() {
-        "global_buffer" => "pointer".into(),
-        "dynamic_shared_pointer" => "pointer to LDS".into(),
-        "by_value" => format!("value of {} byte{}", parameter.size, if parameter.size == 1 { "" } else { "s" }),
-        other => other.into(),
-    }
 }
 
 fn forms(parameter: &Parameter, number: Option<Element>) -> String {

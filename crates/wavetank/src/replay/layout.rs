@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::{Error, anyhow};
-use wavetank_device::ReplayError;
+use wavetank_capture::ReplayError;
 
 const ATTEMPT_VARIABLE: &str = "WAVETANK_REPLAY_ATTEMPT";
 const MOST_ATTEMPTS: u32 = 4;

@@ -9,14 +9,14 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use wavetank_capture::{Capture, Outcome};
-use wavetank_device::{EXIT_UNABLE, Failure, FailureKind, Options, Replay, ReplayError, Site};
+use wavetank_capture::format::{Capture, Outcome};
+use wavetank_capture::{Replay, ReplayError, captures_in};
+use wavetank_cli::{Invocation, ToolFlags};
+use wavetank_device::{Failure, FailureKind};
 
 use self::save::Request;
-use crate::capturing::captures_in;
-use crate::debugging;
 use crate::flags::EngineFlags;
-use crate::outputs::Kind;
+use crate::{launch, outputs};
 
 /// The exit status when a replay finishes with other results than the recorded ones.
 const DIFFERENT: u8 = 3;
@@ -38,7 +38,7 @@ pub struct Args {
 }
 
 /// Replays each capture, and tells whether its results are the recorded ones.
-pub fn main(args: Args) -> Result<ExitCode> {
+pub fn main(mut args: Args) -> Result<ExitCode> {
     let parse = |text: &String| text.parse().with_context(|| format!("--save {text}"));
     let requests: Vec<Request> = args.save.iter().map(parse).collect::<Result<_>>()?;
     let paths = find(&args.path)?;
@@ -50,32 +50,32 @@ pub fn main(args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let (folder, count) = (args.path.display(), paths.len());
-    let takes_one = !requests.is_empty() || args.flags.debugs();
+    let takes_one = !requests.is_empty() || args.flags.tools.debug.is_given();
     ensure!(
         count == 1 || !takes_one,
         "{folder} holds {count} captures, and --save and --debug take one; name its file"
     );
-    let saved: Vec<_> = requests.iter().map(|request| (Kind::Array, request.path())).collect();
-    args.flags.check_outputs(&saved, &paths.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;
+    let saved: Vec<_> = requests.iter().map(|request| (outputs::ARRAY, request.path())).collect();
+    let inputs: Vec<_> = paths.iter().map(PathBuf::as_path).collect();
 
     // Opened first, so that a mistake leaves an earlier report alone.
     let mut first = Some(open(&paths[0])?);
-    let options = args.flags.start(Some(&args.path))?;
-    let (mut status, mut sites) = (ExitCode::SUCCESS, Vec::new());
+    args.flags.start(Invocation { subject: Some(&args.path), ..Invocation::default() }, &saved, &inputs)?;
+    let make = |gpu, memory| args.flags.engines().device(gpu, memory, args.flags.toolbox()?);
+    let mut status = ExitCode::SUCCESS;
     for path in &paths {
         let is_first = first.is_some();
         let in_file = || path.display().to_string();
-        let replay = match Replay::new(first.take().map_or_else(|| open(path), Ok)?, &options) {
+        let replay = match Replay::new(first.take().map_or_else(|| open(path), Ok)?, make) {
             Err(error @ ReplayError::AddressesInUse(_)) if is_first => Err(layout::start_again(error)),
             Err(error @ ReplayError::AddressesInUse(_)) => Err(anyhow::anyhow!("{error}; replay it by itself")),
             result => result.map_err(Into::into),
         };
         let replay = replay.with_context(in_file)?;
-        let ending = run(&replay, path, &options, &requests).with_context(in_file)?;
+        let ending = run(&replay, path, &requests).with_context(in_file)?;
         status = if status == ExitCode::SUCCESS { ending } else { status };
-        sites.extend(replay.device().checking().into_iter().flat_map(|checking| checking.sites()));
     }
-    Ok(args.flags.conclude(&options, &Site::merge(sites), || status))
+    Ok(args.flags.conclude(|| status))
 }
 
 fn find(path: &Path) -> Result<Vec<PathBuf>> {
@@ -87,16 +87,15 @@ fn find(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-fn run(replay: &Replay, path: &Path, options: &Options, requests: &[Request]) -> Result<ExitCode> {
+fn run(replay: &Replay, path: &Path, requests: &[Request]) -> Result<ExitCode> {
     let Capture { description, outcome, .. } = replay.capture();
     let selections: Vec<_> = requests.iter().map(|request| request.select(description)).collect::<Result<_>>()?;
-    debugging::attach(replay.device(), options);
     let result = replay.run();
     if replay.has_printed() {
         eprintln!("note: the kernel called printf, whose text only its runtime can show");
     }
     if let Err(failure) = result {
-        return Ok(explain(&failure, outcome.as_ref()));
+        return Ok(launch::explain(&compared(failure, outcome.as_ref())));
     }
     save::save_all(replay.device(), &selections)?;
     let (verdict, is_same) = match outcome {
@@ -117,23 +116,22 @@ fn run(replay: &Replay, path: &Path, options: &Options, requests: &[Request]) ->
     Ok(if is_same { ExitCode::SUCCESS } else { ExitCode::from(DIFFERENT) })
 }
 
-fn explain(failure: &Failure, recorded: Option<&Outcome>) -> ExitCode {
-    if failure.kind == FailureKind::Cancelled {
-        return debugging::quit();
-    }
-    eprintln!("{failure}");
+/// Adds how the captured dispatch had ended.
+fn compared(mut failure: Failure, recorded: Option<&Outcome>) -> Failure {
+    let (notes, help) = (&mut failure.diagnostic.notes, &mut failure.diagnostic.help);
     match (recorded, failure.kind) {
         (None, _) => {
-            eprintln!("   = note: the program died before the captured dispatch ended, or had no room for its results")
+            notes.push("the program died before the captured dispatch ended, or had no room for its results".into())
         }
         (Some(Outcome { status, error: Some(_), .. }), _) => {
-            eprintln!("   = note: the captured dispatch didn't finish either ({status})");
+            notes.push(format!("the captured dispatch didn't finish either ({status})"));
         }
-        (_, FailureKind::Memory { .. }) => eprintln!(
-            "   = help: the captured dispatch finished; if no plain pointer leads to that address, \
+        (_, FailureKind::Memory { .. }) => help.push(
+            "the captured dispatch finished; if no plain pointer leads to that address, \
              capture it again with --capture-all-memory"
+                .into(),
         ),
-        _ => eprintln!("   = note: the captured dispatch finished"),
+        _ => notes.push("the captured dispatch finished".into()),
     }
-    if failure.kind == FailureKind::InvalidDispatch { ExitCode::from(EXIT_UNABLE) } else { ExitCode::FAILURE }
+    failure
 }

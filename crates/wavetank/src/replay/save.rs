@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
-use wavetank_capture::Description;
+use wavetank_capture::format::Description;
 use wavetank_device::Device;
 
 use super::listing::buffer_at;
 use crate::launch::argument::parse_shape;
-use crate::launch::element::Element;
 use crate::outputs;
+use wavetank_api::element::Element;
 
 /// One `--save`.
 pub struct Request {

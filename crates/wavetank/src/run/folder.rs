@@ -22,8 +22,6 @@ pub struct SessionFolder {
     path: PathBuf,
     /// The library to preload.
     pub preload: PathBuf,
-    /// The log of findings, if this command sums them up.
-    pub findings: Option<PathBuf>,
     /// Files that children reach through this process.
     held: Vec<File>,
     /// A shell that removes the folder if its input ends without a line, which happens when this process is killed.
@@ -31,10 +29,10 @@ pub struct SessionFolder {
 }
 
 impl SessionFolder {
-    pub fn new(session: &mut Session) -> Result<Self> {
+    pub fn new() -> Result<Self> {
         let here = Path::new("/proc").join(process::id().to_string());
         ensure!(here.exists(), "`run` needs /proc, which is not mounted");
-        Ok(in_temporary_folder(|parent| Self::empty(parent)?.filled(session, &here))?)
+        Ok(in_temporary_folder(|parent| Self::empty(parent)?.with_preload(&here))?)
     }
 
     fn empty(parent: &Path) -> io::Result<Self> {
@@ -49,10 +47,10 @@ impl SessionFolder {
         let path = Builder::new().prefix("").rand_bytes(16).tempdir_in(&folder)?.keep();
         allow(&path, 0o755)?;
         let preload = path.join("wavetank-preload.so");
-        Ok(Self { folder: Some(folder), path, preload, findings: None, held: Vec::new(), janitor })
+        Ok(Self { folder: Some(folder), path, preload, held: Vec::new(), janitor })
     }
 
-    fn filled(mut self, session: &mut Session, here: &Path) -> io::Result<Self> {
+    fn with_preload(mut self, here: &Path) -> io::Result<Self> {
         fs::write(&self.preload, LIBRARY)?;
         allow(&self.preload, 0o755)?;
         // `LD_PRELOAD` is split at these, and a folder that is mounted `noexec` can't hold a library.
@@ -63,15 +61,11 @@ impl SessionFolder {
             self.preload = here.join(format!("fd/{}", library.as_raw_fd()));
             self.held.push(library);
         }
-        // A check that comes from an outer `run` has its log, and is summed up there.
-        if let Some(check) = session.options.check.as_mut().filter(|check| check.log.is_none()) {
-            let log = self.findings.insert(self.path.join("findings"));
-            File::create(&log)?;
-            allow(log, 0o666)?;
-            check.log = Some(log.clone());
-        }
-        session.write(&self.path, [&here.join("exe"), &std::env::current_exe()?])?;
         Ok(self)
+    }
+
+    pub fn fill(&self, session: &Session) -> io::Result<()> {
+        session.write(&self.path, [format!("/proc/{}/exe", process::id()).as_ref(), &std::env::current_exe()?])
     }
 
     pub fn path(&self) -> &Path {

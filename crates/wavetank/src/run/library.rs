@@ -2,8 +2,14 @@
 #![allow(unsafe_code, reason = "an exported symbol, and a section that the linker leaves out of libraries")]
 
 use std::ffi::c_char;
+use std::sync::Arc;
 
+use serde::Deserialize;
+use wavetank_device::Device;
+use wavetank_driver::Session;
 use wavetank_preload::Driver;
+
+use crate::flags::EngineFlags;
 
 /// The dynamic linker, at the path that the x86-64 ABI fixes.
 #[used]
@@ -14,5 +20,11 @@ static INTERPRETER: [u8; 28] = *b"/lib64/ld-linux-x86-64.so.2\0";
 #[unsafe(no_mangle)]
 unsafe extern "C" fn wavetank_attach(session: *const c_char) -> &'static Driver {
     // SAFETY: the preload library passes a C string.
-    unsafe { wavetank_driver::attach(session) }
+    unsafe { wavetank_driver::attach(session, |session| devices(session).map_err(|error| format!("{error:#}"))) }
+}
+
+fn devices(session: &Session) -> anyhow::Result<Vec<Device>> {
+    let flags = EngineFlags::deserialize(&session.flags)?;
+    let toolbox = flags.toolbox()?;
+    (0..session.gpus).map(|_| flags.engines().device(session.gpu.clone(), Arc::default(), toolbox.clone())).collect()
 }

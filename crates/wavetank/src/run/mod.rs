@@ -14,8 +14,10 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Error, Result, ensure};
-use wavetank_device::{Gpu, read_log};
+use anyhow::{Error, Result, ensure};
+use serde::Deserialize;
+use wavetank_cli::Invocation;
+use wavetank_device::Gpu;
 use wavetank_driver::{LogTopics, MOST_GPUS, Session, status_after_failure};
 use wavetank_isa::Target;
 use wavetank_preload::SESSION_VARIABLE;
@@ -54,17 +56,18 @@ fn gpu_count(text: &str) -> Result<usize, String> {
 }
 
 /// Runs the program, and ends as it did.
-pub fn main(args: Args) -> Result<ExitCode> {
+pub fn main(mut args: Args) -> Result<ExitCode> {
     ensure!(cfg!(loadable), "`run` needs x86-64 Linux with glibc; `wavetank launch` runs kernels on any host");
-    ensure!(
-        !args.flags.debugs(),
-        "--debug needs the standard input, which is PROGRAM's; use --capture FOLDER here, then `wavetank replay --debug`"
-    );
     let program = program::find(&args.command[0])?;
-    let mut session = choose_session(&args, &program)?;
+    let outer = env::var_os(session_variable()).and_then(|folder| Session::read(folder.as_ref()).ok());
+    let mut session = choose_session(&args, &program, outer.as_ref())?;
 
     let supervisor = Supervisor::new();
-    let folder = SessionFolder::new(&mut session)?;
+    let folder = SessionFolder::new()?;
+    let invocation = Invocation { folder: Some(folder.path()), ..Invocation::default() };
+    args.flags.start(invocation, &[], &[&program])?;
+    session.flags = with_outer_tools(&args.flags, outer)?;
+    folder.fill(&session)?;
     let mut command = Command::new(&program);
     command.arg0(&args.command[0]).args(&args.command[1..]);
     command.env(session_variable(), folder.path());
@@ -75,12 +78,12 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let killer = OomKiller::watch();
     let (status, process) = supervisor.run(command).map_err(|error| program::explain(&program, error))?;
     killer.explain(status, &session.gpu);
-    let sites = folder.findings.as_deref().map(read_log).transpose().context("cannot read the findings")?;
     let is_suspect = status.success() && !session.allows_faults;
     let amended = is_suspect.then(|| status_after_failure(folder.path(), process, &program)).flatten();
-    drop(folder);
-    let own = || amended.map_or_else(|| supervise::end_like(status), ExitCode::from);
-    Ok(args.flags.conclude(&session.options, &sites.unwrap_or_default(), own))
+    Ok(args.flags.conclude(|| {
+        drop(folder);
+        amended.map_or_else(|| supervise::end_like(status), ExitCode::from)
+    }))
 }
 
 fn session_variable() -> &'static OsStr {
@@ -88,8 +91,7 @@ fn session_variable() -> &'static OsStr {
 }
 
 /// What the flags leave open comes from a `run` that this one is inside, and else from the program.
-fn choose_session(args: &Args, program: &Path) -> Result<Session> {
-    let outer = env::var_os(session_variable()).and_then(|folder| Session::read(folder.as_ref()).ok());
+fn choose_session(args: &Args, program: &Path, outer: Option<&Session>) -> Result<Session> {
     let gpu = match (&args.gpu, &outer) {
         (Some(name), _) => Gpu::find(name)?,
         (None, Some(outer)) if outer.check_program(program).is_ok() => outer.gpu.clone(),
@@ -107,24 +109,22 @@ fn choose_session(args: &Args, program: &Path) -> Result<Session> {
     let gpus = args.gpus.or(outer.as_ref().map(|outer| outer.gpus)).unwrap_or(1);
     let allows_faults = args.allow_faults || outer.as_ref().is_some_and(|outer| outer.allows_faults);
     let log = LogTopics::from_environment().map_err(Error::msg)?;
-    let mut session = Session { gpu, gpus, options: Default::default(), allows_faults, log };
+    let session = Session { gpu, gpus, flags: Default::default(), allows_faults, log };
     // A program that calls a library may never launch its own kernels. The driver warns it, and lets it try.
     if !program::links_gpu_library(program) {
         session.check_program(program).map_err(Error::msg)?;
     }
-
-    // Last, so that a mistake above leaves an earlier report alone.
-    args.flags.check_outputs(&[], &[program])?;
-    session.options = args.flags.start(None)?;
-    if let Some(outer) = outer {
-        session.options.report = session.options.report.or(outer.options.report);
-        session.options.capture = session.options.capture.or(outer.options.capture);
-        session.options.check = session.options.check.or(outer.options.check);
-        session.options.profile = session.options.profile.or(outer.options.profile);
-        session.options.trace = session.options.trace.or(outer.options.trace);
-    }
-    session.options.check.iter_mut().for_each(|check| check.allows_faults = allows_faults);
     Ok(session)
+}
+
+/// The flags for the program's processes. The tools of an outer `run` go on, and are summed up there.
+fn with_outer_tools(own: &EngineFlags, outer: Option<Session>) -> Result<serde_json::Value> {
+    let own = serde_json::to_value(own)?;
+    let Some(Ok(outer)) = outer.map(|outer| EngineFlags::deserialize(outer.flags)) else { return Ok(own) };
+    let mut flags = EngineFlags::deserialize(own)?;
+    let given = std::mem::replace(&mut flags.tools, outer.tools);
+    flags.tools.take_given(given);
+    Ok(serde_json::to_value(flags)?)
 }
 
 /// Adds an item to the end of a variable that is a list with colons.

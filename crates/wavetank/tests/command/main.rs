@@ -18,6 +18,7 @@ mod log;
 mod manual;
 mod outputs;
 mod packets;
+mod plugins;
 mod profile;
 mod run;
 mod translate;

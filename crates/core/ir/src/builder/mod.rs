@@ -26,7 +26,6 @@ pub struct Builder {
     registers: registers::Registers,
     /// The [`Node::origin`] of new nodes.
     origin: u32,
-    is_single_step: bool,
     has_cut_code: bool,
 }
 
@@ -40,14 +39,8 @@ impl Builder {
             shared: FxHashMap::default(),
             registers: registers::Registers::new(),
             origin: 0,
-            is_single_step: false,
             has_cut_code: false,
         }
-    }
-
-    /// An empty block that is to end after one guest instruction.
-    pub fn single_step(location: Location) -> Builder {
-        Builder { is_single_step: true, ..Builder::new(location) }
     }
 
     /// An empty block whose code may have been cut short, to end it where another block starts.
@@ -58,11 +51,6 @@ impl Builder {
     /// Whether the end of the code is a jump to what follows, and not an illegal instruction.
     pub fn has_cut_code(&self) -> bool {
         self.has_cut_code
-    }
-
-    /// Whether a front end must end the block after one instruction.
-    pub fn is_single_step(&self) -> bool {
-        self.is_single_step
     }
 
     /// Where the block starts.

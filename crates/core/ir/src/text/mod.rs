@@ -67,7 +67,7 @@ enums! {
     Exit: Jump(next), Branch { condition, taken, not_taken }, Indirect { pc, state }, Yield { event, operand, next },
         Service { service, immediate, next }, End, Stop(reason);
     Event: Barrier, BarrierSignal, BarrierWait, BarrierInit, BarrierJoin, BarrierLeave, BarrierState, Turn, Sleep,
-        Interrupt, Gws(operation), Trap;
+        Interrupt, Gws(operation), Trap, Break;
     Gws: Init, Barrier, Release, ReleaseMany, ReleaseAll, Acquire;
     Stop: Illegal(what), Unsupported(what);
     Type: Unit, Bool, B32, B64, Words(count);

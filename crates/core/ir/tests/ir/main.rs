@@ -7,14 +7,6 @@ use std::sync::Arc;
 
 use wavetank_ir::*;
 
-/// Stands for any tool.
-#[derive(Debug)]
-struct Idle;
-
-impl Probe for Idle {
-    fn run(&self, _: &mut [u32; TOOL_SCALARS], _: &mut [u32; TOOL_VECTOR_WORDS]) {}
-}
-
 fn run(pass: &str, block: &Block) -> Block {
     let mut rewriter = Rewriter::new(block, Builder::new(block.location));
     match pass {
@@ -53,7 +45,7 @@ fn rewrite(rewriter: &mut Rewriter) {
 
 #[test]
 fn passes_give_what_their_files_expect() {
-    let probes = [ProbeCall { probe: Arc::new(Idle), reads: vec![], writes: vec![] }];
+    let probes = [ProbeCall { probe: Arc::new(()), reads: vec![], writes: vec![] }];
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/ir/passes");
     wavetank_filetests::check(folder, Symbols { probes: &probes, ..Symbols::default() }, |pass, blocks| {
         blocks.iter().map(|block| run(pass, block).to_string()).collect()

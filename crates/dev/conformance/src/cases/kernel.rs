@@ -1,7 +1,8 @@
 //! Cases with several waves, which run on the device.
 
 use anyhow::{Result, bail, ensure};
-use wavetank_device::{Buffer, ComputeRegisters, Dispatch, EngineKind, FailureKind, Program};
+use wavetank_api::setup::EngineKind;
+use wavetank_device::{Buffer, ComputeRegisters, Dispatch, FailureKind, Program};
 use wavetank_isa::WaveSize;
 
 use super::expression::Names;

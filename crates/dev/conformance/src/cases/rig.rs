@@ -6,10 +6,12 @@ use std::sync::{Arc, mpsc};
 use anyhow::{Result, bail, ensure};
 use rand::rngs::SmallRng;
 use rand::{RngCore, SeedableRng};
-use wavetank_device::{Buffer, Device, EngineKind, NvidiaWaves};
+use wavetank_api::setup::EngineKind;
+use wavetank_cuda::SingleWaves;
+use wavetank_device::{Buffer, Device};
 use wavetank_ir::{Block, Builder, Event, Frontend, Location, Stop, scalar};
 use wavetank_lift::Lifter;
-use wavetank_machine::{Cause, Outcome, Runner, Scratch, Wave};
+use wavetank_machine::{Cause, Outcome, Reach, Runner, Scratch, Wave};
 
 use super::expression::Names;
 use super::state::{Area, MEMORY_BYTES, Slot};
@@ -54,7 +56,7 @@ pub struct Rig {
     device: Device,
     runners: Vec<(EngineKind, Box<dyn Runner>)>,
     /// If there is one, it is tested in place of the JIT, which only runs what it cannot.
-    nvidia: Option<NvidiaWaves>,
+    nvidia: Option<SingleWaves>,
     /// Why the JIT last had to do that.
     pub fallback: Option<String>,
     lifted: mpsc::Receiver<u64>,
@@ -87,7 +89,7 @@ impl Rig {
             setting,
             device: device.clone(),
             runners: engines::KINDS.into_iter().filter_map(runner).collect(),
-            nvidia: (tested == EngineKind::Cuda).then(|| NvidiaWaves::new(device)).transpose()?,
+            nvidia: (tested == EngineKind::Cuda).then(|| SingleWaves::new(device)).transpose()?,
             fallback: None,
             lifted,
             wave,
@@ -165,7 +167,7 @@ impl Rig {
     /// The PTX for a wave that starts there.
     pub fn ptx(&mut self, entry: Location) -> Result<String, String> {
         self.wave.location = entry;
-        NvidiaWaves::ptx(&self.device, &self.wave, &self.lds)
+        SingleWaves::ptx(&self.device, &self.wave, &self.lds)
     }
 
     fn run_to_event(&mut self, kind: EngineKind, budget: &mut u32) -> Outcome {
@@ -176,12 +178,8 @@ impl Rig {
             }
         }
         let runner = self.runners.iter_mut().rfind(|(it, _)| *it == kind || kind == EngineKind::Cuda);
-        runner.expect("the host has the engine").1.run(
-            &mut self.wave,
-            &mut self.lds,
-            &self.device.memory().pin(),
-            budget,
-        )
+        let (_, runner) = runner.expect("the host has the engine");
+        runner.run(&mut self.wave, Reach::plain(&mut self.lds, &self.device.memory().pin()), budget)
     }
 
     /// Runs the wave on one engine.

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::panic::{self, AssertUnwindSafe};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use wavetank_device::{Buffer, Device, EngineKind};
+use wavetank_api::setup::EngineKind;
+use wavetank_device::{Buffer, Device};
 use wavetank_isa::{Encoding, Instruction, Opcode, Special, Value, decode, sgpr};
 
 use super::Program;

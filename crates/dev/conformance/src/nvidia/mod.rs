@@ -3,14 +3,14 @@
 
 use std::fs;
 use std::process::Command;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use half::f16;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
-use wavetank_device::{Buffer, Device, Dispatch, EngineKind, Failure, FailureKind, Gpu, KernelCall, Module, Options};
+use wavetank_api::setup::{EngineKind, Engines};
+use wavetank_device::{Buffer, Device, Dispatch, Failure, FailureKind, Gpu, KernelCall, Module};
 use wavetank_device::{Program, Stats};
 use wavetank_isa::Target;
 use wavetank_object::CodeObject;
@@ -63,8 +63,8 @@ fn words(buffer: &Buffer) -> Vec<u32> {
 impl Bench {
     fn new(target: Target, engine: EngineKind, seconds: f64) -> Result<Bench> {
         let options =
-            Options { engine: Some(engine), timeout: Some(Duration::from_secs_f64(seconds)), ..Options::default() };
-        let device = Device::new(Gpu::for_target(target), &options, Arc::default())?;
+            Engines { engine: Some(engine), timeout: Some(Duration::from_secs_f64(seconds)), ..Engines::default() };
+        let device = options.plain_device(Gpu::for_target(target))?;
         let (module, mut data) = (Module::load(&device, object(target)?)?, Buffer::new(&device, BYTES as u64, "data")?);
         bytemuck::cast_slice_mut::<_, u32>(&mut data.bytes_mut())
             .iter_mut()

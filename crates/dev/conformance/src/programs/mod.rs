@@ -10,7 +10,8 @@ use std::fs;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail};
-use wavetank_device::{Buffer, Device, EngineKind, Failure, FailureKind, Launch, Module, Stats};
+use wavetank_api::setup::EngineKind;
+use wavetank_device::{Buffer, Device, Failure, FailureKind, Launch, Module, Stats};
 use wavetank_isa::{Family, Target};
 use wavetank_object::CodeObject;
 

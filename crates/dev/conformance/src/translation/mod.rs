@@ -9,7 +9,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 pub use tensile::tensile;
-use wavetank_device::{Buffer, CheckOptions, Device, Gpu, Launch, Module, Options};
+use wavetank_api::setup::{Engines, add_checker};
+use wavetank_device::tool::Toolbox;
+use wavetank_device::{Buffer, Device, Gpu, Launch, Module};
+use wavetank_findings::Journal;
 use wavetank_isa::Target;
 use wavetank_object::CodeObject;
 use wavetank_retarget::{COUNTERS_SUFFIX, translate};
@@ -141,6 +144,7 @@ fn agree(launch: &Workload, before: &Run, after: &Run) -> Result<()> {
 struct Rig {
     device: Device,
     module: Module,
+    journal: Arc<Journal>,
 }
 
 impl Rig {
@@ -149,9 +153,11 @@ impl Rig {
         let processor =
             Target::all().find(|it| !it.is_generic() && target.runs_on(*it)).context("no processor runs it")?;
         let (threads, timeout) = (Some(NonZeroUsize::MIN), Some(Duration::from_secs(120)));
-        let options = Options { threads, timeout, check: Some(CheckOptions::default()), ..Options::default() };
-        let device = Device::new(Gpu::for_target(processor), &options, Arc::default())?;
-        Ok(Rig { module: Module::load(&device, object.clone())?, device })
+        let mut toolbox = Toolbox::default();
+        let journal = add_checker(&mut toolbox, &wavetank_api::Settings::checked().check)?;
+        let engines = Engines { threads, timeout, ..Engines::default() };
+        let device = engines.device(Gpu::for_target(processor), Arc::default(), Arc::new(toolbox))?;
+        Ok(Rig { module: Module::load(&device, object.clone())?, device, journal })
     }
 
     fn run(&mut self, launch: &Workload) -> Result<Run> {
@@ -171,9 +177,7 @@ impl Rig {
         let stats = self.module.launch(kernel, &Launch::new(launch.grid, [launch.block, 1, 1], arguments))?;
         let buffers: Vec<Vec<u8>> = buffers.iter().map(|buffer| buffer.bytes().to_vec()).collect();
         launch.oracle.iter().zip(buffers.last()).try_for_each(|(oracle, bytes)| oracle(bytes))?;
-        let sites = self.device.checking().map(|checking| checking.sites()).unwrap_or_default();
-        let findings =
-            sites.into_iter().filter(|site| site.kernel == kernel.name).map(|site| (site.kind, site.message)).collect();
+        let findings = self.journal.take().into_iter().map(|finding| (finding.kind, finding.message)).collect();
         let counted = self.counted(&launch.kernel).zip(earlier).map(|(now, earlier)| now - earlier);
         Ok(Run { buffers, instructions: stats.wave_instructions, findings, counted })
     }

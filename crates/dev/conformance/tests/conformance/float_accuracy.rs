@@ -7,14 +7,15 @@ use std::sync::Arc;
 use half::{bf16, f16};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
+use wavetank_api::setup::Engines;
 use wavetank_conformance::{Setting, assemble};
-use wavetank_device::{Buffer, Device, Gpu, Options};
+use wavetank_device::{Buffer, Gpu};
 use wavetank_interp::Interpreter;
 use wavetank_ir::eval::float::exact::Format;
 use wavetank_ir::{Location, Rounding, scalar};
 use wavetank_isa::{Family, WaveSize};
 use wavetank_lift::Lifter;
-use wavetank_machine::{Engine, Outcome, Wave};
+use wavetank_machine::{Backend, Outcome, Reach, Wave};
 
 /// The one family that has every function.
 const SETTING: Setting = Setting { family: Family::Gfx1250, wave_size: WaveSize::Wave32 };
@@ -28,7 +29,7 @@ fn samples() -> usize {
 fn sweep<const N: usize>(program: &str, inputs: impl Iterator<Item = [u64; N]>, mut check: impl FnMut([u64; N], u64)) {
     let text = format!("{}\ns_trap 2", program.replace(';', "\n"));
     let code = assemble(SETTING, &[&text]).unwrap().remove(0).unwrap();
-    let device = Device::new(Gpu::for_target(SETTING.target()), &Options::default(), Arc::default()).unwrap();
+    let device = Engines::default().plain_device(Gpu::for_target(SETTING.target())).unwrap();
     let mut image = Buffer::new(&device, code.len() as u64, "code").unwrap();
     image.bytes_mut().copy_from_slice(&code);
     let mut runner = Interpreter::new(Arc::new(Lifter::new(SETTING.target()))).runner();
@@ -42,7 +43,7 @@ fn sweep<const N: usize>(program: &str, inputs: impl Iterator<Item = [u64; N]>, 
                 wave.vector_mut(2 + word)[lane] = (operands[word / 2] >> (word % 2 * 32)) as u32;
             }
         }
-        let outcome = runner.run(&mut wave, &mut [], &memory, &mut 1);
+        let outcome = runner.run(&mut wave, Reach::plain(&mut [], &memory), &mut 1);
         assert!(matches!(outcome, Outcome::Event { .. }), "{program}: {outcome:?}");
         for (lane, &operands) in batch.iter().enumerate() {
             check(operands, u64::from(wave.vector(0)[lane]) | u64::from(wave.vector(1)[lane]) << 32);

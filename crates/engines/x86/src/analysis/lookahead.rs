@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 use wavetank_flow::{RegisterSet, liveness};
-use wavetank_ir::{Block, Event, Exit, Op, Reg, scalar};
+use wavetank_ir::{Block, Event, Exit, Op, Pace, Reg, scalar};
 
 use super::{Variant, leaves_exec_full};
 
@@ -15,7 +15,10 @@ const MOST_INSTRUCTIONS: usize = 3000;
 /// Where a block goes on. `None` makes every register live at its exit: that is unknown, or the host looks at them.
 fn successors(block: &Block, entered_full: bool) -> Option<Vec<Variant>> {
     let locations = match block.exit {
-        Exit::Yield { event: Event::Trap, .. } | Exit::Indirect { .. } | Exit::Service { .. } => return None,
+        _ if block.location.pace() != Pace::Full => return None,
+        Exit::Yield { event: Event::Trap | Event::Break, .. } | Exit::Indirect { .. } | Exit::Service { .. } => {
+            return None;
+        }
         Exit::Jump(next) | Exit::Yield { next, .. } => vec![next],
         Exit::Branch { taken, not_taken, .. } => vec![not_taken, taken],
         Exit::End | Exit::Stop(_) => vec![],

@@ -1,27 +1,19 @@
 //! Guest registers, and the operations that call host functions.
 
-use std::sync::Arc;
-
 use iced_x86::Code::*;
-use iced_x86::Register::{EAX, ECX, RAX, RDI, RDX, RSI};
-use wavetank_ir::{File, Node, Probe, Reg, SCALAR_REGISTERS, TOOL_SCALARS, TOOL_VECTOR_WORDS, VECTOR_WORDS, Value};
+use iced_x86::Register::{EAX, ECX, RAX, RDI, RSI};
+use wavetank_ir::{File, Node, Reg, SCALAR_REGISTERS, VECTOR_WORDS, Value};
+use wavetank_machine::Probe;
 use wavetank_matrix::Kernel;
 
 use super::Lowering;
 use crate::host::{Assembler, Condition, Home, Locations, Mem, Operands, Step, Var, Width, emit};
 use crate::runtime::layout::{self, DEFAULT_MXCSR, VECTORS};
+use crate::runtime::run_probe;
 
 /// How generated code calls a matrix kernel.
 extern "C" fn run_kernel(kernel: &Kernel, vectors: &mut [u32; VECTOR_WORDS]) {
     kernel.run(vectors);
-}
-
-extern "C" fn run_probe(
-    probe: &Arc<dyn Probe>,
-    scalars: &mut [u32; TOOL_SCALARS],
-    vectors: &mut [u32; TOOL_VECTOR_WORDS],
-) {
-    crate::runtime::panics::hold(|| probe.run(scalars, vectors));
 }
 
 extern "C" fn read_clock() -> u64 {
@@ -117,13 +109,11 @@ impl Lowering<'_> {
     }
 
     pub(super) fn probe(&mut self, number: u32) {
-        let probe = self.block.probes[number as usize].probe.clone();
-        let scalars = layout::guest_register(Reg::Scalar(SCALAR_REGISTERS as u16), self.lanes);
+        let Ok(probe) = self.block.probes[number as usize].probe.clone().downcast::<Probe>() else { return };
         self.ensure_mxcsr(DEFAULT_MXCSR);
         self.program.sequence(Operands { calls: true, ..Operands::default() }, move |assembler, _| {
-            emit!(assembler, Mov_r64_imm64, RDI, assembler.keep(probe));
-            emit!(assembler, Lea_r64_m, RSI, scalars);
-            emit!(assembler, Lea_r64_m, RDX, Mem::at(VECTORS, 4 * VECTOR_WORDS));
+            emit!(assembler, Mov_r64_rm64, RDI, layout::CONTEXT);
+            emit!(assembler, Mov_r64_imm64, RSI, assembler.keep(probe));
             call(assembler, run_probe as *const ());
         });
     }

@@ -1,7 +1,6 @@
 //! What surrounds generated code while it runs.
 
 pub mod layout;
-pub mod panics;
 mod runner;
 mod slow_path;
 mod stubs;
@@ -9,7 +8,7 @@ mod stubs;
 use std::sync::atomic::AtomicU64;
 
 pub use runner::JitRunner;
-pub use slow_path::{Guesses, Operand, Site, Task, WindowSpec};
+pub use slow_path::{Guesses, Operand, Site, Task, WindowSpec, run_probe};
 pub use stubs::{Reason, Stubs};
 use wavetank_ir::Exit;
 

@@ -10,7 +10,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use wavetank_interp::Guest;
 use wavetank_ir::{Event, Exit, Location, scalar};
-use wavetank_machine::{Cause, CodeCache, Counts, Epoch, Fault, MOST_WAVES, Outcome, Pinned, Runner, Seat, Wave};
+use wavetank_machine::{
+    Cause, CodeCache, Counts, Epoch, Fault, MOST_WAVES, Outcome, Pinned, Reach, Runner, Seat, Wave,
+};
 
 use super::layout::{self, DEFAULT_MXCSR, Entry, Header, Window};
 use super::slow_path::Session;
@@ -159,13 +161,8 @@ impl Attached {
 
     /// Runs waves together, and gives those that must go on in a new epoch.
     #[inline(always)]
-    fn run<'a>(
-        &mut self,
-        seats: &mut [impl BorrowMut<Seat<'a>>],
-        lds: &mut [u8],
-        memory: &Pinned<'_>,
-        counts: &mut Counts,
-    ) -> Seats {
+    fn run<'a>(&mut self, seats: &mut [impl BorrowMut<Seat<'a>>], reach: Reach<'_>, counts: &mut Counts) -> Seats {
+        let memory = reach.memory;
         self.follow_mappings(memory);
         let header = self.working_memory.0;
         // SAFETY: the header is live.
@@ -197,8 +194,8 @@ impl Attached {
         let ending = unsafe {
             let last = first.add(seats.len() - 1);
             ((*last).next, (*header).last) = (null_mut(), last);
-            ((*header).lds, (*header).lds_bytes) = (lds.as_mut_ptr() as u64, lds.len() as u64);
-            self.drain(first, lds, memory, counts)
+            ((*header).lds, (*header).lds_bytes) = (reach.lds.as_mut_ptr() as u64, reach.lds.len() as u64);
+            self.drain(first, reach, counts)
         };
 
         let Header { entries, reports_turns, running, .. } = self.working_memory.header();
@@ -233,8 +230,7 @@ impl Attached {
     unsafe fn drain(
         &mut self,
         mut head: *mut Entry,
-        lds: &mut [u8],
-        memory: &Pinned<'_>,
+        Reach { lds, memory, tools }: Reach<'_>,
         counts: &mut Counts,
     ) -> Option<Box<Ending>> {
         loop {
@@ -245,12 +241,16 @@ impl Attached {
                 open_windows: &mut self.open_windows,
                 interpreted_instructions: &mut counts.interpreted_instructions,
                 fault: None,
+                tools,
+                panic: None,
             };
             self.working_memory.header().session = &raw mut session as usize;
             // SAFETY: each link is the epoch's, for its wave's size and EXEC. Generated code touches only the
             // working memory, the waves, and guest memory that it has checked against mappings which the pin holds.
             let returned = unsafe { (self.enter)(self.working_memory.0, head) };
-            if let Some(fault) = session.fault {
+            if let Some(panic) = session.panic {
+                std::panic::resume_unwind(panic);
+            } else if let Some(fault) = session.fault {
                 return Some(Box::new(Ending::Failed(Outcome::Fault(fault))));
             } else if returned.reason == Reason::Finished {
                 return None;
@@ -370,33 +370,27 @@ impl JitRunner {
     }
 
     #[inline(always)]
-    fn run_seats<'a>(
-        &mut self,
-        seats: &mut [impl BorrowMut<Seat<'a>>],
-        lds: &mut [u8],
-        memory: &Pinned<'_>,
-        reports_turns: bool,
-    ) {
+    fn run_seats<'a>(&mut self, seats: &mut [impl BorrowMut<Seat<'a>>], mut reach: Reach<'_>, reports_turns: bool) {
         let unfinished = match &mut self.attached {
             Some(attached) if !attached.epoch.is_retired() => {
                 attached.working_memory.header().reports_turns = reports_turns.into();
-                attached.run(seats, lds, memory, &mut self.counts)
+                attached.run(seats, reach.again(), &mut self.counts)
             }
             _ => Seats::MAX,
         };
         if unfinished != 0 {
             let chosen = seats.iter_mut().enumerate().filter(|(index, _)| unfinished >> index & 1 != 0);
-            self.run_in_new_epoch(chosen.map(|(_, seat)| seat.borrow_mut()).collect(), lds, memory, reports_turns);
+            self.run_in_new_epoch(chosen.map(|(_, seat)| seat.borrow_mut()).collect(), reach, reports_turns);
         }
     }
 
     #[cold]
-    fn run_in_new_epoch(&mut self, mut seats: Vec<&mut Seat>, lds: &mut [u8], memory: &Pinned, reports_turns: bool) {
+    fn run_in_new_epoch(&mut self, mut seats: Vec<&mut Seat>, reach: Reach, reports_turns: bool) {
         self.collect_instructions();
         match Attached::to(&self.cache, self.set) {
             Ok(attached) => {
                 self.attached = Some(attached);
-                self.run_seats(&mut seats, lds, memory, reports_turns);
+                self.run_seats(&mut seats, reach, reports_turns);
             }
             Err(error) => {
                 let cause = Cause::Host(format!("the JIT cannot map its memory: {error}; try --engine interp"));
@@ -414,22 +408,21 @@ impl JitRunner {
 }
 
 impl Runner for JitRunner {
-    fn run(&mut self, wave: &mut Wave, lds: &mut [u8], memory: &Pinned<'_>, budget: &mut u32) -> Outcome {
+    fn run(&mut self, wave: &mut Wave, reach: Reach<'_>, budget: &mut u32) -> Outcome {
         let mut seats = [Seat::new(wave, *budget)];
-        self.run_seats(&mut seats, lds, memory, true);
+        self.run_seats(&mut seats, reach, true);
         let [seat] = seats;
         *budget = seat.budget;
         seat.outcome
     }
 
-    fn run_together(&mut self, seats: &mut [Seat<'_>], lds: &mut [u8], memory: &Pinned<'_>) {
+    fn run_together(&mut self, seats: &mut [Seat<'_>], reach: Reach<'_>) {
         if !seats.is_empty() {
-            self.run_seats(seats, lds, memory, false);
+            self.run_seats(seats, reach, false);
         }
     }
 
     fn take_counts(&mut self) -> Counts {
-        super::panics::resume();
         self.collect_instructions();
         std::mem::take(&mut self.counts)
     }

@@ -4,6 +4,9 @@
 //! results go. So a slow path costs the fast one nothing but a branch.
 #![allow(unsafe_code, reason = "operands lie wherever generated code left them")]
 
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -11,7 +14,7 @@ use iced_x86::Register;
 use wavetank_interp::{Guest, LaneAccess};
 use wavetank_ir::eval::evaluate;
 use wavetank_ir::{Op, Shape, Space, Type, operand};
-use wavetank_machine::{Epoch, Fault, Pinned};
+use wavetank_machine::{Epoch, Fault, Pinned, Probe, ToolContexts};
 
 use super::layout::{self, FIRST_LANE, Header, Window};
 use crate::analysis::Variant;
@@ -126,6 +129,9 @@ pub struct Session<'a> {
     pub open_windows: &'a mut Vec<usize>,
     pub interpreted_instructions: &'a mut u64,
     pub fault: Option<Box<Fault>>,
+    pub tools: &'a mut dyn ToolContexts,
+    /// A probe's panic can't unwind through generated code, so it waits here. Later probes are left out.
+    pub panic: Option<Box<dyn Any + Send>>,
 }
 
 /// The working memory, with the saved registers of the code that called.
@@ -144,6 +150,18 @@ pub unsafe extern "C" fn serve(header: *mut Header, site: &Site) -> Verdict {
         session.fault = Some(Box::new(fault));
         Verdict::Fault
     })
+}
+
+/// How generated code calls a probe.
+///
+/// # Safety
+/// `header` is the working memory of the caller, with a live [`Session`].
+pub unsafe extern "C" fn run_probe(header: *mut Header, probe: &Arc<Probe>) {
+    // SAFETY: neither the runner nor generated code touches the session or the running wave meanwhile.
+    let (session, wave) = unsafe { (&mut *((*header).session as *mut Session<'_>), &mut *(*(*header).running).wave) };
+    if session.panic.is_none() {
+        session.panic = catch_unwind(AssertUnwindSafe(|| probe.run(wave, session.memory, session.tools))).err();
+    }
 }
 
 impl Site {

@@ -15,7 +15,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use wavetank_interp::Interpreter;
 use wavetank_ir::{Builder, Frontend, Location, scalar};
-use wavetank_machine::{Cause, Engine, Mapping, Memory, Outcome, Runner, Scratch, Wave};
+use wavetank_machine::{Backend, Cause, Mapping, Memory, Outcome, Reach, Runner, Scratch, Wave};
 use wavetank_x86::{InstructionSet, Jit, preview};
 
 /// Code, then the buffer, then scratch, each a mapping of its own.
@@ -63,7 +63,8 @@ impl Machine {
         }
 
         let mut budget = 3;
-        let (outcome, counts) = (runner.run(&mut wave, &mut lds, &memory, &mut budget), runner.take_counts());
+        let (outcome, counts) =
+            (runner.run(&mut wave, Reach::plain(&mut lds, &memory), &mut budget), runner.take_counts());
         if let Outcome::Fault(fault) = outcome {
             // Where several lanes would fault, the engines may name different ones.
             return Err(match fault.cause {

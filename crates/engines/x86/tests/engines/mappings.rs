@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use wavetank_interp::Interpreter;
 use wavetank_ir::{Block, Builder, Exit, Frontend, GuestInstruction, Location, Reg, Shape, scalar};
-use wavetank_machine::{Cause, Denial, Engine, Mapping, Memory, Outcome, Runner, Wave};
+use wavetank_machine::{Backend, Cause, Denial, Mapping, Memory, Outcome, Reach, Runner, Wave};
 use wavetank_x86::Jit;
 
 const GIB: u64 = 1 << 30;
@@ -72,7 +72,7 @@ impl Bench {
             let address = self.origin.wrapping_add(offset(lane as u64));
             (wave.vector_mut(0)[lane], wave.vector_mut(1)[lane]) = (address as u32, (address >> 32) as u32);
         }
-        match self.runner.run(&mut wave, &mut [], &self.memory.pin(), &mut 1) {
+        match self.runner.run(&mut wave, Reach::plain(&mut [], &self.memory.pin()), &mut 1) {
             Outcome::Ended => Ok(()),
             Outcome::Fault(fault) if let Cause::Memory { denial, lane: Some(lane), .. } = fault.cause => {
                 Err((denial, lane))

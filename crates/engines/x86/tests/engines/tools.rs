@@ -2,26 +2,20 @@
 
 use std::sync::Arc;
 
-use wavetank_ir::{Block, Builder, Exit, Frontend, Probe, ProbeCall, TOOL_SCALARS, TOOL_VECTOR_WORDS};
-use wavetank_machine::Engine;
+use wavetank_ir::{Block, Builder, Exit, Frontend};
+use wavetank_machine::{Backend, RegisterAllocator};
 use wavetank_x86::{InstructionSet, Jit};
 
 use crate::Machine;
 
-#[derive(Debug)]
 struct Faulty {
     is_malformed: bool,
 }
 
-impl Probe for Faulty {
-    fn run(&self, _: &mut [u32; TOOL_SCALARS], _: &mut [u32; TOOL_VECTOR_WORDS]) {
-        panic!("the tool's own bug");
-    }
-}
-
 impl Frontend for Faulty {
     fn lift(&self, _: &[u8], mut builder: Builder) -> Block {
-        builder.probe(ProbeCall { probe: Arc::new(Self { ..*self }), reads: vec![], writes: vec![] });
+        let registers = RegisterAllocator::default().take(0, 0).unwrap();
+        builder.probe(registers.probe(vec![], vec![], |_| panic!("the tool's own bug")));
         let mut block = builder.finish(Exit::End);
         if self.is_malformed {
             block.probes.clear();

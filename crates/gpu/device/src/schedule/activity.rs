@@ -10,7 +10,7 @@ use wavetank_machine::Wave;
 pub(super) const SHORT_SLICE: u32 = 60;
 pub(super) const LONG_SLICE: u32 = 2520;
 
-/// The scalar registers that guest code can change. Probes keep counts in later ones.
+/// The scalar registers that guest code can change. The device keeps its own counts in later ones.
 const GUEST_SCALARS: usize = 136;
 
 /// What a wave, or the busiest wave of several, is doing.

@@ -36,7 +36,7 @@ impl Claim {
     pub fn take_in_turn(&mut self, job: &Job) -> [u32; 3] {
         let (grid, index) = (&job.plan.grid, self.indices.start);
         let next = self.take(grid);
-        let shuffled = job.tools.shuffle.map(|it| it.pick_nearby(index, grid.cluster_count, job.plan.capacity));
+        let shuffled = job.scheduler.shuffle.map(|it| it.pick_nearby(index, grid.cluster_count, job.plan.capacity));
         shuffled.map_or(next, |index| position(index, grid.clusters))
     }
 
@@ -44,7 +44,7 @@ impl Claim {
     /// near the end and once any has waited for another.
     pub fn renew(&mut self, job: &Job, instructions: u64) {
         let fitting = (self.size * INSTRUCTIONS / instructions.max(1)).min(2 * self.size);
-        let most = if job.has_stalled.load(Relaxed) { 1 } else { job.unclaimed() / (4 * job.machine.threads as u64) };
+        let most = if job.has_stalled.load(Relaxed) { 1 } else { job.unclaimed() / (4 * job.scheduler.threads as u64) };
         self.size = fitting.min(most).clamp(1, INSTRUCTIONS);
         self.indices = job.claim(self.size);
         self.next_position = position(self.indices.start, job.plan.grid.clusters);

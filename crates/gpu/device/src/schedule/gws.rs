@@ -21,7 +21,7 @@ pub(crate) enum Ticket {
     Semaphore { id: u32 },
 }
 
-pub(crate) struct Gws([Mutex<Resource>; RESOURCES]);
+pub struct Gws([Mutex<Resource>; RESOURCES]);
 
 impl Default for Gws {
     fn default() -> Self {
@@ -46,7 +46,7 @@ impl Gws {
     }
 
     /// Arrives at a barrier. The last wave opens it, and its `next_count` (waves minus one) holds for the next round.
-    pub fn arrive(&self, id: u32, next_count: u32) -> Ticket {
+    pub(super) fn arrive(&self, id: u32, next_count: u32) -> Ticket {
         let mut resource = self.resource(id);
         let round = resource.round;
         match resource.counter.checked_sub(1) {
@@ -56,23 +56,23 @@ impl Gws {
         Ticket::Barrier { id, round }
     }
 
-    pub fn acquire(&self, id: u32) -> Ticket {
+    pub(super) fn acquire(&self, id: u32) -> Ticket {
         self.resource(id).queued += 1;
         Ticket::Semaphore { id }
     }
 
-    pub fn release(&self, id: u32, count: u32) {
+    pub(super) fn release(&self, id: u32, count: u32) {
         let mut resource = self.resource(id);
         resource.counter = resource.counter.saturating_add(count);
     }
 
-    pub fn release_all(&self, id: u32) {
+    pub(super) fn release_all(&self, id: u32) {
         let mut resource = self.resource(id);
         resource.counter = resource.queued;
     }
 
     /// Lets a wave go on if what it waits for has happened.
-    pub fn pass(&self, ticket: Ticket) -> bool {
+    pub(super) fn pass(&self, ticket: Ticket) -> bool {
         match ticket {
             Ticket::Barrier { id, round } => self.resource(id).round != round,
             Ticket::Semaphore { id } => {
@@ -88,7 +88,7 @@ impl Gws {
     }
 
     /// Forgets a wave whose dispatch was stopped.
-    pub fn abandon(&self, ticket: Ticket) {
+    pub(super) fn abandon(&self, ticket: Ticket) {
         if let Ticket::Semaphore { id } = ticket {
             self.resource(id).queued -= 1;
         }

@@ -1,6 +1,6 @@
-//! Running a dispatch's workgroups on host threads.
+//! The CPU engine: it runs a dispatch's workgroups on host threads.
 //!
-//! The thread that submits a [`Job`] works on it, so queues never wait for each other, and the [`Crew`] joins if it
+//! The thread that submits a [`Job`] works on it, so queues never wait for each other, and the [`ThreadPool`] joins if it
 //! lasts. Each thread is a `worker` that claims clusters (single workgroups, except on gfx1250) and keeps them to their
 //! end. A cluster whose waves all run straight to their ends costs no bookkeeping. Any other becomes a `resident`,
 //! whose waves run in slices; `activity` tells which of them only spin, and `admission` when to let more in.
@@ -9,21 +9,63 @@ mod activity;
 mod admission;
 mod barrier;
 mod claim;
-mod crew;
+mod executor;
 mod gws;
 mod job;
+mod pool;
 mod resident;
-mod shift;
 mod shuffle;
-mod step;
 mod tools;
 mod worker;
 
-pub(crate) use crew::Crew;
-pub(crate) use gws::Gws;
-pub use job::Cancel;
-pub(crate) use job::{Job, Machine, Standing, Stop, WaveId, WaveReport};
-pub(crate) use shuffle::Shuffle;
-pub(crate) use step::Stepping;
-pub use tools::POISON;
-pub(crate) use tools::Tools;
+use std::sync::{Arc, Mutex};
+
+use wavetank_machine::{Backend, Pinned};
+
+pub(crate) use self::gws::Gws;
+use self::job::Job;
+use self::pool::ThreadPool;
+use self::shuffle::Shuffle;
+use self::worker::Worker;
+use crate::tool::DispatchTools;
+use crate::{Ending, Engine, Running};
+
+/// The engine that runs waves on a [`Backend`]. No thread starts until a dispatch needs it.
+pub struct Scheduler {
+    shared: Arc<Shared>,
+    pool: ThreadPool,
+}
+
+/// The parts of a scheduler that its helper threads reach.
+struct Shared {
+    backend: Box<dyn Backend>,
+    threads: usize,
+    shuffle: Option<Shuffle>,
+    idle_workers: Mutex<Vec<Worker>>,
+}
+
+impl Scheduler {
+    /// `shuffle` is the seed of a random order of workgroups and waves.
+    pub fn new(backend: Box<dyn Backend>, threads: usize, shuffle: Option<u64>) -> Self {
+        let shared = Shared { backend, threads, shuffle: shuffle.map(Shuffle::new), idle_workers: Mutex::default() };
+        Self { shared: Arc::new(shared), pool: ThreadPool::new(threads - 1) }
+    }
+}
+
+impl Engine for Scheduler {
+    fn name(&self) -> &'static str {
+        self.shared.backend.name()
+    }
+
+    fn revalidate(&self, memory: &Pinned<'_>) {
+        self.pool.notice_fork();
+        self.shared.backend.revalidate(memory);
+    }
+
+    fn run(&self, running: &Arc<Running>, tools: &DispatchTools) -> Option<Ending> {
+        let mut job = Arc::new(Job::new(running.clone(), tools.into(), self.shared.clone()));
+        job.work((self.shared.threads > 1).then_some(&self.pool));
+        self.pool.wait_for_helpers(&mut job);
+        Some(Ending { engine: self.name(), ..job.ending() })
+    }
+}

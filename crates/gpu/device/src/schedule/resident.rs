@@ -8,13 +8,13 @@ use wavetank_machine::{MOST_WAVES, Outcome, Seat};
 
 use super::activity::{Activity, Watch};
 use super::barrier::{Barriers, Member, WORKGROUP};
+use super::executor::{Executor, Slot, Stopped};
 use super::gws::{Gws, Ticket};
-use super::shift::{Shift, Slot, Stopped};
-use super::{Job, Shuffle, Standing, Stop, WaveId, WaveReport};
+use super::tools::abort_of;
+use super::{Job, Shuffle};
 use crate::plan::{Plan, WorkgroupStart};
+use crate::{Abort, Standing, WaveId, WaveReport};
 
-/// `llvm.debugtrap`, which does nothing when no debugger is attached.
-pub(super) const DEBUG_TRAP: u64 = 3;
 /// Reading the clock after every barrier would show in short kernels.
 const RUNS_BETWEEN_POLLS: u32 = 8;
 
@@ -111,28 +111,34 @@ impl Resident {
         self.shuffle = None;
     }
 
-    /// Applies the job's tools to a cluster that has just been reset.
-    pub fn prepare(&mut self, job: &Job) {
-        (0..self.workgroups.len()).for_each(|index| job.tools.start_memory(self.lds.of(&job.plan, index)));
+    /// Shows the tools a cluster that has just been reset, and shuffles it.
+    pub fn prepare(&mut self, executor: &mut Executor) {
+        let job = executor.job;
+        for (index, workgroup) in self.workgroups.iter().enumerate() {
+            for tool in executor.tools.each() {
+                tool.start_workgroup(workgroup.position, self.lds.of(&job.plan, index));
+            }
+        }
         let position = self.workgroups[0].position;
-        self.shuffle = job.tools.shuffle.map(|seed| position.iter().fold(seed, |seed, &at| seed.with(at.into())));
+        self.shuffle = job.scheduler.shuffle.map(|seed| position.iter().fold(seed, |seed, &at| seed.with(at.into())));
     }
 
     /// Takes over from a straight run, whose waves have just had these outcomes, with so much budget left.
     pub fn adopt(
         &mut self,
-        shift: &mut Shift,
+        executor: &mut Executor,
         slots: impl Iterator<Item = Slot>,
         outcomes: impl IntoIterator<Item = (Outcome, u32)>,
     ) -> Result<(), Stopped> {
-        for (wave, slot) in self.waves.iter_mut().zip(slots) {
-            wave.slot = Some(slot);
+        for (index, mut slot) in slots.enumerate() {
+            slot.wave.id = self.id(index);
+            self.waves[index].slot = Some(slot);
         }
-        outcomes.into_iter().enumerate().try_for_each(|(index, result)| self.settle(shift, index, result).map(drop))
+        outcomes.into_iter().enumerate().try_for_each(|(index, result)| self.settle(executor, index, result).map(drop))
     }
 
     /// Runs waves until each has ended, is blocked, or has had its turn.
-    pub fn take_turn(&mut self, shift: &mut Shift) -> Result<Turn, Stopped> {
+    pub fn take_turn(&mut self, executor: &mut Executor) -> Result<Turn, Stopped> {
         let (mut activity, mut runs) = (Activity::Idle, 0);
         self.resting_workgroups = 0;
         loop {
@@ -140,12 +146,12 @@ impl Resident {
             self.shuffle = self.shuffle.map(|shuffle| shuffle.with(1));
             let mut turn = 0;
             while turn < self.waves.len() {
-                let together = self.waves_of_turn(shift.job, turn);
+                let together = self.waves_of_turn(executor.job, turn);
                 turn += together.len();
-                while let Some(is_long) = self.run(shift, together.clone(), &mut activity)? {
+                while let Some(is_long) = self.run(executor, together.clone(), &mut activity)? {
                     runs += 1;
-                    let is_poll_due = runs % RUNS_BETWEEN_POLLS == 0 || is_long || shift.crew.is_some();
-                    if is_poll_due { shift.poll() } else { shift.give_way() }?;
+                    let is_poll_due = runs % RUNS_BETWEEN_POLLS == 0 || is_long || executor.pool.is_some();
+                    if is_poll_due { executor.poll() } else { executor.give_way() }?;
                 }
             }
             if self.live == 0 {
@@ -156,7 +162,7 @@ impl Resident {
             }
         }
         if self.waves.iter().all(|wave| matches!(wave.state, State::AtBarrier(_) | State::Ended)) {
-            return Err(shift.stop(Stop::Deadlock));
+            return Err(executor.stop(Abort::Deadlock));
         }
         for wave in self.waves.iter_mut().filter(|wave| matches!(wave.state, State::Resting)) {
             wave.state = State::Ready;
@@ -190,16 +196,21 @@ impl Resident {
     }
 
     /// Runs those of one workgroup's waves that are ready, if any, and tells whether one of them spent its budget.
-    fn run(&mut self, shift: &mut Shift, waves: Range<usize>, most: &mut Activity) -> Result<Option<bool>, Stopped> {
-        let (job, workgroup) = (shift.job, self.waves[waves.start].who.workgroup);
+    fn run(
+        &mut self,
+        executor: &mut Executor,
+        waves: Range<usize>,
+        most: &mut Activity,
+    ) -> Result<Option<bool>, Stopped> {
+        let (job, workgroup) = (executor.job, self.waves[waves.start].who.workgroup);
         if self.resting_workgroups >> workgroup & 1 != 0 {
             return Ok(None);
         }
         // The last to signal a split barrier gets to its wait first, so that all leave together.
         let is_arriving = self.waves[waves.clone()].iter().any(|wave| wave.has_just_signalled);
         for index in waves.clone().filter(|_| !is_arriving) {
-            if self.is_ready(&job.machine.gws, index) {
-                self.start(shift, index)?;
+            if self.is_ready(job.running.device.gws(), index) {
+                self.start(executor, index)?;
             }
         }
         let first = waves.start - self.waves[waves.start].who.wave as usize;
@@ -221,9 +232,10 @@ impl Resident {
             return Ok(None);
         }
         let lds = self.lds.of(&job.plan, workgroup);
-        match &job.tools.stepping {
-            Some(stepping) => stepping.run(shift, self.workgroups[workgroup].position, &numbers, &mut seats, lds)?,
-            None => shift.run_together(&mut seats, lds),
+        if executor.tools.is_empty() {
+            executor.run_together(&mut seats, lds);
+        } else {
+            executor.run_with_tools(&mut seats, lds)?;
         }
         let mut results = Results::new();
         results.extend(seats.drain(..).map(|seat| (seat.outcome, seat.budget)));
@@ -232,7 +244,7 @@ impl Resident {
         let (mut is_long, mut all_rest) = (false, false);
         for (index, result) in numbers.iter().map(|&number| first + number as usize).zip(results.drain(..)) {
             is_long |= matches!(result, (Outcome::BudgetSpent, 0));
-            all_rest |= self.settle(shift, index, result)?;
+            all_rest |= self.settle(executor, index, result)?;
             if !matches!(self.waves[index].state, State::Ready) {
                 *most = self.waves[index].watch.activity.max(*most);
             }
@@ -246,51 +258,73 @@ impl Resident {
     }
 
     /// Starts a wave, unless it has begun already.
-    fn start(&mut self, shift: &mut Shift, index: usize) -> Result<(), Stopped> {
-        let (plan, occupant) = (&shift.job.plan, &mut self.waves[index]);
+    fn start(&mut self, executor: &mut Executor, index: usize) -> Result<(), Stopped> {
+        let (plan, occupant) = (&executor.job.plan, &mut self.waves[index]);
         if occupant.slot.is_none() {
-            let slot = occupant.slot.insert(shift.take_slot()?);
+            let slot = occupant.slot.insert(executor.take_slot()?);
             let (workgroup, scratch) = (&self.workgroups[occupant.who.workgroup], slot.scratch());
             plan.start(&mut slot.wave, workgroup, &plan.waves_of(workgroup)[occupant.who.wave as usize], scratch);
-            shift.job.tools.start_wave(plan, &mut slot.wave, workgroup.position, occupant.who.wave);
-            shift.waves_started += 1;
+            slot.wave.id = WaveId { workgroup: workgroup.position, wave: occupant.who.wave };
+            // Running one wave after another, with no turns, is what makes a shuffle show races.
+            if self.shuffle.is_some() {
+                slot.wave.location = plan.entry;
+            }
+            executor.announce(&mut slot.wave);
+            executor.waves_started += 1;
         }
         Ok(())
     }
 
     /// Tells whether the wave's turn is over while the others must not get ahead of it. They may only if it spins by
     /// itself, since it may be waiting for them.
-    fn settle(&mut self, shift: &mut Shift, index: usize, (outcome, budget): (Outcome, u32)) -> Result<bool, Stopped> {
+    fn settle(
+        &mut self,
+        executor: &mut Executor,
+        index: usize,
+        (outcome, budget): (Outcome, u32),
+    ) -> Result<bool, Stopped> {
         let wave = &mut self.waves[index];
         wave.budget = budget;
         if !matches!((&outcome, budget), (Outcome::BudgetSpent, 1..)) {
             wave.has_just_signalled = matches!(outcome, Outcome::Event { event: Event::BarrierSignal, .. });
         }
+        if let Some(abort) = wave.slot.as_ref().and_then(|slot| abort_of(&outcome, &slot.wave)) {
+            return Err(executor.stop(abort));
+        }
         match outcome {
-            Outcome::Ended => self.end(shift, index),
+            Outcome::Ended => self.end(executor, index),
             Outcome::BudgetSpent if budget != 0 => {}
             Outcome::BudgetSpent => {
                 let has_met = wave.has_met;
-                wave.end_slice(&shift.job.plan, false);
+                wave.end_slice(&executor.job.plan, false);
                 return Ok(
                     matches!(wave.state, State::Resting) && (has_met || wave.watch.activity == Activity::Working)
                 );
             }
-            Outcome::Fault(fault) => return Err(shift.stop(Stop::Fault(self.id(index), fault))),
-            Outcome::Event { event, operand, pc } => self.serve(shift, index, event, operand, pc)?,
+            Outcome::Fault(_) => unreachable!("it aborts the dispatch"),
+            Outcome::Event { event, operand, pc } => self.serve(executor, index, event, operand, pc),
         }
         Ok(false)
     }
 
-    fn end(&mut self, shift: &mut Shift, index: usize) {
+    fn end(&mut self, executor: &mut Executor, index: usize) {
         let wave = &mut self.waves[index];
         (wave.state, wave.watch.activity) = (State::Ended, Activity::Working);
-        shift.free_slots.extend(wave.slot.take());
-        self.barriers.end(wave.who);
+        executor.free_slots.extend(wave.slot.take());
+        let who = wave.who;
+        self.barriers.end(who);
         self.live -= 1;
+        let is_live = |wave: &Occupant| wave.who.workgroup == who.workgroup && !matches!(wave.state, State::Ended);
+        if !executor.tools.is_empty()
+            && (self.live == 0 || self.workgroups.len() > 1 && !self.waves.iter().any(is_live))
+        {
+            for tool in executor.tools.each().rev() {
+                tool.end_workgroup(self.workgroups[who.workgroup].position);
+            }
+        }
     }
 
-    fn serve(&mut self, shift: &mut Shift, index: usize, event: Event, operand: u64, pc: u64) -> Result<(), Stopped> {
+    fn serve(&mut self, executor: &mut Executor, index: usize, event: Event, operand: u64, pc: u64) {
         let (wave, barriers) = (&mut self.waves[index], &mut self.barriers);
         let (who, id, data) = (wave.who, operand as i32, (operand >> 32) as u32);
         wave.event_pc = pc;
@@ -307,10 +341,10 @@ impl Resident {
             Event::BarrierJoin => barriers.join(who, id),
             Event::BarrierLeave => wave.reply(barriers.leave(who).into()),
             Event::BarrierState => wave.reply(barriers.state(who, id)),
-            Event::Sleep => wave.end_slice(&shift.job.plan, true),
-            Event::Interrupt => shift.interrupt(operand as u32),
+            Event::Sleep => wave.end_slice(&executor.job.plan, true),
+            Event::Interrupt => executor.interrupt(operand as u32),
             Event::Gws(operation) => {
-                let (gws, id) = (&shift.job.machine.gws, id as u32);
+                let (gws, id) = (executor.job.running.device.gws(), id as u32);
                 match operation {
                     GwsOperation::Init => gws.init(id, data),
                     GwsOperation::Barrier => wave.state = State::AtGws(gws.arrive(id, data)),
@@ -321,13 +355,8 @@ impl Resident {
                 }
             }
             Event::Turn => unreachable!("turns are taken among the waves that run together"),
-            Event::Trap if operand == DEBUG_TRAP => {}
-            Event::Trap => {
-                let exec = wave.slot.as_ref().map_or(0, |slot| slot.wave.exec());
-                return Err(shift.stop(Stop::Trap { wave: self.id(index), pc, exec }));
-            }
+            Event::Trap | Event::Break => {}
         }
-        Ok(())
     }
 
     fn id(&self, index: usize) -> WaveId {
@@ -336,21 +365,21 @@ impl Resident {
     }
 
     /// Gives up the waves of a stopped job, and says where they stood.
-    pub fn evict(&mut self, shift: &mut Shift, reports: &mut Vec<WaveReport>) {
+    pub fn evict(&mut self, executor: &mut Executor, reports: &mut Vec<WaveReport>) {
         for index in 0..self.waves.len() {
             let (id, wave) = (self.id(index), &mut self.waves[index]);
             let Some(slot) = wave.slot.take() else { continue };
             let (standing, pc) = match wave.state {
                 State::AtBarrier(_) => (Standing::AtBarrier, wave.event_pc),
                 State::AtGws(ticket) => {
-                    shift.job.machine.gws.abandon(ticket);
+                    executor.job.running.device.gws().abandon(ticket);
                     (Standing::AtGlobalSync, wave.event_pc)
                 }
                 _ if wave.watch.activity == Activity::Working => (Standing::Running, slot.wave.location.pc),
                 _ => (Standing::Spinning, slot.wave.location.pc),
             };
             reports.push(WaveReport { id, pc, standing });
-            shift.free_slots.push(slot);
+            executor.free_slots.push(slot);
         }
     }
 }

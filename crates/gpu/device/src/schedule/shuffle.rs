@@ -2,7 +2,7 @@
 
 /// One order of the numbers below each count.
 #[derive(Clone, Copy)]
-pub(crate) struct Shuffle(u64);
+pub(super) struct Shuffle(u64);
 
 impl Shuffle {
     pub fn new(seed: u64) -> Self {

@@ -1,61 +1,93 @@
-//! What `--check`, `--profile`, `--shuffle` and `--poison` add to a job. A job with any of them never takes the fast path.
+//! The tools' side of one thread's work on a job.
 
-use std::sync::Arc;
+use std::any::Any;
 
-use wavetank_check::CheckedDispatch;
-use wavetank_ir::{FIRST_ACCUMULATOR, scalar};
-use wavetank_machine::Wave;
-use wavetank_profile::ProfiledDispatch;
+use wavetank_ir::Event;
+use wavetank_machine::{Outcome, Seat, ToolContexts, Wave, take_turns};
 
-use super::{Shuffle, Stepping};
-use crate::check::Checking;
-use crate::plan::Plan;
-use crate::progress::Progress;
+use super::Job;
+use super::executor::{Executor, Stopped};
+use crate::tool::{Paused, Resume, ToolContext};
+use crate::{Abort, Ending};
 
-/// What `--poison` fills with: a NaN in every format of 16 bits or more, and a huge integer or index.
-pub const POISON: [u8; 2] = 0x7ff7u16.to_le_bytes();
-const POISON_WORD: u32 = u16::from_le_bytes(POISON) as u32 * 0x1_0001;
+/// `llvm.debugtrap`, which does nothing when no debugger is attached.
+const DEBUG_TRAP: u64 = 3;
 
-pub(crate) struct Tools {
-    pub check: Option<(Arc<Checking>, Arc<CheckedDispatch>)>,
-    pub shuffle: Option<Shuffle>,
-    pub poison: bool,
-    pub profile: Option<ProfiledDispatch>,
-    /// It leaves the fast path alone.
-    pub progress: Option<Progress>,
-    pub stepping: Option<Stepping>,
+/// By their tools' places in the toolbox. It is empty if no tool has one, which leaves the fast path open.
+pub(super) struct Contexts(Vec<Option<Box<dyn ToolContext>>>);
+
+impl Contexts {
+    pub fn new(job: &Job) -> Self {
+        let all: Vec<_> = job.tools.iter().map(|tool| tool.clone()?.context()).collect();
+        Self(if all.iter().any(Option::is_some) { all } else { Vec::new() })
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    pub fn each(&mut self) -> impl DoubleEndedIterator<Item = &mut Box<dyn ToolContext>> {
+        self.0.iter_mut().flatten()
+    }
+
+    fn wave_stopped(&mut self, wave: &mut Wave, outcome: &Outcome) {
+        for tool in self.each().rev() {
+            tool.wave_stopped(wave, outcome);
+        }
+    }
 }
 
-impl Tools {
-    pub(super) fn are_in_use(&self) -> bool {
-        self.check.is_some()
-            || self.shuffle.is_some()
-            || self.poison
-            || self.profile.is_some()
-            || self.stepping.is_some()
+impl ToolContexts for Contexts {
+    fn of(&mut self, tool: usize) -> Option<&mut dyn Any> {
+        Some(&mut **self.0.get_mut(tool)?.as_mut()?)
+    }
+}
+
+/// What ends the dispatch, if a wave's outcome does.
+#[inline]
+pub(super) fn abort_of(outcome: &Outcome, wave: &Wave) -> Option<Abort> {
+    match *outcome {
+        Outcome::Fault(ref fault) => Some(Abort::Fault(wave.id, fault.clone())),
+        Outcome::Event { event: Event::Trap, operand, pc } if operand != DEBUG_TRAP => {
+            Some(Abort::Trap { wave: wave.id, pc, exec: wave.exec() })
+        }
+        _ => None,
+    }
+}
+
+impl Executor<'_> {
+    /// As [`Self::run_together`], and tells the tools why the waves have stopped.
+    pub fn run_with_tools(&mut self, seats: &mut [Seat], lds: &mut [u8]) -> Result<(), Stopped> {
+        if !self.job.running.device.toolbox().needs().pauses {
+            self.run_together(seats, lds);
+            for seat in seats {
+                self.tools.wave_stopped(seat.wave, &seat.outcome);
+            }
+            return Ok(());
+        }
+        take_turns(seats, |_, wave, budget| {
+            loop {
+                let outcome = self.run(wave, lds, budget);
+                let can_retry = wave.rewind(&outcome);
+                self.tools.wave_stopped(wave, &outcome);
+                match self.pause(wave, lds, &outcome) {
+                    Resume::Cancel => return Err(self.stop(Abort::Cancelled)),
+                    Resume::Retry if can_retry => {}
+                    // The scheduler must see the same turns as it would without these.
+                    _ if matches!(outcome, Outcome::Event { event: Event::Break, .. }) => {}
+                    _ => return Ok(outcome),
+                }
+            }
+        })
     }
 
-    /// Prepares fresh LDS or scratch.
-    pub(super) fn start_memory(&self, bytes: &mut [u8]) {
-        if self.poison {
-            bytes.as_chunks_mut().0.fill(POISON);
-        }
-    }
-
-    /// Follows [`Plan::start`].
-    pub(super) fn start_wave(&self, plan: &Plan, wave: &mut Wave, workgroup: [u32; 3], index: u32) {
-        let (scalars, vectors) = plan.defined_registers();
-        if self.poison {
-            let lanes = wave.lanes();
-            wave.scalars[scalars as usize..usize::from(scalar::VCC) + 2].fill(POISON_WORD);
-            let end = plan.vgprs.max(2 * usize::from(FIRST_ACCUMULATOR));
-            wave.vectors_mut()[vectors as usize * lanes..end * lanes].fill(POISON_WORD);
-        }
-        if let Some((_, dispatch)) = &self.check {
-            dispatch.start_wave(wave, workgroup, index, scalars, vectors);
-        }
-        if let Some(dispatch) = &self.profile {
-            dispatch.start_wave(wave, workgroup, index);
-        }
+    fn pause(&mut self, wave: &mut Wave, lds: &mut [u8], outcome: &Outcome) -> Resume {
+        self.unpin();
+        let running = &*self.job.running;
+        let failure = running.explain(&Ending { abort: abort_of(outcome, wave), ..Ending::default() });
+        let mut paused = Paused { running, wave, lds, outcome, failure: failure.as_ref() };
+        self.tools.each().rev().map(|tool| tool.pause(&mut paused)).max().unwrap_or(Resume::Go)
     }
 }

@@ -4,18 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrayvec::ArrayVec;
-use wavetank_check::Kind;
 use wavetank_machine::{MOST_WAVES, Outcome, Runner, Seat};
 
 use super::activity::{Activity, LONG_SLICE, SHORT_SLICE};
 use super::admission::Admission;
 use super::claim::Claim;
+use super::executor::{Executor, Slot, Stopped};
 use super::resident::{Resident, Results, Turn};
-use super::shift::{Shift, Slot, Stopped};
-use super::{Crew, Job, Stop};
-use crate::Stats;
-use crate::check::Watcher;
+use super::{Job, ThreadPool};
 use crate::plan::WorkgroupStart;
+use crate::{Abort, Stats, lock};
 
 /// The most clusters that start between two rounds of the residents, unless they all stay.
 const STARTS_BETWEEN_ROUNDS: u64 = 256;
@@ -33,10 +31,10 @@ impl Worker {
     }
 
     /// Works on a job until it has nothing left for this thread.
-    pub fn work(&mut self, job: &Arc<Job>, crew: Option<&Crew>) {
+    pub fn work(&mut self, job: &Arc<Job>, pool: Option<&ThreadPool>) {
         self.spare.lds.fit(&job.plan);
         let mut work = Work {
-            shift: Shift::new(job, &mut *self.runner, &mut self.free_slots, crew),
+            executor: Executor::new(job, &mut *self.runner, &mut self.free_slots, pool),
             incoming: &mut self.spare,
             residents: Vec::new(),
             straight: Vec::new(),
@@ -52,7 +50,7 @@ impl Worker {
 
 struct Work<'a> {
     /// First, so that unwinding drops its pin before the slots below unmap their scratch.
-    shift: Shift<'a>,
+    executor: Executor<'a>,
     /// Where each cluster starts. Only one that outlasts its first turn moves to `residents`.
     incoming: &'a mut Resident,
     /// Oldest first.
@@ -66,10 +64,8 @@ struct Work<'a> {
 
 impl Work<'_> {
     fn run(&mut self) -> Result<(), Stopped> {
-        let job = self.shift.job;
+        let job = self.executor.job;
         let mut admission = Admission::new(job.began);
-        let checking = job.tools.check.as_ref().map(|(checking, _)| checking).filter(|it| it.wants(Kind::Deadlock));
-        let mut watcher = checking.map(|checking| checking.stall.watch());
         loop {
             if self.residents.is_empty() {
                 self.admit(1, u64::MAX)?;
@@ -80,18 +76,18 @@ impl Work<'_> {
             }
             let count = self.residents.len();
             let activity = self.round()?;
-            self.shift.poll()?;
+            self.executor.poll()?;
             if self.residents.len() < count {
                 admission.note_change();
-                self.watch(&mut watcher, false)?;
+                self.end_round(false)?;
                 continue;
             }
             let quota = admission.quota(job, activity, count as u64, self.claim.remaining());
-            self.watch(&mut watcher, quota == 0 && activity == Activity::Idle)?;
+            self.end_round(quota == 0 && activity == Activity::Idle)?;
             match quota {
                 0 if activity == Activity::Working => admission.rest(activity),
                 0 => {
-                    self.shift.unpin();
+                    self.executor.unpin();
                     admission.rest(activity);
                 }
                 quota => {
@@ -102,18 +98,21 @@ impl Work<'_> {
         }
     }
 
-    /// Ends the job if this round shows that no wave will ever go on.
-    fn watch(&mut self, watcher: &mut Option<Watcher>, is_idle: bool) -> Result<(), Stopped> {
-        let Some(watcher) = watcher else { return Ok(()) };
-        self.shift.unpin();
-        if watcher.is_hopeless(is_idle) { Err(self.shift.stop(Stop::Stalled)) } else { Ok(()) }
+    /// Ends the job if a tool concludes that no wave will ever go on.
+    fn end_round(&mut self, is_idle: bool) -> Result<(), Stopped> {
+        if self.executor.tools.is_empty() {
+            return Ok(());
+        }
+        self.executor.unpin();
+        let is_stalled = self.executor.tools.each().any(|tool| tool.is_stalled(is_idle));
+        if is_stalled { Err(self.executor.stop(Abort::Stalled)) } else { Ok(()) }
     }
 
     /// Gives each resident a turn. While the oldest works it gets as many as all others, so that it finishes soon.
     fn round(&mut self) -> Result<Activity, Stopped> {
         let (mut busiest, mut index, mut extra_turns) = (Activity::Idle, 0, self.residents.len().saturating_sub(2));
         while let Some(resident) = self.residents.get_mut(index) {
-            match resident.take_turn(&mut self.shift)? {
+            match resident.take_turn(&mut self.executor)? {
                 Turn::Finished => {
                     *self.incoming = self.residents.remove(index);
                     self.clusters_done += 1;
@@ -129,21 +128,24 @@ impl Work<'_> {
 
     /// Starts clusters until `quota` of them have stayed resident, `most` have started, or none are left.
     fn admit(&mut self, mut quota: u64, mut most: u64) -> Result<(), Stopped> {
-        let job = self.shift.job;
+        let job = self.executor.job;
         while quota != 0 && most != 0 && (self.claim.remaining() != 0 || self.renew_claim()?) {
-            let is_cautious = self.shift.crew.is_some() || job.has_stalled.load(Relaxed);
+            let is_cautious = self.executor.pool.is_some() || job.has_stalled.load(Relaxed);
             let slice = if is_cautious { SHORT_SLICE } else { LONG_SLICE };
             let before = self.claim.remaining();
-            let needs_turns = if job.plan.grid.cluster_size() == 1 && !job.tools.are_in_use() {
+            let needs_turns = if job.plan.grid.cluster_size() == 1
+                && job.scheduler.shuffle.is_none()
+                && self.executor.tools.is_empty()
+            {
                 self.run_straight(slice, most)?
             } else {
                 self.incoming.reset(&job.plan, self.claim.take_in_turn(job), slice);
-                self.incoming.prepare(job);
+                self.incoming.prepare(&mut self.executor);
                 true
             };
             most -= before - self.claim.remaining();
             if needs_turns {
-                if let Turn::Finished = self.incoming.take_turn(&mut self.shift)? {
+                if let Turn::Finished = self.incoming.take_turn(&mut self.executor)? {
                     self.clusters_done += 1;
                 } else {
                     self.residents.push(std::mem::take(self.incoming));
@@ -158,9 +160,9 @@ impl Work<'_> {
     /// The fast path: runs claimed workgroups one after another in the same slots. It returns true at the first whose
     /// waves don't all simply end, which is then `incoming`.
     fn run_straight(&mut self, slice: u32, most: u64) -> Result<bool, Stopped> {
-        let plan = &self.shift.job.plan;
+        let plan = &self.executor.job.plan;
         while self.straight.len() < plan.waves_per_workgroup() as usize {
-            self.straight.push(self.shift.take_slot()?);
+            self.straight.push(self.executor.take_slot()?);
         }
         let mut results = Results::new();
         for _ in 0..most.min(self.claim.remaining()) {
@@ -169,11 +171,11 @@ impl Work<'_> {
             self.run_workgroup(&workgroup, slice, &mut results);
             if !results.is_empty() {
                 self.incoming.reset(plan, position, slice);
-                self.incoming.adopt(&mut self.shift, self.straight.drain(..results.len()), results.drain(..))?;
-                return self.shift.poll().map(|()| true);
+                self.incoming.adopt(&mut self.executor, self.straight.drain(..results.len()), results.drain(..))?;
+                return self.executor.poll().map(|()| true);
             }
             self.clusters_done += 1;
-            self.shift.give_way()?;
+            self.executor.give_way()?;
         }
         Ok(false)
     }
@@ -181,14 +183,14 @@ impl Work<'_> {
     /// Starts and runs a workgroup's waves. Unless all end, it fills `results`.
     #[inline(always)]
     fn run_workgroup(&mut self, workgroup: &WorkgroupStart, slice: u32, results: &mut Results) {
-        let plan = &self.shift.job.plan;
+        let plan = &self.executor.job.plan;
         let (starts, lds) = (plan.waves_of(workgroup), self.incoming.lds.of(plan, 0));
-        self.shift.waves_started += starts.len() as u64;
+        self.executor.waves_started += starts.len() as u64;
         // A wave that is alone takes no turns, and tiny ones would feel the cost of being seated.
         if let [slot] = &mut self.straight[..] {
             let (scratch, mut budget) = (slot.scratch(), slice);
             plan.start(&mut slot.wave, workgroup, &starts[0], scratch);
-            return match self.shift.run(&mut slot.wave, lds, &mut budget) {
+            return match self.executor.run(&mut slot.wave, lds, &mut budget) {
                 Outcome::Ended => {}
                 outcome => results.push((outcome, budget)),
             };
@@ -199,7 +201,7 @@ impl Work<'_> {
             plan.start(&mut slot.wave, workgroup, start, scratch);
             seats.push(Seat::new(&mut slot.wave, slice));
         }
-        self.shift.run_together(&mut seats, lds);
+        self.executor.run_together(&mut seats, lds);
         if !seats.iter().all(|seat| matches!(seat.outcome, Outcome::Ended)) {
             results.extend(seats.drain(..).map(|seat| (seat.outcome, seat.budget)));
         }
@@ -207,38 +209,37 @@ impl Work<'_> {
 
     /// Claims more clusters if there are any.
     fn renew_claim(&mut self) -> Result<bool, Stopped> {
-        if self.shift.job.unclaimed() != 0 {
-            self.shift.poll()?;
+        if self.executor.job.unclaimed() != 0 {
+            self.executor.poll()?;
             let instructions = self.count_instructions();
-            self.claim.renew(self.shift.job, instructions);
+            self.claim.renew(self.executor.job, instructions);
         }
         Ok(self.claim.remaining() != 0)
     }
 
     /// Adds up the runner's counts, and returns the instructions since the last call.
     fn count_instructions(&mut self) -> u64 {
-        let counts = self.shift.runner.take_counts();
+        let counts = self.executor.runner.take_counts();
         self.stats.wave_instructions += counts.wave_instructions;
         self.stats.fallback_instructions += counts.interpreted_instructions;
         counts.wave_instructions
     }
 
     fn report(mut self) {
-        self.shift.unpin();
+        self.executor.unpin();
         self.count_instructions();
-        self.shift.free_slots.append(&mut self.straight);
+        self.executor.free_slots.append(&mut self.straight);
         let mut waves = Vec::new();
         for resident in self.residents.iter_mut().chain([&mut *self.incoming]) {
-            resident.evict(&mut self.shift, &mut waves);
+            resident.evict(&mut self.executor, &mut waves);
         }
-        self.shift.job.record(|ending| {
-            ending.stats.wave_instructions += self.stats.wave_instructions;
-            ending.stats.fallback_instructions += self.stats.fallback_instructions;
-            ending.stats.waves += self.shift.waves_started;
-            ending.clusters_done += self.clusters_done;
-            if matches!(ending.stop, Some(Stop::Timeout | Stop::Deadlock | Stop::Stalled)) {
-                ending.waves.append(&mut waves);
-            }
-        });
+        self.executor.job.clusters_done.fetch_add(self.clusters_done, Relaxed);
+        let mut ending = lock(&self.executor.job.ending);
+        ending.stats.wave_instructions += self.stats.wave_instructions;
+        ending.stats.fallback_instructions += self.stats.fallback_instructions;
+        ending.stats.waves += self.executor.waves_started;
+        if matches!(ending.abort, Some(Abort::Timeout | Abort::Deadlock | Abort::Stalled)) {
+            ending.unfinished.append(&mut waves);
+        }
     }
 }

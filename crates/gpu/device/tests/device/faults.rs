@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use wavetank_device::{Failure, FailureKind, Launch, Module, Options, Report};
+use wavetank_api::setup::Engines;
+use wavetank_device::{Failure, FailureKind, Launch, Module};
 use wavetank_object::assemble;
 
 use crate::{Bench, compile, pointer};
@@ -80,7 +81,7 @@ fn code_for_another_gpu_is_refused() {
 
 #[test]
 fn a_time_out_lists_where_the_waves_stand() {
-    let options = Options { timeout: Some(Duration::from_millis(300)), ..Options::default() };
+    let options = Engines { timeout: Some(Duration::from_millis(300)), ..Engines::default() };
     let bench = Bench::with(compile("gfx90a"), &options);
     let (turn, order) = (bench.buffer(1), bench.buffer(1));
     let launch = Launch::new([1; 3], [256, 1, 1], vec![pointer(&turn), pointer(&order), crate::number(2)]);
@@ -99,27 +100,10 @@ fn a_barrier_that_cannot_complete_is_a_deadlock() {
         .amdhsa_next_free_vgpr 1
         .amdhsa_next_free_sgpr 1
         .end_amdhsa_kernel";
-    let bench = Bench::with(assemble(text).unwrap(), &Options::default());
+    let bench = Bench::with(assemble(text).unwrap(), &Engines::default());
     let failure = bench.launch("stuck", &Launch { block: [64, 1, 1], ..single() }).unwrap_err();
     assert_eq!(failure.kind, FailureKind::Deadlock);
     assert_says(&failure, &["2 waves waiting at a barrier"]);
-}
-
-#[test]
-fn the_report_is_whole_after_each_dispatch_and_shared_while_in_use() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(file.path(), "an older report").unwrap();
-    let read = || serde_json::from_slice::<serde_json::Value>(&std::fs::read(file.path()).unwrap()).unwrap();
-    let begin = || Options { report: Some(Report::begin(file.path()).unwrap()), ..Options::default() };
-
-    let first = Bench::with(compile("gfx90a"), &begin());
-    assert_eq!(read(), serde_json::json!({"version": 1, "dispatches": [], "findings": []}));
-    first.run("empty", 3, 128, vec![]);
-    Bench::with(compile("gfx90a"), &begin()).launch("give_up", &single()).unwrap_err();
-
-    let dispatches = &read()["dispatches"];
-    assert_eq!((&dispatches[0]["kernel"], &dispatches[0]["wave_instructions"]), (&"empty".into(), &6.into()));
-    assert_eq!((&dispatches[1]["kernel"], &dispatches[1]["status"]), (&"give_up".into(), &"fault".into()));
 }
 
 #[test]
@@ -140,6 +124,6 @@ fn a_kernel_that_asks_for_traps_on_exceptions_is_refused() {
         .amdhsa_next_free_sgpr 1
         .amdhsa_exception_fp_ieee_overflow 1
         .end_amdhsa_kernel";
-    let bench = Bench::with(assemble(text).unwrap(), &Options::default());
+    let bench = Bench::with(assemble(text).unwrap(), &Engines::default());
     assert_says(&bench.launch("careful", &single()).unwrap_err(), &["traps on arithmetic exceptions"]);
 }

@@ -4,14 +4,16 @@ mod faults;
 mod gpus;
 mod scheduling;
 mod start;
+mod stops;
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::process::Command;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
-use wavetank_device::{Buffer, Device, Failure, Gpu, Launch, Module, Options, Stats};
+use wavetank_api::setup::Engines;
+use wavetank_device::{Buffer, Device, Failure, Gpu, Launch, Module, Stats};
 use wavetank_object::{CodeObject, clang};
 
 /// `kernels.hip` for a build such as `gfx1100 -mwavefrontsize64`.
@@ -38,11 +40,11 @@ impl Bench {
     fn new(build: &str, threads: usize) -> Self {
         // The limit turns a scheduler's hang into a failure.
         let timeout = Some(Duration::from_secs(20));
-        Self::with(compile(build), &Options { threads: NonZeroUsize::new(threads), timeout, ..Options::default() })
+        Self::with(compile(build), &Engines { threads: NonZeroUsize::new(threads), timeout, ..Engines::default() })
     }
 
-    fn with(object: CodeObject, options: &Options) -> Self {
-        let device = Device::new(Gpu::for_target(object.target()), options, Arc::default()).unwrap();
+    fn with(object: CodeObject, options: &Engines) -> Self {
+        let device = options.plain_device(Gpu::for_target(object.target())).unwrap();
         Self { module: Module::load(&device, object).unwrap(), device }
     }
 

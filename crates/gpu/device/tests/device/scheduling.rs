@@ -3,7 +3,8 @@
 use std::sync::mpsc;
 use std::thread::{self, ScopedJoinHandle};
 
-use wavetank_device::{Buffer, Cancel, Dispatch, EngineKind, FailureKind, KernelCall, Launch, Options, Program};
+use wavetank_api::setup::{EngineKind, Engines};
+use wavetank_device::{Buffer, Cancel, Dispatch, FailureKind, KernelCall, Launch, Program};
 
 use crate::{Bench, compile, number, pointer, words};
 
@@ -34,7 +35,7 @@ fn an_early_access_of_one_wave_comes_before_a_late_one_of_another() {
         for (engine, kernel) in
             [None, Some(EngineKind::Interp)].into_iter().flat_map(|it| kernels.map(|kernel| (it, kernel)))
         {
-            let bench = Bench::with(compile(build), &Options { engine, ..Options::default() });
+            let bench = Bench::with(compile(build), &Engines { engine, ..Engines::default() });
             let out = bench.buffer(257);
             bench.run(kernel, 1, 256, vec![pointer(&out)]);
             assert_eq!(words(&out)[1..], [20f32.to_bits(); 256], "{kernel} on {build}, {engine:?}");
@@ -58,7 +59,7 @@ fn waves_keep_their_order_and_all_get_on_across_the_ends_of_slices() {
 #[test]
 fn a_shuffle_shows_that_such_a_kernel_races() {
     let is_wrong = |seed| {
-        let bench = Bench::with(compile("gfx90a"), &Options { shuffle: Some(seed), ..Options::default() });
+        let bench = Bench::with(compile("gfx90a"), &Engines { shuffle: Some(seed), ..Engines::default() });
         let out = bench.buffer(257);
         bench.run("early_lds_reads", 1, 256, vec![pointer(&out)]);
         words(&out)[1..] != [20f32.to_bits(); 256]

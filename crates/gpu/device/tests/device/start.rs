@@ -1,6 +1,7 @@
 //! The state that waves start in.
 
-use wavetank_device::{ComputeRegisters, Dispatch, KernelCall, Launch, Options, Program};
+use wavetank_api::setup::Engines;
+use wavetank_device::{ComputeRegisters, Dispatch, KernelCall, Launch, Program};
 use wavetank_object::assemble;
 
 use crate::{Bench, number, pointer, words};
@@ -68,7 +69,7 @@ fn raw_registers_start_a_wave_too() {
         v_mov_b32 v3, 0
         global_store_b96 v3, v[0:2], s[0:1]
         s_endpgm";
-    let bench = Bench::with(assemble(text).unwrap(), &Options::default());
+    let bench = Bench::with(assemble(text).unwrap(), &Engines::default());
     let out = bench.buffer(3);
     let mut user_data = [0; 32];
     user_data[..2].copy_from_slice(&[out.address() as u32, (out.address() >> 32) as u32]);

@@ -74,9 +74,9 @@ pub(crate) fn answer(process: &'static Process, request: Request) -> Result<()> 
 }
 
 fn create_queue(process: &'static Process, arguments: &mut CreateQueue) -> Result<()> {
-    let Process { devices, events, locks, order, runtime_enabled, queues, doorbells, .. } = process;
+    let Process { devices, events, locks, runtime_enabled, queues, doorbells, .. } = process;
     let node = process.node(arguments.gpu_id)?;
-    queues.create(Services { devices, events, locks, order, runtime_enabled }, node, doorbells[node.0], arguments)
+    queues.create(Services { devices, events, locks, runtime_enabled }, node, doorbells[node.0], arguments)
 }
 
 fn clock_counters(counters: &mut ClockCounters) {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{Ordering, fence};
 
 use wavetank_device::Device;
+use wavetank_device::tool::Notice;
 use wavetank_machine::{Intent, Pinned};
 
 use crate::host::client::Plain;
@@ -31,9 +32,7 @@ pub(crate) struct Guest<'a>(pub &'a Device);
 
 impl Guest<'_> {
     pub(super) fn map(self, range: Range<u64>, Mapping { writable, label }: Mapping) {
-        if let Some(checking) = self.0.checking() {
-            checking.heap.reused(&range);
-        }
+        self.0.toolbox().allocations().mapped(&range);
         // SAFETY: the range is a buffer that the driver has backed, or host memory that the client has asked the GPU
         // to use. Either way the client keeps it mapped until it says otherwise, and Rust holds no reference to it.
         unsafe { self.0.memory().map(wavetank_machine::Mapping { range, writable, label: label.into() }) };
@@ -92,17 +91,13 @@ impl Guest<'_> {
             // SAFETY: both ranges are mapped, and stay so while the pin lasts.
             unsafe { std::ptr::copy(from as *const u8, to as *mut u8, length as usize) };
         }
-        if let Some(checking) = self.0.checking() {
-            checking.checker.copy(from, to, bytes);
-        }
+        self.0.toolbox().announce(Notice::Copied { from, to, bytes });
         Ok(())
     }
 
-    /// Tells the checker, if any, of bytes that a packet has filled or written.
+    /// Tells the tools of bytes that a packet has filled or written.
     pub fn define(self, start: u64, bytes: u64) {
-        if let Some(checking) = self.0.checking() {
-            checking.checker.define(start..start.saturating_add(bytes));
-        }
+        self.0.toolbox().announce(Notice::Written(start..start.saturating_add(bytes)));
     }
 
     pub fn fill(self, to: u64, pattern: [u8; 4], bytes: u64) -> Result<(), BadAddress> {

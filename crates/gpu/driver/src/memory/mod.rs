@@ -4,6 +4,7 @@ mod address_space;
 mod buffers;
 mod guest;
 mod locks;
+mod quarantine;
 mod shared;
 pub(crate) mod svm;
 
@@ -11,4 +12,5 @@ pub(crate) use address_space::AddressSpace;
 pub(crate) use buffers::Buffers;
 pub(crate) use guest::{BadAddress, Guest};
 pub(crate) use locks::{LOCKING, Locks, Purpose};
+pub(crate) use quarantine::Quarantine;
 pub(crate) use shared::{Metadata, SharedFile};

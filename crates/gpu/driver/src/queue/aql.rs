@@ -2,6 +2,7 @@
 //!
 //! Packets run one after another, which is what the barrier bit asks for and is allowed without it.
 
+use wavetank_device::tool::QueueEvent;
 use wavetank_device::{Dispatch, KernelCall, Program};
 
 use super::condition::Condition;
@@ -59,10 +60,10 @@ pub(super) fn run(queue: &Queue, pm4: &mut pm4::Processor, next: &mut u64, doorb
         let packet: [u32; 16] = guest.read(address)?;
         queue.log(name_of(bits(packet[0], 0, 8)), address, &packet);
         let start = gpu_clock();
-        queue.begin_packet(*next);
+        queue.announce(QueueEvent::Packet(*next));
         execute(queue, pm4, &packet, address, *next)?;
         for signal in awaited(&packet) {
-            queue.acquire(signal.wrapping_add(SIGNAL_VALUE));
+            queue.announce(QueueEvent::Acquired(signal.wrapping_add(SIGNAL_VALUE)));
         }
         guest.write(address, packet[0] & !0xff | INVALID)?;
         *next += 1;
@@ -70,7 +71,7 @@ pub(super) fn run(queue: &Queue, pm4: &mut pm4::Processor, next: &mut u64, doorb
 
         if let signal @ 1.. = pair(packet[14], packet[15]) {
             guest.write(signal.wrapping_add(SIGNAL_TIMES), [start, gpu_clock()])?;
-            queue.release(signal.wrapping_add(SIGNAL_VALUE));
+            queue.announce(QueueEvent::Releasing(signal.wrapping_add(SIGNAL_VALUE)));
             change_signal(queue, signal, |value| value.wrapping_sub(1))?;
         }
     }

@@ -12,7 +12,9 @@ impl Queue {
     pub(super) fn dispatch(&self, mut dispatch: Dispatch) -> Result<(), Halt> {
         dispatch.cooperative = self.cooperative.load(Ordering::Relaxed);
         dispatch.cu_mask = lock(&self.cu_mask).clone();
-        let _pins = self.services.locks.for_work(|| self.name_in_runtime(&dispatch).is_some());
-        self.run(&dispatch).map(drop).map_err(Halt::Kernel)
+        dispatch.queue = Some(self.read_pointer);
+        let device = self.guest().0;
+        let _pins = self.services.locks.for_work(|| device.name_in_runtime(&dispatch).is_some());
+        device.run_until(&dispatch, &self.cancel).map(drop).map_err(Halt::Kernel)
     }
 }

@@ -4,7 +4,6 @@
 //! For the rest, one more thread polls, less and less often while nothing happens.
 
 mod aql;
-mod checked;
 mod condition;
 mod dispatch;
 mod errors;
@@ -21,6 +20,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use wavetank_device::Cancel;
+use wavetank_device::tool::QueueEvent;
 use wavetank_isa::Generation;
 use wavetank_machine::lock;
 
@@ -110,7 +110,6 @@ impl Queues {
             destroyed: AtomicBool::new(false),
             cancel: Cancel::default(),
             wake: Beacon::default(),
-            order: Arc::default(),
         });
         let served = queue.clone();
         let serve = move || {
@@ -124,9 +123,7 @@ impl Queues {
         }
         slots[id] = Some((queue.clone(), thread));
         drop(slots);
-        if format == Format::Aql {
-            queue.services.order.add_queue(&queue.order, doorbell);
-        }
+        queue.announce(QueueEvent::Opened);
 
         self.poller.call_once(|| {
             self.affinity.spawn("wavetank poll", || in_driver(|| self.poll())).expect("a thread has just been started");
@@ -157,12 +154,19 @@ impl Queues {
     /// Ends whatever the queue is running. When this returns, it touches memory no more.
     pub fn destroy(&self, id: u32) -> Result<()> {
         let (queue, thread) = lock(&self.slots).get_mut(id as usize).and_then(Option::take).ok_or(Errno::INVALID)?;
-        queue.services.order.remove_queue(&queue.order);
         queue.destroyed.store(true, Ordering::Relaxed);
         queue.cancel.cancel();
         queue.wake.announce();
         queue.services.events.progress.announce();
         thread.join().map_err(|_| Errno(libc::EIO))
+    }
+
+    /// Each AQL queue that has been used, with the index of the last packet submitted to it.
+    pub fn submitted(&self) -> Vec<(u64, u64)> {
+        let slots = lock(&self.slots);
+        let queues = slots.iter().flatten().map(|(queue, _)| queue).filter(|queue| queue.format == Format::Aql);
+        let rung = queues.map(|queue| (queue.read_pointer, queue.doorbell.load(Ordering::Acquire)));
+        rung.filter(|&(_, last)| last != NEVER_RUNG).collect()
     }
 
     pub fn update(&self, request: &mut UpdateQueue) -> Result<()> {

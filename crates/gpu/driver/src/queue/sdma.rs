@@ -1,6 +1,8 @@
 //! The copy engines' packets, in the layouts of SDMA 4 to 7.
 
+use wavetank_device::tool::{Notice, QueueEvent};
 use wavetank_isa::Generation;
+use wavetank_machine::clock_nanoseconds;
 
 use super::condition::Condition;
 use super::fields::{Word, bit, operations, span};
@@ -73,10 +75,11 @@ fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Halt> {
     let count = |word: u32| u64::from(bits(word, 0, 30)) + 1;
 
     if [FENCE, ATOMIC].contains(&operation) {
-        queue.release(quad(1));
+        queue.announce(QueueEvent::CopyReleasing(quad(1) & !7));
     }
     let _pins = [COPY_LINEAR, COPY_RECTANGLE].contains(&operation).then(|| queue.services.locks.for_work(|| true));
-    let span = guest.0.span();
+    let began = clock_nanoseconds();
+    let transferred = |name, bytes| guest.0.toolbox().announce(Notice::Transferred { name, bytes, began });
     match operation {
         COPY_LINEAR => {
             for destination in (5..length as usize).step_by(2) {
@@ -121,13 +124,13 @@ fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Halt> {
         _ if bits(words[2], 16, 2) != 0 => guest.code_may_have_changed(),
         _ => {}
     }
-    match (span, operation) {
-        (Some(span), COPY_LINEAR) => span.end_copy("copy", count(words[1])),
-        (Some(span), COPY_RECTANGLE) => {
+    match operation {
+        COPY_LINEAR => transferred("copy", count(words[1])),
+        COPY_RECTANGLE => {
             let rectangle = Rectangle::parse(&words, generation);
-            span.end_copy("copy of a rectangle", rectangle.row_bytes() * rectangle.size[1] * rectangle.size[2]);
+            transferred("copy of a rectangle", rectangle.row_bytes() * rectangle.size[1] * rectangle.size[2]);
         }
-        (Some(span), FILL) => span.end_copy("fill", count(words[4])),
+        FILL => transferred("fill", count(words[4])),
         _ => {}
     }
     match operation {

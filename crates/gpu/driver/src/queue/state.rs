@@ -1,15 +1,15 @@
 //! One queue: what its thread and its client share, and how that thread waits.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use wavetank_device::tool::{Notice, QueueEvent};
 use wavetank_device::{Cancel, Device, Gpu};
 use wavetank_machine::lock;
 
 use super::halt::Halt;
 use super::ring::Ring;
-use crate::check::{HostOrder, QueueOrder};
 use crate::events::Events;
 use crate::memory::{Guest, Locks};
 use crate::node::Node;
@@ -20,7 +20,6 @@ pub(crate) struct Services {
     pub devices: &'static [Device],
     pub events: &'static Events,
     pub locks: &'static Locks,
-    pub order: &'static HostOrder,
     /// Whether the runtime takes queue errors through the save area.
     pub runtime_enabled: &'static AtomicBool,
 }
@@ -61,7 +60,6 @@ pub(super) struct Queue {
     /// Ends the running dispatch when the queue is destroyed.
     pub cancel: Cancel,
     pub wake: Beacon,
-    pub order: Arc<QueueOrder>,
 }
 
 impl Queue {
@@ -71,6 +69,11 @@ impl Queue {
 
     pub fn gpu(&self) -> &'static Gpu {
         self.guest().0.gpu()
+    }
+
+    /// Tools know a queue by the address of its read pointer.
+    pub fn announce(&self, event: QueueEvent) {
+        self.guest().0.toolbox().announce(Notice::Queue(self.read_pointer, event));
     }
 
     /// Logs a packet that is about to run, so that one that hangs or fails is in the log too.

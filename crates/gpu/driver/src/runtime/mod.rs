@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
 use wavetank_device::say;
+use wavetank_device::tool::HostEvent;
 use wavetank_machine::DefaultFloats;
 use wavetank_preload::{Arguments, Call, Function};
 
@@ -44,7 +45,7 @@ pub(crate) unsafe fn call(process: &'static Process, call: Call, real: Function,
     let value_address = (first as u64).wrapping_add(observed::SIGNAL_VALUE);
     match call {
         Call::ListAgents => {
-            process.order.note_runtime();
+            process.announce(HostEvent::HasRuntime);
             // An old thunk passes this list on only to a driver that has AMD's own debugger interface.
             if let Some(list) = function::neighbour(real, c"_amdgpu_r_debug") {
                 process.set_loader_list(list as usize as u64);
@@ -70,9 +71,7 @@ pub(crate) unsafe fn call(process: &'static Process, call: Call, real: Function,
                     seen = value.load(Ordering::Acquire);
                     condition.holds(seen, third as i64)
                 });
-                if process.checking().is_some() {
-                    in_driver(|| process.order.host_sees(value_address));
-                }
+                process.announce(HostEvent::Saw(value_address));
                 seen as usize
             }
             _ => original(),
@@ -80,8 +79,8 @@ pub(crate) unsafe fn call(process: &'static Process, call: Call, real: Function,
         Call::SignalChange => {
             // Read first: whoever waits for the change may destroy the signal.
             let is_doorbell = signal().is_some_and(|[kind, _]| kind.load(Ordering::Relaxed) < 0);
-            if !is_doorbell && process.checking().is_some() {
-                in_driver(|| process.order.host_changes(value_address));
+            if !is_doorbell {
+                process.announce(HostEvent::Changing(value_address));
             }
             let result = original();
             in_driver(|| process.queues.nudge());

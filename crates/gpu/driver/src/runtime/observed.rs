@@ -1,13 +1,18 @@
-//! The calls that only `--check`, `--poison` and `--capture` care about. Without those they pass straight through.
+//! The calls that only tools care about: allocations, and the host's waits. With no tool they pass straight through.
+//!
+//! Where a tool needs guards, each of HSA's allocations gets a margin behind it, so that an overrun doesn't land in a
+//! neighbour. HIP's calls then give exact sizes.
 
-use wavetank_device::Recorder;
+use wavetank_device::tool::{Allocation, HostEvent, Life, Notice};
+use wavetank_machine::lock;
 use wavetank_preload::{Arguments, Function, Observed};
 
 use super::function::{SUCCESS, invoke, neighbour};
-use crate::check::{Allocations, Release, poison};
+use crate::host::pages::PAGE;
 use crate::host::reentry::in_driver;
 use crate::process::Process;
 
+const LARGEST_MARGIN: u64 = 1 << 20;
 const INVALID_ALLOCATION: usize = 0x1003;
 /// The offset of the value in `amd_signal_t`.
 pub(super) const SIGNAL_VALUE: u64 = 8;
@@ -18,58 +23,54 @@ pub(super) unsafe fn call(process: &'static Process, call: Observed, real: Funct
     // SAFETY: the caller's promise.
     let original = || unsafe { invoke(real, arguments) };
     let [first, second, third, fourth, ..] = *arguments;
-    let (order, signal) = (&process.order, (first as u64).wrapping_add(SIGNAL_VALUE));
-    let then = |after: &dyn Fn()| {
+    let (toolbox, start, signal) = (process.toolbox(), first as u64, (first as u64).wrapping_add(SIGNAL_VALUE));
+    let (allocations, needs) = (toolbox.allocations(), toolbox.needs());
+    let starting_at =
+        |start| in_driver(|| allocations.around(start)).filter(|it| it.pool.start == start && !it.is_mapping);
+    let then = |event| {
         let result = original();
-        in_driver(after);
+        process.announce(event);
         result
     };
-    let is_wanted = process.checking().is_some() || process.session.options.poison || process.recorder().is_some();
-    if let (Observed::Free, Some(recorder)) = (call, process.recorder()) {
-        in_driver(|| recorder.freed(&(first as u64..(first as u64).saturating_add(1))));
-    }
-    match (call, process.checking()) {
+    match call {
         // SAFETY: each gets the call that it is written for.
-        (Observed::PoolAllocate, _) if is_wanted => unsafe { allocate(process, real, arguments, fourth) },
+        Observed::PoolAllocate if needs.allocations => unsafe { allocate(process, real, arguments, fourth) },
         // SAFETY: as above.
-        (Observed::RegionAllocate, _) if is_wanted => unsafe { allocate(process, real, arguments, third) },
-        (Observed::Free, Some(checking)) => {
-            match in_driver(|| process.allocations.release(&checking.heap, first as u64)) {
-                Release::Unknown => original(),
-                Release::Twice => INVALID_ALLOCATION,
+        Observed::RegionAllocate if needs.allocations => unsafe { allocate(process, real, arguments, third) },
+        Observed::Free if needs.guards => match starting_at(start) {
+            Some(Allocation { life: Life::Live, pool, .. }) => {
+                let starts = in_driver(|| lock(&process.quarantine).admit(allocations, pool));
                 // SAFETY: the program has freed each of these. HSA's two ways to free are one and the same.
-                Release::Instead(starts) => unsafe { free_all(real, starts) },
+                unsafe { free_all(real, starts) }
             }
+            Some(Allocation { life: Life::Freed, .. }) => INVALID_ALLOCATION,
+            _ => original(),
+        },
+        Observed::Free if needs.allocations => {
+            in_driver(|| allocations.free(&(start..start.saturating_add(1))));
+            original()
         }
-        (Observed::PointerInfo, Some(_)) => {
+        Observed::PointerInfo if needs.guards => {
             let status = original();
             // SAFETY: the call has filled an `hsa_amd_pointer_info_t`, whose second and fourth words these are.
             if let (SUCCESS, Some([_, start, _, size])) = (status as u32, unsafe { (second as *mut [u64; 4]).as_mut() })
             {
-                *size = size.saturating_sub(in_driver(|| process.allocations.margin_of(*start)));
+                *size = size.saturating_sub(starting_at(*start).map_or(0, |it| it.margin));
             }
             status
         }
-        (Observed::Export, Some(checking)) => {
-            let start = first as u64;
-            let margin = in_driver(|| {
-                // Another process's writes aren't seen.
-                let margin = process.allocations.margin_of(start);
-                if margin != 0 {
-                    checking.checker.define(start..start.saturating_add(second as u64));
-                }
-                margin
-            });
+        Observed::Export if let Some(Allocation { margin: margin @ 1.., .. }) = starting_at(start) => {
+            in_driver(|| toolbox.announce(Notice::Written(start..start.saturating_add(second as u64))));
             // SAFETY: the runtime wants the size that it was asked to allocate.
             unsafe { invoke(real, &[first, second.saturating_add(margin as usize), third]) }
         }
-        (Observed::SignalLoad, Some(_)) => then(&|| order.host_sees(signal)),
-        (Observed::SignalHandler, Some(_)) => {
-            in_driver(|| order.set_handler(signal, true));
+        Observed::SignalLoad => then(HostEvent::Saw(signal)),
+        Observed::SignalHandler => {
+            process.announce(HostEvent::Handles(signal, true));
             original()
         }
-        (Observed::SignalReset, Some(_)) => then(&|| order.set_handler(signal, false)),
-        (Observed::WaitForSeveral, Some(_)) => then(&|| order.host_learns(&order.signalled())),
+        Observed::SignalReset => then(HostEvent::Handles(signal, false)),
+        Observed::WaitForSeveral => then(HostEvent::SawSeveral),
         _ => original(),
     }
 }
@@ -83,12 +84,14 @@ unsafe fn allocate(process: &Process, real: Function, arguments: &Arguments, res
         // SAFETY: the program's own call, with a size that may be larger.
         (unsafe { invoke(real, &arguments) }, margin)
     };
-    let checking = process.checking().filter(|_| size != 0);
-    let (mut status, mut margin) = attempt(checking.map_or(0, |_| Allocations::margin_for(size)));
-    if let Some(checking) = checking.filter(|_| status as u32 != SUCCESS) {
+    let (allocations, is_guarded) = (process.toolbox().allocations(), process.toolbox().needs().guards && size != 0);
+    // Whole pages leave the runtime's rounding as it was.
+    let wanted = (size / 8).clamp(1, LARGEST_MARGIN).next_multiple_of(PAGE);
+    let (mut status, mut margin) = attempt(if is_guarded { wanted } else { 0 });
+    if is_guarded && status as u32 != SUCCESS {
         if let Some(free) = neighbour(real, c"hsa_amd_memory_pool_free") {
             // SAFETY: the program has freed each of these.
-            unsafe { free_all(free, in_driver(|| process.allocations.release_all(&checking.heap))) };
+            unsafe { free_all(free, in_driver(|| lock(&process.quarantine).shrink_to(allocations, 0))) };
         }
         (status, margin) = attempt(0);
     }
@@ -97,16 +100,11 @@ unsafe fn allocate(process: &Process, real: Function, arguments: &Arguments, res
         let start = unsafe { *(result as *const u64) };
         in_driver(|| {
             let is_device_memory = process.buffers().is_device_memory(start);
-            if process.session.options.poison && is_device_memory {
-                poison(&process.devices, start, size);
-            }
-            if let Some(checking) = process.checking() {
-                process.allocations.add(&checking.heap, start, size, margin, is_device_memory);
-            }
+            let label =
+                if is_device_memory { "an allocation of device memory" } else { "an allocation of host memory" };
+            let new = Allocation::new(start..start + size, start..start + size + margin, label);
+            allocations.add(Allocation { is_claimed: false, is_device_memory, margin, ..new });
         });
-        if let Some(recorder) = process.recorder() {
-            in_driver(|| recorder.allocated(start..start + size, Recorder::UNCLAIMED));
-        }
     }
     status
 }
@@ -129,14 +127,19 @@ pub(crate) unsafe fn hip_allocated(process: &Process, name: &str, arguments: &Ar
     // SAFETY: the first argument is where the call wrote the address, and a pitched one wrote the pitch to its second.
     let word = |index: usize| unsafe { (arguments[index] as *const u64).as_ref().copied().unwrap_or(0) };
     let size = if name.ends_with("Pitch") { word(1).saturating_mul(arguments[3] as u64) } else { arguments[1] as u64 };
-    if word(0) != 0 && size != 0 {
-        let range = word(0)..word(0).saturating_add(size);
-        if let Some(recorder) = process.recorder() {
-            recorder.renamed(range.clone(), &format!("{name}({size})"));
+    let (start, allocations) = (word(0), process.toolbox().allocations());
+    let (range, label) = (start..start.saturating_add(size), format!("{name}({size})"));
+    match allocations.around(start).filter(|it| it.life == Life::Live && !it.is_mapping) {
+        _ if start == 0 || size == 0 => {}
+        Some(whole) if whole.pool.start == start && range.end <= whole.pool.end - whole.margin => {
+            let is_device_memory = whole.is_device_memory && name != "hipMallocManaged";
+            allocations.add(Allocation { range, label: label.into(), is_claimed: true, is_device_memory, ..whole });
         }
-        if let Some(checking) = process.checking() {
-            let is_device_memory = process.buffers().is_device_memory(range.start);
-            process.allocations.claim(&checking.heap, range, name, is_device_memory);
+        // Managed memory may come from the host, and not from HSA.
+        _ if name == "hipMallocManaged" && start.is_multiple_of(PAGE) => {
+            let pool = start..range.end.next_multiple_of(PAGE);
+            allocations.add(Allocation { is_mapping: true, ..Allocation::new(range, pool, &label) });
         }
+        _ => {}
     }
 }

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
-use wavetank_device::{Gpu, Options};
+use wavetank_device::{Device, Gpu};
 use wavetank_isa::Target;
 use wavetank_object::Build;
 use wavetank_preload::{DRIVER_LINKS, ROOT_FOLDER};
@@ -20,6 +20,9 @@ use crate::verdict::FAILED_LIST;
 
 const SETTINGS: &str = "session.json";
 
+/// Makes a process's GPUs, which share one toolbox, or says why it can't.
+pub type MakeDevices = fn(&Session) -> Result<Vec<Device>, String>;
+
 /// The emulated machine, and how to run its kernels.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Session {
@@ -27,8 +30,8 @@ pub struct Session {
     pub gpu: Gpu,
     /// How many there are, from 1 to [`MOST_GPUS`](crate::MOST_GPUS).
     pub gpus: usize,
-    /// The engine flags.
-    pub options: Options,
+    /// The engine flags, which only the command understands.
+    pub flags: serde_json::Value,
     /// Whether a process whose GPU work has failed keeps its own exit status.
     pub allows_faults: bool,
     /// What `WAVETANK_LOG` asks for.

@@ -6,7 +6,10 @@ use std::num::NonZeroUsize;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use wavetank_device::{Buffer, CheckOptions, Device, Gpu, Launch, Module, Options};
+use wavetank_api::setup::{Engines, add_checker};
+use wavetank_device::tool::Toolbox;
+use wavetank_device::{Buffer, Device, Gpu, Launch, Module};
+use wavetank_findings::Journal;
 use wavetank_kernels::gemm::{Gemm, Workspace};
 use wavetank_kernels::{Element, Kernel, Target};
 
@@ -45,9 +48,12 @@ impl Bench {
     }
 
     pub fn with_check(name: &str, check: bool) -> Self {
-        let check = check.then(CheckOptions::default);
-        let options = Options { check, threads: NonZeroUsize::new(1), ..Options::default() };
-        let device = Device::new(Gpu::find(name).unwrap(), &options, Arc::default()).unwrap();
+        let mut toolbox = Toolbox::default();
+        if check {
+            add_checker(&mut toolbox, &wavetank_api::Settings::checked().check).unwrap();
+        }
+        let engines = Engines { threads: NonZeroUsize::new(1), ..Engines::default() };
+        let device = engines.device(Gpu::find(name).unwrap(), Arc::default(), Arc::new(toolbox)).unwrap();
         Self { target: Target::new(name), device, modules: HashMap::new() }
     }
 
@@ -89,7 +95,7 @@ impl Bench {
         if let Err(failure) = module.launch(compiled, &Launch::new(kernel.grid, kernel.block, values.collect())) {
             panic!("{failure}\nin {case}");
         }
-        if let Some(site) = self.device.checking().and_then(|checking| checking.sites().pop()) {
+        if let Some(site) = self.device.toolbox().find::<Journal>().and_then(|journal| journal.take().pop()) {
             panic!("{}\nin {case}", site.message);
         }
         assembly

@@ -3,62 +3,44 @@
 mod definedness;
 pub mod slot;
 
-use std::sync::Arc;
-
 use definedness::{Shadowed, any, propagate};
 use rustc_hash::FxHashMap;
+use wavetank_device::tool::{Lifting, Probed, ToolRegisters};
 use wavetank_ir::{
-    Access, Block, Builder, Exit, File, Frontend, Node, Op, Probe, ProbeCall, Reg, Rewriter, SCALAR_REGISTERS, Shape,
-    Sign, Space, Type, VECTOR_WORDS, Value, operand, scalar,
+    Access, Block, Exit, File, Node, Op, Reg, Rewriter, SCALAR_REGISTERS, Shape, Sign, Space, Type, VECTOR_WORDS,
+    Value, operand, scalar,
 };
-use wavetank_isa::Target;
-use wavetank_machine::Wave;
+use wavetank_machine::{Wave, lock};
 
+use crate::control_flow::{BlockStart, Steering, Unfollowed};
 use crate::memory::{AccessProbe, Site};
-use crate::progress::{BlockStart, Steering, Unfollowed};
-use crate::{Checker, Kind, lock};
-
-/// The lifter, with checks.
-pub struct Instrumenter {
-    checker: Arc<Checker>,
-    target: Target,
-    lifter: Arc<dyn Frontend>,
-}
+use crate::{Checker, Kind};
 
 /// Sets the shadows of a new wave's registers. Those of further vector registers are set as blocks name them.
-pub fn define_inputs(wave: &mut Wave, scalars: usize, vectors: usize) {
-    let (lanes, (scalar_shadows, vector_shadows)) = (wave.lanes(), wave.tool_registers());
+pub fn define_inputs(registers: ToolRegisters, wave: &mut Wave, scalars: usize, vectors: usize) {
+    let (lanes, (scalar_shadows, vector_shadows)) = (wave.lanes(), registers.of(wave));
     let general = usize::from(scalar::VCC);
     scalar_shadows.fill(0);
     scalar_shadows[scalars.min(general)..general].fill(!0);
     vector_shadows[..vectors * lanes].fill(0);
 }
 
-impl Instrumenter {
-    pub fn new(checker: Arc<Checker>, target: Target, lifter: Arc<dyn Frontend>) -> Instrumenter {
-        Instrumenter { checker, target, lifter }
-    }
-}
-
-impl Frontend for Instrumenter {
-    fn lift(&self, code: &[u8], builder: Builder) -> Block {
-        let block = self.lifter.lift(code, builder.clone());
-        let shadowing = Shadowing {
-            tool: self,
-            code,
-            new: Rewriter::new(&block, builder),
-            follows_bits: self.checker.wants(Kind::Uninitialized),
-            values: vec![],
-            loaded: FxHashMap::default(),
-            undefined_exec: ([None; 2], 0),
-        };
-        shadowing.rewrite()
-    }
+pub fn add_checks(checker: &Checker, block: &Block, lifting: &Lifting) -> Block {
+    let shadowing = Shadowing {
+        checker,
+        registers: lifting.registers,
+        new: Rewriter::new(block, lifting.builder.clone()),
+        follows_bits: checker.wants(Kind::Uninitialized),
+        values: vec![],
+        loaded: FxHashMap::default(),
+        undefined_exec: ([None; 2], 0),
+    };
+    shadowing.rewrite(lifting)
 }
 
 struct Shadowing<'a> {
-    tool: &'a Instrumenter,
-    code: &'a [u8],
+    checker: &'a Checker,
+    registers: ToolRegisters,
     new: Rewriter<'a>,
     /// If not, every shadow is the constant 0 and folds away.
     follows_bits: bool,
@@ -75,8 +57,8 @@ fn is_exec(reg: Reg) -> bool {
 }
 
 impl Shadowing<'_> {
-    fn rewrite(mut self) -> Block {
-        let (block, checker) = (self.new.old, &self.tool.checker);
+    fn rewrite(mut self, lifting: &Lifting) -> Block {
+        let (block, checker) = (self.new.old, self.checker);
         let named = block.nodes.iter().flat_map(|node| match node.op {
             Op::Read(reg) | Op::Write(reg) => vec![reg],
             op => block.registers_changed(op),
@@ -86,8 +68,9 @@ impl Shadowing<'_> {
             .filter_map(|reg| if let Reg::Vector(number) = reg { Some(usize::from(number) + 1) } else { None })
             .max();
         let wants_hazards = checker.wants(Kind::MissingWait) || checker.wants(Kind::MissingNop);
-        let code = wants_hazards.then(|| &self.code[..block.code_bytes()]);
-        self.probe(BlockStart::new(self.tool.target, block.location, code, vectors.unwrap_or(0)), vec![], vec![]);
+        let code = wants_hazards.then(|| &lifting.code[..block.code_bytes()]);
+        let start = BlockStart::new(lifting.target, block.location, code, vectors.unwrap_or(0));
+        self.probe(vec![], vec![], move |probed| start.run(probed));
 
         while let Some((value, node)) = self.new.next_node() {
             let shadowed = self.node(value, node);
@@ -104,7 +87,7 @@ impl Shadowing<'_> {
         Shadowed { value, shadow: self.new.b.constant(self.new.b.ty(value), 0), whole: true }
     }
 
-    /// The others belong to a tool whose blocks these are.
+    /// The others belong to other tools.
     fn is_guest(&self, reg: Reg) -> bool {
         match reg {
             Reg::Scalar(number) => usize::from(number) < SCALAR_REGISTERS,
@@ -115,8 +98,8 @@ impl Shadowing<'_> {
     /// The register that holds another's shadow. EXEC has none: it is checked where it is written.
     fn shadow_register(&self, reg: Reg) -> Option<Reg> {
         let shadow = match reg {
-            Reg::Scalar(number) => Reg::Scalar(number + SCALAR_REGISTERS as u16),
-            Reg::Vector(number) => Reg::Vector(number + (VECTOR_WORDS / self.new.b.lanes()) as u16),
+            Reg::Scalar(number) => self.registers.scalar(number.into()),
+            Reg::Vector(number) => self.registers.vector(number.into(), self.new.b.lanes()),
         };
         (self.follows_bits && self.is_guest(reg) && !is_exec(reg)).then_some(shadow)
     }
@@ -129,8 +112,8 @@ impl Shadowing<'_> {
         }
     }
 
-    fn probe(&mut self, probe: impl Probe + 'static, reads: Vec<Reg>, writes: Vec<Reg>) {
-        self.new.b.probe(ProbeCall { probe: Arc::new(probe), reads, writes });
+    fn probe(&mut self, reads: Vec<Reg>, writes: Vec<Reg>, run: impl Fn(Probed) + Send + Sync + 'static) {
+        self.new.b.probe(self.registers.probe(reads, writes, run));
     }
 
     /// Puts a `B32` or a `B64` into slots, and adds them to `reads`.
@@ -141,7 +124,7 @@ impl Shadowing<'_> {
             vec![value]
         };
         for (slot, word) in (first..).zip(words) {
-            reads.push(slot::register(slot, shape, self.new.b.lanes()));
+            reads.push(slot::register(self.registers, slot, shape, self.new.b.lanes()));
             self.new.b.write(reads[reads.len() - 1], word);
         }
     }
@@ -168,7 +151,9 @@ impl Shadowing<'_> {
                 // GEMMs multiply whole tiles of which they keep only part, so products count as defined.
                 let zero = self.new.b.u32(0);
                 for reg in self.new.old.registers_changed(node.op) {
-                    self.shadow_register(reg).into_iter().for_each(|shadow| self.new.b.write(shadow, zero));
+                    if let Some(shadow) = self.shadow_register(reg) {
+                        self.new.b.write(shadow, zero);
+                    }
                 }
             }
             op if op.has_effect() || op == Op::Words => {}
@@ -203,7 +188,8 @@ impl Shadowing<'_> {
         self.pass(&mut reads, Shape::Wave, slot::STEP, self.new.args(value)[0]);
         // The builder stores and forgets the whole file around an indexed write, shadows included.
         self.new.copy(value);
-        self.probe(if file == File::Scalar { Unfollowed::Scalar } else { Unfollowed::Vector }, reads, vec![]);
+        let write = if file == File::Scalar { Unfollowed::Scalar } else { Unfollowed::Vector };
+        self.probe(reads, vec![], move |probed| write.run(probed));
     }
 
     fn access(&mut self, value: Value, node: &Node, access: Access) {
@@ -239,10 +225,12 @@ impl Shadowing<'_> {
         let (pc, lanes) = (self.new.old.pc_of(node), self.new.b.lanes());
         let is_used = self.new.old.nodes[value.index()..].iter().any(|user| user.args.first() == Some(&value));
         let results = if matches!(node.op, Op::Store(_)) { 0 } else { access.words() };
-        let shadows: Vec<Reg> = (0..results).map(|word| slot::register(slot::SHADOW + word, shape, lanes)).collect();
+        let shadows: Vec<Reg> =
+            (0..results).map(|word| slot::register(self.registers, slot::SHADOW + word, shape, lanes)).collect();
         let site = Site { pc, bytes: access.bytes, action: node.op.into() };
-        let number = lock(&self.tool.checker.sites).number(site);
-        self.probe(AccessProbe { site, number, access, shape, is_ranged, is_used }, reads, shadows.clone());
+        let number = lock(&self.checker.sites).number(site);
+        let probe = AccessProbe { site, number, access, shape, is_ranged, is_used };
+        self.probe(reads, shadows.clone(), move |probed| probe.run(probed));
 
         self.new.copy(value);
         let mut words = vec![];
@@ -257,7 +245,7 @@ impl Shadowing<'_> {
         if self.new.b.as_constant(undefined) != Some(0) {
             let mut reads = vec![];
             self.pass(&mut reads, Shape::Wave, slot::UNDEFINED, undefined);
-            self.probe(probe, reads, vec![]);
+            self.probe(reads, vec![], move |probed| probe.run(probed));
         }
     }
 
@@ -277,7 +265,7 @@ impl Shadowing<'_> {
             self.check_steering(undefined, Steering { pc: self.new.old.last_pc(), is_exec: false });
         }
         if let Exit::Service { .. } = exit {
-            self.probe(Unfollowed::Lds, vec![], vec![]);
+            self.probe(vec![], vec![], |probed| Unfollowed::Lds.run(probed));
         }
         self.new.finish()
     }

@@ -1,6 +1,7 @@
 //! The tool registers through which probes take their operands. They follow the shadows of the guest's registers.
 //! A lane-shaped access uses vector ones, and a wave-shaped access scalar ones, up to [`MASK`]; the rest are scalar.
 
+use wavetank_device::tool::ToolRegisters;
 use wavetank_ir::{Reg, SCALAR_REGISTERS, Shape, VECTOR_WORDS};
 
 /// Two words, before the displacement.
@@ -15,13 +16,19 @@ pub const MASK: usize = 24;
 /// Two words: the lanes whose address, or whether they take part, is undefined.
 pub const UNDEFINED: usize = 26;
 pub const STEP: usize = 28;
+/// The place of the wave's workgroup among those of its thread.
+pub const GROUP: usize = 29;
+
+/// The checker's share of the tool registers.
+pub const SCALARS: usize = SCALAR_REGISTERS + GROUP + 1;
+pub const WORDS: usize = VECTOR_WORDS + (SHADOW + 4) * 64;
 
 /// The register of a slot.
-pub fn register(slot: usize, shape: Shape, lanes: usize) -> Reg {
+pub fn register(registers: ToolRegisters, slot: usize, shape: Shape, lanes: usize) -> Reg {
     if shape == Shape::Wave {
-        Reg::Scalar((SCALAR_REGISTERS + scalar(slot)) as u16)
+        registers.scalar(scalar(slot))
     } else {
-        Reg::Vector((2 * VECTOR_WORDS / lanes + slot) as u16)
+        registers.vector(VECTOR_WORDS / lanes + slot, lanes)
     }
 }
 

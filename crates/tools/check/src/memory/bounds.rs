@@ -2,12 +2,15 @@
 
 use std::ops::Range;
 
+use wavetank_device::tool::Life;
+use wavetank_findings::Bug;
 use wavetank_ir::Shape;
+use wavetank_machine::each_lane;
 
-use super::{Action, Visit, lanes_of};
-use crate::allocations::Standing;
+use super::{Action, Visit};
+use crate::Kind;
+use crate::allocations::{Validity, validity};
 use crate::watch::Watch;
-use crate::{Finding, Kind};
 
 impl Visit<'_> {
     /// The bytes from a lane's first to its last, if it touches any.
@@ -19,25 +22,25 @@ impl Visit<'_> {
 
     pub(super) fn check_segment(&self, watch: &Watch<'_>, name: &str, size: u64) {
         let outside = |lane| Some((lane, self.extent(lane).filter(|&(_, end)| end > size)?.0));
-        let Some((lane, offset)) = lanes_of(self.mask).find_map(outside) else { return };
+        let Some((lane, offset)) = each_lane(self.mask).find_map(outside) else { return };
         watch.wave.dispatch.report(Kind::OutOfBounds, [self.probe.site.pc, 0], || {
             let summary =
                 format!("{} at byte {} of {name}, which has {size} bytes", self.probe.site.role(), offset as i32);
             let help = format!("check the index, or give the kernel more {name}");
-            Finding::new(Kind::OutOfBounds, summary, vec![self.party(watch, lane)], help)
+            Kind::OutOfBounds.bug(summary, vec![self.party(watch, lane)], help)
         });
     }
 
     pub(super) fn check_allocations(&self, watch: &mut Watch<'_>, contiguous: Option<&Range<u64>>) {
-        let allocations = &watch.wave.dispatch.checker.allocations;
-        let valid = watch.lookups.valid_range(self.probe.number, allocations.generation());
+        let toolbox = watch.wave.dispatch.toolbox();
+        let valid = watch.lookups.valid_range(self.probe.number, toolbox.allocations().generation());
         let span = (self.probe.access.words() as u64 - 1) * self.step + u64::from(self.probe.access.bytes.min(4));
         let starts = (valid.end - valid.start).saturating_sub(span - 1);
         let is_whole_valid = contiguous.is_some_and(|whole| valid.start <= whole.start && whole.end <= valid.end);
-        if is_whole_valid || lanes_of(self.mask).all(|lane| self.address(lane).wrapping_sub(valid.start) < starts) {
+        if is_whole_valid || each_lane(self.mask).all(|lane| self.address(lane).wrapping_sub(valid.start) < starts) {
             return;
         }
-        for (lane, (start, end)) in lanes_of(self.mask).filter_map(|lane| Some((lane, self.extent(lane)?))) {
+        for (lane, (start, end)) in each_lane(self.mask).filter_map(|lane| Some((lane, self.extent(lane)?))) {
             // Compilers widen aligned scalar loads, since those cannot reach another page.
             let may_be_widened = self.probe.shape == Shape::Wave
                 && self.probe.site.action == Action::Read
@@ -45,8 +48,8 @@ impl Visit<'_> {
             let (mut next, end) = (start, if may_be_widened { start + 1 } else { end });
             while next < end {
                 if !valid.contains(&next) {
-                    match allocations.standing(next) {
-                        Standing::Valid(range) => *valid = range,
+                    match validity(toolbox, next) {
+                        Validity::Valid(range) => *valid = range,
                         invalid => return self.report_invalid(watch, lane, start, invalid),
                     }
                 }
@@ -55,18 +58,18 @@ impl Visit<'_> {
         }
     }
 
-    fn report_invalid(&self, watch: &Watch<'_>, lane: usize, address: u64, standing: Standing) {
-        let (kind, allocation, help) = match standing {
-            Standing::Freed(freed) => {
+    fn report_invalid(&self, watch: &Watch<'_>, lane: usize, address: u64, invalid: Validity) {
+        let (kind, allocation, help) = match invalid {
+            Validity::Freed(freed) => {
                 (Kind::UseAfterFree, Some(freed), "free the memory only after the last dispatch that uses it")
             }
-            Standing::Outside(nearest) => {
+            Validity::Outside(nearest) => {
                 (Kind::OutOfBounds, nearest, "check the index against the size, or allocate more")
             }
-            Standing::Valid(_) => return,
+            Validity::Valid(_) => return,
         };
         watch.wave.dispatch.report(kind, [self.probe.site.pc, 0], || {
-            let place = match allocation.as_ref().map(|near| (&near.range, &near.label, near.freed)) {
+            let place = match allocation.as_ref().map(|near| (&near.range, &near.label, near.life != Life::Live)) {
                 Some((range, label, true)) => {
                     format!("is at offset {} of {label}, which was freed", address.saturating_sub(range.start))
                 }
@@ -78,7 +81,7 @@ impl Visit<'_> {
                 None => "is in no allocation".into(),
             };
             let summary = format!("{} at {address:#x} {place}", self.probe.site.role());
-            Finding { allocation, ..Finding::new(kind, summary, vec![self.party(watch, lane)], help) }
+            Bug { allocation, ..kind.bug(summary, vec![self.party(watch, lane)], help) }
         });
     }
 }

@@ -6,13 +6,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use wavetank_ir::Shape;
+use wavetank_machine::{each_lane, lock};
 
 use super::shadow::{Mark, REGION_BYTES, Region, bits_of, bytes_of};
-use super::{Action, Conflict, Piece, Visit, after, lanes_of};
+use super::{Action, Conflict, Piece, Visit, after};
+use crate::allocations::is_device_only_at;
 use crate::dispatch::Record;
 use crate::instrument::slot;
 use crate::watch::{GroupWatch, Watch, WaveWatch};
-use crate::{Checker, Kind, lock};
+use crate::{Checker, Kind};
 
 const WAYS: usize = 32;
 const WRITER: usize = 0;
@@ -83,11 +85,9 @@ impl Order<'_> {
             if wave.dispatch.follows(earlier) {
                 return true;
             }
-        } else if (number - wave.name.wave..number - wave.name.wave + earlier.waves_per_workgroup)
-            .contains(&mark.wave())
-        {
+        } else if (number - wave.id.wave..number - wave.id.wave + earlier.waves_per_workgroup).contains(&mark.wave()) {
             let by_barrier = mark.signals() < wave.waits || mark.signals() == Mark::MOST_SIGNALS;
-            let other = (mark.wave() + wave.name.wave - number) as usize;
+            let other = (mark.wave() + wave.id.wave - number) as usize;
             return by_barrier || group.is_opaque || wave.has_acquired && group.releases[other] > 0;
         }
         group.has_acquired
@@ -117,7 +117,7 @@ impl Visit<'_> {
         let checker = &*order.wave.dispatch.checker;
         if contiguous.is_none() {
             // Touching the lanes' cells in a loop that does little else lets their cache misses overlap.
-            for address in lanes_of(self.mask).filter(|&lane| self.words(lane) != 0).map(|lane| self.address(lane)) {
+            for address in each_lane(self.mask).filter(|&lane| self.words(lane) != 0).map(|lane| self.address(lane)) {
                 region(regions, checker, address).cell(address).reader.load(Relaxed);
             }
         }
@@ -145,7 +145,7 @@ impl Visit<'_> {
             return record(whole);
         }
         let mut run = 0..0;
-        for lane in lanes_of(self.mask) {
+        for lane in each_lane(self.mask) {
             let start = self.address(lane);
             if start != run.end && !record(std::mem::replace(&mut run, start..start)) {
                 return false;
@@ -176,7 +176,7 @@ impl Visit<'_> {
         };
         if is_racing && !is_atomic && self.record_plainly(contiguous, regions, &mut order, this.with_bytes(15)) {
             return if action == Action::Write {
-                watch.check_absent(self.active_lanes(), probe.site.pc, "store")
+                watch.wave.check_absent(self.active_lanes(), probe.site.pc, "store")
             };
         }
         let (mut conflict, mut undefined_store, mut is_device_only) = (None, None, None);
@@ -192,8 +192,10 @@ impl Visit<'_> {
                 let ((writer, undefined), reader) = (cell.writer(), Mark(cell.reader.load(Relaxed)));
                 let before = bits_of(undefined);
                 let mut note = |order: &mut Order<'_>, earlier: Mark, both_write| {
-                    let wave = order.dispatch_of(earlier).name_of(earlier.wave());
-                    conflict = conflict.or(Some((Conflict { piece, site: earlier.site(), wave }, both_write)));
+                    let wave = order.dispatch_of(earlier).id_of(earlier.wave());
+                    let is_of_other_dispatch = !dispatch.record.waves.contains(&earlier.wave());
+                    conflict = conflict
+                        .or(Some((Conflict { piece, site: earlier.site(), wave, is_of_other_dispatch }, both_write)));
                 };
                 if number.is_some()
                     && writer.bytes() & bytes != 0
@@ -223,8 +225,7 @@ impl Visit<'_> {
                 undefined_store = undefined_store.or((stored != 0).then_some(piece));
                 let is_carried = dispatch.quiet
                     && stored != 0
-                    && *is_device_only
-                        .get_or_insert_with(|| dispatch.checker.allocations.is_device_only(piece.address));
+                    && *is_device_only.get_or_insert_with(|| is_device_only_at(dispatch.toolbox(), piece.address));
                 // Once it is reported, the value counts as defined, so that one mistake gives one finding.
                 cell.write(
                     if is_racing { this.with_bytes(bytes) } else { Mark::default() },
@@ -257,13 +258,13 @@ impl Visit<'_> {
             }
         }
         if action != Action::Read {
-            watch.check_absent(self.active_lanes(), probe.site.pc, "store");
+            watch.wave.check_absent(self.active_lanes(), probe.site.pc, "store");
         }
         if is_atomic || probe.access.is_coherent() && action == Action::Write {
-            watch.release(true);
+            watch.wave.release(watch.group, true);
         }
         if probe.is_used && (is_atomic || probe.access.is_coherent()) {
-            watch.acquire(true);
+            watch.wave.acquire(watch.group, true);
         }
     }
 }

@@ -3,10 +3,12 @@
 //! Most accesses are reads of a part that no other wave writes between the same barriers. Those are only logged,
 //! with a coarse footprint. The log is entered word by word if a write does come near.
 
-use super::{Action, Conflict, Piece, Visit, after, lanes_of};
+use wavetank_machine::{MOST_WAVES, WaveId, each_lane};
+
+use super::{Action, Conflict, Piece, Visit, after};
+use crate::Kind;
 use crate::instrument::slot;
-use crate::watch::{GroupWatch, MOST_WAVES, Watch};
-use crate::{Kind, WaveName};
+use crate::watch::{GroupWatch, Watch};
 
 /// A longer log is entered, so that a loop without barriers needs no more memory.
 const MOST_LOGGED_OFFSETS: usize = 1 << 16;
@@ -52,6 +54,7 @@ pub struct LdsShadow {
     tracks: [Tracks; MOST_WAVES],
     /// Those of the other waves that are concurrent with the running one.
     others: Tracks,
+    running: Option<(usize, u32, u32)>,
     /// Each read's mark, its words in a lane, and the end of its lanes' offsets in `logged_offsets`.
     log: Vec<(Mark, usize, usize)>,
     logged_offsets: Vec<u32>,
@@ -68,7 +71,7 @@ impl Word {
 
 impl LdsShadow {
     pub fn reset(&mut self, bytes: usize) {
-        (self.bytes, self.tracks) = (bytes, Default::default());
+        (self.bytes, self.tracks, self.running) = (bytes, Default::default(), None);
         self.words.clear();
         self.words.resize(bytes.div_ceil(4), Word::default());
         self.undefined.clear();
@@ -81,8 +84,12 @@ impl LdsShadow {
         self.undefined.fill(0);
     }
 
-    /// Another wave starts to run, or the same one goes on after an event.
-    pub fn switch_to(&mut self, wave: usize, signals: u32, waits: u32) {
+    /// Follows the wave that makes the next access, which may be another, or have met a barrier since its last.
+    #[inline]
+    fn switch_to(&mut self, wave: usize, signals: u32, waits: u32) {
+        if self.running.replace((wave, signals, waits)) == Some((wave, signals, waits)) {
+            return;
+        }
         if self.log.iter().rev().all(|(mark, ..)| mark.signals < waits) {
             self.log.clear();
             self.logged_offsets.clear();
@@ -122,7 +129,8 @@ impl LdsShadow {
 impl Visit<'_> {
     pub(super) fn lds(&mut self, watch: &mut Watch<'_>) {
         let (probe, wave, lds) = (self.probe, &*watch.wave, &mut watch.group.lds);
-        let (index, is_atomic) = (wave.name.wave as usize, probe.site.is_atomic());
+        let (index, is_atomic) = (wave.id.wave as usize, probe.site.is_atomic());
+        lds.switch_to(index, wave.signals, wave.waits);
         let releases = watch.group.releases[index];
         let mark =
             Mark { signals: wave.signals, site: probe.number, wave: index as u8, bytes: 15, releases, is_atomic };
@@ -134,7 +142,7 @@ impl Visit<'_> {
             lds.logged_offsets.extend(addresses.iter().map(|address| address.wrapping_add_signed(displacement)));
         } else {
             lds.logged_offsets
-                .extend(lanes_of(self.mask).map(|lane| addresses[lane].wrapping_add_signed(displacement)));
+                .extend(each_lane(self.mask).map(|lane| addresses[lane].wrapping_add_signed(displacement)));
         }
         let offsets = &lds.logged_offsets[start..];
         let (first, last, any_bits) =
@@ -158,7 +166,7 @@ impl Visit<'_> {
             if footprint & lds.others.logged_reads != 0 {
                 lds.enter_log();
             }
-            watch.check_absent(self.mask, probe.site.pc, "store");
+            watch.wave.check_absent(self.mask, probe.site.pc, "store");
         }
         if !fits {
             self.check_segment(watch, "LDS", watch.group.lds.bytes as u64);
@@ -167,9 +175,9 @@ impl Visit<'_> {
             self.report_race(watch, Kind::LdsRace, conflict);
         }
         if is_atomic {
-            watch.release(false);
+            watch.wave.release(watch.group, false);
             if probe.is_used {
-                watch.acquire(false);
+                watch.wave.acquire(watch.group, false);
             }
         }
     }
@@ -180,7 +188,7 @@ impl Visit<'_> {
         let undefined_in =
             |word: usize| offsets.iter().fold(0, |bits, &offset| bits | lds.undefined[offset as usize / 4 + word]);
         for word in (0..words).filter(|&word| undefined_in(word) != 0) {
-            for (lane, &offset) in lanes_of(self.mask).zip(offsets) {
+            for (lane, &offset) in each_lane(self.mask).zip(offsets) {
                 self.slots[(slot::SHADOW + word) * self.stride + lane] = lds.undefined[offset as usize / 4 + word];
             }
         }
@@ -209,8 +217,13 @@ impl Visit<'_> {
                         && earlier.bytes & mark.bytes != 0
                         && !passed_on()
                     {
-                        let other = WaveName { wave: earlier.wave.into(), ..wave.name };
-                        conflict.get_or_insert(Conflict { piece, site: earlier.site, wave: other });
+                        let other = WaveId { wave: earlier.wave.into(), ..wave.id };
+                        conflict.get_or_insert(Conflict {
+                            piece,
+                            site: earlier.site,
+                            wave: other,
+                            is_of_other_dispatch: false,
+                        });
                     }
                 };
                 let is_harmless = match action {

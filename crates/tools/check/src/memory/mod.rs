@@ -9,11 +9,16 @@ pub use global::Lookups;
 pub use lds::LdsShadow;
 use rustc_hash::FxHashMap;
 pub use shadow::Shadow;
-use wavetank_ir::{Access, Atomic, Op, Probe, Shape, Space, TOOL_SCALARS, TOOL_VECTOR_WORDS, VECTOR_WORDS};
+use wavetank_device::tool::Probed;
+use wavetank_findings::{Bug, Party};
+use wavetank_ir::{Access, Atomic, Op, Shape, Space, VECTOR_WORDS};
+use wavetank_machine::{WaveId, each_lane, lock};
 
+use crate::Kind;
+use crate::allocations::holder;
+use crate::context::Context;
 use crate::instrument::slot;
 use crate::watch::Watch;
-use crate::{Finding, Kind, Party, WaveName, lock};
 
 /// What an access does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -128,14 +133,15 @@ struct Visit<'a> {
 struct Conflict {
     piece: Piece,
     site: u16,
-    wave: WaveName,
+    wave: WaveId,
+    is_of_other_dispatch: bool,
 }
 
-impl Probe for AccessProbe {
-    fn run(&self, scalars: &mut [u32; TOOL_SCALARS], vectors: &mut [u32; TOOL_VECTOR_WORDS]) {
-        let (mask, undefined, step) =
-            (slot::pair(scalars, slot::MASK), slot::pair(scalars, slot::UNDEFINED), scalars[slot::scalar(slot::STEP)]);
-        Watch::with(|watch| {
+impl AccessProbe {
+    pub fn run(&self, probed: Probed) {
+        Context::probe(probed, |watch, scalars, vectors| {
+            let [mask, undefined] = [slot::MASK, slot::UNDEFINED].map(|slot| slot::pair(scalars, slot));
+            let step = scalars[slot::scalar(slot::STEP)];
             let (slots, stride) = match self.shape {
                 Shape::Wave => (&mut scalars[slot::scalar(0)..], 1),
                 Shape::Lane => (&mut vectors[VECTOR_WORDS..], watch.wave.lanes),
@@ -145,10 +151,11 @@ impl Probe for AccessProbe {
             }
             let mut visit = Visit { probe: self, slots, stride, mask, step: step.into() };
             // A lane that fails a buffer's range check goes nowhere, whatever its address.
-            if let Some(lane) = lanes_of(undefined).find(|&lane| !self.is_ranged || visit.slot(slot::ROOM, lane) != 0) {
+            if let Some(lane) = each_lane(undefined).find(|&lane| !self.is_ranged || visit.slot(slot::ROOM, lane) != 0)
+            {
                 visit.report_undefined(watch, lane, "has an address or a condition that was never written", None);
             }
-            let Some(first) = lanes_of(mask).next() else { return };
+            let Some(first) = each_lane(mask).next() else { return };
             match self.access.space {
                 Space::Lds => visit.lds(watch),
                 Space::Global if !watch.wave.is_scratch(visit.address(first)) => visit.global(watch),
@@ -156,15 +163,6 @@ impl Probe for AccessProbe {
             }
         });
     }
-}
-
-#[inline]
-fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let first = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
-        mask &= mask - 1;
-        Some(first)
-    })
 }
 
 impl crate::watch::WaveWatch {
@@ -210,7 +208,7 @@ impl Visit<'_> {
     #[inline(always)]
     fn for_each_piece(&mut self, mut visit: impl FnMut(Piece) -> u32) {
         let (action, bytes) = (self.probe.site.action, self.probe.access.bytes);
-        for lane in lanes_of(self.mask) {
+        for lane in each_lane(self.mask) {
             let start = self.address(lane);
             for word in 0..self.words(lane) {
                 let (address, shadow) =
@@ -302,10 +300,9 @@ impl Visit<'_> {
 
     fn report_undefined(&self, watch: &Watch<'_>, lane: usize, what: &str, address: Option<u64>) {
         let (site, dispatch) = (self.probe.site, &watch.wave.dispatch);
-        dispatch.report(Kind::Uninitialized, [site.pc, 0], || Finding {
-            allocation: address.and_then(|address| dispatch.checker.allocations.at(address)),
-            ..Finding::new(
-                Kind::Uninitialized,
+        dispatch.report(Kind::Uninitialized, [site.pc, 0], || Bug {
+            allocation: address.and_then(|address| holder(dispatch.toolbox(), address)),
+            ..Kind::Uninitialized.bug(
                 format!("{} {what}", site.role()),
                 vec![self.party(watch, lane)],
                 "write the memory, LDS or register that the value comes from before reading it",
@@ -323,9 +320,9 @@ impl Visit<'_> {
     fn report_race(&self, watch: &Watch<'_>, kind: Kind, conflict: Conflict) {
         let ((key, earlier), dispatch, address) =
             (self.race_key(watch, conflict), &watch.wave.dispatch, conflict.piece.first_byte());
-        let (this, other) = (watch.wave.name, conflict.wave);
+        let Conflict { wave, is_of_other_dispatch, .. } = conflict;
         dispatch.report(kind, key, || {
-            let (who, help) = match (this.dispatch == other.dispatch, this.workgroup == other.workgroup) {
+            let (who, help) = match (!is_of_other_dispatch, wave.workgroup == watch.wave.id.workgroup) {
                 (true, true) => ("waves", "put a barrier (__syncthreads) between the two, or make both atomic"),
                 (true, false) => ("workgroups", "make both atomic, or give each workgroup its own elements"),
                 (false, _) => {
@@ -334,11 +331,16 @@ impl Visit<'_> {
             };
             let place = if kind == Kind::LdsRace { format!("LDS byte {address}") } else { format!("{address:#x}") };
             let mut parties = vec![self.party(watch, conflict.piece.lane)];
-            parties.extend(earlier.map(|site| Party { pc: site.pc, role: site.role(), wave: Some(other), lane: None }));
-            Finding {
-                allocation: dispatch.checker.allocations.at(address).filter(|_| kind == Kind::GlobalRace),
-                ..Finding::new(
-                    kind,
+            parties.extend(earlier.map(|site| Party {
+                pc: site.pc,
+                role: site.role(),
+                wave,
+                is_of_other_dispatch,
+                ..Party::default()
+            }));
+            Bug {
+                allocation: holder(dispatch.toolbox(), address).filter(|_| kind == Kind::GlobalRace),
+                ..kind.bug(
                     format!("two {who} access {place} in no fixed order, and at least one writes"),
                     parties,
                     help,

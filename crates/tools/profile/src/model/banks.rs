@@ -4,10 +4,11 @@
 //! busiest bank has distinct words to deliver. Lanes that load or store the same word share a turn; atomics don't.
 
 use wavetank_isa::{Family, Generation, Target};
+use wavetank_machine::each_lane;
 
 use super::Cost;
 use crate::AccessKind;
-use crate::record::{Site, each_lane};
+use crate::record::Site;
 
 /// The groups of a 16-byte load in each half of a wave, where they are not runs of lanes.
 const WIDE_LOADS_ON_32_BANKS: [u32; 4] = [0x00f0_000f, 0x000f_00f0, 0xf000_0f00, 0x0f00_f000];

@@ -1,26 +1,21 @@
 //! Runs that a wave has counted in its own registers, and not yet added to its thread's tally.
 //!
-//! A tight loop's block takes a nanosecond or two, and reaching a thread-local from a shared library takes several.
-
-use wavetank_ir::TOOL_SCALARS;
-
-use super::stretch::Tag;
+//! A tight loop's block takes a nanosecond or two, and reaching the thread's tally takes several.
 
 const SLOTS: usize = 4;
 /// A wave that is stopped loses its backlog, so that stays small.
 const MOST_RUNS: u32 = 64;
 
-/// A few slots, each with a stretch's id and its runs. They lie below the [`Tag`].
+/// A few slots, each with a fragment's id and its runs. They come first among the tool's scalars.
 pub struct Backlog<'a>(&'a mut [[u32; 2]]);
 
 impl<'a> Backlog<'a> {
-    /// The position of its first word among the tool's scalars.
-    pub const START: usize = TOOL_SCALARS - Tag::WORDS - 2 * SLOTS;
+    pub const WORDS: usize = 2 * SLOTS;
     const EMPTY: [u32; 2] = [u32::MAX, 0];
 
     #[inline]
-    pub fn of(scalars: &'a mut [u32; TOOL_SCALARS]) -> Self {
-        Backlog(scalars[Self::START..][..2 * SLOTS].as_chunks_mut().0)
+    pub fn of(scalars: &'a mut [u32]) -> Self {
+        Backlog(scalars[..Self::WORDS].as_chunks_mut().0)
     }
 
     /// Readies it for a new wave.
@@ -29,7 +24,7 @@ impl<'a> Backlog<'a> {
         self.0.fill(Self::EMPTY);
     }
 
-    /// Counts a run, if the stretch has a slot with room.
+    /// Counts a run, if the fragment has a slot with room.
     #[inline]
     pub fn count(self, id: usize) -> bool {
         let [owner, runs] = &mut self.0[id % SLOTS];
@@ -38,7 +33,7 @@ impl<'a> Backlog<'a> {
         has_room
     }
 
-    /// Gives a stretch its slot, and returns the id and runs that were in it.
+    /// Gives a fragment its slot, and returns the id and runs that were in it.
     pub fn claim(self, id: usize) -> [u32; 2] {
         std::mem::replace(&mut self.0[id % SLOTS], [id as u32, 0])
     }

@@ -1,13 +1,11 @@
 //! Recording what waves do: the pass that adds probes, and the counts that they keep.
 
 mod backlog;
+mod fragment;
 mod instrument;
-mod notify;
-mod service;
-mod stretch;
 mod tally;
 
 pub use backlog::Backlog;
-pub use instrument::{Instrumenter, Purpose};
-pub use stretch::{Destination, Site, Stretch, Tag, each_lane};
+pub use fragment::{Destination, Fragment, Site, TRACED};
+pub use instrument::Pass;
 pub use tally::{Counts, Setup, Tally};

@@ -1,21 +1,16 @@
 //! One thread's counts for the dispatch that it is working on.
 
-use std::cell::{Cell, RefCell};
-use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use wavetank_ir::Space;
 
-use super::notify::Notifier;
-use super::service::Request;
-use super::stretch::{Destination, Registers, Stretch};
+use super::fragment::{Destination, Fragment, Registers, TRACED};
+use crate::Traffic;
 use crate::model::{Banks, Cost, Trace, lines};
-use crate::{MemoryEvent, Observer, Traffic, WaveId};
 
-/// After its first runs, a stretch's addresses are modelled once in about this many.
+/// After its first runs, a fragment's addresses are modelled once in about this many.
 const SAMPLING_PERIOD: u32 = 64;
-/// So many of each stretch's first runs are modelled in any case.
+/// So many of each fragment's first runs are modelled in any case.
 const FIRST_RUNS: u64 = 2;
 
 /// How a thread samples.
@@ -29,9 +24,9 @@ pub struct Setup {
     pub traced_accesses: u32,
 }
 
-/// What a stretch has done.
+/// What a fragment has done.
 pub struct Counts {
-    pub stretch: Arc<Stretch>,
+    pub fragment: Arc<Fragment>,
     pub runs: u64,
     /// The lanes in each mask, summed over the runs.
     pub lanes: Vec<u64>,
@@ -42,7 +37,7 @@ pub struct Counts {
     next_sample: u64,
 }
 
-/// What an access in a stretch has done.
+/// What an access in a fragment has done.
 #[derive(Clone, Copy, Default)]
 pub struct SiteCounts {
     /// For an irregular site, the bytes through plain buffers and through swizzled ones.
@@ -52,12 +47,12 @@ pub struct SiteCounts {
 }
 
 impl Counts {
-    fn new(stretch: Arc<Stretch>) -> Counts {
-        let (lanes, sites) = (vec![0; stretch.masks.len()], vec![SiteCounts::default(); stretch.sites.len()]);
-        Counts { stretch, runs: 0, lanes, sites, represented_runs: 0, modelled_runs: 0, next_sample: 1 }
+    fn new(fragment: Arc<Fragment>) -> Counts {
+        let (lanes, sites) = (vec![0; fragment.masks.len()], vec![SiteCounts::default(); fragment.sites.len()]);
+        Counts { fragment, runs: 0, lanes, sites, represented_runs: 0, modelled_runs: 0, next_sample: 1 }
     }
 
-    /// Adds another thread's counts of the same stretch.
+    /// Adds another thread's counts of the same fragment.
     pub fn add(&mut self, other: &Counts) {
         self.runs += other.runs;
         self.represented_runs += other.represented_runs;
@@ -70,7 +65,7 @@ impl Counts {
     }
 }
 
-/// All that a thread has counted since [`Tally::begin`].
+/// All that a thread has counted in a dispatch.
 #[derive(Default)]
 pub struct Tally {
     pub counts: Vec<Counts>,
@@ -80,49 +75,30 @@ pub struct Tally {
     pub copied: [Traffic; 2],
     /// How many accesses the models have looked at.
     pub modelled: u64,
-    pub notifier: Notifier,
-    pub(super) request: Option<(Request, WaveId)>,
     setup: Setup,
-    /// By the stretch's id: one more than its position in `counts`, or 0.
+    /// By the fragment's id: one more than its position in `counts`, or 0.
     positions: Vec<u32>,
     random: u32,
 }
 
-thread_local! {
-    /// It is empty outside dispatches. With no destructor, probes needn't ask whether it is still there.
-    static TALLY: ManuallyDrop<RefCell<Option<Tally>>> = const { ManuallyDrop::new(RefCell::new(None)) };
-    /// [`Tally::positions`] between dispatches, when it is all zeros.
-    static POSITIONS: Cell<Vec<u32>> = const { Cell::new(Vec::new()) };
-}
-
 impl Tally {
-    #[inline]
-    pub(super) fn with<T>(work: impl FnOnce(&mut Tally) -> T) -> T {
-        TALLY.with(|tally| work(tally.borrow_mut().as_mut().expect("probes run only in a profiled dispatch")))
+    /// `positions` is all zeros.
+    pub fn new(setup: Setup, positions: Vec<u32>) -> Self {
+        Self { setup, positions, ..Self::default() }
     }
 
-    /// Starts this thread's part in a dispatch.
-    pub fn begin(setup: Setup, observer: Option<Arc<dyn Observer>>) {
-        let notifier = Notifier { observer, panic: None };
-        TALLY.with(|tally| {
-            tally.replace(Some(Tally { setup, notifier, positions: POSITIONS.take(), ..Tally::default() }))
-        });
-    }
-
-    /// Ends it, and gives what it has counted.
-    pub fn end() -> Tally {
-        let mut ended = TALLY.with(|tally| tally.take()).unwrap_or_default();
-        for Counts { stretch, runs, lanes, .. } in &mut ended.counts {
-            ended.positions[stretch.id] = 0;
+    /// Completes the counts, and gives back the positions.
+    pub fn finish(&mut self) -> Vec<u32> {
+        for Counts { fragment, runs, lanes, .. } in &mut self.counts {
+            self.positions[fragment.id] = 0;
             for (mask, sum) in lanes.iter_mut().enumerate() {
-                *sum += *runs * u64::from(stretch.constant_lanes(mask).unwrap_or(0));
+                *sum += *runs * u64::from(fragment.constant_lanes(mask).unwrap_or(0));
             }
         }
-        POSITIONS.set(std::mem::take(&mut ended.positions));
-        ended
+        std::mem::take(&mut self.positions)
     }
 
-    /// Adds a slot of a wave's backlog. Its stretch was recorded before it got that slot.
+    /// Adds a slot of a wave's backlog. Its fragment was recorded before it got that slot.
     #[inline]
     pub(super) fn add_runs(&mut self, [id, runs]: [u32; 2]) {
         if runs != 0 {
@@ -131,61 +107,53 @@ impl Tally {
     }
 
     #[inline]
-    pub(super) fn record(&mut self, stretch: &Arc<Stretch>, registers: Registers<'_>) {
-        let position = match self.positions.get(stretch.id) {
+    pub(super) fn record(&mut self, fragment: &Arc<Fragment>, registers: Registers<'_>) {
+        let position = match self.positions.get(fragment.id) {
             Some(&position @ 1..) => position as usize - 1,
-            _ => self.enter(stretch),
+            _ => self.enter(fragment),
         };
         let counts = &mut self.counts[position];
         counts.runs += 1;
-        for &mask in &stretch.varying_masks {
-            counts.lanes[mask] += u64::from(registers.mask(stretch.masks[mask]).count_ones());
+        for &mask in &fragment.varying_masks {
+            counts.lanes[mask] += u64::from(registers.mask(fragment.masks[mask]).count_ones());
         }
-        for &index in &stretch.irregular {
-            let site = &stretch.sites[index];
-            counts.sites[index].bytes[usize::from(registers.is_swizzled(site))] += registers.reach(stretch, site).1;
+        for &index in &fragment.irregular {
+            let site = &fragment.sites[index];
+            counts.sites[index].bytes[usize::from(registers.is_swizzled(site))] += registers.reach(fragment, site).1;
         }
         if counts.runs == counts.next_sample {
-            self.sample(position, stretch, registers);
+            self.sample(position, fragment, registers);
         }
-        if stretch.reaches_caches
-            && let Some(wave) = registers.tag().traced
+        if fragment.reaches_caches
+            && let Some(wave) = registers.scalars[TRACED].checked_sub(1)
         {
-            self.trace(wave, stretch, registers);
+            self.trace(wave, fragment, registers);
         }
-        if self.notifier.observer.is_some() {
-            self.notifier.announce(stretch, registers);
-        }
-    }
-
-    pub(super) fn record_copy(&mut self, event: &MemoryEvent<'_>) {
-        self.copied[usize::from(event.space == Space::Lds)].count(event.kind, event.bytes.into());
-        self.notifier.call(|observer| observer.memory_access(event));
     }
 
     #[cold]
-    fn enter(&mut self, stretch: &Arc<Stretch>) -> usize {
-        self.positions.resize(self.positions.len().max(stretch.id + 1), 0);
-        self.counts.push(Counts::new(stretch.clone()));
-        self.positions[stretch.id] = self.counts.len() as u32;
+    fn enter(&mut self, fragment: &Arc<Fragment>) -> usize {
+        self.positions.resize(self.positions.len().max(fragment.id + 1), 0);
+        self.counts.push(Counts::new(fragment.clone()));
+        self.positions[fragment.id] = self.counts.len() as u32;
         self.counts.len() - 1
     }
 
     /// Works out the bank conflicts and the cache lines of one run.
     #[inline(never)]
-    fn sample(&mut self, position: usize, stretch: &Stretch, registers: Registers<'_>) {
+    fn sample(&mut self, position: usize, fragment: &Fragment, registers: Registers<'_>) {
         let counts = &mut self.counts[position];
         let weight = counts.runs - std::mem::replace(&mut counts.represented_runs, counts.runs);
         let (mut room, mut touched) = ([0; 64], lines::Touched::default());
-        for (site, sum) in stretch.sites.iter().zip(&mut counts.sites).filter(|(site, _)| site.twin.is_none()) {
-            let (mask @ 1.., bytes) = registers.reach(stretch, site) else { continue };
+        for (site, sum) in fragment.sites.iter().zip(&mut counts.sites).filter(|(site, _)| site.twin.is_none()) {
+            let (mask @ 1.., bytes) = registers.reach(fragment, site) else { continue };
             let cost = match site.destination() {
                 Destination::Lds => {
-                    registers.addresses(site, &mut room[..stretch.lanes]);
+                    registers.addresses(site, &mut room[..fragment.lanes]);
                     self.setup.banks.cost(site, mask, &room)
                 }
                 Destination::Global if !registers.is_swizzled(site) => {
-                    let addresses = registers.active_addresses(stretch, site, mask, &mut room);
+                    let addresses = registers.active_addresses(fragment, site, mask, &mut room);
                     touched.cost(addresses, bytes, site, self.setup.line_bytes)
                 }
                 _ => continue,
@@ -194,11 +162,11 @@ impl Tally {
             self.modelled += 1;
         }
         counts.modelled_runs += 1;
-        self.setup.allowance = self.setup.allowance.saturating_sub(stretch.sites.len() as u64);
+        self.setup.allowance = self.setup.allowance.saturating_sub(fragment.sites.len() as u64);
         // A fixed period could fall in step with a loop.
         self.random = self.random.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
         counts.next_sample += match self.setup.allowance {
-            _ if stretch.sites.is_empty() => 0,
+            _ if fragment.sites.is_empty() => 0,
             0 if counts.runs >= FIRST_RUNS => 1 + u64::from((self.random >> 16) % (2 * SAMPLING_PERIOD - 1)),
             _ => 1,
         };
@@ -206,19 +174,19 @@ impl Tally {
 
     /// Notes the lines that a run touches, for the cache model.
     #[inline(never)]
-    fn trace(&mut self, wave: u32, stretch: &Stretch, registers: Registers<'_>) {
+    fn trace(&mut self, wave: u32, fragment: &Fragment, registers: Registers<'_>) {
         let trace = self.traces.entry(wave).or_default();
         if trace.accesses.len() >= self.setup.traced_accesses as usize {
             trace.is_cut_short = true;
             return;
         }
         let (mut room, mut touched) = ([0; 64], lines::Touched::default());
-        for site in &stretch.sites {
+        for site in &fragment.sites {
             if site.destination() == Destination::Global
                 && !registers.is_swizzled(site)
-                && let (mask @ 1.., _) = registers.reach(stretch, site)
+                && let (mask @ 1.., _) = registers.reach(fragment, site)
             {
-                let addresses = registers.active_addresses(stretch, site, mask, &mut room);
+                let addresses = registers.active_addresses(fragment, site, mask, &mut room);
                 trace.push(site, touched.find(addresses, site, self.setup.line_bytes));
             }
         }

@@ -1,6 +1,6 @@
 //! The figures are those measured on an MI250 in "LDS examples", in the tutorial of AMD's ROCm Compute Profiler.
 
-use wavetank::{Counters, Module, Settings, Shape};
+use wavetank_api::{Counters, Module, Settings, Shape};
 
 /// One workgroup, in which each work-item reads a word that is `stride` words after its neighbour's.
 fn read_lds(stride: u32, work_items: u32) -> Counters {

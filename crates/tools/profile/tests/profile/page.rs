@@ -25,11 +25,12 @@ fn page() -> String {
         json!({"Code": {"pid": 1, "id": 0, "lanes": 64, "steps": [step], "sites": []}}),
         json!({"Dispatch": {
             "pid": 1, "name": hostile("kernel"), "code_id": 0, "status": hostile("status"), "seconds": 1.0,
-            "grid": [1, 1, 1], "block": [64, 1, 1], "occupancy": 8, "counters": counters, "stretches": [[0, 1, [], []]],
+            "grid": [1, 1, 1], "block": [64, 1, 1], "occupancy": 8, "counters": counters, "fragments": [[0, 1, [], []]],
         }}),
     ];
-    let log = records.map(|record| record.to_string()).join("\n");
-    Profile::read(log.as_bytes(), str::to_owned).unwrap().page()
+    let log = folder.path().join("log");
+    std::fs::write(&log, records.map(|record| record.to_string()).join("\n")).unwrap();
+    Profile::read(&log).unwrap().page()
 }
 
 #[test]

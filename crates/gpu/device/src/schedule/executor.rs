@@ -1,0 +1,136 @@
+//! How one thread runs a job's waves: its hold on guest memory, and the checks that it makes between waves.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use wavetank_machine::{Outcome, Pinned, Reach, Runner, Seat, TimeLimit, Wave};
+
+use super::tools::Contexts;
+use super::{Job, ThreadPool};
+use crate::{Abort, Buffer};
+
+/// Waking a helper costs about this much, so shorter dispatches stay on their own thread.
+const ALONE: Duration = Duration::from_micros(30);
+
+/// The job has stopped, for a reason that it already knows.
+pub(super) struct Stopped;
+
+/// A wave's storage, which passes from one wave to the next without being cleared.
+#[derive(Default)]
+pub(super) struct Slot {
+    pub wave: Box<Wave>,
+    scratch: Option<Buffer>,
+}
+
+impl Slot {
+    /// The address of its scratch.
+    #[inline]
+    pub fn scratch(&self) -> u64 {
+        self.scratch.as_ref().map_or(0, Buffer::address)
+    }
+}
+
+pub(super) struct Executor<'a> {
+    pub job: &'a Arc<Job>,
+    pub runner: &'a mut dyn Runner,
+    pub free_slots: &'a mut Vec<Slot>,
+    /// The helpers, until this thread has invited them.
+    pub pool: Option<&'a ThreadPool>,
+    pin: Option<Pinned<'a>>,
+    pub tools: Contexts,
+    pub waves_started: u64,
+}
+
+impl<'a> Executor<'a> {
+    pub fn new(
+        job: &'a Arc<Job>,
+        runner: &'a mut dyn Runner,
+        free_slots: &'a mut Vec<Slot>,
+        pool: Option<&'a ThreadPool>,
+    ) -> Self {
+        Self { job, runner, free_slots, pool, pin: None, tools: Contexts::new(job), waves_started: 0 }
+    }
+
+    #[inline]
+    pub fn run(&mut self, wave: &mut Wave, lds: &mut [u8], budget: &mut u32) -> Outcome {
+        let memory = self.pin.get_or_insert_with(|| self.job.running.device.memory().pin());
+        self.runner.run(wave, Reach { lds, memory, tools: &mut self.tools }, budget)
+    }
+
+    #[inline]
+    pub fn run_together(&mut self, seats: &mut [Seat], lds: &mut [u8]) {
+        let memory = self.pin.get_or_insert_with(|| self.job.running.device.memory().pin());
+        self.runner.run_together(seats, Reach { lds, memory, tools: &mut self.tools });
+    }
+
+    /// Tells the tools of a wave that is ready to run.
+    pub fn announce(&mut self, wave: &mut Wave) {
+        let memory = self.pin.get_or_insert_with(|| self.job.running.device.memory().pin());
+        for tool in self.tools.each() {
+            tool.start_wave(wave, memory);
+        }
+    }
+
+    /// Lets go of guest memory, as anything must that blocks or changes mappings.
+    pub fn unpin(&mut self) {
+        self.pin = None;
+    }
+
+    /// Storage for a wave, with enough scratch.
+    pub fn take_slot(&mut self) -> Result<Slot, Stopped> {
+        let (mut slot, plan) = (self.free_slots.pop().unwrap_or_default(), &self.job.plan);
+        let size = u64::from(plan.scratch_per_lane) * u64::from(plan.wave_size.lanes());
+        if size == 0 {
+            return Ok(slot);
+        }
+        if slot.scratch.as_ref().is_none_or(|scratch| scratch.size() < size) {
+            self.unpin();
+            let scratch = Buffer::for_scratch(&self.job.running.device, size);
+            slot.scratch = Some(scratch.map_err(|error| self.stop(Abort::NoScratch(error.to_string())))?);
+        }
+        Ok(slot)
+    }
+
+    /// Ends the job. Memory is let go at once, because slots that are dropped on the way out unmap their scratch.
+    pub fn stop(&mut self, reason: Abort) -> Stopped {
+        self.unpin();
+        self.job.stop(reason);
+        Stopped
+    }
+
+    pub fn interrupt(&mut self, data: u32) {
+        self.unpin();
+        self.job.running.device.interrupt(data);
+    }
+
+    /// The checks that are cheap enough for every workgroup.
+    #[inline]
+    pub fn give_way(&mut self) -> Result<(), Stopped> {
+        let is_stopped = self.job.is_stopped();
+        if is_stopped || self.pin.as_ref().is_some_and(Pinned::is_in_the_way) {
+            self.unpin();
+        }
+        if is_stopped { Err(Stopped) } else { Ok(()) }
+    }
+
+    /// All checks, with those that read the clock.
+    pub fn poll(&mut self) -> Result<(), Stopped> {
+        if self.job.running.is_cancelled() {
+            return Err(self.stop(Abort::Cancelled));
+        }
+        if self.job.time_limit.as_ref().is_some_and(TimeLimit::has_passed) {
+            return Err(self.stop(Abort::Timeout));
+        }
+        if let Some(pool) = self.pool.take_if(|_| self.job.began.elapsed() >= ALONE)
+            && self.job.has_unclaimed_work()
+        {
+            self.unpin();
+            pool.invite(self.job, self.job.unclaimed());
+        }
+        if self.job.is_tick_due() {
+            self.unpin();
+            self.job.tick();
+        }
+        self.give_way()
+    }
+}

@@ -1,0 +1,154 @@
+//! The interface between the device and its tools. The device names none of them, and any set of them combines.
+//!
+//! A [`Tool`] lasts as long as its process, a [`DispatchTool`] as one dispatch, and a [`ToolContext`] as one thread's
+//! work on that. Tools nest: what begins is told to them in the toolbox's order, and what ends or stops in the reverse.
+
+mod accesses;
+mod allocations;
+mod notice;
+mod toolbox;
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+use wavetank_ir::{Block, Builder};
+use wavetank_isa::Target;
+pub use wavetank_lift::Annotator;
+use wavetank_machine::{Outcome, Pinned, Wave};
+pub use wavetank_machine::{Probed, ToolRegisters};
+
+pub use self::accesses::{AccessKind, Accessed, Accesses};
+pub use self::allocations::{Allocation, Allocations, Life};
+pub use self::notice::{Host, HostEvent, Notice, QueueEvent};
+pub use self::toolbox::{TooManyTools, Toolbox};
+use crate::{Ending, Running};
+
+/// A client of a process's GPUs. Every method does nothing by default.
+pub trait Tool: Any + Send + Sync {
+    /// What the device must provide. It is asked once.
+    fn needs(&self) -> Needs {
+        Needs::default()
+    }
+
+    /// What adds to a block while it is lifted. All annotators come before any rewriting.
+    fn annotator(&self, _lifting: &Lifting) -> Option<Box<dyn Annotator + '_>> {
+        None
+    }
+
+    /// Changes a block that has been lifted. It must keep other tools' probes and registers.
+    fn rewrite(&self, block: Block, _lifting: &Lifting) -> Block {
+        block
+    }
+
+    /// A dispatch is about to run, or has been refused. The result follows it.
+    fn begin(self: Arc<Self>, _running: &Arc<Running>, _registers: ToolRegisters) -> Option<Arc<dyn DispatchTool>> {
+        None
+    }
+
+    /// Something has happened outside the kernels.
+    fn hear(&self, _notice: &Notice, _toolbox: &Toolbox) {}
+
+    /// Whether the process must exit as one with findings. A signal handler may ask, so it takes no lock.
+    fn has_findings(&self) -> bool {
+        false
+    }
+}
+
+/// What a [`Tool`] asks of the device.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    /// If it adds to blocks or follows waves, the flag that asks for it. Only the CPU engines can do that.
+    pub waves: Option<&'static str>,
+    /// Its share of the tool registers.
+    pub scalars: usize,
+    /// The same, in words of vector registers.
+    pub vector_words: usize,
+    /// Whether waves are to [pause](ToolContext::pause). Dispatches then run on one thread.
+    pub pauses: bool,
+    /// Whether [`Allocations`] are to be kept.
+    pub allocations: bool,
+    /// Whether those get margins, and their addresses aren't handed out again as soon as they are freed.
+    pub guards: bool,
+    /// Whether it reads the host's pages directly, so that no engine may keep guest memory elsewhere.
+    pub host_pages: bool,
+}
+
+/// The block that is being lifted. A pin is held.
+pub struct Lifting<'a> {
+    /// The GPU's processor.
+    pub target: Target,
+    /// The bytes from the block's address on.
+    pub code: &'a [u8],
+    /// An empty builder like the one that the block is made with.
+    pub builder: &'a Builder,
+    /// The tool's share.
+    pub registers: ToolRegisters,
+}
+
+/// A tool's part in one dispatch.
+pub trait DispatchTool: Send + Sync {
+    /// A thread has begun to work on it. The context is dropped when that thread is done.
+    fn context(self: Arc<Self>) -> Option<Box<dyn ToolContext>> {
+        None
+    }
+
+    /// Called a few times a second, with no pin held, and with how many of the grid's clusters are done.
+    fn tick(&self, _running: &Running, _elapsed: Duration, _done: u64) {}
+
+    /// All threads have left. The tool may add to the ending, for those that come before it in the toolbox.
+    fn end(&self, _running: &Running, _ending: &mut Ending) {}
+}
+
+/// Those of a dispatch, by their places in the toolbox.
+pub type DispatchTools = [Option<Arc<dyn DispatchTool>>];
+
+/// A tool's state on one thread, which its probes are given. A workgroup stays on its thread.
+pub trait ToolContext: Any {
+    /// A workgroup has got its LDS.
+    fn start_workgroup(&mut self, _position: [u32; 3], _lds: &mut [u8]) {}
+
+    /// A wave is ready to run. Setting its location's [`Pace`](wavetank_ir::Pace) makes its stops exact.
+    fn start_wave(&mut self, _wave: &mut Wave, _memory: &Pinned) {}
+
+    /// A wave has stopped, and the device has yet to serve its event. Others of its workgroup may have run since.
+    fn wave_stopped(&mut self, _wave: &mut Wave, _outcome: &Outcome) {}
+
+    /// A workgroup's last wave has ended.
+    fn end_workgroup(&mut self, _position: [u32; 3]) {}
+
+    /// Follows [`Self::wave_stopped`] if any tool [needs](Needs::pauses) pauses. No other wave has run since.
+    fn pause(&mut self, _paused: &mut Paused) -> Resume {
+        Resume::Go
+    }
+
+    /// This thread's waves have each had a turn. Answering true aborts the dispatch as stalled. No pin is held.
+    fn is_stalled(&mut self, _all_are_idle: bool) -> bool {
+        false
+    }
+}
+
+/// A wave that may be read, changed or copied. No pin is held, and nothing else runs on its thread.
+pub struct Paused<'a> {
+    /// Its dispatch.
+    pub running: &'a Running,
+    /// Its registers, and where it goes on.
+    pub wave: &'a mut Wave,
+    /// Its workgroup's LDS.
+    pub lds: &'a mut [u8],
+    /// Why it stopped.
+    pub outcome: &'a Outcome,
+    /// The failure that this is about to end the dispatch with, if any.
+    pub failure: Option<&'a crate::Failure>,
+}
+
+/// What becomes of a [`Paused`] wave. Of several tools' answers, the last in this list counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Resume {
+    /// What would have without the tool.
+    Go,
+    /// A precise wave that has faulted goes on from its location, and so runs that instruction again.
+    Retry,
+    /// The dispatch ends.
+    Cancel,
+}

@@ -1,0 +1,205 @@
+//! Running a captured dispatch again, and comparing its results with the recorded ones.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use wavetank_device::tool::Allocation;
+use wavetank_device::{Cancel, Device, Failure, FailureKind, Gpu, GpuError, Stats};
+use wavetank_machine::{Mapping, Memory};
+use wavetank_object::{CodeObject, abbreviated_name};
+
+use crate::format::{self, Capture, Description, Moment, Region, pieces};
+use crate::pages::FixedPages;
+use crate::{UNCLAIMED, hostcall, restored};
+
+/// A device whose memory is that of a capture.
+pub struct Replay {
+    capture: Capture,
+    device: Device,
+    has_printed: Arc<AtomicBool>,
+    _pages: Vec<FixedPages>,
+}
+
+/// Why a capture can't be set up.
+#[derive(Debug, thiserror::Error)]
+pub enum ReplayError {
+    /// This process has something of its own there. One that is laid out differently may not.
+    #[error("its memory at {:#x}..{:#x} must go where this process has something else", .0.start, .0.end)]
+    AddressesInUse(Range<u64>),
+    /// The host refuses the memory.
+    #[error("the host can't map its memory at {:#x}..{:#x}: {cause}", .range.start, .range.end)]
+    NoMemory {
+        /// The addresses.
+        range: Range<u64>,
+        /// The host's answer.
+        cause: io::Error,
+    },
+    /// The file is damaged, or can't be read.
+    #[error(transparent)]
+    Capture(#[from] format::Error),
+    /// Its GPU is unknown.
+    #[error(transparent)]
+    Gpu(#[from] GpuError),
+    /// Its code is damaged.
+    #[error(transparent)]
+    Code(#[from] wavetank_object::Error),
+    /// The device can't be made.
+    #[error(transparent)]
+    Device(anyhow::Error),
+}
+
+/// How one buffer differs from its recorded results.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Difference {
+    /// Its place among the description's buffers.
+    pub buffer: usize,
+    /// How many 4-byte words differ.
+    pub words: u64,
+    /// The offset of the first of them.
+    pub offset: u64,
+    /// That word as it was recorded.
+    pub recorded: u32,
+    /// That word as it is now.
+    pub replayed: u32,
+}
+
+impl Replay {
+    /// Puts a capture's memory and code in place, on the device that `make` gives for the captured GPU.
+    pub fn new(
+        capture: Capture,
+        make: impl FnOnce(Gpu, Arc<Memory>) -> anyhow::Result<Device>,
+    ) -> Result<Self, ReplayError> {
+        let memory = Arc::<Memory>::default();
+        let pages = restore_memory(&capture, &memory)?;
+        let device = make(Gpu::from_toml(&capture.description.gpu)?, memory).map_err(ReplayError::Device)?;
+        for (base, bytes) in &capture.code {
+            let object = CodeObject::parse(bytes.clone())?;
+            if device.memory().pin().check(*base, object.image_size() as usize, false).is_err() {
+                return Err(format::Error::Corrupt("its code lies outside its memory".into()).into());
+            }
+            device.add_code(*base, Arc::new(object));
+        }
+        for (id, &counter) in (0..).zip(&capture.description.gws) {
+            device.gws().init(id, counter);
+        }
+        for (region, pool) in pools(&capture.description) {
+            let allocation = Allocation::new(region.range(), pool, &region.label);
+            device.toolbox().allocations().add(Allocation { is_claimed: region.label != UNCLAIMED, ..allocation });
+        }
+        Ok(Self { capture, device, has_printed: Arc::default(), _pages: pages })
+    }
+
+    /// The capture.
+    pub fn capture(&self) -> &Capture {
+        &self.capture
+    }
+
+    /// The device.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Runs the dispatch.
+    pub fn run(&self) -> Result<Stats, Failure> {
+        let (cancel, is_refused) = (Cancel::default(), Arc::new(AtomicBool::new(false)));
+        if let Some(buffer) = self.capture.description.hostcall_buffer {
+            let (memory, has_printed) = (self.device.memory().clone(), self.has_printed.clone());
+            let (cancel, is_refused) = (cancel.clone(), is_refused.clone());
+            self.device.on_interrupt(move |_| match hostcall::serve(&memory.pin(), buffer) {
+                Ok(Some(packets)) => _ = has_printed.fetch_or(packets != 0, Relaxed),
+                _ => {
+                    is_refused.store(true, Relaxed);
+                    cancel.cancel();
+                }
+            });
+        }
+        let result = self.device.run_until(&restored(&self.capture.description.dispatch), &cancel);
+        if !is_refused.load(Relaxed) {
+            return result;
+        }
+        let kernel = abbreviated_name(&self.capture.description.kernel);
+        let problem = format!("kernel `{kernel}` asks its runtime for a service, as malloc may, and a replay has none");
+        Err(Failure::new(FailureKind::OutOfResources, problem))
+    }
+
+    /// Whether the kernel has called `printf`, whose text is dropped.
+    pub fn has_printed(&self) -> bool {
+        self.has_printed.load(Relaxed)
+    }
+
+    /// Compares each buffer with what the captured dispatch left in it.
+    pub fn differences(&self) -> format::Result<Vec<Difference>> {
+        let (mut differences, mut recorded, mut replayed) = (Vec::new(), Vec::new(), Vec::new());
+        let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte));
+        for (buffer, region) in self.capture.description.buffers.iter().enumerate() {
+            let mut found: Option<Difference> = None;
+            for (address, size) in pieces(region.range()) {
+                recorded.resize(size, 0);
+                replayed.resize(size, 0);
+                self.capture.read(Moment::After, address, &mut recorded)?;
+                self.device.memory().pin().read(address, &mut replayed).expect("buffers lie in the mappings");
+                if recorded == replayed {
+                    continue;
+                }
+                let pairs = (address - region.start..).step_by(4).zip(recorded.chunks(4).zip(replayed.chunks(4)));
+                for (offset, (old, new)) in pairs.filter(|(_, (old, new))| old != new) {
+                    let first = Difference { buffer, words: 0, offset, recorded: word(old), replayed: word(new) };
+                    found.get_or_insert(first).words += 1;
+                }
+            }
+            differences.extend(found);
+        }
+        Ok(differences)
+    }
+}
+
+fn restore_memory(capture: &Capture, memory: &Arc<Memory>) -> Result<Vec<FixedPages>, ReplayError> {
+    let (mappings, mut all_pages) = (&capture.description.mappings, Vec::new());
+    for format::Mapping { region, .. } in mappings {
+        let range = region.range();
+        let pages = FixedPages::new(range.clone(), memory).map_err(|cause| match cause.kind() {
+            io::ErrorKind::AlreadyExists => ReplayError::AddressesInUse(range.clone()),
+            _ => ReplayError::NoMemory { range: range.clone(), cause },
+        })?;
+        pages.lend(Mapping { range, writable: true, label: region.label.clone() });
+        all_pages.push(pages);
+    }
+    let mut bytes = Vec::new();
+    for range in capture.filled() {
+        bytes.resize((range.end - range.start) as usize, 0);
+        capture.read(Moment::Before, range.start, &mut bytes)?;
+        memory.pin().write(range.start, &bytes).expect("stored memory lies in the mappings");
+    }
+    for (format::Mapping { region, .. }, pages) in mappings.iter().zip(&all_pages).filter(|(it, _)| !it.writable) {
+        pages.lend(Mapping { range: region.range(), writable: false, label: region.label.clone() });
+    }
+    Ok(all_pages)
+}
+
+/// Each allocation, with the stretch around it that nothing else in the capture uses.
+fn pools(description: &Description) -> Vec<(&Region, Range<u64>)> {
+    let regions = description.allocations.iter().chain(&description.buffers);
+    let mut starts: Vec<u64> = regions.map(|region| region.start).collect();
+    if let format::Program::Aql { kernarg, packet, queue, .. } = description.dispatch.program {
+        starts.extend([kernarg, packet, queue]);
+    }
+    starts.sort_unstable();
+    let mappings = &description.mappings;
+    let mapping_at = |address| mappings[mappings.partition_point(|it| it.region.range().end <= address)].region.range();
+    let pool = |range: Range<u64>| {
+        let (floor, ceiling) = (mapping_at(range.start).start, mapping_at(range.end - 1).end);
+        let (below, above) =
+            (starts.partition_point(|&it| it < range.start), starts.partition_point(|&it| it < range.end));
+        // Whatever starts below it may reach into its mapping from the one before.
+        let is_first = below == 0 || starts[below - 1] < floor && is_apart(mappings, floor);
+        (if is_first { floor } else { range.start })..starts.get(above).map_or(ceiling, |&next| next.min(ceiling))
+    };
+    description.allocations.iter().map(|allocation| (allocation, pool(allocation.range()))).collect()
+}
+
+/// Whether no mapping ends where this one starts.
+fn is_apart(mappings: &[format::Mapping], start: u64) -> bool {
+    mappings.binary_search_by_key(&start, |mapping| mapping.region.range().end).is_err()
+}

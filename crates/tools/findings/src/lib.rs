@@ -1,0 +1,15 @@
+//! What becomes of the bugs that tools find. A tool hands each [`Bug`] to its process's [`Journal`], which words it as
+//! a [`Finding`], applies the suppressions, prints it, and saves it in the report and the SARIF file.
+
+mod finding;
+#[cfg(feature = "cli")]
+mod flags;
+mod journal;
+mod sarif;
+mod suppression;
+
+pub use finding::{Bug, Finding, FindingAccess, Party};
+#[cfg(feature = "cli")]
+pub use flags::Flags;
+pub use journal::{Journal, Settings};
+pub use suppression::{PLUGIN_PREFIX, Suppression};
