@@ -110,7 +110,11 @@ impl Memory {
     /// Takes a range out of the mappings that aren't owned. It waits for all pins, so nothing touches the range afterwards.
     pub fn unmap(&self, range: Range<u64>) {
         if !range.is_empty() {
-            self.change(|table| table.unowned_parts(range).iter().for_each(|part| table.remove(part)));
+            self.change(|table| {
+                for part in table.unowned_parts(range) {
+                    table.remove(&part);
+                }
+            });
         }
     }
 

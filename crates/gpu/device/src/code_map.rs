@@ -80,9 +80,8 @@ impl CodeMap {
     pub fn forget_found(&self, range: &Range<u64>) {
         let mut images = self.images();
         let overlapping = images.range(..range.end).rev().take_while(|(_, image)| image.range().end > range.start);
-        let found: Vec<u64> =
-            overlapping.filter(|(_, it)| matches!(***it, Image::Found(..))).map(|(at, _)| *at).collect();
-        found.iter().for_each(|base| _ = images.remove(base));
+        let first = overlapping.last().map_or(range.end, |(&base, _)| base);
+        images.extract_if(first..range.end, |_, image| matches!(**image, Image::Found(..))).for_each(drop);
     }
 
     pub fn set_loader_list(&self, address: u64) {

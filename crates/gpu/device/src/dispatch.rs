@@ -1,7 +1,9 @@
-//! What a client asks the device to run.
+//! What a client asks the device to run. Captures store it, so the names that it serialises with never change.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use serde::{Deserialize, Serialize};
 
 /// Stops dispatches from another thread. Clones share one flag, which stays set.
 #[derive(Clone, Debug, Default)]
@@ -19,7 +21,7 @@ impl Cancel {
 }
 
 /// One kernel launch: the fields of an AQL dispatch packet, or their PM4 counterparts.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dispatch {
     /// The code and its initial registers.
     pub program: Program,
@@ -38,8 +40,10 @@ pub struct Dispatch {
     /// Whether all workgroups must be resident at once, as for a grid-wide barrier.
     pub cooperative: bool,
     /// A bit for each compute unit that it may run on, as KFD numbers them; by default all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cu_mask: Option<Vec<u32>>,
     /// The queue that it came from, as [`Notice::Queue`](crate::tool::Notice::Queue) names it.
+    #[serde(skip)]
     pub queue: Option<u64>,
 }
 
@@ -67,11 +71,13 @@ impl Dispatch {
 }
 
 /// Where a dispatch's code and initial registers come from.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Program {
     /// A kernel descriptor in guest memory, as AQL names it.
+    #[serde(rename = "aql")]
     Descriptor(KernelCall),
     /// Raw register values, as PM4 sets them.
+    #[serde(rename = "pm4")]
     Registers(ComputeRegisters),
 }
 
@@ -86,7 +92,7 @@ impl Program {
 }
 
 /// The guest addresses that a kernel descriptor may ask to have in user SGPRs.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct KernelCall {
     /// The 64-byte kernel descriptor (the packet's `kernel_object`).
     pub descriptor: u64,
@@ -104,7 +110,7 @@ pub struct KernelCall {
 ///
 /// If RSRC2 enables scratch, the device supplies its own, of [`Dispatch::private_segment_size`]. Where flat scratch
 /// isn't architected, it replaces the buffer descriptor in the first four user SGPRs.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ComputeRegisters {
     /// The byte address of the first instruction (`COMPUTE_PGM_LO/HI` shifted left by 8).
     pub entry: u64,

@@ -14,7 +14,7 @@ use crate::budget::Budget;
 use crate::format::{self, Argument, Capture, Description, Draft, Error, Outcome, Region};
 use crate::pages::HostReader;
 use crate::reach::Reach;
-use crate::{Flags, UNCLAIMED, stored};
+use crate::{Flags, UNCLAIMED};
 
 /// A program may make millions of dispatches, so saving more than this takes asking.
 const MOST_BY_DEFAULT: u64 = 100;
@@ -144,7 +144,7 @@ impl Recorder {
             pid: std::process::id(),
             gpu: device.gpu().to_toml(),
             kernel: running.kernel().into(),
-            dispatch: stored(dispatch),
+            dispatch: dispatch.clone(),
             arguments,
             hostcall_buffer,
             gws: device.gws().counters(),

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use wavetank_device::tool::Allocation;
-use wavetank_device::{Cancel, Device, Failure, FailureKind, Gpu, GpuError, Stats};
+use wavetank_device::{Cancel, Device, Failure, FailureKind, Gpu, GpuError, KernelCall, Program, Stats};
 use wavetank_machine::{Mapping, Memory};
 use wavetank_object::{CodeObject, abbreviated_name};
 
 use crate::format::{self, Capture, Description, Moment, Region, pieces};
 use crate::pages::FixedPages;
-use crate::{UNCLAIMED, hostcall, restored};
+use crate::{UNCLAIMED, hostcall};
 
 /// A device whose memory is that of a capture.
 pub struct Replay {
@@ -115,7 +115,7 @@ impl Replay {
                 }
             });
         }
-        let result = self.device.run_until(&restored(&self.capture.description.dispatch), &cancel);
+        let result = self.device.run_until(&self.capture.description.dispatch, &cancel);
         if !is_refused.load(Relaxed) {
             return result;
         }
@@ -182,7 +182,7 @@ fn restore_memory(capture: &Capture, memory: &Arc<Memory>) -> Result<Vec<FixedPa
 fn pools(description: &Description) -> Vec<(&Region, Range<u64>)> {
     let regions = description.allocations.iter().chain(&description.buffers);
     let mut starts: Vec<u64> = regions.map(|region| region.start).collect();
-    if let format::Program::Aql { kernarg, packet, queue, .. } = description.dispatch.program {
+    if let Program::Descriptor(KernelCall { kernarg, packet, queue, .. }) = description.dispatch.program {
         starts.extend([kernarg, packet, queue]);
     }
     starts.sort_unstable();

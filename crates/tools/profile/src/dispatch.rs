@@ -70,10 +70,7 @@ impl Tool for Profiler {
 
     fn begin(self: Arc<Self>, running: &Arc<Running>, registers: ToolRegisters) -> Option<Arc<dyn DispatchTool>> {
         let (plan, gpu) = (running.plan.as_ref()?, running.device.gpu());
-        let Gpu { target, compute_units, dies, simds_per_cu, l2_kib, clock_mhz, memory_gb_per_s, .. } = *gpu;
-        let product = gpu.product.clone();
-        let hardware =
-            Hardware { product, target, compute_units, dies, simds_per_cu, l2_kib, clock_mhz, memory_gb_per_s };
+        let (hardware, &Gpu { target, compute_units, .. }) = (Hardware(gpu.clone()), gpu);
         let usage = Usage {
             target,
             wave_size: plan.wave_size,

@@ -1,35 +1,28 @@
 //! The figures of a GPU that the models use. Rates are AMD's published peaks, and nominal for gfx1250.
 
+use std::ops::Deref;
+
 use serde::{Deserialize, Serialize};
+use wavetank_device::Gpu;
 use wavetank_ir::matrix::Element;
-use wavetank_isa::{Class, Family, Generation, Target};
+use wavetank_isa::{Class, Family, Generation};
 
 use crate::work::Work;
 
-/// What differs between the products of a family.
-#[derive(Clone, Debug)]
-pub struct Hardware {
-    /// The marketing name.
-    pub product: String,
-    /// The processor.
-    pub target: Target,
-    /// Compute units on all dies together.
-    pub compute_units: u32,
-    /// Compute dies, each with its own L2.
-    pub dies: u32,
-    /// SIMDs in each compute unit.
-    pub simds_per_cu: u32,
-    /// The L2 cache of each die.
-    pub l2_kib: u32,
-    /// The highest engine clock.
-    pub clock_mhz: u32,
-    /// The peak bandwidth of device memory.
-    pub memory_gb_per_s: u32,
+/// A GPU, with the rates of its family.
+pub(crate) struct Hardware(pub Gpu);
+
+impl Deref for Hardware {
+    type Target = Gpu;
+
+    fn deref(&self) -> &Gpu {
+        &self.0
+    }
 }
 
 /// The ceilings of a roofline.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Peaks {
+pub(crate) struct Peaks {
     /// The marketing name.
     pub product: String,
     /// Of device memory.
@@ -39,21 +32,21 @@ pub struct Peaks {
 }
 
 impl Hardware {
-    pub(crate) fn hertz(&self) -> f64 {
+    pub fn hertz(&self) -> f64 {
         f64::from(self.clock_mhz) * 1e6
     }
 
-    pub(crate) fn is_gfx9(&self) -> bool {
+    pub fn is_gfx9(&self) -> bool {
         self.target.generation() == Generation::Gfx9
     }
 
     /// L1's line. The model gives L2 the same.
-    pub(crate) fn line_bytes(&self) -> u32 {
+    pub fn line_bytes(&self) -> u32 {
         if self.target.family() <= Family::Gfx90a { 64 } else { 128 }
     }
 
     /// The vector cache of a compute unit, which RDNA calls L0.
-    pub(crate) fn l1_bytes(&self) -> u64 {
+    pub fn l1_bytes(&self) -> u64 {
         match self.target.family() {
             Family::Gfx1250 => 64 << 10,
             _ if self.target.is_gfx94x() || self.target.generation() >= Generation::Gfx11 => 32 << 10,
@@ -62,7 +55,7 @@ impl Hardware {
     }
 
     /// What the L2 of one die delivers in a cycle.
-    pub(crate) fn l2_bytes_a_cycle(&self) -> f64 {
+    pub fn l2_bytes_a_cycle(&self) -> f64 {
         match self.target.family() {
             Family::Gfx900 | Family::Gfx906 => 1024.0,
             Family::Gfx90a | Family::Gfx1250 => 4096.0,
@@ -82,7 +75,7 @@ impl Hardware {
     }
 
     /// The cycles for which an instruction keeps a SIMD's vector ALU busy.
-    pub(crate) fn vector_cycles(&self, work: Work, lanes: usize) -> u64 {
+    pub fn vector_cycles(&self, work: Work, lanes: usize) -> u64 {
         let passes = lanes as u64 / if self.is_gfx9() { 16 } else { 32 };
         passes
             * match work.precision() {
@@ -95,7 +88,7 @@ impl Hardware {
     }
 
     /// The operations of dense matrix products that a compute unit does in a cycle. 0 if it has none.
-    pub(crate) fn matrix_flops_a_cycle(&self, element: Element) -> u64 {
+    pub fn matrix_flops_a_cycle(&self, element: Element) -> u64 {
         // For factors of 64, 32, 16, 8, and fewer bits.
         let rates = match self.target.family() {
             Family::Gfx908 => [0, 256, if element == Element::Bf16 { 512 } else { 1024 }, 1024, 0],

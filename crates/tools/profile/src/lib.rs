@@ -24,7 +24,7 @@ pub use counters::{Counters, Estimate, Flops, Sampling, Traffic};
 pub use dispatch::Profiler;
 #[cfg(feature = "cli")]
 pub use flags::Flags;
-pub use hardware::{Hardware, Peaks};
+use hardware::{Hardware, Peaks};
 pub use occupancy::{Limit, Occupancy, Resource, Usage};
 pub use profile::Profile;
 use wavetank_device::tool::AccessKind;

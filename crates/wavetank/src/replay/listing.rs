@@ -4,8 +4,8 @@ use std::fmt::Write;
 use std::path::Path;
 
 use wavetank_capture::Difference;
-use wavetank_capture::format::{Argument, Capture, Description, Dispatch};
-use wavetank_device::Gpu;
+use wavetank_capture::format::{Argument, Capture, Description};
+use wavetank_device::{Dispatch, Gpu};
 use wavetank_object::abbreviated_name;
 
 const MOST_LISTED: usize = 20;

@@ -53,7 +53,9 @@ impl Kind {
 /// Covers all of a chunk but the checksum's own field.
 pub fn checksum(header: &[u8], contents: &[u8]) -> u32 {
     let mut hasher = crc32fast::Hasher::new();
-    [&header[..4], &header[8..], contents].into_iter().for_each(|part| hasher.update(part));
+    for part in [&header[..4], &header[8..], contents] {
+        hasher.update(part);
+    }
     hasher.finalize()
 }
 

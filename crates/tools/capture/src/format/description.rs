@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
+use rangemap::RangeSet;
 use serde::{Deserialize, Serialize};
+use wavetank_device::Dispatch;
 
 use super::{PAGE, Result, at_most, require};
 
@@ -41,40 +43,6 @@ pub struct Description {
     pub allocations: Vec<Region>,
     /// What the arguments and the code lead to, in address order. The results cover these.
     pub buffers: Vec<Region>,
-}
-
-/// The fields of an AQL dispatch packet, or their PM4 counterparts.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Dispatch {
-    /// The code and its initial registers.
-    pub program: Program,
-    /// The grid's size in work-items.
-    pub grid: [u32; 3],
-    /// A workgroup's size in work-items.
-    pub workgroup: [u32; 3],
-    /// The id of the first workgroup.
-    pub first_workgroup: [u32; 3],
-    /// A cluster's size in workgroups.
-    pub cluster: Option<[u32; 3]>,
-    /// LDS bytes a workgroup.
-    pub group_segment_size: u32,
-    /// Scratch bytes a work-item.
-    pub private_segment_size: u32,
-    /// Whether all workgroups must be resident at once.
-    pub cooperative: bool,
-    /// The compute units that its queue may use, unless that is all.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cu_mask: Option<Vec<u32>>,
-}
-
-/// Where a dispatch's code and initial registers come from.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Program {
-    /// The addresses of the kernel descriptor, arguments, packet and queue, and the packet's index.
-    Aql { descriptor: u64, kernarg: u64, packet: u64, queue: u64, dispatch_id: u64 },
-    /// The address of the first instruction, and the compute registers.
-    Pm4 { entry: u64, rsrc: [u32; 3], user_data: [u32; 32], wave32: bool },
 }
 
 /// One explicit argument.
@@ -135,15 +103,8 @@ pub struct Outcome {
 
 impl Description {
     /// The mappings, with those that touch joined.
-    pub fn extents(&self) -> Vec<Range<u64>> {
-        let mut extents: Vec<Range<u64>> = Vec::new();
-        for range in self.mappings.iter().map(|mapping| mapping.region.range()) {
-            match extents.last_mut() {
-                Some(last) if last.end == range.start => last.end = range.end,
-                _ => extents.push(range),
-            }
-        }
-        extents
+    pub fn extents(&self) -> RangeSet<u64> {
+        self.mappings.iter().map(|mapping| mapping.region.range()).collect()
     }
 
     /// Checks all that a replay relies on.
@@ -169,8 +130,7 @@ fn are_in_order<'a>(mut regions: impl Iterator<Item = &'a Region>) -> bool {
         .is_some()
 }
 
-/// Whether one of some ranges, which are in order, holds all of `range`.
-pub(crate) fn covers(extents: &[Range<u64>], range: &Range<u64>) -> bool {
-    let index = extents.partition_point(|extent| extent.end < range.end);
-    extents.get(index).is_some_and(|extent| extent.start <= range.start)
+/// Whether one of some ranges holds all of `range`.
+pub(crate) fn covers(extents: &RangeSet<u64>, range: &Range<u64>) -> bool {
+    extents.get(&range.start).is_some_and(|extent| range.end <= extent.end)
 }

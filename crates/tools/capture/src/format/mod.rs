@@ -10,7 +10,8 @@ mod read;
 
 use std::io;
 
-pub use description::{Argument, Description, Dispatch, Mapping, Outcome, Program, Region};
+pub(crate) use description::covers;
+pub use description::{Argument, Description, Mapping, Outcome, Region};
 pub use draft::Draft;
 pub use read::{Capture, Moment};
 

@@ -53,7 +53,7 @@ impl Capture {
         require(chunks.next()?.is_some_and(|(kind, _)| kind == Kind::Description), "it has no description")?;
         let description: Description = chunks.json()?;
         description.check()?;
-        let (extents, (code, stored)) = (description.extents(), Default::default());
+        let (extents, code, stored) = (description.extents(), Vec::new(), Default::default());
         let mut capture = Self { description, code, outcome: None, file, length: chunks.length, stored };
         let mut last = Kind::Code;
         while let Some((kind, address)) = chunks.next()? {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use wavetank_ir::Shape;
-use wavetank_machine::{each_lane, lock};
+use wavetank_machine::{Pinned, each_lane, lock};
 
 use super::shadow::{Mark, REGION_BYTES, Region, bits_of, bytes_of};
 use super::{Action, Conflict, Piece, Visit, after};
@@ -20,13 +20,16 @@ const WAYS: usize = 32;
 const WRITER: usize = 0;
 const READER: usize = 1;
 
+/// Regions of the shadow, with their numbers.
+type Regions = [Option<(u64, Arc<Region>)>; WAYS];
+
 /// One thread's recent look-ups, by site, to spare it the locks.
 #[derive(Default)]
 pub struct Lookups {
     /// That of the allocations, for which `valid` and `regions` hold.
     generation: u64,
     valid: [Range<u64>; WAYS],
-    regions: [Option<(u64, Arc<Region>)>; WAYS],
+    regions: Regions,
     dispatch: Option<Arc<Record>>,
 }
 
@@ -41,7 +44,7 @@ impl Lookups {
 }
 
 #[inline(always)]
-fn region<'a>(regions: &'a mut [Option<(u64, Arc<Region>)>; WAYS], checker: &Checker, address: u64) -> &'a Region {
+fn region<'a>(regions: &'a mut Regions, checker: &Checker, address: u64) -> &'a Region {
     let number = address / REGION_BYTES;
     let way = &mut regions[number as usize % WAYS];
     if way.as_ref().is_none_or(|(known, _)| *known != number) {
@@ -51,7 +54,7 @@ fn region<'a>(regions: &'a mut [Option<(u64, Arc<Region>)>; WAYS], checker: &Che
 }
 
 /// Decides whether earlier accesses happen before the running wave's.
-struct Order<'a> {
+struct HappensBefore<'a> {
     wave: &'a WaveWatch,
     group: &'a GroupWatch,
     number: u32,
@@ -60,7 +63,7 @@ struct Order<'a> {
     verdicts: [(u64, bool); 2],
 }
 
-impl Order<'_> {
+impl HappensBefore<'_> {
     fn dispatch_of(&mut self, mark: Mark) -> &Record {
         let own = &self.wave.dispatch;
         if own.record.waves.contains(&mark.wave()) {
@@ -105,8 +108,8 @@ impl Visit<'_> {
     fn record_plainly(
         &self,
         contiguous: Option<Range<u64>>,
-        regions: &mut [Option<(u64, Arc<Region>)>; WAYS],
-        order: &mut Order<'_>,
+        regions: &mut Regions,
+        order: &mut HappensBefore<'_>,
         this: Mark,
     ) -> bool {
         let (bytes, is_write) = (u64::from(self.probe.access.bytes), self.probe.site.action == Action::Write);
@@ -167,94 +170,27 @@ impl Visit<'_> {
             Mark::new(number, probe.number, wave.signals, dispatch.record.releases(number), is_atomic)
         });
         let Lookups { regions, dispatch: recent, .. } = &mut *watch.lookups;
-        let mut order = Order {
+        let mut order = HappensBefore {
             wave,
             group: watch.group,
             number: number.unwrap_or(0),
             dispatch: recent,
             verdicts: Default::default(),
         };
-        if is_racing && !is_atomic && self.record_plainly(contiguous, regions, &mut order, this.with_bytes(15)) {
-            return if action == Action::Write {
-                watch.wave.check_absent(self.active_lanes(), probe.site.pc, "store")
-            };
-        }
-        let (mut conflict, mut undefined_store, mut is_device_only) = (None, None, None);
-        let holds_already = |piece: Piece| {
-            let mut word = [0; 4];
-            watch.memory.read(piece.address, &mut word).is_ok() && u32::from_le_bytes(word) & piece.bits == piece.data
-        };
-        self.for_each_piece(
-            #[inline(always)]
-            |piece: Piece| {
-                let (cell, bytes) =
-                    (region(regions, &dispatch.checker, piece.address).cell(piece.address), piece.bytes());
-                let ((writer, undefined), reader) = (cell.writer(), Mark(cell.reader.load(Relaxed)));
-                let before = bits_of(undefined);
-                let mut note = |order: &mut Order<'_>, earlier: Mark, both_write| {
-                    let wave = order.dispatch_of(earlier).id_of(earlier.wave());
-                    let is_of_other_dispatch = !dispatch.record.waves.contains(&earlier.wave());
-                    conflict = conflict
-                        .or(Some((Conflict { piece, site: earlier.site(), wave, is_of_other_dispatch }, both_write)));
+        let is_plain = is_racing && !is_atomic;
+        if !(is_plain && self.record_plainly(contiguous, regions, &mut order, this.with_bytes(15))) {
+            let (conflict, undefined_store) =
+                self.record_pieces(regions, &mut order, watch.memory, is_racing.then_some(this));
+            if let Some(piece) = undefined_store {
+                let what = if is_atomic {
+                    "works on a value that was never written"
+                } else {
+                    "stores a value that was never written"
                 };
-                if number.is_some()
-                    && writer.bytes() & bytes != 0
-                    && !(writer.is_atomic() && action != Action::Write)
-                    && order.is_concurrent(writer, WRITER)
-                {
-                    let both_write =
-                        action == Action::Write && !writer.is_atomic() && !dispatch.checker.settings.same_value_races;
-                    match action {
-                        // On RDNA an atomic store looks like any other, until an atomic load reads it.
-                        Action::Read if !is_racing => order.dispatch_of(writer).release(writer.wave()),
-                        _ if is_racing && !(both_write && holds_already(piece)) => note(&mut order, writer, both_write),
-                        _ => {}
-                    }
-                }
-                if action == Action::Read {
-                    // An unordered reader stays, since this wave may well be the next to write.
-                    if is_racing && !order.is_concurrent(reader, READER) {
-                        cell.reader.store(this.with_bytes(bytes).0, Relaxed);
-                    }
-                    return before;
-                }
-                if is_racing && !is_atomic && reader.bytes() & bytes != 0 && order.is_concurrent(reader, READER) {
-                    note(&mut order, reader, false);
-                }
-                let stored = after(action, before, piece) & piece.bits;
-                undefined_store = undefined_store.or((stored != 0).then_some(piece));
-                let is_carried = dispatch.quiet
-                    && stored != 0
-                    && *is_device_only.get_or_insert_with(|| is_device_only_at(dispatch.toolbox(), piece.address));
-                // Once it is reported, the value counts as defined, so that one mistake gives one finding.
-                cell.write(
-                    if is_racing { this.with_bytes(bytes) } else { Mark::default() },
-                    bytes,
-                    if is_carried { bytes_of(stored) } else { 0 },
-                );
-                if number.is_none() {
-                    cell.reader.store(0, Relaxed);
-                }
-                0
-            },
-        );
-        if let Some(piece) = undefined_store {
-            let what = if is_atomic {
-                "works on a value that was never written"
-            } else {
-                "stores a value that was never written"
-            };
-            self.report_undefined(watch, piece.lane, what, Some(piece.first_byte()));
-        }
-        if let Some((conflict, both_write)) = conflict {
-            // Another thread's store of the same value may lie between its probe and memory.
-            let is_first = both_write && !dispatch.has_reported(Kind::GlobalRace, self.race_key(watch, conflict).0);
-            let arrives = |_| {
-                std::thread::sleep(Duration::from_millis(1));
-                holds_already(conflict.piece)
-            };
-            if !(is_first && (0..20).any(arrives)) {
-                self.report_race(watch, Kind::GlobalRace, conflict);
+                self.report_undefined(watch, piece.lane, what, Some(piece.first_byte()));
+            }
+            if let Some((conflict, both_write)) = conflict {
+                self.report_global_race(watch, conflict, both_write);
             }
         }
         if action != Action::Read {
@@ -267,4 +203,94 @@ impl Visit<'_> {
             watch.wave.acquire(watch.group, true);
         }
     }
+
+    /// Records any access, word by word, under `mark` if it can race. Gives its first conflict, with whether that is
+    /// between plain writes, and the first piece that stores undefined bits.
+    fn record_pieces(
+        &mut self,
+        regions: &mut Regions,
+        order: &mut HappensBefore<'_>,
+        memory: &Pinned,
+        mark: Option<Mark>,
+    ) -> (Option<(Conflict, bool)>, Option<Piece>) {
+        let (action, is_atomic, dispatch) =
+            (self.probe.site.action, self.probe.site.is_atomic(), &*order.wave.dispatch);
+        let (is_numbered, is_racing, this) = (order.number != 0, mark.is_some(), mark.unwrap_or_default());
+        let (mut conflict, mut undefined_store, mut is_device_only) = (None, None, None);
+        self.for_each_piece(
+            #[inline(always)]
+            |piece: Piece| {
+                let (cell, bytes) =
+                    (region(regions, &dispatch.checker, piece.address).cell(piece.address), piece.bytes());
+                let ((writer, undefined), reader) = (cell.writer(), Mark(cell.reader.load(Relaxed)));
+                let before = bits_of(undefined);
+                let mut note = |order: &mut HappensBefore<'_>, earlier: Mark, both_write| {
+                    let wave = order.dispatch_of(earlier).id_of(earlier.wave());
+                    let is_of_other_dispatch = !dispatch.record.waves.contains(&earlier.wave());
+                    conflict = conflict
+                        .or(Some((Conflict { piece, site: earlier.site(), wave, is_of_other_dispatch }, both_write)));
+                };
+                if is_numbered
+                    && writer.bytes() & bytes != 0
+                    && !(writer.is_atomic() && action != Action::Write)
+                    && order.is_concurrent(writer, WRITER)
+                {
+                    let both_write =
+                        action == Action::Write && !writer.is_atomic() && !dispatch.checker.settings.same_value_races;
+                    match action {
+                        // On RDNA an atomic store looks like any other, until an atomic load reads it.
+                        Action::Read if !is_racing => order.dispatch_of(writer).release(writer.wave()),
+                        _ if is_racing && !(both_write && holds_already(memory, piece)) => {
+                            note(order, writer, both_write)
+                        }
+                        _ => {}
+                    }
+                }
+                if action == Action::Read {
+                    // An unordered reader stays, since this wave may well be the next to write.
+                    if is_racing && !order.is_concurrent(reader, READER) {
+                        cell.reader.store(this.with_bytes(bytes).0, Relaxed);
+                    }
+                    return before;
+                }
+                if is_racing && !is_atomic && reader.bytes() & bytes != 0 && order.is_concurrent(reader, READER) {
+                    note(order, reader, false);
+                }
+                let stored = after(action, before, piece) & piece.bits;
+                undefined_store = undefined_store.or((stored != 0).then_some(piece));
+                let is_carried = dispatch.quiet
+                    && stored != 0
+                    && *is_device_only.get_or_insert_with(|| is_device_only_at(dispatch.toolbox(), piece.address));
+                // Once it is reported, the value counts as defined, so that one mistake gives one finding.
+                cell.write(
+                    if is_racing { this.with_bytes(bytes) } else { Mark::default() },
+                    bytes,
+                    if is_carried { bytes_of(stored) } else { 0 },
+                );
+                if !is_numbered {
+                    cell.reader.store(0, Relaxed);
+                }
+                0
+            },
+        );
+        (conflict, undefined_store)
+    }
+
+    fn report_global_race(&self, watch: &Watch<'_>, conflict: Conflict, both_write: bool) {
+        // Another thread's store of the same value may lie between its probe and memory.
+        let is_first =
+            both_write && !watch.wave.dispatch.has_reported(Kind::GlobalRace, self.race_key(watch, conflict).0);
+        let arrives = |_| {
+            std::thread::sleep(Duration::from_millis(1));
+            holds_already(watch.memory, conflict.piece)
+        };
+        if !(is_first && (0..20).any(arrives)) {
+            self.report_race(watch, Kind::GlobalRace, conflict);
+        }
+    }
+}
+
+fn holds_already(memory: &Pinned, piece: Piece) -> bool {
+    let mut word = [0; 4];
+    memory.read(piece.address, &mut word).is_ok() && u32::from_le_bytes(word) & piece.bits == piece.data
 }

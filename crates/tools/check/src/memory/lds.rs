@@ -116,13 +116,15 @@ impl LdsShadow {
         let mut start = 0;
         for (mark, words, end) in self.log.drain(..) {
             for &offset in &self.logged_offsets[std::mem::replace(&mut start, end)..end] {
-                self.words[offset as usize / 4..][..words]
-                    .iter_mut()
-                    .for_each(|word| word.add_reader(mark, mark.signals));
+                for word in &mut self.words[offset as usize / 4..][..words] {
+                    word.add_reader(mark, mark.signals);
+                }
             }
         }
         self.logged_offsets.clear();
-        self.tracks.iter_mut().chain([&mut self.others]).for_each(|tracks| tracks.logged_reads = 0);
+        for tracks in self.tracks.iter_mut().chain([&mut self.others]) {
+            tracks.logged_reads = 0;
+        }
     }
 }
 

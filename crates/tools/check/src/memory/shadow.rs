@@ -6,8 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
-
-use crate::lock;
+use wavetank_machine::lock;
 
 const PAGE_BYTES: u64 = 4096;
 const PAGE_WORDS: usize = PAGE_BYTES as usize / 4;
@@ -203,14 +202,17 @@ impl Shadow {
             let Some(region) = self.existing(part.start) else { continue };
             if region.pages[page_of(part.start)].get().is_some() {
                 for word in cut(part, 4).filter(|word| region.cell(word.start).writer().1 != 0) {
-                    word.filter(|&byte| region.cell(byte).writer().1 >> (byte % 4) & 1 != 0)
-                        .for_each(|byte| note(byte..byte + 1));
+                    for byte in word.filter(|&byte| region.cell(byte).writer().1 >> (byte % 4) & 1 != 0) {
+                        note(byte..byte + 1);
+                    }
                 }
             } else if region.undefined[page_of(part.start)].load(Relaxed) {
                 note(part);
             }
         }
         self.reset(to..to + bytes, false);
-        undefined.into_iter().for_each(|part| self.reset(to + (part.start - from)..to + (part.end - from), true));
+        for part in undefined {
+            self.reset(to + (part.start - from)..to + (part.end - from), true);
+        }
     }
 }

@@ -120,7 +120,9 @@ impl Placement {
         let same = |one: &(u32, Trace), other: &(u32, Trace)| [one, other].map(|wave| self.locate(wave.0).0);
         for die in traces.chunk_by(|one, other| matches!(same(one, other), [a, b] if a.0 == b.0)) {
             let mut requests = vec![0; self.units_a_die as usize];
-            die.iter().for_each(|(position, trace)| requests[self.locate(*position).1] += trace.lines.len());
+            for (position, trace) in die.iter() {
+                requests[self.locate(*position).1] += trace.lines.len();
+            }
             let cache =
                 |bytes: u64, requests| Cache::new((bytes / u64::from(hardware.line_bytes())) as usize, requests);
             let mut l1: Vec<Cache> = requests.iter().map(|&count| cache(hardware.l1_bytes(), count)).collect();

@@ -57,7 +57,9 @@ impl Counts {
         self.runs += other.runs;
         self.represented_runs += other.represented_runs;
         self.modelled_runs += other.modelled_runs;
-        self.lanes.iter_mut().zip(&other.lanes).for_each(|(sum, lanes)| *sum += lanes);
+        for (sum, lanes) in self.lanes.iter_mut().zip(&other.lanes) {
+            *sum += lanes;
+        }
         for (sum, site) in self.sites.iter_mut().zip(&other.sites) {
             sum.bytes = [0, 1].map(|at| sum.bytes[at] + site.bytes[at]);
             sum.cost.add(site.cost, 1);
