@@ -10,22 +10,24 @@ use crate::Program;
 const FIRST_SAVED_SCALAR: u16 = 30;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Known {
-    Nothing,
+enum Word {
+    Unknown,
     Exactly(u32),
     /// The value if the code were loaded at address 0. It says where a jump goes, and nothing else.
     Unplaced(u32),
 }
 
 #[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Scalars([Known; SCALAR_REGISTERS]);
+pub(crate) struct Scalars([Word; SCALAR_REGISTERS]);
 
 impl Scalars {
     pub(crate) fn at_entry(constants: &[(u16, u32)], load_address: Option<u16>) -> Scalars {
-        let mut known = [Known::Nothing; SCALAR_REGISTERS];
-        constants.iter().for_each(|&(number, bits)| known[usize::from(number)] = Known::Exactly(bits));
+        let mut known = [Word::Unknown; SCALAR_REGISTERS];
+        for &(number, bits) in constants {
+            known[usize::from(number)] = Word::Exactly(bits);
+        }
         if let Some(first) = load_address {
-            known[usize::from(first)..][..2].fill(Known::Unplaced(0));
+            known[usize::from(first)..][..2].fill(Word::Unplaced(0));
         }
         Scalars(known)
     }
@@ -33,7 +35,9 @@ impl Scalars {
     /// Keeps what both know, and says whether that lost anything.
     pub(crate) fn merge(&mut self, other: &Scalars) -> bool {
         let before = self.clone();
-        self.0.iter_mut().zip(other.0).filter(|(own, other)| *own != other).for_each(|(own, _)| *own = Known::Nothing);
+        for (own, _) in self.0.iter_mut().zip(other.0).filter(|(own, other)| *own != other) {
+            *own = Word::Unknown;
+        }
         *self != before
     }
 
@@ -41,7 +45,7 @@ impl Scalars {
     /// no successor needs.
     pub(crate) fn seed(&self, builder: &mut Builder) {
         for (number, known) in (0..).zip(self.0) {
-            if let Known::Exactly(bits) = known {
+            if let Word::Exactly(bits) = known {
                 let constant = builder.u32(bits);
                 builder.write(Reg::Scalar(number), constant);
             }
@@ -59,12 +63,12 @@ impl Scalars {
             match node.op {
                 Op::Write(Reg::Scalar(number)) if usize::from(number) < SCALAR_REGISTERS => {
                     self.0[usize::from(number)] = match known[node.args[0].index()].constant() {
-                        Some(bits) if block.constant(node.args[0]).is_some() => Known::Exactly(bits as u32),
-                        Some(bits) => Known::Unplaced(bits as u32),
-                        None => Known::Nothing,
+                        Some(bits) if block.constant(node.args[0]).is_some() => Word::Exactly(bits as u32),
+                        Some(bits) => Word::Unplaced(bits as u32),
+                        None => Word::Unknown,
                     };
                 }
-                Op::WriteIndexed(File::Scalar) => self.0[..usize::from(scalar::TTMP)].fill(Known::Nothing),
+                Op::WriteIndexed(File::Scalar) => self.0[..usize::from(scalar::TTMP)].fill(Word::Unknown),
                 _ => {}
             }
         }
@@ -79,7 +83,7 @@ impl Scalars {
     }
 
     pub(crate) fn forget(&mut self, number: u16) {
-        self.0[usize::from(number)] = Known::Nothing;
+        self.0[usize::from(number)] = Word::Unknown;
     }
 
     fn pair(&self, first: u16) -> Option<u64> {
@@ -88,8 +92,8 @@ impl Scalars {
 
     fn word(&self, number: u16) -> Option<u32> {
         match *self.0.get(usize::from(number))? {
-            Known::Nothing => None,
-            Known::Exactly(bits) | Known::Unplaced(bits) => Some(bits),
+            Word::Unknown => None,
+            Word::Exactly(bits) | Word::Unplaced(bits) => Some(bits),
         }
     }
 }

@@ -10,7 +10,7 @@ use wavetank_ir::{Block, Builder, Exit, GuestInstruction, Location, Op, Reg, Sto
 
 use crate::constants::Scalars;
 use crate::frames::{Frames, KERNEL};
-use crate::{BasicBlock, Kernel, Program, Refusal};
+use crate::{BasicBlock, FlowGraph, Program, Refusal};
 
 /// Once this many instructions have been found, call sites share one copy of each function.
 const COPYING_BUDGET: usize = 10_000;
@@ -46,20 +46,20 @@ struct Search<'a, 'b> {
     budgets: Budgets,
 }
 
-impl Kernel {
+impl FlowGraph {
     /// Finds all the blocks, with dead register writes removed. An instruction that cannot run is no refusal: its
     /// block ends in [`Exit::Stop`].
-    pub fn discover(program: &Program) -> Result<Kernel, Refusal> {
-        Kernel::search(program, Budgets { direct: COPYING_BUDGET, by_pointer: COPYING_BUDGET })
+    pub fn discover(program: &Program) -> Result<FlowGraph, Refusal> {
+        FlowGraph::search(program, Budgets { direct: COPYING_BUDGET, by_pointer: COPYING_BUDGET })
     }
 
     /// As [`Self::discover`], but call sites share a function once `copying_budget` instructions have been found,
     /// and calls through pointers always do.
-    pub fn discover_copying(program: &Program, copying_budget: usize) -> Result<Kernel, Refusal> {
-        Kernel::search(program, Budgets { direct: copying_budget, by_pointer: 0 })
+    pub fn discover_copying(program: &Program, copying_budget: usize) -> Result<FlowGraph, Refusal> {
+        FlowGraph::search(program, Budgets { direct: copying_budget, by_pointer: 0 })
     }
 
-    fn search(program: &Program, budgets: Budgets) -> Result<Kernel, Refusal> {
+    fn search(program: &Program, budgets: Budgets) -> Result<FlowGraph, Refusal> {
         let mut leaders = BTreeSet::from([program.entry.pc]);
         loop {
             let mut search = Search {
@@ -79,7 +79,7 @@ impl Kernel {
             if !search.blocks_overlap() {
                 let block = |visit: Visit| Some(BasicBlock::new(visit.code?, visit.successors));
                 let blocks = search.visits.into_iter().map(block).collect::<Option<_>>();
-                let mut kernel = Kernel { blocks: blocks.expect("every place that was reached was visited") };
+                let mut kernel = FlowGraph { blocks: blocks.expect("every place that was reached was visited") };
                 kernel.put_in_order();
                 kernel.remove_dead_writes();
                 return Ok(kernel);

@@ -1,6 +1,6 @@
 //! A kernel's whole control flow, for the back ends that translate a kernel at once.
 //!
-//! [`Kernel::discover`] follows the code from the entry and gives basic blocks that do not overlap. On the way it
+//! [`FlowGraph::discover`] follows the code from the entry and gives basic blocks that do not overlap. On the way it
 //! propagates scalar constants into the blocks, and copies a function for each call site, so that most calls and
 //! returns become plain jumps. [`Lanes`] then finds out what EXEC and the masks that feed it can hold.
 
@@ -36,7 +36,7 @@ pub struct Program<'a> {
 
 /// All the code that a kernel's entry reaches.
 #[derive(Clone, Debug)]
-pub struct Kernel {
+pub struct FlowGraph {
     /// In reverse post-order, so the entry is first. Several may be copies of the code at one location.
     pub blocks: Vec<BasicBlock>,
 }
@@ -45,7 +45,7 @@ pub struct Kernel {
 #[derive(Clone, Debug)]
 pub struct BasicBlock {
     pub code: Block,
-    /// Positions in [`Kernel::blocks`]: the taken side and then the other for a branch, and one for a jump, an event
+    /// Positions in [`FlowGraph::blocks`]: the taken side and then the other for a branch, and one for a jump, an event
     /// or a service. An indirect jump goes to the one whose address it computes, and is a fault if there is none; its
     /// state is constant.
     pub successors: Vec<usize>,
@@ -77,7 +77,7 @@ impl BasicBlock {
     }
 }
 
-impl Kernel {
+impl FlowGraph {
     /// The wave size.
     pub fn lanes(&self) -> usize {
         self.blocks[0].code.location.lanes()
@@ -87,7 +87,9 @@ impl Kernel {
     pub fn predecessors(&self) -> Vec<Vec<usize>> {
         let mut predecessors = vec![vec![]; self.blocks.len()];
         for (from, block) in self.blocks.iter().enumerate() {
-            block.successors.iter().for_each(|&to| predecessors[to].push(from));
+            for &to in &block.successors {
+                predecessors[to].push(from);
+            }
         }
         predecessors
     }
@@ -106,10 +108,20 @@ impl Kernel {
                 path.push((next, 0));
             }
         }
+        order.reverse();
+        self.keep(&order);
+    }
+
+    /// Keeps the blocks at some positions, in that order. None of them may lead to a block that is left out.
+    pub fn keep(&mut self, order: &[usize]) {
         let mut positions = vec![0; self.blocks.len()];
-        order.iter().rev().enumerate().for_each(|(position, &number)| positions[number] = position);
-        let mut blocks: Vec<_> = self.blocks.drain(..).map(Some).collect();
-        self.blocks.extend(order.iter().rev().filter_map(|&number| blocks[number].take()));
-        self.blocks.iter_mut().flat_map(|block| &mut block.successors).for_each(|next| *next = positions[*next]);
+        let mut old: Vec<_> = self.blocks.drain(..).map(Some).collect();
+        for &number in order {
+            positions[number] = self.blocks.len();
+            self.blocks.extend(old[number].take());
+        }
+        for next in self.blocks.iter_mut().flat_map(|block| &mut block.successors) {
+            *next = positions[*next];
+        }
     }
 }

@@ -3,47 +3,34 @@
 
 use wavetank_ir::{Block, Exit, File, Op};
 
-use crate::{Kernel, RegisterSet};
+use crate::{FlowGraph, RegisterSet};
 
 /// The registers that are live at the end of each block of a graph.
 ///
-/// `successors` holds positions in itself, or `None` where every register counts as live. `live_in` gives those at a
-/// block's start from those at its end, as [`live_before`] does. It is quickest with blocks in the order of control.
-pub fn solve(
-    successors: &[Option<Vec<usize>>],
-    mut live_in: impl FnMut(usize, RegisterSet) -> RegisterSet,
-) -> Vec<RegisterSet> {
-    let (mut at_starts, mut at_ends) = (vec![RegisterSet::NONE; successors.len()], vec![None; successors.len()]);
-    let mut has_changed = true;
+/// `successors` holds positions in itself, or `None` where every register counts as live. `step` does for the block at
+/// a position what [`step_back`] does. It is quickest with blocks in the order of control.
+pub fn solve(successors: &[Option<Vec<usize>>], mut step: impl FnMut(usize, &mut RegisterSet)) -> Vec<RegisterSet> {
+    let (mut at_starts, mut at_ends) =
+        (vec![RegisterSet::NONE; successors.len()], vec![RegisterSet::NONE; successors.len()]);
+    let (mut is_first_round, mut has_changed) = (true, true);
     while std::mem::take(&mut has_changed) {
         for (block, successors) in successors.iter().enumerate().rev() {
-            let at_end = match successors {
-                Some(all) => all.iter().fold(RegisterSet::NONE, |live, &next| live.union(&at_starts[next])),
-                None => RegisterSet::ALL,
-            };
-            if at_ends[block].replace(at_end) != Some(at_end) {
-                at_starts[block] = live_in(block, at_end);
-                has_changed = true;
+            let mut live = if successors.is_some() { RegisterSet::NONE } else { RegisterSet::ALL };
+            for &next in successors.iter().flatten() {
+                live.add(&at_starts[next]);
+            }
+            if is_first_round || live != at_ends[block] {
+                (at_starts[block], at_ends[block], has_changed) = (live, live, true);
+                step(block, &mut at_starts[block]);
             }
         }
+        is_first_round = false;
     }
-    at_ends.into_iter().flatten().collect()
+    at_ends
 }
 
-/// The registers that are live at a block's start, given those at its end.
-pub fn live_before(block: &Block, mut live: RegisterSet) -> RegisterSet {
-    needed_nodes(block, &mut live);
-    live
-}
-
-/// The same, but it also removes the block's dead writes, with all that only they use.
-pub fn remove_dead_writes(block: &mut Block, mut live: RegisterSet) -> RegisterSet {
-    block.retain(&needed_nodes(block, &mut live));
-    live
-}
-
-/// Takes `live` from the block's end to its start.
-fn needed_nodes(block: &Block, live: &mut RegisterSet) -> Vec<bool> {
+/// Takes `live` from a block's end to its start. Marks all nodes but its dead writes and what only they use.
+pub fn step_back(block: &Block, live: &mut RegisterSet) -> Vec<bool> {
     let lanes = block.location.lanes();
     if matches!(block.exit, Exit::Service { .. }) {
         live.extend_by_file(File::Scalar, lanes);
@@ -67,13 +54,14 @@ fn needed_nodes(block: &Block, live: &mut RegisterSet) -> Vec<bool> {
     })
 }
 
-impl Kernel {
+impl FlowGraph {
     /// Works out `live_in` and `live_out` afresh, and removes the dead writes. Call it after rewriting blocks.
     pub fn remove_dead_writes(&mut self) {
         let successors: Vec<_> = self.blocks.iter().map(|block| Some(block.successors.clone())).collect();
-        let at_ends = solve(&successors, |block, live| live_before(&self.blocks[block].code, live));
+        let at_ends = solve(&successors, |block, live| _ = step_back(&self.blocks[block].code, live));
         for (block, live) in self.blocks.iter_mut().zip(at_ends) {
-            (block.live_in, block.live_out) = (remove_dead_writes(&mut block.code, live), live);
+            (block.live_in, block.live_out) = (live, live);
+            block.code.retain(&step_back(&block.code, &mut block.live_in));
         }
     }
 }

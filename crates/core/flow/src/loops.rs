@@ -10,11 +10,11 @@
 
 use std::collections::BTreeSet;
 
-use wavetank_ir::{Builder, Exit, Node, Op, Reg, SCALAR_REGISTERS, Shape, TOOL_SCALARS, Type, Value};
+use wavetank_ir::{Builder, Exit, Node, Op, Reg, SCALAR_REGISTERS, Shape, TOOL_SCALARS, Type};
 
-use crate::{BasicBlock, Kernel};
+use crate::{BasicBlock, FlowGraph};
 
-impl Kernel {
+impl FlowGraph {
     /// Does that for the loops that carry at least `least_live` registers. The new blocks have no instructions.
     pub fn funnel_loop_exits(&mut self, least_live: usize) {
         // No tool runs here, so a tool's registers are free to say which way was taken.
@@ -54,15 +54,11 @@ impl Kernel {
         for (number, &(block, edge)) in (0..).zip(exits) {
             let BasicBlock { code, successors, .. } = &mut self.blocks[block];
             targets.push(std::mem::replace(&mut successors[edge], first_test));
-            let (origin, constant) = (code.instructions.len().saturating_sub(1) as u32, Value(code.nodes.len() as u32));
-            let node = |op, args: &[Value], ty| Node {
-                op,
-                args: args.iter().copied().collect(),
-                ty,
-                shape: Shape::Wave,
-                origin,
-            };
-            code.nodes.extend([node(Op::Const(number), &[], Type::B32), node(Op::Write(way), &[constant], Type::Unit)]);
+            let origin = code.instructions.len().saturating_sub(1) as u32;
+            let node =
+                Node { op: Op::Const(number), args: Default::default(), ty: Type::B32, shape: Shape::Wave, origin };
+            let args = [code.push(node.clone())].into_iter().collect();
+            code.push(Node { op: Op::Write(way), args, ty: Type::Unit, ..node });
         }
         for number in 0..targets.len() - 1 {
             let otherwise = if number + 2 == targets.len() { targets[number + 1] } else { first_test + number + 1 };

@@ -3,7 +3,7 @@
 use wavetank_ir::{File, Reg, SCALAR_REGISTERS, VECTOR_WORDS};
 
 /// A set of registers, a tool's included.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RegisterSet([u64; Reg::COUNT.div_ceil(64)]);
 
 impl RegisterSet {
@@ -48,13 +48,19 @@ impl RegisterSet {
         })
     }
 
-    /// Those that are in either set.
-    pub fn union(&self, other: &RegisterSet) -> RegisterSet {
-        RegisterSet(std::array::from_fn(|word| self.0[word] | other.0[word]))
+    /// Adds those of another set.
+    pub fn add(&mut self, other: &RegisterSet) {
+        for (own, other) in self.0.iter_mut().zip(&other.0) {
+            *own |= other;
+        }
     }
 
-    /// Those that are not in `other`.
-    pub fn without(&self, other: &RegisterSet) -> RegisterSet {
-        RegisterSet(std::array::from_fn(|word| self.0[word] & !other.0[word]))
+    /// Takes out those that are also in `wanted`, and gives them.
+    pub fn take(&mut self, wanted: &RegisterSet) -> RegisterSet {
+        let mut taken = *wanted;
+        for (own, taken) in self.0.iter_mut().zip(&mut taken.0) {
+            (*taken, *own) = (*own & *taken, *own & !*taken);
+        }
+        taken
     }
 }

@@ -1,8 +1,6 @@
 //! What is known of a value before it is computed. The builder folds with it, `flow` follows constants and register
 //! indices with it, and `ptx` proves accesses aligned and in bounds.
 
-use arrayvec::ArrayVec;
-
 use crate::eval::evaluate;
 use crate::{Access, Block, FloatOp, Node, Op, Reg, Sign, Type, scalar};
 
@@ -117,22 +115,22 @@ impl KnownBits {
 
     /// Of a node, given those of the nodes before it. The caller may know more of a register.
     pub fn of(block: &Block, node: &Node, earlier: &[Self]) -> Self {
-        let args: ArrayVec<Self, 4> = node.args.iter().take(4).map(|arg| earlier[arg.index()]).collect();
+        let arg = |position: usize| earlier[node.args[position].index()];
         let first = || &block[node.args[0]];
         match node.op {
             Op::Const(bits) => Self::exactly(bits),
             Op::LaneId => Self::up_to(block.location.lanes() as u64 - 1),
             Op::Read(Reg::Scalar(scalar::SCC)) => Self::up_to(1),
-            Op::Ballot if let Some(truth) = args[0].constant() => Self::exactly(truth * node.ty.ones()),
-            Op::Mask => Self::truth(args[0].most != 0, args[0].least != first().ty.ones()),
-            Op::ReadLane | Op::Shuffle => args[0],
+            Op::Ballot if let Some(truth) = arg(0).constant() => Self::exactly(truth * node.ty.ones()),
+            Op::Mask => Self::truth(arg(0).most != 0, arg(0).least != first().ty.ones()),
+            Op::ReadLane | Op::Shuffle => arg(0),
             Op::Word(_) if let Some(access @ Access { bytes: 1 | 2, .. }) = first().op.access() => {
                 Self::up_to(low_bits(8 * u32::from(access.bytes)))
             }
-            op if op.is_elementwise()
-                && let Some(known) = Self::of_op(op, first().ty, &args) =>
-            {
-                known
+            op if op.is_elementwise() => {
+                let last = node.args.len() - 1;
+                let args = [arg(0), arg(last.min(1)), arg(last.min(2)), arg(last)];
+                Self::of_op(op, first().ty, &args[..=last]).unwrap_or(Self::up_to(node.ty.ones()))
             }
             _ => Self::up_to(node.ty.ones()),
         }

@@ -216,7 +216,9 @@ impl Layout {
         for &step in self.axes.iter().rev().flat_map(|axis| &axis.steps[..usize::from(axis.bits)]) {
             let known = offsets.len();
             offsets.extend_from_within(..);
-            offsets[known..].iter_mut().for_each(|offset| *offset += step);
+            for offset in &mut offsets[known..] {
+                *offset += step;
+            }
         }
         offsets.into_iter().map(|offset| self.place_at(offset.into())).collect()
     }

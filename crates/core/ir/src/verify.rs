@@ -1,7 +1,5 @@
 //! The typing rules, and a check of a block against them.
 
-use arrayvec::ArrayVec;
-
 use crate::{Block, Exit, File, FloatOp, Node, Op, Reg, Shape, Space, Type, Value, operand};
 
 /// The type of an operation's result. A constant has no rule.
@@ -74,7 +72,11 @@ pub(crate) fn exit_fits(block: &Block) -> Result<(), String> {
 fn types_fit(block: &Block, node: &Node) -> bool {
     use FloatOp as F;
     use Type::*;
-    let types: &[Type] = &node.args.iter().map(|&arg| block[arg].ty).collect::<ArrayVec<_, 6>>();
+    let mut types = [Unit; 6];
+    for (ty, &arg) in types.iter_mut().zip(&node.args) {
+        *ty = block[arg].ty;
+    }
+    let types = &types[..node.args.len()];
     let number = if types.first() == Some(&B64) { B64 } else { B32 };
     let numbers = |count: usize| *types == [number; 3][..count];
     let exists = |reg| match reg {

@@ -17,7 +17,7 @@ pub fn check(folder: impl AsRef<Path>, symbols: Symbols, run: impl Fn(&str, Vec<
         let (text, name) = (fs::read_to_string(&path).expect("a readable test"), path.display());
         let pass = text.lines().next().and_then(|line| line.strip_prefix("# pass: "));
         let pass = pass.unwrap_or_else(|| panic!("{name} doesn't start with `# pass: NAME`"));
-        // The lines before a case are given to the parser as blank ones, so that its errors count from the file's start.
+        // The parser gets a blank line for each one before the case, so that its errors count from the file's start.
         let (mut cases, mut earlier_lines) = (vec![], String::new());
         for case in text.split("\n\n") {
             let input = case.split("\ngives").next().unwrap_or(case).trim_end();

@@ -14,7 +14,7 @@ use std::time::Instant;
 use wavetank_ir::VECTOR_WORDS;
 use wavetank_isa::{Opcode, Target};
 use wavetank_lift::Lifter;
-use wavetank_matrix::{Host, Kernel};
+use wavetank_matrix::{Host, PreparedProduct};
 
 #[repr(align(64))]
 struct File([u32; VECTOR_WORDS]);
@@ -54,8 +54,8 @@ fn measure(host: Host, target: Target, opcode: Opcode, name: &str) {
     let accumulators = (0..4).flat_map(|_| (0..128).step_by(first.writes().len())).zip(0..);
     let code: Vec<u8> = accumulators.filter_map(|(d, turn)| encode(d, turn)).flatten().collect();
     let block = products::lift(&lifter, lanes, 0xf0, &code);
-    let alone = block.matrices.iter().map(|matrix| Kernel::for_host(matrix, lanes, Some(host))).collect();
-    let sets: [Vec<Kernel>; 2] = [alone, Kernel::chained(&block, Some(host))];
+    let alone = block.matrices.iter().map(|matrix| PreparedProduct::for_host(matrix, lanes, Some(host))).collect();
+    let sets: [Vec<PreparedProduct>; 2] = [alone, PreparedProduct::chained(&block, Some(host))];
     // Normal numbers in every format, and moderate scales.
     let mut file = Box::new(File([0x3838_3838; VECTOR_WORDS]));
     file.0[250 * lanes..].fill(0x7f7f_7f7f);

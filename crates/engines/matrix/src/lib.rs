@@ -1,15 +1,15 @@
 //! Matrix products on a wave's vector file.
 //!
-//! [`reference`] is the specification. A [`Kernel`] gives the same bits with the host's vector instructions.
+//! [`reference`] is the specification. A [`PreparedProduct`] gives the same bits with the host's vector instructions.
 
 #![cfg_attr(not(target_arch = "x86_64"), allow(unused, reason = "only x86-64 has microkernels"))]
 
 mod element;
-mod kernel;
 mod micro;
+mod product;
 mod reference;
 mod simd;
 
 pub use element::{exponent_field, value};
-pub use kernel::{Host, Kernel};
+pub use product::{Host, PreparedProduct};
 pub use reference::reference;

@@ -6,7 +6,7 @@ use crate::element::{encode, exponent_field, value};
 
 /// Does a product as [`Matrix`] defines it. `vectors` is the wave's whole file, with register `r` at `r * lanes`.
 pub fn reference(matrix: &Matrix, lanes: usize, vectors: &mut [u32]) {
-    let mut file = File { lanes, vectors };
+    let mut file = Operands { lanes, vectors };
     let results: Vec<Vec<u64>> = (0..matrix.copies).map(|copy| product(&matrix.of_copy(copy), &file)).collect();
     let columns = matrix.d.layout.extents()[2];
     for (index, place) in matrix.d.layout.places().into_iter().enumerate() {
@@ -15,23 +15,24 @@ pub fn reference(matrix: &Matrix, lanes: usize, vectors: &mut [u32]) {
 }
 
 /// The bits of D's elements.
-fn product(matrix: &Matrix, file: &File) -> Vec<u64> {
+fn product(matrix: &Matrix, file: &Operands) -> Vec<u64> {
     let [blocks, rows, columns] = matrix.d.layout.extents();
     let (a, b) = (file.factor(&matrix.a), file.factor(&matrix.b));
     let (a_depth, b_depth) = (a.len() / (blocks * rows), b.len() / (blocks * columns));
     let b = transpose_blocks(&b, columns, b_depth);
     let places = matrix.sparsity.map(|array| file.bits(&array));
     let mut sums = file.addend(matrix);
-    let mut infinite_inputs = vec![false; sums.len()];
+    let mut infinite_inputs: Vec<bool> = sums.iter().map(|c| c.is_infinite()).collect();
 
     for (row, (sums, infinite)) in sums.chunks_mut(columns).zip(infinite_inputs.chunks_mut(columns)).enumerate() {
-        infinite.iter_mut().zip(&*sums).for_each(|(infinite, c)| *infinite = c.is_infinite());
         for k in 0..a_depth {
             let b_k = places.as_ref().map_or(k, |places| k / 2 * 4 + places[row * a_depth + k] as usize);
             let (a, b) = (a[row * a_depth + k], &b[(row / rows * b_depth + b_k) * columns..][..columns]);
             accumulate(matrix, sums, a, b);
             if matrix.saturate {
-                infinite.iter_mut().zip(b).for_each(|(infinite, b)| *infinite |= (a * b).is_infinite());
+                for (infinite, b) in infinite.iter_mut().zip(b) {
+                    *infinite |= (a * b).is_infinite();
+                }
             }
         }
     }
@@ -45,30 +46,33 @@ fn product(matrix: &Matrix, file: &File) -> Vec<u64> {
 
 /// One fused multiply-add for each column of a row.
 fn accumulate(matrix: &Matrix, sums: &mut [f64], a: f64, b: &[f64]) {
-    let terms = sums.iter_mut().zip(b.iter().copied());
-    match matrix.a.array.element {
-        Element::F64 => terms.for_each(|(sum, b)| *sum = a.mul_add(b, *sum)),
-        Element::F32 => terms.for_each(|(sum, b)| *sum = (a as f32).mul_add(b as f32, *sum as f32).into()),
-        _ if matrix.d.element == Element::I32 => terms.for_each(|(sum, b)| *sum += a * b),
-        // These products have at most 24 significant bits, so rounding their sums to f64 first changes nothing.
-        _ => terms.for_each(|(sum, b)| *sum = ((*sum + a * b) as f32).into()),
+    for (sum, &b) in sums.iter_mut().zip(b) {
+        *sum = match matrix.a.array.element {
+            Element::F64 => a.mul_add(b, *sum),
+            Element::F32 => (a as f32).mul_add(b as f32, *sum as f32).into(),
+            _ if matrix.d.element == Element::I32 => *sum + a * b,
+            // These products have at most 24 significant bits, so rounding their sums to f64 first changes nothing.
+            _ => ((*sum + a * b) as f32).into(),
+        };
     }
 }
 
 fn transpose_blocks(values: &[f64], rows: usize, columns: usize) -> Vec<f64> {
     let mut transposed = Vec::with_capacity(values.len());
     for block in values.chunks(rows * columns) {
-        (0..columns).for_each(|column| transposed.extend(block[column..].iter().step_by(columns)));
+        for column in 0..columns {
+            transposed.extend(block[column..].iter().step_by(columns));
+        }
     }
     transposed
 }
 
-struct File<'a> {
+struct Operands<'a> {
     lanes: usize,
     vectors: &'a mut [u32],
 }
 
-impl File<'_> {
+impl Operands<'_> {
     fn factor(&self, factor: &Factor) -> Vec<f64> {
         let element = factor.array.element;
         let flushed_unless = exponent_field(element).filter(|_| factor.flush).map_or(!0, u64::from);
@@ -79,7 +83,9 @@ impl File<'_> {
         let mut values: Vec<f64> = self.bits(&factor.array).into_iter().enumerate().map(decode).collect();
         if let Some(scales) = factor.scale.map(|array| self.values(&array)) {
             let run = values.len() / scales.len();
-            values.iter_mut().enumerate().for_each(|(index, value)| *value *= scales[index / run]);
+            for (index, value) in values.iter_mut().enumerate() {
+                *value *= scales[index / run];
+            }
         }
         values
     }
@@ -89,11 +95,9 @@ impl File<'_> {
             Source::Registers(array) => self.values(array),
             &Source::Constant(element, bits) => vec![value(element, bits); matrix.d.layout.extents().iter().product()],
         };
-        if matrix.c.absolute {
-            values.iter_mut().for_each(|value| *value = value.abs());
-        }
-        if matrix.c.negate {
-            values.iter_mut().for_each(|value| *value = -*value);
+        for value in &mut values {
+            *value = if matrix.c.absolute { value.abs() } else { *value };
+            *value = if matrix.c.negate { -*value } else { *value };
         }
         values
     }

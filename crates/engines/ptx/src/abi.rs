@@ -76,7 +76,7 @@ pub mod control {
 
 /// Offsets in the record of why the kernel stopped. Only the first warp to stop writes it.
 pub mod record {
-    /// A word: 1 more than the number of the [site](crate::Site), or 0 if nothing stopped it.
+    /// A word: 1 more than the number of the [site](crate::StopSite), or 0 if nothing stopped it.
     pub const SITE: usize = 0;
     pub const LANE: usize = 4;
     /// 64 bits, which the site's [reason](crate::Reason) explains.

@@ -1,6 +1,6 @@
 //! What a kernel must not contain, and whether its workgroups talk to each other.
 
-use wavetank_flow::{Kernel, Refusal};
+use wavetank_flow::{FlowGraph, Refusal};
 use wavetank_ir::{Atomic, Block, Event, Exit, Op, Reg, scalar};
 
 use crate::expand;
@@ -8,7 +8,7 @@ use crate::expand;
 /// The number of a workgroup's own barrier.
 const WORKGROUP: u32 = u32::MAX;
 
-pub(crate) fn kernel(kernel: &Kernel, is_saved: bool) -> Result<(), Refusal> {
+pub(crate) fn kernel(kernel: &FlowGraph, is_saved: bool) -> Result<(), Refusal> {
     for block in &kernel.blocks {
         let code = &block.code;
         for node in &code.nodes {
@@ -47,7 +47,7 @@ fn exit_problem(block: &Block, wants_reply: bool, is_saved: bool) -> Option<Stri
 
 /// A signal and its wait become one barrier at the wait. That is right if each wait has one signal before it, and
 /// there is no loop between the two, in which the wave could wait for something that others do after the barrier.
-fn split_barriers_pair_up(kernel: &Kernel) -> Result<(), Refusal> {
+fn split_barriers_pair_up(kernel: &FlowGraph) -> Result<(), Refusal> {
     let mut has_signalled = vec![None; kernel.blocks.len()];
     for (number, block) in kernel.blocks.iter().enumerate() {
         let before = has_signalled[number].unwrap_or(false);
@@ -68,7 +68,7 @@ fn split_barriers_pair_up(kernel: &Kernel) -> Result<(), Refusal> {
 }
 
 /// To see another workgroup's stores, AMD code needs a coherent load or an invalidation, which lifts as a fence.
-pub(crate) fn communicates(kernel: &Kernel) -> bool {
+pub(crate) fn communicates(kernel: &FlowGraph) -> bool {
     kernel.blocks.iter().map(|block| &block.code).any(|block| {
         matches!(block.exit, Exit::Yield { event: Event::Sleep, .. })
             || block.nodes.iter().any(|node| match node.op {

@@ -18,14 +18,11 @@ pub(crate) fn of(source: &Source, entry: Location) -> Vec<u64> {
         let Some(code) = (source.code)(pc).filter(|_| seen.insert(pc)) else { continue };
         let block = source.frontend.lift(code, Builder::for_cut_code(Location { pc, ..entry }));
         let end = pc.wrapping_add(block.code_bytes() as u64);
-        let constants = || {
-            block.nodes.iter().filter_map(|node| if let Op::Const(bits) = node.op { Some(bits as u32) } else { None })
-        };
+        let constants = || block.values().filter_map(|(value, _)| block.constant(value)).map(|bits| bits as u32);
         let is_call = constants().any(|word| word == end as u32);
         pending.extend(is_call.then_some(end));
-        pending.extend(
-            constants().filter_map(|word| by_low_word.get(&word).copied()).filter(|&address| named.insert(address)),
-        );
+        let functions = constants().filter_map(|word| by_low_word.get(&word).copied());
+        pending.extend(functions.filter(|&address| named.insert(address)));
         match block.exit {
             Exit::Jump(next) | Exit::Yield { next, .. } | Exit::Service { next, .. } => pending.push(next.pc),
             Exit::Branch { taken, not_taken, .. } => pending.extend([taken.pc, not_taken.pc]),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wavetank_flow::{BasicBlock, Kernel, Program, Refusal};
+use wavetank_flow::{BasicBlock, FlowGraph, Program, Refusal};
 use wavetank_ir::{Block, Builder, Exit, Frontend, Location, Node, Op, ProbeCall, Reg, Shape, Type};
 use wavetank_ir::{SCALAR_REGISTERS, VECTOR_WORDS};
 
@@ -14,7 +14,7 @@ pub(crate) const HIDDEN: u64 = 1 << 62;
 /// Copies of a function for each call site keep constants known, but `ptxas` takes a millisecond an instruction.
 const COPYING_BUDGET: usize = 500;
 
-pub(crate) fn kernel(source: &Source, start: Start, setup: Setup) -> Result<Kernel, Refusal> {
+pub(crate) fn kernel(source: &Source, start: Start, setup: Setup) -> Result<FlowGraph, Refusal> {
     let until_event = UntilEvent(source.frontend);
     let (frontend, start): (&dyn Frontend, _) = match start {
         Start::Grid(block) => (source.frontend, block),
@@ -32,8 +32,10 @@ pub(crate) fn kernel(source: &Source, start: Start, setup: Setup) -> Result<Kern
     let code = |pc| (source.code)(pc);
     let program =
         Program { frontend, code: &code, entry, functions: &functions, constants: &constants, load_address: None };
-    let mut kernel = Kernel::discover_copying(&program, COPYING_BUDGET)?;
-    kernel.blocks.iter_mut().flat_map(|block| &mut block.successors).for_each(|next| *next += 1);
+    let mut kernel = FlowGraph::discover_copying(&program, COPYING_BUDGET)?;
+    for next in kernel.blocks.iter_mut().flat_map(|block| &mut block.successors) {
+        *next += 1;
+    }
     let mut successors = vec![1];
     if let Exit::Branch { .. } = start.exit {
         kernel.blocks.push(BasicBlock::new(Block::new(entry), vec![]));

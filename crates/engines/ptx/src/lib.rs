@@ -40,7 +40,7 @@ pub enum Start {
 }
 
 /// What a translation is specialised for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Setup {
     /// The waves in a workgroup.
     pub waves: u32,
@@ -66,7 +66,7 @@ pub struct Translation {
     /// The offsets from [`abi::ARGUMENTS`] of the words that it loads from fixed places.
     pub arguments_read: Vec<u32>,
     /// The places where it can stop, by their numbers in a [record](abi::record).
-    pub sites: Vec<Site>,
+    pub sites: Vec<StopSite>,
     /// With [`Start::Saved`], the registers that it loads and stores, a [row](abi::SAVED_ROW) each.
     pub saved: Vec<Reg>,
     /// The [counts](abi::control::COUNTS) leave out this many instructions for each wave.
@@ -81,12 +81,12 @@ pub struct Translation {
 
 /// A place where a kernel can stop.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Site {
+pub struct StopSite {
     pub pc: u64,
     pub reason: Reason,
 }
 
-/// Why a kernel stops at a [`Site`].
+/// Why a kernel stops at a [`StopSite`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reason {
     /// An access was refused. The record has its address.

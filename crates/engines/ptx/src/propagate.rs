@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
-use wavetank_flow::Kernel;
+use wavetank_flow::FlowGraph;
 use wavetank_ir::{Block, Exit, KnownBits, Op, Reg, scalar};
 
 use crate::Setup;
@@ -16,7 +16,7 @@ const PATIENCE: u32 = 3;
 pub(crate) type State = FxHashMap<Reg, KnownBits>;
 
 /// There is no state for a block that cannot be reached.
-pub(crate) fn states(kernel: &Kernel, setup: Setup, is_saved: bool) -> Vec<Option<State>> {
+pub(crate) fn states(kernel: &FlowGraph, setup: Setup, is_saved: bool) -> Vec<Option<State>> {
     let mut states = vec![None; kernel.blocks.len()];
     states[0] =
         Some(kernel.blocks[0].live_in.iter().filter_map(|reg| Some((reg, at_entry(reg, setup, is_saved)?))).collect());

@@ -1,19 +1,15 @@
 //! Builds each block again with the constants that [`propagate`] has found, which folds away a full EXEC and most of a
 //! buffer descriptor. On the way it spells out the operations that PTX lacks.
 
-use wavetank_flow::Kernel;
+use wavetank_flow::FlowGraph;
 use wavetank_ir::{Access, Atomic, Block, Builder, Exit, KnownBits, Op, Rewriter, Shape, Space, Type, Value, operand};
 
 use crate::{Setup, expand, propagate};
 
-pub(crate) fn kernel(kernel: &mut Kernel, setup: Setup, is_saved: bool) {
+pub(crate) fn kernel(kernel: &mut FlowGraph, setup: Setup, is_saved: bool) {
     let states = propagate::states(kernel, setup, is_saved);
-    let count_reached = |reached: &mut usize, state: &Option<_>| {
-        *reached += usize::from(state.is_some());
-        Some(*reached - 1)
-    };
-    let positions: Vec<usize> = states.iter().scan(0, count_reached).collect();
-    for (mut block, state) in std::mem::take(&mut kernel.blocks).into_iter().zip(states) {
+    let reached: Vec<usize> = (0..states.len()).filter(|&number| states[number].is_some()).collect();
+    for (block, state) in kernel.blocks.iter_mut().zip(states) {
         let Some(mut state) = state else { continue };
         let facts = propagate::run(&block.code, &mut state);
         if let Exit::Branch { condition, taken, not_taken } = block.code.exit
@@ -23,9 +19,8 @@ pub(crate) fn kernel(kernel: &mut Kernel, setup: Setup, is_saved: bool) {
             block.successors = vec![block.successors[1 - truth as usize]];
         }
         block.code = rebuild(&block.code, &facts);
-        block.successors.iter_mut().for_each(|next| *next = positions[*next]);
-        kernel.blocks.push(block);
     }
+    kernel.keep(&reached);
     kernel.remove_dead_writes();
 }
 

@@ -47,7 +47,9 @@ pub fn record(block: &Block, variant: Variant, code: Range<u64>, memory: &CodeMe
     }
     if let Some(mut file) = LISTING.as_ref() {
         let mut text = format!("code {:x} to {:x}: {count} instructions, {exec} EXEC\n{block}", code.start, code.end);
-        decode(memory, code).for_each(|instruction| _ = writeln!(text, "{:x}  {instruction}", instruction.ip()));
+        for instruction in decode(memory, code) {
+            _ = writeln!(text, "{:x}  {instruction}", instruction.ip());
+        }
         _ = file.write_all(text.as_bytes());
     }
 }

@@ -13,7 +13,7 @@ use crate::analysis::Variant;
 use crate::analysis::guess::specialise;
 use crate::analysis::lookahead::Lookahead;
 use crate::analysis::merge::merge_loads;
-use crate::analysis::patterns::{self, Quirk, Quirks, Waiting};
+use crate::analysis::patterns::{self, Misguess, Misguesses, Waiting};
 use crate::host::{Assembler, CodeMemory, InstructionSet, assemble};
 use crate::listing;
 use crate::lower::lower;
@@ -30,7 +30,7 @@ pub struct Translator {
     windows: usize,
     histories: usize,
     lookahead: Lookahead,
-    quirks: Quirks,
+    misguesses: Misguesses,
 }
 
 impl Translator {
@@ -40,8 +40,8 @@ impl Translator {
         let mut assembler = Assembler::new(&mut memory, &mut kept);
         let stubs = Stubs::new(&mut assembler);
         assembler.finish();
-        let (links, windows, histories, lookahead, quirks) = Default::default();
-        Ok(Translator { memory, stubs, links, kept, windows, histories, lookahead, quirks })
+        let (links, lookahead, misguesses) = (FxHashMap::default(), Lookahead::default(), Misguesses::default());
+        Ok(Translator { memory, stubs, links, kept, windows: 0, histories: 0, lookahead, misguesses })
     }
 
     /// The fixed code.
@@ -82,14 +82,14 @@ impl Translator {
         self.histories
     }
 
-    /// Whether the instruction at `pc` is known to have a quirk.
-    pub fn has_quirk(&self, pc: u64, quirk: Quirk) -> bool {
-        self.quirks.contains(&(pc, quirk))
+    /// Whether the instruction at `pc` has proved a guess wrong.
+    pub fn has_misguessed(&self, pc: u64, misguess: Misguess) -> bool {
+        self.misguesses.contains(&(pc, misguess))
     }
 
-    /// Has a block compiled anew, allowing for a quirk of the instruction at `pc`.
-    pub fn allow_for(&mut self, variant: Variant, pc: u64, quirk: Quirk) {
-        self.quirks.insert((pc, quirk));
+    /// Has a block compiled anew, without a guess that the instruction at `pc` has proved wrong.
+    pub fn allow_for(&mut self, variant: Variant, pc: u64, misguess: Misguess) {
+        self.misguesses.insert((pc, misguess));
         for link in self.links[&variant.location].iter().filter(|link| link.variant == variant) {
             link.entry.store(self.stubs.untranslated, Ordering::Release);
         }
@@ -129,10 +129,10 @@ impl Translator {
             epoch.lift(builder, memory).inspect(|block| assert_eq!(wavetank_ir::verify(block), Ok(())))
         };
         let (plain, may_repeat) = self.lookahead.lift(variant, lift).ok_or(Cause::Fetch)?;
-        let guessed = may_guess.then(|| specialise(&plain, &self.quirks, &mut waiting)).flatten();
+        let guessed = may_guess.then(|| specialise(&plain, &self.misguesses, &mut waiting)).flatten();
         let (mut block, guesses) = guessed.map_or((plain, None), |(block, guesses)| (block, Some(guesses)));
         merge_loads(&mut block);
-        let patterns = patterns::learn(&block, &self.quirks, self.memory.set.lanes(), waiting);
+        let patterns = patterns::learn(&block, &self.misguesses, self.memory.set.lanes(), waiting);
         let too_large = || Cause::Host("a block is too large for the JIT; try --engine interp".into());
         let program = lower(&block, variant, may_repeat, guesses.as_ref(), &patterns, self)
             .filter(|_| self.windows <= layout::MOST_WINDOWS);

@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use wavetank_flow::{Kernel as Flow, LaneStart, Lanes, Program};
+use wavetank_flow::{FlowGraph as Flow, LaneStart, Lanes, Program};
 use wavetank_ir::{Block, Exit, FIRST_ACCUMULATOR, Op, Reg, Shape, Space, operand, scalar};
 use wavetank_isa::{Generation, WaveSize};
 use wavetank_lift::Lifter;

@@ -20,7 +20,7 @@ use bits::{Bits, FIRST_LOCAL, register_of, variable_of};
 use formula::{ALWAYS, Formula, Formulas, NEVER, Replacement};
 use wavetank_ir::{Block, File, Op, Reg, Shape, Type, VECTOR_WORDS, Value, operand, scalar};
 
-use crate::{Kernel, RegisterSet};
+use crate::{FlowGraph, RegisterSet};
 
 /// The lanes that an analysis is about, by their bit of EXEC at the entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +36,7 @@ type Uses = BTreeMap<u16, Formula>;
 
 /// The results for one kernel. Blocks are named by their positions in it.
 pub struct Lanes<'a> {
-    kernel: &'a Kernel,
+    kernel: &'a FlowGraph,
     formulas: Formulas,
     bits: Vec<Bits<'a>>,
     /// For each block, the masks that feed EXEC later on.
@@ -50,7 +50,7 @@ pub struct Lanes<'a> {
 
 impl<'a> Lanes<'a> {
     /// Analyses a kernel. Where that takes too much work, every question is answered with "not known".
-    pub fn new(kernel: &'a Kernel, start: LaneStart) -> Lanes<'a> {
+    pub fn new(kernel: &'a FlowGraph, start: LaneStart) -> Lanes<'a> {
         let count = kernel.blocks.len();
         let mut lanes = Lanes {
             kernel,
@@ -105,17 +105,12 @@ impl<'a> Lanes<'a> {
     fn follow_masks(&mut self, block: usize) -> bool {
         let (basic, before) = (&self.kernel.blocks[block], self.followed[block].len());
         let later: BTreeSet<u16> = basic.successors.iter().flat_map(|&next| &self.followed[next]).copied().collect();
-        for register in later.into_iter().chain([scalar::EXEC]) {
-            let formula = self.bits[block].at_end(&mut self.formulas, register);
-            let sources = self.formulas.support(formula).into_iter().filter(|&variable| variable < FIRST_LOCAL);
-            self.followed[block].extend(sources.map(register_of));
-        }
-        let masks = basic.code.nodes.iter().filter(|node| node.op.access().is_some());
-        for mask in masks.map(|node| node.args[operand::MASK]) {
-            let formula = self.bit(block, mask);
-            let sources = self.formulas.support(formula).into_iter().filter(|&variable| variable < FIRST_LOCAL);
-            self.followed[block].extend(sources.map(register_of));
-        }
+        let (bits, formulas) = (&mut self.bits[block], &mut self.formulas);
+        let mut masks: Vec<_> = later.into_iter().chain([scalar::EXEC]).map(|reg| bits.at_end(formulas, reg)).collect();
+        let accesses = basic.code.nodes.iter().filter(|node| node.op.access().is_some());
+        masks.extend(accesses.map(|node| bits.of(formulas, node.args[operand::MASK])));
+        let sources = masks.into_iter().flat_map(|mask| formulas.support(mask));
+        self.followed[block].extend(sources.filter(|&variable| variable < FIRST_LOCAL).map(register_of));
         self.followed[block].insert(scalar::EXEC);
         self.followed[block].retain(|&register| basic.live_in.contains(Reg::Scalar(register)));
         self.followed[block].len() != before
@@ -167,7 +162,9 @@ impl<'a> Lanes<'a> {
     fn find_uses(&mut self, block: usize) -> bool {
         let (code, state) = (&self.kernel.blocks[block].code, self.states[block]);
         let (mut uses, mut demands) = (self.uses_at_end(block), vec![NEVER; code.nodes.len()]);
-        code.exit.values().for_each(|value| demands[value.index()] = state);
+        for value in code.exit.values() {
+            demands[value.index()] = state;
+        }
         for (index, node) in code.nodes.iter().enumerate().rev() {
             let demand = match node.op {
                 Op::Write(Reg::Vector(number)) => uses.remove(&number).unwrap_or(NEVER),
@@ -181,11 +178,8 @@ impl<'a> Lanes<'a> {
                 demands[arg.index()] = self.formulas.or(demands[arg.index()], guarded);
             }
             let vector = |reg| if let Reg::Vector(number) = reg { Some(number) } else { None };
-            if let Op::Matrix(_) = node.op {
-                code.registers_changed(node.op)
-                    .into_iter()
-                    .filter_map(vector)
-                    .for_each(|number| _ = uses.remove(&number));
+            if let Op::Matrix(matrix) = node.op {
+                uses.retain(|number, _| !code.matrices[matrix as usize].writes().contains(number));
             }
             let read: Vec<u16> = match node.op {
                 Op::Read(Reg::Vector(number)) => vec![number],
@@ -278,7 +272,7 @@ fn keep_only(formulas: &mut Formulas, formula: Formula, keep: impl Fn(u32) -> bo
     })
 }
 
-impl Kernel {
+impl FlowGraph {
     /// Replaces each choice between lanes by one of its sides, if the other side's lanes do not matter. That removes
     /// most of the merges that writes under EXEC need. Lanes other than those of `start` must never matter.
     pub fn simplify_merges(&mut self, start: LaneStart) {
@@ -289,7 +283,7 @@ impl Kernel {
         let (mut replacements, mut conditions) = (vec![], vec![]);
         for (block, basic) in self.blocks.iter().enumerate() {
             let mut standing: Vec<Value> = vec![];
-            for (value, node) in (0..).map(Value).zip(&basic.code.nodes) {
+            for (value, node) in basic.code.values() {
                 let is_merge = node.op == Op::Select && node.shape == Shape::Lane;
                 let lanes = match &mut launched {
                     Some((launched, defined)) if !defined[block][value.index()] => launched,
@@ -303,10 +297,9 @@ impl Kernel {
                 let is_own_lane = node.op.is_elementwise() || matches!(node.op, Op::Intrinsic(_));
                 if node.shape == Shape::Lane && node.ty != Type::Bool && is_own_lane && side.is_none() {
                     let masks = node.args.iter().enumerate().filter(|(_, arg)| basic.code[**arg].ty == Type::Bool);
-                    conditions
-                        .extend(masks.map(|(position, &mask)| {
-                            (block, value, position, lanes.deciding_part(block, value, mask))
-                        }));
+                    for (position, &mask) in masks {
+                        conditions.push((block, value, position, lanes.deciding_part(block, value, mask)));
+                    }
                 }
                 standing.push(side.map_or(value, |side| standing[node.args[side].index()]));
             }
@@ -316,7 +309,9 @@ impl Kernel {
             self.blocks[block].code.nodes[user.index()].args[position] = condition;
         }
         for (block, standing) in self.blocks.iter_mut().zip(replacements) {
-            block.code.nodes.iter_mut().flat_map(|node| &mut node.args).for_each(|arg| *arg = standing[arg.index()]);
+            for arg in block.code.nodes.iter_mut().flat_map(|node| &mut node.args) {
+                *arg = standing[arg.index()];
+            }
         }
         self.remove_dead_writes();
     }

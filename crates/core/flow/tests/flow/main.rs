@@ -1,17 +1,17 @@
 //! Control flow and masks of small gfx1100 programs, whose shape can be seen by eye.
 
-use wavetank_flow::{Kernel, LaneStart, Lanes, Program, Refusal};
+use wavetank_flow::{FlowGraph, LaneStart, Lanes, Program, Refusal};
 use wavetank_ir::{Exit, Location, Op, Reg, operand};
 use wavetank_isa::Target;
 use wavetank_lift::Lifter;
 use wavetank_object::SymbolKind;
 
-fn discover(lines: &str) -> Result<Kernel, Refusal> {
+fn discover(lines: &str) -> Result<FlowGraph, Refusal> {
     let text = format!(".amdgcn_target \"amdgcn-amd-amdhsa--gfx1100\"\n{}", lines.replace(';', "\n"));
     let object = wavetank_object::assemble(&text).unwrap();
     let section = object.code_sections().next().unwrap();
     let functions = object.symbols().iter().filter(|symbol| symbol.kind == SymbolKind::Function);
-    Kernel::discover(&Program {
+    FlowGraph::discover(&Program {
         frontend: &Lifter::new(Target::from_name("gfx1100").unwrap()),
         code: &|address| section.bytes.get((address - section.address) as usize..),
         entry: Location::entry(section.address, 32, 0x3f0),
@@ -21,11 +21,11 @@ fn discover(lines: &str) -> Result<Kernel, Refusal> {
     })
 }
 
-fn successors(kernel: &Kernel) -> Vec<&[usize]> {
+fn successors(kernel: &FlowGraph) -> Vec<&[usize]> {
     kernel.blocks.iter().map(|block| &block.successors[..]).collect()
 }
 
-fn count(kernel: &Kernel, op: Op) -> usize {
+fn count(kernel: &FlowGraph, op: Op) -> usize {
     kernel.blocks.iter().flat_map(|block| &block.code.nodes).filter(|node| node.op == op).count()
 }
 

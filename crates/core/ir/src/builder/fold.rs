@@ -28,11 +28,6 @@ impl Builder {
         }
     }
 
-    /// The bits that can be 1.
-    fn possible(&self, value: Value) -> u64 {
-        self.known[value.index()].possible
-    }
-
     /// The operands of `value`, if `op` made it.
     fn operands_of(&self, op: Op, value: Value) -> Option<[Value; 3]> {
         let node = &self.block[value];
@@ -103,7 +98,7 @@ impl Builder {
             return Some(simpler);
         }
         let ty = self.ty(a);
-        let non_negative = |value| self.possible(value) <= ty.ones() >> 1;
+        let non_negative = |value| self.known(value).possible <= ty.ones() >> 1;
         match op {
             And | Or | Min(_) | Max(_) if a == b => Some(a),
             Sub | Xor if a == b => Some(self.constant(ty, 0)),
@@ -116,7 +111,7 @@ impl Builder {
             {
                 Some(self.and(x, some | rest))
             }
-            Shl | Shr(_) if self.possible(a) == 0 => Some(a),
+            Shl | Shr(_) if self.known(a).possible == 0 => Some(a),
             Shr(Sign::Signed) if non_negative(a) => Some(self.shr(a, b)),
             // AVX2 compares only signed numbers.
             Less(Sign::Unsigned) if non_negative(a) && non_negative(b) => Some(self.less(Sign::Signed, a, b)),
@@ -126,7 +121,7 @@ impl Builder {
             Pack => {
                 let [whole, ..] = self.operands_of(Low, a)?;
                 let same = self.operands_of(High, b).is_some_and(|[other, ..]| other == whole);
-                (same || self.possible(b) == 0 && self.possible(whole) >> 32 == 0).then_some(whole)
+                (same || self.known(b).possible == 0 && self.known(whole).possible >> 32 == 0).then_some(whole)
             }
             _ => None,
         }
@@ -134,7 +129,7 @@ impl Builder {
 
     fn fold_with_constant(&mut self, op: Op, a: Value, constant: u64) -> Option<Value> {
         use Op::*;
-        let (ty, possible) = (self.ty(a), self.possible(a));
+        let (ty, possible) = (self.ty(a), self.known(a).possible);
         let count = constant & u64::from(ty.bits() - 1);
         let inner = |op| self.operands_of(op, a).and_then(|[x, y, _]| Some((x, self.as_constant(y)?)));
         match op {
@@ -142,8 +137,8 @@ impl Builder {
             Shl | Shr(_) if count == 0 => Some(a),
             Shr(Sign::Unsigned) if ty == Type::B32 => match (self.operands_of(Or, a), inner(Shl)) {
                 (_, Some((x, left))) if left == count => Some(self.and(x, ty.ones() >> count)),
-                (Some([x, y, _]), _) if self.possible(x) >> count == 0 => Some(self.shr(y, count)),
-                (Some([x, y, _]), _) if self.possible(y) >> count == 0 => Some(self.shr(x, count)),
+                (Some([x, y, _]), _) if self.known(x).possible >> count == 0 => Some(self.shr(y, count)),
+                (Some([x, y, _]), _) if self.known(y).possible >> count == 0 => Some(self.shr(x, count)),
                 _ => None,
             },
             Sub => Some(self.add(a, constant.wrapping_neg())),
@@ -158,11 +153,11 @@ impl Builder {
                 }
             }),
             And if possible & !constant == 0 => Some(a),
-            And if let Some([x, y, _]) = self.operands_of(Or, a) => match () {
-                () if self.possible(x) & constant == 0 => Some(self.and(y, constant)),
-                () if self.possible(y) & constant == 0 => Some(self.and(x, constant)),
-                () => None,
-            },
+            And if let Some([x, y, _]) = self.operands_of(Or, a) => {
+                let (_, kept) =
+                    [(x, y), (y, x)].into_iter().find(|&(lost, _)| self.known(lost).possible & constant == 0)?;
+                Some(self.and(kept, constant))
+            }
             Xor if constant == ty.ones() => Some(self.not(a)),
             Add | And | Or | Xor => {
                 let (x, earlier) = inner(op)?;

@@ -2,7 +2,6 @@
 //! forwarded to its readers. So a lifter can spell out the general case, and pay only for what an instruction uses.
 
 mod fold;
-mod inspect;
 mod memory;
 mod ops;
 mod registers;
@@ -12,6 +11,7 @@ pub use ops::Operand;
 pub use rewriter::Rewriter;
 use rustc_hash::FxHashMap;
 
+use crate::matrix::Matrix;
 use crate::verify::{fixed_shape, result_type};
 use crate::{Block, Exit, GuestInstruction, KnownBits, Location, Node, Op, Shape, Type, Value};
 
@@ -23,7 +23,7 @@ pub struct Builder {
     known: Vec<KnownBits>,
     ballot_depths: Vec<u8>,
     shared: FxHashMap<(Op, Type, [u32; 4]), Value>,
-    registers: registers::Registers,
+    registers: registers::Forwarding,
     /// The [`Node::origin`] of new nodes.
     origin: u32,
     has_cut_code: bool,
@@ -37,7 +37,7 @@ impl Builder {
             known: vec![],
             ballot_depths: vec![],
             shared: FxHashMap::default(),
-            registers: registers::Registers::new(),
+            registers: registers::Forwarding::new(),
             origin: 0,
             has_cut_code: false,
         }
@@ -80,6 +80,16 @@ impl Builder {
         self.block.nodes.len()
     }
 
+    /// The node that made a value. A lifter can leave out the cases that an operand's origin rules out.
+    pub fn node(&self, value: Value) -> &Node {
+        &self.block[value]
+    }
+
+    /// The product that an `Op::Matrix` names.
+    pub fn matrix_of(&self, number: u32) -> &Matrix {
+        &self.block.matrices[number as usize]
+    }
+
     /// The type of a value.
     #[inline]
     pub fn ty(&self, value: Value) -> Type {
@@ -90,6 +100,11 @@ impl Builder {
     #[inline]
     pub fn shape(&self, value: Value) -> Shape {
         self.block[value].shape
+    }
+
+    /// What is known of a value's bits.
+    pub fn known(&self, value: Value) -> KnownBits {
+        self.known[value.index()]
     }
 
     /// A value's bits, if they are known now.
@@ -131,7 +146,7 @@ impl Builder {
         let ty = result_type(&self.block, op, args);
         let shape = fixed_shape(op).unwrap_or_else(|| self.widest_shape(args));
         let value = self.share(op, args, ty, shape);
-        self.known[value.index()].constant().map_or(value, |bits| self.constant(ty, bits))
+        self.known(value).constant().map_or(value, |bits| self.constant(ty, bits))
     }
 
     fn widest_shape(&self, args: &[Value]) -> Shape {

@@ -13,16 +13,16 @@ struct Slot {
 }
 
 #[derive(Clone)]
-pub(super) struct Registers {
+pub(super) struct Forwarding {
     slots: Vec<Slot>,
     /// The registers written since they were last stored, in the order of their first writes.
     pending: Vec<Reg>,
     exec: Option<Value>,
 }
 
-impl Registers {
-    pub(super) fn new() -> Registers {
-        Registers { slots: vec![Slot::default(); Reg::COUNT], pending: vec![], exec: None }
+impl Forwarding {
+    pub(super) fn new() -> Forwarding {
+        Forwarding { slots: vec![Slot::default(); Reg::COUNT], pending: vec![], exec: None }
     }
 }
 
@@ -147,8 +147,12 @@ impl Builder {
 
     /// A call of a tool's host code.
     pub fn probe(&mut self, call: ProbeCall) {
-        call.reads.iter().chain(&call.writes).for_each(|&reg| self.store_register(reg));
-        call.writes.iter().for_each(|reg| self.registers.slots[reg.index()] = Slot::default());
+        for &reg in call.reads.iter().chain(&call.writes) {
+            self.store_register(reg);
+        }
+        for reg in &call.writes {
+            self.registers.slots[reg.index()] = Slot::default();
+        }
         self.effect(Op::Probe(self.block.probes.len() as u32), &[]);
         self.block.probes.push(call);
     }

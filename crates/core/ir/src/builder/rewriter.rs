@@ -27,14 +27,14 @@ pub struct Rewriter<'a> {
     pub old: &'a Block,
     /// The new block. Its nodes count as part of the instruction that the last node visited or copied came from.
     pub b: Builder,
-    outcomes: Vec<Outcome>,
+    fates: Vec<Fate>,
     /// How many old nodes the cursor has visited.
     visited: u32,
 }
 
 /// What has become of an old node.
 #[derive(Clone, Copy, PartialEq)]
-enum Outcome {
+enum Fate {
     Pending,
     Value(Value),
     /// It was removed, or it is an effect with no result.
@@ -45,7 +45,7 @@ impl<'a> Rewriter<'a> {
     /// Starts a copy of `old` in a builder that has begun no instruction.
     pub fn new(old: &'a Block, mut b: Builder) -> Rewriter<'a> {
         b.block.instructions.clone_from(&old.instructions);
-        Rewriter { old, b, outcomes: vec![Outcome::Pending; old.nodes.len()], visited: 0 }
+        Rewriter { old, b, fates: vec![Fate::Pending; old.nodes.len()], visited: 0 }
     }
 
     /// Copies the present node unless the pass has dealt with it, and moves on to the next.
@@ -64,8 +64,8 @@ impl<'a> Rewriter<'a> {
 
     /// The new value of an old one that has been copied or replaced.
     pub fn get(&self, old: Value) -> Value {
-        match self.outcomes[old.index()] {
-            Outcome::Value(new) => new,
+        match self.fates[old.index()] {
+            Fate::Value(new) => new,
             _ => panic!("{:?} has no value in the new block", self.old[old]),
         }
     }
@@ -77,7 +77,7 @@ impl<'a> Rewriter<'a> {
 
     /// Copies an old node now, unless it has been dealt with.
     pub fn copy(&mut self, old: Value) {
-        if self.outcomes[old.index()] == Outcome::Pending {
+        if self.fates[old.index()] == Fate::Pending {
             self.copy_as(old, self.old[old].op, &self.args(old));
         }
     }
@@ -86,7 +86,7 @@ impl<'a> Rewriter<'a> {
     pub fn copy_as(&mut self, old: Value, op: Op, args: &[Value]) {
         let (node, b) = (&self.old[old], &mut self.b);
         b.origin = node.origin;
-        self.outcomes[old.index()] = Outcome::NoValue;
+        self.fates[old.index()] = Fate::NoValue;
         let new = match op {
             Op::Write(reg) => return b.write(reg, args[0]),
             Op::WriteIndexed(file) => return b.write_indexed(file, args[0], args[1]),
@@ -108,7 +108,7 @@ impl<'a> Rewriter<'a> {
     pub fn hoist(&mut self, old: Value) -> Value {
         let mut stack = vec![old];
         while let Some(&top) = stack.last() {
-            let is_pending = |value: Value| self.outcomes[value.index()] == Outcome::Pending;
+            let is_pending = |value: Value| self.fates[value.index()] == Fate::Pending;
             match self.old[top].args.iter().find(|&&arg| is_pending(arg)) {
                 Some(&missing) if is_pending(top) => stack.push(missing),
                 _ => {
@@ -122,12 +122,12 @@ impl<'a> Rewriter<'a> {
 
     /// Has the later users of an old value take a new one. The old node is not copied, unless it has been already.
     pub fn replace(&mut self, old: Value, new: Value) {
-        self.outcomes[old.index()] = Outcome::Value(new);
+        self.fates[old.index()] = Fate::Value(new);
     }
 
     /// Leaves out an old node whose result nothing uses.
     pub fn remove(&mut self, old: Value) {
-        self.outcomes[old.index()] = Outcome::NoValue;
+        self.fates[old.index()] = Fate::NoValue;
     }
 
     /// Copies the remaining nodes, and gives the old exit with its new values.

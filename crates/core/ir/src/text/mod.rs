@@ -102,9 +102,9 @@ syntax!(String: |words, out| out.word(words), |text| Ok(text.rest()));
 syntax!(Reg: |reg, out| out.word(reg), |text| text.register());
 syntax!(Value: |value, out| out.value(*value), |text| text.value());
 syntax!(Location: |location, out| out.location(*location), |text| text.location());
-syntax!(&'static Routine: |routine, out| out.word(as_word(routine.name)), |text| text.find(text.symbols.routines, |it| it.name));
+syntax!(&'static Routine: |it, out| out.word(as_word(it.name)), |text| text.find(text.symbols.routines, |it| it.name));
 syntax!(&'static Intrinsic: |it, out| out.word(it.name), |text| text.find(text.symbols.intrinsics, |it| it.name));
-syntax!(&'static Service: |service, out| out.word(as_word(service.name)), |text| text.find(text.symbols.services, |it| it.name));
+syntax!(&'static Service: |it, out| out.word(as_word(it.name)), |text| text.find(text.symbols.services, |it| it.name));
 
 impl Syntax for Access {
     fn print(&self, printer: &mut Printer) {

@@ -37,13 +37,19 @@ impl Chains {
         self.open.retain(|open| open.registers.end <= used.start || used.end <= open.registers.start);
     }
 
+    pub(super) fn end_those_read_by(&mut self, matrix: &Matrix) {
+        self.open.retain(|open| !matrix.reads().any(|register| open.registers.contains(&register)));
+    }
+
     pub(super) fn add(&mut self, matrix: &Matrix, plan: &Singles) {
         let (number, mut depth, factors) = (self.next.len(), plan.tiles.depth, [matrix.a.array, matrix.b.array]);
         let kind = (matrix.d, factors.map(|array| array.element), depth, plan.tiles.ending);
         self.next.push(None);
-        factors.iter().for_each(|array| self.end_those_in(array.registers()));
+        for array in factors {
+            self.end_those_in(array.registers());
+        }
         if !(plan.can_wait() && plan.is_in_place()) {
-            matrix.reads().for_each(|register| self.end_those_in(register..register + 1));
+            self.end_those_read_by(matrix);
         } else if let Some(open) = self.open.iter().find(|open| open.kind == kind && open.depth + depth <= MOST_DEPTH) {
             (self.next[open.last], depth) = (Some(number), open.depth + depth);
         }

@@ -7,7 +7,7 @@ use super::floats::Floats;
 use super::panels::Panels;
 use super::tiles::Tiles;
 use super::{F32_EXPONENT, FILE_RUNS, File, MOST_STEP, PanelSpace};
-use crate::simd::{Routine, Run, Simd};
+use crate::simd::{Run, Simd, vectorized};
 
 const MOST_COPIES: usize = 4;
 
@@ -29,8 +29,8 @@ impl Copies {
     pub(super) fn widen<S: Simd>(&mut self, simd: S, factor: &Panels, file: &File, first: usize, count: usize) {
         let registers = &file[factor.runs()];
         let differ = match count {
-            2 => simd.call(Differ::<2>(registers.as_chunks().0)),
-            _ => simd.call(Differ::<MOST_COPIES>(registers.as_chunks().0)),
+            2 => vectorized!(simd, any_differ::<S, 2>(simd, registers)),
+            _ => vectorized!(simd, any_differ::<S, MOST_COPIES>(simd, registers)),
         };
         if differ || self.have_ever_differed() {
             self.differ[first..][..factor.len].fill(differ);
@@ -55,21 +55,15 @@ impl Copies {
 }
 
 /// Whether the runs of any of these registers differ.
-struct Differ<'a, const COPIES: usize>(&'a [[Run; COPIES]]);
-
-impl<const COPIES: usize> Routine for Differ<'_, COPIES> {
-    type Output = bool;
-
-    #[inline(always)]
-    fn run<S: Simd>(self, simd: S) -> bool {
-        let mut differences = simd.splat(0);
-        for register in self.0 {
-            for other in &register[1..] {
-                differences = simd.or(differences, simd.xor(simd.load(&register[0]), simd.load(other)));
-            }
+#[inline(always)]
+fn any_differ<S: Simd, const COPIES: usize>(simd: S, registers: &[Run]) -> bool {
+    let mut differences = simd.splat(0);
+    for register in registers.as_chunks::<COPIES>().0 {
+        for other in &register[1..] {
+            differences = simd.or(differences, simd.xor(simd.load(&register[0]), simd.load(other)));
         }
-        !simd.is_zero(differences)
     }
+    !simd.is_zero(differences)
 }
 
 /// The multiply-adds of [`Floats`], for a tile whose factors have `count` copies.
@@ -91,13 +85,9 @@ impl RowByRow<'_> {
         };
         &panels[first.into()..][..MOST_STEP.min(self.tiles.depth)]
     }
-}
-
-impl Routine for RowByRow<'_> {
-    type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd>(self, simd: S) {
+    pub(super) fn run<S: Simd>(self, simd: S) {
         for tile in &self.tiles.tiles {
             for (row, &word) in tile.rows.iter().enumerate() {
                 let mut sum = simd.load(&self.sums[usize::from(word) / 16]);

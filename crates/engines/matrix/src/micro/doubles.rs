@@ -3,7 +3,7 @@
 use wavetank_ir::matrix::{Array, Matrix, Source};
 
 use super::{Field, SIGN, lies_across_lanes};
-use crate::simd::{Routine, Run, Simd};
+use crate::simd::{Run, Simd, vectorized};
 
 const DEPTH: usize = 4;
 
@@ -58,18 +58,16 @@ impl Doubles {
 
     #[inline(always)]
     pub(super) fn run<S: Simd>(&self, simd: S, file: &mut [Run]) {
-        simd.call(Product { plan: self, file });
+        vectorized!(simd, Work { plan: self, file }.run(simd));
     }
 }
 
-struct Product<'a> {
+struct Work<'a> {
     plan: &'a Doubles,
     file: &'a mut [Run],
 }
 
-impl Routine for Product<'_> {
-    type Output = ();
-
+impl Work<'_> {
     #[inline(always)]
     fn run<S: Simd>(mut self, simd: S) {
         let plan = self.plan;
@@ -108,9 +106,7 @@ impl Routine for Product<'_> {
             self.store_sum(simd, run, sum);
         }
     }
-}
 
-impl Product<'_> {
     /// A and B have been read by now, so it doesn't matter what D overlaps.
     #[inline(always)]
     fn copy_addend_to_result(&mut self) {

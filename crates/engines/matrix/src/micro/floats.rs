@@ -2,7 +2,7 @@
 
 use super::tiles::{Ending, Tile, Tiles};
 use super::{F32_EXPONENT, FILE_RUNS, File, MOST_STEP, PanelSpace};
-use crate::simd::{Routine, Simd};
+use crate::simd::{Simd, vectorized};
 
 /// The plan for that loop.
 pub(super) struct Floats {
@@ -34,10 +34,10 @@ impl Floats {
     pub(super) fn accumulate<S: Simd>(&self, simd: S, tiles: &Tiles, panels: &PanelSpace, sums: &mut File) {
         let work = Work { plan: self, tiles: &tiles.tiles, panels, sums };
         match tiles.depth {
-            1 => simd.call(Steps::<1>(work)),
-            2 => simd.call(Steps::<2>(work)),
-            4 => simd.call(Steps::<4>(work)),
-            _ => simd.call(Steps::<MOST_STEP>(work)),
+            1 => vectorized!(simd, work.run::<S, 1>(simd)),
+            2 => vectorized!(simd, work.run::<S, 2>(simd)),
+            4 => vectorized!(simd, work.run::<S, 4>(simd)),
+            _ => vectorized!(simd, work.run::<S, MOST_STEP>(simd)),
         }
     }
 }
@@ -49,46 +49,40 @@ struct Work<'a> {
     sums: &'a mut File,
 }
 
-/// Takes so many values of `k` at a time.
-struct Steps<'a, const STEP: usize>(Work<'a>);
-
-impl<const STEP: usize> Routine for Steps<'_, STEP> {
-    type Output = ();
-
+impl Work<'_> {
+    /// Takes `STEP` values of `k` at a time.
     #[inline(always)]
-    fn run<S: Simd>(mut self, simd: S) {
-        let (mut tiles, mut upcoming) = (self.0.tiles, usize::from(self.0.plan.upcoming));
+    fn run<S: Simd, const STEP: usize>(mut self, simd: S) {
+        let (mut tiles, mut upcoming) = (self.tiles, usize::from(self.plan.upcoming));
         while let [tile, rest @ ..] = tiles {
             tiles = rest;
             match rest {
                 // Side by side, two tiles need only half as many broadcasts of A.
                 [other, rest @ ..] if S::HOLDS_TILE && other.a == tile.a => {
-                    self.rows::<S, 8, 2>(simd, [tile, other], 0, &mut upcoming);
-                    self.rows::<S, 8, 2>(simd, [tile, other], 8, &mut upcoming);
+                    self.rows::<S, STEP, 8, 2>(simd, [tile, other], 0, &mut upcoming);
+                    self.rows::<S, STEP, 8, 2>(simd, [tile, other], 8, &mut upcoming);
                     tiles = rest;
                 }
-                _ if S::HOLDS_TILE => self.rows::<S, 16, 1>(simd, [tile], 0, &mut upcoming),
+                _ if S::HOLDS_TILE => self.rows::<S, STEP, 16, 1>(simd, [tile], 0, &mut upcoming),
                 _ => {
-                    self.rows::<S, 6, 1>(simd, [tile], 0, &mut upcoming);
-                    self.rows::<S, 5, 1>(simd, [tile], 6, &mut upcoming);
-                    self.rows::<S, 5, 1>(simd, [tile], 11, &mut upcoming);
+                    self.rows::<S, STEP, 6, 1>(simd, [tile], 0, &mut upcoming);
+                    self.rows::<S, STEP, 5, 1>(simd, [tile], 6, &mut upcoming);
+                    self.rows::<S, STEP, 5, 1>(simd, [tile], 11, &mut upcoming);
                 }
             }
         }
     }
-}
 
-impl<const STEP: usize> Steps<'_, STEP> {
     /// Some rows of tiles that share their A. Remainders stand in for bounds checks, which would slow the loop.
     #[inline(always)]
-    fn rows<S: Simd, const ROWS: usize, const TILES: usize>(
+    fn rows<S: Simd, const STEP: usize, const ROWS: usize, const TILES: usize>(
         &mut self,
         simd: S,
         tiles: [&Tile; TILES],
         first: usize,
         upcoming: &mut usize,
     ) {
-        let Work { plan, panels, ref mut sums, .. } = self.0;
+        let Work { plan, panels, ref mut sums, .. } = *self;
         let run_of = |row: usize, tile: usize| usize::from(tiles[tile].rows[first + row]) / 16 % FILE_RUNS;
         let panel = |step: u16, tile: u16| &panels[(usize::from(step) + usize::from(tile)) % FILE_RUNS..][..STEP];
         let mut rows = [[simd.splat(0); TILES]; ROWS];

@@ -28,32 +28,32 @@ use crate::simd::{Run, Simd};
 
 /// How to do one product.
 #[expect(clippy::large_enum_variant, reason = "a box would cost the usual kind a cache miss each time it runs")]
-pub(crate) enum Plan {
+pub(crate) enum Microkernel {
     Singles(Singles),
     Doubles(Doubles),
 }
 
-impl Plan {
+impl Microkernel {
     /// `None` for a layout that no instruction has.
-    pub(crate) fn new(matrix: &Matrix, lanes: usize) -> Option<Plan> {
+    pub(crate) fn new(matrix: &Matrix, lanes: usize) -> Option<Microkernel> {
         if matrix.d.element == Element::F64 {
-            Doubles::new(matrix, lanes).map(Plan::Doubles)
+            Doubles::new(matrix, lanes).map(Microkernel::Doubles)
         } else {
-            Singles::new(matrix, lanes).map(Plan::Singles)
+            Singles::new(matrix, lanes).map(Microkernel::Singles)
         }
     }
 
     /// Whether running it does nothing.
     pub(crate) fn is_idle(&self) -> bool {
-        matches!(self, Plan::Singles(singles) if singles.is_idle())
+        matches!(self, Microkernel::Singles(singles) if singles.is_idle())
     }
 
     /// Gives `false`, having changed nothing, for the rare values that only the reference gets right.
     #[inline(always)]
     pub(crate) fn run<S: Simd>(&self, simd: S, file: &mut File) -> bool {
         match self {
-            Plan::Singles(singles) => SCRATCH.with(|scratch| singles.run(simd, file, &mut scratch.borrow_mut())),
-            Plan::Doubles(doubles) => {
+            Microkernel::Singles(singles) => SCRATCH.with(|scratch| singles.run(simd, file, &mut scratch.borrow_mut())),
+            Microkernel::Doubles(doubles) => {
                 doubles.run(simd, file);
                 true
             }
@@ -120,6 +120,13 @@ impl Field {
         let bit = place.item * array.element.bits();
         let word = (usize::from(array.register) + bit / 32) * lanes + place.lane;
         Field { run: (word / 16) as u16, shift: (bit % 32) as u8 }
+    }
+
+    /// Those of a whole array: panel by panel, in order of `k`.
+    fn all(array: &Array, lanes: usize) -> Box<[Field]> {
+        let depth = array.layout.extents()[2];
+        let fields_of = |(block, first)| (0..depth).map(move |k| Field::of(array, lanes, [block, first, k]));
+        panel_origins(array).flat_map(fields_of).collect()
     }
 }
 

@@ -10,7 +10,7 @@ use wavetank_ir::matrix::{Element, Factor};
 use super::scales::Scales;
 use super::{F32_EXPONENT, Field, SIGN, lies_across_lanes, panel_origins};
 use crate::element::XF32_BITS;
-use crate::simd::{Routine, Run, Simd};
+use crate::simd::{Run, Simd, vectorized};
 
 /// The plan for one factor. Each panel has a run for each `k`.
 #[derive(PartialEq)]
@@ -74,7 +74,7 @@ impl Panels {
     /// Gives `false` if a scale is so large that a scaled element might overflow.
     #[inline(always)]
     pub(super) fn widen<S: Simd>(&self, simd: S, file: &[Run], scales: &mut [Run], panels: &mut [Run]) -> bool {
-        simd.call(Widen { plan: self, file, scales, panels })
+        vectorized!(simd, Widen { plan: self, file, scales, panels }.run(simd))
     }
 }
 
@@ -85,9 +85,7 @@ struct Widen<'a> {
     panels: &'a mut [Run],
 }
 
-impl Routine for Widen<'_> {
-    type Output = bool;
-
+impl Widen<'_> {
     #[inline(always)]
     fn run<S: Simd>(mut self, simd: S) -> bool {
         let plan = self.plan;
@@ -118,9 +116,7 @@ impl Routine for Widen<'_> {
         }
         true
     }
-}
 
-impl Widen<'_> {
     #[inline(always)]
     fn singles<S: Simd>(&mut self, simd: S, kept: u32) {
         for (&source, out) in self.plan.sources.iter().zip(&mut *self.panels) {

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use wavetank_ir::matrix::{Array, Element};
 
-use super::{Field, SCALE_RUNS, lies_across_lanes, panel_origins};
+use super::{Field, SCALE_RUNS, lies_across_lanes};
 use crate::element::value;
 use crate::simd::{Run, Simd};
 
@@ -30,9 +30,7 @@ pub(super) struct Scales {
 impl Scales {
     /// For a factor whose elements come from `sources` runs.
     pub(super) fn new(array: &Array, lanes: usize, sources: usize) -> Option<Scales> {
-        let fields_of =
-            |(block, first)| (0..array.layout.extents()[2]).map(move |k| Field::of(array, lanes, [block, first, k]));
-        let fields: Box<[Field]> = panel_origins(array).flat_map(fields_of).collect();
+        let fields = Field::all(array, lanes);
         let log_sources_per_scale = sources.checked_div(fields.len())?.checked_ilog2()?;
         let known = matches!(array.element, Element::E8M0 | Element::E4M3 | Element::E5M3);
         let fits = known && fields.len() <= SCALE_RUNS && lies_across_lanes(array, 1, 16);

@@ -9,7 +9,7 @@ use wavetank_ir::matrix::Matrix;
 
 use super::chains::Chains;
 use super::singles::{Singles, Slot};
-use super::{FILE_RUNS, PRODUCT_RUNS, Plan};
+use super::{FILE_RUNS, Microkernel, PRODUCT_RUNS};
 
 /// Bounds the search for an earlier use.
 const MOST_CANDIDATES: usize = 64;
@@ -50,9 +50,9 @@ impl<'a> Sharing<'a> {
         self.candidates.retain(|candidate| candidate.registers.iter().all(apart));
     }
 
-    pub(crate) fn add(&mut self, matrix: &Matrix, plan: Option<&'a mut Plan>) {
-        let Some(Plan::Singles(singles)) = plan else {
-            matrix.reads().for_each(|register| self.read(register..register + 1));
+    pub(crate) fn add(&mut self, matrix: &Matrix, plan: Option<&'a mut Microkernel>) {
+        let Some(Microkernel::Singles(singles)) = plan else {
+            self.chains.end_those_read_by(matrix);
             return self.overwrite(matrix.writes());
         };
         let plan = self.plans.len();
@@ -78,9 +78,9 @@ impl<'a> Sharing<'a> {
     /// Gives each value a slot. One that finds no room is widened again at its next use, and ends its chain.
     pub(crate) fn finish(mut self) {
         for (number, (_, values)) in self.plans.iter().enumerate() {
-            values
-                .iter()
-                .for_each(|&value| self.last_uses[value] = self.last_uses[value].max(self.chains.last_of(number)));
+            for &value in values {
+                self.last_uses[value] = self.last_uses[value].max(self.chains.last_of(number));
+            }
         }
         // For each plan, the panels of those that wait for it.
         let mut waiting: Vec<Vec<[usize; 2]>> = vec![vec![]; self.plans.len()];

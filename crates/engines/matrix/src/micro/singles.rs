@@ -11,7 +11,7 @@ use super::panels::Panels;
 use super::sums::Staging;
 use super::tiles::{Ending, Form, Tile, Tiles};
 use super::{Field, File, INDEX_RUNS, PRODUCT_RUNS, PanelSpace, Scratch, lies_across_lanes, panel_origins};
-use crate::simd::{Routine, Run, Simd};
+use crate::simd::{Run, Simd, vectorized};
 
 /// The plan for such a product.
 pub(crate) struct Singles {
@@ -52,7 +52,7 @@ impl Singles {
         let [_, rows, columns] = matrix.d.layout.extents();
         let (depth, b_depth) = (matrix.a.array.layout.extents()[2], matrix.b.array.layout.extents()[2]);
         let (a, b) = (Panels::new(&matrix.a, lanes)?, Panels::new(&matrix.b, lanes)?);
-        let indexes = matrix.sparsity.map(|array| index_fields(&array, lanes)).unwrap_or_default();
+        let indexes = matrix.sparsity.map(|array| Field::all(&array, lanes)).unwrap_or_default();
         let in_registers = sums_in_registers(matrix, lanes);
         let ending = match matrix.d.element {
             Element::I32 if in_registers.is_none() => return None,
@@ -142,7 +142,8 @@ impl Singles {
             return false;
         }
         if !self.indexes.is_empty() {
-            simd.call(Places { plan: self, file, places });
+            let (file, places) = (&*file, &mut *places);
+            vectorized!(simd, self.find_places(simd, file, places));
         }
         match &self.sums {
             Sums::InPlace => {}
@@ -158,6 +159,16 @@ impl Singles {
         true
     }
 
+    /// Turns each sparse index into a `k` of B.
+    #[inline(always)]
+    fn find_places<S: Simd>(&self, simd: S, file: &[Run], places: &mut [Run]) {
+        for (position, (field, out)) in self.indexes.iter().zip(places).enumerate() {
+            let k = (position & (self.tiles.depth - 1)) as u32;
+            let word = simd.shift_right(simd.load(&file[usize::from(field.run)]), field.shift.into());
+            *out = simd.to_run(simd.or(simd.and(word, simd.splat(3)), simd.splat(k / 2 * 4)));
+        }
+    }
+
     #[inline(always)]
     fn accumulate<S: Simd>(&self, simd: S, panels: &PanelSpace, copies: &Copies, places: &[Run], sums: &mut File) {
         if let Some(floats) = &self.floats {
@@ -166,7 +177,10 @@ impl Singles {
                 && floats.steps().iter().flat_map(|step| step.0).any(|run| copies.differ_at(run.into()))
             {
                 let (tiles, count) = (&self.tiles, self.copies);
-                return simd.call(RowByRow { floats, tiles, count, first_copy: panels, copies, sums });
+                return vectorized!(
+                    simd,
+                    RowByRow { floats, tiles, count, first_copy: panels, copies, sums }.run(simd)
+                );
             }
             floats.accumulate(simd, &self.tiles, panels, sums);
         } else if !self.tiles.are_dense_floats() {
@@ -188,32 +202,6 @@ fn sums_in_registers(matrix: &Matrix, lanes: usize) -> Option<Sums> {
         Source::Registers(c) if *c == d => Some(Sums::InPlace),
         Source::Registers(c) => {
             (*c == Array { register: c.register, ..d }).then(|| Sums::Copied(runs(c), runs(&d).start))
-        }
-    }
-}
-
-fn index_fields(array: &Array, lanes: usize) -> Box<[Field]> {
-    let depth = array.layout.extents()[2];
-    let fields_of = |(block, first)| (0..depth).map(move |k| Field::of(array, lanes, [block, first, k]));
-    panel_origins(array).flat_map(fields_of).collect()
-}
-
-/// Turns each sparse index into a `k` of B.
-struct Places<'a> {
-    plan: &'a Singles,
-    file: &'a [Run],
-    places: &'a mut [Run],
-}
-
-impl Routine for Places<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, simd: S) {
-        for (position, (field, out)) in self.plan.indexes.iter().zip(self.places).enumerate() {
-            let k = (position & (self.plan.tiles.depth - 1)) as u32;
-            let word = simd.shift_right(simd.load(&self.file[usize::from(field.run)]), field.shift.into());
-            *out = simd.to_run(simd.or(simd.and(word, simd.splat(3)), simd.splat(k / 2 * 4)));
         }
     }
 }

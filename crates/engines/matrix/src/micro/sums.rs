@@ -4,7 +4,7 @@ use wavetank_ir::matrix::{Element, Matrix, Source};
 
 use super::{Field, SIGN};
 use crate::element::value;
-use crate::simd::{Routine, Run, Simd};
+use crate::simd::{Run, Simd, vectorized};
 
 /// The plan for C and D.
 pub(super) struct Staging {
@@ -43,44 +43,30 @@ impl Staging {
     /// Gives the sums their first values.
     #[inline(always)]
     pub(super) fn begin<S: Simd>(&self, simd: S, file: &[Run], sums: &mut [Run]) {
-        simd.call(Begin { plan: self, file, sums: &mut sums[..self.result.len()] });
+        let sums = &mut sums[..self.result.len()];
+        vectorized!(
+            simd,
+            match self.addend_element {
+                Element::F16 => self.load_addend(simd, Element::F16, file, sums),
+                Element::Bf16 => self.load_addend(simd, Element::Bf16, file, sums),
+                _ => self.load_addend(simd, Element::F32, file, sums),
+            }
+        )
     }
 
     /// Stores D. Gives `false` instead if a float might have to saturate.
     #[inline(always)]
-    pub(super) fn finish<S: Simd>(&self, simd: S, file: &mut [Run], sums: &mut [Run]) -> bool {
-        simd.call(Finish { plan: self, file, sums: &mut sums[..self.result.len()] })
+    pub(super) fn finish<S: Simd>(&self, simd: S, file: &mut [Run], sums: &[Run]) -> bool {
+        vectorized!(simd, self.store_result(simd, file, &sums[..self.result.len()]))
     }
-}
-
-struct Begin<'a> {
-    plan: &'a Staging,
-    file: &'a [Run],
-    sums: &'a mut [Run],
-}
-
-impl Routine for Begin<'_> {
-    type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd>(self, simd: S) {
-        match self.plan.addend_element {
-            Element::F16 => self.rows(simd, Element::F16),
-            Element::Bf16 => self.rows(simd, Element::Bf16),
-            _ => self.rows(simd, Element::F32),
+    fn load_addend<S: Simd>(&self, simd: S, element: Element, file: &[Run], sums: &mut [Run]) {
+        if self.addend.is_empty() {
+            sums.fill([self.constant & self.kept_bits ^ self.flipped_bits; 16]);
         }
-    }
-}
-
-impl Begin<'_> {
-    #[inline(always)]
-    fn rows<S: Simd>(self, simd: S, element: Element) {
-        let Begin { plan, file, sums } = self;
-        if plan.addend.is_empty() {
-            sums.fill([plan.constant & plan.kept_bits ^ plan.flipped_bits; 16]);
-        }
-        let (kept, flipped) = (simd.splat(plan.kept_bits), simd.splat(plan.flipped_bits));
-        for (field, sum) in plan.addend.iter().zip(sums) {
+        let (kept, flipped) = (simd.splat(self.kept_bits), simd.splat(self.flipped_bits));
+        for (field, sum) in self.addend.iter().zip(sums) {
             let word = simd.load(&file[usize::from(field.run)]);
             let float = match (element, field.shift) {
                 (Element::F16, 0) => simd.widen_halves(word)[0],
@@ -92,26 +78,15 @@ impl Begin<'_> {
             *sum = simd.to_run(simd.xor(simd.and(float, kept), flipped));
         }
     }
-}
-
-struct Finish<'a> {
-    plan: &'a Staging,
-    file: &'a mut [Run],
-    sums: &'a mut [Run],
-}
-
-impl Routine for Finish<'_> {
-    type Output = bool;
 
     #[inline(always)]
-    fn run<S: Simd>(self, simd: S) -> bool {
-        let Finish { plan, file, sums } = self;
-        if plan.saturate && any_beyond(plan.result_element, sums) {
+    fn store_result<S: Simd>(&self, simd: S, file: &mut [Run], sums: &[Run]) -> bool {
+        if self.saturate && any_beyond(self.result_element, sums) {
             return false;
         }
-        for (field, sum) in plan.result.iter().zip(&*sums) {
+        for (field, sum) in self.result.iter().zip(sums) {
             let out = &mut file[usize::from(field.run)];
-            let half = match plan.result_element {
+            let half = match self.result_element {
                 Element::F16 => simd.narrow_to_halves(simd.load(sum)),
                 Element::Bf16 => narrow_to_brain_floats(simd, simd.load(sum)),
                 _ => {

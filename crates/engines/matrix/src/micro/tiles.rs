@@ -3,7 +3,7 @@
 use arrayvec::ArrayVec;
 
 use super::{F32_EXPONENT, File, SIGN};
-use crate::simd::{Routine, Run, Simd};
+use crate::simd::{Run, Simd, vectorized};
 
 /// Sixteen columns of D by sixteen rows, or by four rows of four blocks.
 pub(super) struct Tile {
@@ -55,10 +55,10 @@ impl Tiles {
     pub(super) fn accumulate<S: Simd>(&self, simd: S, [a, b, places]: [&[Run]; 3], sums: &mut File) {
         let work = Work { tiles: &self.tiles, depth: self.depth, ending: self.ending, a, b, sums };
         match (self.form, self.ending, self.depth) {
-            (Form::Dense, Ending::Integers, 4..) => simd.call(Integers(work)),
-            (Form::Dense, ..) => simd.call(AnyDense(work)),
-            (Form::Sparse, ..) => simd.call(Sparse(work, places)),
-            (Form::Quads(quads), ..) => simd.call(Quads(work, quads)),
+            (Form::Dense, Ending::Integers, 4..) => vectorized!(simd, work.integers(simd)),
+            (Form::Dense, ..) => vectorized!(simd, work.dense::<S, 1>(simd)),
+            (Form::Sparse, ..) => vectorized!(simd, work.sparse(simd, places)),
+            (Form::Quads(quads), ..) => vectorized!(simd, work.quads(simd, quads)),
         }
     }
 }
@@ -111,6 +111,12 @@ impl Work<'_> {
         }
     }
 
+    /// The ending is a constant here, so that it folds into the loop.
+    #[inline(always)]
+    fn integers<S: Simd>(self, simd: S) {
+        Work { ending: Ending::Integers, ..self }.dense::<S, 4>(simd);
+    }
+
     /// Takes `STEP` values of `k` at a time.
     #[inline(always)]
     fn dense<S: Simd, const STEP: usize>(mut self, simd: S) {
@@ -148,65 +154,29 @@ impl Work<'_> {
         }
         self.store(simd, rows);
     }
-}
-
-struct Integers<'a>(Work<'a>);
-
-impl Routine for Integers<'_> {
-    type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd>(self, simd: S) {
-        Work { ending: Ending::Integers, ..self.0 }.dense::<S, 4>(simd);
-    }
-}
-
-struct AnyDense<'a>(Work<'a>);
-
-impl Routine for AnyDense<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, simd: S) {
-        self.0.dense::<S, 1>(simd);
-    }
-}
-
-struct Sparse<'a>(Work<'a>, &'a [Run]);
-
-impl Routine for Sparse<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, simd: S) {
-        let Sparse(mut work, places) = self;
-        for tile in work.tiles {
-            let (a, b) = (panel(work.a, tile.a, work.depth), panel(work.b, tile.b, 2 * work.depth));
-            let places = panel(places, tile.a, work.depth);
+    fn sparse<S: Simd>(mut self, simd: S, places: &[Run]) {
+        for tile in self.tiles {
+            let (a, b) = (panel(self.a, tile.a, self.depth), panel(self.b, tile.b, 2 * self.depth));
+            let places = panel(places, tile.a, self.depth);
             for quarter in 0..4 {
-                let mut rows = work.load::<S, 4>(simd, tile, 4 * quarter);
+                let mut rows = self.load::<S, 4>(simd, tile, 4 * quarter);
                 for (a, places) in a.iter().zip(places) {
                     for (row, sum) in (4 * quarter..).zip(&mut rows.sums) {
                         *sum = simd.fma(simd.splat(a[row]), simd.load(&b[places[row] as usize]), *sum);
                     }
                 }
-                work.store(simd, rows);
+                self.store(simd, rows);
             }
         }
     }
-}
-
-struct Quads<'a>(Work<'a>, [u8; 4]);
-
-impl Routine for Quads<'_> {
-    type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd>(self, simd: S) {
-        let Quads(mut work, quads) = self;
-        for tile in work.tiles {
-            let mut rows = work.load::<S, 4>(simd, tile, 0);
-            for (a, b) in panel(work.a, tile.a, work.depth).iter().zip(panel(work.b, tile.b, work.depth)) {
+    fn quads<S: Simd>(mut self, simd: S, quads: [u8; 4]) {
+        for tile in self.tiles {
+            let mut rows = self.load::<S, 4>(simd, tile, 0);
+            for (a, b) in panel(self.a, tile.a, self.depth).iter().zip(panel(self.b, tile.b, self.depth)) {
                 let mut chosen = [0; 16];
                 for (out, quad) in chosen.as_chunks_mut::<4>().0.iter_mut().zip(quads) {
                     *out = a.as_chunks().0[usize::from(quad % 4)];
@@ -215,7 +185,7 @@ impl Routine for Quads<'_> {
                     *sum = simd.fma(simd.quad_broadcast(simd.load(&chosen), row), simd.load(b), *sum);
                 }
             }
-            work.store(simd, rows);
+            self.store(simd, rows);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::arch::x86_64::{
 };
 use std::mem::transmute;
 
-use super::{Routine, Run, Simd};
+use super::{Run, Simd};
 
 type V = [__m256i; 2];
 
@@ -32,13 +32,13 @@ impl Simd for Avx2 {
     const HOLDS_TILE: bool = false;
 
     #[inline(always)]
-    fn call<R: Routine>(self, routine: R) -> R::Output {
+    fn call<R>(self, code: impl FnOnce() -> R) -> R {
         #[target_feature(enable = "avx2,fma,f16c")]
-        fn enabled<R: Routine>(simd: Avx2, routine: R) -> R::Output {
-            routine.run(simd)
+        fn enabled<R>(code: impl FnOnce() -> R) -> R {
+            code()
         }
         // SAFETY: `self` proves that the CPU has these features.
-        unsafe { enabled(self, routine) }
+        unsafe { enabled(code) }
     }
 
     operations! {
@@ -56,11 +56,11 @@ impl Simd for Avx2 {
         add16(x: V, y: V) -> V = both!(x, y; _mm256_add_epi16(x, y));
         signed_max16(x: V, y: V) -> V = both!(x, y; _mm256_max_epi16(x, y));
         equal16(x: V, y: V) -> V = both!(x, y; _mm256_cmpeq_epi16(x, y));
-        shift_left(x: V, count: u32) -> V = both!(x; _mm256_sll_epi32(x, amount(count)));
-        shift_left16(x: V, count: u32) -> V = both!(x; _mm256_sll_epi16(x, amount(count)));
-        shift_right(x: V, count: u32) -> V = both!(x; _mm256_srl_epi32(x, amount(count)));
-        signed_shift_right(x: V, count: u32) -> V = both!(x; _mm256_sra_epi32(x, amount(count)));
-        signed_shift_right16(x: V, count: u32) -> V = both!(x; _mm256_sra_epi16(x, amount(count)));
+        shift_left(x: V, count: u32) -> V = both!(x; _mm256_sll_epi32(x, _mm_cvtsi32_si128(count as i32)));
+        shift_left16(x: V, count: u32) -> V = both!(x; _mm256_sll_epi16(x, _mm_cvtsi32_si128(count as i32)));
+        shift_right(x: V, count: u32) -> V = both!(x; _mm256_srl_epi32(x, _mm_cvtsi32_si128(count as i32)));
+        signed_shift_right(x: V, count: u32) -> V = both!(x; _mm256_sra_epi32(x, _mm_cvtsi32_si128(count as i32)));
+        signed_shift_right16(x: V, count: u32) -> V = both!(x; _mm256_sra_epi16(x, _mm_cvtsi32_si128(count as i32)));
         keep_if_any(x: V, field: V) -> V = both!(x, field; _mm256_sign_epi32(x, _mm256_and_si256(x, field)));
         keep_if_any16(x: V, field: V) -> V = both!(x, field; _mm256_sign_epi16(x, _mm256_and_si256(x, field)));
         quad_broadcast(x: V, lane: u32) -> V =
@@ -87,12 +87,6 @@ impl Simd for Avx2 {
             both!(x, y; words(_mm256_shuffle_ps::<0b11_01_11_01>(floats(x), floats(y)))),
         ];
     }
-}
-
-#[inline]
-#[target_feature(enable = "sse2")]
-fn amount(count: u32) -> __m128i {
-    _mm_cvtsi32_si128(count as i32)
 }
 
 /// The eight low halves, then the eight high ones.

@@ -5,7 +5,7 @@ use std::arch::x86_64::{
 };
 use std::mem::transmute;
 
-use super::{Routine, Run, Simd};
+use super::{Run, Simd};
 
 type V = __m512i;
 
@@ -24,13 +24,13 @@ impl Simd for Avx512 {
     const HOLDS_TILE: bool = true;
 
     #[inline(always)]
-    fn call<R: Routine>(self, routine: R) -> R::Output {
+    fn call<R>(self, code: impl FnOnce() -> R) -> R {
         #[target_feature(enable = "avx512f,avx512bw")]
-        fn enabled<R: Routine>(simd: Avx512, routine: R) -> R::Output {
-            routine.run(simd)
+        fn enabled<R>(code: impl FnOnce() -> R) -> R {
+            code()
         }
         // SAFETY: `self` proves that the CPU has these features.
-        unsafe { enabled(self, routine) }
+        unsafe { enabled(code) }
     }
 
     operations! {
@@ -48,11 +48,11 @@ impl Simd for Avx512 {
         add16(x: V, y: V) -> V = _mm512_add_epi16(x, y);
         signed_max16(x: V, y: V) -> V = _mm512_max_epi16(x, y);
         equal16(x: V, y: V) -> V = _mm512_movm_epi16(_mm512_cmpeq_epi16_mask(x, y));
-        shift_left(x: V, count: u32) -> V = _mm512_sll_epi32(x, amount(count));
-        shift_left16(x: V, count: u32) -> V = _mm512_sll_epi16(x, amount(count));
-        shift_right(x: V, count: u32) -> V = _mm512_srl_epi32(x, amount(count));
-        signed_shift_right(x: V, count: u32) -> V = _mm512_sra_epi32(x, amount(count));
-        signed_shift_right16(x: V, count: u32) -> V = _mm512_sra_epi16(x, amount(count));
+        shift_left(x: V, count: u32) -> V = _mm512_sll_epi32(x, _mm_cvtsi32_si128(count as i32));
+        shift_left16(x: V, count: u32) -> V = _mm512_sll_epi16(x, _mm_cvtsi32_si128(count as i32));
+        shift_right(x: V, count: u32) -> V = _mm512_srl_epi32(x, _mm_cvtsi32_si128(count as i32));
+        signed_shift_right(x: V, count: u32) -> V = _mm512_sra_epi32(x, _mm_cvtsi32_si128(count as i32));
+        signed_shift_right16(x: V, count: u32) -> V = _mm512_sra_epi16(x, _mm_cvtsi32_si128(count as i32));
         keep_if_any(x: V, field: V) -> V = _mm512_maskz_mov_epi32(_mm512_test_epi32_mask(x, field), x);
         keep_if_any16(x: V, field: V) -> V = _mm512_maskz_mov_epi16(_mm512_test_epi16_mask(x, field), x);
         quad_broadcast(x: V, lane: u32) -> V =
@@ -76,12 +76,6 @@ impl Simd for Avx512 {
             words(_mm512_shuffle_ps::<0b11_01_11_01>(floats(x), floats(y))),
         ];
     }
-}
-
-#[inline]
-#[target_feature(enable = "sse2")]
-fn amount(count: u32) -> __m128i {
-    _mm_cvtsi32_si128(count as i32)
 }
 
 /// The sixteen low halves, then the sixteen high ones.

@@ -23,12 +23,17 @@ pub(crate) mod avx512;
 /// Sixteen lanes of one register, or a row of sixteen numbers.
 pub(crate) type Run = [u32; 16];
 
-/// Code that can be built for any instruction set. Its `run` must be `#[inline(always)]`, and so must all that it
-/// calls; closures are not, so it has plain loops.
-pub(crate) trait Routine {
-    type Output;
-    fn run<S: Simd>(self, simd: S) -> Self::Output;
+/// Evaluates an expression in a function of its own that is built for `simd`'s instruction set. All that it calls must
+/// be `#[inline(always)]`; the closures of iterators are not, so such code has plain loops.
+macro_rules! vectorized {
+    ($simd:expr, $body:expr) => {
+        $simd.call(
+            #[inline(always)]
+            move || $body,
+        )
+    };
 }
+pub(crate) use vectorized;
 
 /// Proof that the CPU has an instruction set. Names that end in 16 work on halves of words, and in 64 on pairs.
 pub(crate) trait Simd: Copy {
@@ -37,8 +42,8 @@ pub(crate) trait Simd: Copy {
     /// Whether sixteen of those fit in the host's registers, with room to spare.
     const HOLDS_TILE: bool;
 
-    /// Runs `routine` in a function of its own that is built for this instruction set.
-    fn call<R: Routine>(self, routine: R) -> R::Output;
+    /// See [`vectorized`].
+    fn call<R>(self, code: impl FnOnce() -> R) -> R;
 
     fn load(self, run: &Run) -> Self::V;
     /// Any address will do.

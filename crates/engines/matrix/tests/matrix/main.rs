@@ -10,7 +10,7 @@ use wavetank_ir::matrix::{Array, Element, Matrix, Source};
 use wavetank_ir::{Block, Builder, Exit, Location, Op, Reg, VECTOR_WORDS};
 use wavetank_isa::{Family, Opcode, Target};
 use wavetank_lift::Lifter;
-use wavetank_matrix::{Host, Kernel, reference};
+use wavetank_matrix::{Host, PreparedProduct, reference};
 
 /// The bits of a VOP3P instruction that are neither its opcode nor a register.
 const MODIFIERS: u64 = 0xf800_0000_0000_ff00;
@@ -68,23 +68,25 @@ fn sharing_factors_within_a_block_changes_nothing() {
             }
             let block = builder.finish(Exit::End);
             for host in Host::available().map(Some) {
-                let alone = block.matrices.iter().map(|matrix| Kernel::for_host(matrix, lanes, host)).collect();
-                let [alone, shared] = [alone, Kernel::for_block(&block, host)].map(|kernels: Vec<Kernel>| {
-                    let (mut vectors, mut results) = (before.clone(), vec![]);
-                    for node in &block.nodes {
-                        if let Op::Write(Reg::Vector(number)) = node.op {
-                            let word = block.constant(node.args[0]).unwrap() as u32;
-                            vectors[usize::from(number) * lanes..][..lanes].fill(word);
-                        } else if let Op::Matrix(number) = node.op {
-                            kernels[number as usize].run(&mut vectors);
-                            let written = block.matrices[number as usize].writes();
-                            results.extend_from_slice(
-                                &vectors[usize::from(written.start) * lanes..][..written.len() * lanes],
-                            );
+                let alone =
+                    block.matrices.iter().map(|matrix| PreparedProduct::for_host(matrix, lanes, host)).collect();
+                let [alone, shared] =
+                    [alone, PreparedProduct::for_block(&block, host)].map(|kernels: Vec<PreparedProduct>| {
+                        let (mut vectors, mut results) = (before.clone(), vec![]);
+                        for node in &block.nodes {
+                            if let Op::Write(Reg::Vector(number)) = node.op {
+                                let word = block.constant(node.args[0]).unwrap() as u32;
+                                vectors[usize::from(number) * lanes..][..lanes].fill(word);
+                            } else if let Op::Matrix(number) = node.op {
+                                kernels[number as usize].run(&mut vectors);
+                                let written = block.matrices[number as usize].writes();
+                                results.extend_from_slice(
+                                    &vectors[usize::from(written.start) * lanes..][..written.len() * lanes],
+                                );
+                            }
                         }
-                    }
-                    results
-                });
+                        results
+                    });
                 assert!(alone == shared, "{} on {target}", opcode.name());
             }
         }
@@ -134,11 +136,13 @@ fn chaining_the_sums_of_a_block_changes_nothing_that_it_can_see() {
             }
             let block = builder.finish(Exit::End);
             for host in Host::available().map(Some) {
-                let alone = block.matrices.iter().map(|matrix| Kernel::for_host(matrix, lanes, host)).collect();
-                let [alone, chained] = [alone, Kernel::chained(&block, host)].map(|kernels: Vec<Kernel>| {
-                    idle += kernels.iter().filter(|kernel| kernel.is_idle()).count();
-                    run_block(&block, &kernels, before.clone())
-                });
+                let alone =
+                    block.matrices.iter().map(|matrix| PreparedProduct::for_host(matrix, lanes, host)).collect();
+                let [alone, chained] =
+                    [alone, PreparedProduct::chained(&block, host)].map(|kernels: Vec<PreparedProduct>| {
+                        idle += kernels.iter().filter(|kernel| kernel.is_idle()).count();
+                        run_block(&block, &kernels, before.clone())
+                    });
                 assert!(alone == chained, "{} on {target}", opcode.name());
             }
         }
@@ -147,7 +151,7 @@ fn chaining_the_sums_of_a_block_changes_nothing_that_it_can_see() {
 }
 
 /// Runs a block of products, register copies and constant writes.
-fn run_block(block: &Block, kernels: &[Kernel], mut vectors: Vec<u32>) -> Vec<u32> {
+fn run_block(block: &Block, kernels: &[PreparedProduct], mut vectors: Vec<u32>) -> Vec<u32> {
     let (lanes, mut values) = (block.location.lanes(), Vec::<Vec<u32>>::new());
     for node in &block.nodes {
         values.push(match node.op {
@@ -196,7 +200,7 @@ fn compare(random: &mut SmallRng, matrix: &Matrix, lanes: usize, opcode: Opcode)
     reference(matrix, lanes, &mut expected);
     unify_nans(&matrix.d, lanes, &mut expected);
     for host in Host::available() {
-        let kernel = Kernel::for_host(matrix, lanes, Some(host));
+        let kernel = PreparedProduct::for_host(matrix, lanes, Some(host));
         assert!(kernel.is_accelerated(), "{} has no {host} microkernel: {matrix:?}", opcode.name());
         let mut actual = before.clone();
         kernel.run(&mut actual);

@@ -2,7 +2,7 @@
 
 use wavetank_ir::{Access, Node, Op, Shape, Space, Type, operand};
 
-use super::group::{self, Plan, Route, Span};
+use super::group::{self, AccessPlan, Route, Span};
 use super::text::{Operand, list, number, put};
 use super::{Emitter, Halves};
 use crate::Reason;
@@ -77,12 +77,8 @@ impl Emitter<'_> {
         let mut words = vec![];
         for offset in (first..).step_by(4).take(access_of(node).words()) {
             self.module.arguments_read.insert(offset as u32 & !3);
-            let loaded = self.text.load(
-                Type::B32,
-                &format!("ld.param.u{}", 8 * bytes.min(4)),
-                "inputs",
-                input::ARGUMENTS + offset,
-            );
+            let name = format!("ld.param.u{}", 8 * bytes.min(4));
+            let loaded = self.text.load(Type::B32, &name, "inputs", input::ARGUMENTS + offset);
             words.push(self.each_half(node.shape, |this, half| match this.get(node.args[operand::MASK], half) {
                 Operand::TRUE => loaded,
                 mask => this.text.word("selp.b32", &[loaded, number(0), mask]),
@@ -93,10 +89,13 @@ impl Emitter<'_> {
 
     pub(super) fn accesses(&mut self, members: &[usize]) {
         let nodes: Vec<&Node> = members.iter().map(|&index| &self.block.nodes[index]).collect();
-        let plans: Vec<Plan> = nodes.iter().map(|node| Plan::of(self.module, node, self.facts)).collect();
+        let plans: Vec<AccessPlan> = nodes.iter().map(|node| AccessPlan::of(self.module, node, self.facts)).collect();
         let words: Vec<Vec<Halves>> = nodes.iter().map(|node| self.data_words(node)).collect();
-        let slow_path =
-            |this: &mut Self| nodes.iter().zip(&words).for_each(|(node, words)| this.slow_access(node, words));
+        let slow_path = |this: &mut Self| {
+            for (node, words) in nodes.iter().zip(&words) {
+                this.slow_access(node, words);
+            }
+        };
         if self.is_compact && plans.iter().any(|plan| plan.is_tested()) {
             self.keep_order(nodes[0], plans[0].route);
             slow_path(self);
@@ -142,21 +141,9 @@ impl Emitter<'_> {
     pub(super) fn branch_if_any<'r>(&mut self, reaches: impl Iterator<Item = &'r Reach>) -> Option<String> {
         let fails = reaches.fold(Operand::FALSE, |earlier, reach| self.text.either(earlier, reach.fails));
         (fails != Operand::FALSE).then(|| {
-            let (any, label) = (self.text.test("vote.sync.any.pred", &[fails, Operand::WARP]), self.text.new_label());
-            put!(self.text, "@{any} bra.uni {label}");
-            label
+            let any = self.text.any(fails);
+            self.text.branch_out(any)
         })
-    }
-
-    /// Writes the slow path with that label, which comes back to here.
-    pub(super) fn rejoin(&mut self, label: Option<String>, slow_path: impl FnOnce(&mut Self)) {
-        let Some(label) = label else { return };
-        self.text.label(&format!("{label}_done"));
-        self.text.swap_cold();
-        self.text.label(&label);
-        slow_path(self);
-        put!(self.text, "bra.uni {label}_done");
-        self.text.swap_cold();
     }
 
     /// The guest's address at a displacement: a `B64` in the global space, else a `B32`.
@@ -179,12 +166,9 @@ impl Emitter<'_> {
         let Span { node, plan, .. } = *span;
         let (address, extent) = (self.guest_address(node, half, span.start), (span.end - span.start) as u64);
         let [mask, _, _, room, step] = std::array::from_fn(|position| self.get(node.args[position], half));
-        let (place, low, mut fails) = match plan.segment(self.module) {
-            None => self.through_slot(
-                address,
-                Some(extent).filter(|&bytes| bytes > plan.alignment.into()),
-                !matches!(node.op, Op::Load(_)),
-            ),
+        let is_write = !matches!(node.op, Op::Load(_));
+        let [place, low, mut fails] = match plan.segment(self.module) {
+            None => self.through_slot(address, Some(extent).filter(|&bytes| bytes > plan.alignment.into()), is_write),
             Some(segment) => self.in_segment(plan, segment, address, extent, half),
         };
         let text = &mut *self.text;
@@ -211,19 +195,15 @@ impl Emitter<'_> {
 
     /// Gives the place, the address's low word, and whether the slot's window misses any of the bytes. It has
     /// whole pages, so an aligned access needs no `extent`.
-    fn through_slot(&mut self, address: Operand, extent: Option<u64>, is_write: bool) -> (Operand, Operand, Operand) {
+    fn through_slot(&mut self, address: Operand, extent: Option<u64>, is_write: bool) -> [Operand; 3] {
         let text = &mut *self.text;
         let [low, high] = text.unpack(address);
         let chunk = text.word("shf.r.clamp.b32", &[low, high, number(control::SLOT_SHIFT)]);
         let slot = text.word("and.b32", &[chunk, number(control::SLOT_COUNT - 1)]);
         let slot = text.pair("mad.wide.u32", &[slot, number(32), Operand::CONTROL]);
         let fields @ [start, tag, length, page] = [(); 4].map(|()| text.fresh(Type::B32));
-        put!(
-            text,
-            "ld.global.nc.v4.u32 {{{}}}, [{slot}+{}]",
-            list(&fields),
-            control::SLOTS + 16 * usize::from(is_write)
-        );
+        let table = control::SLOTS + 16 * usize::from(is_write);
+        put!(text, "ld.global.nc.v4.u32 {{{}}}, [{slot}+{table}]", list(&fields));
         let offset = text.word("sub.u32", &[low, start]);
         let mut misses = text.test("setp.ne.u32", &[high, tag]);
         misses = text.test("setp.ge.or.u32", &[offset, length, misses]);
@@ -232,18 +212,18 @@ impl Emitter<'_> {
             misses = text.test("setp.gt.or.u32", &[end, length, misses]);
         }
         let (window, offset) = (text.pair("mad.wide.s32", &[page, number(4096), Operand::CONTROL]), text.widen(offset));
-        (text.add(Type::B64, window, offset), low, misses)
+        [text.add(Type::B64, window, offset), low, misses]
     }
 
     /// The same for LDS and scratch.
     fn in_segment(
         &mut self,
-        plan: Plan,
+        plan: AccessPlan,
         (first, size): (u64, u64),
         address: Operand,
         extent: u64,
         half: usize,
-    ) -> (Operand, Operand, Operand) {
+    ) -> [Operand; 3] {
         let (lanes, lane) =
             (self.module.lanes, if plan.route == Route::Scratch { self.lane_id(half) } else { number(0) });
         let (text, scratch) = (&mut *self.text, Operand::Named("%scratch"));
@@ -271,10 +251,10 @@ impl Emitter<'_> {
             }
             _ => (text.add(Type::B32, offset, Operand::Named("%lds")), offset),
         };
-        (place, low, is_outside)
+        [place, low, is_outside]
     }
 
-    fn fast_access(&mut self, node: &Node, plan: Plan, span_start: i64, reach: Reach, words: &[Operand]) {
+    fn fast_access(&mut self, node: &Node, plan: AccessPlan, span_start: i64, reach: Reach, words: &[Operand]) {
         let (access, is_load) = (access_of(node), matches!(node.op, Op::Load(_)));
         let scale = if plan.route == Route::Scratch { self.module.lanes as i64 } else { 1 };
         let (first, step) = ((i64::from(access.displacement) - span_start) * scale, i64::from(plan.step) * scale);
@@ -285,7 +265,9 @@ impl Emitter<'_> {
         };
         let (text, place) = (&mut *self.text, reach.place);
         if is_load && (reach.active != Operand::TRUE || plan.alignment < plan.unit) {
-            words.iter().for_each(|word| put!(text, "mov.b32 {word}, 0"));
+            for word in words {
+                put!(text, "mov.b32 {word}, 0");
+            }
         }
         let mut ways = vec![(reach.active, plan.unit)];
         if plan.alignment < plan.unit {
@@ -365,11 +347,8 @@ impl Emitter<'_> {
         let what = first | u32::from(access.bytes).min(first + 8) << 8 | space | kind | (half as u32 * UPPER_LANES);
         let [mask, _, _, room, step] = std::array::from_fn(|position| self.get(node.args[position], half));
         let room = if mask == Operand::TRUE { room } else { self.text.word("selp.b32", &[room, number(0), mask]) };
-        let result = self.text.fresh(Type::B64);
-        put!(
-            self.text,
-            "call.uni ({result}), careful, (%control, {what:#x}, {site}, {address}, {room}, {step}, {data})"
-        );
+        let (result, operands) = (self.text.fresh(Type::B64), list(&[site, address, room, step, data]));
+        put!(self.text, "call.uni ({result}), careful, (%control, {what:#x}, {operands})");
         result
     }
 }

@@ -4,7 +4,7 @@ use wavetank_ir::{Access, Atomic, Node, Shape, Type, operand};
 
 use super::Emitter;
 use super::access::Reach;
-use super::group::{Plan, Route, Span};
+use super::group::{AccessPlan, Route, Span};
 use super::integer::letter;
 use super::text::{Operand, list, number, put};
 use crate::expand;
@@ -25,7 +25,7 @@ struct Update {
 impl Emitter<'_> {
     pub(super) fn atomic(&mut self, index: usize, access: Access, atomic: Atomic) {
         let node = &self.block.nodes[index];
-        let (plan, words) = (Plan::of(self.module, node, self.facts), self.data_words(node));
+        let (plan, words) = (AccessPlan::of(self.module, node, self.facts), self.data_words(node));
         self.keep_order(node, plan.route);
         let reaches = self.places(node, plan);
         let ty = if access.bytes == 8 { Type::B64 } else { Type::B32 };
@@ -52,9 +52,11 @@ impl Emitter<'_> {
     }
 
     /// The slow path only finds the places, so the operation itself is written once.
-    fn places(&mut self, node: &Node, plan: Plan) -> Vec<Reach> {
+    fn places(&mut self, node: &Node, plan: AccessPlan) -> Vec<Reach> {
         let mut reaches = self.reach(&Span::new(node, plan));
-        reaches.iter_mut().for_each(|reach| reach.active = self.text.test("mov.pred", &[reach.active]));
+        for reach in &mut reaches {
+            reach.active = self.text.test("mov.pred", &[reach.active]);
+        }
         let slow = self.branch_if_any(reaches.iter());
         self.rejoin(slow, |this| {
             let site = this.access_site(node);

@@ -1,8 +1,8 @@
 //! The starts and ends of blocks.
 
-use wavetank_flow::Kernel;
+use wavetank_flow::FlowGraph;
 use wavetank_ir::matrix::Array;
-use wavetank_ir::{Event, Exit, Location, Type, Value};
+use wavetank_ir::{Event, Exit, Type};
 
 use super::Emitter;
 use super::tensor::Fragments;
@@ -17,26 +17,21 @@ const SLEEP_NANOSECONDS: u32 = 100;
 
 impl Emitter<'_> {
     pub(super) fn enter(&mut self, position: usize, is_loop_head: bool) {
-        let text = &mut *self.text;
-        text.label(&format!("B{position}"));
+        self.text.label(&format!("B{position}"));
         if is_loop_head {
-            let (is_due, poll) =
-                (text.test("setp.ge.u32", &[Operand::Named("%count"), number(POLL_INTERVAL)]), text.new_label());
-            put!(text, "@{is_due} bra.uni {poll}");
-            text.label(&format!("{poll}_done"));
-            text.swap_cold();
-            text.label(&poll);
-            put!(text, "call.uni poll, (%control, %count, {})", self.module.site(self.block.location.pc, Reason::Poll));
-            text.put("mov.u32 %count, 0");
-            put!(text, "bra.uni {poll}_done");
-            text.swap_cold();
+            let is_due = self.text.test("setp.ge.u32", &[Operand::Named("%count"), number(POLL_INTERVAL)]);
+            let (poll, site) = (self.text.branch_out(is_due), self.module.site(self.block.location.pc, Reason::Poll));
+            self.rejoin(Some(poll), |this| {
+                put!(this.text, "call.uni poll, (%control, %count, {site})");
+                this.text.put("mov.u32 %count, 0");
+            });
         }
         if !self.block.instructions.is_empty() {
-            put!(text, "add.u32 %count, %count, {}", self.block.instructions.len());
+            put!(self.text, "add.u32 %count, %count, {}", self.block.instructions.len());
         }
     }
 
-    pub(super) fn exit(&mut self, kernel: &Kernel, position: usize, held: &[Vec<Array>]) {
+    pub(super) fn exit(&mut self, kernel: &FlowGraph, position: usize, held: &[Vec<Array>]) {
         self.hold(&held[position]);
         let successors = &kernel.blocks[position].successors;
         let labels: Vec<String> =
@@ -57,7 +52,7 @@ impl Emitter<'_> {
                     .stop(Reason::Jump { state: self.block.constant(state).expect("the state is constant") }, pc);
             }
             Exit::Yield { event, operand, next } if self.module.options.is_saved => {
-                return self.hand_over(event, operand, next);
+                return self.stop(Reason::Event { event, next: gather::revealed(next) }, self.get(operand, 0));
             }
             Exit::Yield { event: Event::Barrier | Event::BarrierWait, .. } => self.text.put("bar.sync 0"),
             Exit::Yield { event: Event::Sleep, .. } => put!(self.text, "nanosleep.u32 {SLEEP_NANOSECONDS}"),
@@ -88,10 +83,6 @@ impl Emitter<'_> {
         put!(self.text, "bra.uni B{next}");
         self.text.swap_cold();
         label
-    }
-
-    fn hand_over(&mut self, event: Event, operand: Value, next: Location) {
-        self.stop(Reason::Event { event, next: gather::revealed(next) }, self.get(operand, 0));
     }
 
     fn stop(&mut self, reason: Reason, detail: Operand) {

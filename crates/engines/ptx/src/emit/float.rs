@@ -123,19 +123,16 @@ impl Emitter<'_> {
             let below = self.text.op(ty, &format!("sub.s{bits}"), &[size, number(1)]);
             is_hard = self.text.test(&format!("setp.lt.or.u{bits}"), &[below, number(least_normal), is_hard]);
         }
-        let (any, hard) = (self.text.test("vote.sync.any.pred", &[is_hard, Operand::WARP]), self.text.new_label());
-        put!(self.text, "@{any} bra.uni {hard}");
-        self.text.label(&format!("{hard}_done"));
-        self.text.swap_cold();
-        self.text.label(&hard);
+        let any = self.text.any(is_hard);
+        let hard = self.text.branch_out(any);
         let name =
             format!("fma_scaled_f{bits}_{rounding}_{}{}", u8::from(mode.flush_inputs), u8::from(mode.flush_results));
         let operands = [(ty, args[0]), (ty, args[1]), (ty, args[2]), (Type::B32, args[3])];
-        let exact =
-            self.module.call(self.text, &name, &operands, |b, x| expand::fma_scaled(b, mode, [x[0], x[1], x[2], x[3]]));
-        put!(self.text, "cvt.u{bits}.u64 {result}, {exact}");
-        put!(self.text, "bra.uni {hard}_done");
-        self.text.swap_cold();
+        self.rejoin(Some(hard), |this| {
+            let build = |b: &mut _, x: &[_]| expand::fma_scaled(b, mode, [x[0], x[1], x[2], x[3]]);
+            let exact = this.module.call(this.text, &name, &operands, build);
+            put!(this.text, "cvt.u{bits}.u64 {result}, {exact}");
+        });
         result
     }
 }

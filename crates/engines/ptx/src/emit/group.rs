@@ -34,7 +34,7 @@ pub(super) enum Route {
 
 /// What is known of one access.
 #[derive(Clone, Copy)]
-pub(super) struct Plan {
+pub(super) struct AccessPlan {
     pub route: Route,
     /// The bytes that one instruction moves.
     pub unit: u32,
@@ -65,8 +65,8 @@ pub(super) fn argument_offset(node: &Node, facts: &[KnownBits]) -> Option<usize>
     (is_plain && offset % bytes.min(4) == 0 && offset < input::MOST_BYTES - input::ARGUMENTS - 64).then_some(offset)
 }
 
-impl Plan {
-    pub fn of(module: &Module, node: &Node, facts: &[KnownBits]) -> Plan {
+impl AccessPlan {
+    pub fn of(module: &Module, node: &Node, facts: &[KnownBits]) -> AccessPlan {
         let (access, address) = (node.op.access().expect("a memory operation"), address(node, facts));
         let (bytes, step) = (u32::from(access.bytes), facts[node.args[operand::STEP].index()].constant());
         let is_private = address.least >= abi::SCRATCH && address.most < abi::SCRATCH + SCRATCH_ZONE;
@@ -87,7 +87,7 @@ impl Plan {
         }
         let has_choice = route != Route::Lds && !is_atomic && is_aligned(unit).is_none();
         let alignment = if has_choice { unit.min(4) } else { unit };
-        let mut plan = Plan {
+        let mut plan = AccessPlan {
             route,
             unit,
             alignment,
@@ -126,7 +126,7 @@ impl Plan {
 
 /// How many tests a block's accesses take.
 pub(super) fn tests(module: &Module, block: &Block, facts: &[KnownBits]) -> usize {
-    let is_tested = |node: &&Node| is_member(node, facts) && Plan::of(module, node, facts).is_tested();
+    let is_tested = |node: &&Node| is_member(node, facts) && AccessPlan::of(module, node, facts).is_tested();
     block.nodes.iter().filter(is_tested).count() * module.lanes / 32
 }
 
@@ -137,7 +137,7 @@ fn is_member(node: &Node, facts: &[KnownBits]) -> bool {
 /// The block's nodes in an order that puts each group together. What uses a member's result moves behind the group.
 pub(super) fn steps(module: &Module, block: &Block, facts: &[KnownBits]) -> Vec<Step> {
     let (mut steps, mut next, mut waits) = (vec![], 0, vec![false; block.nodes.len()]);
-    let kind = |node: &Node| (Plan::of(module, node, facts).route, matches!(node.op, Op::Store(_)));
+    let kind = |node: &Node| (AccessPlan::of(module, node, facts).route, matches!(node.op, Op::Store(_)));
     while let Some(first) = block.nodes.get(next) {
         if !is_member(first, facts) {
             steps.push(Step::Node(next));
@@ -176,14 +176,14 @@ pub(super) fn steps(module: &Module, block: &Block, facts: &[KnownBits]) -> Vec<
 pub(super) struct Span<'a> {
     /// The first of them, whose plan is widened to test what any needs.
     pub node: &'a Node,
-    pub plan: Plan,
+    pub plan: AccessPlan,
     /// The least displacement, and the end of the bytes that they touch.
     pub start: i64,
     pub end: i64,
 }
 
 impl<'a> Span<'a> {
-    pub fn new(node: &'a Node, plan: Plan) -> Span<'a> {
+    pub fn new(node: &'a Node, plan: AccessPlan) -> Span<'a> {
         let access = node.op.access().expect("a memory operation");
         let start = i64::from(access.displacement);
         Span { node, plan, start, end: start + i64::from(plan.extent(access.bytes.into())) }

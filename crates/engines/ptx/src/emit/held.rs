@@ -3,7 +3,7 @@
 //! In a loop that touches an accumulator only as the C and D of products on tensor cores, it never goes back to its
 //! registers. It is converted on the edges into and out of the loop.
 
-use wavetank_flow::Kernel;
+use wavetank_flow::FlowGraph;
 use wavetank_ir::matrix::{Array, Matrix, Source};
 use wavetank_ir::{Block, Op, Reg};
 
@@ -11,7 +11,7 @@ use super::tensor::fits_tensor_cores;
 use crate::Setup;
 
 /// For each block, the arrays that are fragments at both its ends. `is_in_loop` marks runs of blocks.
-pub(super) fn arrays(kernel: &Kernel, is_in_loop: &[bool], setup: Setup) -> Vec<Vec<Array>> {
+pub(super) fn arrays(kernel: &FlowGraph, is_in_loop: &[bool], setup: Setup) -> Vec<Vec<Array>> {
     let mut held: Vec<Vec<Array>> = vec![];
     for run in is_in_loop.chunk_by(|a, b| a == b) {
         let blocks = || kernel.blocks[held.len()..][..run.len()].iter().map(|block| &block.code);

@@ -45,7 +45,9 @@ impl Staged {
 impl Emitter<'_> {
     pub(super) fn matrix(&mut self, matrix: &Matrix) {
         if !self.on_tensor_cores(matrix) {
-            matrix.reads().chain(matrix.writes()).for_each(|number| self.settle(number..number + 1));
+            for number in matrix.reads().chain(matrix.writes()) {
+                self.settle(number..number + 1);
+            }
             self.element_by_element(matrix);
         }
     }
@@ -105,10 +107,8 @@ impl Emitter<'_> {
         let (done, each_element) = (text.word("mov.u32", &[number(0)]), text.new_label());
         text.label(&each_element);
         let element = text.word("add.u32", &[done, Operand::LANE]);
-        let (row, column) = (
-            text.word("shr.u32", &[element, number(columns.ilog2())]),
-            text.word("and.b32", &[element, number(columns - 1)]),
-        );
+        let row = text.word("shr.u32", &[element, number(columns.ilog2())]);
+        let column = text.word("and.b32", &[element, number(columns - 1)]);
         let block = text.word("shr.u32", &[row, number(rows.ilog2())]);
         let column = text.word("mad.lo.u32", &[block, number(columns), column]);
         let bits = c.map(|c| self.element_bits(c, element));
@@ -125,7 +125,7 @@ impl Emitter<'_> {
         let in_b = self.text.word("mad.lo.u32", &[column, number(b_depth), b_k]);
         let copy = (matrix.copies > 1).then(|| self.text.word("and.b32", &[row, number(matrix.copies - 1)]));
         let terms = [(a, in_a), (b, in_b)].map(|((factor, staged, scale), index)| {
-            self.factor((factor, Staged { copy, ..staged }, scale), index, sum.is_scaled)
+            self.factor(factor, Staged { copy, ..staged }, scale, index, sum.is_scaled)
         });
         sum.add(self, terms);
         self.text.repeat(&each_term, k, 1, a_depth);
@@ -209,17 +209,15 @@ impl Emitter<'_> {
 
     /// An element's bits, or 0 if the factor flushes it.
     pub(super) fn flush_factor(&mut self, factor: &Factor, bits: Operand) -> Operand {
-        let Some(field) = exponent_field(factor.array.element).filter(|_| factor.flush) else { return bits };
+        if factor.flush { self.flush(factor.array.element, bits) } else { bits }
+    }
+
+    /// An element's bits, or +0 if it is below its format's normal range.
+    pub(super) fn flush(&mut self, element: Element, bits: Operand) -> Operand {
+        let Some(field) = exponent_field(element) else { return bits };
         let exponent = self.text.word("and.b32", &[bits, number(field)]);
         let is_normal = self.text.test("setp.ne.u32", &[exponent, number(0)]);
         self.text.word("selp.b32", &[bits, number(0), is_normal])
-    }
-
-    /// An f32 result, or +0 if it is below the normal range.
-    pub(super) fn flush_result(&mut self, sum: Operand) -> Operand {
-        let exponent = self.text.word("and.b32", &[sum, number(0x7f80_0000)]);
-        let is_normal = self.text.test("setp.ne.u32", &[exponent, number(0)]);
-        self.text.word("selp.b32", &[sum, number(0), is_normal])
     }
 
     /// A sum in D's format.
@@ -234,7 +232,9 @@ impl Emitter<'_> {
     /// An element of A or B. With `is_scaled` it is an f64, which holds any scaled element exactly.
     fn factor(
         &mut self,
-        (factor, staged, scale): (&Factor, Staged, Option<Staged>),
+        factor: &Factor,
+        staged: Staged,
+        scale: Option<Staged>,
         index: Operand,
         is_scaled: bool,
     ) -> Operand {
@@ -306,11 +306,10 @@ impl Sum {
 
     fn end(self, emitter: &mut Emitter, matrix: &Matrix) -> Operand {
         if self.element == Element::I32 {
-            return emitter
-                .text
-                .word(if matrix.saturate { "add.sat.s32" } else { "add.s32" }, &[self.addend, self.total]);
+            let name = if matrix.saturate { "add.sat.s32" } else { "add.s32" };
+            return emitter.text.word(name, &[self.addend, self.total]);
         }
-        let mut sum = if matrix.flush_result { emitter.flush_result(self.total) } else { self.total };
+        let mut sum = if matrix.flush_result { emitter.flush(Element::F32, self.total) } else { self.total };
         if let Some(has_infinity) = self.has_infinity {
             let largest: u32 = match self.element {
                 Element::F16 => 0x477f_e000,

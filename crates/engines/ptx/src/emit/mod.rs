@@ -16,7 +16,7 @@ mod text;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use wavetank_flow::Kernel;
+use wavetank_flow::FlowGraph;
 use wavetank_ir::{Block, KnownBits, Node, Op, Reg, Shape, Type, Value};
 
 use self::group::Step;
@@ -29,6 +29,7 @@ const MANY_TESTS: usize = 400;
 /// With more than this, all are.
 const TOO_MANY_TESTS: usize = 1200;
 
+#[derive(Default)]
 pub(crate) struct Options {
     pub setup: Setup,
     pub image: Range<u64>,
@@ -54,7 +55,7 @@ struct Emitter<'a> {
     fragments: Vec<tensor::Fragments>,
 }
 
-pub(crate) fn kernel(kernel: &Kernel, options: Options) -> Translation {
+pub(crate) fn kernel(kernel: &FlowGraph, options: Options) -> Translation {
     let states = propagate::states(kernel, options.setup, options.is_saved);
     let facts_of = |(block, state): (&wavetank_flow::BasicBlock, Option<_>)| {
         propagate::run(&block.code, &mut state.unwrap_or_default())
@@ -90,8 +91,8 @@ pub(crate) fn kernel(kernel: &Kernel, options: Options) -> Translation {
 impl<'a> Emitter<'a> {
     fn new(module: &'a mut Module, text: &'a mut Text, block: &'a Block, facts: &'a [KnownBits]) -> Self {
         let values = vec![[Operand::Number(0); 2]; block.nodes.len()];
-        let (words, order, fragments) = Default::default();
-        Emitter { module, text, block, facts, is_compact: false, values, words, order, fragments }
+        let (words, order) = (FxHashMap::default(), access::Order::default());
+        Emitter { module, text, block, facts, is_compact: false, values, words, order, fragments: vec![] }
     }
 
     /// How many copies of a value or an effect a thread has.
@@ -110,6 +111,17 @@ impl<'a> Emitter<'a> {
     fn each_half(&mut self, shape: Shape, mut emit: impl FnMut(&mut Self, usize) -> Operand) -> Halves {
         let lower = emit(self, 0);
         [lower, if self.halves(shape) == 2 { emit(self, 1) } else { lower }]
+    }
+
+    /// Writes the cold code with that label, if there is one. It comes back to here.
+    fn rejoin(&mut self, label: Option<String>, slow_path: impl FnOnce(&mut Self)) {
+        let Some(label) = label else { return };
+        self.text.label(&format!("{label}_done"));
+        self.text.swap_cold();
+        self.text.label(&label);
+        slow_path(self);
+        put!(self.text, "bra.uni {label}_done");
+        self.text.swap_cold();
     }
 
     fn nodes(&mut self) {
@@ -172,13 +184,17 @@ impl<'a> Emitter<'a> {
 /// For each node, whether it reads a register that changes while its value is still needed.
 fn overwritten_reads(block: &Block) -> Vec<bool> {
     let mut last_use = vec![0; block.nodes.len()];
-    block.exit.values().for_each(|value| last_use[value.index()] = usize::MAX);
+    for value in block.exit.values() {
+        last_use[value.index()] = usize::MAX;
+    }
     let (mut next_write, mut overwritten) = (FxHashMap::default(), vec![false; block.nodes.len()]);
     for (index, node) in block.nodes.iter().enumerate().rev() {
         // These emit nothing, or their users look through them, so their operands are used when they are.
         let is_transparent = matches!(node.op, Op::Words | Op::FloatNeg | Op::FloatAbs);
         let used = if is_transparent { last_use[index] } else { index };
-        node.args.iter().for_each(|arg| last_use[arg.index()] = last_use[arg.index()].max(used));
+        for arg in &node.args {
+            last_use[arg.index()] = last_use[arg.index()].max(used);
+        }
         match node.op {
             Op::Read(reg) => overwritten[index] = next_write.get(&reg).is_some_and(|&write| write < last_use[index]),
             Op::Write(reg) => _ = next_write.insert(reg, index),

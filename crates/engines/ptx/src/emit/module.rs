@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use wavetank_flow::Kernel;
+use wavetank_flow::FlowGraph;
 use wavetank_ir::{Builder, Exit, Location, Op, Reg, Type, Value};
 
 use super::text::{Operand, Text, list, number, put};
 use super::{Emitter, Options};
 use crate::abi::{self, control, input, mailbox, record};
-use crate::{Reason, Site, Translation, propagate};
+use crate::{Reason, StopSite, Translation, propagate};
 
 /// The registers that each quarter of a multiprocessor has for its warps, and the most that one warp can use.
 const QUARTER_REGISTERS: u32 = 512;
@@ -21,6 +21,7 @@ const MOST_LITERALS: usize = (input::ARGUMENTS - input::LITERALS) / 4;
 /// The scalar pair in which a function's block leaves its result. Its operands come in those before.
 const RESULT: u16 = 16;
 
+#[derive(Default)]
 pub(super) struct Module {
     pub lanes: usize,
     pub options: Options,
@@ -35,28 +36,12 @@ pub(super) struct Module {
     functions: FxHashSet<String>,
     is_in_function: bool,
     literals: Vec<u32>,
-    sites: Vec<Site>,
+    sites: Vec<StopSite>,
 }
 
 impl Module {
     pub fn new(lanes: usize, options: Options) -> Module {
-        let literals = vec![ONE];
-        let (definitions, tables, functions, sites, arguments_read) = Default::default();
-        let (staging_bytes, uses_lds, uses_scratch, is_in_function) = Default::default();
-        Module {
-            lanes,
-            options,
-            staging_bytes,
-            uses_lds,
-            uses_scratch,
-            arguments_read,
-            definitions,
-            tables,
-            functions,
-            is_in_function,
-            literals,
-            sites,
-        }
+        Module { lanes, options, literals: vec![ONE], ..Module::default() }
     }
 
     /// The bytes of a wave's scratch.
@@ -66,7 +51,7 @@ impl Module {
 
     /// What the record says of a new site.
     pub fn site(&mut self, pc: u64, reason: Reason) -> Operand {
-        self.sites.push(Site { pc, reason });
+        self.sites.push(StopSite { pc, reason });
         number(self.sites.len())
     }
 
@@ -138,11 +123,9 @@ impl Module {
         for (first, &(ty, _)) in (0..).step_by(2).zip(operands) {
             parameters.push(format!(".reg .b64 %in{first}"));
             put!(text, "mov.b64 {{%s{first}, %s{}}}, %in{first}", first + 1);
-            values.push(if ty == Type::B64 {
-                builder.read_scalar_pair(first)
-            } else {
-                builder.read(Reg::Scalar(first))
-            });
+            let value =
+                if ty == Type::B64 { builder.read_scalar_pair(first) } else { builder.read(Reg::Scalar(first)) };
+            values.push(value);
         }
         let result = build(&mut builder, &values);
         let result =
@@ -164,7 +147,7 @@ impl Module {
         );
     }
 
-    pub fn finish(self, kernel: &Kernel, mut text: Text, is_sprawling: bool) -> Translation {
+    pub fn finish(self, kernel: &FlowGraph, mut text: Text, is_sprawling: bool) -> Translation {
         let Options { setup, is_saved, communicates, .. } = self.options;
         let registers = registers_of(kernel);
         let blocks = std::mem::take(&mut text.lines);
@@ -276,7 +259,7 @@ impl Module {
         put!(text, "@{is_inside} ld.{}.u32 {word}, {}", from.0, from.1);
         put!(text, "@{is_inside} st.{}.u32 {}, {word}", to.0, to.1);
         put!(text, "add.u32 {at}, {at}, 128");
-        let any = text.test("vote.sync.any.pred", &[is_inside, Operand::WARP]);
+        let any = text.any(is_inside);
         put!(text, "@{any} bra.uni {again}");
     }
 
@@ -325,7 +308,7 @@ impl Module {
 }
 
 /// The registers that instructions of the kernel name.
-fn registers_of(kernel: &Kernel) -> Vec<Reg> {
+fn registers_of(kernel: &FlowGraph) -> Vec<Reg> {
     let mut registers = BTreeSet::new();
     for block in kernel.blocks.iter().map(|block| &block.code) {
         for node in &block.nodes {
@@ -341,7 +324,7 @@ fn registers_of(kernel: &Kernel) -> Vec<Reg> {
     registers.into_iter().collect()
 }
 
-fn load_inputs(text: &mut Text, kernel: &Kernel) {
+fn load_inputs(text: &mut Text, kernel: &FlowGraph) {
     for reg in kernel.blocks[0].live_in.iter() {
         let guest = Operand::Guest(reg, 0);
         match reg {
@@ -354,14 +337,16 @@ fn load_inputs(text: &mut Text, kernel: &Kernel) {
             }
             Reg::Scalar(_) => put!(text, "mov.b32 {guest}, 0"),
             Reg::Vector(_) => {
-                (0..kernel.lanes() / 32).for_each(|half| put!(text, "mov.b32 {}, 0", Operand::Guest(reg, half)))
+                for half in 0..kernel.lanes() / 32 {
+                    put!(text, "mov.b32 {}, 0", Operand::Guest(reg, half));
+                }
             }
         }
     }
 }
 
 /// The most instructions that a wave can run without going round a loop.
-fn longest_path(kernel: &Kernel) -> u32 {
+fn longest_path(kernel: &FlowGraph) -> u32 {
     let mut from = vec![0; kernel.blocks.len()];
     for (number, block) in kernel.blocks.iter().enumerate().rev() {
         from[number] =
@@ -374,10 +359,8 @@ fn longest_path(kernel: &Kernel) -> u32 {
 fn epilogue(text: &mut Text, usual_count: u32) {
     let excess = text.word("sub.s32", &[Operand::Named("%count"), number(usual_count)]);
     let is_unusual = text.test("setp.ne.u32", &[excess, number(0)]);
-    let (block, is_first) = (
-        text.word("mov.u32", &[Operand::Named("%ctaid.x")]),
-        text.test("setp.eq.and.u32", &[Operand::LANE, number(0), is_unusual]),
-    );
+    let block = text.word("mov.u32", &[Operand::Named("%ctaid.x")]);
+    let is_first = text.test("setp.eq.and.u32", &[Operand::LANE, number(0), is_unusual]);
     let counter = text.word("and.b32", &[block, number(control::COUNTERS - 1)]);
     let address = text.pair("mad.wide.u32", &[counter, number(control::COUNT_STRIDE), Operand::CONTROL]);
     let count = text.pair("cvt.s64.s32", &[excess]);

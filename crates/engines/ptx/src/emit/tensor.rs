@@ -98,7 +98,9 @@ impl Emitter<'_> {
             }
         }
         if matrix.flush_result {
-            results.as_flattened_mut().iter_mut().for_each(|sum| *sum = self.flush_result(*sum));
+            for sum in results.as_flattened_mut().iter_mut() {
+                *sum = self.flush(Element::F32, *sum);
+            }
         }
         self.fragments.push(Fragments { array: matrix.d, tiles: results });
         if matrix.d.element.bits() < 32 {
@@ -181,10 +183,8 @@ impl Emitter<'_> {
         let (present, mut patterns) = (std::mem::take(&mut self.fragments), Patterns::new());
         for &array in arrays {
             let tiles = present.iter().find(|fragments| fragments.array == array).map(|it| it.tiles.clone());
-            let (tiles, held) = (
-                tiles.unwrap_or_else(|| self.load_fragments(array, &mut patterns)),
-                Fragments::held(array, self.module.lanes),
-            );
+            let tiles = tiles.unwrap_or_else(|| self.load_fragments(array, &mut patterns));
+            let held = Fragments::held(array, self.module.lanes);
             for (to, from) in held.tiles.as_flattened().iter().zip(tiles.as_flattened()).filter(|(to, from)| to != from)
             {
                 put!(self.text, "mov.b32 {to}, {from}");
@@ -253,10 +253,8 @@ impl Emitter<'_> {
             }
         }
         if factor.negate != [false; 2] {
-            word = self.text.word(
-                "xor.b32",
-                &[word, number(u32::from(factor.negate[0]) << 15 | u32::from(factor.negate[1]) << 31)],
-            );
+            let signs = u32::from(factor.negate[0]) << 15 | u32::from(factor.negate[1]) << 31;
+            word = self.text.word("xor.b32", &[word, number(signs)]);
         }
         if k + 4 * per_word > depth {
             let place = self.text.word("and.b32", &[Operand::LANE, number(3)]);

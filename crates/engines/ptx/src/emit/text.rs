@@ -95,7 +95,9 @@ impl Text {
     pub fn op(&mut self, ty: Type, name: &str, operands: &[Operand]) -> Operand {
         let result = self.fresh(ty);
         _ = write!(self.lines, "  {name} {result}");
-        operands.iter().for_each(|operand| _ = write!(self.lines, ", {operand}"));
+        for operand in operands {
+            _ = write!(self.lines, ", {operand}");
+        }
         self.lines.push_str(";\n");
         result
     }
@@ -184,6 +186,18 @@ impl Text {
 
     pub fn label(&mut self, name: &str) {
         _ = writeln!(self.lines, "{name}:");
+    }
+
+    /// Whether a predicate holds in any thread of the warp.
+    pub fn any(&mut self, holds: Operand) -> Operand {
+        self.test("vote.sync.any.pred", &[holds, Operand::WARP])
+    }
+
+    /// Branches to a new label, on a condition that all threads agree on.
+    pub fn branch_out(&mut self, condition: Operand) -> String {
+        let label = self.new_label();
+        put!(self, "@{condition} bra.uni {label}");
+        label
     }
 
     /// Ends a loop that all threads go round equally often: it steps `counter`, and goes back while that is below `end`.

@@ -41,7 +41,9 @@ pub(crate) fn float(b: &mut Builder, op: FloatOp, mode: FloatMode, args: &[Value
         doubled[0] = b.select(is_first_smaller, args[0], args[1]);
         doubled[1] = b.select(is_first_smaller, args[1], args[0]);
     }
-    doubled.iter_mut().step_by(2).for_each(|x| *x = twice(b, *x));
+    for x in doubled.iter_mut().step_by(2) {
+        *x = twice(b, *x);
+    }
     let doubled = b.float(op, plain, &doubled);
     let [size, doubled_size] = [result, doubled].map(|x| magnitude(b, target, x));
     let is_small = b.less(Sign::Unsigned, size, target.least_normal() + 1);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use wavetank_flow::{BasicBlock, Kernel};
+use wavetank_flow::{BasicBlock, FlowGraph};
 use wavetank_ir::{Block, Exit, KnownBits, Symbols};
 
 use crate::{Setup, propagate, simplify};
@@ -11,7 +11,7 @@ use crate::{Setup, propagate, simplify};
 const SETUP: Setup =
     Setup { waves: 4, lds_bytes: 0, scratch_per_lane: 0, vector_registers: 8, float_tensor_cores: false };
 
-fn kernel(blocks: &[Block]) -> Kernel {
+fn kernel(blocks: &[Block]) -> FlowGraph {
     let link = |block: &Block| {
         let targets = match block.exit {
             Exit::Jump(next) | Exit::Yield { next, .. } => vec![next],
@@ -21,13 +21,13 @@ fn kernel(blocks: &[Block]) -> Kernel {
         let position = |target| blocks.iter().position(|block| block.location == target).expect("a block to go to");
         BasicBlock::new(block.clone(), targets.into_iter().map(position).collect())
     };
-    let mut kernel = Kernel { blocks: blocks.iter().map(link).collect() };
+    let mut kernel = FlowGraph { blocks: blocks.iter().map(link).collect() };
     kernel.remove_dead_writes();
     kernel
 }
 
 /// What is known of the live registers at the start of each block.
-fn propagated(kernel: &Kernel) -> String {
+fn propagated(kernel: &FlowGraph) -> String {
     let mut text = String::new();
     for (block, state) in kernel.blocks.iter().zip(propagate::states(kernel, SETUP, false)) {
         _ = writeln!(
@@ -43,7 +43,7 @@ fn propagated(kernel: &Kernel) -> String {
     text
 }
 
-fn simplified(mut kernel: Kernel) -> String {
+fn simplified(mut kernel: FlowGraph) -> String {
     simplify::kernel(&mut kernel, SETUP, false);
     kernel.blocks.iter().map(|block| format!("{}# successors: {:?}\n", block.code, block.successors)).collect()
 }

@@ -12,7 +12,7 @@ use super::{Variant, leaves_exec_full};
 const MOST_BLOCKS: usize = 48;
 const MOST_INSTRUCTIONS: usize = 3000;
 
-/// Where a block goes on. `None` makes every register live at its exit: that is unknown, or the host looks at them.
+/// Where a block goes on, unless that is unknown or the host looks at the registers first. All of them are then live.
 fn successors(block: &Block, entered_full: bool) -> Option<Vec<Variant>> {
     let locations = match block.exit {
         _ if block.location.pace() != Pace::Full => return None,
@@ -29,9 +29,8 @@ fn successors(block: &Block, entered_full: bool) -> Option<Vec<Variant>> {
 }
 
 /// EXEC is live at every exit, since it chooses the next block's variant.
-fn with_exec(mut live: RegisterSet) -> RegisterSet {
+fn keep_exec(live: &mut RegisterSet) {
     live.extend([scalar::EXEC, scalar::EXEC + 1].map(Reg::Scalar));
-    live
 }
 
 struct Lifted {
@@ -40,7 +39,7 @@ struct Lifted {
     written: RegisterSet,
     /// What is live at its start, by which of `written` are live at its end. A block lies ahead of many others, and
     /// this spares each of them a walk through it.
-    needs: FxHashMap<RegisterSet, RegisterSet>,
+    needs: Vec<(RegisterSet, RegisterSet)>,
 }
 
 impl Lifted {
@@ -53,13 +52,20 @@ impl Lifted {
                 op => written.extend(block.registers_changed(op)),
             }
         }
-        Lifted { successors: successors(&block, variant.full_exec), block, written, needs: FxHashMap::default() }
+        Lifted { successors: successors(&block, variant.full_exec), block, written, needs: vec![] }
     }
 
-    fn live_before(&mut self, live: RegisterSet) -> RegisterSet {
-        let untouched = live.without(&self.written);
-        let results = live.without(&untouched);
-        self.needs.entry(results).or_insert_with(|| liveness::live_before(&self.block, results)).union(&untouched)
+    /// Takes `live` from its end to its start.
+    fn step_back(&mut self, live: &mut RegisterSet) {
+        keep_exec(live);
+        let results = live.take(&self.written);
+        let known = self.needs.iter().position(|(known, _)| *known == results).unwrap_or_else(|| {
+            let mut needed = results;
+            liveness::step_back(&self.block, &mut needed);
+            self.needs.push((results, needed));
+            self.needs.len() - 1
+        });
+        live.add(&self.needs[known].1);
     }
 }
 
@@ -75,10 +81,11 @@ impl Lookahead {
         let position = |next: &Variant| ahead.iter().position(|known| known == next);
         let edges: Vec<Option<Vec<usize>>> =
             ahead.iter().map(|variant| self.0[variant].successors.as_ref()?.iter().map(position).collect()).collect();
-        let at_ends = liveness::solve(&edges, |number, live| {
-            self.0.get_mut(&ahead[number]).expect("blocks ahead have been lifted").live_before(with_exec(live))
+        let mut at_ends = liveness::solve(&edges, |number, live| {
+            self.0.get_mut(&ahead[number]).expect("blocks ahead have been lifted").step_back(live);
         });
-        liveness::remove_dead_writes(&mut block, with_exec(at_ends[0]));
+        keep_exec(&mut at_ends[0]);
+        block.retain(&liveness::step_back(&block, &mut at_ends[0]));
         let leads_back = |edges: &Vec<usize>| edges.iter().any(|&next| ahead[next].location == variant.location);
         Some((block, edges.iter().any(|edges| edges.as_ref().is_none_or(leads_back))))
     }

@@ -19,9 +19,9 @@ use super::phases::{Placement, is_free, is_loop, operands, values};
 /// A CPU overlaps the independent parts of a shorter chain by itself. Those of a longer one are woven too.
 const LONG_CHAIN: usize = 64;
 
-/// When a node that nothing else in its phase needs gets its turn.
+/// The order among the nodes that nothing else in their phase needs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Turn {
+enum Priority {
     /// Copies of registers, before anything overwrites them.
     Copy,
     /// Accesses that must keep their order.
@@ -53,21 +53,21 @@ pub fn order(block: &Block, placements: &[Placement], last: u32, woven_registers
     let mut roots = vec![];
     for (value, node) in values(block) {
         orderer.link(value, node);
-        roots.extend(orderer.turn(value, node).map(|turn| (orderer.phase(value), turn, value)));
+        roots.extend(orderer.priority(value, node).map(|priority| (orderer.phase(value), priority, value)));
     }
     let exit_values = block.exit.values().filter(|&value| !is_free(block[value].op));
-    roots.extend(exit_values.map(|value| (orderer.phase(value), Turn::Result, value)));
+    roots.extend(exit_values.map(|value| (orderer.phase(value), Priority::Result, value)));
     roots.sort();
 
     let mut phases = vec![vec![]; last as usize + 1];
     for roots in roots.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
-        let (phase, turn, _) = roots[0];
+        let (phase, priority, _) = roots[0];
         let nodes = &mut phases[phase as usize];
         let (mut batch_start, mut batch_registers, mut chains) = (nodes.len(), 0, 0);
         for &(.., root) in roots {
             let start = nodes.len();
             orderer.visit(root, nodes);
-            if turn == Turn::Result && is_loop(phase) {
+            if priority == Priority::Result && is_loop(phase) {
                 let registers = orderer.registers_of(&nodes[start..]);
                 if batch_registers + registers > woven_registers {
                     orderer.weave(&mut nodes[batch_start..start], chains);
@@ -104,14 +104,14 @@ impl<'a> Orderer<'a> {
         }
     }
 
-    fn turn(&self, value: Value, node: &Node) -> Option<Turn> {
+    fn priority(&self, value: Value, node: &Node) -> Option<Priority> {
         let placement = self.placements[value.index()];
         match node.op {
-            Op::Read(_) => placement.stored.then_some(Turn::Copy),
-            Op::Load(access) if access.space != Space::Scratch => Some(Turn::Load),
+            Op::Read(_) => placement.stored.then_some(Priority::Copy),
+            Op::Load(access) if access.space != Space::Scratch => Some(Priority::Load),
             Op::Word(_) => None,
-            op if op.access().is_some() => Some(Turn::Access),
-            op => (op.has_effect() || placement.last_use > placement.phase).then_some(Turn::Result),
+            op if op.access().is_some() => Some(Priority::Access),
+            op => (op.has_effect() || placement.last_use > placement.phase).then_some(Priority::Result),
         }
     }
 
@@ -150,7 +150,9 @@ impl<'a> Orderer<'a> {
         if chains < 2 {
             return;
         }
-        batch.iter().for_each(|value| self.height[value.index()] = 0);
+        for value in batch.iter() {
+            self.height[value.index()] = 0;
+        }
         for &value in batch.iter().rev() {
             for arg in self.local_operands(value) {
                 self.height[arg.index()] = self.height[arg.index()].max(self.height[value.index()] + 1);

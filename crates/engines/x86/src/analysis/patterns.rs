@@ -16,9 +16,9 @@ const MOST_DISTANCE: u64 = 1 << 28;
 /// Each lane's address, less that of the slice's first lane. Past a narrower slice's end they repeat.
 pub type Distances = [i32; MOST_LANES];
 
-/// How an instruction has proved the usual guess wrong.
+/// A guess that an instruction has proved wrong, and that is not made for it again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Quirk {
+pub enum Misguess {
     /// Its addresses did not keep their first pattern.
     Irregular,
     /// It aims lanes past the end of LDS, as compilers do to switch them off.
@@ -29,8 +29,8 @@ pub enum Quirk {
     FlagsVary,
 }
 
-/// The known quirks, with the addresses of their instructions.
-pub type Quirks = FxHashSet<(u64, Quirk)>;
+/// Those so far, with the addresses of their instructions.
+pub type Misguesses = FxHashSet<(u64, Misguess)>;
 
 /// The wave that is about to run a block, and the memory that it sees.
 pub struct Waiting<'a, 'b> {
@@ -40,12 +40,17 @@ pub struct Waiting<'a, 'b> {
 }
 
 /// The pattern of each access that shows one, in slices of `width` lanes.
-pub fn learn(block: &Block, quirks: &Quirks, width: usize, waiting: Waiting<'_, '_>) -> FxHashMap<Value, Distances> {
+pub fn learn(
+    block: &Block,
+    misguesses: &Misguesses,
+    width: usize,
+    waiting: Waiting<'_, '_>,
+) -> FxHashMap<Value, Distances> {
     let is_candidate = |node: &Node| {
         let near = |access: wavetank_ir::Access| u64::from(access.displacement.unsigned_abs()) < MOST_DISTANCE;
         matches!(node.op, Op::Load(access) | Op::Store(access) if near(access))
             && node.shape == Shape::Lane
-            && !quirks.contains(&(block.pc_of(node), Quirk::Irregular))
+            && !misguesses.contains(&(block.pc_of(node), Misguess::Irregular))
     };
     let candidates = block.values().filter(|(_, node)| is_candidate(node));
     let wanted = block.sources(candidates.clone().flat_map(|(_, node)| &node.args[..operand::DATA]).copied());
@@ -53,7 +58,7 @@ pub fn learn(block: &Block, quirks: &Quirks, width: usize, waiting: Waiting<'_, 
     values.foretell(block, &wanted, waiting.wave, waiting.guest);
     let pattern = |(value, node): (Value, &Node)| {
         let is_clipped =
-            node.op.access()?.space == Space::Lds && quirks.contains(&(block.pc_of(node), Quirk::Overruns));
+            node.op.access()?.space == Space::Lds && misguesses.contains(&(block.pc_of(node), Misguess::Overruns));
         let end = if is_clipped { waiting.lds_bytes } else { u64::MAX };
         Some((value, distances(&values, node, block.location.lanes(), width, end)?))
     };

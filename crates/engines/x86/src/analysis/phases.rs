@@ -14,13 +14,13 @@ use arrayvec::ArrayVec;
 use wavetank_ir::{Block, File, Node, Op, Reg, Shape, Space, Value, operand};
 
 /// Where and when each node runs.
-pub struct Plan {
+pub struct Schedule {
     /// The nodes of each phase, in order. The last phase is scalar, and the exit follows it.
     pub phases: Vec<Vec<Value>>,
     pub nodes: Vec<Placement>,
 }
 
-/// The plan for one node.
+/// Where one node runs, and what becomes of its value.
 #[derive(Clone, Copy, Default)]
 pub struct Placement {
     pub phase: u32,
@@ -53,19 +53,19 @@ pub fn is_free(op: Op) -> bool {
     matches!(op, Op::Const(_) | Op::LaneId | Op::Words)
 }
 
-/// 1 if the result is whole only once its loop has ended, else 0.
+/// How many phases later its result can be used. That of a ballot or a scatter is whole only when its loop has ended.
 fn latency(op: Op) -> u32 {
     matches!(op, Op::Ballot | Op::Scatter).into()
 }
 
-/// The computed values that a node uses, each with 1 if its loop must have ended by then, else 0.
+/// The computed values that a node uses, each with how many phases earlier it must be: 1 for a shuffle's source.
 #[inline(always)]
 pub fn operands(block: &Block, node: &Node) -> ArrayVec<(Value, u32), 9> {
     let mut all = ArrayVec::new();
     for (position, &arg) in node.args.iter().enumerate() {
         let source = &block[arg];
         if matches!(source.op, Op::Words) {
-            source.args.iter().filter(|&&part| !is_free(block[part].op)).for_each(|&part| all.push((part, 0)));
+            all.extend(source.args.iter().filter(|&&part| !is_free(block[part].op)).map(|&part| (part, 0)));
         } else if !is_free(source.op) {
             all.push((arg, u32::from(position == 0 && matches!(node.op, Op::Shuffle))));
         }
@@ -83,14 +83,14 @@ fn is_movable(op: Op) -> bool {
     !op.has_effect() && !matches!(op, Op::Read(_) | Op::ReadIndexed(_) | Op::Word(_))
 }
 
-/// The first phases open to the next access of some memory.
+/// The first phases in which the next load, and the next store, of some memory may run.
 #[derive(Clone, Copy, Default)]
-struct Open {
+struct Earliest {
     load: u32,
     store: u32,
 }
 
-impl Open {
+impl Earliest {
     fn to(self, op: Op) -> u32 {
         if matches!(op, Op::Load(_)) { self.load } else { self.store }
     }
@@ -113,17 +113,17 @@ fn way_into_scratch(block: &Block, node: &Node) -> Option<usize> {
     }
 }
 
-impl Plan {
-    /// Plans `block` for a host with so many vector registers.
-    pub fn of(block: &Block, registers: usize) -> Plan {
-        let mut plan = Plan { phases: vec![], nodes: vec![Placement::default(); block.nodes.len()] };
-        let last = plan.place_early(block);
-        plan.sink_to_users(block, last);
-        plan.lift_to_operands(block);
-        plan.find_stored_values(block, last);
+impl Schedule {
+    /// Schedules `block` for a host with so many vector registers.
+    pub fn of(block: &Block, registers: usize) -> Schedule {
+        let mut schedule = Schedule { phases: vec![], nodes: vec![Placement::default(); block.nodes.len()] };
+        let last = schedule.place_early(block);
+        schedule.sink_to_users(block, last);
+        schedule.lift_to_operands(block);
+        schedule.find_stored_values(block);
         // The other half is for operands.
-        plan.phases = super::order::order(block, &plan.nodes, last, registers as u32 / 2);
-        plan
+        schedule.phases = super::order::order(block, &schedule.nodes, last, registers as u32 / 2);
+        schedule
     }
 
     fn phase(&self, value: Value) -> u32 {
@@ -139,7 +139,7 @@ impl Plan {
 
     /// Puts each node as early as it can go, and gives the last phase.
     fn place_early(&mut self, block: &Block) -> u32 {
-        let (mut open, mut ways) = ([Open::default(); 3], [Open::default(); 2]);
+        let (mut open, mut ways) = ([Earliest::default(); 3], [Earliest::default(); 2]);
         // For each register, the first phase in which it may be written.
         let mut writable = vec![0; Reg::COUNT];
         // No access or read goes before `floor`, and none so far has reached `ceiling`. A write may pass the products
@@ -176,7 +176,9 @@ impl Plan {
                 Op::Write(reg) => writable[reg.index()] = phase + 1,
                 Op::Matrix(number) => {
                     let matrix = &block.matrices[number as usize];
-                    matrix.reads().chain(matrix.writes()).for_each(|it| writable[Reg::Vector(it).index()] = phase + 1);
+                    for number in matrix.reads().chain(matrix.writes()) {
+                        writable[Reg::Vector(number).index()] = phase + 1;
+                    }
                 }
                 _ if alone => write_floor = phase + 1,
                 _ => {}
@@ -196,7 +198,10 @@ impl Plan {
     /// Moves pure nodes down to their first users, which keeps long chains of arithmetic in one loop.
     fn sink_to_users(&mut self, block: &Block, last: u32) {
         let mut latest = vec![last; block.nodes.len()];
-        block.exit.values().for_each(|value| self.nodes[value.index()].uses += 1);
+        for value in block.exit.values() {
+            self.nodes[value.index()].uses += 1;
+            self.nodes[value.index()].last_use = last;
+        }
         for (value, node) in values(block).rev() {
             if is_movable(node.op) {
                 let phase = latest[value.index()] - latency(node.op);
@@ -222,8 +227,7 @@ impl Plan {
         }
     }
 
-    fn find_stored_values(&mut self, block: &Block, last: u32) {
-        block.exit.values().for_each(|value| self.nodes[value.index()].last_use = last);
+    fn find_stored_values(&mut self, block: &Block) {
         // For each register, the first phase in which its present value is gone.
         let mut gone = vec![u32::MAX; Reg::COUNT];
         let mut next_write: Vec<Option<Value>> = vec![None; Reg::COUNT];
@@ -253,7 +257,11 @@ impl Plan {
                 }
                 Op::WriteIndexed(File::Scalar) => gone[..Reg::SCALARS].fill(phase),
                 Op::WriteIndexed(File::Vector) => gone[Reg::SCALARS..].fill(phase),
-                op => block.registers_changed(op).iter().for_each(|reg| gone[reg.index()] = phase),
+                op => {
+                    for reg in block.registers_changed(op) {
+                        gone[reg.index()] = phase;
+                    }
+                }
             }
             for (arg, wait) in operands(block, node) {
                 let used = &mut self.nodes[arg.index()];

@@ -99,7 +99,9 @@ pub fn assemble(mut program: Program, assembler: &mut Assembler<'_>) -> usize {
     program.remove_dead_steps();
     let state = |&(width, home)| State { width, home, register: None, spill_slot: None, next_use: 0, uses_end: 0 };
     let mut vars: Vec<State> = program.vars.iter().map(state).collect();
-    program.steps.iter().for_each(|step| step.for_each_source(|var| vars[var.id as usize].uses_end += 1));
+    for var in program.steps.iter().flat_map(Step::sources) {
+        vars[var.id as usize].uses_end += 1;
+    }
     let mut total = 0;
     for var in &mut vars {
         var.next_use = total;
@@ -107,11 +109,11 @@ pub fn assemble(mut program: Program, assembler: &mut Assembler<'_>) -> usize {
     }
     let mut uses = vec![0; total as usize];
     for (position, step) in (0..).zip(&program.steps) {
-        step.for_each_source(|var| {
+        for var in step.sources() {
             let end = &mut vars[var.id as usize].uses_end;
             uses[*end as usize] = position;
             *end += 1;
-        });
+        }
     }
     let at = Locations { vars };
     let mut allocator =
@@ -251,15 +253,23 @@ impl Allocator<'_, '_> {
 
     fn sequence(&mut self, Sequence { operands, emit }: Sequence) {
         if operands.calls {
-            members(self.taken).for_each(|number| self.evict(number));
+            for number in members(self.taken) {
+                self.evict(number);
+            }
         }
         self.lock_resident(&operands.inputs);
-        operands.inputs.iter().for_each(|&input| _ = self.load(input));
-        operands.outputs.iter().for_each(|&output| _ = self.allocate(output));
+        for &input in &operands.inputs {
+            self.load(input);
+        }
+        for &output in &operands.outputs {
+            self.allocate(output);
+        }
         emit(self.assembler, &self.at);
         self.release(&operands.inputs);
         self.release(&operands.loose);
-        operands.outputs.iter().for_each(|&output| self.free_if_dead(output));
+        for &output in &operands.outputs {
+            self.free_if_dead(output);
+        }
     }
 
     fn lock_resident(&mut self, vars: &[Var]) {

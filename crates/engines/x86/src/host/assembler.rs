@@ -190,7 +190,9 @@ impl<'a> Assembler<'a> {
 
     fn branch(&mut self, opcode: &[u8], label: Label) {
         let stream = &mut self.streams[self.current];
-        opcode.iter().chain(&[0; 4]).for_each(|&byte| stream.encoder.write_u8(byte));
+        for &byte in opcode.iter().chain(&[0; 4]) {
+            stream.encoder.write_u8(byte);
+        }
         stream.length += opcode.len() + 4;
         stream.jumps.push((stream.length, label));
     }
@@ -234,11 +236,8 @@ fn instruction(code: Code, args: &[Arg]) -> Instruction {
                 instruction.set_memory_index_scale(mem.scale.into());
                 instruction.set_memory_displacement64(mem.displacement as u64);
                 // Size 1 means the shortest that fits.
-                instruction.set_memory_displ_size(if mem.base == Register::RIP {
-                    8
-                } else {
-                    (mem.displacement != 0).into()
-                });
+                let size = if mem.base == Register::RIP { 8 } else { (mem.displacement != 0).into() };
+                instruction.set_memory_displ_size(size);
                 OpKind::Memory
             }
             Arg::Byte(byte) => {

@@ -80,13 +80,8 @@ impl CodeMemory {
     pub fn new(set: InstructionSet, for_perf: bool) -> io::Result<CodeMemory> {
         let has_no_file = for_perf || wavetank_files::file_size_is_limited();
         let [writable, executable] = if has_no_file { View::anonymous_pair() } else { View::pair_of_file() }?;
-        Ok(CodeMemory {
-            set,
-            writable,
-            executable,
-            ends: SECTIONS.map(|section| section.start),
-            constants: FxHashMap::default(),
-        })
+        let ends = SECTIONS.map(|section| section.start);
+        Ok(CodeMemory { set, writable, executable, ends, constants: FxHashMap::default() })
     }
 
     /// Whether another block might not fit.

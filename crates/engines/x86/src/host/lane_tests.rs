@@ -36,6 +36,13 @@ impl Assembler<'_> {
         emit!(self, if self.set().is_wide() { VEX_Kmovw_r32_kr } else { VEX_Vmovmskps_r32_ymm }, bits, mask);
     }
 
+    /// Zeroes some vectors.
+    pub fn clear(&mut self, vectors: &[Register]) {
+        for &vector in vectors {
+            emit!(self, VEX_Vpxor_ymm_ymm_ymmm256, vector, vector, vector);
+        }
+    }
+
     /// Copies the mask's lanes of a vector, and zeroes the others.
     pub fn keep_lanes(&mut self, result: Register, source: impl std::convert::Into<Arg>, mask: Register) {
         if self.set().is_wide() {

@@ -89,7 +89,7 @@ pub enum Step {
 /// Emits code, given where the operands are.
 pub type Emitter = Box<dyn FnOnce(&mut Assembler<'_>, &Locations)>;
 
-/// Code with jumps or effects of its own. It may overwrite `rax`, `rcx`, `rdx`, `k0`, `k7` and the flags.
+/// The virtual registers of a [`Sequence`].
 #[derive(Default)]
 pub struct Operands {
     /// Needed in registers.
@@ -104,20 +104,31 @@ pub struct Operands {
     pub calls: bool,
 }
 
-/// See [`Operands`].
+impl Operands {
+    pub fn of(inputs: &[Var], outputs: &[Var]) -> Operands {
+        Operands { inputs: inputs.to_vec(), outputs: outputs.to_vec(), ..Operands::default() }
+    }
+
+    pub fn pure(self) -> Operands {
+        Operands { pure: true, ..self }
+    }
+}
+
+/// Code with jumps or effects of its own. It may overwrite `rax`, `rcx`, `rdx`, `k0`, `k7` and the flags.
 pub struct Sequence {
     pub operands: Operands,
     pub emit: Emitter,
 }
 
 impl Step {
-    pub(super) fn for_each_source(&self, visit: impl FnMut(&Var)) {
-        match self {
-            Step::Compute { sources, .. } => sources.iter().for_each(visit),
-            Step::MultiplyAdd { sources, .. } => sources.iter().for_each(visit),
-            Step::Store { source, .. } => std::iter::once(source).for_each(visit),
-            Step::Sequence(sequence) => sequence.operands.inputs.iter().chain(&sequence.operands.loose).for_each(visit),
-        }
+    pub(super) fn sources(&self) -> impl Iterator<Item = &Var> {
+        let (sources, loose): (&[Var], &[Var]) = match self {
+            Step::Compute { sources, .. } => (sources, &[]),
+            Step::MultiplyAdd { sources, .. } => (sources, &[]),
+            Step::Store { source, .. } => (std::slice::from_ref(source), &[]),
+            Step::Sequence(sequence) => (&sequence.operands.inputs, &sequence.operands.loose),
+        };
+        sources.iter().chain(loose)
     }
 }
 
@@ -170,7 +181,9 @@ impl Program {
                 }
             };
             if *live {
-                step.for_each_source(|source| used[source.id as usize] = true);
+                for source in step.sources() {
+                    used[source.id as usize] = true;
+                }
             }
         }
         let mut live = live.into_iter();

@@ -41,7 +41,9 @@ impl Transfer<'_, '_> {
             let pairs = &self.general[..4];
             for first in (0..self.width() as i64).step_by(2 * pairs.len()) {
                 let lanes = || pairs.iter().zip((first..).step_by(2));
-                lanes().for_each(|(&pair, lane)| emit!(self.assembler, Mov_r64_rm64, pair, staging(0).plus(4 * lane)));
+                for (&pair, lane) in lanes() {
+                    emit!(self.assembler, Mov_r64_rm64, pair, staging(0).plus(4 * lane));
+                }
                 for (&pair, lane) in lanes() {
                     update(self, pair.word().into(), staging(DATA).plus(4 * lane));
                     emit!(self.assembler, Shr_rm64_imm8, pair, 32u8);

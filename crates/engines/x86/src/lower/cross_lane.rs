@@ -25,10 +25,13 @@ impl Lowering<'_> {
                 self.program.fixed(move |assembler| emit!(assembler, Mov_rm64_imm32, gathered, 0i32));
             }
             Op::Scatter => {
-                self.homes[value.index()] = Some([self.storage.temporary(self.plan.nodes[value.index()].last_use); 2]);
+                self.homes[value.index()] =
+                    Some([self.storage.temporary(self.schedule.nodes[value.index()].last_use); 2]);
                 let (home, lanes) = (self.whole(value), self.lanes as i64);
                 self.program.fixed(move |assembler| {
-                    (0..lanes / 2).for_each(|pair| emit!(assembler, Mov_rm64_imm32, home.plus(8 * pair), 0i32));
+                    for pair in 0..lanes / 2 {
+                        emit!(assembler, Mov_rm64_imm32, home.plus(8 * pair), 0i32);
+                    }
                 });
             }
             _ => {}
@@ -42,8 +45,7 @@ impl Lowering<'_> {
             self.program.var(Width::Word, Home::Memory(source.plus(4 * i64::from(lane as u32 & last_lane))))
         } else {
             let (lane, result) = (self.general(args[1]), self.program.var(Width::Word, Home::None));
-            let operands = Operands { inputs: vec![lane], outputs: vec![result], pure: true, ..Operands::default() };
-            self.program.sequence(operands, move |assembler, at| {
+            self.program.sequence(Operands::of(&[lane], &[result]).pure(), move |assembler, at| {
                 emit!(assembler, Mov_r32_rm32, EAX, at.register(lane));
                 emit!(assembler, And_rm32_imm32, EAX, last_lane);
                 emit!(assembler, Mov_r32_rm32, at.register(result), source.indexed(RAX, 4));
@@ -78,22 +80,19 @@ impl Lowering<'_> {
         let (data, lane, mask) = (self.words(args[0]), self.words(args[1]), self.mask(args[2]));
         let (lane, mask, result) =
             (self.and_with(lane, self.lanes as u32 - 1), self.mask_words(mask), self.whole(value));
-        self.program.sequence(
-            Operands { inputs: vec![data, lane, mask], ..Operands::default() },
-            move |assembler, at| {
-                for (number, vector) in [data, lane, mask].into_iter().enumerate() {
-                    emit!(assembler, VEX_Vmovups_ymmm256_ymm, staging(number), at.register(vector));
-                }
-                for offset in (0..4 * assembler.set().lanes() as i64).step_by(4) {
-                    let skip = assembler.label();
-                    emit!(assembler, Cmp_rm32_imm32, staging(2).plus(offset), 0u32);
-                    assembler.jump_if(Condition::Equal, skip);
-                    emit!(assembler, Mov_r32_rm32, ECX, staging(0).plus(offset));
-                    emit!(assembler, Mov_r32_rm32, EDX, staging(1).plus(offset));
-                    emit!(assembler, Mov_rm32_r32, result.indexed(RDX, 4), ECX);
-                    assembler.bind(skip);
-                }
-            },
-        );
+        self.program.sequence(Operands::of(&[data, lane, mask], &[]), move |assembler, at| {
+            for (number, vector) in [data, lane, mask].into_iter().enumerate() {
+                emit!(assembler, VEX_Vmovups_ymmm256_ymm, staging(number), at.register(vector));
+            }
+            for offset in (0..4 * assembler.set().lanes() as i64).step_by(4) {
+                let skip = assembler.label();
+                emit!(assembler, Cmp_rm32_imm32, staging(2).plus(offset), 0u32);
+                assembler.jump_if(Condition::Equal, skip);
+                emit!(assembler, Mov_r32_rm32, ECX, staging(0).plus(offset));
+                emit!(assembler, Mov_r32_rm32, EDX, staging(1).plus(offset));
+                emit!(assembler, Mov_rm32_r32, result.indexed(RDX, 4), ECX);
+                assembler.bind(skip);
+            }
+        });
     }
 }

@@ -8,7 +8,7 @@ use super::Lowering;
 use crate::analysis::leaves_exec_full;
 use crate::host::{Assembler, Condition, Mem, Operands, emit};
 use crate::runtime::layout::{self, header};
-use crate::runtime::{Departure, Reason, Stubs};
+use crate::runtime::{HostExit, Reason, Stubs};
 
 /// A jump to another block.
 #[derive(Clone, Copy)]
@@ -92,25 +92,22 @@ impl Lowering<'_> {
             }
             Exit::Branch { condition, taken, not_taken } => {
                 let (test, taken, not_taken) = (self.test(condition), self.edge(taken), self.edge(not_taken));
-                self.program.sequence(
-                    Operands { inputs: test.inputs(), ..Operands::default() },
-                    move |assembler, at| {
-                        let holds = assembler.label();
-                        test.emit(assembler, at);
-                        assembler.jump_if(test.condition, holds);
-                        not_taken.emit(assembler);
-                        assembler.bind(holds);
-                        taken.emit(assembler);
-                    },
-                );
+                self.program.sequence(Operands::of(&test.inputs(), &[]), move |assembler, at| {
+                    let holds = assembler.label();
+                    test.emit(assembler, at);
+                    assembler.jump_if(test.condition, holds);
+                    not_taken.emit(assembler);
+                    assembler.bind(holds);
+                    taken.emit(assembler);
+                });
             }
             _ => {
                 let others_go_on = matches!(block.exit, Exit::Yield { event, .. } if event != Event::Trap);
                 let stub = if others_go_on { stubs.dequeue } else { stubs.leave };
-                let departure = Departure { exit: block.exit.clone(), pc: block.last_pc() };
+                let host_exit = HostExit { exit: block.exit.clone(), pc: block.last_pc() };
                 self.program.fixed(move |assembler| {
-                    emit!(assembler, Mov_r64_imm64, RAX, assembler.keep(departure));
-                    leave(assembler, stub, Reason::Departure);
+                    emit!(assembler, Mov_r64_imm64, RAX, assembler.keep(host_exit));
+                    leave(assembler, stub, Reason::HostExit);
                 });
             }
         }

@@ -5,7 +5,7 @@ use wavetank_ir::{FloatMode, FloatOp, Op, Rounding, Sign, Type, Value};
 
 use super::Lowering;
 use super::masks::Mask;
-use crate::host::{Form, Home, Step, Var, Width};
+use crate::host::{Arg, Form, Home, Step, Var, Width};
 use crate::runtime::layout::DEFAULT_MXCSR;
 
 /// An instruction for f32, and its twin for f64.
@@ -22,27 +22,19 @@ const ROUND: Twins = [VEX_Vroundps_ymm_ymmm256_imm8, VEX_Vroundpd_ymm_ymmm256_im
 const COMPARE_TO_MASK: Twins = [EVEX_Vcmpps_kr_k1_zmm_zmmm512b32_imm8_sae, EVEX_Vcmppd_kr_k1_zmm_zmmm512b64_imm8_sae];
 const EXPAND_MASK: Twins = [EVEX_Vpmovm2d_zmm_kr, EVEX_Vpmovm2q_zmm_kr];
 const COMPARE: Twins = [VEX_Vcmpps_ymm_ymm_ymmm256_imm8, VEX_Vcmppd_ymm_ymm_ymmm256_imm8];
-/// By precision, then by whether the product is negated, then the addend; each in its 213 and 231 forms.
-const MULTIPLY_ADD: [[[[Code; 2]; 2]; 2]; 2] = [
+/// By precision, then by which of the addend (1) and the product (2) are negated; each in its 213 and 231 forms.
+const MULTIPLY_ADD: [[[Code; 2]; 4]; 2] = [
     [
-        [
-            [VEX_Vfmadd213ps_ymm_ymm_ymmm256, VEX_Vfmadd231ps_ymm_ymm_ymmm256],
-            [VEX_Vfmsub213ps_ymm_ymm_ymmm256, VEX_Vfmsub231ps_ymm_ymm_ymmm256],
-        ],
-        [
-            [VEX_Vfnmadd213ps_ymm_ymm_ymmm256, VEX_Vfnmadd231ps_ymm_ymm_ymmm256],
-            [VEX_Vfnmsub213ps_ymm_ymm_ymmm256, VEX_Vfnmsub231ps_ymm_ymm_ymmm256],
-        ],
+        [VEX_Vfmadd213ps_ymm_ymm_ymmm256, VEX_Vfmadd231ps_ymm_ymm_ymmm256],
+        [VEX_Vfmsub213ps_ymm_ymm_ymmm256, VEX_Vfmsub231ps_ymm_ymm_ymmm256],
+        [VEX_Vfnmadd213ps_ymm_ymm_ymmm256, VEX_Vfnmadd231ps_ymm_ymm_ymmm256],
+        [VEX_Vfnmsub213ps_ymm_ymm_ymmm256, VEX_Vfnmsub231ps_ymm_ymm_ymmm256],
     ],
     [
-        [
-            [VEX_Vfmadd213pd_ymm_ymm_ymmm256, VEX_Vfmadd231pd_ymm_ymm_ymmm256],
-            [VEX_Vfmsub213pd_ymm_ymm_ymmm256, VEX_Vfmsub231pd_ymm_ymm_ymmm256],
-        ],
-        [
-            [VEX_Vfnmadd213pd_ymm_ymm_ymmm256, VEX_Vfnmadd231pd_ymm_ymm_ymmm256],
-            [VEX_Vfnmsub213pd_ymm_ymm_ymmm256, VEX_Vfnmsub231pd_ymm_ymm_ymmm256],
-        ],
+        [VEX_Vfmadd213pd_ymm_ymm_ymmm256, VEX_Vfmadd231pd_ymm_ymm_ymmm256],
+        [VEX_Vfmsub213pd_ymm_ymm_ymmm256, VEX_Vfmsub231pd_ymm_ymm_ymmm256],
+        [VEX_Vfnmadd213pd_ymm_ymm_ymmm256, VEX_Vfnmadd231pd_ymm_ymm_ymmm256],
+        [VEX_Vfnmsub213pd_ymm_ymm_ymmm256, VEX_Vfnmsub231pd_ymm_ymm_ymmm256],
     ],
 ];
 /// `vcmpps`'s predicate for each set of relations.
@@ -119,7 +111,7 @@ impl Lowering<'_> {
             FloatOp::DoubleToSingle => [self.narrow(VEX_Vcvtpd2ps_xmm_ymmm256, a); 2],
             FloatOp::HalfToSingle => {
                 let packed = if self.set.is_wide() {
-                    self.program.compute(Width::Half, EVEX_Vpmovdw_ymmm256_k1z_zmm, Form::Registers, &a[..1], None)
+                    self.half(EVEX_Vpmovdw_ymmm256_k1z_zmm, a[0], None)
                 } else {
                     let order = self.byte_table(|byte| byte % 8 / 2 * 4 + byte % 2);
                     let packed = self.binary(VEX_Vpshufb_ymm_ymm_ymmm256, a[0], order);
@@ -128,14 +120,7 @@ impl Lowering<'_> {
                 [self.unary(VEX_Vcvtph2ps_ymm_xmmm128, packed.seen_as(Width::Half)); 2]
             }
             FloatOp::SingleToHalf => {
-                let rounding = Some(rounding_control(mode.rounding).into());
-                let packed = self.program.compute(
-                    Width::Half,
-                    VEX_Vcvtps2ph_xmmm128_ymm_imm8,
-                    Form::Registers,
-                    &a[..1],
-                    rounding,
-                );
+                let packed = self.half(VEX_Vcvtps2ph_xmmm128_ymm_imm8, a[0], Some(rounding_control(mode.rounding)));
                 [self.unary(VEX_Vpmovzxwd_ymm_xmmm128, packed); 2]
             }
         };
@@ -187,7 +172,7 @@ impl Lowering<'_> {
         let operands = [0, 1, 2].map(|position| self.without_sign(args[position]));
         let [a, b, c] = operands.map(|(_, negated)| usize::from(negated));
         let (codes, operands) =
-            (MULTIPLY_ADD[usize::from(double)][a ^ b][c], operands.map(|(value, _)| self.parts(value)));
+            (MULTIPLY_ADD[usize::from(double)][2 * (a ^ b) + c], operands.map(|(value, _)| self.parts(value)));
         self.each_part(double, |this, part| this.fused(codes, operands.map(|parts| parts[part])))
     }
 
@@ -259,15 +244,14 @@ impl Lowering<'_> {
         self.forms(value).words = Some([if node.ty == Type::B64 { low } else { high }, high]);
     }
 
+    /// An instruction that makes half a vector from a whole one.
+    fn half(&mut self, code: Code, whole: Var, immediate: Option<u8>) -> Var {
+        self.program.compute(Width::Half, code, Form::Registers, &[whole], immediate.map(Arg::from))
+    }
+
     fn widen(&mut self, code: Code, words: Var) -> [Var; 2] {
         let ordered = self.sort_quads(words, false);
-        let upper = self.program.compute(
-            Width::Half,
-            VEX_Vextracti128_xmmm128_ymm_imm8,
-            Form::Registers,
-            &[ordered],
-            Some(1u8.into()),
-        );
+        let upper = self.half(VEX_Vextracti128_xmmm128_ymm_imm8, ordered, Some(1));
         [ordered.seen_as(Width::Half), upper].map(|half| self.unary(code, half))
     }
 
@@ -285,7 +269,7 @@ impl Lowering<'_> {
         let [high, low] =
             [self.shr(a, 16), self.and_with(a, 0xffff)].map(|half| self.unary(VEX_Vcvtdq2ps_ymm_ymmm256, half));
         let scale = self.splat(65536f32.to_bits());
-        self.fused(MULTIPLY_ADD[0][0][0], [high, scale, low])
+        self.fused(MULTIPLY_ADD[0][0], [high, scale, low])
     }
 
     fn int_to_double(&mut self, sign: Sign, a: Var) -> [Var; 2] {

@@ -212,7 +212,7 @@ impl Lowering<'_> {
 
     /// Gives a value that was just computed a home, if later phases use it.
     pub(super) fn store_for_later(&mut self, value: Value) {
-        let (node, placement) = (self.node(value), self.plan.nodes[value.index()]);
+        let (node, placement) = (self.node(value), self.schedule.nodes[value.index()]);
         if !placement.stored {
             return;
         }

@@ -12,15 +12,15 @@ use crate::runtime::layout;
 impl Lowering<'_> {
     /// Sends the wave to the plain block unless all guesses hold.
     pub(super) fn guard(&mut self, guard: Value) {
-        let guesses = self.guesses.expect("a front end makes no guards");
+        let assumed = self.assumptions.expect("a front end makes no guards");
         let holds = self.test(self.node(guard).args[0]);
         let deviations: Vec<Var> =
-            guesses.steps.iter().map(|&(reg, step)| self.deviation_from_step(reg, step)).collect();
+            assumed.steps.iter().map(|&(reg, step)| self.deviation_from_step(reg, step)).collect();
         let deviation = deviations.into_iter().reduce(|a, b| self.or(a, b));
-        let call = self.slow_call(Task::Misguess(self.variant, guesses.blame), guard, &[]);
+        let call = self.slow_call(Task::Misguess(self.variant, assumed.blame), guard, &[]);
         let plain = self.translator.plain_link(self.variant);
-        let inputs = deviation.into_iter().chain(holds.inputs()).collect();
-        self.program.sequence(Operands { inputs, ..Operands::default() }, move |assembler, at| {
+        let inputs: Vec<Var> = deviation.into_iter().chain(holds.inputs()).collect();
+        self.program.sequence(Operands::of(&inputs, &[]), move |assembler, at| {
             let miss = assembler.cold(|assembler| {
                 call.emit(assembler, at);
                 emit!(assembler, Mov_r64_imm64, RAX, plain);

@@ -116,13 +116,10 @@ impl Lowering<'_> {
             }
             (_, true) => self.and(mask.words, a),
             (true, _) => self.and_not(b, mask.words),
-            _ => self.program.compute(
-                Width::Vector,
-                VEX_Vblendvps_ymm_ymm_ymmm256_ymm,
-                Form::Plain,
-                &[b, a, mask.words],
-                None,
-            ),
+            _ => {
+                let code = VEX_Vblendvps_ymm_ymm_ymmm256_ymm;
+                self.program.compute(Width::Vector, code, Form::Plain, &[b, a, mask.words], None)
+            }
         }
     }
 
@@ -138,30 +135,25 @@ impl Lowering<'_> {
 
     pub(super) fn mask_of_bits(&mut self, value: Value) {
         let bits = self.node(value).args[0];
-        let home = match self.block.constant(bits) {
-            // Code memory cannot be indexed, so the slices' bytes are shifted out of a register.
-            Some(_) => return self.mask_of_constant(value, bits),
-            None => self.home(bits)[0],
-        };
-        let from = home.indexed(BALLOT_BYTE, 1);
+        // Code memory cannot be indexed, so a constant's bytes are shifted out of a register.
+        if self.block.constant(bits).is_some() {
+            return self.mask_of_constant(value, bits);
+        }
+        let from = self.home(bits)[0].indexed(BALLOT_BYTE, 1);
         if self.set.is_wide() {
             return self.forms(value).mask = Some(self.mask_at(Home::Memory(from)));
         }
         let bytes = self.program.var(Width::Vector, Home::None);
-        self.program.sequence(
-            Operands { outputs: vec![bytes], pure: true, ..Operands::default() },
-            move |assembler, at| {
-                emit!(assembler, VEX_Vpbroadcastb_ymm_xmmm8, at.register(bytes), from);
-            },
-        );
+        self.program.sequence(Operands::of(&[], &[bytes]).pure(), move |assembler, at| {
+            emit!(assembler, VEX_Vpbroadcastb_ymm_xmmm8, at.register(bytes), from);
+        });
         self.define_mask_from_bytes(value, bytes);
     }
 
     fn mask_of_constant(&mut self, value: Value, bits: Value) {
         let bits = self.general(bits).seen_as(Width::Quad);
         let mask = self.mask_at(Home::None);
-        let operands = Operands { inputs: vec![bits], outputs: vec![mask.words], pure: true, ..Operands::default() };
-        self.program.sequence(operands, move |assembler, at| {
+        self.program.sequence(Operands::of(&[bits], &[mask.words]).pure(), move |assembler, at| {
             let result = at.register(mask.words);
             emit!(assembler, VEX_Shrx_r64_rm64_r64, RAX, at.register(bits), FIRST_LANE);
             if assembler.set().is_wide() {
@@ -192,7 +184,7 @@ impl Lowering<'_> {
     /// Adds the slice's bits to the ballot, which starts as 0. Whole-word updates spare its reader a stall.
     pub(super) fn ballot(&mut self, value: Value) {
         let (Mask { words, inverted }, gathered) = (self.mask(self.node(value).args[0]), self.ballot_so_far(value));
-        self.program.sequence(Operands { inputs: vec![words], ..Operands::default() }, move |assembler, at| {
+        self.program.sequence(Operands::of(&[words], &[]), move |assembler, at| {
             assembler.mask_bits(EAX, at.register(words));
             if inverted {
                 emit!(assembler, Xor_rm32_imm32, EAX, (1u32 << assembler.set().lanes()) - 1);

@@ -1,9 +1,8 @@
-//! Turns a planned block into x86 instructions on virtual registers.
+//! Turns a scheduled block into x86 instructions on virtual registers.
 //!
 //! Each phase starts with everything in memory, at its home. Within a phase a value can exist in several forms
 //! (in a general register, as vectors of words, as vectors of doubles), each made when it is first asked for.
 
-mod access;
 mod atomics;
 mod cross_lane;
 mod exit;
@@ -11,7 +10,9 @@ mod float;
 mod forms;
 mod guard;
 mod integer;
+mod lane_access;
 mod masks;
+mod participants;
 mod prefetch;
 mod registers;
 mod routes;
@@ -21,20 +22,21 @@ mod slices;
 mod slow;
 mod transfer;
 mod vector;
+mod wave_access;
 mod wide_transfer;
 
 use iced_x86::Code::*;
 use rustc_hash::FxHashMap;
 use slices::WorkingLanes;
 use wavetank_ir::{Block, Node, Op, Shape, Value};
-use wavetank_matrix::{Host, Kernel};
+use wavetank_matrix::{Host, PreparedProduct};
 
 use crate::analysis::Variant;
 use crate::analysis::guess::Assumptions;
 use crate::analysis::idle::working_lanes;
 use crate::analysis::patterns::Distances;
-use crate::analysis::phases::{Plan, is_loop};
-use crate::host::{InstructionSet, Mem, Program, Var, Words, emit};
+use crate::analysis::phases::{Schedule, is_loop};
+use crate::host::{Assembler, InstructionSet, Mem, Program, Var, Words, emit};
 use crate::runtime::Stubs;
 use crate::runtime::layout::{self, FIRST_LANE, header};
 use crate::translator::Translator;
@@ -42,36 +44,45 @@ use crate::translator::Translator;
 struct Lowering<'a> {
     block: &'a Block,
     variant: Variant,
-    guesses: Option<&'a Assumptions>,
+    /// What the block's guard tests, if it has one.
+    assumptions: Option<&'a Assumptions>,
+    /// Whether a wave may run the block again.
     may_repeat: bool,
-    plan: &'a Plan,
+    schedule: &'a Schedule,
     patterns: &'a FxHashMap<Value, Distances>,
     translator: &'a mut Translator,
     program: Program,
     set: InstructionSet,
-    /// Those of a wave.
+    /// The wave size.
     lanes: usize,
     phase: u32,
+    cached: PhaseCache,
     /// The first step of the present loop.
     loop_start: usize,
     forms: Vec<forms::Forms>,
     /// Where each value waits for later phases; the second is for the high words of 64-bit lanes.
     homes: Vec<Option<[Mem; 2]>>,
     storage: forms::Storage,
-    /// For the block's matrix products, until each is lowered.
-    kernels: Vec<Option<Kernel>>,
-    /// The step that calls the latest of them.
+    /// The block's matrix products, by number. Lowering one takes it out.
+    products: Vec<Option<PreparedProduct>>,
+    /// The position among the program's steps of the latest call of a matrix product.
     last_product: Option<usize>,
-    /// The rest holds for the present phase only.
+    /// The ballot that the present loop gathers in [`layout::BALLOT`].
+    first_ballot: Option<Value>,
+    working_lanes: WorkingLanes,
+    /// What MXCSR holds at this point of the code, if that is known.
+    mxcsr: Option<u32>,
+}
+
+/// Virtual registers that later nodes of the present phase may use again.
+#[derive(Default)]
+struct PhaseCache {
     constants: FxHashMap<Words, Var>,
+    /// The words of each lane-shaped load or atomic.
     loaded: FxHashMap<Value, arrayvec::ArrayVec<Var, 4>>,
     groups: FxHashMap<routes::GroupKey, routes::Group>,
     deviations: FxHashMap<(Var, Distances), Var>,
     predictions: FxHashMap<Var, prefetch::Prediction>,
-    /// The ballot that this loop gathers in [`layout::BALLOT`].
-    first_ballot: Option<Value>,
-    working_lanes: WorkingLanes,
-    mxcsr: Option<u32>,
 }
 
 /// The program for a block, unless it needs more working memory than there is.
@@ -79,13 +90,13 @@ pub fn lower(
     block: &Block,
     variant: Variant,
     may_repeat: bool,
-    guesses: Option<&Assumptions>,
+    assumptions: Option<&Assumptions>,
     patterns: &FxHashMap<Value, Distances>,
     translator: &mut Translator,
 ) -> Option<Program> {
     let set = translator.memory.set;
-    let plan = Plan::of(block, set.vector_registers());
-    let (program, storage, constants, loaded, groups) = Default::default();
+    let schedule = Schedule::of(block, set.vector_registers());
+    let host = if set.is_wide() { Host::fastest() } else { Host::available().last() };
     let first_home = |node: &Node| match node.op {
         Op::Read(reg) => Some([layout::guest_register(reg, block.location.lanes()); 2]),
         Op::LaneId => Some([header!(lane_numbers).indexed(FIRST_LANE, 4); 2]),
@@ -100,41 +111,39 @@ pub fn lower(
     let mut lowering = Lowering {
         block,
         variant,
-        guesses,
+        assumptions,
         may_repeat,
-        plan: &plan,
+        schedule: &schedule,
         patterns,
         translator,
-        program,
+        program: Program::default(),
         set,
         lanes: block.location.lanes(),
         phase: 0,
+        cached: PhaseCache::default(),
         loop_start: 0,
         forms: vec![forms::Forms::default(); block.nodes.len()],
         homes: block.nodes.iter().map(first_home).collect(),
-        storage,
-        kernels: Kernel::chained(block, if set.is_wide() { Host::fastest() } else { Host::available().last() })
-            .into_iter()
-            .map(Some)
-            .collect(),
+        storage: forms::Storage::default(),
+        products: PreparedProduct::chained(block, host).into_iter().map(Some).collect(),
         last_product: None,
-        constants,
-        loaded,
-        groups,
-        deviations: FxHashMap::default(),
-        predictions: FxHashMap::default(),
         first_ballot: None,
         working_lanes: working_lanes(block).map_or(WorkingLanes::All, WorkingLanes::Expected),
         mxcsr: None,
     };
-    if guesses.is_none() {
+    if assumptions.is_none() {
         lowering.count_instructions();
     }
-    for (phase, nodes) in (0..).zip(&plan.phases) {
+    for (phase, nodes) in (0..).zip(&schedule.phases) {
         lowering.lower_phase(phase, nodes);
     }
     lowering.exit();
     lowering.storage.fits().then_some(lowering.program)
+}
+
+/// Any locked instruction is a full fence, and this one is cheaper than `mfence`.
+fn fence(assembler: &mut Assembler<'_>) {
+    assembler.locked(Add_rm32_imm32, &[layout::staging(0).into(), 0u32.into()]);
 }
 
 impl<'a> Lowering<'a> {
@@ -145,16 +154,14 @@ impl<'a> Lowering<'a> {
 
     fn lower_phase(&mut self, phase: u32, nodes: &[Value]) {
         self.phase = phase;
-        self.constants.clear();
-        self.loaded.clear();
+        self.cached = PhaseCache::default();
         self.storage.reclaim(phase);
-        if nodes.is_empty() {
-            return;
+        if is_loop(phase) && !nodes.is_empty() {
+            return self.lower_loop(nodes);
         }
-        if !is_loop(phase) {
-            return nodes.iter().for_each(|&value| self.lower_node(value));
+        for &value in nodes {
+            self.lower_node(value);
         }
-        self.lower_loop(nodes);
     }
 
     fn lower_node(&mut self, value: Value) {
@@ -163,10 +170,14 @@ impl<'a> Lowering<'a> {
             Op::Guard => self.guard(value),
             Op::Ballot => return self.ballot(value),
             Op::Scatter => return self.scatter(value),
-            Op::Load(_) | Op::Store(_) | Op::Atomic(..) => return self.access(value),
+            op if let (Some(access), Shape::Wave) = (op.access(), node.shape) => {
+                return self.wave_access(value, access);
+            }
+            op if let Some(access) = op.access() => return self.lane_access(value, access),
             Op::Word(word) if node.shape == Shape::Wave => return self.word_in_slot(value, word),
-            Op::Word(word) => self.define_words(value, self.loaded[&node.args[0]][usize::from(word)]),
+            Op::Word(word) => self.define_words(value, self.cached.loaded[&node.args[0]][usize::from(word)]),
             Op::Read(_) => {}
+            // A small multiple of the lane number is read from a table.
             Op::Shl if self.homes[value.index()].is_some() => return,
             Op::Write(reg) => self.write_register(value, reg),
             Op::ReadIndexed(file) => self.read_indexed(value, file),
@@ -174,9 +185,7 @@ impl<'a> Lowering<'a> {
             Op::Matrix(number) => self.matrix(number),
             Op::Probe(number) => self.probe(number),
             Op::Clock => self.clock(value),
-            Op::Fence => self
-                .program
-                .fixed(|assembler| assembler.locked(Add_rm32_imm32, &[layout::staging(0).into(), 0u32.into()])),
+            Op::Fence => self.program.fixed(fence),
             Op::Mask => self.mask_of_bits(value),
             Op::ReadLane => self.read_lane(value),
             Op::Shuffle => self.shuffle(value),
@@ -195,7 +204,7 @@ impl<'a> Lowering<'a> {
 
     /// The node of a value that this phase computes with `op`. Its operands are at hand, so it can be fused.
     fn local(&self, op: Op, value: Value) -> Option<&'a Node> {
-        Some(self.node(value)).filter(|node| node.op == op && self.plan.nodes[value.index()].phase == self.phase)
+        Some(self.node(value)).filter(|node| node.op == op && self.schedule.nodes[value.index()].phase == self.phase)
     }
 
     fn ensure_mxcsr(&mut self, mxcsr: u32) {

@@ -31,7 +31,7 @@ impl Lowering<'_> {
         if is_compact && !self.may_repeat {
             return;
         }
-        let mut prediction = self.predictions.remove(&pointer).unwrap_or_else(|| self.predict(pointer));
+        let mut prediction = self.cached.predictions.remove(&pointer).unwrap_or_else(|| self.predict(pointer));
         let known = prediction.fetched.len();
         offsets.sort_unstable();
         for offset in offsets {
@@ -44,10 +44,12 @@ impl Lowering<'_> {
         if let Some(step) = self.last_product {
             self.remind(step, prediction.load + 1, lines.clone());
         }
-        self.program.sequence(Operands { inputs: vec![next], ..Operands::default() }, move |assembler, at| {
-            lines.iter().for_each(|&line| emit!(assembler, Prefetcht1_m8, Mem::at(at.register(next), line as usize)));
+        self.program.sequence(Operands::of(&[next], &[]), move |assembler, at| {
+            for &line in &lines {
+                emit!(assembler, Prefetcht1_m8, Mem::at(at.register(next), line as usize));
+            }
         });
-        self.predictions.insert(pointer, prediction);
+        self.cached.predictions.insert(pointer, prediction);
     }
 
     /// Has all slices' expected lines fetched just before an earlier step, which is outside any loop.
@@ -57,7 +59,9 @@ impl Lowering<'_> {
             emit!(assembler, Mov_r64_rm64, RAX, header!(history));
             for first_lane in (0..lanes as i64).step_by(assembler.set().lanes()) {
                 emit!(assembler, Mov_r64_rm64, RCX, layout::history_entry(RAX, load).plus(first_lane));
-                lines.iter().for_each(|&line| emit!(assembler, Prefetcht1_m8, Mem::at(RCX, line as usize)));
+                for &line in &lines {
+                    emit!(assembler, Prefetcht1_m8, Mem::at(RCX, line as usize));
+                }
             }
         });
         self.program.steps[step..].rotate_right(1);
@@ -66,8 +70,7 @@ impl Lowering<'_> {
     fn predict(&mut self, pointer: Var) -> Prediction {
         let (next, load) = (self.program.var(Width::Quad, Home::None), self.translator.new_history());
         let is_reminded = self.last_product.is_some();
-        let operands = Operands { inputs: vec![pointer], outputs: vec![next], ..Operands::default() };
-        self.program.sequence(operands, move |assembler, at| {
+        self.program.sequence(Operands::of(&[pointer], &[next]), move |assembler, at| {
             let (pointer, next, entry) = (at.register(pointer), at.register(next), layout::history_entry(RAX, load));
             emit!(assembler, Mov_r64_rm64, RAX, header!(history));
             emit!(assembler, Mov_r64_rm64, RCX, entry);

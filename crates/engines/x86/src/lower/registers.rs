@@ -4,16 +4,16 @@ use iced_x86::Code::*;
 use iced_x86::Register::{EAX, ECX, RAX, RDI, RSI};
 use wavetank_ir::{File, Node, Reg, SCALAR_REGISTERS, VECTOR_WORDS, Value};
 use wavetank_machine::Probe;
-use wavetank_matrix::Kernel;
+use wavetank_matrix::PreparedProduct;
 
 use super::Lowering;
 use crate::host::{Assembler, Condition, Home, Locations, Mem, Operands, Step, Var, Width, emit};
 use crate::runtime::layout::{self, DEFAULT_MXCSR, VECTORS};
 use crate::runtime::run_probe;
 
-/// How generated code calls a matrix kernel.
-extern "C" fn run_kernel(kernel: &Kernel, vectors: &mut [u32; VECTOR_WORDS]) {
-    kernel.run(vectors);
+/// How generated code calls a matrix product.
+extern "C" fn run_product(product: &PreparedProduct, vectors: &mut [u32; VECTOR_WORDS]) {
+    product.run(vectors);
 }
 
 extern "C" fn read_clock() -> u64 {
@@ -46,8 +46,8 @@ impl Lowering<'_> {
     pub(super) fn write_register(&mut self, write: Value, reg: Reg) {
         let source = self.register_form(reg.file(), self.node(write).args[0]);
         // The old value may still be wanted in this phase, so the allocator must know that it loses its home.
-        let old =
-            self.plan.nodes[write.index()].displaces.filter(|old| self.plan.nodes[old.index()].last_use >= self.phase);
+        let nodes = &self.schedule.nodes;
+        let old = nodes[write.index()].displaces.filter(|old| nodes[old.index()].last_use >= self.phase);
         let displaced = old.map(|old| self.register_form(reg.file(), old));
         self.program.steps.push(Step::Store { to: layout::guest_register(reg, self.lanes), source, displaced });
     }
@@ -57,11 +57,8 @@ impl Lowering<'_> {
             File::Scalar => (Reg::Scalar(0), SCALAR_REGISTERS, 1),
             File::Vector => (Reg::Vector(0), VECTOR_WORDS / self.lanes, self.lanes),
         };
-        Indexed {
-            first: layout::guest_register(first, self.lanes),
-            count: count as u32,
-            register_bytes: 4 * words as u32,
-        }
+        let first = layout::guest_register(first, self.lanes);
+        Indexed { first, count: count as u32, register_bytes: 4 * words as u32 }
     }
 
     pub(super) fn read_indexed(&mut self, value: Value, file: File) {
@@ -69,8 +66,7 @@ impl Lowering<'_> {
         let (width, load) =
             if file == File::Scalar { (Width::Word, Mov_r32_rm32) } else { (Width::Vector, VEX_Vmovups_ymm_ymmm256) };
         let result = self.program.var(width, Home::None);
-        let operands = Operands { inputs: vec![number], outputs: vec![result], ..Operands::default() };
-        self.program.sequence(operands, move |assembler, at| {
+        self.program.sequence(Operands::of(&[number], &[result]), move |assembler, at| {
             emit!(assembler, Xor_r32_rm32, ECX, ECX);
             let register = indexed.locate(assembler, at, number);
             emit!(assembler, Cmovae_r32_rm32, EAX, ECX);
@@ -83,28 +79,25 @@ impl Lowering<'_> {
         let (number, source, indexed) =
             (self.general(node.args[0]), self.register_form(file, node.args[1]), self.indexed(file));
         let store = if file == File::Scalar { Mov_rm32_r32 } else { VEX_Vmovups_ymmm256_ymm };
-        self.program.sequence(
-            Operands { inputs: vec![number, source], ..Operands::default() },
-            move |assembler, at| {
-                let (register, done) = (indexed.locate(assembler, at, number), assembler.label());
-                assembler.jump_if(Condition::NotBelow, done);
-                emit!(assembler, store, register, at.register(source));
-                assembler.bind(done);
-            },
-        );
+        self.program.sequence(Operands::of(&[number, source], &[]), move |assembler, at| {
+            let (register, done) = (indexed.locate(assembler, at, number), assembler.label());
+            assembler.jump_if(Condition::NotBelow, done);
+            emit!(assembler, store, register, at.register(source));
+            assembler.bind(done);
+        });
     }
 
     pub(super) fn matrix(&mut self, number: u32) {
-        let kernel = self.kernels[number as usize].take().expect("a product is lowered once");
-        if kernel.is_idle() {
+        let product = self.products[number as usize].take().expect("a product is lowered once");
+        if product.is_idle() {
             return;
         }
         self.last_product = Some(self.program.steps.len());
         self.ensure_mxcsr(DEFAULT_MXCSR);
         self.program.sequence(Operands { calls: true, ..Operands::default() }, move |assembler, _| {
-            emit!(assembler, Mov_r64_imm64, RDI, assembler.keep(kernel));
+            emit!(assembler, Mov_r64_imm64, RDI, assembler.keep(product));
             emit!(assembler, Mov_r64_rm64, RSI, VECTORS);
-            call(assembler, run_kernel as *const ());
+            call(assembler, run_product as *const ());
         });
     }
 
@@ -120,13 +113,10 @@ impl Lowering<'_> {
 
     pub(super) fn clock(&mut self, value: Value) {
         let result = self.program.var(Width::Quad, Home::None);
-        self.program.sequence(
-            Operands { outputs: vec![result], calls: true, ..Operands::default() },
-            move |assembler, at| {
-                call(assembler, read_clock as *const ());
-                emit!(assembler, Mov_r64_rm64, at.register(result), RAX);
-            },
-        );
+        self.program.sequence(Operands { calls: true, ..Operands::of(&[], &[result]) }, move |assembler, at| {
+            call(assembler, read_clock as *const ());
+            emit!(assembler, Mov_r64_rm64, at.register(result), RAX);
+        });
         self.forms(value).general = Some(result);
     }
 }

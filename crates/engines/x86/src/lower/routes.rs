@@ -74,23 +74,17 @@ impl Lowering<'_> {
         let shares = access.space != Space::Scratch
             && self.block.constant(node.args[operand::ROOM]).is_some_and(|room| room >= 64);
         let address = [operand::MASK, operand::BASE, operand::OFFSET].map(|position| node.args[position]);
-        GroupKey {
-            space: access.space,
-            write: matches!(node.op, Op::Store(_)),
-            address,
-            alone: (!shares).then_some(value),
-        }
+        let write = matches!(node.op, Op::Store(_));
+        GroupKey { space: access.space, write, address, alone: (!shares).then_some(value) }
     }
 
     /// Forms the groups of a loop.
     pub(super) fn group_accesses(&mut self, nodes: &[Value]) {
-        self.groups.clear();
-        self.deviations.clear();
         for &value in nodes {
             if let Some(access) = self.node(value).op.access().filter(|_| self.patterns.contains_key(&value)) {
                 let (first, end) = (access.displacement, access.displacement + i32::from(access.bytes));
-                let group =
-                    self.groups.entry(self.group_key(value, access)).or_insert(Group { first, end, pointer: None });
+                let key = self.group_key(value, access);
+                let group = self.cached.groups.entry(key).or_insert(Group { first, end, pointer: None });
                 (group.first, group.end) = (group.first.min(first), group.end.max(end));
             }
         }
@@ -100,11 +94,8 @@ impl Lowering<'_> {
         let args = &self.node(value).args;
         let (base, offset) = (args[operand::BASE], self.words(args[operand::OFFSET]));
         if self.node(base).shape == Shape::Wave {
-            return Addresses {
-                origin: (self.block.constant(base) != Some(0)).then(|| self.general(base)),
-                low: offset,
-                high: None,
-            };
+            let origin = (self.block.constant(base) != Some(0)).then(|| self.general(base));
+            return Addresses { origin, low: offset, high: None };
         }
         let (base, zero) = (self.halves(base), self.splat(0));
         let [low, high] = self.add_pairs(base, [offset, zero]);
@@ -128,18 +119,13 @@ impl Lowering<'_> {
             let atomic = matches!(self.node(value).op, Op::Atomic(..)) && access.space == Space::Global;
             let alignment = if atomic { access.bytes.into() } else { scratch_alignment(access) };
             let window = self.window(value, access.bytes.into(), alignment);
-            return Route::Scattered(Scattered {
-                addresses: self.addresses(value),
-                access,
-                alignment,
-                lanes: self.lanes,
-                window,
-            });
+            let addresses = self.addresses(value);
+            return Route::Scattered(Scattered { addresses, access, alignment, lanes: self.lanes, window });
         };
         let key = self.group_key(value, access);
-        let group = self.groups[&key];
-        let pointer = group.pointer.unwrap_or_else(|| self.group_pointer(value, access, group, distances, mask));
-        self.groups.insert(key, Group { pointer: Some(pointer), ..group });
+        let group = self.cached.groups[&key];
+        let pointer = group.pointer.unwrap_or_else(|| self.group_pointer(value, access, group, mask));
+        self.cached.groups.insert(key, Group { pointer: Some(pointer), ..group });
         let lowest = distances.into_iter().min().unwrap_or(0) + group.first;
         let offset = |lane: usize| match access.space {
             Space::Scratch => 4 * (lane % self.set.lanes()) as u32,
@@ -150,14 +136,14 @@ impl Lowering<'_> {
 
     /// A vector that is 0 if `words` are `distances` above their first.
     fn deviation(&mut self, words: Var, distances: Distances) -> Var {
-        if let Some(&known) = self.deviations.get(&(words, distances)) {
+        if let Some(&known) = self.cached.deviations.get(&(words, distances)) {
             return known;
         }
         let first = self.unary(VEX_Vpbroadcastd_ymm_xmmm32, words.seen_as(Width::Half));
         let steps = self.constant(distances.map(|distance| distance as u32));
         let expected = self.add(first, steps);
         let deviation = self.xor(expected, words);
-        self.deviations.insert((words, distances), deviation);
+        self.cached.deviations.insert((words, distances), deviation);
         deviation
     }
 
@@ -185,21 +171,15 @@ impl Lowering<'_> {
 
     fn first_lane_times(&mut self, step: u32) -> Var {
         let product = self.program.var(Width::Word, Home::None);
-        self.program.sequence(Operands { outputs: vec![product], ..Operands::default() }, move |assembler, at| {
+        self.program.sequence(Operands::of(&[], &[product]), move |assembler, at| {
             emit!(assembler, Imul_r32_rm32_imm32, at.register(product), FIRST_LANE.word(), step);
         });
         product
     }
 
     /// The host address of the lowest byte that a group touches, or a negative number.
-    fn group_pointer(
-        &mut self,
-        value: Value,
-        access: Access,
-        group: Group,
-        distances: Distances,
-        mask: Option<Var>,
-    ) -> Var {
+    fn group_pointer(&mut self, value: Value, access: Access, group: Group, mask: Option<Var>) -> Var {
+        let distances = self.patterns[&value];
         if let Some(row) = self.row(value, access).filter(|_| mask.is_none()) {
             return self.pointer_checked_once(value, group, row);
         }
@@ -225,53 +205,49 @@ impl Lowering<'_> {
             .map(|window| (window, self.slow_call(Task::MoveWindow(window), value, &[])));
 
         let (pointer, lanes) = (self.program.var(Width::Quad, Home::None), self.lanes);
-        let inputs = [Some(first_low), first_high, origin, deviation, mask].into_iter().flatten().collect();
-        self.program.sequence(
-            Operands { inputs, outputs: vec![pointer], ..Operands::default() },
-            move |assembler, at| {
-                let (pointer, done) = (at.register(pointer), assembler.label());
-                let first = Mem::at(at.register(first_low.seen_as(Width::Quad)), 0);
-                let fail = assembler.cold(|assembler| {
-                    emit!(assembler, Mov_rm64_imm32, pointer, FAILED);
-                    assembler.jump(done);
-                });
-                if let Some(deviation) = deviation {
-                    assembler.test_zero(at.register(deviation));
-                    assembler.jump_if(Condition::NotEqual, fail);
+        let inputs: Vec<Var> = [Some(first_low), first_high, origin, deviation, mask].into_iter().flatten().collect();
+        self.program.sequence(Operands::of(&inputs, &[pointer]), move |assembler, at| {
+            let (pointer, done) = (at.register(pointer), assembler.label());
+            let first = Mem::at(at.register(first_low.seen_as(Width::Quad)), 0);
+            let fail = assembler.cold(|assembler| {
+                emit!(assembler, Mov_rm64_imm32, pointer, FAILED);
+                assembler.jump(done);
+            });
+            if let Some(deviation) = deviation {
+                assembler.test_zero(at.register(deviation));
+                assembler.jump_if(Condition::NotEqual, fail);
+            }
+            let Some((window, move_window)) = window else {
+                emit!(assembler, Lea_r32_m, pointer.word(), first.plus((least + group.first).into()));
+                segment_pointer(assembler, pointer, access, span, lanes, fail);
+                return assembler.bind(done);
+            };
+            if most > least && known_step.is_none() {
+                // The vector comparison was modulo 2^32, so the low words must not wrap.
+                emit!(assembler, Lea_r32_m, EAX, first.plus(least.into()));
+                emit!(assembler, Add_rm32_imm32, EAX, (most - least) as u32);
+                assembler.jump_if(Condition::Below, fail);
+            }
+            if let Some(high) = first_high {
+                emit!(assembler, VEX_Rorx_r64_rm64_imm8, RAX, at.register(high.seen_as(Width::Quad)), 32u8);
+            }
+            let above = origin.map(|origin| at.register(origin)).or(first_high.map(|_| RAX)).unwrap_or(Register::None);
+            emit!(assembler, Lea_r64_m, pointer, first.indexed(above, 1).plus((least + group.first).into()));
+            let check = assembler.label_here();
+            let miss = assembler.cold(|assembler| {
+                // Lanes that take no part often point nowhere.
+                if let Some(mask) = mask {
+                    assembler.test_empty(at.register(mask));
+                    assembler.jump_if(Condition::Equal, fail);
                 }
-                let Some((window, move_window)) = window else {
-                    emit!(assembler, Lea_r32_m, pointer.word(), first.plus((least + group.first).into()));
-                    segment_pointer(assembler, pointer, access, span, lanes, fail);
-                    return assembler.bind(done);
-                };
-                if most > least && known_step.is_none() {
-                    // The vector comparison was modulo 2^32, so the low words must not wrap.
-                    emit!(assembler, Lea_r32_m, EAX, first.plus(least.into()));
-                    emit!(assembler, Add_rm32_imm32, EAX, (most - least) as u32);
-                    assembler.jump_if(Condition::Below, fail);
-                }
-                if let Some(high) = first_high {
-                    emit!(assembler, VEX_Rorx_r64_rm64_imm8, RAX, at.register(high.seen_as(Width::Quad)), 32u8);
-                }
-                let above =
-                    origin.map(|origin| at.register(origin)).or(first_high.map(|_| RAX)).unwrap_or(Register::None);
-                emit!(assembler, Lea_r64_m, pointer, first.indexed(above, 1).plus((least + group.first).into()));
-                let check = assembler.label_here();
-                let miss = assembler.cold(|assembler| {
-                    // Lanes that take no part often point nowhere.
-                    if let Some(mask) = mask {
-                        assembler.test_empty(at.register(mask));
-                        assembler.jump_if(Condition::Equal, fail);
-                    }
-                    emit!(assembler, Mov_r64_rm64, RAX, pointer);
-                    move_window.emit(assembler, at);
-                    assembler.jump_if(Condition::NotEqual, check);
-                    assembler.jump(fail);
-                });
-                check_window(assembler, pointer, window, miss);
-                assembler.bind(done);
-            },
-        );
+                emit!(assembler, Mov_r64_rm64, RAX, pointer);
+                move_window.emit(assembler, at);
+                assembler.jump_if(Condition::NotEqual, check);
+                assembler.jump(fail);
+            });
+            check_window(assembler, pointer, window, miss);
+            assembler.bind(done);
+        });
         pointer
     }
 
@@ -281,7 +257,7 @@ impl Lowering<'_> {
         let window = self.window(value, span, 1).expect("the access is global");
         let (move_window, checked) = (self.slow_call(Task::MoveWindow(window), value, &[]), self.storage.scalar(8));
         let [first, pointer] = [(); 2].map(|()| self.program.var(Width::Quad, Home::None));
-        self.program.sequence(Operands { outputs: vec![first], ..Operands::default() }, move |assembler, at| {
+        self.program.sequence(Operands::of(&[], &[first]), move |assembler, at| {
             let (first, done) = (at.register(first), assembler.label());
             emit!(assembler, Mov_r64_rm64, first, base);
             if group.first != 0 {
@@ -300,7 +276,7 @@ impl Lowering<'_> {
             emit!(assembler, Mov_rm64_r64, checked, first);
         });
         self.program.steps[self.loop_start..].rotate_right(1);
-        self.program.sequence(Operands { outputs: vec![pointer], ..Operands::default() }, move |assembler, at| {
+        self.program.sequence(Operands::of(&[], &[pointer]), move |assembler, at| {
             let pointer = at.register(pointer);
             emit!(assembler, Mov_r64_rm64, pointer, checked);
             emit!(assembler, Lea_r64_m, pointer, Mem::at(pointer, 0).indexed(FIRST_LANE, step as _));

@@ -195,8 +195,7 @@ impl Lowering<'_> {
     /// 1 if the test holds, else 0.
     fn flag(&mut self, test: Test) -> Var {
         let result = self.program.var(Width::Word, Home::None);
-        let operands = Operands { inputs: test.inputs(), outputs: vec![result], pure: true, ..Operands::default() };
-        self.program.sequence(operands, move |assembler, at| {
+        self.program.sequence(Operands::of(&test.inputs(), &[result]).pure(), move |assembler, at| {
             emit!(assembler, Xor_r32_rm32, EAX, EAX);
             test.emit(assembler, at);
             emit!(assembler, test.users().0, AL);
@@ -214,15 +213,12 @@ impl Lowering<'_> {
         let (a, b) = (self.general(a), self.general(b));
         let result = self.program.var(a.width, Home::None);
         let inputs = [test.inputs(), vec![a, b]].concat();
-        self.program.sequence(
-            Operands { inputs, outputs: vec![result], pure: true, ..Operands::default() },
-            move |assembler, at| {
-                let [result, a, b] = [result, a, b].map(|var| at.register(var.seen_as(Width::Quad)));
-                emit!(assembler, Mov_r64_rm64, result, b);
-                test.emit(assembler, at);
-                emit!(assembler, test.users().1, result, a);
-            },
-        );
+        self.program.sequence(Operands::of(&inputs, &[result]).pure(), move |assembler, at| {
+            let [result, a, b] = [result, a, b].map(|var| at.register(var.seen_as(Width::Quad)));
+            emit!(assembler, Mov_r64_rm64, result, b);
+            test.emit(assembler, at);
+            emit!(assembler, test.users().1, result, a);
+        });
         result
     }
 }

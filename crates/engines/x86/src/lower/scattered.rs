@@ -43,27 +43,13 @@ impl Scattered {
         if let Some(window) = self.window {
             self.emit_window_check(assembler, at, window, [good, offsets, spare]);
         } else {
-            let (base, bytes) = if self.access.space == Space::Lds {
-                (header!(lds), header!(lds_bytes))
-            } else {
-                (SCRATCH_BASE, SCRATCH_BYTES)
-            };
+            let is_lds = self.access.space == Space::Lds;
+            let (base, bytes) = if is_lds { (header!(lds), header!(lds_bytes)) } else { (SCRATCH_BASE, SCRATCH_BYTES) };
+            let (displacement, to_last_byte) = (self.access.displacement as u32, u32::from(self.access.bytes) - 1);
             emit!(assembler, Mov_r64_rm64, RCX, base);
-            emit!(
-                assembler,
-                VEX_Vpaddd_ymm_ymm_ymmm256,
-                offsets,
-                low,
-                assembler.splat(self.access.displacement as u32)
-            );
+            emit!(assembler, VEX_Vpaddd_ymm_ymm_ymmm256, offsets, low, assembler.splat(displacement));
             emit!(assembler, VEX_Vpminud_ymm_ymm_ymmm256, spare, offsets, assembler.splat(i32::MAX as u32 - 64));
-            emit!(
-                assembler,
-                VEX_Vpaddd_ymm_ymm_ymmm256,
-                spare,
-                spare,
-                assembler.splat(u32::from(self.access.bytes) - 1)
-            );
+            emit!(assembler, VEX_Vpaddd_ymm_ymm_ymmm256, spare, spare, assembler.splat(to_last_byte));
             emit!(assembler, VEX_Vpbroadcastd_ymm_xmmm32, good, bytes);
             if wide {
                 emit!(assembler, EVEX_Vpcmpgtd_kr_k1_zmm_zmmm512b32, K7, good, spare);

@@ -24,8 +24,9 @@ pub enum WorkingLanes {
 impl Lowering<'_> {
     pub(super) fn lower_loop(&mut self, nodes: &[Value]) {
         self.group_accesses(nodes);
-        self.predictions.clear();
-        nodes.iter().for_each(|&value| self.clear_accumulated(value));
+        for &value in nodes {
+            self.clear_accumulated(value);
+        }
         let (working, lanes) = (self.settle_working_lanes(), self.lanes as i32);
         self.loop_start = self.program.steps.len();
         let labels = Rc::new(Cell::new(None));
@@ -42,7 +43,9 @@ impl Lowering<'_> {
         });
         // The jump back arrives with whatever MXCSR the loop's end left, and so does the way out past a skipped slice.
         self.mxcsr = None;
-        nodes.iter().for_each(|&value| self.lower_node(value));
+        for &value in nodes {
+            self.lower_node(value);
+        }
         self.mxcsr = self.mxcsr.filter(|_| working.is_none());
         self.program.fixed(move |assembler| {
             let (start, next) = labels.get().expect("a loop's start comes before its end");
@@ -65,7 +68,7 @@ impl Lowering<'_> {
     fn settle_working_lanes(&mut self) -> Option<Mem> {
         if let WorkingLanes::Expected(bits) = self.working_lanes {
             let node = self.node(bits);
-            let ready = self.plan.nodes[bits.index()].phase < self.phase && node.op != Op::Ballot;
+            let ready = self.schedule.nodes[bits.index()].phase < self.phase && node.op != Op::Ballot;
             self.working_lanes = self.homes[bits.index()].filter(|_| ready).map_or(WorkingLanes::All, |[home, _]| {
                 let (copy, wide) = (self.storage.scalar(8), node.ty == Type::B64);
                 self.program.fixed(move |assembler| {

@@ -6,8 +6,8 @@ use wavetank_ir::{Op, Shape, Type, Value};
 
 use super::Lowering;
 use super::masks::Mask;
-use crate::host::{Assembler, Condition, Home, Locations, Operands, Place, Var, Width, emit};
-use crate::runtime::{Operand, Site, Task};
+use crate::host::{Assembler, Condition, Home, Label, Locations, Operands, Var, Width, emit};
+use crate::runtime::{CallSite, Operand, Task};
 
 /// A call whose operands have no places yet.
 pub struct SlowCall {
@@ -22,24 +22,32 @@ impl SlowCall {
     /// The virtual registers that it reads.
     pub fn reads(&self) -> Vec<Var> {
         let mut vars = Vec::with_capacity(self.operands.len());
-        self.operands.iter().for_each(|operand| _ = operand.map(|var| vars.push(var)));
+        for operand in &self.operands {
+            operand.map(|var| vars.push(var));
+        }
         vars
     }
 
     /// See [`Stubs::slow_path`](crate::runtime::Stubs::slow_path) for the flags afterwards.
     pub fn emit(&self, assembler: &mut Assembler<'_>, at: &Locations) {
-        let place = |operands: &[Operand<Var>]| -> Box<[Operand<Place>]> {
-            operands.iter().map(|operand| operand.map(|var| at.place(var))).collect()
-        };
-        let site = assembler.keep(Site::new(
-            self.task,
-            self.pc,
-            assembler.set().lanes(),
-            place(&self.operands),
-            place(&self.results),
-        ));
+        let place = |all: &[Operand<Var>]| all.iter().map(|operand| operand.map(|var| at.place(var))).collect();
+        let site =
+            CallSite::new(self.task, self.pc, assembler.set().lanes(), place(&self.operands), place(&self.results));
+        let site = assembler.keep(site);
         emit!(assembler, Mov_r64_imm64, RDX, site);
         assembler.call(self.stub);
+    }
+
+    /// Emits the call as cold code, for a fast path that starts here. Gives its label, and the one to bind after the
+    /// fast path. If the call only moves a window, the fast path runs again.
+    pub fn emit_with_retry(&self, assembler: &mut Assembler<'_>, at: &Locations) -> (Label, Label) {
+        let (start, done) = (assembler.label_here(), assembler.label());
+        let slow = assembler.cold(|assembler| {
+            self.emit(assembler, at);
+            assembler.jump_if(Condition::NotEqual, start);
+            assembler.jump(done);
+        });
+        (slow, done)
     }
 }
 
@@ -96,23 +104,21 @@ impl Lowering<'_> {
         });
         let shortcut = shortcut.map(|(usual, unless)| (usual, self.words(unless)));
         let inputs = shortcut.map_or(vec![], |([first, second], unless)| vec![first, second, unless]);
-        self.program.sequence(
-            Operands { inputs, loose: call.reads(), outputs, pure: true, calls: false },
-            move |assembler, at| {
-                let Some((usual, unless)) = shortcut else { return call.emit(assembler, at) };
-                let done = assembler.label();
-                let slow = assembler.cold(|assembler| {
-                    call.emit(assembler, at);
-                    assembler.jump(done);
-                });
-                assembler.test_zero(at.register(unless));
-                assembler.jump_if(Condition::NotEqual, slow);
-                (0..count).for_each(|part| {
-                    emit!(assembler, VEX_Vmovups_ymm_ymmm256, at.register(results[part]), at.register(usual[part]))
-                });
-                assembler.bind(done);
-            },
-        );
+        let operands = Operands { inputs, loose: call.reads(), outputs, pure: true, calls: false };
+        self.program.sequence(operands, move |assembler, at| {
+            let Some((usual, unless)) = shortcut else { return call.emit(assembler, at) };
+            let done = assembler.label();
+            let slow = assembler.cold(|assembler| {
+                call.emit(assembler, at);
+                assembler.jump(done);
+            });
+            assembler.test_zero(at.register(unless));
+            assembler.jump_if(Condition::NotEqual, slow);
+            for part in 0..count {
+                emit!(assembler, VEX_Vmovups_ymm_ymmm256, at.register(results[part]), at.register(usual[part]));
+            }
+            assembler.bind(done);
+        });
         if node.ty == Type::Bool {
             self.forms(value).mask = Some(self.mask_of_words(results[0]))
         } else {

@@ -82,7 +82,9 @@ impl Transfer<'_, '_> {
             self.load_narrow(words)
         }
         if let Some(mask) = self.mask {
-            words.iter().for_each(|&word| self.assembler.keep_lanes(word, word, mask));
+            for &word in words {
+                self.assembler.keep_lanes(word, word, mask);
+            }
         }
     }
 
@@ -94,12 +96,16 @@ impl Transfer<'_, '_> {
                 || words.len() == 1
                 || distinct <= 2 && (self.access.space == Space::Lds || words.len() > 2) =>
             {
-                (0..).zip(words).for_each(|(number, &word)| self.load_word(word, number * self.word_step));
+                for (number, &word) in (0..).zip(words) {
+                    self.load_word(word, number * self.word_step);
+                }
             }
             [a, b, c, d] => self.load_four([a, b, c, d]),
             _ => {
                 self.load_two(words[0], words[1]);
-                words.get(2).into_iter().for_each(|&third| self.load_word(third, 8));
+                if let Some(&third) = words.get(2) {
+                    self.load_word(third, 8);
+                }
             }
         }
     }
@@ -158,7 +164,9 @@ impl Transfer<'_, '_> {
     }
 
     pub(super) fn load_four(&mut self, words: [Register; 4]) {
-        words.into_iter().enumerate().for_each(|(lane, row)| self.load_row(row, lane));
+        for (lane, row) in words.into_iter().enumerate() {
+            self.load_row(row, lane);
+        }
         self.transpose_in_place(words);
     }
 
@@ -173,7 +181,9 @@ impl Transfer<'_, '_> {
 
     /// Interleaves two vectors. The first result must not be one of them.
     pub(super) fn unpack(&mut self, codes: [Code; 2], results: [Register; 2], a: Register, b: Register) {
-        codes.into_iter().zip(results).for_each(|(code, result)| emit!(self.assembler, code, result, a, b));
+        for (code, result) in codes.into_iter().zip(results) {
+            emit!(self.assembler, code, result, a, b);
+        }
     }
 
     pub(super) fn stage(&mut self, words: &[Register]) {
@@ -226,16 +236,10 @@ impl Transfer<'_, '_> {
                     emit!(self.assembler, VEX_Vpmaskmovd_m256_ymm_ymm, to, mask, word);
                 } else {
                     // No other thread reaches these bytes, so the other lanes' may be written back.
-                    emit!(self.assembler, VEX_Vmovups_ymm_ymmm256, self.vectors[0], to);
-                    emit!(
-                        self.assembler,
-                        VEX_Vblendvps_ymm_ymm_ymmm256_ymm,
-                        self.vectors[0],
-                        self.vectors[0],
-                        word,
-                        mask
-                    );
-                    emit!(self.assembler, VEX_Vmovups_ymmm256_ymm, to, self.vectors[0]);
+                    let merged = self.vectors[0];
+                    emit!(self.assembler, VEX_Vmovups_ymm_ymmm256, merged, to);
+                    emit!(self.assembler, VEX_Vblendvps_ymm_ymm_ymmm256_ymm, merged, merged, word, mask);
+                    emit!(self.assembler, VEX_Vmovups_ymmm256_ymm, to, merged);
                 }
             }
             return;
@@ -243,7 +247,7 @@ impl Transfer<'_, '_> {
         self.stage(words);
         if let Lanes::Fixed(pointer, offsets) = self.lanes {
             emit!(self.assembler, Mov_r64_rm64, RCX, pointer);
-            emit!(self.assembler, VEX_Vmovups_ymm_ymmm256, self.vectors[0], self.assembler.memory.constant(offsets));
+            self.load_constant(self.vectors[0], offsets);
             emit!(self.assembler, VEX_Vmovups_ymmm256_ymm, staging(0), self.vectors[0]);
         }
         self.for_each_lane(RDX, |this| {
@@ -293,7 +297,9 @@ impl Transfer<'_, '_> {
         self.unpack(QUADS, [v, w], w, x);
         self.unpack(QUADS, [x, y], y, z);
         let rows = [v, w, x, y];
-        (0..self.width()).for_each(|lane| self.store_part(rows[lane % 4], lane));
+        for lane in 0..self.width() {
+            self.store_part(rows[lane % 4], lane);
+        }
     }
 
     /// Stores the 16 bytes of a vector that belong to a lane's group of four, at that lane's address.
@@ -308,16 +314,15 @@ impl Transfer<'_, '_> {
         let pairs = [self.vectors[0], self.vectors[1]];
         self.unpack(WORDS, pairs, low, high);
         if self.contiguous(8).is_some() {
-            return (0..self.width()).step_by(2).for_each(|lane| self.store_part(pairs[lane / 2 % 2], lane));
+            for lane in (0..self.width()).step_by(2) {
+                self.store_part(pairs[lane / 2 % 2], lane);
+            }
+            return;
         }
         self.stage(&pairs);
         for lane in 0..self.width() {
-            emit!(
-                self.assembler,
-                Mov_r64_rm64,
-                RDX,
-                staging(DATA + lane / 2 % 2).plus((lane / 4 * 16 + lane % 2 * 8) as i64)
-            );
+            let pair = staging(DATA + lane / 2 % 2).plus((lane / 4 * 16 + lane % 2 * 8) as i64);
+            emit!(self.assembler, Mov_r64_rm64, RDX, pair);
             emit!(self.assembler, Mov_rm64_r64, self.address(lane), RDX);
         }
     }

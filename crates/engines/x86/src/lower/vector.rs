@@ -8,7 +8,7 @@ use crate::host::{Form, Home, MOST_LANES, Var, Width, Words};
 impl Lowering<'_> {
     pub(super) fn constant(&mut self, words: Words) -> Var {
         let make = || self.program.var(Width::Vector, Home::Memory(self.translator.memory.constant(words)));
-        *self.constants.entry(words).or_insert_with(make)
+        *self.cached.constants.entry(words).or_insert_with(make)
     }
 
     pub(super) fn splat(&mut self, word: u32) -> Var {
@@ -26,7 +26,8 @@ impl Lowering<'_> {
     }
 
     pub(super) fn is_zero(&self, vector: Var) -> bool {
-        matches!(self.program.home(vector), Home::Memory(_)) && self.constants.get(&[0; MOST_LANES]) == Some(&vector)
+        matches!(self.program.home(vector), Home::Memory(_))
+            && self.cached.constants.get(&[0; MOST_LANES]) == Some(&vector)
     }
 
     pub(super) fn unary(&mut self, code: Code, a: Var) -> Var {

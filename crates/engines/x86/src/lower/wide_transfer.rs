@@ -19,7 +19,9 @@ impl Transfer<'_, '_> {
             [word] if self.access.bytes < 4 => self.load_short(word),
             // Word by word, a 64-bit flag that another thread is writing could tear.
             _ if self.word_step != 4 || is_uniform && (self.access.space == Space::Lds || words.len() != 2) => {
-                (0..).zip(words).for_each(|(number, &word)| self.load_wide_word(word, number * self.word_step));
+                for (number, &word) in (0..).zip(words) {
+                    self.load_wide_word(word, number * self.word_step);
+                }
             }
             [word] if self.contiguous(4).is_some() => self.load_wide_word(word, 0),
             _ if self.load_nearby(words) => {}
@@ -27,12 +29,14 @@ impl Transfer<'_, '_> {
             [a, b, c, d] => self.load_wide_four([a, b, c, d]),
             _ => {
                 self.gather_pairs(words[0], words[1]);
-                words.get(2).into_iter().for_each(|&third| self.load_wide_word(third, 8));
+                if let Some(&third) = words.get(2) {
+                    self.load_wide_word(third, 8);
+                }
             }
         }
     }
 
-    fn load_constant(&mut self, into: Register, words: Words) {
+    pub(super) fn load_constant(&mut self, into: Register, words: Words) {
         emit!(self.assembler, VEX_Vmovups_ymm_ymmm256, into, self.assembler.memory.constant(words));
     }
 
@@ -50,7 +54,7 @@ impl Transfer<'_, '_> {
 
     /// A gather merges into its result, so zeroing that first spares it a wait.
     fn gather_all(&mut self, code: iced_x86::Code, into: Register, from: Mem) {
-        emit!(self.assembler, VEX_Vpxor_ymm_ymm_ymmm256, into, into, into);
+        self.assembler.clear(&[into]);
         emit!(self.assembler, VEX_Kxnorw_kr_kr_kr, K7, K0, K0);
         emit!(self.assembler, code, into, from, Arg::Merging(K7));
     }
@@ -88,7 +92,7 @@ impl Transfer<'_, '_> {
             return emit!(self.assembler, extend, word, first);
         }
         let (parts, per_part) = ([word, self.vectors[0]], 16 / usize::from(self.access.bytes));
-        parts.iter().for_each(|&part| emit!(self.assembler, VEX_Vpxor_ymm_ymm_ymmm256, part, part, part));
+        self.assembler.clear(&parts);
         for lane in 0..self.width() {
             let part = parts[lane / per_part].half();
             emit!(self.assembler, insert, part, part, self.address(lane), (lane % per_part) as u8);
@@ -143,7 +147,9 @@ impl Transfer<'_, '_> {
         self.transpose_in_place(words);
         let order = self.vectors[0];
         self.load_constant(order, std::array::from_fn(|lane| (lane % 4 * 4 + lane / 4) as u32));
-        words.into_iter().for_each(|word| emit!(self.assembler, VEX_Vpermd_ymm_ymm_ymmm256, word, order, word));
+        for word in words {
+            emit!(self.assembler, VEX_Vpermd_ymm_ymm_ymmm256, word, order, word);
+        }
     }
 
     /// Stores with instructions that take the mask as it is, and says whether there were any for this access.

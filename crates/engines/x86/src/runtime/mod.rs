@@ -8,7 +8,7 @@ mod stubs;
 use std::sync::atomic::AtomicU64;
 
 pub use runner::JitRunner;
-pub use slow_path::{Guesses, Operand, Site, Task, WindowSpec, run_probe};
+pub use slow_path::{CallSite, Guesses, Operand, Task, WindowSpec, run_probe};
 pub use stubs::{Reason, Stubs};
 use wavetank_ir::Exit;
 
@@ -25,7 +25,7 @@ pub struct Link {
 }
 
 /// An exit that generated code leaves to the runner. Its values are in [`layout::Header::exit_values`].
-pub struct Departure {
+pub struct HostExit {
     pub exit: Exit,
     pub pc: u64,
 }

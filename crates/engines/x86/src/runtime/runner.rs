@@ -16,7 +16,7 @@ use wavetank_machine::{
 
 use super::layout::{self, DEFAULT_MXCSR, Entry, Header, Window};
 use super::slow_path::Session;
-use super::{Departure, Link, Reason};
+use super::{HostExit, Link, Reason};
 use crate::analysis::patterns::Waiting;
 use crate::host::InstructionSet;
 use crate::translator::Translator;
@@ -295,8 +295,8 @@ impl Attached {
             let translated = translator.translate(link, &self.epoch, waiting, memory);
             return translated.map(|()| running).map_err(|cause| failed(wave.location.pc, cause));
         }
-        // SAFETY: with the reason that is left, the pointer is to a departure that the epoch keeps.
-        let &Departure { ref exit, pc } = unsafe { &*(pointer as *const Departure) };
+        // SAFETY: with the reason that is left, the pointer is to a `HostExit` that the epoch keeps.
+        let &HostExit { ref exit, pc } = unsafe { &*(pointer as *const HostExit) };
         wave.location = match *exit {
             Exit::Yield { event, .. } => {
                 (entry.reason, entry.pointer) = (reason, pointer);
@@ -340,9 +340,9 @@ fn fault(pc: u64, cause: Cause) -> Outcome {
 unsafe fn outcome_of(entry: &Entry, wave: &mut Wave, is_queued: bool) -> Outcome {
     let operand = entry.operand;
     match entry.reason {
-        Reason::Departure => {
+        Reason::HostExit => {
             // SAFETY: the caller's promise.
-            let &Departure { ref exit, pc } = unsafe { &*(entry.pointer as *const Departure) };
+            let &HostExit { ref exit, pc } = unsafe { &*(entry.pointer as *const HostExit) };
             let &Exit::Yield { event, next, .. } = exit else { unreachable!("only events leave the queue this way") };
             wave.location = next;
             Outcome::Event { event, operand, pc }

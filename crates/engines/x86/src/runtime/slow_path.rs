@@ -1,6 +1,6 @@
 //! Does what a fast path cannot, with the interpreter's routines, for one slice of one operation.
 //!
-//! Generated code saves its registers and names a [`Site`], which says where the operands are and where the
+//! Generated code saves its registers and names a [`CallSite`], which says where the operands are and where the
 //! results go. So a slow path costs the fast one nothing but a branch.
 #![allow(unsafe_code, reason = "operands lie wherever generated code left them")]
 
@@ -18,7 +18,7 @@ use wavetank_machine::{Epoch, Fault, Pinned, Probe, ToolContexts};
 
 use super::layout::{self, FIRST_LANE, Header, Window};
 use crate::analysis::Variant;
-use crate::analysis::patterns::Quirk;
+use crate::analysis::patterns::Misguess;
 use crate::host::{Mem, Place, Views};
 use crate::translator::Translator;
 
@@ -83,8 +83,8 @@ pub struct WindowSpec {
 pub enum Task {
     /// Moves a window to the address in `rax`. It is never done: the fast path is retried, or else gives up.
     MoveWindow(WindowSpec),
-    /// A guard has failed. If that happens often, its block is compiled anew with this quirk.
-    Misguess(Variant, Quirk),
+    /// A guard has failed. If that happens often, its block is compiled anew without this guess.
+    Misguess(Variant, Misguess),
     /// An elementwise operation, with the type of its first operand.
     Evaluate(Op, Type),
     /// An access. If it has a window that is in the wrong place, the fast path is retried with that moved.
@@ -100,7 +100,7 @@ pub struct Guesses {
 }
 
 /// A place in generated code that calls [`serve`].
-pub struct Site {
+pub struct CallSite {
     task: Task,
     pc: u64,
     /// Those of a slice.
@@ -143,7 +143,7 @@ struct Frame(*mut Header);
 /// # Safety
 /// `header` is the working memory of the caller, with its registers saved and a live [`Session`], and `site`
 /// describes that caller.
-pub unsafe extern "C" fn serve(header: *mut Header, site: &Site) -> Verdict {
+pub unsafe extern "C" fn serve(header: *mut Header, site: &CallSite) -> Verdict {
     // SAFETY: the runner does not touch its session while generated code runs.
     let session = unsafe { &mut *((*header).session as *mut Session<'_>) };
     site.serve(Frame(header), session).unwrap_or_else(|fault| {
@@ -164,7 +164,7 @@ pub unsafe extern "C" fn run_probe(header: *mut Header, probe: &Arc<Probe>) {
     }
 }
 
-impl Site {
+impl CallSite {
     /// A site for the instruction at `pc`.
     pub fn new(
         task: Task,
@@ -172,9 +172,9 @@ impl Site {
         lanes: usize,
         operands: Box<[Operand<Place>]>,
         results: Box<[Operand<Place>]>,
-    ) -> Site {
+    ) -> CallSite {
         let (last_run, misses_since, misses) = Default::default();
-        Site { task, pc, lanes, operands, results, last_run, misses_since, misses }
+        CallSite { task, pc, lanes, operands, results, last_run, misses_since, misses }
     }
 
     fn serve(&self, frame: Frame, session: &mut Session<'_>) -> Result<Verdict, Fault> {
@@ -183,9 +183,9 @@ impl Site {
                 let moved = frame.move_window(window, frame.register(Register::RAX), session);
                 return Ok(if moved { Verdict::Retry } else { Verdict::Done });
             }
-            Task::Misguess(variant, quirk) => {
+            Task::Misguess(variant, misguess) => {
                 if self.misses_too_often(frame.instructions()) {
-                    session.epoch.translations().allow_for(variant, variant.location.pc, quirk);
+                    session.epoch.translations().allow_for(variant, variant.location.pc, misguess);
                 }
                 return Ok(Verdict::Done);
             }
@@ -214,13 +214,13 @@ impl Site {
                 {
                     let overruns =
                         |lane: LaneAccess| lane.reaches(1) && lane.word_address(access, 0) >= frame.lds_bytes();
-                    let quirk = if access.space == Space::Lds && guesses.stays_in_lds && lanes.clone().any(overruns) {
-                        Some(Quirk::Overruns)
+                    let wrong = if access.space == Space::Lds && guesses.stays_in_lds && lanes.clone().any(overruns) {
+                        Some(Misguess::Overruns)
                     } else {
-                        guesses.has_pattern.then_some(Quirk::Irregular)
+                        guesses.has_pattern.then_some(Misguess::Irregular)
                     };
-                    if let Some(quirk) = quirk {
-                        session.epoch.translations().allow_for(guesses.variant, self.pc, quirk);
+                    if let Some(misguess) = wrong {
+                        session.epoch.translations().allow_for(guesses.variant, self.pc, misguess);
                     }
                 }
             }

@@ -20,8 +20,8 @@ pub enum Reason {
     BudgetSpent,
     /// Points to the link where the wave goes on.
     Turn,
-    /// Points to a [`Departure`](super::Departure).
-    Departure,
+    /// Points to a [`HostExit`](super::HostExit).
+    HostExit,
     /// A slow path has recorded a fault.
     Fault,
     /// Every wave has left the queue, or one has spent its budget.
@@ -41,7 +41,7 @@ pub struct Stubs {
     pub turn: u64,
     /// Stands in for a link's code.
     pub untranslated: u64,
-    /// Serves the [`Site`](super::Site) in `rdx`, and keeps all other registers but `rax`. Afterwards the zero
+    /// Serves the [`CallSite`](super::CallSite) in `rdx`, and keeps all other registers but `rax`. Afterwards the zero
     /// flag is set if the site's work is done, and clear if its fast path should be tried again.
     pub slow_path: u64,
 }

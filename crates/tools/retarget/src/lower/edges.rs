@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use wavetank_flow::Kernel as Flow;
+use wavetank_flow::FlowGraph as Flow;
 use wavetank_ir::{Block, Exit, Op, Reg, Stop};
 
 use super::{Lowering, Outcome};

@@ -20,7 +20,7 @@ mod whole;
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use wavetank_flow::{Kernel as Flow, LaneStart, Lanes};
+use wavetank_flow::{FlowGraph as Flow, LaneStart, Lanes};
 use wavetank_ir::{Block, Op, Reg, Shape, Type, Value};
 use wavetank_isa::Target;
 use wavetank_lift::whole::{BUFFER, Destination, FLAT};

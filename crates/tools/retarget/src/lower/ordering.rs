@@ -6,7 +6,7 @@
 //!
 //! The lanes of a wave also talk through memory with no fence at all, so LLVM must keep accesses in their order.
 
-use wavetank_flow::Kernel as Flow;
+use wavetank_flow::FlowGraph as Flow;
 use wavetank_ir::{Block, Exit, Node, Op, Scope, Space};
 use wavetank_isa::{Class, Generation, Instruction};
 use wavetank_lift::ordering;

@@ -89,7 +89,9 @@ fn under_mode(op: FloatOp, mode: FloatMode, ty: Type, mut args: [u64; 4]) -> u64
     use FloatOp::*;
     let source = if ty == Type::B64 { Format::DOUBLE } else { Format::SINGLE };
     if mode.flush_inputs && !matches!(op, IntToSingle(_) | IntToDouble(_) | HalfToSingle) {
-        args[..3].iter_mut().for_each(|arg| *arg = source.flush(*arg));
+        for arg in &mut args[..3] {
+            *arg = source.flush(*arg);
+        }
     }
     let target = match op {
         Add | Mul | Div | Sqrt | Fma | FmaScaled | IntToSingle(_) => source,

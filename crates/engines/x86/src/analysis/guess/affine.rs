@@ -50,7 +50,7 @@ impl<'a> Steps<'a> {
     /// `None` unless that saves work.
     pub fn of(block: &'a Block, early: &[bool], seen: &Values) -> Option<Steps<'a>> {
         let mut this = Steps { block, steps: Vec::with_capacity(block.nodes.len()) };
-        for (value, node) in (0..).map(Value).zip(&block.nodes) {
+        for (value, node) in block.values() {
             let above_first = |lane: usize| seen.get(value, lane).wrapping_sub(seen.get(value, 0)) & node.ty.ones();
             let is_seen = |&(step, _): &(u64, Rule)| {
                 step <= MOST_STEP && (1..block.location.lanes()).all(|lane| above_first(lane) == step * lane as u64)
@@ -63,12 +63,8 @@ impl<'a> Steps<'a> {
             });
         }
         let lane_nodes = |marked: Vec<bool>| {
-            block
-                .nodes
-                .iter()
-                .zip(marked)
-                .filter(|(node, marked)| *marked && node.shape == Shape::Lane)
-                .map(|(node, _)| node.op)
+            let is_wanted = move |(value, node): &(Value, &Node)| marked[value.index()] && node.shape == Shape::Lane;
+            block.values().filter(is_wanted).map(|(_, node)| node.op)
         };
         let tests = lane_nodes(this.needed()).filter(|op| matches!(op, Op::Read(_))).count();
         let saved = lane_nodes(block.sources(this.accesses().flat_map(|(_, parts)| parts)))
@@ -110,8 +106,8 @@ impl<'a> Steps<'a> {
 
     /// The accesses whose addresses have steps.
     pub(super) fn accesses(&self) -> impl Iterator<Item = (Value, [Value; 2])> {
-        let nodes = (0..).map(Value).zip(&self.block.nodes);
-        nodes
+        self.block
+            .values()
             .filter(|(_, node)| is_lane_access(node) && has_pointers(self.block, node))
             .map(|(value, node)| (value, [operand::BASE, operand::OFFSET].map(|position| node.args[position])))
             .filter(|&(_, [base, offset])| self.step(base).is_some() && self.step(offset) == Some(0))
@@ -120,12 +116,13 @@ impl<'a> Steps<'a> {
     /// The values that those addresses are made of.
     pub(super) fn needed(&self) -> Vec<bool> {
         let mut needed = vec![false; self.steps.len()];
-        self.accesses().flat_map(|(_, parts)| parts).for_each(|part| needed[part.index()] = true);
-        for (index, node) in self.block.nodes.iter().enumerate().rev() {
-            match &self.steps[index] {
-                _ if !needed[index] || node.shape == Shape::Wave => {}
-                Some((_, Rule::Sum(terms))) => terms.iter().for_each(|term| needed[term.value().index()] = true),
-                _ => node.args.iter().for_each(|arg| needed[arg.index()] = true),
+        let mut pending: Vec<Value> = self.accesses().flat_map(|(_, parts)| parts).collect();
+        while let Some(value) = pending.pop() {
+            let is_done = std::mem::replace(&mut needed[value.index()], true);
+            match &self.steps[value.index()] {
+                _ if is_done || self.block[value].shape == Shape::Wave => {}
+                Some((_, Rule::Sum(terms))) => pending.extend(terms.iter().map(|term| term.value())),
+                _ => pending.extend(&self.block[value].args),
             }
         }
         needed

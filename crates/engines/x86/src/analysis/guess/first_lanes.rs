@@ -25,7 +25,7 @@ impl From<Value> for First {
 }
 
 /// A value, and the least and the most that may be added to it without a wrap.
-struct Reach {
+struct Headroom {
     value: Value,
     ends: [i64; 2],
 }
@@ -35,13 +35,13 @@ struct FirstLanes<'a, 'b> {
     steps: &'a Steps<'a>,
     new: &'a mut Speculation<'b>,
     firsts: Vec<First>,
-    reaches: Vec<Reach>,
+    headrooms: Vec<Headroom>,
 }
 
 /// Gives the accesses that have steps scalar bases. Returns the registers whose steps that relies on.
 pub fn assume(block: &Block, steps: &Steps<'_>, new: &mut Speculation<'_>) -> Vec<(Reg, u32)> {
     let firsts = vec![Value(0).into(); block.nodes.len()];
-    let (mut this, mut registers) = (FirstLanes { block, steps, new, firsts, reaches: vec![] }, vec![]);
+    let (mut this, mut registers) = (FirstLanes { block, steps, new, firsts, headrooms: vec![] }, vec![]);
     for (value, _) in (0..).map(Value).zip(steps.needed()).filter(|&(_, needed)| needed) {
         let node = &block[value];
         this.firsts[value.index()] = match node.op {
@@ -66,7 +66,7 @@ pub fn assume(block: &Block, steps: &Steps<'_>, new: &mut Speculation<'_>) -> Ve
         this.new.addresses.insert(access, (parts, first.constant as i32));
         this.simplify_kept_pointer(base);
     }
-    for Reach { value, ends } in this.reaches {
+    for Headroom { value, ends } in this.headrooms {
         for end in ends {
             let moved = this.new.code.b.add(value, end as u64);
             this.new.require_same_top_bit(value, moved);
@@ -113,9 +113,9 @@ impl FirstLanes<'_, '_> {
             return self.plus(zero, u64::from((bits as i64 + constant) as u32));
         }
         let (least, most) = (constant.min(0), (constant + self.steps.span(old) as i64).max(0));
-        match self.reaches.iter_mut().find(|reach| reach.value == value) {
-            Some(Reach { ends, .. }) => *ends = [ends[0].min(least), ends[1].max(most)],
-            None => self.reaches.push(Reach { value, ends: [least, most] }),
+        match self.headrooms.iter_mut().find(|headroom| headroom.value == value) {
+            Some(Headroom { ends, .. }) => *ends = [ends[0].min(least), ends[1].max(most)],
+            None => self.headrooms.push(Headroom { value, ends: [least, most] }),
         }
         First { value: self.new.code.b.widen(Sign::Unsigned, value), constant }
     }
@@ -202,7 +202,8 @@ impl FirstLanes<'_, '_> {
             });
         }
         // A low word that is the same in all lanes mostly belongs with the high words, as the halves of a pointer.
-        let is_scalar = |term: &Term| matches!(*term, Term::Low(low) if self.block[low].shape == Shape::Wave && self.block.constant(low).is_none());
+        let is_variable = |low: Value| self.block[low].shape == Shape::Wave && self.block.constant(low).is_none();
+        let is_scalar = |term: &Term| matches!(*term, Term::Low(low) if is_variable(low));
         let (scalar, mut high) = (terms.iter().position(is_scalar), self.new.code.b.u32(0));
         for term in terms.iter().filter(|term| matches!(term, Term::High(_))) {
             let word = self.whole(term.value());

@@ -9,10 +9,11 @@ mod flags;
 mod speculation;
 mod sums;
 
+use wavetank_flow::RegisterSet;
 use wavetank_interp::Values;
 use wavetank_ir::{Block, Node, Op, Reg, Shape, Value};
 
-use super::patterns::{Quirk, Quirks, Waiting};
+use super::patterns::{Misguess, Misguesses, Waiting};
 use speculation::Speculation;
 
 /// What a block's [`Op::Guard`] stands for, besides its operand.
@@ -20,7 +21,7 @@ pub struct Assumptions {
     /// Vector registers, and the step from each of their lanes to the next.
     pub steps: Vec<(Reg, u32)>,
     /// What to give up if the guard fails often.
-    pub blame: Quirk,
+    pub blame: Misguess,
 }
 
 /// A block's guard, if it has one.
@@ -29,11 +30,15 @@ pub fn guard_of(block: &Block) -> Option<Value> {
 }
 
 /// A faster block and its guesses, if any guess is worth making.
-pub fn specialise(block: &Block, quirks: &Quirks, waiting: &mut Waiting<'_, '_>) -> Option<(Block, Assumptions)> {
-    let may_guess = |quirk: Quirk| !quirks.contains(&(block.location.pc, quirk));
+pub fn specialise(
+    block: &Block,
+    misguesses: &Misguesses,
+    waiting: &mut Waiting<'_, '_>,
+) -> Option<(Block, Assumptions)> {
+    let may_guess = |misguess: Misguess| !misguesses.contains(&(block.location.pc, misguess));
     let accesses: Vec<&Node> = block.nodes.iter().filter(|node| is_lane_access(node)).collect();
-    let has_buffers = may_guess(Quirk::FlagsVary) && accesses.iter().any(|node| flags::is_buffer(block, node));
-    let has_pointers = may_guess(Quirk::NotAffine) && accesses.iter().any(|node| affine::has_pointers(block, node));
+    let has_buffers = may_guess(Misguess::FlagsVary) && accesses.iter().any(|node| flags::is_buffer(block, node));
+    let has_pointers = may_guess(Misguess::NotAffine) && accesses.iter().any(|node| affine::has_pointers(block, node));
     if !has_buffers && !has_pointers {
         return None;
     }
@@ -47,7 +52,7 @@ pub fn specialise(block: &Block, quirks: &Quirks, waiting: &mut Waiting<'_, '_>)
 
     let mut new = Speculation::new(block);
     flags::assume(&mut new, &fields, &seen);
-    let blame = if affine.is_some() { Quirk::NotAffine } else { Quirk::FlagsVary };
+    let blame = if affine.is_some() { Misguess::NotAffine } else { Misguess::FlagsVary };
     let steps = affine.map(|affine| first_lanes::assume(block, &affine, &mut new)).unwrap_or_default();
     let block = new.finish();
     let guard = guard_of(&block)?;
@@ -62,22 +67,22 @@ fn is_lane_access(node: &Node) -> bool {
 
 /// The addresses' operands, and theirs, that could be computed before the block has had any effect.
 fn known_early(block: &Block) -> Vec<bool> {
-    let (mut early, mut written) = (Vec::with_capacity(block.nodes.len()), vec![false; Reg::COUNT]);
+    let (mut early, mut written) = (Vec::with_capacity(block.nodes.len()), RegisterSet::NONE);
     let mut has_acted = false;
     for node in &block.nodes {
         let can_move = match node.op {
-            Op::Read(reg) => !written[reg.index()],
+            Op::Read(reg) => !written.contains(reg),
             Op::Load(_) => node.shape == Shape::Wave && !has_acted,
             op => op.is_elementwise() || matches!(op, Op::LaneId | Op::Word(_)),
         };
         early.push(can_move && node.args.iter().all(|arg| early[arg.index()]));
         match node.op {
-            Op::Write(reg) => written[reg.index()] = true,
-            Op::WriteIndexed(_) => written.fill(true),
+            Op::Write(reg) => written.extend([reg]),
+            Op::WriteIndexed(_) => written = RegisterSet::ALL,
             Op::Load(_) => {}
             op => {
                 has_acted |= op.has_effect();
-                block.registers_changed(op).into_iter().for_each(|reg| written[reg.index()] = true);
+                written.extend(block.registers_changed(op));
             }
         }
     }

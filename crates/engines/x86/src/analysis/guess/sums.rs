@@ -63,7 +63,11 @@ fn expand(block: &Block, low: Value, highs: &mut Vec<Value>, terms: &mut Vec<Ter
     let Some(position) = highs.iter().position(belongs) else { return terms.push(Term::Low(low)) };
     highs.swap_remove(position);
     match node.op {
-        Op::Add => node.args.iter().for_each(|&arg| expand(block, arg, highs, terms)),
+        Op::Add => {
+            for &arg in &node.args {
+                expand(block, arg, highs, terms);
+            }
+        }
         _ => terms.push(Term::Whole(node.args[0])),
     }
 }

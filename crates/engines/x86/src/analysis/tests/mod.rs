@@ -8,7 +8,7 @@ use super::Variant;
 use super::guess::specialise;
 use super::lookahead::Lookahead;
 use super::merge::merge_loads;
-use super::patterns::{Quirks, Waiting};
+use super::patterns::{Misguesses, Waiting};
 
 /// The first block without its dead writes. The others are the code around it.
 fn liveness(blocks: &[Block]) -> String {
@@ -30,7 +30,7 @@ fn guesses(block: &Block) -> String {
     }
     let pinned = memory.pin();
     let guest = &mut Guest::of(&wave, &mut [], &pinned);
-    match specialise(block, &Quirks::default(), &mut Waiting { wave: &mut wave, guest, lds_bytes: 0 }) {
+    match specialise(block, &Misguesses::default(), &mut Waiting { wave: &mut wave, guest, lds_bytes: 0 }) {
         Some((block, assumed)) => format!("{block}# steps: {:?}; blame: {:?}\n", assumed.steps, assumed.blame),
         None => "# no guess\n".into(),
     }

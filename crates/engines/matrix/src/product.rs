@@ -6,9 +6,9 @@ use std::hint::black_box;
 use wavetank_ir::matrix::Matrix;
 use wavetank_ir::{Block, File, Op, Reg};
 
-use crate::micro::{Plan, Sharing};
+use crate::micro::{Microkernel, Sharing};
 use crate::reference;
-use crate::simd::{Routine, Simd};
+use crate::simd::{Simd, vectorized};
 #[cfg(target_arch = "x86_64")]
 use crate::simd::{avx2::Avx2, avx512::Avx512};
 
@@ -43,29 +43,23 @@ impl Host {
     pub fn spin(self, rounds: usize) -> usize {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
-            Token::Avx512(simd) => simd.call(Spin::<12>(rounds)),
+            Token::Avx512(simd) => vectorized!(simd, spin::<_, 12>(simd, rounds)),
             #[cfg(target_arch = "x86_64")]
-            Token::Avx2(simd) => simd.call(Spin::<6>(rounds)),
+            Token::Avx2(simd) => vectorized!(simd, spin::<_, 6>(simd, rounds)),
         }
     }
 }
 
-struct Spin<const RUNS: usize>(usize);
-
-impl<const RUNS: usize> Routine for Spin<RUNS> {
-    type Output = usize;
-
-    #[inline(always)]
-    fn run<S: Simd>(self, simd: S) -> usize {
-        let (factor, mut sums) = (simd.splat(black_box(0)), black_box([simd.splat(0); RUNS]));
-        for _ in 0..self.0 {
-            for sum in &mut sums {
-                *sum = simd.fma(factor, factor, *sum);
-            }
+#[inline(always)]
+fn spin<S: Simd, const RUNS: usize>(simd: S, rounds: usize) -> usize {
+    let (factor, mut sums) = (simd.splat(black_box(0)), black_box([simd.splat(0); RUNS]));
+    for _ in 0..rounds {
+        for sum in &mut sums {
+            *sum = simd.fma(factor, factor, *sum);
         }
-        black_box(sums);
-        self.0 * RUNS * 32
     }
+    black_box(sums);
+    rounds * RUNS * 32
 }
 
 impl fmt::Display for Host {
@@ -80,42 +74,36 @@ impl fmt::Display for Host {
 }
 
 /// A product, ready to be run many times.
-pub struct Kernel {
-    micro: Option<(Host, Plan)>,
+pub struct PreparedProduct {
+    micro: Option<(Host, Microkernel)>,
     matrix: Box<Matrix>,
     lanes: usize,
 }
 
-impl Kernel {
-    /// Uses the fastest routine that this CPU has.
-    pub fn new(matrix: &Matrix, lanes: usize) -> Kernel {
-        Kernel::for_host(matrix, lanes, Host::fastest())
-    }
-
+impl PreparedProduct {
     /// Uses one instruction set, or with `None` the [`reference`].
-    pub fn for_host(matrix: &Matrix, lanes: usize, host: Option<Host>) -> Kernel {
-        let micro = host.and_then(|host| Some((host, Plan::new(matrix, lanes)?)));
-        Kernel { micro, matrix: Box::new(matrix.clone()), lanes }
+    pub fn for_host(matrix: &Matrix, lanes: usize, host: Option<Host>) -> Self {
+        let micro = host.and_then(|host| Some((host, Microkernel::new(matrix, lanes)?)));
+        Self { micro, matrix: Box::new(matrix.clone()), lanes }
     }
 
-    /// A kernel for each of a block's products, by number, on `host`. Where several have one factor, as in any GEMM, only
-    /// the first converts it. So the block must be run from its start, with no other kernel on the thread in between.
-    pub fn for_block(block: &Block, host: Option<Host>) -> Vec<Kernel> {
-        Kernel::together(block, host, false)
+    /// Each of a block's products, by number, on `host`. Where several have one factor, as in any GEMM, only
+    /// the first converts it. So the block must be run from its start, with no other product on the thread in between.
+    pub fn for_block(block: &Block, host: Option<Host>) -> Vec<Self> {
+        Self::together(block, host, false)
     }
 
-    /// As [`Kernel::for_block`], and where several add to one D in a row, the last does so for all. So registers are
+    /// As [`Self::for_block`], and where several add to one D in a row, the last does so for all. So registers are
     /// right only where the block's nodes look at them, and at its end.
-    pub fn chained(block: &Block, host: Option<Host>) -> Vec<Kernel> {
-        Kernel::together(block, host, true)
+    pub fn chained(block: &Block, host: Option<Host>) -> Vec<Self> {
+        Self::together(block, host, true)
     }
 
-    fn together(block: &Block, host: Option<Host>, may_wait: bool) -> Vec<Kernel> {
+    fn together(block: &Block, host: Option<Host>, may_wait: bool) -> Vec<Self> {
         let lanes = block.location.lanes();
-        let mut kernels: Vec<Kernel> =
-            block.matrices.iter().map(|matrix| Kernel::for_host(matrix, lanes, host)).collect();
+        let mut products: Vec<Self> = block.matrices.iter().map(|matrix| Self::for_host(matrix, lanes, host)).collect();
         let mut sharing = Sharing::default();
-        let mut unseen: Vec<Option<&mut Kernel>> = kernels.iter_mut().map(Some).collect();
+        let mut unseen: Vec<Option<&mut Self>> = products.iter_mut().map(Some).collect();
         for node in &block.nodes {
             match node.op {
                 Op::Write(Reg::Vector(number)) => sharing.overwrite(number..number + 1),
@@ -123,7 +111,7 @@ impl Kernel {
                 Op::Read(Reg::Vector(number)) => sharing.read(number..number + 1),
                 Op::ReadIndexed(File::Vector) | Op::Probe(_) => sharing.read(0..u16::MAX),
                 Op::Matrix(number) => {
-                    let micro = unseen[number as usize].take().and_then(|kernel| kernel.micro.as_mut());
+                    let micro = unseen[number as usize].take().and_then(|product| product.micro.as_mut());
                     sharing.add(&block.matrices[number as usize], micro.map(|(_, plan)| plan));
                     if !may_wait {
                         sharing.read(0..u16::MAX);
@@ -133,7 +121,7 @@ impl Kernel {
             }
         }
         sharing.finish();
-        kernels
+        products
     }
 
     /// Whether it has a microkernel.
@@ -141,7 +129,7 @@ impl Kernel {
         self.micro.is_some()
     }
 
-    /// Whether other kernels of its block do all of its work, so that it need not be run.
+    /// Whether other products of its block do all of its work, so that it need not be run.
     pub fn is_idle(&self) -> bool {
         self.micro.as_ref().is_some_and(|(_, plan)| plan.is_idle())
     }
