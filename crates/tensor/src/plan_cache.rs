@@ -8,13 +8,15 @@ use std::collections::VecDeque;
 use std::path::Path;
 
 use wavetank_disk_cache::record::{Format, Unreadable};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::{Error, Result};
 
 const FILE: Format = Format { magic: *b"WTPLANS\n", version: 1 };
 
-/// The best candidate that is known for an operation.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// The best candidate that is known for an operation. Its bytes are its stored form.
+#[derive(Clone, Copy, Debug, PartialEq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
 pub(crate) struct Choice {
     pub candidate: u64,
     /// How many of the first candidates have been timed.
@@ -32,20 +34,6 @@ impl Choice {
     pub fn after(self, candidate: u64, milliseconds: f32) -> Self {
         let best = if milliseconds < self.milliseconds { Self { candidate, milliseconds, ..self } } else { self };
         Self { timed: self.timed + 1, ..best }
-    }
-
-    fn encode(self) -> Vec<u8> {
-        [&self.candidate.to_le_bytes()[..], &self.timed.to_le_bytes(), &self.milliseconds.to_le_bytes()].concat()
-    }
-
-    fn decode(bytes: &[u8]) -> Option<Self> {
-        let (candidate, rest) = bytes.split_first_chunk()?;
-        let (timed, milliseconds) = rest.split_first_chunk()?;
-        Some(Self {
-            candidate: u64::from_le_bytes(*candidate),
-            timed: u32::from_le_bytes(*timed),
-            milliseconds: f32::from_le_bytes(milliseconds.try_into().ok()?),
-        })
     }
 }
 
@@ -82,9 +70,8 @@ impl PlanCache {
 
     /// Saves the entries and the capacity.
     pub fn write(&self, path: &Path) -> Result<()> {
-        let entries = self.entries.iter().flat_map(|(key, choice)| [key.clone().into_bytes(), choice.encode()]);
-        let fields: Vec<Vec<u8>> = std::iter::once(self.capacity.to_le_bytes().to_vec()).chain(entries).collect();
-        write_file(path, FILE, &fields.iter().map(Vec::as_slice).collect::<Vec<_>>())
+        let entries = self.entries.iter().flat_map(|(key, choice)| [key.as_bytes(), choice.as_bytes()]);
+        write_file(path, FILE, &Vec::from_iter([self.capacity.as_bytes()].into_iter().chain(entries)))
     }
 
     /// A cache that was saved.
@@ -92,9 +79,11 @@ impl PlanCache {
         read_file(path, FILE, |fields| {
             let (capacity, entries) = fields.split_first()?;
             let (entries, []) = entries.as_chunks() else { return None };
-            let entry = |[key, choice]: &[&[u8]; 2]| Some((str::from_utf8(key).ok()?.into(), Choice::decode(choice)?));
+            let entry = |[key, choice]: &[&[u8]; 2]| {
+                Some((str::from_utf8(key).ok()?.into(), Choice::read_from_bytes(choice).ok()?))
+            };
             let mut cache = Self { capacity: 0, entries: entries.iter().map(entry).collect::<Option<_>>()? };
-            cache.resize(u32::from_le_bytes((*capacity).try_into().ok()?));
+            cache.resize(u32::read_from_bytes(capacity).ok()?);
             Some(cache)
         })
     }

@@ -4,11 +4,12 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
+use wavetank_machine::lock;
 use wavetank_ptx::abi::{control, input, mailbox, record};
 
+use crate::Error;
 use crate::driver::{Allocation, Driver, Function};
 use crate::windows::{Tables, Window};
-use crate::{Error, lock};
 
 /// After this long without news, the thread that waits for a kernel starts to nap.
 const EAGER: Duration = Duration::from_millis(2);
@@ -48,7 +49,7 @@ impl Card {
     pub fn lock() -> Result<MutexGuard<'static, Card>, Error> {
         static CARD: OnceLock<Result<Mutex<Card>, Error>> = OnceLock::new();
         let open = || {
-            let driver = Driver::get()?;
+            let driver = &*Box::leak(Box::new(Driver::open()?));
             let control = driver.allocate(control::BYTES as u64)?;
             Ok(Mutex::new(Card { driver, tables: Tables::new(control.address()), control, scratch: None, arena: None }))
         };

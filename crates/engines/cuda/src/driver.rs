@@ -3,7 +3,6 @@
 
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null, null_mut};
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
@@ -57,18 +56,13 @@ unsafe impl Send for Driver {}
 unsafe impl Sync for Driver {}
 
 impl Driver {
-    /// Loads the driver and opens the GPU, the first time.
-    pub fn get() -> Result<&'static Driver, Error> {
-        static DRIVER: OnceLock<Result<Driver, Error>> = OnceLock::new();
-        DRIVER.get_or_init(Driver::open).as_ref().map_err(Error::clone)
-    }
-
-    /// Whether [`Self::get`] can be expected to work. It is cheaper, and takes none of the GPU's memory.
+    /// Whether opening the GPU can be expected to work. It is cheaper, and takes none of the GPU's memory.
     pub fn probe() -> Result<(), Error> {
         find_device().map(drop)
     }
 
-    fn open() -> Result<Driver, Error> {
+    /// Loads the driver and opens the GPU, which a process does once.
+    pub(crate) fn open() -> Result<Driver, Error> {
         let (device, name, capability) = find_device()?;
         let (mut version, mut free, mut total, mut mailbox, mut mailbox_address) = (0, 0, 0, null_mut(), 0);
         let (mut context, mut streams, mut events) = (null_mut(), [null_mut(); 2], [null_mut(); 2]);

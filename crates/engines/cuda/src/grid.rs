@@ -2,49 +2,38 @@
 
 use std::time::Duration;
 
-use wavetank_device::{Abort, Standing, WaveReport};
+use wavetank_device::{Abort, Device, Dispatch, Ending, Plan, Program, Standing, WaveReport};
 use wavetank_machine::{Cause, Fault, WaveId};
-use wavetank_ptx::Reason;
+use wavetank_object::KernelDescriptor;
 use wavetank_ptx::abi::{self, control, input};
+use wavetank_ptx::{Reason, Setup};
 
+use crate::Error;
 use crate::card::{Card, Record};
+use crate::kernel::{Entry, Kernel};
 use crate::paging::Paging;
+use crate::start_block::StartForm;
 use crate::windows::Window;
-use crate::{Error, Kernel};
 
+const PACKET_BYTES: usize = 64;
+/// Some kernels don't declare the size of their arguments, and compilers round their last load up.
+const SPARE_ARGUMENT_BYTES: usize = 3840;
 /// CUDA's limits on the blocks of one launch.
 const MOST_BLOCKS: [u64; 3] = [(1 << 31) - 1, 65535, 65535];
 /// Scratch takes at most this part of the card's memory. A grid that needs more runs as several launches.
 const SCRATCH_SHARE: u64 = 32;
 
-/// One dispatch of a [`Kernel`].
-pub struct Grid<'a> {
-    pub workgroups: [u32; 3],
-    pub lanes: u32,
-    /// How many workgroups the emulated GPU holds at once. A kernel may count on that, and wait for them all.
-    pub capacity: u64,
+/// A dispatch, as the card gets it.
+pub(crate) struct Grid<'a> {
+    plan: &'a Plan,
+    form: StartForm,
     /// What the start block reads. The engine puts the position of a launch's first workgroup in the first three.
-    pub words: [u32; input::WORD_COUNT],
+    words: [u32; input::WORD_COUNT],
     /// What is at [`abi::ARGUMENTS`], and how many of those bytes may hold pointers.
-    pub arguments: Vec<u8>,
-    pub declared_bytes: usize,
+    arguments: Vec<u8>,
+    declared_bytes: usize,
     /// The guest address of the runtime's queue. Kernels only read constants there.
-    pub queue: u64,
-    /// Asked again and again while it runs.
-    pub should_stop: &'a dyn Fn() -> bool,
-}
-
-/// What came of a dispatch that has started.
-#[derive(Default)]
-pub struct Ran {
-    pub wave_instructions: u64,
-    /// On the card's clock, without translation and the copies before and after.
-    pub kernel_time: Duration,
-    /// The workgroups of the launches that ran to their ends.
-    pub workgroups_done: u64,
-    pub abort: Option<Abort>,
-    /// The wave that noticed [`Grid::should_stop`], which counts as a time-out.
-    pub unfinished: Option<WaveReport>,
+    queue: u64,
 }
 
 /// Every run of 8 bytes that starts at a word.
@@ -65,39 +54,73 @@ fn volume(size: [u32; 3]) -> u64 {
     size.iter().map(|&length| u64::from(length)).product()
 }
 
-impl Grid<'_> {
-    /// An error means that nothing has run.
-    pub(crate) fn run(
+impl<'a> Grid<'a> {
+    pub fn new(device: &Device, dispatch: &Dispatch, plan: &'a Plan) -> Self {
+        let (mut arguments, mut moved, mut declared_bytes) = (vec![0; abi::KERNARG_OFFSET as usize], vec![], 0);
+        if let Program::Descriptor(call) = &dispatch.program {
+            let (memory, mut descriptor) = (device.memory().pin(), [0; KernelDescriptor::SIZE]);
+            if memory.read(call.packet, &mut arguments[..PACKET_BYTES]).is_ok() {
+                moved.push((call.packet, abi::ARGUMENTS));
+            }
+            memory.read(call.descriptor, &mut descriptor).expect("the plan was made from it");
+            let (declared, start) = (KernelDescriptor::parse(&descriptor).kernarg_size as usize, arguments.len());
+            let room = memory.look_up(call.kernarg);
+            if let Some(room) = room.map(|mapping| (mapping.range.end - call.kernarg) as usize) {
+                arguments.resize(start + room.min(declared + SPARE_ARGUMENT_BYTES), 0);
+                memory.read(call.kernarg, &mut arguments[start..]).expect("it is within one mapping");
+                moved.push((call.kernarg, abi::ARGUMENTS + abi::KERNARG_OFFSET));
+                declared_bytes = arguments.len().min(start + if declared == 0 { start } else { declared });
+            }
+        }
+        let (form, words) = StartForm::of(plan, device.gpu().target, &moved);
+        let queue = if let Program::Descriptor(call) = &dispatch.program { call.queue } else { 0 };
+        Grid { plan, form, words, arguments, declared_bytes, queue }
+    }
+
+    /// All that its kernel is made from, besides the code in memory.
+    pub fn key(&self, float_tensor_cores: bool) -> (Entry, Setup) {
+        let (waves, scratch_per_lane) = (self.plan.waves_per_workgroup(), self.plan.scratch_per_lane);
+        let (lds_bytes, vector_registers) = (self.plan.lds_bytes as u32, self.plan.vgprs as u16);
+        let setup = Setup { waves, lds_bytes, scratch_per_lane, vector_registers, float_tensor_cores };
+        (Entry::Grid(self.form.clone()), setup)
+    }
+
+    /// An error means that nothing has run. `should_stop` is asked again and again, and a yes counts as a time-out.
+    pub fn run(
         mut self,
         kernel: &Kernel,
         card: &mut Card,
         mut paging: Paging,
-        entry: u64,
-    ) -> Result<Ran, Error> {
+        should_stop: &dyn Fn() -> bool,
+    ) -> Result<Ending, Error> {
         let size = self.prepare(kernel, card, &mut paging)?;
-        let mut ran = Ran::default();
-        let result = self.launch_all(kernel, card, &mut paging, size, entry, &mut ran);
+        let mut ending = Ending::default();
+        ending.stats.kernel_time = Some(Duration::ZERO);
+        let result = self.launch_all(kernel, card, &mut paging, size, should_stop, &mut ending);
         if let Err(error) = result.and(paging.write_back(card)) {
-            let fault = Fault { pc: entry, cause: Cause::Host(format!("on the NVIDIA GPU, {error}")) };
-            ran.abort = Some(Abort::Fault(WaveId::default(), Box::new(fault)));
+            let fault = Fault { pc: self.plan.entry.pc, cause: Cause::Host(format!("on the NVIDIA GPU, {error}")) };
+            ending.abort = Some(Abort::Fault(WaveId::default(), Box::new(fault)));
+        } else if ending.abort.is_none() {
+            ending.stats.waves = self.plan.wave_count();
         }
-        Ok(ran)
+        Ok(ending)
     }
 
     fn prepare(&self, kernel: &Kernel, card: &mut Card, paging: &mut Paging) -> Result<[u32; 3], Error> {
-        let (setup, translation) = (kernel.setup, &kernel.translation);
+        let (setup, translation, workgroups) = (kernel.setup, &kernel.translation, self.plan.grid.workgroups);
         if self.arguments.len() > control::DATA_BYTES {
             return Err(Error::Unfit(format!("its arguments take more than {} bytes", control::DATA_BYTES)));
         }
-        let scratch = u64::from(setup.scratch_per_lane) * u64::from(self.lanes * setup.waves);
+        let scratch = u64::from(setup.scratch_per_lane) * u64::from(self.plan.entry.lanes() as u32 * setup.waves);
         let size = launch_size(
-            self.workgroups,
+            workgroups,
             (card.driver.memory_bytes / SCRATCH_SHARE).checked_div(scratch).unwrap_or(u64::MAX),
         );
         let in_words = || pairs(bytemuck::cast_slice(&self.words));
         if translation.communicates {
-            let (count, resident) = (volume(self.workgroups), kernel.function().resident_blocks.min(volume(size)));
-            if resident < count && count <= self.capacity {
+            let (count, resident) = (volume(workgroups), kernel.function().resident_blocks.min(volume(size)));
+            // A kernel may count on the emulated GPU holding them all at once.
+            if resident < count && count <= self.plan.capacity {
                 return Err(Error::Unfit(format!(
                     "its {count} workgroups may wait for each other, and only {resident} fit at once"
                 )));
@@ -130,14 +153,15 @@ impl Grid<'_> {
         card: &mut Card,
         paging: &mut Paging,
         size: [u32; 3],
-        entry: u64,
-        ran: &mut Ran,
+        should_stop: &dyn Fn() -> bool,
+        ending: &mut Ending,
     ) -> Result<(), Error> {
-        let (workgroups, scratch) = (self.workgroups, card.scratch.as_ref().map_or(0, |scratch| scratch.address()));
+        let workgroups = self.plan.grid.workgroups;
+        let scratch = card.scratch.as_ref().map_or(0, |scratch| scratch.address());
         let starts = |axis: usize| (0..workgroups[axis]).step_by(size[axis] as usize);
         for first in starts(2).flat_map(|z| starts(1).flat_map(move |y| starts(0).map(move |x| [x, y, z]))) {
-            if ran.workgroups_done != 0 && (self.should_stop)() {
-                ran.give_up(WaveId { workgroup: first, wave: 0 }, entry);
+            if first != [0; 3] && should_stop() {
+                give_up(ending, WaveId { workgroup: first, wave: 0 }, self.plan.entry.pc);
                 break;
             }
             self.words[..3].copy_from_slice(&first);
@@ -150,44 +174,42 @@ impl Grid<'_> {
                 &self.arguments,
             )?;
             let finished =
-                card.wait(self.should_stop, |card, address, write| Ok(paging.serve(card, address, write)?.is_some()))?;
-            ran.kernel_time += finished.time;
+                card.wait(should_stop, |card, address, write| Ok(paging.serve(card, address, write)?.is_some()))?;
+            *ending.stats.kernel_time.get_or_insert_default() += finished.time;
             let waves = volume(blocks) * u64::from(kernel.setup.waves);
-            ran.wave_instructions +=
+            ending.stats.wave_instructions +=
                 finished.wave_instructions.wrapping_add(waves * u64::from(kernel.translation.usual_count));
             if let Some(record) = finished.record {
                 let workgroup = std::array::from_fn(|axis| first[axis] + record.block[axis]);
-                ran.note(WaveId { workgroup, wave: record.wave }, kernel, record, paging);
+                note_record(ending, WaveId { workgroup, wave: record.wave }, kernel, record, paging);
                 break;
             }
-            ran.workgroups_done += volume(blocks);
+            ending.stats.waves += waves;
         }
         Ok(())
     }
 }
 
-impl Ran {
-    /// Notes why the first wave could not go on.
-    fn note(&mut self, wave: WaveId, kernel: &Kernel, record: Record, paging: &Paging) {
-        let site = &kernel.translation.sites[record.site];
-        self.abort = Some(match (kernel.fault(record, paging), &site.reason) {
-            (Some(fault), _) => Abort::Fault(wave, Box::new(fault)),
-            (None, Reason::Trap) => Abort::Trap { wave, pc: site.pc, exec: 0 },
-            (None, Reason::Poll) => return self.give_up(wave, site.pc),
-            (None, _) => {
-                let problem = format!(
-                    "it jumps to {:#x}, which is no function of its code object; use --engine jit",
-                    record.detail
-                );
-                Abort::Fault(wave, Box::new(Fault { pc: site.pc, cause: Cause::Host(problem) }))
-            }
-        });
-    }
+/// Notes why the first wave could not go on.
+fn note_record(ending: &mut Ending, wave: WaveId, kernel: &Kernel, record: Record, paging: &Paging) {
+    let site = &kernel.translation.sites[record.site];
+    ending.abort = Some(match (kernel.fault(record, paging), &site.reason) {
+        (Some(fault), _) => Abort::Fault(wave, Box::new(fault)),
+        (None, Reason::Trap) => Abort::Trap { wave, pc: site.pc, exec: 0 },
+        (None, Reason::Poll) => return give_up(ending, wave, site.pc),
+        (None, _) => {
+            let problem =
+                format!("it jumps to {:#x}, which is no function of its code object; use --engine jit", record.detail);
+            Abort::Fault(wave, Box::new(Fault { pc: site.pc, cause: Cause::Host(problem) }))
+        }
+    });
+}
 
-    fn give_up(&mut self, id: WaveId, pc: u64) {
-        (self.abort, self.unfinished) =
-            (Some(Abort::Timeout), Some(WaveReport { id, pc, standing: Standing::Running }));
-    }
+/// Ends the dispatch at the wave that has noticed `should_stop`.
+fn give_up(ending: &mut Ending, id: WaveId, pc: u64) {
+    ending.abort = Some(Abort::Timeout);
+    ending.unfinished.push(WaveReport { id, pc, standing: Standing::Running });
+    ending.note = Some("--engine cuda names only one of the waves that were running".into());
 }
 
 #[cfg(test)]

@@ -6,14 +6,6 @@ use std::ops::Range;
 /// Guest pages that stay mapped while this exists: those of a mapping during a dispatch, or of a entrusted range.
 pub(crate) struct Pages(Range<u64>);
 
-/// What the host may do with some pages.
-#[derive(Clone, Copy)]
-pub(crate) enum Permission {
-    Nothing,
-    Read,
-    Write,
-}
-
 impl Pages {
     /// # Safety
     /// `range` lies in one that was given to `Memory::map` or `Memory::entrust`, whose promise lasts while this exists.
@@ -25,12 +17,8 @@ impl Pages {
         (self.0.end - self.0.start) as usize
     }
 
-    pub fn permit(&self, permission: Permission) {
-        let protection = match permission {
-            Permission::Nothing => libc::PROT_NONE,
-            Permission::Read => libc::PROT_READ,
-            Permission::Write => libc::PROT_READ | libc::PROT_WRITE,
-        };
+    /// Sets what the host may do with them, as `PROT_*` bits.
+    pub fn protect(&self, protection: libc::c_int) {
         // SAFETY: the pages were entrusted, so the host touches them only after it has fetched them.
         let result = unsafe { libc::mprotect(self.0.start as *mut _, self.len(), protection) };
         assert!(result == 0, "cannot protect device memory: {}", std::io::Error::last_os_error());

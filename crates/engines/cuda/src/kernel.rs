@@ -1,28 +1,28 @@
 //! From guest code to a loaded kernel, by way of the cache on disk.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
-use std::ops::Range;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Mutex;
 
+use wavetank_device::Device;
 use wavetank_disk_cache::Cache;
-use wavetank_ir::{Block, Builder, Frontend, Space, Stop};
-use wavetank_machine::{Cause, Denial, Fault, Pinned};
+use wavetank_ir::{Block, Builder, Frontend, Location, Space, Stop};
+use wavetank_machine::{Cause, Denial, Fault, lock};
+use wavetank_object::SymbolKind;
 use wavetank_ptx::abi::{self, input};
 use wavetank_ptx::{Reason, Setup, Source, Start, Translation};
 
+use crate::Error;
 use crate::card::{Card, Record};
 use crate::driver::{Driver, Function};
 use crate::paging::Paging;
-use crate::{Error, lock};
+use crate::start_block::StartForm;
 
-/// What a translation is made from, besides the code in memory.
-pub struct Request {
-    pub start: Start,
-    pub setup: Setup,
-    /// The code object's addresses, and those of its functions.
-    pub image: Range<u64>,
-    pub functions: Vec<u64>,
+/// How a kernel's waves start: as those of a dispatch do, or from saved registers.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Entry {
+    Grid(StartForm),
+    Saved(Location),
 }
 
 /// Notes how many bytes it has lifted at each address.
@@ -37,27 +37,44 @@ impl Frontend for Noting<'_> {
     }
 }
 
-impl Request {
-    /// Makes the PTX, which needs no driver. Also gives the address and size of each piece of code that it looked at.
-    pub fn translate(
-        self,
-        frontend: &dyn Frontend,
-        memory: &Pinned,
-    ) -> (Result<Translation, Error>, BTreeMap<u64, usize>) {
-        let frontend = Noting(frontend, Mutex::default());
-        // The image, and any other mapping, is copied when code in it is first wanted.
-        let ranges = [self.image.clone()].into_iter().chain(memory.mappings().map(|mapping| mapping.range.clone()));
-        let copies: Vec<_> = ranges.map(|range| (range, OnceCell::new())).collect();
-        let code = |pc: u64| {
-            copies.iter().filter(|(range, _)| range.contains(&pc)).find_map(|(range, copy)| {
-                let copy = copy.get_or_init(|| memory.code(range.start, (range.end - range.start) as usize));
-                copy.as_ref()?.get((pc - range.start) as usize..).filter(|rest| !rest.is_empty())
-            })
-        };
-        let source = Source { frontend: &frontend, code: &code, functions: &self.functions, image: self.image };
-        let translation = wavetank_ptx::translate(&source, self.start, self.setup);
-        (translation.map_err(|refusal| Error::Unfit(refusal.reason)), std::mem::take(&mut lock(&frontend.1)))
+/// Makes the PTX, which needs no driver. `depend_on` gets each piece of code that it looked at. The caller holds no pin.
+pub(crate) fn translate(
+    device: &Device,
+    frontend: &dyn Frontend,
+    (entry, setup): &(Entry, Setup),
+    depend_on: impl Fn(u64, &[u8]),
+) -> Result<Translation, Error> {
+    let (pc, start) = match *entry {
+        Entry::Grid(ref form) => (form.entry.pc, Start::Grid(form.block())),
+        Entry::Saved(location) => (location.pc, Start::Saved(location)),
+    };
+    let (functions, image) = (callable_functions(device, pc), device.image_range(pc));
+    let memory = device.memory().pin();
+    let image = image.or_else(|| Some(memory.look_up(pc)?.range.clone())).unwrap_or_default();
+    // The image, and any other mapping, is copied when code in it is first wanted.
+    let ranges = [image.clone()].into_iter().chain(memory.mappings().map(|mapping| mapping.range.clone()));
+    let copies: Vec<_> = ranges.map(|range| (range, OnceCell::new())).collect();
+    let code = |pc: u64| {
+        copies.iter().filter(|(range, _)| range.contains(&pc)).find_map(|(range, copy)| {
+            let copy = copy.get_or_init(|| memory.code(range.start, (range.end - range.start) as usize));
+            copy.as_ref()?.get((pc - range.start) as usize..).filter(|rest| !rest.is_empty())
+        })
+    };
+    let frontend = Noting(frontend, Mutex::default());
+    let source = Source { frontend: &frontend, code: &code, functions: &functions, image };
+    let translation = wavetank_ptx::translate(&source, start, *setup);
+    for (&pc, &bytes) in lock(&frontend.1).iter() {
+        depend_on(pc, &memory.code(pc, bytes).unwrap_or_default());
     }
+    translation.map_err(|refusal| Error::Unfit(refusal.reason))
+}
+
+/// The addresses of the functions in the code object at `pc`, without its kernels.
+fn callable_functions(device: &Device, pc: u64) -> Vec<u64> {
+    let Some((base, object)) = device.code_at(pc) else { return Vec::new() };
+    let kernels: HashSet<&str> = object.symbols().iter().filter_map(|it| it.name.strip_suffix(".kd")).collect();
+    let callable = object.symbols().iter().filter(|it| it.kind == SymbolKind::Function && !kernels.contains(&*it.name));
+    callable.map(|symbol| base + symbol.address).collect()
 }
 
 /// A kernel that is ready to run.

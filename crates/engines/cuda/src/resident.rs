@@ -8,12 +8,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use wavetank_machine::{Intent, Keeper};
+use libc::{PROT_NONE, PROT_READ, PROT_WRITE};
+use wavetank_machine::{Intent, Keeper, lock};
 
+use crate::Error;
 use crate::card::Card;
 use crate::driver::{Allocation, Driver};
-use crate::host::{Pages, Permission};
-use crate::{Error, lock};
+use crate::host::Pages;
 
 const CHUNK: u64 = 64 << 10;
 
@@ -74,7 +75,7 @@ impl Region {
         }
         self.change(touched.clone(), Side::Card, Side::Both, |copy, offset, pages| {
             let _card = Card::lock()?;
-            pages.permit(Permission::Write);
+            pages.protect(PROT_READ | PROT_WRITE);
             copy.expect("it has been on the card").read(offset, pages.bytes_mut())
         })?;
         if intent == Intent::Read { Ok(()) } else { self.change(touched, Side::Both, Side::Host, |_, _, _| Ok(())) }
@@ -98,7 +99,7 @@ impl Region {
                 // SAFETY: the range has been entrusted, and not yet taken back.
                 let mut pages = unsafe { Pages::promised(start..end) };
                 transfer(self.copy.as_ref(), start - self.range.start, &mut pages)?;
-                pages.permit([Permission::Write, Permission::Nothing, Permission::Read][to as usize]);
+                pages.protect([PROT_READ | PROT_WRITE, PROT_NONE, PROT_READ][to as usize]);
                 run.fill(to);
                 self.counts[from as usize] -= run.len();
                 self.counts[to as usize] += run.len();
@@ -113,7 +114,7 @@ impl Keeper for Residents {
     fn adopt(&self, range: Range<u64>) {
         let count = (range.end - range.start).div_ceil(CHUNK) as usize;
         // SAFETY: the range has been entrusted, and not yet taken back.
-        unsafe { Pages::promised(range.clone()) }.permit(Permission::Read);
+        unsafe { Pages::promised(range.clone()) }.protect(PROT_READ);
         lock(&self.0)
             .insert(range.start, Region { range, chunks: vec![Side::Both; count], counts: [0, 0, count], copy: None });
     }

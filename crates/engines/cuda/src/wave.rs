@@ -7,9 +7,10 @@ use wavetank_machine::{Outcome, Wave};
 use wavetank_ptx::Reason;
 use wavetank_ptx::abi::{SAVED_ROW, control};
 
+use crate::Error;
 use crate::card::Card;
+use crate::kernel::Kernel;
 use crate::paging::Paging;
-use crate::{Error, Kernel};
 
 /// After this long a wave's budget counts as spent.
 const PATIENCE: Duration = Duration::from_secs(1);

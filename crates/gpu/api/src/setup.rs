@@ -61,7 +61,7 @@ impl Engines {
         let threads = threads.filter(|_| !needs.pauses).map_or(1, NonZeroUsize::get);
         let mut engines: Vec<Box<dyn Engine>> = vec![Box::new(Scheduler::new(backend, threads, self.shuffle))];
         if self.engine == Some(EngineKind::Cuda) {
-            engines.insert(0, Box::new(Cuda::new(gpu.target, memory.clone(), !needs.host_pages)?));
+            engines.insert(0, Box::new(Cuda::new(gpu.target, &memory, !needs.host_pages)?));
         }
         Ok(Device::new(gpu, memory, engines, toolbox, self.timeout))
     }

@@ -15,7 +15,8 @@ impl Cancel {
         self.0.store(true, Relaxed);
     }
 
-    pub(crate) fn is_set(&self) -> bool {
+    /// Whether that has been asked for.
+    pub fn is_set(&self) -> bool {
         self.0.load(Relaxed)
     }
 }

@@ -1,10 +1,12 @@
 //! The requests of a render node, as in the kernel's `drm.h` and `amdgpu_drm.h`: what libdrm asks when it opens a
 //! GPU, and the buffer objects behind HIP's virtual memory.
 
+use zerocopy::{FromZeros, IntoBytes};
+
 use crate::abi::allocation;
 use crate::clock::{GPU_CLOCK_HZ, gpu_clock};
 use crate::errno::{Errno, Result, refuse};
-use crate::host::client::{Plain, Pointer, Request, structures};
+use crate::host::client::{Pointer, Request, structures};
 use crate::host::os;
 use crate::memory::{Metadata, SharedFile};
 use crate::node::{Chip, Node};
@@ -65,7 +67,7 @@ pub(crate) fn answer(process: &Process, node: Node, request: Request) -> Result<
 fn version(version: &mut Version) -> Result<()> {
     version.number = [3, 57, 0];
     for (text, value) in version.texts.iter_mut().zip(["amdgpu", "0", "AMD GPU, emulated by wavetank"]) {
-        text.bytes.write_bytes(&value.as_bytes()[..value.len().min(text.length as usize)])?;
+        text.bytes.write_array(&value.as_bytes()[..value.len().min(text.length as usize)])?;
         text.length = value.len() as u64;
     }
     Ok(())
@@ -78,24 +80,24 @@ fn info(process: &Process, node: Node, info: &mut Info) -> Result<()> {
     let host = os::host_memory();
     let mut answer = match info.query {
         // ACCEL_WORKING
-        0x00 => 1u32.bytes().to_vec(),
+        0x00 => 1u32.as_bytes().to_vec(),
         // TIMESTAMP
-        0x05 => gpu_clock().bytes().to_vec(),
+        0x05 => gpu_clock().as_bytes().to_vec(),
         // VRAM_USAGE
-        0x10 => used.bytes().to_vec(),
+        0x10 => used.as_bytes().to_vec(),
         // VRAM_GTT: the sizes of device memory, its part that the CPU sees, and host memory.
-        0x14 => [total, 0, host].bytes().to_vec(),
+        0x14 => [total, 0, host].as_bytes().to_vec(),
         // READ_MMR_REG
-        0x15 if info.first == GB_ADDR_CONFIG => Chip::ADDRESS_CONFIG.bytes().to_vec(),
+        0x15 if info.first == GB_ADDR_CONFIG => Chip::ADDRESS_CONFIG.as_bytes().to_vec(),
         0x15 => return Err(refuse(format_args!("reading the register {:#x}", info.first))),
-        0x16 => device_info(process).bytes().to_vec(),
+        0x16 => device_info(process).as_bytes().to_vec(),
         // MEMORY: size, usable size, usage and largest allocation of the same three heaps.
-        0x19 => [[total, total, used, total], [0; 4], [host, host, 0, host]].bytes().to_vec(),
+        0x19 => [[total, total, used, total], [0; 4], [host, host, 0, host]].as_bytes().to_vec(),
         // Callers do without sensors, firmware and video blocks on real GPUs too.
         _ => return Err(Errno::INVALID),
     };
     answer.resize(info.result_size as usize, 0);
-    info.result.write_bytes(&answer)
+    info.result.write_array(&answer)
 }
 
 fn device_info(process: &Process) -> DeviceInfo {
@@ -116,7 +118,7 @@ fn device_info(process: &Process) -> DeviceInfo {
         address_alignment: 4096,
         fragment_size: 2 << 20,
         gart_page_size: 4096,
-        ..DeviceInfo::zeroed()
+        ..DeviceInfo::new_zeroed()
     }
 }
 

@@ -11,12 +11,12 @@ use wavetank_preload::{Arguments, Call, Driver, Function};
 
 use crate::errno::Errno;
 use crate::host::client::Request;
-use crate::host::os;
 use crate::host::reentry::{in_driver, is_in_driver};
+use crate::host::{log, os};
 use crate::lifecycle::{after_fork, is_refused_after_fork, process, start_process};
 use crate::process::{DeviceFile, Process};
 use crate::session::{MakeDevices, Session};
-use crate::{drm, kfd, log, runtime, verdict};
+use crate::{drm, kfd, runtime, verdict};
 
 static DRIVER: Driver =
     Driver { open, device_of, ioctl, map, unmapping, yielding, call, allocated, using_kernel, exiting };
@@ -71,11 +71,9 @@ unsafe extern "C" fn ioctl(fd: c_int, code: c_ulong, argument: *mut c_void) -> c
         return -1;
     }
     let result = match device_behind(fd) {
-        Some((process, DeviceFile::Kfd)) if request.kind() == kfd::KIND => {
-            in_driver(|| log::logged(|| kfd::answer(process, request)))
-        }
+        Some((process, DeviceFile::Kfd)) if request.kind() == kfd::KIND => in_driver(|| kfd::answer(process, request)),
         Some((process, DeviceFile::Render(node))) if request.kind() == drm::KIND => {
-            in_driver(|| log::logged(|| drm::answer(process, node, request)))
+            in_driver(|| drm::answer(process, node, request))
         }
         _ => return -1,
     };
@@ -99,7 +97,7 @@ extern "C" fn unmapping(address: usize, length: usize) {
     if let Some(process) = process().filter(|_| !is_in_driver()) {
         let range = address as u64..address.saturating_add(length) as u64;
         in_driver(|| {
-            process.memory_is_gone(&range);
+            process.toolbox().allocations().unmapped(&range);
             process.space.host_unmapping(range);
         });
     }

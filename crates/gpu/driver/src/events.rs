@@ -204,11 +204,12 @@ impl Event {
 
 #[cfg(test)]
 mod tests {
+    use zerocopy::FromZeros;
+
     use super::*;
-    use crate::host::client::Plain;
 
     fn poll(events: &Events, event_id: u32, last_age: u64) -> (bool, u64) {
-        let mut data = [EventData { event_id, ..EventData::zeroed() }];
+        let mut data = [EventData { event_id, ..EventData::new_zeroed() }];
         data[0].set_last_age(last_age);
         (events.wait(&mut data, false, Some(Duration::ZERO)).unwrap(), data[0].last_age())
     }
@@ -238,7 +239,8 @@ mod tests {
         let events = Events::default();
         let event_id = events.create(EventKind::Signal, true).unwrap();
         std::thread::scope(|scope| {
-            let waiter = scope.spawn(|| events.wait(&mut [EventData { event_id, ..EventData::zeroed() }], true, None));
+            let waiter =
+                scope.spawn(|| events.wait(&mut [EventData { event_id, ..EventData::new_zeroed() }], true, None));
             while lock(&events.table).events[&event_id].waiters == 0 {
                 std::thread::yield_now();
             }

@@ -19,7 +19,6 @@ mod host_threads;
 mod kernel_files;
 mod kfd;
 mod lifecycle;
-mod log;
 mod memory;
 mod node;
 mod process;
@@ -30,8 +29,8 @@ mod verdict;
 mod waiting;
 
 pub use entry::attach;
+pub use host::log::LogTopics;
 pub use host::os::memory_file;
-pub use log::LogTopics;
 pub use node::MOST_GPUS;
 pub use session::{MakeDevices, Session};
 pub use verdict::status_after_failure;

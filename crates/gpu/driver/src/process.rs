@@ -2,7 +2,6 @@
 
 use std::ffi::c_int;
 use std::fs::File;
-use std::ops::Range;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, Once};
@@ -135,11 +134,6 @@ impl Process {
         if !self.toolbox().is_empty() {
             in_driver(|| self.toolbox().announce(Notice::Host(event)));
         }
-    }
-
-    /// A buffer is being freed, or the program is unmapping memory.
-    pub fn memory_is_gone(&self, range: &Range<u64>) {
-        self.toolbox().allocations().unmapped(range);
     }
 
     pub fn is_in_use(&self) -> bool {

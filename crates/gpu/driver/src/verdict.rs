@@ -1,18 +1,17 @@
 //! The exit status of a process. HIP 7 goes on after a GPU error, and many programs never ask, so the driver has a say.
 
 use std::ffi::{OsStr, c_int};
-use std::fs::{self, File};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use wavetank_device::{Device, EXIT_FOUND, EXIT_UNABLE, output_is_incomplete, say};
+use wavetank_shared_file::log;
 
 const EXIT_FAILED: c_int = 1;
 const FAILED: &str =
     "its GPU work failed\nhelp: for a test that provokes faults on purpose, use `wavetank run --allow-faults`";
-/// The file in a session's folder that has a line for each process whose GPU work has failed.
+/// The log in a session's folder that has the id of each process whose GPU work has failed.
 pub(crate) const FAILED_LIST: &str = "failed";
 
 /// The folder of this process's session.
@@ -27,18 +26,19 @@ pub(crate) fn note_failure() {
     if FAILED_IN.swap(process, Ordering::SeqCst) != process
         && let Some(folder) = FOLDER.get()
     {
-        let list = File::options().append(true).open(folder.join(FAILED_LIST));
-        _ = list.and_then(|mut list| list.write_all(format!("{process}\n").as_bytes()));
+        _ = log::append(&folder.join(FAILED_LIST), &[process]);
     }
 }
 
 /// The status for a session's process that has exited with 0, if its GPU work has failed. It has then left by `exec` or
 /// by a bare system call, as Go's programs do, where [`amend`] has no say.
 pub fn status_after_failure(folder: &Path, process: u32, program: &Path) -> Option<u8> {
-    let list = fs::read_to_string(folder.join(FAILED_LIST)).ok()?;
-    list.lines().find(|line| line.parse() == Ok(process))?;
-    explain(program.as_os_str(), EXIT_FAILED, FAILED);
-    Some(EXIT_FAILED as u8)
+    let mut has_failed = false;
+    log::read(&folder.join(FAILED_LIST), |failed: u32| has_failed |= failed == process).ok()?;
+    has_failed.then(|| {
+        explain(program.as_os_str(), EXIT_FAILED, FAILED);
+        EXIT_FAILED as u8
+    })
 }
 
 /// The status for a process that is about to exit with `status`. It has a `device` if it has opened a GPU.

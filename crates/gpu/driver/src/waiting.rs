@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use rustix::thread::futex;
 use wavetank_machine::clock_nanoseconds;
 
 use crate::host::os;
@@ -46,14 +47,14 @@ impl Beacon {
     pub fn announce(&self) {
         self.epoch.fetch_add(1, Ordering::SeqCst);
         if self.sleepers.load(Ordering::SeqCst) != 0 {
-            os::futex_wake(&self.epoch);
+            _ = futex::wake(&self.epoch, futex::Flags::PRIVATE, i32::MAX as u32);
         }
     }
 
-    /// Returns at the first announcement since `epoch`, or after `longest`.
+    /// Returns at the first announcement since `epoch`, or after `longest`. It may return early.
     pub fn sleep(&self, epoch: u32, longest: Duration) {
         self.sleepers.fetch_add(1, Ordering::SeqCst);
-        os::futex_wait(&self.epoch, epoch, longest);
+        _ = futex::wait(&self.epoch, futex::Flags::PRIVATE, epoch, longest.try_into().ok().as_ref());
         self.sleepers.fetch_sub(1, Ordering::SeqCst);
     }
 

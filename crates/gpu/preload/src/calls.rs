@@ -1,11 +1,12 @@
-//! Hooks for calls that tell the driver what a real one learns from hardware: a doorbell rung, a thread waiting.
+//! Hooks for calls that tell the driver what a real one learns from hardware (a doorbell rung, a thread waiting),
+//! and that tell tools of allocations and of what the host has waited for.
 
 use crate::link::loaded_driver;
 use crate::{Call, Function};
 use core::ffi::c_int;
 
 macro_rules! runtime_hooks {
-    ($library:literal: $($name:ident => $call:ident $(($detail:path))?,)+) => {$(
+    ($library:literal: $($name:ident => $call:ident,)+) => {$(
         #[cfg_attr(standalone, unsafe(no_mangle))]
         #[allow(non_snake_case, reason = "the runtime chose the name")]
         unsafe extern "C" fn $name(
@@ -15,7 +16,7 @@ macro_rules! runtime_hooks {
             unsafe {
                 let real = runtime!($name in $library: Function);
                 match loaded_driver() {
-                    Some(driver) => (driver.call)(Call::$call $(($detail))?, real, &[a, b, c, d, e, f, g, h]),
+                    Some(driver) => (driver.call)(Call::$call, real, &[a, b, c, d, e, f, g, h]),
                     None => real(a, b, c, d, e, f, g, h),
                 }
             }
@@ -24,12 +25,26 @@ macro_rules! runtime_hooks {
 }
 
 runtime_hooks! { "libhsa-runtime64":
+    hsa_amd_ipc_memory_create => Export,
     hsa_amd_memory_lock => MemoryLock,
     hsa_amd_memory_lock_to_pool => MemoryLockToPool,
+    hsa_amd_memory_pool_allocate => PoolAllocate,
+    hsa_amd_memory_pool_free => Free,
     hsa_amd_memory_unlock => MemoryUnlock,
+    hsa_amd_pointer_info => PointerInfo,
+    hsa_amd_signal_async_handler => SignalHandler,
+    hsa_amd_signal_wait_any => WaitForSeveral,
     hsa_iterate_agents => ListAgents,
+    hsa_memory_allocate => RegionAllocate,
+    hsa_memory_free => Free,
     hsa_shut_down => ShutDown,
     hsa_signal_add_relaxed => SignalChange,
+    hsa_signal_group_wait_any_relaxed => WaitForSeveral,
+    hsa_signal_group_wait_any_scacquire => WaitForSeveral,
+    hsa_signal_load_acquire => SignalLoad,
+    hsa_signal_load_relaxed => SignalLoad,
+    hsa_signal_load_scacquire => SignalLoad,
+    hsa_signal_silent_store_relaxed => SignalReset,
     hsa_signal_store_relaxed => SignalChange,
     hsa_signal_store_release => SignalChange,
     hsa_signal_store_screlease => SignalChange,

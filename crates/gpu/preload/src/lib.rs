@@ -11,17 +11,14 @@
 
 #[macro_use]
 mod link;
-#[macro_use]
+mod allocations;
 mod calls;
 mod descriptors;
 mod exit;
 mod kernels;
-mod observed;
 mod paths;
 
 use core::ffi::{CStr, c_char, c_int, c_ulong, c_void};
-
-pub use observed::Observed;
 
 /// The shared library.
 #[cfg(not(standalone))]
@@ -82,8 +79,24 @@ pub enum Call {
     RegisterCode,
     /// `hipMemcpy` and its like
     Copy,
-    /// One that only the checker cares about
-    Observed(Observed),
+    /// `hsa_amd_memory_pool_allocate`
+    PoolAllocate,
+    /// `hsa_memory_allocate`
+    RegionAllocate,
+    /// `hsa_amd_memory_pool_free` and `hsa_memory_free`
+    Free,
+    /// `hsa_amd_pointer_info`
+    PointerInfo,
+    /// `hsa_amd_ipc_memory_create`
+    Export,
+    /// `hsa_signal_load_*`
+    SignalLoad,
+    /// `hsa_amd_signal_async_handler`
+    SignalHandler,
+    /// `hsa_signal_silent_store_relaxed`, by which HIP readies a signal for its next use
+    SignalReset,
+    /// `hsa_amd_signal_wait_any` and `hsa_signal_group_wait_any_*`
+    WaitForSeveral,
 }
 
 /// What the hooks ask of the driver.

@@ -1,8 +1,10 @@
 //! Kernels that this crate keeps as HIP source, specialised for their types when first launched.
 
+use std::collections::HashMap;
 use std::fmt::Write;
+use std::sync::{LazyLock, Mutex};
 
-use wavetank_hip_client::{Launch, LoadedKernel, Source};
+use wavetank_hip_client::{Launch, LoadedKernel, Source, lock};
 
 use crate::call::Call;
 use crate::operands::Argument;
@@ -15,6 +17,11 @@ pub const GENERATOR: &str = concat!("wavetank-blas ", env!("CARGO_PKG_VERSION"))
 pub const COMMON: &str = include_str!("common.hip");
 /// The most workgroups along y or z that every GPU can launch. Kernels loop over the rest.
 pub const GRID_LIMIT: i64 = 65535;
+
+/// A device's ordinal, a kernel's name, and its program: the address and length of each part, the types and constants.
+type Key = (i32, &'static str, Vec<(usize, usize)>, Vec<(&'static str, Type)>, Vec<(&'static str, i64)>);
+
+static LOADED: LazyLock<Mutex<HashMap<Key, LoadedKernel>>> = LazyLock::new(Mutex::default);
 
 /// Source with any number of `extern "C"` kernels. One compilation serves them all.
 #[derive(Clone, Debug)]
@@ -72,8 +79,12 @@ impl Call<'_> {
         arguments: &[&dyn Argument],
     ) -> Result<()> {
         let parts = Vec::from_iter(program.parts.iter().map(|part| (part.as_ptr() as usize, part.len())));
-        let key = (kernel, parts, program.types.clone(), program.constants.clone());
-        let kernel = self.handle.device.kernel_for(&key, || program.source(kernel))?;
+        let key = (self.handle.device.ordinal(), kernel, parts, program.types.clone(), program.constants.clone());
+        let known = lock(&LOADED).get(&key).copied();
+        let kernel = known.map_or_else(|| self.handle.device.kernel(&program.source(kernel)), Ok)?;
+        if known.is_none() {
+            lock(&LOADED).insert(key, kernel);
+        }
         let mut words = Vec::with_capacity(32);
         for argument in arguments {
             argument.append_to(&mut words);

@@ -11,7 +11,9 @@ pub struct Device(&'static State);
 
 struct State {
     ordinal: i32,
-    properties: runtime::Properties,
+    target_id: String,
+    compute_units: u32,
+    wave_size: u32,
     kernels: KernelCache,
 }
 
@@ -30,8 +32,13 @@ impl Device {
         if let Some(device) = known.iter().find(|device| device.ordinal() == ordinal) {
             return Ok(*device);
         }
-        let state = State { ordinal, properties: runtime::properties(ordinal)?, kernels: KernelCache::default() };
-        let device = Self(Box::leak(Box::new(state)));
+        let device = Self(Box::leak(Box::new(State {
+            ordinal,
+            compute_units: runtime::attribute(ordinal, runtime::MULTIPROCESSOR_COUNT)?,
+            wave_size: runtime::attribute(ordinal, runtime::WARP_SIZE)?,
+            target_id: runtime::target_id(ordinal)?,
+            kernels: KernelCache::default(),
+        })));
         known.push(device);
         Ok(device)
     }
@@ -48,17 +55,17 @@ impl Device {
 
     /// The processor with its features, such as `gfx90a:sramecc+:xnack-`.
     pub fn target_id(self) -> &'static str {
-        &self.0.properties.target_id
+        &self.0.target_id
     }
 
     /// HIP's count of multiprocessors: compute units, or pairs of them on RDNA.
     pub fn compute_units(self) -> u32 {
-        self.0.properties.compute_units
+        self.0.compute_units
     }
 
     /// The lanes in a wave.
     pub fn wave_size(self) -> u32 {
-        self.0.properties.wave_size
+        self.0.wave_size
     }
 
     /// Whether this is the calling thread's current device.

@@ -1,8 +1,6 @@
 //! Kernels from source: compiled once, kept on disk, and loaded once on each device.
 
-use std::any::{Any, TypeId};
 use std::collections::HashMap;
-use std::hash::Hash;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use wavetank_disk_cache::Cache;
@@ -57,19 +55,11 @@ pub struct Compiled {
 pub(crate) struct KernelCache {
     /// Each has a lock of its own, so that a compilation holds up only those who need its result.
     by_source: Mutex<HashMap<Source, Arc<Mutex<Option<Module>>>>>,
-    /// A `HashMap<K, LoadedKernel>` for each type `K` of key.
-    by_key: Mutex<HashMap<TypeId, Box<dyn Any + Send>>>,
     /// What was loaded or imported. HIP may read a code object for as long as its module lives.
     code: Mutex<Vec<&'static Compiled>>,
 }
 
 impl KernelCache {
-    fn with_table<K: Send + 'static, T>(&self, work: impl FnOnce(&mut HashMap<K, LoadedKernel>) -> T) -> T {
-        let mut tables = lock(&self.by_key);
-        let table = tables.entry(TypeId::of::<K>()).or_insert_with(|| Box::new(HashMap::<K, LoadedKernel>::new()));
-        work(table.downcast_mut().expect("tables are filed by their type of key"))
-    }
-
     fn find(&self, key: &[Vec<u8>; 5]) -> Option<&'static Compiled> {
         lock(&self.code).iter().copied().find(|compiled| compiled.key == *key)
     }
@@ -94,19 +84,6 @@ impl Device {
             };
             module.function(&source.name)
         })
-    }
-
-    /// Like [`Device::kernel`], but writes the source only when `key` is new. Equal keys must mean equal source.
-    pub fn kernel_for<K>(self, key: &K, write: impl FnOnce() -> Source) -> Result<LoadedKernel>
-    where
-        K: Hash + Eq + Clone + Send + 'static,
-    {
-        if let Some(kernel) = self.kernels().with_table(|table: &mut HashMap<K, _>| table.get(key).copied()) {
-            return Ok(kernel);
-        }
-        let kernel = self.kernel(&write())?;
-        self.kernels().with_table(|table| table.insert(key.clone(), kernel));
-        Ok(kernel)
     }
 
     /// The code object of `source` for this device.

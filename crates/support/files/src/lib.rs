@@ -1,13 +1,12 @@
 //! Writing files so that none is ever seen, or left, half-written.
 
-use std::ffi::CString;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{AtFlags, CWD, linkat};
 use tempfile::{Builder, TempPath};
 
 /// How the name of a draft ends, on file systems that have no nameless files.
@@ -31,7 +30,6 @@ impl Draft {
     }
 
     /// Gives it a name that must not exist yet.
-    #[allow(unsafe_code, reason = "the standard library can't give a nameless file a name")]
     pub fn link(&mut self, path: &Path) -> io::Result<()> {
         if let Some(stand_in) = self.stand_in.take() {
             return stand_in.persist_noclobber(path).map_err(|failure| {
@@ -39,15 +37,7 @@ impl Draft {
                 failure.error
             });
         }
-        let from = CString::new(format!("/proc/self/fd/{}", self.file.as_raw_fd()))?;
-        let to = CString::new(path.as_os_str().as_bytes())?;
-        // SAFETY: both are C strings that outlive the call.
-        match unsafe {
-            libc::linkat(libc::AT_FDCWD, from.as_ptr(), libc::AT_FDCWD, to.as_ptr(), libc::AT_SYMLINK_FOLLOW)
-        } {
-            0 => Ok(()),
-            _ => Err(io::Error::last_os_error()),
-        }
+        Ok(linkat(CWD, format!("/proc/self/fd/{}", self.file.as_raw_fd()), CWD, path, AtFlags::SYMLINK_FOLLOW)?)
     }
 
     fn replace(mut self, path: &Path) -> io::Result<()> {

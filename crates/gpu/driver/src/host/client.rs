@@ -6,71 +6,31 @@
 use std::ffi::c_ulong;
 use std::fmt::Debug;
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::log;
 use crate::errno::{Errno, Result, refuse};
 
-/// A C structure.
-///
-/// # Safety
-/// It has no padding, and every pattern of bits is a value.
-pub unsafe trait Plain: Copy + Debug {
-    fn zeroed() -> Self {
-        // SAFETY: every pattern of bits is a value.
-        unsafe { std::mem::zeroed() }
-    }
+/// A type that has no padding, and of which every pattern of bits is a value.
+pub trait Plain: FromBytes + IntoBytes + Immutable + Copy + Debug {}
 
-    fn bytes(&self) -> &[u8] {
-        // SAFETY: with no padding, every byte is initialised.
-        unsafe { std::slice::from_raw_parts(std::ptr::from_ref(self).cast(), size_of::<Self>()) }
-    }
+impl<T: FromBytes + IntoBytes + Immutable + Copy + Debug> Plain for T {}
 
-    /// The value whose first bytes are `bytes`, and whose others are zero.
-    fn from_bytes(bytes: &[u8]) -> Self {
-        let mut value = Self::zeroed();
-        let length = bytes.len().min(size_of::<Self>());
-        // SAFETY: `length` is within both, and every pattern of bits is a value.
-        unsafe { std::ptr::copy_nonoverlapping(bytes.as_ptr(), (&raw mut value).cast(), length) };
-        value
-    }
-}
-
-macro_rules! plain_integers {
-    ($($type:ty),+) => {$(
-        // SAFETY: an integer has no padding and no invalid value.
-        unsafe impl Plain for $type {}
-    )+};
-}
-plain_integers!(u8, u16, u32, u64, i32, i64);
-
-// SAFETY: an array adds no padding.
-unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}
-
-/// Declares C structures, and checks that they are [`Plain`].
+/// Declares C structures that are [`Plain`].
 macro_rules! structures {
     ($($(#[$doc:meta])* struct $name:ident { $($field:ident: $type:ty),+ $(,)? })+) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug)]
+        #[derive(Clone, Copy, Debug, zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)]
         #[repr(C)]
         pub struct $name { $(pub $field: $type),+ }
-
-        #[allow(unsafe_code, reason = "the assertion checks the promise")]
-        // SAFETY: its fields are plain, and their sizes add up to its own.
-        unsafe impl $crate::host::client::Plain for $name {}
-        const _: () = assert!(size_of::<$name>() == 0 $(+ $crate::host::client::plain_size::<$type>())+);
     )+};
 }
 pub(crate) use structures;
 
-pub const fn plain_size<T: Plain>() -> usize {
-    size_of::<T>()
-}
-
 /// An address in the client.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(transparent)]
 pub struct Pointer(u64);
-
-// SAFETY: it is an integer.
-unsafe impl Plain for Pointer {}
 
 impl Pointer {
     pub fn offset(self, bytes: usize) -> Self {
@@ -81,34 +41,23 @@ impl Pointer {
         self.0 == 0
     }
 
-    pub fn read_bytes(self, length: usize) -> Result<Vec<u8>> {
-        match length {
+    pub fn read_array<T: Plain>(self, count: u32) -> Result<Vec<T>> {
+        match count as usize {
             0 => Ok(Vec::new()),
             _ if self.is_null() => Err(Errno(libc::EFAULT)),
-            // SAFETY: the client's request says that this many bytes are there.
-            _ => Ok(unsafe { std::slice::from_raw_parts(self.0 as *const u8, length) }.to_vec()),
+            // SAFETY: the client's request says that this many are there.
+            count => Ok((0..count).map(|index| unsafe { (self.0 as *const T).add(index).read_unaligned() }).collect()),
         }
-    }
-
-    pub fn write_bytes(self, bytes: &[u8]) -> Result<()> {
-        match bytes.len() {
-            0 => {}
-            _ if self.is_null() => return Err(Errno(libc::EFAULT)),
-            // SAFETY: the client's request says that there is room for this many bytes.
-            length => unsafe { std::ptr::copy_nonoverlapping(bytes.as_ptr(), self.0 as *mut u8, length) },
-        }
-        Ok(())
-    }
-
-    pub fn read_array<T: Plain>(self, count: u32) -> Result<Vec<T>> {
-        Ok(self.read_bytes(count as usize * size_of::<T>())?.chunks(size_of::<T>()).map(T::from_bytes).collect())
     }
 
     pub fn write_array<T: Plain>(self, values: &[T]) -> Result<()> {
-        values
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, value)| self.offset(index * size_of::<T>()).write_bytes(value.bytes()))
+        match size_of_val(values) {
+            0 => {}
+            _ if self.is_null() => return Err(Errno(libc::EFAULT)),
+            // SAFETY: the client's request says that there is room for this many bytes.
+            length => unsafe { std::ptr::copy_nonoverlapping(values.as_bytes().as_ptr(), self.0 as *mut u8, length) },
+        }
+        Ok(())
     }
 }
 
@@ -145,24 +94,25 @@ impl Request {
     /// Structures grow between versions, so, as in the kernel, fields that the client lacks read as zero.
     /// Those that we lack must be zero.
     pub fn handle<T: Plain>(self, name: &str, handler: impl FnOnce(&mut T) -> Result<()>) -> Result<()> {
-        let mut argument = T::zeroed();
+        let mut argument = T::new_zeroed();
         let result = self.exchange(&mut argument, handler);
-        tracing::debug!(target: "ioctl", "{} {name} {argument:x?} = {}", self.driver(), outcome(result));
+        log::line("ioctl", || format!("{} {name} {argument:x?} = {}", self.driver(), outcome(result)));
         result
     }
 
     fn exchange<T: Plain>(self, argument: &mut T, handler: impl FnOnce(&mut T) -> Result<()>) -> Result<()> {
         let size = self.size.min(size_of::<T>());
         let (has_input, has_output) = (self.code >> 30 & 1 != 0, self.code >> 31 != 0);
-        let input = self.argument.read_bytes(if has_input { self.size } else { 0 })?;
-        *argument = T::from_bytes(&input);
+        let input = self.argument.read_array::<u8>(if has_input { self.size as u32 } else { 0 })?;
+        let known = size.min(input.len());
+        argument.as_mut_bytes()[..known].copy_from_slice(&input[..known]);
         if let Some(offset) = (size..input.len()).find(|offset| input[*offset] != 0) {
             let (driver, number) = (self.driver(), self.number());
             return Err(refuse(format_args!("the field at byte {offset} of the {driver} request {number:#04x}")));
         }
         let result = handler(argument);
         if has_output {
-            self.argument.write_bytes(&argument.bytes()[..size])?;
+            self.argument.write_array(&argument.as_bytes()[..size])?;
         }
         result
     }
@@ -177,7 +127,7 @@ impl Request {
 
     /// Fails a request that has no handler.
     pub fn reject(self, errno: Errno) -> Result<()> {
-        tracing::debug!(target: "ioctl", "{} {:#04x} = {}", self.driver(), self.number(), outcome(Err(errno)));
+        log::line("ioctl", || format!("{} {:#04x} = {}", self.driver(), self.number(), outcome(Err(errno))));
         Err(errno)
     }
 }

@@ -3,6 +3,7 @@
 
 pub mod client;
 pub mod crash;
+pub mod log;
 pub mod os;
 pub mod pages;
 pub mod reentry;

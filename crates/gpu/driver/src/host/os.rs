@@ -1,26 +1,20 @@
 //! System calls that the standard library lacks.
 
-use std::ffi::{CString, c_int};
+use std::ffi::c_int;
 use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, RawFd};
-use std::sync::atomic::AtomicU32;
+use std::os::fd::{FromRawFd, IntoRawFd, RawFd};
 use std::thread::JoinHandle;
-use std::time::Duration;
 
+use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use wavetank_machine::DefaultFloats;
 
 /// Makes a file that lives in memory and has no path. It is closed on exec.
 pub fn memory_file(name: &str) -> io::Result<File> {
-    let name = CString::new(name)?;
-    // SAFETY: the name is a C string, and a descriptor that comes back is ours alone.
-    unsafe {
-        match libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) {
-            -1 => Err(io::Error::last_os_error()),
-            fd => Ok(File::from_raw_fd(fd)),
-        }
-    }
+    Ok(memfd_create(name, MemfdFlags::CLOEXEC)?.into())
 }
 
 /// What tells a file from all others: its file system and inode.
@@ -53,17 +47,14 @@ pub fn duplicate(fd: RawFd) -> io::Result<File> {
 pub fn hand_over(file: &File, flags: c_int) -> io::Result<RawFd> {
     let copy = file.try_clone()?;
     if flags & libc::O_CLOEXEC == 0 {
-        // SAFETY: the descriptor is open.
-        unsafe { libc::fcntl(copy.as_raw_fd(), libc::F_SETFD, 0) };
+        fcntl_setfd(&copy, FdFlags::empty())?;
     }
     Ok(copy.into_raw_fd())
 }
 
-/// Frees the pages of part of a memory file.
+/// Frees the pages of part of a memory file. Mappings of the range stay valid, and read as zero.
 pub fn discard(file: &File, offset: u64, length: u64) {
-    let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-    // SAFETY: the descriptor is open. Mappings of the range stay valid, and read as zero.
-    unsafe { libc::fallocate(file.as_raw_fd(), mode, offset as i64, length as i64) };
+    _ = fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, length);
 }
 
 /// Has `work` done when the process calls `exit`, before what has been registered so far.
@@ -106,19 +97,6 @@ pub fn monotonic_nanoseconds() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
-/// Sleeps while `word` is `value`, for at most `longest`. It may return early.
-pub fn futex_wait(word: &AtomicU32, value: u32, longest: Duration) {
-    let time = libc::timespec { tv_sec: longest.as_secs() as _, tv_nsec: longest.subsec_nanos().into() };
-    // SAFETY: the word and the time outlive the call.
-    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, value, &time) };
-}
-
-/// Wakes all who sleep on `word`.
-pub fn futex_wake(word: &AtomicU32) {
-    // SAFETY: the word outlives the call.
-    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG, c_int::MAX) };
-}
-
 /// Lets other threads run, going around the preload's hook.
 pub fn yield_now() {
     // SAFETY: the call has no arguments.
@@ -127,23 +105,18 @@ pub fn yield_now() {
 
 /// The processors that a thread may run on.
 #[derive(Clone, Copy)]
-pub struct Affinity(Option<libc::cpu_set_t>);
+pub struct Affinity(Option<CpuSet>);
 
 impl Affinity {
     pub fn of_this_thread() -> Self {
-        // SAFETY: an empty set is all zeros, and the call writes no more than its size.
-        unsafe {
-            let mut set = std::mem::zeroed();
-            Self((libc::sched_getaffinity(0, size_of::<libc::cpu_set_t>(), &mut set) == 0).then_some(set))
-        }
+        Self(sched_getaffinity(None).ok())
     }
 
     /// Starts a thread on these processors. It takes none of the program's signals.
     pub fn spawn(self, name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
         let start = move || {
             if let Some(set) = self.0 {
-                // SAFETY: the call reads no more than the set's size.
-                unsafe { libc::sched_setaffinity(0, size_of::<libc::cpu_set_t>(), &set) };
+                _ = sched_setaffinity(None, &set);
             }
             // Threads inherit the program's floating-point traps.
             let _floats = DefaultFloats::enter();

@@ -203,7 +203,7 @@ fn wait_events(process: &'static Process, arguments: &mut WaitEvents) -> Result<
 
 fn free(process: &Process, handle: u64) -> Result<()> {
     let range = process.buffers().range(handle)?;
-    process.memory_is_gone(&range);
+    process.toolbox().allocations().unmapped(&range);
     process.buffers().free(handle)
 }
 
@@ -236,7 +236,7 @@ fn dmabuf_info(info: &mut DmabufInfo) -> Result<()> {
         if info.metadata_size < metadata.size {
             return Err(Errno::INVALID);
         }
-        info.metadata.write_bytes(&metadata.data[..metadata.size as usize])?;
+        info.metadata.write_array(&metadata.data[..metadata.size as usize])?;
     }
     info.metadata_size = metadata.size;
     Ok(())

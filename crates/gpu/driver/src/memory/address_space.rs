@@ -10,7 +10,7 @@ use rangemap::RangeMap;
 use wavetank_device::Device;
 use wavetank_machine::lock;
 
-use super::guest::{Guest, Mapping};
+use super::guest::Guest;
 use super::svm::Attributes;
 use crate::host::pages::PAGE;
 use crate::node::{Node, Nodes};
@@ -45,7 +45,8 @@ pub(crate) struct Pages {
 
 #[derive(Clone, Copy, PartialEq)]
 struct View {
-    mapping: Mapping,
+    writable: bool,
+    label: &'static str,
     /// The newest holder, and whether the pages are managed. HIP keeps memory pinned after the program has freed it, so
     /// an old grant may cover holes. Engines touch any part of a mapping, so each owner gets one of its own.
     owner: (Option<Holder>, bool),
@@ -58,10 +59,7 @@ impl Pages {
         let (newest, managed) = (granted().next_back(), self.svm.writable_by(node));
         let label = newest.map(|grant| grant.label).or(managed.map(|_| "managed memory"))?;
         let writable = managed == Some(true) || granted().any(|grant| grant.writable);
-        Some(View {
-            mapping: Mapping { writable, label },
-            owner: (newest.map(|grant| grant.holder), managed.is_some()),
-        })
+        Some(View { writable, label, owner: (newest.map(|grant| grant.holder), managed.is_some()) })
     }
 
     /// Forgets what ends when the host unmaps the pages. Pinned memory doesn't: the kernel would pin it anew.
@@ -109,7 +107,7 @@ impl AddressSpace {
                 // Managed ranges have no holder to tell a new one from a stale one around it.
                 Some(view) if before == after && !view.owner.1 => {}
                 None if before.is_none() => {}
-                Some(view) => guest.map(range, view.mapping),
+                Some(view) => guest.map(range, view.writable, view.label),
                 None => guest.unmap(range),
             }
         }

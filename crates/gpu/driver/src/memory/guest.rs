@@ -6,19 +6,12 @@ use std::sync::atomic::{Ordering, fence};
 
 use wavetank_device::Device;
 use wavetank_device::tool::Notice;
-use wavetank_machine::{Intent, Pinned};
+use wavetank_machine::{Intent, Mapping, Pinned};
 
 use crate::host::client::Plain;
 
 /// Long copies let go of the mappings this often, so that other threads can allocate.
 const CHUNK: u64 = 32 << 20;
-
-/// How a GPU may use a range.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Mapping {
-    pub writable: bool,
-    pub label: &'static str,
-}
 
 /// An access that the GPU may not make.
 #[derive(Clone, Copy, Debug)]
@@ -31,11 +24,11 @@ pub(crate) struct BadAddress {
 pub(crate) struct Guest<'a>(pub &'a Device);
 
 impl Guest<'_> {
-    pub(super) fn map(self, range: Range<u64>, Mapping { writable, label }: Mapping) {
+    pub(super) fn map(self, range: Range<u64>, writable: bool, label: &'static str) {
         self.0.toolbox().allocations().mapped(&range);
         // SAFETY: the range is a buffer that the driver has backed, or host memory that the client has asked the GPU
         // to use. Either way the client keeps it mapped until it says otherwise, and Rust holds no reference to it.
-        unsafe { self.0.memory().map(wavetank_machine::Mapping { range, writable, label: label.into() }) };
+        unsafe { self.0.memory().map(Mapping { range, writable, label: label.into() }) };
     }
 
     pub(super) fn unmap(self, range: Range<u64>) {
@@ -63,16 +56,15 @@ impl Guest<'_> {
     }
 
     pub fn read<T: Plain>(self, address: u64) -> Result<T, BadAddress> {
-        let mut bytes = [0; 64];
-        let bytes = &mut bytes[..size_of::<T>()];
-        self.0.memory().pin().read(address, bytes).map_err(|_| BadAddress { address, write: false })?;
+        let mut value = T::new_zeroed();
+        self.0.memory().pin().read(address, value.as_mut_bytes()).map_err(|_| BadAddress { address, write: false })?;
         fence(Ordering::Acquire);
-        Ok(T::from_bytes(bytes))
+        Ok(value)
     }
 
     pub fn write<T: Plain>(self, address: u64, value: T) -> Result<(), BadAddress> {
         fence(Ordering::Release);
-        self.0.memory().pin().write(address, value.bytes()).map_err(|_| BadAddress { address, write: true })
+        self.0.memory().pin().write(address, value.as_bytes()).map_err(|_| BadAddress { address, write: true })
     }
 
     /// Changes 8 bytes atomically, and returns what they were.

@@ -6,9 +6,10 @@ use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
 
 use wavetank_machine::lock;
+use zerocopy::{FromZeros, IntoBytes};
 
 use crate::errno::{Errno, Result};
-use crate::host::client::{Plain, structures};
+use crate::host::client::structures;
 use crate::host::os::{self, FileId};
 
 /// The file's name carries what an importer must learn: `wavetank buffer GPU_ID FLAGS PROCESS TABLE`.
@@ -60,12 +61,12 @@ impl SharedFile {
 
     /// It lasts as long as the process that made the buffer.
     pub fn metadata(&self) -> Result<Metadata> {
-        let mut bytes = [0; size_of::<Metadata>()];
+        let mut metadata = Metadata::new_zeroed();
         if let Ok(table) = open_named(TABLE_NAME, self.table) {
             // Past the table's end, there is none.
-            _ = table.read_at(&mut bytes, self.place_in_table())?;
+            _ = table.read_at(metadata.as_mut_bytes(), self.place_in_table())?;
         }
-        Ok(Metadata::from_bytes(&bytes))
+        Ok(metadata)
     }
 
     pub fn set_metadata(&self, metadata: &Metadata) -> Result<()> {
@@ -73,7 +74,7 @@ impl SharedFile {
             return Err(Errno::INVALID);
         }
         match open_named(TABLE_NAME, self.table) {
-            Ok(table) => Ok(table.write_all_at(metadata.bytes(), self.place_in_table())?),
+            Ok(table) => Ok(table.write_all_at(metadata.as_bytes(), self.place_in_table())?),
             Err(_) if metadata.size == 0 => Ok(()),
             Err(error) => Err(error),
         }

@@ -5,7 +5,6 @@
 
 mod aql;
 mod condition;
-mod dispatch;
 mod errors;
 mod fields;
 mod halt;
@@ -33,7 +32,6 @@ use crate::abi::{CreateQueue, CuMask, NEVER_RUNG, QueueGws, UpdateQueue, layout}
 use crate::errno::{Errno, Result, refuse};
 use crate::host::os::Affinity;
 use crate::host::reentry::in_driver;
-use crate::log;
 use crate::node::Node;
 use crate::waiting::Beacon;
 
@@ -106,16 +104,11 @@ impl Queues {
             busy: AtomicBool::new(false),
             cooperative: AtomicBool::new(false),
             cu_mask: Mutex::default(),
-            stopped: AtomicBool::new(false),
-            destroyed: AtomicBool::new(false),
             cancel: Cancel::default(),
             wake: Beacon::default(),
         });
         let served = queue.clone();
-        let serve = move || {
-            in_driver(|| log::logged(|| self.serve(&served)).unwrap_or_else(|halt| errors::deliver(halt, &served)));
-            served.stopped.store(true, Ordering::Relaxed);
-        };
+        let serve = move || in_driver(|| self.serve(&served).unwrap_or_else(|halt| errors::deliver(halt, &served)));
         let thread =
             self.affinity.spawn(if format == Format::Sdma { "wavetank copy" } else { "wavetank queue" }, serve)?;
         if id == slots.len() {
@@ -154,7 +147,6 @@ impl Queues {
     /// Ends whatever the queue is running. When this returns, it touches memory no more.
     pub fn destroy(&self, id: u32) -> Result<()> {
         let (queue, thread) = lock(&self.slots).get_mut(id as usize).and_then(Option::take).ok_or(Errno::INVALID)?;
-        queue.destroyed.store(true, Ordering::Relaxed);
         queue.cancel.cancel();
         queue.wake.announce();
         queue.services.events.progress.announce();
@@ -232,7 +224,7 @@ impl Queues {
 
     pub fn are_busy(&self) -> bool {
         let slots = lock(&self.slots);
-        let mut running = slots.iter().flatten().filter(|(queue, _)| !queue.stopped.load(Ordering::Relaxed));
+        let mut running = slots.iter().flatten().filter(|(_, thread)| !thread.is_finished());
         running.any(|(queue, _)| queue.is_rung() || queue.busy.load(Ordering::Relaxed))
     }
 

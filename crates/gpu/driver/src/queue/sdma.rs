@@ -85,22 +85,30 @@ fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Halt> {
             for destination in (5..length as usize).step_by(2) {
                 guest.copy(quad(destination), quad(3), count(words[1]))?;
             }
+            transferred("copy", count(words[1]));
         }
         COPY_RECTANGLE => {
             let rectangle = Rectangle::parse(&words, generation);
             rectangle.rows().try_for_each(|(to, from)| guest.copy(to, from, rectangle.row_bytes()))?;
+            transferred("copy of a rectangle", rectangle.row_bytes() * rectangle.size[1] * rectangle.size[2]);
         }
-        FILL => match header >> 30 {
-            0 => guest.fill(quad(1), [words[3] as u8; 4], count(words[4]))?,
-            2 => guest.fill(quad(1), words[3].to_le_bytes(), count(words[4]).next_multiple_of(4))?,
-            _ => return Err(Halt::unknown("SDMA fill", header, address)),
-        },
+        FILL => {
+            let (pattern, bytes) = match header >> 30 {
+                0 => ([words[3] as u8; 4], count(words[4])),
+                2 => (words[3].to_le_bytes(), count(words[4]).next_multiple_of(4)),
+                _ => return Err(Halt::unknown("SDMA fill", header, address)),
+            };
+            guest.fill(quad(1), pattern, bytes)?;
+            transferred("fill", count(words[4]));
+            guest.define(quad(1), bytes);
+        }
         WRITE => {
             for index in 0..=u64::from(bits(words[3], 0, 20)) {
                 let word: u32 = guest.read(ring.address(position + 4 * length))?;
                 guest.write(quad(1).wrapping_add(4 * index), word)?;
                 length += 1;
             }
+            guest.define(quad(1), 4 * (length - 4));
         }
         FENCE => guest.write(quad(1), words[3])?,
         ATOMIC => _ = guest.update(quad(1), |value| value.wrapping_add(quad(3)))?,
@@ -122,20 +130,6 @@ fn step(queue: &Queue, ring: Ring, position: u64) -> Result<u64, Halt> {
         POLL => return Err(Halt::unknown("an SDMA poll of the register", words[1], address)),
         // A cache control's `GLI_INV`. No other cache exists here.
         _ if bits(words[2], 16, 2) != 0 => guest.code_may_have_changed(),
-        _ => {}
-    }
-    match operation {
-        COPY_LINEAR => transferred("copy", count(words[1])),
-        COPY_RECTANGLE => {
-            let rectangle = Rectangle::parse(&words, generation);
-            transferred("copy of a rectangle", rectangle.row_bytes() * rectangle.size[1] * rectangle.size[2]);
-        }
-        FILL => transferred("fill", count(words[4])),
-        _ => {}
-    }
-    match operation {
-        FILL => guest.define(quad(1), count(words[4]).next_multiple_of(if header >> 30 == 2 { 4 } else { 1 })),
-        WRITE => guest.define(quad(1), 4 * (length - 4)),
         _ => {}
     }
     if [WRITE, FENCE, ATOMIC].contains(&operation) {

@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use wavetank_device::tool::{Notice, QueueEvent};
-use wavetank_device::{Cancel, Device, Gpu};
+use wavetank_device::{Cancel, Device, Dispatch, Gpu};
 use wavetank_machine::lock;
 
 use super::halt::Halt;
 use super::ring::Ring;
 use crate::events::Events;
+use crate::host::log;
 use crate::memory::{Guest, Locks};
 use crate::node::Node;
 use crate::waiting::{Beacon, stay_awake};
@@ -54,10 +55,7 @@ pub(super) struct Queue {
     pub cooperative: AtomicBool,
     /// The compute units that the client has limited the queue to.
     pub cu_mask: Mutex<Option<Vec<u32>>>,
-    /// Whether the thread has ended, after an error or not.
-    pub stopped: AtomicBool,
-    pub destroyed: AtomicBool,
-    /// Ends the running dispatch when the queue is destroyed.
+    /// Set when the queue is destroyed, which also ends the running dispatch.
     pub cancel: Cancel,
     pub wake: Beacon,
 }
@@ -79,7 +77,17 @@ impl Queue {
     /// Logs a packet that is about to run, so that one that hangs or fails is in the log too.
     pub fn log(&self, name: &str, address: u64, words: &[u32]) {
         let (gpu, id) = (self.node.0, self.id);
-        tracing::debug!(target: "packet", "GPU {gpu} queue {id} {name} at {address:#x} {words:x?}");
+        log::line("packet", || format!("GPU {gpu} queue {id} {name} at {address:#x} {words:x?}"));
+    }
+
+    /// Runs a kernel, whichever kind of packet asks for it.
+    pub fn dispatch(&self, mut dispatch: Dispatch) -> Result<(), Halt> {
+        dispatch.cooperative = self.cooperative.load(Ordering::Relaxed);
+        dispatch.cu_mask = lock(&self.cu_mask).clone();
+        dispatch.queue = Some(self.read_pointer);
+        let device = self.guest().0;
+        let _pins = self.services.locks.for_work(|| device.name_in_runtime(&dispatch).is_some());
+        device.run_until(&dispatch, &self.cancel).map(drop).map_err(Halt::Kernel)
     }
 
     pub fn is_rung(&self) -> bool {
@@ -100,7 +108,7 @@ impl Queue {
     pub fn wait_until(&self, mut done: impl FnMut() -> Result<bool, Halt>) -> Result<(), Halt> {
         let mut outcome = Ok(false);
         self.services.events.progress.wait_until(Duration::MAX, || {
-            outcome = if self.destroyed.load(Ordering::Relaxed) { Err(Halt::Destroyed) } else { done() };
+            outcome = if self.cancel.is_set() { Err(Halt::Destroyed) } else { done() };
             !matches!(outcome, Ok(false))
         });
         outcome.map(drop)
@@ -111,7 +119,7 @@ impl Queue {
         let start = Instant::now();
         loop {
             let epoch = self.wake.epoch();
-            if self.destroyed.load(Ordering::Relaxed) {
+            if self.cancel.is_set() {
                 return None;
             } else if self.is_rung() {
                 self.busy.store(true, Ordering::Relaxed);

@@ -103,7 +103,7 @@ pub(crate) unsafe fn call(process: &'static Process, call: Call, real: Function,
         Call::HostUnregister => unsafe { host_memory::unregister(&process.locks, real, first) },
         Call::Copy => with_purpose(Purpose::Copy, original),
         // SAFETY: as above.
-        Call::Observed(call) => unsafe { observed::call(process, call, real, arguments) },
+        _ => unsafe { observed::call(process, call, real, arguments) },
     }
 }
 

@@ -5,7 +5,7 @@
 
 use wavetank_device::tool::{Allocation, HostEvent, Life, Notice};
 use wavetank_machine::lock;
-use wavetank_preload::{Arguments, Function, Observed};
+use wavetank_preload::{Arguments, Call, Function};
 
 use super::function::{SUCCESS, invoke, neighbour};
 use crate::host::pages::PAGE;
@@ -19,7 +19,7 @@ pub(super) const SIGNAL_VALUE: u64 = 8;
 
 /// # Safety
 /// As for [`super::call`].
-pub(super) unsafe fn call(process: &'static Process, call: Observed, real: Function, arguments: &Arguments) -> usize {
+pub(super) unsafe fn call(process: &'static Process, call: Call, real: Function, arguments: &Arguments) -> usize {
     // SAFETY: the caller's promise.
     let original = || unsafe { invoke(real, arguments) };
     let [first, second, third, fourth, ..] = *arguments;
@@ -34,10 +34,10 @@ pub(super) unsafe fn call(process: &'static Process, call: Observed, real: Funct
     };
     match call {
         // SAFETY: each gets the call that it is written for.
-        Observed::PoolAllocate if needs.allocations => unsafe { allocate(process, real, arguments, fourth) },
+        Call::PoolAllocate if needs.allocations => unsafe { allocate(process, real, arguments, fourth) },
         // SAFETY: as above.
-        Observed::RegionAllocate if needs.allocations => unsafe { allocate(process, real, arguments, third) },
-        Observed::Free if needs.guards => match starting_at(start) {
+        Call::RegionAllocate if needs.allocations => unsafe { allocate(process, real, arguments, third) },
+        Call::Free if needs.guards => match starting_at(start) {
             Some(Allocation { life: Life::Live, pool, .. }) => {
                 let starts = in_driver(|| lock(&process.quarantine).admit(allocations, pool));
                 // SAFETY: the program has freed each of these. HSA's two ways to free are one and the same.
@@ -46,11 +46,11 @@ pub(super) unsafe fn call(process: &'static Process, call: Observed, real: Funct
             Some(Allocation { life: Life::Freed, .. }) => INVALID_ALLOCATION,
             _ => original(),
         },
-        Observed::Free if needs.allocations => {
+        Call::Free if needs.allocations => {
             in_driver(|| allocations.free(&(start..start.saturating_add(1))));
             original()
         }
-        Observed::PointerInfo if needs.guards => {
+        Call::PointerInfo if needs.guards => {
             let status = original();
             // SAFETY: the call has filled an `hsa_amd_pointer_info_t`, whose second and fourth words these are.
             if let (SUCCESS, Some([_, start, _, size])) = (status as u32, unsafe { (second as *mut [u64; 4]).as_mut() })
@@ -59,18 +59,18 @@ pub(super) unsafe fn call(process: &'static Process, call: Observed, real: Funct
             }
             status
         }
-        Observed::Export if let Some(Allocation { margin: margin @ 1.., .. }) = starting_at(start) => {
+        Call::Export if let Some(Allocation { margin: margin @ 1.., .. }) = starting_at(start) => {
             in_driver(|| toolbox.announce(Notice::Written(start..start.saturating_add(second as u64))));
             // SAFETY: the runtime wants the size that it was asked to allocate.
             unsafe { invoke(real, &[first, second.saturating_add(margin as usize), third]) }
         }
-        Observed::SignalLoad => then(HostEvent::Saw(signal)),
-        Observed::SignalHandler => {
+        Call::SignalLoad => then(HostEvent::Saw(signal)),
+        Call::SignalHandler => {
             process.announce(HostEvent::Handles(signal, true));
             original()
         }
-        Observed::SignalReset => then(HostEvent::Handles(signal, false)),
-        Observed::WaitForSeveral => then(HostEvent::SawSeveral),
+        Call::SignalReset => then(HostEvent::Handles(signal, false)),
+        Call::WaitForSeveral => then(HostEvent::SawSeveral),
         _ => original(),
     }
 }

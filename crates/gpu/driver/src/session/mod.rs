@@ -15,7 +15,7 @@ use wavetank_object::Build;
 use wavetank_preload::{DRIVER_LINKS, ROOT_FOLDER};
 
 use self::tree::Tree;
-use crate::log::LogTopics;
+use crate::host::log::LogTopics;
 use crate::verdict::FAILED_LIST;
 
 const SETTINGS: &str = "session.json";

@@ -92,30 +92,18 @@ pub(crate) fn set_device(ordinal: i32) -> Result<()> {
     unsafe { call!(hipSetDevice(ordinal)) }
 }
 
-pub(crate) struct Properties {
-    pub target_id: String,
-    pub compute_units: u32,
-    pub wave_size: u32,
-}
+// Values of `hipDeviceAttribute_t`, the same since HIP 5.0.
+pub(crate) const MULTIPROCESSOR_COUNT: c_int = 63;
+pub(crate) const WARP_SIZE: c_int = 87;
 
-pub(crate) fn properties(ordinal: i32) -> Result<Properties> {
-    // Values of `hipDeviceAttribute_t`, the same since HIP 5.0.
-    const MULTIPROCESSOR_COUNT: c_int = 63;
-    const WARP_SIZE: c_int = 87;
-    let attribute = |which| {
-        let mut value = 0;
-        // SAFETY: the pointer is to a local.
-        unsafe { call!(hipDeviceGetAttribute(&mut value, which, ordinal)) }.map(|()| value as u32)
-    };
-    Ok(Properties {
-        compute_units: attribute(MULTIPROCESSOR_COUNT)?,
-        wave_size: attribute(WARP_SIZE)?,
-        target_id: target_id(ordinal)?,
-    })
+pub(crate) fn attribute(ordinal: i32, which: c_int) -> Result<u32> {
+    let mut value = 0;
+    // SAFETY: the pointer is to a local.
+    unsafe { call!(hipDeviceGetAttribute(&mut value, which, ordinal)) }.map(|()| value as u32)
 }
 
 /// `gcnArchName` of `hipDeviceProp_t`. HIP 6 changed that struct, and gave the function a new name to match.
-fn target_id(ordinal: i32) -> Result<String> {
+pub(crate) fn target_id(ordinal: i32) -> Result<String> {
     #[repr(C, align(8))]
     struct DeviceProp([u8; 1472]);
     type Getter = unsafe extern "C" fn(*mut DeviceProp, c_int) -> c_int;
