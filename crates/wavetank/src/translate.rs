@@ -60,7 +60,7 @@ fn translated(args: &Args) -> Result<Vec<u8>> {
     let from = args.from.or_else(|| file.targets().into_iter().min_by_key(|&from| distance(from, args.to)));
     let objects = file.code_objects(from)?;
     let threads = args.threads.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
-    let options = Options { count: args.count, threads, ..Options::new(args.to) };
+    let options = Options { to: args.to, count: args.count, threads };
     if args.emit_llvm {
         ensure!(args.kernel.len() < 2, "--emit-llvm takes one kernel");
         let (object, kernel) = CodeObject::choose_kernel(&objects, args.kernel.first().map(String::as_str))?;
@@ -77,7 +77,9 @@ fn translated(args: &Args) -> Result<Vec<u8>> {
     let Translation { code_object, refusals } = wavetank_retarget::translate(&objects, &wanted, &options)?;
     let level = if args.skip_refused { "warning" } else { "error" };
     let shown = if args.skip_refused { refusals.len() } else { MOST_REFUSALS_SHOWN };
-    refusals.iter().take(shown).for_each(|refusal| eprintln!("{level}: {refusal}"));
+    for refusal in refusals.iter().take(shown) {
+        eprintln!("{level}: {refusal}");
+    }
     match (code_object, refusals.len()) {
         (Some(bytes), refused) if refused == 0 || args.skip_refused => Ok(bytes),
         (Some(_), refused) => bail!("{refused} of its kernels cannot be translated; --skip-refused writes the others"),

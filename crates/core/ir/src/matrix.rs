@@ -121,7 +121,7 @@ impl Element {
 }
 
 /// A lane and an item of that lane.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Place {
     pub lane: usize,
     pub item: usize,

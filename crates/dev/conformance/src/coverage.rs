@@ -15,6 +15,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use rayon::prelude::*;
 use wavetank_isa::{Family, Opcode, Target, decode_strictly};
 use wavetank_lift::Lifter;
 
@@ -41,7 +42,7 @@ pub struct Coverage {
 
 /// Measures every family, given a run of all cases.
 pub fn measure(report: &Report) -> Result<Vec<Coverage>> {
-    tools::in_parallel(&Family::ALL, |&family| measure_family(family, report)).into_iter().collect()
+    Family::ALL.par_iter().map(|&family| measure_family(family, report)).collect()
 }
 
 fn measure_family(family: Family, report: &Report) -> Result<Coverage> {

@@ -7,24 +7,14 @@ use std::time::Duration;
 use anyhow::Result;
 use wavetank_api::setup::{EngineKind, Engines};
 use wavetank_device::{Device, Gpu};
-use wavetank_ir::Frontend;
 use wavetank_isa::Target;
-use wavetank_machine::Backend;
+use wavetank_lift::Lifter;
+use wavetank_x86::Jit;
 
-pub const KINDS: [EngineKind; 2] = [EngineKind::Interp, EngineKind::Jit];
-
-/// `None` if this host cannot run it, or if it is not one that runs a wave at a time.
-pub fn engine(kind: EngineKind, frontend: Arc<dyn Frontend>) -> Option<Box<dyn Backend>> {
-    match kind {
-        EngineKind::Interp => Some(Box::new(wavetank_interp::Interpreter::new(frontend))),
-        EngineKind::Jit => Some(Box::new(wavetank_x86::Jit::new(frontend)?)),
-        EngineKind::Cuda => None,
-    }
-}
-
-/// Those that this host can run, the interpreter first.
+/// Those that this host can run with no NVIDIA GPU, the interpreter first.
 pub fn available(target: Target) -> Vec<EngineKind> {
-    KINDS.into_iter().filter(|&kind| engine(kind, Arc::new(wavetank_lift::Lifter::new(target))).is_some()).collect()
+    let has_jit = Jit::new(Arc::new(Lifter::new(target))).is_some();
+    if has_jit { vec![EngineKind::Interp, EngineKind::Jit] } else { vec![EngineKind::Interp] }
 }
 
 /// A device with one thread, since tests run side by side. Its time limit only ends a kernel that hangs.

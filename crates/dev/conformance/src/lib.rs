@@ -5,6 +5,7 @@
 
 mod assemble;
 pub mod cases;
+mod code;
 pub mod coverage;
 mod engines;
 mod generated;
@@ -14,6 +15,7 @@ pub mod programs;
 pub mod ptx;
 mod setting;
 pub mod translation;
+mod workload;
 
 pub use assemble::{Assembled, assemble};
 pub use setting::{Setting, Settings};

@@ -16,16 +16,14 @@ pub type Sink<'a> = &'a (dyn Fn(&str, Result<String, String>) + Sync);
 
 /// Translates those kernels of a code object that `is_wanted` picks by name, for workgroups of one size.
 pub fn translate(object: CodeObject, block: [u32; 3], is_wanted: &dyn Fn(&str) -> bool, sink: Sink) -> Result<()> {
-    let target = object.target();
-    let processor = target.family().targets().find(|&it| !it.is_generic() && target.runs_on(it)).unwrap_or(target);
-    let device = engines::device(processor, EngineKind::Interp)?;
+    let device = engines::device(object.target(), EngineKind::Interp)?;
     let (module, arguments) = (Module::load(&device, object)?, Buffer::new(&device, 1 << 16, "the arguments")?);
     for kernel in module.object().kernels().iter().filter(|kernel| is_wanted(&kernel.name)) {
         let (descriptor, packet) = (module.base() + kernel.descriptor_address, arguments.address());
         let call = KernelCall { descriptor, packet, kernarg: packet + 64, ..KernelCall::default() };
         let private_segment_size = if kernel.descriptor.uses_dynamic_stack() { 16 << 10 } else { 0 };
         let dispatch = Dispatch { private_segment_size, ..Dispatch::new(Program::Descriptor(call), block, block) };
-        sink(&format!("{} on {processor}", kernel.name), wavetank_cuda::ptx_of(&device, &dispatch));
+        sink(&format!("{} on {}", kernel.name, device.gpu().target), wavetank_cuda::ptx_of(&device, &dispatch));
     }
     Ok(())
 }

@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> Result<()> {
-    let report = cases::run_on(args.engine, &cases::sources(&args.path)?, Settings::parse(&args.on)?, &args.grep)?;
+    let report = cases::run(args.engine, &cases::sources(&args.path)?, Settings::parse(&args.on)?, &args.grep)?;
     if args.verbose {
         for entry in report.listing.iter().chain(&report.failures) {
             println!("{entry}");

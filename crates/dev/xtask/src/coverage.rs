@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use anyhow::Result;
-use wavetank_conformance::{Settings, cases, coverage};
+use wavetank_conformance::{EngineKind, Settings, cases, coverage};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,7 +14,7 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> Result<()> {
-    let report = cases::run(&cases::sources("")?, Settings::all(), "")?;
+    let report = cases::run(EngineKind::Jit, &cases::sources("")?, Settings::all(), "")?;
     let families = coverage::measure(&report)?;
     let table = coverage::table(&families);
     if args.gaps {

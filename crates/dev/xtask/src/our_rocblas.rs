@@ -4,13 +4,13 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::rocblas::Records;
+use crate::rocblas::{PASSED, SKIPPED, STARTED, cases_marked, sample};
 
 /// The arguments of `cargo xtask our-rocblas`.
 #[derive(clap::Args)]
@@ -111,7 +111,7 @@ pub fn main(args: Args) -> Result<()> {
     command.env("WAVETANK_ROCBLAS_FP8", if args.fp8_anywhere { "1" } else { "0" });
     let status = command.stdout(log.try_clone()?).stderr(log).status().context("cannot start wavetank")?;
 
-    let families = count(&String::from_utf8_lossy(&fs::read(&args.log)?));
+    let families = count(&args.log)?;
     println!("{:24} passed  bad_arg  skipped  failed", "family");
     for (family, Counts { passed, bad_arguments, skipped, failed }) in &families {
         println!("{family:24} {passed:6} {bad_arguments:8} {skipped:8} {failed:7}");
@@ -125,14 +125,11 @@ pub fn main(args: Args) -> Result<()> {
 
 /// A data file with a pseudo-random choice of each family's records.
 fn excerpt(args: &Args) -> Result<Vec<u8>> {
-    let mut records = Records::open(&args.data, args.seed)?;
-    let mut chosen: BTreeMap<(String, Kind), BTreeMap<u64, Vec<u8>>> = BTreeMap::new();
-    while let Some((rank, record)) = records.next()? {
+    let (mut data, chosen) = sample(&args.data, args.seed, |record, rank| {
         ensure!(record.len() == RECORD, "it isn't the test data of rocBLAS 6.4");
-        let routine = text(record, 0);
-        let family = family_of(routine);
+        let family = family_of(text(record, 0));
         let wanted = if args.families.is_empty() { !lists(LEFT_OUT, &family) } else { args.families.contains(&family) };
-        let Some(kind) = wanted.then(|| kind_of(record, &family, args)).flatten() else { continue };
+        let Some(kind) = wanted.then(|| kind_of(record, &family, args)).flatten() else { return Ok(None) };
         let most = match kind {
             Kind::Computes => args.each,
             Kind::Degenerate => args.each / 5,
@@ -140,28 +137,24 @@ fn excerpt(args: &Args) -> Result<Vec<u8>> {
         };
         // The file has few small cases of the `_64` functions, so a third of ours are switched to them.
         let widen = kind != Kind::BadArguments && (rank >> 20) % 3 == 0 && !lists(NARROW, &family);
-        let mut record = record.to_vec();
         record[API] |= if widen { WIDE } else { 0 };
         if args.fp8_anywhere && family == "gemm_ex3" {
             record[GPU_PATTERN..][..4].fill(0);
         }
-        let kept = chosen.entry((family, kind)).or_default();
-        kept.insert(rank, record);
-        if kept.len() > most {
-            kept.pop_last();
-        }
-    }
+        Ok(Some(((family, kind), most)))
+    })?;
     ensure!(!chosen.is_empty(), "it has no case of {:?}", args.families);
     // A family with too few cases runs some at both widths.
     for ((family, kind), kept) in &chosen {
         let has_twins = *kind == Kind::Computes && !lists(NARROW, family);
         for record in kept.values().take(if has_twins { args.each - kept.len() } else { 0 }) {
-            let api = records.header.len() + API;
-            records.header.extend(record);
-            records.header[api] ^= WIDE;
+            let api = data.len() + API;
+            data.extend(record);
+            data[api] ^= WIDE;
         }
     }
-    Ok(records.header.iter().chain(chosen.values().flat_map(BTreeMap::values).flatten()).copied().collect())
+    data.extend(chosen.values().flat_map(BTreeMap::values).flatten());
+    Ok(data)
 }
 
 /// What a record tests, unless it is too large or not for us.
@@ -186,31 +179,24 @@ fn kind_of(record: &[u8], family: &str, args: &Args) -> Option<Kind> {
     let ([m, n, k], lda, batch_count) = (SIZES.map(number), number(LDA), number(BATCH_COUNT));
     let is_modest = m.max(n).max(k) <= largest && lda <= 4 * largest && batch_count <= 10;
     let computes = m.min(n).min(k) > 0 && batch_count > 0 && (lda == 0 || lda >= m.min(n).min(k));
-    (is_modest && matches!(text(record, CATEGORY), "quick" | "pre_checkin" | "nightly")).then_some(if computes {
-        Kind::Computes
-    } else {
-        Kind::Degenerate
-    })
+    let kind = if computes { Kind::Computes } else { Kind::Degenerate };
+    (is_modest && matches!(text(record, CATEGORY), "quick" | "pre_checkin" | "nightly")).then_some(kind)
 }
 
 /// What became of the cases that GoogleTest started.
-fn count(log: &str) -> BTreeMap<String, Counts> {
-    let mut outcomes = BTreeMap::new();
-    for mark in ["[ RUN      ] ", "[  SKIPPED ] ", "[       OK ] "] {
-        let names = log.lines().filter_map(|line| line.split_once(mark)?.1.split(' ').next());
-        outcomes.extend(names.filter(|name| name.starts_with("_/")).map(|name| (name, mark)));
-    }
+fn count(log: &Path) -> Result<BTreeMap<String, Counts>> {
+    let (passed, skipped) = (cases_marked(log, PASSED)?, cases_marked(log, SKIPPED)?);
     let mut families: BTreeMap<String, Counts> = BTreeMap::new();
-    for (name, mark) in outcomes {
+    for name in cases_marked(log, STARTED)?.iter().filter(|name| name.starts_with("_/")) {
         let counts = families.entry(family_of(name[2..].split('.').next().unwrap_or_default())).or_default();
-        *match mark {
-            "[       OK ] " if name.contains("bad_arg") => &mut counts.bad_arguments,
-            "[       OK ] " => &mut counts.passed,
-            "[  SKIPPED ] " => &mut counts.skipped,
-            _ => &mut counts.failed,
-        } += 1;
+        match passed.contains(name) {
+            true if name.contains("bad_arg") => counts.bad_arguments += 1,
+            true => counts.passed += 1,
+            false if skipped.contains(name) => counts.skipped += 1,
+            false => counts.failed += 1,
+        }
     }
-    families
+    Ok(families)
 }
 
 fn family_of(routine: &str) -> String {

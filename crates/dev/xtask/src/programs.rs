@@ -33,16 +33,16 @@ pub fn main(args: Args) -> Result<()> {
     println!("| Family | Targets | Matched | Miscompiled | Differed | {columns} |");
     println!("|---|--:|--:|--:|--:|--:|--:|");
     for family in Family::ALL.into_iter().filter(|&family| settings.iter().any(|setting| setting.family == family)) {
-        let tally = programs::run_builds(family, seeds.clone(), args.engine, args.optimized)?;
+        let tally = programs::run(family, seeds.clone(), args.engine, args.optimized)?;
         for difference in &tally.differences {
             eprintln!("{difference}");
         }
-        let (targets, failed, share) = (tally.targets.len(), tally.differences.len(), tally.interpreted_percent());
-        let Tally { passed, miscompiled, instructions, fell_back, .. } = tally;
-        let (count, share) = if is_cuda {
-            (fell_back as u64, 100.0 * fell_back as f64 / passed.max(1) as f64)
-        } else {
-            (instructions, share)
+        let (targets, failed) = (tally.targets.len(), tally.differences.len());
+        let Tally { passed, miscompiled, instructions, interpreted, fell_back, .. } = tally;
+        let percent = |part: f64, whole: f64| 100.0 * part / whole.max(1.0);
+        let (count, share) = match is_cuda {
+            true => (fell_back as u64, percent(fell_back as f64, passed as f64)),
+            false => (instructions, percent(interpreted as f64, instructions as f64)),
         };
         println!("| {family} | {targets} | {passed} | {miscompiled} | {failed} | {count} | {share:.2}% |");
         differences += failed;

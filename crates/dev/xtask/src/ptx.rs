@@ -67,9 +67,11 @@ pub fn main(args: Args) -> Result<()> {
             totals_now().failures += 1;
         }
     };
-    args.save.iter().try_for_each(std::fs::create_dir_all)?;
+    if let Some(folder) = &args.save {
+        std::fs::create_dir_all(folder)?;
+    }
     for path in &args.files {
-        for object in File::open_for(path, None)?.code_objects(None)? {
+        for object in File::open(path)?.code_objects(None)? {
             ptx::translate(object, [args.block, 1, 1], &|_| true, &sink)?;
         }
     }

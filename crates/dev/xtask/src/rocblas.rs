@@ -49,6 +49,11 @@ const TEXT_FIELD: usize = 64;
 /// Most records are too large, or empty problems, so the excerpt holds this many for each case wanted.
 const CANDIDATES: usize = 16;
 
+/// What GoogleTest writes before the name of a case.
+pub const STARTED: &str = "[ RUN      ] ";
+pub const PASSED: &str = "[       OK ] ";
+pub const SKIPPED: &str = "[  SKIPPED ] ";
+
 pub fn main(args: Args) -> Result<()> {
     let wavetank = args.wavetank.clone().map_or_else(crate::build_wavetank, Ok)?;
     let folder = tempfile::tempdir()?;
@@ -56,14 +61,8 @@ pub fn main(args: Args) -> Result<()> {
     fs::write(&data, excerpt(&args).with_context(|| format!("cannot read {}", args.data.display()))?)?;
     let test_program = || {
         let mut command = Command::new(&wavetank);
-        command
-            .args(["run", "--gpu", &args.gpu])
-            .args(&args.flags)
-            .arg("--")
-            .arg(&args.program)
-            .arg("--data")
-            .arg(&data);
-        command.env("GTEST_LISTENER", "PASS_LINE_IN_LOG");
+        command.args(["run", "--gpu", &args.gpu]).args(&args.flags).arg("--");
+        command.arg(&args.program).arg("--data").arg(&data).env("GTEST_LISTENER", "PASS_LINE_IN_LOG");
         command
     };
     let listing = test_program().arg("--gtest_list_tests").output().context("cannot start wavetank")?;
@@ -82,7 +81,7 @@ pub fn main(args: Args) -> Result<()> {
         // The names don't fit in one argument; but with no filter among its arguments, rocBLAS 6 sets its own.
         command.args(["--gtest_color=no", "--gtest_filter=*"]).arg(format!("--gtest_flagfile={}", filter.display()));
         let status = command.stdout(log.try_clone()?).stderr(log.try_clone()?).status()?;
-        let (started, before) = (cases_marked(&args.log, "[ RUN      ] ")?, waiting.len());
+        let (started, before) = (cases_marked(&args.log, STARTED)?, waiting.len());
         waiting.retain(|name| !started.contains(*name));
         if waiting.is_empty() {
             break;
@@ -91,79 +90,63 @@ pub fn main(args: Args) -> Result<()> {
         println!("the program ended early ({status}); {} cases are left", waiting.len());
     }
 
-    let (passed, skipped) = (cases_marked(&args.log, "[       OK ] ")?, cases_marked(&args.log, "[  SKIPPED ] ")?);
+    let (passed, skipped) = (cases_marked(&args.log, PASSED)?, cases_marked(&args.log, SKIPPED)?);
     let failed: Vec<_> =
         routines.values().flatten().filter(|name| !passed.contains(*name) && !skipped.contains(*name)).collect();
     for name in &failed {
         println!("FAIL {name}");
     }
     let skipped = routines.values().flatten().filter(|name| skipped.contains(*name)).count();
-    println!(
-        "{} passed, {} failed, {skipped} skipped in {:.0} s",
-        passed.len(),
-        failed.len(),
-        start.elapsed().as_secs_f64()
-    );
+    let seconds = start.elapsed().as_secs_f64();
+    println!("{} passed, {} failed, {skipped} skipped in {seconds:.0} s", passed.len(), failed.len());
     ensure!(failed.is_empty(), "see {}", args.log.display());
     Ok(())
 }
 
-/// Reads a data file's records in order.
-pub struct Records {
-    /// What the file, and any excerpt of it, starts with.
-    pub header: Vec<u8>,
-    file: BufReader<File>,
-    record: Vec<u8>,
-    rank: u64,
-}
+/// Records by group, and within a group by rank.
+pub type Sample<K> = BTreeMap<K, BTreeMap<u64, Vec<u8>>>;
 
-impl Records {
-    pub fn open(path: &Path, seed: u64) -> Result<Self> {
-        let mut file = BufReader::with_capacity(1 << 20, File::open(path)?);
-        let start = file.fill_buf()?;
-        let end = start.windows(8).position(|mark| mark == MARKS[1]);
-        let end = end
-            .filter(|end| start.starts_with(MARKS[0]) && *end > 8 + 3 * TEXT_FIELD)
-            .context("it isn't rocBLAS's test data")?;
-        let mut header = vec![0; end + 8];
-        file.read_exact(&mut header)?;
-        Ok(Self { header, file, record: vec![0; end - 8], rank: seed })
-    }
-
-    /// The next record, after a pseudo-random rank for it.
-    pub fn next(&mut self) -> Result<Option<(u64, &[u8])>> {
-        if self.file.fill_buf()?.is_empty() {
-            return Ok(None);
+/// Gives a data file's header, which an excerpt must start with too, and a pseudo-random sample of its records.
+/// `classify` gets each record with its rank, and names its group and how many of the lowest ranks that keeps.
+pub fn sample<K: Ord>(
+    path: &Path,
+    seed: u64,
+    classify: impl Fn(&mut [u8], u64) -> Result<Option<(K, usize)>>,
+) -> Result<(Vec<u8>, Sample<K>)> {
+    let mut file = BufReader::with_capacity(1 << 20, File::open(path)?);
+    let start = file.fill_buf()?;
+    let end = start.windows(8).position(|mark| mark == MARKS[1]);
+    let end = end.filter(|end| start.starts_with(MARKS[0]) && *end > 8 + 3 * TEXT_FIELD);
+    let end = end.context("it isn't rocBLAS's test data")?;
+    let (mut header, mut record) = (vec![0; end + 8], vec![0; end - 8]);
+    file.read_exact(&mut header)?;
+    let (mut groups, mut rank) = (Sample::new(), seed);
+    while !file.fill_buf()?.is_empty() {
+        file.read_exact(&mut record)?;
+        rank = rank.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        let Some((group, most)) = classify(&mut record, rank)? else { continue };
+        let kept = groups.entry(group).or_default();
+        kept.insert(rank, record.clone());
+        if kept.len() > most {
+            kept.pop_last();
         }
-        self.file.read_exact(&mut self.record)?;
-        self.rank = self.rank.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        Ok(Some((self.rank, &self.record)))
     }
+    Ok((header, groups))
 }
 
 /// A data file with some pseudo-randomly chosen records of each routine.
 fn excerpt(args: &Args) -> Result<Vec<u8>> {
-    let mut records = Records::open(&args.data, args.seed)?;
-    // Each routine keeps the records of lowest rank.
-    let mut routines: BTreeMap<String, BTreeMap<u64, Vec<u8>>> = BTreeMap::new();
-    while let Some((rank, record)) = records.next()? {
+    let (mut data, routines) = sample(&args.data, args.seed, |record, _| {
         let text = |field: usize| std::ffi::CStr::from_bytes_until_nul(&record[field * TEXT_FIELD..]);
         let routine = text(0)?.to_str()?;
         // One `get_solutions` case launches every kernel that fits its types, so it runs only when asked for.
         let wanted =
             if args.routine.is_empty() { !routine.ends_with("get_solutions") } else { routine.contains(&args.routine) };
-        if wanted && matches!(text(2)?.to_bytes(), b"quick" | b"pre_checkin") {
-            let kept = routines.entry(routine.to_owned()).or_default();
-            kept.insert(rank, record.to_vec());
-            if kept.len() > args.each * CANDIDATES {
-                kept.pop_last();
-            }
-        }
-    }
-    for record in routines.values().flat_map(BTreeMap::values) {
-        records.header.extend(record);
-    }
-    Ok(records.header)
+        let is_candidate = wanted && matches!(text(2)?.to_bytes(), b"quick" | b"pre_checkin");
+        Ok(is_candidate.then(|| (routine.to_owned(), args.each * CANDIDATES)))
+    })?;
+    data.extend(routines.values().flat_map(BTreeMap::values).flatten());
+    Ok(data)
 }
 
 /// Up to `each` cases of each routine (a GoogleTest suite) in the program's listing.
@@ -201,7 +184,7 @@ fn is_modest(parameters: &str, largest: i64) -> bool {
 }
 
 /// The names that follow `mark` in the log.
-fn cases_marked(log: &Path, mark: &str) -> Result<BTreeSet<String>> {
+pub fn cases_marked(log: &Path, mark: &str) -> Result<BTreeSet<String>> {
     let log = fs::read(log)?;
     let log = String::from_utf8_lossy(&log);
     Ok(log.lines().filter_map(|line| line.split_once(mark)?.1.split(' ').next()).map(str::to_owned).collect())

@@ -59,11 +59,9 @@ pub fn main(args: Args) -> Result<()> {
         "| From | To | Kernels | Same | Refused | Differed | Instructions | Worst |\n|---|---|---|--:|--:|--:|--:|--:|"
     );
     for &[from, to] in &args.pairs {
-        let programs = |count, optimized| {
-            (count > 0)
-                .then(|| translation::programs(from, optimized, args.seed..args.seed + count))
-                .transpose()
-                .map(Vec::from_iter)
+        let programs = |count, optimized| match count {
+            0 => Ok(vec![]),
+            _ => translation::programs(from, optimized, args.seed..args.seed + count).map(|suite| vec![suite]),
         };
         let setting = Setting { family: from.family(), wave_size: from.default_wave_size() };
         let cases = (args.cases > 0).then(|| translation::instructions(setting, &args.file, &args.pattern, args.cases));
@@ -76,7 +74,9 @@ pub fn main(args: Args) -> Result<()> {
         ];
         for (name, suites) in groups.iter().filter(|(_, suites)| !suites.is_empty()) {
             let mut tally = Tally::default();
-            suites.iter().try_for_each(|suite| translation::compare(suite, to, args.count, &mut tally))?;
+            for suite in suites {
+                translation::compare(suite, to, args.count, &mut tally)?;
+            }
             for message in tally.refusals.iter().chain(&tally.differences) {
                 eprintln!("{message}");
             }

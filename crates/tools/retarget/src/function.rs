@@ -15,7 +15,7 @@ use wavetank_lift::whole::{Destination, FIRST_LANE, LOAD_ADDRESS};
 use wavetank_object::Kernel;
 
 use crate::llvm::{Body, Global, I1, I32, PRIVATE, Term, Ty, flag};
-use crate::lower::{Positions, Setting, Version, lower};
+use crate::lower::{Setting, Version, lower};
 use crate::source::Source;
 use crate::start::{Initial, InitialState};
 use crate::{COUNTERS_SUFFIX, Options, Refusal};
@@ -61,10 +61,9 @@ pub fn module(source: &Source, kernel: &Kernel, options: &Options) -> Result<Mod
 
     let blocks = || versions.iter().flat_map(|(_, flow)| &flow.blocks).map(|block| &block.code);
     let sizes = blocks().map(|block| (block.location.pc, block.instructions.len()));
-    let counted: BTreeSet<(u64, usize)> = sizes.filter(|&(_, size)| size != 0).collect();
+    let counted = Vec::from_iter(BTreeSet::from_iter(sizes.filter(|&(_, size)| size != 0)));
     let table = format!("{name}{COUNTERS_SUFFIX}");
-    let positions: Positions = counted.iter().copied().zip(0..).collect();
-    setting.counters = options.count.then_some((&table, &positions));
+    setting.counters = options.count.then_some((&table, &counted));
 
     let mut body = Body::new();
     let is_whole_wave = versions.iter().any(|(version, _)| *version == Version::Partial);

@@ -17,11 +17,9 @@ mod start;
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 
 pub use error::{Error, Refusal};
+use rayon::prelude::*;
 use wavetank_isa::Target;
 use wavetank_object::{CodeObject, Kernel};
 
@@ -32,6 +30,9 @@ use crate::source::Source;
 /// many waves have entered it, its address in the original, and its number of instructions there.
 pub const COUNTERS_SUFFIX: &str = ".blocks";
 
+/// Long chains of values are followed by recursion.
+const STACK_BYTES: usize = 64 << 20;
+
 /// How to translate.
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -40,13 +41,6 @@ pub struct Options {
     pub count: bool,
     /// How many kernels to work on at once.
     pub threads: usize,
-}
-
-impl Options {
-    /// One thread, and no counters.
-    pub fn new(to: Target) -> Options {
-        Options { to, count: false, threads: 1 }
-    }
 }
 
 /// What came of a translation.
@@ -90,10 +84,16 @@ pub fn translate(
             }
         }
     }
-    let outcomes = in_parallel(jobs.len(), options.threads, |number| {
+    let compile = |number: usize| {
         let (source, kernel) = jobs[number];
         clang.compile(number, kernel, &function::module(source, kernel, options)?)
-    });
+    };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(options.threads.min(jobs.len()).max(1));
+    let outcomes: Vec<_> = match pool.stack_size(STACK_BYTES).build() {
+        // Kernels differ greatly in size, so each is a task of its own.
+        Ok(pool) => pool.install(|| (0..jobs.len()).into_par_iter().with_max_len(1).map(compile).collect()),
+        Err(_) => (0..jobs.len()).map(compile).collect(),
+    };
     let mut compiled = vec![];
     for ((source, kernel), outcome) in jobs.into_iter().zip(outcomes) {
         match outcome {
@@ -113,24 +113,4 @@ pub fn translate(
     }
     let code_object = clang.link(compiled.iter().map(|it| it.2.path.as_path()), &data)?;
     Ok(Translation { code_object: Some(code_object), refusals })
-}
-
-fn in_parallel<T: Send + Sync>(count: usize, threads: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
-    /// Long chains of values are followed by recursion.
-    const STACK_BYTES: usize = 64 << 20;
-    let (results, next): (Vec<OnceLock<T>>, _) = ((0..count).map(|_| OnceLock::new()).collect(), AtomicUsize::new(0));
-    let take_turns = || {
-        while let number = next.fetch_add(1, Ordering::Relaxed)
-            && number < count
-        {
-            results[number].get_or_init(|| work(number));
-        }
-    };
-    thread::scope(|scope| {
-        let start = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, take_turns).ok();
-        if (0..threads.min(count)).filter_map(start).count() == 0 {
-            take_turns();
-        }
-    });
-    results.into_iter().filter_map(OnceLock::into_inner).collect()
 }

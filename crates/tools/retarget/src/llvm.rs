@@ -262,12 +262,12 @@ impl Body {
 
     /// Calls an intrinsic, named without `llvm.` and without the types of its overloads.
     pub fn call(&mut self, result: Ty, intrinsic: &str, args: &[Term]) -> Term {
-        self.define(result, format_args!("call {result} @llvm.{intrinsic}({})", List(args)))
+        self.define(result, format_args!("call {result} @llvm.{intrinsic}({})", list(args)))
     }
 
     /// The same, for one with no result.
     pub fn run(&mut self, intrinsic: &str, args: &[Term]) {
-        self.line(format_args!("call void @llvm.{intrinsic}({})", List(args)));
+        self.line(format_args!("call void @llvm.{intrinsic}({})", list(args)));
     }
 
     /// One of the two results of an instruction that gives a structure.
@@ -348,13 +348,8 @@ impl fmt::Display for Body {
 }
 
 /// Operands with commas between them.
-pub struct List<'a>(pub &'a [Term]);
-
-impl fmt::Display for List<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let separator = |position| if position == 0 { "" } else { ", " };
-        self.0.iter().enumerate().try_for_each(|(position, term)| write!(f, "{}{term}", separator(position)))
-    }
+pub fn list(terms: &[Term]) -> String {
+    terms.iter().map(Term::to_string).collect::<Vec<_>>().join(", ")
 }
 
 /// A global's name, whatever its bytes.

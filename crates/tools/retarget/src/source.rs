@@ -47,14 +47,16 @@ impl<'a> Source<'a> {
 
     /// The functions whose address is in the image's data, or is computed by any of its code. `program` is any kernel's.
     pub fn reachable_by_pointer(&self, program: &Program) -> &[u64] {
+        if self.functions.is_empty() {
+            return &[];
+        }
         self.reachable_by_pointer.get_or_init(|| {
-            let sections = self.object.code_sections().filter(|_| !self.functions.is_empty());
-            let computed = sections.flat_map(|code| {
-                program.taken_addresses(&self.functions, code.address..code.address + code.bytes.len() as u64)
-            });
-            let stored = if self.functions.is_empty() { None } else { crate::image::pointers(self).ok() };
-            let taken =
-                BTreeSet::from_iter(computed.chain(stored.into_iter().flat_map(|pointers| pointers.into_values())));
+            let mut taken = BTreeSet::from_iter(crate::image::pointers(self).unwrap_or_default().into_values());
+            for code in self.object.code_sections() {
+                taken.extend(
+                    program.taken_addresses(&self.functions, code.address..code.address + code.bytes.len() as u64),
+                );
+            }
             self.functions.iter().copied().filter(|function| taken.contains(function)).collect()
         })
     }

@@ -30,7 +30,7 @@ fn object(target: &str, kernels: &[(&str, &str, &str)]) -> CodeObject {
 }
 
 fn options(to: &str) -> Options {
-    Options::new(Target::from_name(to).unwrap())
+    Options { to: Target::from_name(to).unwrap(), count: false, threads: 1 }
 }
 
 fn lowered(from: &str, to: &str, directives: &str, code: &str) -> Result<String, Error> {

@@ -1,5 +1,6 @@
 //! The lines of a listing. Instructions are indented; everything else follows `//`.
 
+use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::ops::Range;
@@ -25,7 +26,7 @@ pub(super) fn write(
         target,
         wave_size: wave_size.filter(|size| target.wave_sizes().contains(size)).unwrap_or(target.default_wave_size()),
         symbols: object.symbols(),
-        kernel_wave_sizes: kernel_wave_sizes(object),
+        kernel_wave_sizes: object.kernels().iter().map(|it| (it.entry(), it.descriptor.wave_size(target))).collect(),
         text: String::with_capacity(2 * FLUSH_BYTES),
         context: PrintContext::default(),
         out,
@@ -37,21 +38,14 @@ pub(super) fn write(
     listing.flush()
 }
 
-/// Each kernel's entry and wave size, in address order.
-fn kernel_wave_sizes(object: &CodeObject) -> Vec<(u64, WaveSize)> {
-    let mut sizes: Vec<_> =
-        object.kernels().iter().map(|kernel| (kernel.entry(), kernel.descriptor.wave_size(object.target()))).collect();
-    sizes.sort_unstable();
-    sizes
-}
-
 struct Listing<'a, W> {
     target: Target,
     /// The size that instructions are printed for.
     wave_size: WaveSize,
     /// In address order.
     symbols: &'a [Symbol],
-    kernel_wave_sizes: Vec<(u64, WaveSize)>,
+    /// By the kernel's entry.
+    kernel_wave_sizes: BTreeMap<u64, WaveSize>,
     text: String,
     context: PrintContext<'a>,
     out: &'a mut W,
@@ -80,7 +74,11 @@ impl<'a, W: Write> Listing<'a, W> {
             (here, later) = later.split_at(later.iter().take_while(|symbol| symbol.address == start).count());
             let end = later.first().map_or(addresses.end, |symbol| symbol.address.min(addresses.end));
             self.text.push('\n');
-            here.iter().for_each(|symbol| self.heading(symbol));
+            for symbol in here {
+                // A name stays on its line, whatever it holds.
+                let name = if is_printable(symbol) { &symbol.name } else { &symbol.name.escape_debug().to_string() };
+                _ = writeln!(self.text, "// {start:016X} <{name}>:");
+            }
             if !here.is_empty() && here.iter().all(|symbol| symbol.kind == SymbolKind::Data) {
                 _ = writeln!(self.text, "// {} bytes of data", end - start);
             } else {
@@ -91,27 +89,10 @@ impl<'a, W: Write> Listing<'a, W> {
         Ok(())
     }
 
-    fn heading(&mut self, symbol: &Symbol) {
-        self.text.push_str("// ");
-        self.hex(symbol.address, 16);
-        self.text.push_str(" <");
-        self.name(symbol);
-        self.text.push_str(">:\n");
-    }
-
-    /// A name stays on its line, whatever it holds.
-    fn name(&mut self, symbol: &Symbol) {
-        if is_printable(symbol) {
-            self.text.push_str(&symbol.name);
-        } else {
-            self.text.extend(symbol.name.escape_debug());
-        }
-    }
-
     /// The wave size of the kernel before `address`; a function that comes first gets the first kernel's.
     fn wave_size_at(&self, address: u64) -> WaveSize {
-        let index = self.kernel_wave_sizes.partition_point(|&(entry, _)| entry <= address).saturating_sub(1);
-        self.kernel_wave_sizes.get(index).map_or(self.wave_size, |&(_, size)| size)
+        let before = self.kernel_wave_sizes.range(..=address).next_back();
+        before.or(self.kernel_wave_sizes.first_key_value()).map_or(self.wave_size, |(_, &size)| size)
     }
 
     /// `bytes` runs from the first address to the end of the section.
@@ -190,7 +171,9 @@ impl<'a, W: Write> Listing<'a, W> {
 
     fn hex(&mut self, value: u64, width: u32) {
         let digit = |index: u32| char::from(b"0123456789ABCDEF"[(value >> (4 * index) & 15) as usize] & 0x7f);
-        (0..width).rev().for_each(|index| self.text.push(digit(index)));
+        for index in (0..width).rev() {
+            self.text.push(digit(index));
+        }
     }
 }
 

@@ -157,8 +157,7 @@ impl Output {
 fn second_path(first: &Path) -> PathBuf {
     let mut name = first.file_stem().unwrap_or_default().to_owned();
     name.push("-combine");
-    first.extension().into_iter().flat_map(|extension| [".".as_ref(), extension]).for_each(|part| name.push(part));
-    first.with_file_name(name)
+    first.with_file_name(name).with_added_extension(first.extension().unwrap_or_default())
 }
 
 /// Source needs no compiler here, so the printed command falls back on the usual name.

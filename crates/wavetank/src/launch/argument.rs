@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, bail, ensure};
+use wavetank_api::element::Element;
 use wavetank_device::{Buffer, Device};
 use wavetank_npy::MOST_DIMENSIONS;
 
 use super::npy;
-use wavetank_api::element::Element;
 
 /// The help text for `--arg`.
 pub const FORMS: &str = "\

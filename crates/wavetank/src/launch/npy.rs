@@ -5,10 +5,9 @@ use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use wavetank_api::element::Element;
 use wavetank_device::{Buffer, Device};
 use wavetank_npy::LARGEST_HEADER;
-
-use wavetank_api::element::Element;
 
 /// Reads an array into a new buffer. Also returns its element type, and its header for saving one like it.
 pub fn load(path: &Path, device: &Device, label: &str) -> Result<(Buffer, Option<Element>, Vec<u8>)> {

@@ -55,7 +55,7 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
         count == 1 || !takes_one,
         "{folder} holds {count} captures, and --save and --debug take one; name its file"
     );
-    let saved: Vec<_> = requests.iter().map(|request| (outputs::ARRAY, request.path())).collect();
+    let saved: Vec<_> = requests.iter().map(|request| (outputs::ARRAY, request.path.as_path())).collect();
     let inputs: Vec<_> = paths.iter().map(PathBuf::as_path).collect();
 
     // Opened first, so that a mistake leaves an earlier report alone.

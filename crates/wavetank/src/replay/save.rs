@@ -1,21 +1,21 @@
 //! `--save`: a replay's memory as `.npy` files.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use wavetank_api::element::Element;
 use wavetank_capture::format::Description;
 use wavetank_device::Device;
 
 use super::listing::buffer_at;
 use crate::launch::argument::parse_shape;
 use crate::outputs;
-use wavetank_api::element::Element;
 
 /// One `--save`.
 pub struct Request {
     source: Source,
-    path: PathBuf,
+    pub path: PathBuf,
     element: Element,
     shape: Option<Vec<u64>>,
 }
@@ -60,11 +60,6 @@ impl FromStr for Request {
 }
 
 impl Request {
-    /// The file that it writes.
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
     /// Finds its memory in a capture.
     pub fn select(&self, description: &Description) -> Result<Selection> {
         const HINT: &str = "`wavetank replay --list` shows what there is";

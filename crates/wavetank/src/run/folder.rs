@@ -19,7 +19,7 @@ use wavetank_preload::LIBRARY;
 /// finds it through its environment, and other users don't.
 pub struct SessionFolder {
     folder: Option<TempDir>,
-    path: PathBuf,
+    pub path: PathBuf,
     /// The library to preload.
     pub preload: PathBuf,
     /// Files that children reach through this process.
@@ -66,10 +66,6 @@ impl SessionFolder {
 
     pub fn fill(&self, session: &Session) -> io::Result<()> {
         session.write(&self.path, [format!("/proc/{}/exe", process::id()).as_ref(), &std::env::current_exe()?])
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
     }
 }
 

@@ -23,7 +23,6 @@ use wavetank_isa::Target;
 use wavetank_preload::SESSION_VARIABLE;
 
 use self::folder::SessionFolder;
-use self::oom::OomKiller;
 use self::supervise::Supervisor;
 pub(crate) use self::supervise::survive_file_size_limit;
 use crate::flags::EngineFlags;
@@ -64,22 +63,22 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
 
     let supervisor = Supervisor::new();
     let folder = SessionFolder::new()?;
-    let invocation = Invocation { folder: Some(folder.path()), ..Invocation::default() };
+    let invocation = Invocation { folder: Some(&folder.path), ..Invocation::default() };
     args.flags.start(invocation, &[], &[&program])?;
     session.flags = with_outer_tools(&args.flags, outer)?;
     folder.fill(&session)?;
     let mut command = Command::new(&program);
     command.arg0(&args.command[0]).args(&args.command[1..]);
-    command.env(session_variable(), folder.path());
+    command.env(session_variable(), &folder.path);
     extend_list(&mut command, "LD_PRELOAD", folder.preload.as_os_str());
     // AddressSanitizer otherwise refuses to start behind any preloaded library.
     extend_list(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
 
-    let killer = OomKiller::watch();
+    let earlier_kills = oom::kills();
     let (status, process) = supervisor.run(command).map_err(|error| program::explain(&program, error))?;
-    killer.explain(status, &session.gpu);
+    oom::explain(status, earlier_kills, &session.gpu);
     let is_suspect = status.success() && !session.allows_faults;
-    let amended = is_suspect.then(|| status_after_failure(folder.path(), process, &program)).flatten();
+    let amended = is_suspect.then(|| status_after_failure(&folder.path, process, &program)).flatten();
     Ok(args.flags.conclude(|| {
         drop(folder);
         amended.map_or_else(|| supervise::end_like(status), ExitCode::from)

@@ -2,6 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::Setting;
+
 /// What an expression gives.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Number {
@@ -24,6 +26,12 @@ pub struct Names {
     pub memory: u64,
     pub code: u64,
     pub scratch: u64,
+}
+
+impl Names {
+    pub fn of(setting: Setting) -> Names {
+        Names { lanes: setting.lanes(), generation: setting.generation(), ..Names::default() }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -35,26 +35,19 @@ pub fn test(
     let mut code = Buffer::new(&device, bytes.len() as u64, "code")?;
     code.bytes_mut().copy_from_slice(bytes);
     let mut memory = Buffer::new(&device, MEMORY_BYTES as u64, "mem")?;
-    let (lanes, generation) = (setting.lanes(), setting.generation());
-    let names = Names { lanes, generation, memory: memory.address(), code: code.address(), ..Names::default() };
+    let names = Names { memory: memory.address(), code: code.address(), ..Names::of(setting) };
     let trial = Trial::new(&[row], names, u64::MAX)?;
-    let mut before = vec![0xa5; MEMORY_BYTES];
-    for &(slot, bits) in trial.inputs.iter().filter(|(slot, _)| slot.area == Area::Memory) {
-        slot.write(&mut before, bits);
-    }
+    let before = trial.initial(Area::Memory, 0xa5);
     memory.bytes_mut().copy_from_slice(&before);
 
     let mut user_data = [0; 32];
     user_data[..2].copy_from_slice(&[memory.address() as u32, (memory.address() >> 32) as u32]);
     let wave32 = setting.wave_size == WaveSize::Wave32;
     let registers = ComputeRegisters { entry: code.address(), rsrc: [RSRC1, RSRC2, RSRC3], user_data, wave32 };
-    let items = waves * lanes as u32;
+    let items = waves * names.lanes as u32;
     let dispatch = Dispatch::new(Program::Registers(registers), [items * groups, 1, 1], [items, 1, 1]);
-    let ending = match device.run(&Dispatch {
-        group_segment_size: MEMORY_BYTES as u32,
-        private_segment_size: 256,
-        ..dispatch
-    }) {
+    let dispatch = Dispatch { group_segment_size: MEMORY_BYTES as u32, private_segment_size: 256, ..dispatch };
+    let ending = match device.run(&dispatch) {
         Ok(stats) => {
             *fell_back = engine == EngineKind::Cuda && stats.kernel_time.is_none();
             Ending::Ended
@@ -67,15 +60,11 @@ pub fn test(
 
     let after = &mut *memory.bytes_mut();
     for &(slot, wanted) in &trial.outputs {
-        let bits = slot.read(after);
-        ensure!(
-            wanted.accepts(slot.read(&before), bits),
-            "{} is {}, expected {wanted}",
-            slot.describe(),
-            wanted.show(bits)
-        );
+        wanted.check(slot, slot.read(&before), slot.read(after))?;
     }
-    trial.outputs.iter().for_each(|&(slot, _)| slot.write(after, slot.read(&before)));
+    for &(slot, _) in &trial.outputs {
+        slot.write(after, slot.read(&before));
+    }
     match after.iter().zip(&before).position(|(after, before)| after != before) {
         Some(offset) => bail!("mem+{offset} changed, and the row doesn't list it"),
         None => Ok(()),

@@ -18,6 +18,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use rayon::prelude::*;
 
 use self::parse::{Case, Row};
 pub use self::report::Report;
@@ -36,10 +37,8 @@ pub struct Source {
 pub fn sources(part: &str) -> Result<Vec<Source>> {
     let mut sources = Vec::new();
     read_folder(Path::new("crates/dev/conformance/cases"), part, &mut sources)?;
-    for (name, text) in generated::ALL {
-        let name = format!("generated/{name}");
-        sources.extend(name.contains(part).then(|| Source { name, text: text() }));
-    }
+    let name = "generated/matrix";
+    sources.extend(name.contains(part).then(|| Source { name: name.into(), text: generated::matrix::text() }));
     sources.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(sources)
 }
@@ -59,13 +58,8 @@ fn read_folder(folder: &Path, part: &str, sources: &mut Vec<Source>) -> Result<(
     Ok(())
 }
 
-/// Runs the programs that contain `pattern` on each of `settings`.
-pub fn run(sources: &[Source], settings: Settings, pattern: &str) -> Result<Report> {
-    run_on(EngineKind::Jit, sources, settings, pattern)
-}
-
-/// As [`run`], but with any engine beside the interpreter.
-pub fn run_on(engine: EngineKind, sources: &[Source], settings: Settings, pattern: &str) -> Result<Report> {
+/// Runs the programs that contain `pattern` on each of `settings`, with `engine` beside the interpreter.
+pub fn run(engine: EngineKind, sources: &[Source], settings: Settings, pattern: &str) -> Result<Report> {
     pursue(Goal::Test(engine), sources, settings, pattern)
 }
 
@@ -82,13 +76,8 @@ fn pursue(goal: Goal, sources: &[Source], settings: Settings, pattern: &str) -> 
     }
     programs.retain(|program| program.text().contains(pattern));
     let settings: Vec<Setting> = settings.iter().collect();
-    let verdicts = tools::in_parallel(&settings, |&setting| run::run(setting, &programs, goal));
-    Ok(Report::new(&programs, &settings, &verdicts.into_iter().collect::<Result<Vec<_>>>()?))
-}
-
-/// Runs a text of cases everywhere. The error lists what failed.
-pub fn run_text(name: &str, text: &str) -> Result<()> {
-    run(&[Source { name: name.into(), text: text.into() }], Settings::all(), "")?.verdict()
+    let verdicts = settings.par_iter().with_max_len(1).map(|&setting| run::run(setting, &programs, goal));
+    Ok(Report::new(&programs, &settings, &verdicts.collect::<Result<Vec<_>>>()?))
 }
 
 /// One of a case's programs, with its columns and braces filled in, and the rows that are for it.
@@ -106,7 +95,9 @@ impl<'a> Program<'a> {
             for mut lines in case.programs.iter().cloned() {
                 // The row's own cells come last, and override those of `with`.
                 for (name, value) in row.substitutions.iter().rev() {
-                    lines.iter_mut().for_each(|(_, line)| *line = line.replace(name, value));
+                    for (_, line) in &mut lines {
+                        *line = line.replace(name, value);
+                    }
                 }
                 for lines in spelling::choices(lines) {
                     match programs.iter_mut().rfind(|program| program.lines == lines) {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use wavetank_ir::{FIRST_ACCUMULATOR, scalar};
 
 use super::expression::{Expression, Reader};
-use super::state::Area;
+use super::state::{Area, SPECIAL_SCALARS};
 use super::value::Format;
 
 /// How far a place reaches.
@@ -34,15 +34,9 @@ pub struct Place {
     pub all_lanes: bool,
 }
 
-const NAMED_SCALARS: [(&str, u16, Extent); 10] = [
-    ("vcc_lo", scalar::VCC, Extent::Bits(32)),
-    ("vcc_hi", scalar::VCC + 1, Extent::Bits(32)),
+const SCALAR_PAIRS: [(&str, u16, Extent); 4] = [
     ("vcc", scalar::VCC, Extent::Mask),
-    ("exec_lo", scalar::EXEC, Extent::Bits(32)),
-    ("exec_hi", scalar::EXEC + 1, Extent::Bits(32)),
     ("exec", scalar::EXEC, Extent::Mask),
-    ("m0", scalar::M0, Extent::Bits(32)),
-    ("scc", scalar::SCC, Extent::Bits(32)),
     ("flat_scratch", scalar::FLAT_SCRATCH, Extent::Bits(64)),
     ("xnack_mask", scalar::XNACK_MASK, Extent::Bits(64)),
 ];
@@ -85,7 +79,8 @@ impl Place {
 }
 
 fn base(reader: &mut Reader) -> Option<(Area, usize, Extent)> {
-    if let Some(&(_, number, extent)) = NAMED_SCALARS.iter().find(|(name, ..)| reader.take(name)) {
+    let words = SPECIAL_SCALARS.map(|(name, number)| (name, number, Extent::Bits(32)));
+    if let Some(&(_, number, extent)) = words.iter().chain(&SCALAR_PAIRS).find(|(name, ..)| reader.take(name)) {
         return Some((Area::Scalars, usize::from(number) * 32, extent));
     }
     if reader.take("mode") {

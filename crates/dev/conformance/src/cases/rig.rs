@@ -9,15 +9,17 @@ use rand::{RngCore, SeedableRng};
 use wavetank_api::setup::EngineKind;
 use wavetank_cuda::SingleWaves;
 use wavetank_device::{Buffer, Device};
+use wavetank_interp::Interpreter;
 use wavetank_ir::{Block, Builder, Event, Frontend, Location, Stop, scalar};
 use wavetank_lift::Lifter;
-use wavetank_machine::{Cause, Outcome, Reach, Runner, Scratch, Wave};
+use wavetank_machine::{Backend, Cause, Outcome, Reach, Runner, Scratch, Wave};
+use wavetank_x86::Jit;
 
 use super::expression::Names;
 use super::state::{Area, MEMORY_BYTES, Slot};
 use super::trial::Trial;
 use super::value::Wanted;
-use crate::{Setting, engines};
+use crate::Setting;
 
 /// How many backward branches and events a case may take.
 const BUDGET: u32 = 100_000;
@@ -46,7 +48,9 @@ struct Recorder(Lifter, mpsc::Sender<u64>);
 impl Frontend for Recorder {
     fn lift(&self, code: &[u8], builder: Builder) -> Block {
         let block = self.0.lift(code, builder);
-        block.instructions.iter().for_each(|instruction| _ = self.1.send(instruction.pc));
+        for instruction in &block.instructions {
+            _ = self.1.send(instruction.pc);
+        }
         block
     }
 }
@@ -54,7 +58,8 @@ impl Frontend for Recorder {
 pub struct Rig {
     setting: Setting,
     device: Device,
-    runners: Vec<(EngineKind, Box<dyn Runner>)>,
+    interpreter: Box<dyn Runner>,
+    jit: Option<Box<dyn Runner>>,
     /// If there is one, it is tested in place of the JIT, which only runs what it cannot.
     nvidia: Option<SingleWaves>,
     /// Why the JIT last had to do that.
@@ -74,13 +79,7 @@ pub struct Rig {
 impl Rig {
     pub fn new(setting: Setting, device: &Device, tested: EngineKind) -> Result<Rig> {
         let (sender, lifted) = mpsc::channel();
-        let runner = |kind| {
-            let lifter = Lifter::new(setting.target());
-            let recorded = kind == EngineKind::Interp;
-            let frontend: Arc<dyn Frontend> =
-                if recorded { Arc::new(Recorder(lifter, sender.clone())) } else { Arc::new(lifter) };
-            Some((kind, engines::engine(kind, frontend)?.runner()))
-        };
+        let lifter = || Lifter::new(setting.target());
         let scratch = Buffer::new(device, MEMORY_BYTES as u64, "private memory")?;
         let mut wave = Wave::default();
         wave.scratch = Scratch { base: scratch.address(), bytes_per_lane: MEMORY_BYTES as u32 / 64 };
@@ -88,7 +87,8 @@ impl Rig {
         let mut rig = Rig {
             setting,
             device: device.clone(),
-            runners: engines::KINDS.into_iter().filter_map(runner).collect(),
+            interpreter: Interpreter::new(Arc::new(Recorder(lifter(), sender))).runner(),
+            jit: Jit::new(Arc::new(lifter())).map(|jit| jit.runner()),
             nvidia: (tested == EngineKind::Cuda).then(|| SingleWaves::new(device)).transpose()?,
             fallback: None,
             lifted,
@@ -106,21 +106,16 @@ impl Rig {
 
     /// The engines that this host can run, the interpreter first.
     pub fn engines(&self) -> Vec<EngineKind> {
-        match self.nvidia {
-            Some(_) => vec![EngineKind::Interp, EngineKind::Cuda],
-            None => self.runners.iter().map(|&(kind, _)| kind).collect(),
+        match (&self.nvidia, &self.jit) {
+            (Some(_), _) => vec![EngineKind::Interp, EngineKind::Cuda],
+            (None, Some(_)) => vec![EngineKind::Interp, EngineKind::Jit],
+            (None, None) => vec![EngineKind::Interp],
         }
     }
 
     pub fn names(&self, code: Code) -> Names {
-        Names {
-            lanes: self.setting.lanes(),
-            generation: self.setting.generation(),
-            memory: self.memory.address(),
-            scratch: self.scratch.address(),
-            code: code.start,
-            ..Names::default()
-        }
+        let (memory, scratch) = (self.memory.address(), self.scratch.address());
+        Names { memory, scratch, code: code.start, ..Names::of(self.setting) }
     }
 
     /// The instructions that the interpreter has met for the first time since the last call.
@@ -156,7 +151,9 @@ impl Rig {
 
     /// Puts in a trial's inputs.
     pub fn prepare(&mut self, trial: &Trial) {
-        trial.inputs.iter().for_each(|&(slot, bits)| self.set(slot, bits));
+        for &(slot, bits) in &trial.inputs {
+            self.set(slot, bits);
+        }
     }
 
     /// Where the wave starts, with the MODE that has been put in.
@@ -177,8 +174,7 @@ impl Rig {
                 Err(reason) => self.fallback = Some(reason),
             }
         }
-        let runner = self.runners.iter_mut().rfind(|(it, _)| *it == kind || kind == EngineKind::Cuda);
-        let (_, runner) = runner.expect("the host has the engine");
+        let runner = self.jit.as_mut().filter(|_| kind != EngineKind::Interp).unwrap_or(&mut self.interpreter);
         runner.run(&mut self.wave, Reach::plain(&mut self.lds, &self.device.memory().pin()), budget)
     }
 
@@ -221,7 +217,7 @@ impl Rig {
             let (before, after) = (slot.read(&self.before[slot.area as usize]), slot.read(&self.area(slot.area)));
             let is_gone = *ending == Ending::Ended && slot.area != Area::Memory && slot.area != Area::Lds;
             ensure!(!is_gone || wanted == Wanted::Anything, "{} means nothing after s_endpgm", slot.describe());
-            ensure!(wanted.accepts(before, after), "{} is {}, expected {wanted}", slot.describe(), wanted.show(after));
+            wanted.check(slot, before, after)?;
         }
         if let Some(&(slot, bits)) = self.other_changes(trial.outputs.iter().map(|&(slot, _)| slot), ending).first() {
             bail!("{} changed to {bits:#x}, and the row doesn't list it", slot.describe());
@@ -274,7 +270,9 @@ fn differing<'a>(a: &'a [u8], b: &'a [u8], size: usize) -> impl Iterator<Item = 
 fn noise(scratch: u64) -> [Vec<u8>; 6] {
     let mut random = SmallRng::seed_from_u64(0);
     let mut areas = Area::ALL.map(|area| vec![0; area.bytes()]);
-    areas.iter_mut().for_each(|bytes| random.fill_bytes(bytes));
+    for bytes in &mut areas {
+        random.fill_bytes(bytes);
+    }
     let scalars = &mut areas[Area::Scalars as usize];
     scalars[usize::from(scalar::M0 + 1) * 4..].fill(0);
     let set = [

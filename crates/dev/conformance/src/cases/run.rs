@@ -6,7 +6,7 @@ use std::panic::{self, AssertUnwindSafe};
 use anyhow::{Result, anyhow, bail, ensure};
 use wavetank_api::setup::EngineKind;
 use wavetank_device::{Buffer, Device};
-use wavetank_isa::{Encoding, Instruction, Opcode, Special, Value, decode, sgpr};
+use wavetank_isa::{Encoding, Instruction, Opcode, Special, Value, sgpr};
 
 use super::Program;
 use super::parse::Row;
@@ -15,6 +15,7 @@ use super::spelling::Speller;
 use super::trial::Trial;
 use super::value::Wanted;
 use crate::assemble::assemble;
+use crate::code::instructions;
 use crate::ptx::Sink;
 use crate::{Setting, engines};
 
@@ -104,7 +105,8 @@ impl Tester {
         let mut rows: Vec<&Row> = program.rows_on(self.setting).collect();
         // Only a block's first run is seen, so the rows that count as testing it go first.
         rows.sort_by_key(|row| !states_results(row));
-        let instructions = self.decode(&bytes[..bytes.len() - 4], start);
+        let decoded = instructions(self.setting.target(), self.setting.wave_size, &bytes[..bytes.len() - 4]);
+        let instructions = decoded.map(|(offset, instruction)| (start + offset as u64, instruction)).collect();
         let tests = AssertUnwindSafe(|| match program.case.grid {
             Some(grid) => self.test_kernel(&rows, bytes, grid, &instructions),
             None => self.test_wave(&rows, code, &instructions),
@@ -124,25 +126,12 @@ impl Tester {
             self.rig.prepare(&trial);
             let entry = self.rig.entry(code);
             if entries.insert(entry) {
-                sink(
-                    &format!("{}:{}: {:.300} on {}", program.file, row.line, program.text(), self.setting),
-                    self.rig.ptx(entry),
-                );
+                let title = format!("{}:{}: {:.300} on {}", program.file, row.line, program.text(), self.setting);
+                sink(&title, self.rig.ptx(entry));
             }
             self.rig.restore(&trial.inputs);
         }
         Ok(())
-    }
-
-    /// The instructions by address. Words that are none are passed over.
-    fn decode(&self, bytes: &[u8], start: u64) -> BTreeMap<u64, Instruction> {
-        let (mut instructions, mut offset) = (BTreeMap::new(), 0);
-        while offset < bytes.len() {
-            let instruction = decode(self.setting.target(), self.setting.wave_size, &bytes[offset..]).ok();
-            instructions.extend(instruction.map(|instruction| (start + offset as u64, instruction)));
-            offset += instruction.map_or(4, |instruction| instruction.size.into());
-        }
-        instructions
     }
 
     fn record(&mut self, row: &Row, how: impl FnOnce() -> String, result: Result<()>) {
@@ -172,7 +161,9 @@ impl Tester {
             }
         }
         if states_results(rows[0]) {
-            instructions.values().for_each(|instruction| self.count_as_tested(instruction));
+            for instruction in instructions.values() {
+                self.count_as_tested(instruction);
+            }
         }
     }
 
@@ -235,15 +226,14 @@ impl Tester {
 
     /// Checks that the other engine does with a partial EXEC whatever the interpreter does.
     fn compare_engines(&mut self, row: &Row, code: Code) -> Result<()> {
-        let mut trial = Trial::new(&[row], self.rig.names(code), PARTIAL_EXEC)?;
+        let trial = Trial::new(&[row], self.rig.names(code), PARTIAL_EXEC)?;
         // Clocks and the payloads of NaNs may differ.
-        trial.outputs = Trial::new(&[row], self.rig.names(code), u64::MAX)?.outputs;
-        trial.outputs.retain(|(_, wanted)| matches!(wanted, Wanted::Anything | Wanted::Nan(_)));
-        trial.outputs.iter_mut().for_each(|(_, wanted)| *wanted = Wanted::Anything);
+        let outputs = Trial::new(&[row], self.rig.names(code), u64::MAX)?.outputs;
+        let may_differ = outputs.iter().filter(|(_, wanted)| matches!(wanted, Wanted::Anything | Wanted::Nan(_)));
         let [interpreted, translated] = [EngineKind::Interp, self.engine].map(|engine| {
             self.rig.prepare(&trial);
             let ending = self.rig.run(engine, code);
-            let changes = self.rig.other_changes(trial.outputs.iter().map(|&(slot, _)| slot), &ending);
+            let changes = self.rig.other_changes(may_differ.clone().map(|&(slot, _)| slot), &ending);
             self.rig.restore(&changes);
             self.rig.restore(&trial.inputs);
             (ending, changes)

@@ -5,6 +5,15 @@ use wavetank_ir::{SCALAR_REGISTERS, VECTOR_WORDS, scalar};
 /// The size of global memory, of LDS, and of a wave64's private memory.
 pub const MEMORY_BYTES: usize = 16 << 10;
 
+pub const SPECIAL_SCALARS: [(&str, u16); 6] = [
+    ("vcc_lo", scalar::VCC),
+    ("vcc_hi", scalar::VCC + 1),
+    ("exec_lo", scalar::EXEC),
+    ("exec_hi", scalar::EXEC + 1),
+    ("m0", scalar::M0),
+    ("scc", scalar::SCC),
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Area {
     Scalars,
@@ -99,11 +108,9 @@ impl Slot {
             (shift, 1) => format!(" bit {shift}"),
             (shift, bits) => format!(" bits {shift}..{}", shift + bits),
         };
-        let named = [(scalar::VCC, "vcc_lo"), (scalar::VCC + 1, "vcc_hi"), (scalar::M0, "m0"), (scalar::SCC, "scc")];
-        let named = named.into_iter().chain([(scalar::EXEC, "exec_lo"), (scalar::EXEC + 1, "exec_hi")]);
         match self.area {
-            Area::Scalars => match { named }.find(|&(slot, _)| u32::from(slot) == number) {
-                Some((_, name)) => format!("{name}{part}"),
+            Area::Scalars => match special_name(number as u16) {
+                Some(name) => format!("{name}{part}"),
                 None if (ttmp..ttmp + 16).contains(&number) => format!("ttmp{}{part}", number - ttmp),
                 None => format!("s{number}{part}"),
             },
@@ -117,4 +124,9 @@ impl Slot {
             Area::Scratch => format!("scratch+{byte} of lane {lane}"),
         }
     }
+}
+
+/// What assembly calls a scalar register that has no number there.
+pub fn special_name(number: u16) -> Option<&'static str> {
+    SPECIAL_SCALARS.iter().find(|&&(_, special)| special == number).map(|&(name, _)| name)
 }

@@ -14,7 +14,6 @@ const FIRST_MODE: u64 = 0x3f0;
 /// The bits of MODE that gfx12 lacks.
 const LEGACY_MODE: u64 = 0x300;
 
-#[derive(Clone, Default)]
 pub struct Trial {
     /// In order, so that a later one overrides.
     pub inputs: Vec<(Slot, u64)>,
@@ -41,14 +40,9 @@ impl Trial {
             Ok(())
         })?;
 
-        let mut scalars = vec![0; Area::Scalars.bytes()];
-        inputs
-            .iter()
-            .filter(|(slot, _)| slot.area == Area::Scalars)
-            .for_each(|&(slot, bits)| slot.write(&mut scalars, bits));
-        let exec = exec_slot.read(&scalars);
+        let mut trial = Trial { inputs, outputs: Vec::new() };
+        let exec = exec_slot.read(&trial.initial(Area::Scalars, 0));
 
-        let mut outputs = Vec::new();
         for_each_element(rows, |row| &row.outputs, names, &mut |cell, lane, slot, format, number, ulps| {
             let place = &cell.place;
             let inactive = place.has_lanes() && !place.all_lanes && exec >> lane & 1 == 0;
@@ -59,14 +53,23 @@ impl Trial {
                 Wanted::Bits(bits) if place.area == Area::Mode => Wanted::Bits(mode(bits)),
                 wanted => wanted,
             };
-            outputs.push((slot, wanted));
+            trial.outputs.push((slot, wanted));
             Ok(())
         })?;
         for_each_element(&rows[..1], |row| &row.ignored, names, &mut |_, _, slot, _, _, _| {
-            outputs.push((slot, Wanted::Anything));
+            trial.outputs.push((slot, Wanted::Anything));
             Ok(())
         })?;
-        Ok(Trial { inputs, outputs })
+        Ok(trial)
+    }
+
+    /// An area with its inputs put in, and `filler` in its other bytes.
+    pub fn initial(&self, area: Area, filler: u8) -> Vec<u8> {
+        let mut bytes = vec![filler; area.bytes()];
+        for &(slot, bits) in self.inputs.iter().filter(|(slot, _)| slot.area == area) {
+            slot.write(&mut bytes, bits);
+        }
+        bytes
     }
 }
 

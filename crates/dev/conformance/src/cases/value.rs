@@ -2,10 +2,11 @@
 
 use std::fmt;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use half::{bf16, f16};
 
 use super::expression::Number;
+use super::state::Slot;
 
 /// The type of an element. A float in an untyped element takes the IEEE format of its size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,8 +82,9 @@ impl Wanted {
         })
     }
 
-    pub fn accepts(self, before: u64, after: u64) -> bool {
-        match self {
+    /// Fails unless a slot that held `before` may hold `after`.
+    pub fn check(self, slot: Slot, before: u64, after: u64) -> Result<()> {
+        let is_right = match self {
             Wanted::Anything => true,
             Wanted::Unchanged => after == before,
             Wanted::Bits(bits) | Wanted::Float(_, bits, None) => after == bits,
@@ -90,11 +92,13 @@ impl Wanted {
             Wanted::Float(format, bits, Some(ulps)) => {
                 !format.decode(after).is_nan() && format.rank(after).abs_diff(format.rank(bits)) <= ulps
             }
-        }
+        };
+        ensure!(is_right, "{} is {}, expected {self}", slot.describe(), self.show(after));
+        Ok(())
     }
 
     /// Shows an output in the way that this is shown.
-    pub fn show(self, bits: u64) -> Wanted {
+    fn show(self, bits: u64) -> Wanted {
         match self {
             Wanted::Nan(format) | Wanted::Float(format, ..) => Wanted::Float(format, bits, None),
             _ => Wanted::Bits(bits),

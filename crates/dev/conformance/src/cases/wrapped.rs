@@ -1,9 +1,9 @@
 //! Cases as whole kernels, which load their registers from a buffer and store them back. Translation needs that.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
@@ -11,12 +11,12 @@ use wavetank_ir::{FIRST_ACCUMULATOR, scalar};
 
 use super::expression::Names;
 use super::spelling::Speller;
-use super::state::{Area, Slot};
+use super::state::{Area, Slot, special_name};
 use super::trial::Trial;
 use super::{Program, parse, sources};
 use crate::Setting;
 use crate::assemble::assemble;
-use crate::translation::{Argument, Suite, Workload};
+use crate::workload::{Argument, Suite, Workload};
 
 /// The wrapper's own registers start here.
 const FIRST_OWN_SCALAR: u16 = 88;
@@ -33,8 +33,7 @@ pub fn as_kernels(setting: Setting, part: &str, pattern: &str, count: usize) -> 
     programs.retain(|program| program.case.grid.is_none() && program.text().contains(pattern));
     programs.shuffle(&mut SmallRng::seed_from_u64(0));
 
-    let (speller, names) =
-        (Speller::new(setting), Names { lanes: setting.lanes(), generation: setting.generation(), ..Names::default() });
+    let (speller, names) = (Speller::new(setting), Names::of(setting));
     let usable = |program: &Program| {
         let rows = program.rows_on(setting).filter(|row| row.fault.is_none() && !row.outputs.is_empty());
         let mut trials: Vec<Trial> =
@@ -57,20 +56,14 @@ pub fn as_kernels(setting: Setting, part: &str, pattern: &str, count: usize) -> 
 }
 
 fn mode_of(trial: &Trial) -> u32 {
-    let mut mode = [0; 4];
-    trial
-        .inputs
-        .iter()
-        .filter(|(slot, _)| slot.area == Area::Mode)
-        .for_each(|&(slot, bits)| slot.write(&mut mode, bits));
-    u32::from_le_bytes(mode)
+    bytemuck::pod_read_unaligned(&trial.initial(Area::Mode, 0))
 }
 
 fn fits_wrapper(trial: &Trial) -> bool {
     const IN_DESCRIPTOR: u32 = 0x0080_03ff;
     let fits = |slot: Slot| {
         slot.registers().all(|number| match slot.area {
-            Area::Scalars => number < FIRST_OWN_SCALAR || special_name(number).is_some() || number == scalar::SCC,
+            Area::Scalars => number < FIRST_OWN_SCALAR || special_name(number).is_some(),
             Area::Vectors => number % FIRST_ACCUMULATOR < FIRST_OWN_VECTOR && number < 2 * FIRST_ACCUMULATOR,
             _ => false,
         })
@@ -78,17 +71,6 @@ fn fits_wrapper(trial: &Trial) -> bool {
     mode_of(trial) & !IN_DESCRIPTOR == 0
         && trial.inputs.iter().all(|&(slot, _)| slot.area == Area::Mode || fits(slot))
         && trial.outputs.iter().all(|&(slot, _)| fits(slot))
-}
-
-fn special_name(number: u16) -> Option<&'static str> {
-    let names = BTreeMap::from([
-        (scalar::VCC, "vcc_lo"),
-        (scalar::VCC + 1, "vcc_hi"),
-        (scalar::M0, "m0"),
-        (scalar::EXEC, "exec_lo"),
-        (scalar::EXEC + 1, "exec_hi"),
-    ]);
-    names.get(&number).copied()
 }
 
 /// It has no waits, which only hardware would need.
@@ -119,7 +101,9 @@ fn kernel(setting: Setting, name: &str, code: &[u8], trials: &[Trial]) -> String
             if number == scalar::SCC { "s_cmp_lg_u32 0".into() } else { format!("s_mov_b32 {}", scalar_name(number)) };
         _ = writeln!(text, "s_load_dword s88, s[96:97], {}\n{place}, s88", 4 * number);
     }
-    code.iter().for_each(|byte| _ = writeln!(text, ".byte {byte}"));
+    for byte in code {
+        _ = writeln!(text, ".byte {byte}");
+    }
     text += "s_cselect_b32 s88, 1, 0\ns_mov_b32 s90, exec_lo\ns_mov_b32 s91, exec_hi\n";
     text += if lanes == 64 { "s_mov_b64 exec, -1\n" } else { "s_mov_b32 exec_lo, -1\n" };
     for number in numbers(&mut outputs(), Area::Vectors).into_iter().filter(is_reachable) {
@@ -163,16 +147,14 @@ fn kernel(setting: Setting, name: &str, code: &[u8], trials: &[Trial]) -> String
 fn workload(setting: Setting, kernel: &str, label: String, trial: Trial) -> Workload {
     let start = |slot: Slot| if slot.area == Area::Vectors { VECTORS_START } else { 0 };
     let mut before = vec![0xa5; VECTORS_START + 2 * usize::from(FIRST_ACCUMULATOR) * setting.lanes() * 4];
-    trial
-        .inputs
-        .iter()
-        .filter(|(slot, _)| slot.area != Area::Mode)
-        .for_each(|&(slot, bits)| slot.write(&mut before[start(slot)..], bits));
-    let arguments = vec![Argument::Buffer(before.clone())];
+    for &(slot, bits) in trial.inputs.iter().filter(|(slot, _)| slot.area != Area::Mode) {
+        slot.write(&mut before[start(slot)..], bits);
+    }
+    let arguments = vec![Argument::Buffer("a buffer", before.clone())];
     let oracle = move |after: &[u8]| {
         for &(slot, wanted) in &trial.outputs {
             let [old, new] = [&before[..], after].map(|bytes| slot.read(&bytes[start(slot)..]));
-            ensure!(wanted.accepts(old, new), "{} is {}, expected {wanted}", slot.describe(), wanted.show(new));
+            wanted.check(slot, old, new)?;
         }
         Ok(())
     };

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use wavetank_isa::{Instruction, Role, Target, Value, WaveSize, decode};
+use wavetank_isa::{Instruction, Role, Target, Value, WaveSize};
+
+use crate::code::instructions;
 
 /// Instructions after which nothing is known of the wave. A callee starts by waiting for everything.
 const LEAVES: [&str; 8] =
@@ -80,19 +82,4 @@ fn proved(comparison: &Instruction, branch: &str, is_taken: bool) -> Option<Fact
         }
         _ => None,
     }
-}
-
-/// Each instruction with its offset. Words that are no instruction are passed over.
-fn instructions(target: Target, wave_size: WaveSize, bytes: &[u8]) -> impl Iterator<Item = (usize, Instruction)> {
-    let mut offset = 0;
-    std::iter::from_fn(move || {
-        while offset < bytes.len() {
-            let (start, decoded) = (offset, decode(target, wave_size, &bytes[offset..]));
-            offset += decoded.as_ref().map_or(4, |instruction| instruction.size.into());
-            if let Ok(instruction) = decoded {
-                return Some((start, instruction));
-            }
-        }
-        None
-    })
 }

@@ -7,8 +7,6 @@ mod mutants;
 mod walk;
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::process::Command;
 
 use anyhow::{Result, ensure};
 use wavetank_isa::Family;
@@ -16,9 +14,7 @@ use wavetank_object::CodeObject;
 
 pub use self::mutants::{Mutation, Outcome};
 use self::walk::Graph;
-use crate::{programs, tools};
-
-const KERNELS: &str = include_str!("kernels.c");
+use crate::{code, programs};
 
 /// What came of some code objects' mutants.
 #[derive(Default)]
@@ -36,19 +32,16 @@ impl Tally {
 
     /// Tries every mutant of an object. It is an error if the object has a hazard as it is.
     pub fn add(&mut self, object: &CodeObject) -> Result<()> {
-        let graph = Graph::walk(object);
-        ensure!(graph.hazards.is_empty(), "{}: {}", object.target(), describe(&graph).join("\n"));
-        for mutant in mutants::try_all(&graph) {
-            *self.counts.entry((mutant.mutation, mutant.outcome)).or_default() += 1;
-            if mutant.outcome == Outcome::Missed {
-                let code: Vec<_> = graph.instructions_from(mutant.pc).take(4).map(|(_, it)| it.to_string()).collect();
-                self.misses.push(format!(
-                    "{} {:?} at {:#x}: {}",
-                    object.target(),
-                    mutant.mutation,
-                    mutant.pc,
-                    code.join("; ")
-                ));
+        let (graph, target) = (Graph::walk(object), object.target());
+        ensure!(graph.hazards.is_empty(), "{target}: {}", describe(&graph).join("\n"));
+        for (&pc, block) in &graph.blocks {
+            for (mutation, word) in mutants::mutations(&block.first) {
+                let outcome = mutants::judge(&graph, pc, mutation, word);
+                *self.counts.entry((mutation, outcome)).or_default() += 1;
+                if outcome == Outcome::Missed {
+                    let code: Vec<_> = graph.instructions_from(pc).take(4).map(|(_, it)| it.to_string()).collect();
+                    self.misses.push(format!("{target} {mutation:?} at {pc:#x}: {}", code.join("; ")));
+                }
             }
         }
         Ok(())
@@ -68,20 +61,10 @@ fn describe(graph: &Graph) -> Vec<String> {
 /// The mutants of `kernels.c`, and of that many batches of random programs, all compiled at -O2 for a family.
 pub fn mutate(family: Family, batches: u64) -> Result<Tally> {
     let mut tally = Tally::default();
-    tally.add(&CodeObject::parse(compile_kernels(family)?)?)?;
+    let flags = format!("-O2 -mcpu={}", family.representative());
+    tally.add(&code::compile("kernels.c", include_str!("kernels.c"), &flags)?)?;
     for batch in 0..batches {
-        tally.add(&CodeObject::parse(programs::optimized_batch(family, batch)?)?)?;
+        tally.add(&programs::optimized_batch(family, batch)?)?;
     }
     Ok(tally)
-}
-
-fn compile_kernels(family: Family) -> Result<Vec<u8>> {
-    let processor = format!("-mcpu={}", family.representative());
-    let flags = ["--target=amdgcn-amd-amdhsa", "-nogpulib", "-O2", &processor];
-    tools::cached((KERNELS, flags), |folder| {
-        fs::write(folder.join("kernels.c"), KERNELS)?;
-        tools::run(Command::new("clang-22").current_dir(folder).args(flags).args(["-c", "kernels.c"]))?;
-        tools::run(Command::new("ld.lld-22").current_dir(folder).args(["-shared", "kernels.o"]))?;
-        Ok(fs::read(folder.join("a.out"))?)
-    })
 }

@@ -32,39 +32,26 @@ pub enum Outcome {
     Missed,
 }
 
-/// A mutant of the instruction at `pc`.
-pub struct Mutant {
-    pub pc: u64,
-    pub mutation: Mutation,
-    pub outcome: Outcome,
-}
-
-/// Tries every mutant of code that has no hazard as it is.
-pub fn try_all(graph: &Graph) -> Vec<Mutant> {
-    let mut mutants = Vec::new();
-    for (&pc, block) in &graph.blocks {
-        let original = &block.code[..usize::from(block.first.size)];
-        for (mutation, word) in mutations(&block.first) {
-            let changed: Vec<u8> = word.into_iter().flat_map(u32::to_le_bytes).collect();
-            let outcome = if graph.finds_with(pc, &[&changed, &block.code[original.len()..]].concat()) {
-                Outcome::Found
-            } else if !graph.differ(pc, [original, &changed]) {
-                Outcome::Equivalent
-            } else if mutation != Mutation::ShortenedNop && orders_memory(graph, pc) {
-                Outcome::Ordering
-            } else if mutation == Mutation::ShortenedNop && is_padding(graph, pc) {
-                Outcome::Padding
-            } else {
-                Outcome::Missed
-            };
-            mutants.push(Mutant { pc, mutation, outcome });
-        }
+/// What comes of putting `word` in place of the instruction at `pc`, in code that has no hazard as it is.
+pub fn judge(graph: &Graph, pc: u64, mutation: Mutation, word: Option<u32>) -> Outcome {
+    let block = &graph.blocks[&pc];
+    let (original, rest) = block.code.split_at(block.first.size.into());
+    let changed: Vec<u8> = word.into_iter().flat_map(u32::to_le_bytes).collect();
+    if graph.finds_with(pc, &[&changed, rest].concat()) {
+        Outcome::Found
+    } else if !graph.differ(pc, [original, &changed]) {
+        Outcome::Equivalent
+    } else if mutation != Mutation::ShortenedNop && orders_memory(graph, pc) {
+        Outcome::Ordering
+    } else if mutation == Mutation::ShortenedNop && is_padding(graph, pc) {
+        Outcome::Padding
+    } else {
+        Outcome::Missed
     }
-    mutants
 }
 
 /// What an instruction can become; `None` is no instruction.
-fn mutations(instruction: &Instruction) -> Vec<(Mutation, Option<u32>)> {
+pub fn mutations(instruction: &Instruction) -> Vec<(Mutation, Option<u32>)> {
     let word = instruction.words()[0];
     // The masks of the counts that cover loads, from the manuals' descriptions of the instructions.
     let counts: &[u32] = match (instruction.name(), instruction.target.generation()) {

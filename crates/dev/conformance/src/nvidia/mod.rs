@@ -1,21 +1,18 @@
 //! Checks of `--engine cuda` that go beyond instructions: grids, faults, and memory that moves between host and card.
 //! They need an NVIDIA GPU.
 
-use std::fs;
-use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
 use half::f16;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use wavetank_api::setup::{EngineKind, Engines};
-use wavetank_device::{Buffer, Device, Dispatch, Failure, FailureKind, Gpu, KernelCall, Module};
-use wavetank_device::{Program, Stats};
+use wavetank_device::{Buffer, Device, Dispatch, Failure, FailureKind, Gpu, KernelCall, Module, Program, Stats};
 use wavetank_isa::Target;
 use wavetank_object::CodeObject;
 
-use crate::tools;
+use crate::code;
 
 /// One for each way in which waves start.
 pub const TARGETS: [&str; 5] = ["gfx906", "gfx942", "gfx1030", "gfx1100", "gfx1201"];
@@ -38,15 +35,7 @@ pub const CHECKS: [Check; 7] = [
 
 /// The kernels, built for a target.
 pub fn object(target: Target) -> Result<CodeObject> {
-    let source = include_str!("kernels.cl");
-    let flags = ["--target=amdgcn-amd-amdhsa", &format!("-mcpu={target}"), "-nogpulib", "-O2", "-cl-std=CL2.0", "-c"];
-    let bytes = tools::cached((source, flags), |folder| {
-        fs::write(folder.join("kernels.cl"), source)?;
-        tools::run(Command::new("clang-22").current_dir(folder).args(flags).arg("kernels.cl"))?;
-        tools::run(Command::new("ld.lld-22").current_dir(folder).args(["-shared", "kernels.o"]))?;
-        Ok(fs::read(folder.join("a.out"))?)
-    })?;
-    Ok(CodeObject::parse(bytes)?)
+    code::compile("kernels.cl", include_str!("kernels.cl"), &format!("-mcpu={target} -O2 -cl-std=CL2.0"))
 }
 
 /// The kernels on one engine, and a buffer whose word `n` starts as `n`.
@@ -66,10 +55,7 @@ impl Bench {
             Engines { engine: Some(engine), timeout: Some(Duration::from_secs_f64(seconds)), ..Engines::default() };
         let device = options.plain_device(Gpu::for_target(target))?;
         let (module, mut data) = (Module::load(&device, object(target)?)?, Buffer::new(&device, BYTES as u64, "data")?);
-        bytemuck::cast_slice_mut::<_, u32>(&mut data.bytes_mut())
-            .iter_mut()
-            .zip(0..)
-            .for_each(|(word, number)| *word = number);
+        data.bytes_mut().copy_from_slice(bytemuck::cast_slice(&Vec::from_iter(0..BYTES as u32 / 4)));
         Ok(Bench { device, module, data })
     }
 
@@ -107,7 +93,7 @@ fn agree(target: Target, name: &str, grid: [u32; 3], block: [u32; 3], number: i6
     ensure!(got == wanted || name == "relay", "{name} ran {got} instructions, not {wanted}");
     let difference =
         words(&cpu.data).into_iter().zip(words(&card.data)).enumerate().find(|(_, (wanted, got))| wanted != got);
-    difference.map_or(Ok(()), |(word, (wanted, got))| anyhow::bail!("{name}: word {word} is {got:#x}, not {wanted:#x}"))
+    difference.map_or(Ok(()), |(word, (wanted, got))| bail!("{name}: word {word} is {got:#x}, not {wanted:#x}"))
 }
 
 fn partial_workgroups(target: Target) -> Result<()> {
@@ -117,21 +103,20 @@ fn partial_workgroups(target: Target) -> Result<()> {
 }
 
 fn unaligned_accesses(target: Target) -> Result<()> {
-    let offsets = [4096, 4097, 4098, 4100, 4104, BYTES - 1024 - 3];
-    offsets.into_iter().try_for_each(|offset| {
-        ["load_from", "store_to"].into_iter().try_for_each(|name| agree(target, name, WAVE, WAVE, offset))
-    })
+    for offset in [4096, 4097, 4098, 4100, 4104, BYTES - 1024 - 3] {
+        agree(target, "load_from", WAVE, WAVE, offset)?;
+        agree(target, "store_to", WAVE, WAVE, offset)?;
+    }
+    Ok(())
 }
 
 fn faults(target: Target) -> Result<()> {
     let bench = Bench::new(target, EngineKind::Cuda, 0.2)?;
-    let (start, kind_of) = (bench.data.address(), |name, number| -> Result<FailureKind> {
-        Ok(bench
-            .run(name, &bench.data, [128, 1, 1], WAVE, number)?
-            .err()
-            .with_context(|| format!("{name} {number} passed"))?
-            .kind)
-    });
+    let start = bench.data.address();
+    let kind_of = |name, number| match bench.run(name, &bench.data, [128, 1, 1], WAVE, number)? {
+        Ok(_) => bail!("{name} {number} passed"),
+        Err(failure) => Ok(failure.kind),
+    };
     // Just before the buffer, over its end, in its slot from 64 GiB away, at 0, and far from any memory.
     for offset in [-4, BYTES - 1024 + 1, BYTES - 1024 + 16, 64 << 30, -(start as i64), i64::MIN] {
         for (name, is_store) in [("load_from", false), ("store_to", true)] {
@@ -156,11 +141,11 @@ fn moving_memory(target: Target) -> Result<()> {
         match step {
             'a' => {
                 ensure!(bench.run("add_through_pointer", &pointer, grid, WAVE, 3)??.kernel_time.is_some());
-                expected.iter_mut().for_each(|word| *word += 3);
+                expected = expected.iter().map(|word| word + 3).collect();
             }
             'd' => {
                 ensure!(bench.run("double_on_the_cpu", &bench.data, grid, WAVE, 0)??.kernel_time.is_none());
-                expected.iter_mut().for_each(|word| *word *= 2);
+                expected = expected.iter().map(|word| word * 2).collect();
             }
             'h' => {
                 ensure!(bench.device.memory().pin().write(bench.data.address() + 400_000, &[7, 0, 0, 0]).is_ok());

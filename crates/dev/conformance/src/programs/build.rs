@@ -5,14 +5,15 @@ use std::{fmt, fs};
 
 use anyhow::Result;
 use wavetank_isa::{Family, Target, WaveSize};
+use wavetank_object::CodeObject;
 
 use super::generate;
-use crate::tools;
+use crate::{code, tools};
 
 const COMMON_FLAGS: [&str; 4] = ["-w", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-math-errno"];
 
 /// One way to compile for a GPU.
-#[derive(Clone, Copy, Debug, Hash)]
+#[derive(Clone, Copy, Debug)]
 pub struct Build {
     /// The processor that runs the code.
     pub processor: Target,
@@ -39,40 +40,23 @@ impl Build {
         })
     }
 
-    fn flags(self) -> Vec<String> {
-        let mut flags = vec![
-            "--target=amdgcn-amd-amdhsa".into(),
-            "-nogpulib".into(),
-            format!("-mcpu={}", self.target),
-            if self.optimized { "-O2" } else { "-O0" }.into(),
-            format!("-mcode-object-version={}", self.code_object_version),
-            format!("-DLANES={}", self.wave_size.lanes()),
-        ];
-        flags.extend((self.wave_size == WaveSize::Wave64).then(|| "-mwavefrontsize64".into()));
-        flags.extend(COMMON_FLAGS.map(String::from));
-        flags
+    fn flags(self) -> String {
+        let Build { target, wave_size, optimized, code_object_version: version, .. } = self;
+        let (level, lanes, common) = (if optimized { 2 } else { 0 }, wave_size.lanes(), COMMON_FLAGS.join(" "));
+        let wave64 = if wave_size == WaveSize::Wave64 { " -mwavefrontsize64" } else { "" };
+        format!("-mcpu={target} -O{level} -mcode-object-version={version} -DLANES={lanes}{wave64} {common}")
     }
 
     /// The code object with those programs.
-    pub fn compile(self, seeds: &[u64]) -> Result<Vec<u8>> {
-        let (source, flags) = (generate::source(seeds), self.flags());
-        tools::cached((&source, &flags), |folder| {
-            fs::write(folder.join("programs.c"), &source)?;
-            tools::run(Command::new("clang-22").current_dir(folder).args(&flags).args(["-c", "programs.c"]))?;
-            tools::run(Command::new("ld.lld-22").current_dir(folder).args([
-                "-shared",
-                "--no-undefined",
-                "programs.o",
-            ]))?;
-            Ok(fs::read(folder.join("a.out"))?)
-        })
+    pub fn compile(self, seeds: &[u64]) -> Result<CodeObject> {
+        code::compile("programs.c", &generate::source(seeds), &self.flags())
     }
 }
 
 impl fmt::Display for Build {
     /// The compiler's command line.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "clang-22 {}", self.flags().join(" "))
+        write!(f, "clang-22 {} {}", code::FOR_GPU, self.flags())
     }
 }
 

@@ -10,15 +10,16 @@ use std::fs;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail};
+use rayon::prelude::*;
 use wavetank_api::setup::EngineKind;
-use wavetank_device::{Buffer, Device, Failure, FailureKind, Launch, Module, Stats};
+use wavetank_device::{Device, Failure, FailureKind, Module, Stats};
 use wavetank_isa::{Family, Target};
 use wavetank_object::CodeObject;
 
 use self::build::Build;
-use self::generate::{GROUPS, INPUT_BYTES, ITEM_BYTES, ITEMS, OUTPUT_BYTES};
+use self::generate::{GROUPS, ITEM_BYTES, ITEMS, OUTPUT_BYTES};
 use self::miscompiled::Symptom;
-use crate::translation::{Argument, Suite, Workload};
+use crate::workload::{Argument, Suite, Workload};
 use crate::{engines, tools};
 
 /// How many programs share a run of the compiler.
@@ -44,12 +45,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// The share of its instructions that the JIT handed to interpreter routines.
-    pub fn interpreted_percent(&self) -> f64 {
-        100.0 * self.interpreted as f64 / self.instructions.max(1) as f64
-    }
-
-    fn add(&mut self, other: Tally) {
+    fn plus(mut self, other: Tally) -> Tally {
         self.passed += other.passed;
         self.differences.extend(other.differences);
         self.miscompiled += other.miscompiled;
@@ -57,55 +53,41 @@ impl Tally {
         self.interpreted += other.interpreted;
         self.fell_back += other.fell_back;
         self.targets.extend(other.targets);
+        self
     }
 }
 
 /// The programs with those seeds, built for one family in the two ways that their batch is.
-pub fn run(family: Family, seeds: Range<u64>, engine: Option<EngineKind>) -> Result<Tally> {
-    run_builds(family, seeds, engine, false)
-}
-
-/// As [`run`], but it can leave out the builds at -O0, which take `ptxas` ten times as long.
-pub fn run_builds(
-    family: Family,
-    seeds: Range<u64>,
-    engine: Option<EngineKind>,
-    only_optimized: bool,
-) -> Result<Tally> {
+/// It can leave out the builds at -O0, which take `ptxas` ten times as long.
+pub fn run(family: Family, seeds: Range<u64>, engine: Option<EngineKind>, only_optimized: bool) -> Result<Tally> {
     let batches = batches(seeds);
-    let expected = tools::in_parallel(&batches, |seeds| build::host_results(seeds));
+    let expected: Result<Vec<_>> = batches.par_iter().map(|seeds| build::host_results(seeds)).collect();
+    let expected = expected.context("the host's build failed, so the generator is at fault")?;
     let mut jobs = Vec::new();
-    for (seeds, expected) in batches.iter().zip(expected) {
-        let expected = expected.context("the host's build failed, so the generator is at fault")?;
-        jobs.extend(Build::both(family, (seeds[0] / BATCH) as usize).map(|build| (build, seeds, expected.clone())));
+    for (seeds, expected) in batches.iter().zip(&expected) {
+        jobs.extend(Build::both(family, (seeds[0] / BATCH) as usize).map(|build| (build, seeds, expected)));
     }
     jobs.retain(|(build, ..)| build.optimized || !only_optimized);
-    let mut total = Tally::default();
-    for tally in tools::in_parallel(&jobs, |(build, seeds, expected)| run_batch(*build, seeds, expected, engine)) {
-        total.add(tally?);
-    }
-    Ok(total)
+    let tallies = jobs.into_par_iter().map(|(build, seeds, expected)| run_batch(build, seeds, expected, engine));
+    tallies.try_reduce(Tally::default, |total, tally| Ok(total.plus(tally)))
 }
 
 fn batches(seeds: Range<u64>) -> Vec<Vec<u64>> {
-    (seeds.start / BATCH..seeds.end.div_ceil(BATCH))
-        .map(|batch| (batch * BATCH..(batch + 1) * BATCH).filter(|seed| seeds.contains(seed)).collect())
-        .filter(|batch: &Vec<u64>| !batch.is_empty())
-        .collect()
+    Vec::from_iter(seeds).chunk_by(|seed, next| seed / BATCH == next / BATCH).map(Vec::from).collect()
 }
 
 /// Makes the PTX of the programs with those seeds, in both their builds.
 pub fn translate(family: Family, seeds: Range<u64>, sink: crate::ptx::Sink) -> Result<()> {
     for seeds in batches(seeds) {
         for build in Build::both(family, (seeds[0] / BATCH) as usize) {
-            crate::ptx::translate(CodeObject::parse(build.compile(&seeds)?)?, [ITEMS, 1, 1], &|_| true, sink)?;
+            crate::ptx::translate(build.compile(&seeds)?, [ITEMS, 1, 1], &|_| true, sink)?;
         }
     }
     Ok(())
 }
 
 /// The optimized code object of one batch.
-pub(crate) fn optimized_batch(family: Family, batch: u64) -> Result<Vec<u8>> {
+pub(crate) fn optimized_batch(family: Family, batch: u64) -> Result<CodeObject> {
     let [_, optimized] = Build::both(family, batch as usize);
     optimized.compile(&Vec::from_iter(batch * BATCH..(batch + 1) * BATCH))
 }
@@ -114,16 +96,16 @@ pub(crate) fn optimized_batch(family: Family, batch: u64) -> Result<Vec<u8>> {
 pub fn as_suite(target: Target, optimized: bool, seeds: Range<u64>) -> Result<Suite> {
     let build =
         Build { processor: target, target, wave_size: target.default_wave_size(), optimized, code_object_version: 5 };
-    let workload = |seed| {
-        let data = generate::input();
-        let output = data.iter().copied().cycle().take(OUTPUT_BYTES).collect();
-        let values = [&data[..4], &data[8..16]].map(|bytes| Argument::Value(bytes.into()));
-        let arguments = [Argument::Buffer(data), Argument::Buffer(output)].into_iter().chain(values).collect();
-        let kernel = generate::kernel_name(seed);
-        Workload { label: kernel.clone(), kernel, grid: [GROUPS, 1, 1], block: ITEMS, arguments, oracle: None }
-    };
-    let object = CodeObject::parse(build.compile(&Vec::from_iter(seeds.clone()))?)?;
-    Ok(Suite { object, launches: seeds.map(workload).collect() })
+    Ok(Suite { object: build.compile(&Vec::from_iter(seeds.clone()))?, launches: seeds.map(workload).collect() })
+}
+
+fn workload(seed: u64) -> Workload {
+    let input = generate::input();
+    let output = input.iter().copied().cycle().take(OUTPUT_BYTES).collect();
+    let [first, second] = [&input[..4], &input[8..16]].map(|bytes| Argument::Value(bytes.into()));
+    let arguments = vec![Argument::Buffer("the input", input), Argument::Buffer("the output", output), first, second];
+    let kernel = generate::kernel_name(seed);
+    Workload { label: kernel.clone(), kernel, grid: [GROUPS, 1, 1], block: ITEMS, arguments, oracle: None }
 }
 
 fn run_batch(build: Build, seeds: &[u64], expected: &[u8], only: Option<EngineKind>) -> Result<Tally> {
@@ -135,11 +117,11 @@ fn run_batch(build: Build, seeds: &[u64], expected: &[u8], only: Option<EngineKi
     // `cuda` must give what the interpreter does, also where clang has compiled a program wrongly.
     if only == Some(EngineKind::Cuda) {
         let device = engines::device(build.processor, EngineKind::Interp)?;
-        let module = Module::load(&device, CodeObject::parse(object.clone())?)?;
+        let module = Module::load(&device, object.clone())?;
         for (seed, expected) in seeds.iter().zip(expected.chunks_mut(OUTPUT_BYTES)) {
             if let Ok((_, output)) = output_of(&device, &module, *seed) {
                 miscompiled.remove(seed);
-                expected.copy_from_slice(&output.bytes());
+                expected.copy_from_slice(&output);
             }
         }
         engines.push(EngineKind::Cuda);
@@ -147,12 +129,11 @@ fn run_batch(build: Build, seeds: &[u64], expected: &[u8], only: Option<EngineKi
     let mut wrong_outputs = HashMap::new();
     for engine in engines {
         let device = engines::device(build.processor, engine)?;
-        let module = Module::load(&device, CodeObject::parse(object.clone())?)?;
+        let module = Module::load(&device, object.clone())?;
         for (&seed, expected) in seeds.iter().zip(expected.chunks(OUTPUT_BYTES)) {
             let mut is_excused = |error: &anyhow::Error| match miscompiled.get(&seed) {
-                Some(Symptom::WrongWords) => output_of(&device, &module, seed).is_ok_and(|(_, output)| {
-                    *wrong_outputs.entry(seed).or_insert_with(|| output.bytes()) == output.bytes()
-                }),
+                Some(Symptom::WrongWords) => output_of(&device, &module, seed)
+                    .is_ok_and(|(_, output)| *wrong_outputs.entry(seed).or_insert(output.clone()) == output),
                 Some(Symptom::IllegalInstruction) => {
                     error.downcast_ref::<Failure>().is_some_and(|it| it.kind == FailureKind::IllegalInstruction)
                 }
@@ -169,7 +150,7 @@ fn run_batch(build: Build, seeds: &[u64], expected: &[u8], only: Option<EngineKi
                 }
                 Err(error) if is_excused(&error) => tally.miscompiled += 1,
                 Err(error) => {
-                    let files = keep_files(build, seed, &object)?;
+                    let files = keep_files(build, seed, object.bytes())?;
                     let message = format!("program {seed} on {}, {engine}: {error:#}\n  {files}", build.processor);
                     tally.differences.push(message);
                 }
@@ -179,22 +160,15 @@ fn run_batch(build: Build, seeds: &[u64], expected: &[u8], only: Option<EngineKi
     Ok(tally)
 }
 
-fn output_of(device: &Device, module: &Module, seed: u64) -> Result<(Stats, Buffer)> {
-    let data = generate::input();
-    let mut input = Buffer::new(device, INPUT_BYTES as u64, "the input")?;
-    let mut output = Buffer::new(device, OUTPUT_BYTES as u64, "the output")?;
-    input.bytes_mut().copy_from_slice(&data);
-    output.bytes_mut().iter_mut().zip(data.iter().cycle()).for_each(|(byte, value)| *byte = *value);
-    let arguments = [&input.address().to_le_bytes(), &output.address().to_le_bytes(), &data[..4], &data[8..16]];
-    let launch = Launch::new([GROUPS, 1, 1], [ITEMS, 1, 1], arguments.map(Vec::from).into());
-    let stats = module.launch(module.object().find_kernel(&generate::kernel_name(seed))?, &launch)?;
-    Ok((stats, output))
+fn output_of(device: &Device, module: &Module, seed: u64) -> Result<(Stats, Vec<u8>)> {
+    let (stats, mut buffers) = workload(seed).run(device, module)?;
+    Ok((stats, buffers.remove(1)))
 }
 
 fn launch(device: &Device, module: &Module, seed: u64, expected: &[u8]) -> Result<Stats> {
     let (stats, output) = output_of(device, module, seed)?;
     let words = |bytes: &[u8]| bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect::<Vec<_>>();
-    let (got, wanted) = (words(&output.bytes()), words(expected));
+    let (got, wanted) = (words(&output), words(expected));
     let wrong: Vec<usize> = (0..wanted.len()).filter(|&word| got[word] != wanted[word]).collect();
     if let Some(&first) = wrong.first() {
         let (item, word) = (first * 4 / ITEM_BYTES, first % (ITEM_BYTES / 4));

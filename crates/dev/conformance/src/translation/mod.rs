@@ -7,11 +7,11 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 pub use tensile::tensile;
 use wavetank_api::setup::{Engines, add_checker};
 use wavetank_device::tool::Toolbox;
-use wavetank_device::{Buffer, Device, Gpu, Launch, Module};
+use wavetank_device::{Device, Gpu, Module};
 use wavetank_findings::Journal;
 use wavetank_isa::Target;
 use wavetank_object::CodeObject;
@@ -20,34 +20,8 @@ use wavetank_retarget::{COUNTERS_SUFFIX, translate};
 pub use crate::cases::as_kernels as instructions;
 pub use crate::programs::as_suite as programs;
 use crate::tools;
-
-/// Some kernels of one code object, and how to launch them.
-pub struct Suite {
-    pub object: CodeObject,
-    pub launches: Vec<Workload>,
-}
-
-/// Says whether the last buffer holds what it must.
-pub type Oracle = Box<dyn Fn(&[u8]) -> Result<()>>;
-
-/// One launch.
-pub struct Workload {
-    pub kernel: String,
-    /// What to call it in messages.
-    pub label: String,
-    pub grid: [u32; 3],
-    pub block: u32,
-    pub arguments: Vec<Argument>,
-    /// Without one, every buffer must end as the original leaves it.
-    pub oracle: Option<Oracle>,
-}
-
-/// A kernel's argument.
-pub enum Argument {
-    Value(Vec<u8>),
-    /// A pointer to these bytes.
-    Buffer(Vec<u8>),
-}
+pub use crate::workload::Suite;
+use crate::workload::Workload;
 
 /// What came of some launches.
 #[derive(Debug, Default)]
@@ -93,7 +67,7 @@ pub fn compare(suite: &Suite, to: Target, count: bool, tally: &mut Tally) -> Res
     tally.refusals.extend(translation.refusals.iter().map(|refusal| refusal.to_string()));
     let Some(bytes) = translation.code_object else { return Ok(()) };
     let translated = CodeObject::parse(bytes)?;
-    let (mut original, mut new, mut is_kept) = (Rig::new(&suite.object)?, Rig::new(&translated)?, false);
+    let (original, new, mut is_kept) = (Rig::new(&suite.object)?, Rig::new(&translated)?, false);
     for launch in suite.launches.iter().filter(|launch| translated.find_kernel(&launch.kernel).is_ok()) {
         let Ok(before) = original.run(launch) else {
             tally.unusable += 1;
@@ -111,12 +85,8 @@ pub fn compare(suite: &Suite, to: Target, count: bool, tally: &mut Tally) -> Res
                     wavetank_files::replace(&path, translated.bytes())?;
                     wavetank_files::replace(&path.with_extension("original.co"), suite.object.bytes())?;
                 }
-                tally.differences.push(format!(
-                    "{} ({} in {}): {error:#}",
-                    launch.label,
-                    launch.kernel,
-                    path.display()
-                ));
+                let Workload { label, kernel, .. } = launch;
+                tally.differences.push(format!("{label} ({kernel} in {}): {error:#}", path.display()));
             }
         }
     }
@@ -149,34 +119,20 @@ struct Rig {
 
 impl Rig {
     fn new(object: &CodeObject) -> Result<Rig> {
-        let target = object.target();
-        let processor =
-            Target::all().find(|it| !it.is_generic() && target.runs_on(*it)).context("no processor runs it")?;
         let (threads, timeout) = (Some(NonZeroUsize::MIN), Some(Duration::from_secs(120)));
         let mut toolbox = Toolbox::default();
         let journal = add_checker(&mut toolbox, &wavetank_api::Settings::checked().check)?;
         let engines = Engines { threads, timeout, ..Engines::default() };
-        let device = engines.device(Gpu::for_target(processor), Arc::default(), Arc::new(toolbox))?;
+        let device = engines.device(Gpu::for_target(object.target()), Arc::default(), Arc::new(toolbox))?;
         Ok(Rig { module: Module::load(&device, object.clone())?, device, journal })
     }
 
-    fn run(&mut self, launch: &Workload) -> Result<Run> {
-        let (mut buffers, mut arguments) = (vec![], vec![]);
-        for argument in &launch.arguments {
-            arguments.push(match argument {
-                Argument::Value(bytes) => bytes.clone(),
-                Argument::Buffer(bytes) => {
-                    let mut buffer = Buffer::new(&self.device, bytes.len() as u64, "a buffer")?;
-                    buffer.bytes_mut().copy_from_slice(bytes);
-                    buffers.push(buffer);
-                    buffers[buffers.len() - 1].address().to_le_bytes().into()
-                }
-            });
+    fn run(&self, launch: &Workload) -> Result<Run> {
+        let earlier = self.counted(&launch.kernel);
+        let (stats, buffers) = launch.run(&self.device, &self.module)?;
+        if let (Some(oracle), Some(last)) = (&launch.oracle, buffers.last()) {
+            oracle(last)?;
         }
-        let (kernel, earlier) = (self.module.object().find_kernel(&launch.kernel)?, self.counted(&launch.kernel));
-        let stats = self.module.launch(kernel, &Launch::new(launch.grid, [launch.block, 1, 1], arguments))?;
-        let buffers: Vec<Vec<u8>> = buffers.iter().map(|buffer| buffer.bytes().to_vec()).collect();
-        launch.oracle.iter().zip(buffers.last()).try_for_each(|(oracle, bytes)| oracle(bytes))?;
         let findings = self.journal.take().into_iter().map(|finding| (finding.kind, finding.message)).collect();
         let counted = self.counted(&launch.kernel).zip(earlier).map(|(now, earlier)| now - earlier);
         Ok(Run { buffers, instructions: stats.wave_instructions, findings, counted })
@@ -186,11 +142,8 @@ impl Rig {
         let name = format!("{kernel}{COUNTERS_SUFFIX}");
         let symbol = self.module.object().symbols().iter().find(|symbol| symbol.name == name)?;
         let mut records = vec![[0u64; 3]; symbol.size as usize / 24];
-        self.device
-            .memory()
-            .pin()
-            .read(self.module.base() + symbol.address, bytemuck::cast_slice_mut(&mut records))
-            .ok()?;
+        let address = self.module.base() + symbol.address;
+        self.device.memory().pin().read(address, bytemuck::cast_slice_mut(&mut records)).ok()?;
         Some(records.iter().map(|[waves, _address, instructions]| waves * instructions).sum())
     }
 }

@@ -10,7 +10,7 @@ use rand::{Rng, SeedableRng};
 use wavetank_isa::Target;
 use wavetank_object::{File, Kernel};
 
-use super::{Argument, Suite, Workload};
+use crate::workload::{Argument, Suite, Workload};
 
 /// The summed size. The main loop then takes about the share that it does in real use.
 const DEPTH: u32 = 512;
@@ -75,7 +75,7 @@ fn workload(kernel: &Kernel, random: &mut SmallRng) -> Option<Workload> {
 
     let words = |words: &[u32]| Argument::Value(words.iter().flat_map(|word| word.to_le_bytes()).collect());
     let mut matrix = |letter, elements: u32| {
-        Argument::Buffer((0..elements).flat_map(|_| encode(letter, random.random_range(-1..=1))).collect())
+        Argument::Buffer("a buffer", (0..elements).flat_map(|_| encode(letter, random.random_range(-1..=1))).collect())
     };
     let mut arguments = vec![];
     for argument in kernel.explicit_arguments() {
@@ -104,12 +104,6 @@ fn workload(kernel: &Kernel, random: &mut SmallRng) -> Option<Workload> {
     }
     let label =
         fields[..fields.iter().position(|&field| field == "SN" || field == "SE").unwrap_or(fields.len())].join("_");
-    Some(Workload {
-        kernel: kernel.name.clone(),
-        label,
-        grid,
-        block: kernel.max_workgroup_size?,
-        arguments,
-        oracle: None,
-    })
+    let block = kernel.max_workgroup_size?;
+    Some(Workload { kernel: kernel.name.clone(), label, grid, block, arguments, oracle: None })
 }

@@ -9,12 +9,12 @@ mod snapshots;
 mod translation;
 
 use expect_test::expect_file;
-use wavetank_conformance::{Settings, cases, coverage, programs};
+use wavetank_conformance::{EngineKind, Settings, cases, coverage, programs};
 use wavetank_isa::Family;
 
 #[test]
 fn cases_pass_and_the_coverage_table_is_current() -> anyhow::Result<()> {
-    let report = cases::run(&cases::sources("")?, Settings::all(), "")?;
+    let report = cases::run(EngineKind::Jit, &cases::sources("")?, Settings::all(), "")?;
     report.verdict()?;
     let families = coverage::measure(&report)?;
     for it in &families {
@@ -33,7 +33,7 @@ fn random_programs_match_the_host() -> anyhow::Result<()> {
     for (index, family) in (0..).zip(Family::ALL) {
         // Each family takes its programs from another batch, and so gets other compiler options.
         let first = index * programs::BATCH;
-        let tally = programs::run(family, first..first + 5, None)?;
+        let tally = programs::run(family, first..first + 5, None, false)?;
         assert!(tally.differences.is_empty(), "{}", tally.differences.join("\n"));
         assert!(tally.passed >= 10);
         instructions += tally.instructions;

@@ -1,12 +1,12 @@
 //! The runner must notice what it is there to notice.
 
-use wavetank_conformance::Settings;
-use wavetank_conformance::cases::{Source, run, run_text};
+use wavetank_conformance::cases::{Source, run};
+use wavetank_conformance::{EngineKind, Settings};
 
 /// Runs a text on one family, and gives all its complaints.
 fn complaints(text: &str) -> String {
     let source = Source { name: "sample.txt".into(), text: text.into() };
-    match run(&[source], Settings::parse("gfx110x").unwrap(), "") {
+    match run(EngineKind::Jit, &[source], Settings::parse("gfx110x").unwrap(), "") {
         Ok(report) => report.failures.join("\n"),
         Err(error) => format!("{error:#}"),
     }
@@ -56,7 +56,9 @@ fn bad_text_is_refused_by_line() {
 
 #[test]
 fn what_runs_nowhere_is_an_error() {
-    let error = run_text("sample.txt", "> v_mov_b32 s0, v1\n->\n> s_clause 1\n->\n[gfx9] ->").unwrap_err().to_string();
+    let source =
+        Source { name: "sample.txt".into(), text: "> v_mov_b32 s0, v1\n->\n> s_clause 1\n->\n[gfx9] ->".into() };
+    let error = run(EngineKind::Jit, &[source], Settings::all(), "").unwrap().verdict().unwrap_err().to_string();
     assert!(error.contains("sample.txt:1: v_mov_b32 s0, v1\n  runs nowhere"), "{error}");
     assert!(error.contains("sample.txt:5: the row is for no family"), "{error}");
 }

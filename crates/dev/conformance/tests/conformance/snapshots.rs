@@ -31,7 +31,9 @@ fn host_code(text: &str, set: InstructionSet) -> String {
     wave.location = Location::entry(start, target.default_wave_size().lanes() as usize, MODE);
     wave.scalars[scalar::EXEC.into()..][..2].fill(!0);
     wave.scalars[10..12].copy_from_slice(&RAW_BUFFER);
-    wave.vector_mut(0).iter_mut().zip(0..).for_each(|(word, lane)| *word = lane);
+    for (word, lane) in wave.vector_mut(0).iter_mut().zip(0..) {
+        *word = lane;
+    }
     preview(Arc::new(Lifter::new(target)), set, &mut wave, &mut [0; 1024], &memory.pin()).unwrap()
 }
 

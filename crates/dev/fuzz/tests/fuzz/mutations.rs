@@ -20,11 +20,15 @@ fn damage(bytes: &mut Vec<u8>, random: &mut SmallRng) {
         2 | 3 => bytes[at] ^= 1 << random.random_range(0..8),
         4 | 5 => {
             let digit = bytes[at..].iter_mut().find(|byte| byte.is_ascii_digit());
-            digit.into_iter().for_each(|digit| *digit = random.random_range(b'0'..=b'9'));
+            if let Some(digit) = digit {
+                *digit = random.random_range(b'0'..=b'9');
+            }
         }
         _ => {
             let (width, value) = (1 << random.random_range(1..4), EDGES.choose(random).unwrap().to_le_bytes());
-            bytes[at / width * width..].iter_mut().zip(&value[..width]).for_each(|(byte, new)| *byte = *new);
+            for (byte, new) in bytes[at / width * width..].iter_mut().zip(&value[..width]) {
+                *byte = *new;
+            }
         }
     }
 }
@@ -36,7 +40,9 @@ fn survives(name: &str, rounds: u64) {
     let is_accepted = |&round: &u64| {
         let random = &mut SmallRng::seed_from_u64(round);
         let mut bytes = seeds.choose(random).unwrap().clone();
-        (0..random.random_range(1..4)).for_each(|_| damage(&mut bytes, random));
+        for _ in 0..random.random_range(1..4) {
+            damage(&mut bytes, random);
+        }
         catch_unwind(|| (parser.accepts)(&bytes)).unwrap_or_else(|_| panic!("in round {round}"))
     };
     let accepted = (0..rounds).filter(is_accepted).count() as u64;

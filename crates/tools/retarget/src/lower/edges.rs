@@ -129,8 +129,9 @@ impl Lowering<'_> {
     }
 
     fn count_block(&mut self) {
-        let Some((table, positions)) = self.setting.counters else { return };
-        let offset = 24 * positions[&(self.code.location.pc, self.code.instructions.len())];
+        let Some((table, blocks)) = self.setting.counters else { return };
+        let offset =
+            24 * blocks.partition_point(|&block| block < (self.code.location.pc, self.code.instructions.len()));
         let counter = format!("ptr addrspace(1) getelementptr (i8, ptr addrspace(1) {}, i64 {offset})", Global(table));
         let is_first = self.is_first_lane();
         self.only_if(is_first, |this| {

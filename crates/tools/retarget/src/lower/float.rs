@@ -4,7 +4,7 @@ use wavetank_ir::{FloatMode, FloatOp, Op, Rounding, Shape, Sign, Value};
 use wavetank_isa::Generation;
 
 use super::{Lowering, Outcome};
-use crate::llvm::{DOUBLE, FLOAT, HALF, I32, List, Term, Ty};
+use crate::llvm::{DOUBLE, FLOAT, HALF, I32, Term, Ty, list};
 
 /// By the set of relations for which each is true.
 const PREDICATES: [&str; 16] =
@@ -118,7 +118,7 @@ impl Lowering<'_> {
         let gap = if self.target.generation() == Generation::Gfx9 { "s_nop 1\\0A" } else { "" };
         let text = format!("{wanted}\\0A{mnemonic} $0{places}\\0A{gap}{usual}");
         let constraints = ",v".repeat(numbers.len());
-        let call = format_args!("call {result} asm \"{text}\", \"=v{constraints}\"({})", List(numbers));
+        let call = format_args!("call {result} asm \"{text}\", \"=v{constraints}\"({})", list(numbers));
         Ok(self.body.define(result, call))
     }
 }

@@ -17,8 +17,6 @@ mod ordering;
 mod regions;
 mod whole;
 
-use std::collections::BTreeMap;
-
 use rustc_hash::FxHashMap;
 use wavetank_flow::{FlowGraph as Flow, LaneStart, Lanes};
 use wavetank_ir::{Block, Op, Reg, Shape, Type, Value};
@@ -48,9 +46,6 @@ impl Version {
     }
 }
 
-/// By a block's address and length.
-pub type Positions = BTreeMap<(u64, usize), usize>;
-
 /// What all versions of a kernel share.
 pub struct Setting<'a> {
     pub source: &'a Source<'a>,
@@ -62,8 +57,8 @@ pub struct Setting<'a> {
     pub frame: Option<Term>,
     /// Whether the lane was launched.
     pub launched: Term,
-    /// The counters' name, and where each block's is.
-    pub counters: Option<(&'a str, &'a Positions)>,
+    /// The counters' name, and the address and length of each one's block, in rising order.
+    pub counters: Option<(&'a str, &'a [(u64, usize)])>,
 }
 
 /// Why an instruction cannot be lowered.

@@ -52,7 +52,7 @@ pub(super) enum Fence {
 
 /// The wave's global stores at a point in the code.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Stores {
+pub(super) struct Stores {
     /// The scope that all of them are known to have reached.
     reached: Scope,
     /// The scope of a deferred release, or `Wave` if there is none.
@@ -108,12 +108,8 @@ impl Fencing {
         self.traits[block][instruction as usize]
     }
 
-    /// A block's fences, each with the node that it comes before.
-    pub(super) fn fences(&self, block: usize, code: &Block) -> Vec<(usize, Fence)> {
-        self.walk(block, code).0
-    }
-
-    fn walk(&self, block: usize, code: &Block) -> (Vec<(usize, Fence)>, Stores) {
+    /// A block's fences, each with the node that it comes before, and the stores that it leaves.
+    pub(super) fn walk(&self, block: usize, code: &Block) -> (Vec<(usize, Fence)>, Stores) {
         let (instructions, mut stores, mut fences) = (&self.traits[block], self.entering[block], vec![]);
         // For LDS and for global memory: the instruction of the last access, and whether one since the last fence wrote.
         let (mut passed, mut last): (_, [Option<(u32, bool)>; 2]) = (0, [Some((u32::MAX, true)); 2]);

@@ -54,7 +54,7 @@ impl Lowering<'_> {
         for used in code.nodes.iter().flat_map(|node| node.args.iter().copied()).chain(code.exit.values()) {
             schedule.outside_users[used.index()] += 1;
         }
-        let mut fences = self.fencing.fences(self.block, code).into_iter().peekable();
+        let mut fences = self.fencing.walk(self.block, code).0.into_iter().peekable();
         for (value, node) in (0..).map(Value).zip(&code.nodes) {
             let mut keeps_order = false;
             while let Some((_, fence)) = fences.next_if(|&(before, _)| before == value.index()) {

@@ -4,7 +4,7 @@ use wavetank_ir::{Op, Value};
 use wavetank_isa::Generation;
 
 use super::{Lowering, Outcome};
-use crate::llvm::{DOUBLE, FLOAT, HALF, I1, I16, I32, I64, List, Term, Ty, flag};
+use crate::llvm::{DOUBLE, FLOAT, HALF, I1, I16, I32, I64, Term, Ty, flag, list};
 
 impl Lowering<'_> {
     pub(super) fn whole(&mut self, value: Value, name: &str) -> Outcome<Term> {
@@ -69,7 +69,7 @@ impl Lowering<'_> {
             "frexp_exp" => body.call(I32, "amdgcn.frexp.exp", operands),
             "dot2" => body.call(FLOAT, "amdgcn.fdot2", &[operands, &[flag(false)]].concat()),
             "div_scale" | "div_scale_flag" => {
-                let call = format_args!("call {{ {ty}, i1 }} @llvm.amdgcn.div.scale({})", List(operands));
+                let call = format_args!("call {{ {ty}, i1 }} @llvm.amdgcn.div.scale({})", list(operands));
                 body.field([ty, I1], call, usize::from(operation == "div_scale_flag"))
             }
             _ => body.call(ty, &format!("amdgcn.{}", operation.replace('_', ".")), operands),

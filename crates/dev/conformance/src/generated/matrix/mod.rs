@@ -76,7 +76,9 @@ impl Inputs {
             draw(["A", "B"][side], format, &choices(format, narrow_result))
         });
         if entry.families.starts_with("gfx11") {
-            factors.iter_mut().for_each(Operand::replicate);
+            for factor in &mut factors {
+                factor.replicate();
+            }
         }
         let scales = entry.mnemonic.contains("scale").then(|| {
             [("SA", 'a'), ("SB", 'b')].map(|(name, letter)| {

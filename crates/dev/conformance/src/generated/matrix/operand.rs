@@ -61,7 +61,9 @@ impl Operand {
 
     /// Copies the first 16 lanes to the others.
     pub fn replicate(&mut self) {
-        (16..self.items.len()).for_each(|lane| self.items[lane] = self.items[lane % 16].clone());
+        for lane in 16..self.items.len() {
+            self.items[lane] = self.items[lane % 16].clone();
+        }
     }
 
     pub fn get(&self, index: [usize; 3]) -> f64 {

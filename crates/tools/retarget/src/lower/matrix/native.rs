@@ -42,12 +42,8 @@ impl Lowering<'_> {
             let mut sum = self.body.join(&words, sum_type.times(addends.len()));
             for step in &tile.steps {
                 let [a, b] = [0, 1].map(|side| {
-                    let key: Vec<_> =
-                        step[side].iter().flatten().map(|place| place.map(|it| (it.lane, it.item))).collect();
-                    gathered
-                        .entry((side, key))
-                        .or_insert_with(|| self.gathered_factor(&factors[side], &step[side], side == 0))
-                        .clone()
+                    let gather = || self.gathered_factor(&factors[side], &step[side], side == 0);
+                    gathered.entry((side, &step[side])).or_insert_with(gather).clone()
                 });
                 sum = self.one_product(matrix, tiling, [a, b], sum);
             }

@@ -3,12 +3,12 @@
 use rustc_hash::FxHashMap;
 use wavetank_ir::matrix::{Array, Element, Factor, Matrix};
 
-use super::tiling::result_indices;
+use super::tiling::inverse;
 use super::{Lowering, Wanted, sum_element};
 use crate::llvm::{DOUBLE, FLOAT, I32, I64, Term, word};
 
 /// The elements that have been fetched, by their operand's first register and each lane's place in it.
-type Fetched = FxHashMap<(u16, Vec<Option<(usize, usize)>>), Term>;
+type Fetched = FxHashMap<(u16, Wanted), Term>;
 
 /// For each lane, a block and a row or column.
 type LaneLines = Vec<Option<[usize; 2]>>;
@@ -16,7 +16,7 @@ type LaneLines = Vec<Option<[usize; 2]>>;
 impl Lowering<'_> {
     /// Takes and gives the sums, one for each of D's items.
     pub(super) fn plain_product(&mut self, matrix: &Matrix, mut sums: Vec<Term>) -> Vec<Term> {
-        let (format, indices) = (sum_element(matrix), result_indices(matrix, self.setting.lanes));
+        let (format, indices) = (sum_element(matrix), inverse(&matrix.d.layout, self.setting.lanes));
         let (ty, mut fetched) = (sums[0].ty, [(); 5].map(|()| Fetched::default()));
         if matrix.saturate {
             sums = sums.into_iter().map(|sum| self.body.convert("sext", sum, I64)).collect();
@@ -100,8 +100,7 @@ impl Lowering<'_> {
     fn fetched(&mut self, array: &Array, lines: &LaneLines, k: usize, format: Element, known: &mut Fetched) -> Term {
         let wanted: Wanted =
             lines.iter().map(|line| line.map(|[block, line]| array.layout.place([block, line, k]))).collect();
-        let key = (array.register, wanted.iter().map(|place| place.map(|it| (it.lane, it.item))).collect());
-        *known.entry(key).or_insert_with(|| {
+        *known.entry((array.register, wanted.clone())).or_insert_with(|| {
             let operand = self.operand(array);
             self.gather(&wanted, if format == Element::F64 { I64 } else { I32 }.zero(), &mut |this, item| {
                 let bits = this.item(&operand, item);

@@ -54,7 +54,7 @@ fn indices(extents: [usize; 3]) -> impl Iterator<Item = [usize; 3]> {
 }
 
 /// The index of the element at each item of each lane, with items counted without gaps.
-fn inverse(layout: &Layout, lanes: usize) -> Vec<Vec<Option<[usize; 3]>>> {
+pub(super) fn inverse(layout: &Layout, lanes: usize) -> Vec<Vec<Option<[usize; 3]>>> {
     let items = items_of(layout);
     let mut inverse = vec![vec![None; lanes]; items.len()];
     for index in indices(layout.extents()) {
@@ -62,11 +62,6 @@ fn inverse(layout: &Layout, lanes: usize) -> Vec<Vec<Option<[usize; 3]>>> {
         inverse[items.partition_point(|&other| other < item)][lane] = Some(index);
     }
     inverse
-}
-
-/// The index of the element of D that each lane has in each item.
-pub(super) fn result_indices(matrix: &Matrix, lanes: usize) -> Vec<Vec<Option<[usize; 3]>>> {
-    inverse(&matrix.d.layout, lanes)
 }
 
 /// The words of an operand, if the items of each lie together in one word of the original.
@@ -129,7 +124,7 @@ impl Tilings {
 
         let (sums, offered) = (inverse(&matrix.d.layout, self.lanes), inverse(&form.d.layout, self.lanes));
         let lines = lines_in_place(&sums, &offered)
-            .or_else(|| lines_in_order(matrix.d.layout.extents(), form.d.layout.extents()))?;
+            .unwrap_or_else(|| lines_in_order(matrix.d.layout.extents(), form.d.layout.extents()));
         let items = items_of(&matrix.d.layout);
         let mut results = vec![vec![None; self.lanes]; sums.len()];
         let mut tiles = vec![];
@@ -215,7 +210,7 @@ fn lines_in_place(own: &[Vec<Option<[usize; 3]>>], offered: &[Vec<Option<[usize;
 }
 
 /// The rows and columns of each tile, taken in their order. A tile may overhang.
-fn lines_in_order(own: [usize; 3], offered: [usize; 3]) -> Option<Vec<[Lines; 2]>> {
+fn lines_in_order(own: [usize; 3], offered: [usize; 3]) -> Vec<[Lines; 2]> {
     let tile = |corner: [usize; 3]| {
         [1, 2].map(|axis| {
             let all = indices([offered[0], offered[axis], 1]).map(|[block, line, _]| {
@@ -225,7 +220,7 @@ fn lines_in_order(own: [usize; 3], offered: [usize; 3]) -> Option<Vec<[Lines; 2]
         })
     };
     let counts = std::array::from_fn(|axis| own[axis].div_ceil(offered[axis]));
-    Some(indices(counts).map(tile).collect())
+    indices(counts).map(tile).collect()
 }
 
 fn cost(tiling: &Tiling) -> usize {
