@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from harness import KERNELS, BenchError, Rig, Row, code_object, has_avx512
+from harness import KERNELS, ROOT, BenchError, Rig, Row, build, code_object, has_avx512
 from openblas import sgemm_seconds
 
 SIZE = 2048
@@ -32,7 +32,9 @@ WMMA = Gemm("f16 WMMA GEMM, gfx1100", "gemm_f16.cl", "gfx1100", "float16")
 
 
 @cache
-def seconds(rig: Rig, gemm: Gemm, threads: int, size: int = SIZE, prefix: tuple[str, ...] = ()) -> float:
+def seconds(
+    rig: Rig, gemm: Gemm, threads: int, size: int = SIZE, prefix: tuple[str, ...] = (), flags: tuple[str, ...] = ()
+) -> float:
     """The best time of the dispatch, each round being checked against numpy."""
     file = code_object(KERNELS / gemm.source, gemm.target)
     a, b = np.random.default_rng(1).uniform(-1, 1, (2, size, size)).astype(gemm.element)
@@ -42,7 +44,7 @@ def seconds(rig: Rig, gemm: Gemm, threads: int, size: int = SIZE, prefix: tuple[
     arguments = ["in:a.npy", "in:b.npy", f"out:c.npy:f32:{size}x{size}", f"u32:{size}"]
     grid, times = f"{size // TILE},{size // TILE}", []
     for _ in range(rig.rounds):
-        times.append(rig.launch(file, grid, 256, arguments, threads=threads, prefix=prefix).seconds)
+        times.append(rig.launch(file, grid, 256, arguments, threads=threads, prefix=prefix, flags=flags).seconds)
         error = np.abs(np.load(rig.folder / "c.npy") - expected).max()
         if not error <= TOLERANCE:
             raise BenchError(f"wrong result: an element is {error} away from numpy's")
@@ -64,3 +66,13 @@ def avx512_gain(rig: Rig) -> Iterator[Row]:
     for gemm in (F32, MFMA) if has_avx512() else ():
         wide, narrow = seconds(rig, gemm, 1), seconds(rig, gemm, 1, prefix=("env", "WAVETANK_NO_AVX512=1"))
         yield Row(f"{gemm.title}, with AVX-512", "GFLOP/s", GIGAFLOP / wide, "With AVX2", GIGAFLOP / narrow)
+
+
+def plugin_cost(rig: Rig) -> Iterator[Row]:
+    """The example that counts instructions, for one class and for all."""
+    folder = ROOT / "crates/tools/plugin"
+    flags, header = ["-O2", "-shared", "-fPIC", "-I../include"], folder / "include/wavetank/plugin.h"
+    mix = build("cc", flags, folder / "examples/mix.c", [header])
+    for option, title in (("matrix", "matrix instructions"), ("", "every instruction")):
+        time = seconds(rig, MFMA, 1, flags=(f"--plugin={mix}={option}",))
+        yield Row(f"`--plugin` on the MFMA GEMM: {title}", "s", time, "The plain run", seconds(rig, MFMA, 1))

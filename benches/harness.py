@@ -67,10 +67,10 @@ def pinning(threads: int) -> Command:
     return [tool("taskset"), "--cpu-list", str(CORES[-1])] if threads == 1 else []
 
 
-def build(compiler: str, flags: Sequence[str], source: Path) -> Path:
+def build(compiler: str, flags: Sequence[str], source: Path, headers: Sequence[Path] = ()) -> Path:
     """Compiles a source file, unless target/bench holds the result already."""
     key = hashlib.sha256(repr((compiler, flags)).encode())
-    for file in [source, *sorted(KERNELS.glob("*.h"))]:
+    for file in [source, *headers, *sorted(KERNELS.glob("*.h"))]:
         key.update(file.read_bytes())
     built = ROOT / "target/bench" / f"{source.stem}-{key.hexdigest()[:16]}"
     if not built.exists():
@@ -114,10 +114,11 @@ class Rig:
         threads: int = 1,
         engine: str = "jit",
         prefix: Command = (),
+        flags: Command = (),
     ) -> Dispatch:
         """Runs a file's only kernel once. Paths in `arguments` are relative to the folder."""
         command = [*prefix, *pinning(threads), "env", "--chdir", self.folder, self.wavetank, "launch", file]
-        command += ["--grid", grid, "--block", str(block), "--threads", str(threads), "--engine", engine]
+        command += ["--grid", grid, "--block", str(block), "--threads", str(threads), "--engine", engine, *flags]
         output([*command, "--report", "report.json", *(f"--arg={argument}" for argument in arguments)])
         [dispatch] = json.loads((self.folder / "report.json").read_text())["dispatches"]
         return Dispatch(dispatch["seconds"], dispatch["wave_instructions"])

@@ -37,6 +37,7 @@ BENCHMARKS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "latency": hip.latency,
     "translation": translation.speed,
     "profile": profiling.cost,
+    "plugin": gemm.plugin_cost,
 }
 LIBRARIES: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "rocblas-f16": partial(libraries.rocblas, "gfx90a", "f16"),
