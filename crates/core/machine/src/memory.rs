@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard};
 
-use crate::{Denial, Intent, Keeper};
+use crate::{Denial, Intent, RemoteMemory};
 
 /// A range of host memory that the GPU may reach.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,7 +25,7 @@ pub type Mappings = BTreeMap<u64, Mapping>;
 pub struct Memory {
     table: RwLock<Table>,
     waiting_changes: AtomicUsize,
-    keeper: OnceLock<Arc<dyn Keeper>>,
+    remote: OnceLock<Arc<dyn RemoteMemory>>,
 }
 
 #[derive(Default)]
@@ -139,8 +139,8 @@ impl Memory {
     }
 
     /// Names the engine that entrusted ranges go to. Only the first call counts.
-    pub fn set_keeper(&self, keeper: Arc<dyn Keeper>) {
-        _ = self.keeper.set(keeper);
+    pub fn set_remote(&self, remote: Arc<dyn RemoteMemory>) {
+        _ = self.remote.set(remote);
     }
 
     /// Lets the engine keep a range elsewhere, if it is one that does so.
@@ -149,21 +149,21 @@ impl Memory {
     /// The range is whole pages of zeros, which stay mapped until [`Self::take_back`]. Meanwhile the host touches them
     /// only through a pin, or after [`Self::fetch`].
     pub unsafe fn entrust(&self, range: Range<u64>) {
-        if let Some(keeper) = self.keeper.get().filter(|_| !range.is_empty()) {
-            keeper.adopt(range);
+        if let Some(remote) = self.remote.get().filter(|_| !range.is_empty()) {
+            remote.adopt(range);
         }
     }
 
     /// Takes back the range that starts here, if any. What was not fetched for writing is then inaccessible.
     pub fn take_back(&self, start: u64) {
-        self.keeper.get().inspect(|keeper| keeper.forget(start));
+        self.remote.get().inspect(|remote| remote.forget(start));
     }
 
     /// Makes the host's copy of a range current. A pin's methods do this by themselves.
     #[inline]
     pub fn fetch(&self, range: Range<u64>, intent: Intent) {
-        if let Some(keeper) = self.keeper.get().filter(|_| !range.is_empty()) {
-            keeper.fetch(range, intent);
+        if let Some(remote) = self.remote.get().filter(|_| !range.is_empty()) {
+            remote.fetch(range, intent);
         }
     }
 

@@ -38,7 +38,7 @@ impl Cuda {
     pub fn new(target: Target, memory: &Memory, keeps_memory: bool) -> Result<Self, Error> {
         let (driver, residents) = (Card::lock()?.driver, Arc::<Residents>::default());
         if keeps_memory {
-            memory.set_keeper(residents.clone());
+            memory.set_remote(residents.clone());
         }
         let lifter = Arc::new(Lifter::new(target));
         Ok(Self { driver, kernels: CodeCache::new(lifter.clone()), lifter, residents })

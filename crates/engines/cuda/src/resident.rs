@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use libc::{PROT_NONE, PROT_READ, PROT_WRITE};
-use wavetank_machine::{Intent, Keeper, lock};
+use wavetank_machine::{Intent, RemoteMemory, lock};
 
 use crate::Error;
 use crate::card::Card;
@@ -110,7 +110,7 @@ impl Region {
     }
 }
 
-impl Keeper for Residents {
+impl RemoteMemory for Residents {
     fn adopt(&self, range: Range<u64>) {
         let count = (range.end - range.start).div_ceil(CHUNK) as usize;
         // SAFETY: the range has been entrusted, and not yet taken back.

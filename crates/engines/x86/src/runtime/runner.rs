@@ -106,18 +106,16 @@ impl Attached {
         let epoch = cache.epoch(|| Translator::new(set))?;
         // SAFETY: the stub is a function of this type, and lasts as long as the epoch.
         let enter = unsafe { std::mem::transmute::<usize, Enter>(epoch.translations().stubs().enter as usize) };
-        let (links, last_link, open_windows, generation, counted, scratch_mappings) = Default::default();
-        let working_memory = WorkingMemory::new()?;
         Ok(Attached {
             epoch,
             enter,
-            working_memory,
-            links,
-            last_link,
-            open_windows,
-            generation,
-            counted,
-            scratch_mappings,
+            working_memory: WorkingMemory::new()?,
+            links: Default::default(),
+            last_link: None,
+            open_windows: Vec::new(),
+            generation: 0,
+            counted: 0,
+            scratch_mappings: Default::default(),
         })
     }
 
@@ -126,7 +124,9 @@ impl Attached {
     fn follow_mappings(&mut self, memory: &Pinned<'_>) {
         if self.generation != memory.generation() {
             (self.generation, self.scratch_mappings) = (memory.generation(), Default::default());
-            self.open_windows.drain(..).for_each(|number| self.working_memory.close_window(number));
+            for number in self.open_windows.drain(..) {
+                self.working_memory.close_window(number);
+            }
         }
     }
 

@@ -173,8 +173,7 @@ impl CallSite {
         operands: Box<[Operand<Place>]>,
         results: Box<[Operand<Place>]>,
     ) -> CallSite {
-        let (last_run, misses_since, misses) = Default::default();
-        CallSite { task, pc, lanes, operands, results, last_run, misses_since, misses }
+        CallSite { task, pc, lanes, operands, results, last_run: 0.into(), misses_since: 0.into(), misses: 0.into() }
     }
 
     fn serve(&self, frame: Frame, session: &mut Session<'_>) -> Result<Verdict, Fault> {
@@ -207,7 +206,9 @@ impl CallSite {
                 let mut guest = frame.guest(session.lds, session.memory);
                 for (lane, operands) in lanes.clone().enumerate() {
                     let words = guest.access(op, &operands).map_err(|cause| Fault { pc: self.pc, cause })?;
-                    self.results.iter().zip(words).for_each(|(&result, word)| frame.write(result, lane, word.into()));
+                    for (&result, word) in self.results.iter().zip(words) {
+                        frame.write(result, lane, word.into());
+                    }
                 }
                 if let (Some(guesses), Some(access)) = (guesses, op.access())
                     && self.misses_too_often(frame.instructions())

@@ -50,7 +50,9 @@ impl Stubs {
     /// Emits the stubs.
     pub fn new(assembler: &mut Assembler<'_>) -> Stubs {
         let enter = assembler.here();
-        CALLEE_SAVED.iter().for_each(|&register| emit!(assembler, Push_r64, register));
+        for register in CALLEE_SAVED {
+            emit!(assembler, Push_r64, register);
+        }
         // One more push aligns the stack for calls.
         emit!(assembler, Push_r64, RAX);
         emit!(assembler, Mov_r64_rm64, CONTEXT, RDI);
@@ -65,7 +67,9 @@ impl Stubs {
         Self::ensure_mxcsr(assembler, DEFAULT_MXCSR);
         emit!(assembler, VEX_Vzeroupper);
         emit!(assembler, Pop_r64, RCX);
-        CALLEE_SAVED.iter().rev().for_each(|&register| emit!(assembler, Pop_r64, register));
+        for &register in CALLEE_SAVED.iter().rev() {
+            emit!(assembler, Pop_r64, register);
+        }
         emit!(assembler, Retnq);
 
         let dequeue = assembler.here();
@@ -147,11 +151,15 @@ impl Stubs {
         let general = layout::GENERAL_REGISTERS.into_iter().chain([RCX, layout::BALLOT]);
         let vectors = (0..assembler.set().vector_registers() as u32).map(|number| YMM0 + number);
         let masks = (0..assembler.set().mask_registers() as u32).map(|number| K0 + number);
-        masks.clone().for_each(|mask| emit!(assembler, VEX_Kmovw_m16_kr, layout::saved(mask), mask));
+        for mask in masks.clone() {
+            emit!(assembler, VEX_Kmovw_m16_kr, layout::saved(mask), mask);
+        }
         for register in general.clone().chain([RAX, CONTEXT, WAVE, VECTORS, FIRST_LANE, BALLOT_BYTE]) {
             emit!(assembler, Mov_rm64_r64, layout::saved(register), register);
         }
-        vectors.clone().for_each(|vector| emit!(assembler, VEX_Vmovups_ymmm256_ymm, layout::saved(vector), vector));
+        for vector in vectors.clone() {
+            emit!(assembler, VEX_Vmovups_ymmm256_ymm, layout::saved(vector), vector);
+        }
         emit!(assembler, VEX_Vzeroupper);
         emit!(assembler, Mov_r32_rm32, R15D, header!(mxcsr));
         Self::ensure_mxcsr(assembler, DEFAULT_MXCSR);
@@ -176,9 +184,15 @@ impl Stubs {
         emit!(assembler, Mov_rm32_r32, header!(mxcsr), R15D);
         emit!(assembler, VEX_Vldmxcsr_m32, header!(mxcsr));
         assembler.bind(restored);
-        general.for_each(|register| emit!(assembler, Mov_r64_rm64, register, layout::saved(register)));
-        vectors.for_each(|vector| emit!(assembler, VEX_Vmovups_ymm_ymmm256, vector, layout::saved(vector)));
-        masks.for_each(|mask| emit!(assembler, VEX_Kmovw_kr_km16, mask, layout::saved(mask)));
+        for register in general {
+            emit!(assembler, Mov_r64_rm64, register, layout::saved(register));
+        }
+        for vector in vectors {
+            emit!(assembler, VEX_Vmovups_ymm_ymmm256, vector, layout::saved(vector));
+        }
+        for mask in masks {
+            emit!(assembler, VEX_Kmovw_kr_km16, mask, layout::saved(mask));
+        }
         emit!(assembler, Cmp_rm32_imm32, EAX, Verdict::Done as u32);
         emit!(assembler, Retnq);
     }

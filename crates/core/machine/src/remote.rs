@@ -13,7 +13,7 @@ pub enum Intent {
 }
 
 /// An engine that keeps [entrusted](crate::Memory::entrust) ranges in memory of its own.
-pub trait Keeper: Send + Sync {
+pub trait RemoteMemory: Send + Sync {
     /// Takes charge of whole pages that hold zeros.
     fn adopt(&self, range: Range<u64>);
 
