@@ -12,7 +12,7 @@ use wavetank_preload::{Arguments, Call, Driver, Function};
 use crate::errno::Errno;
 use crate::host::client::Request;
 use crate::host::reentry::{in_driver, is_in_driver};
-use crate::host::{log, os};
+use crate::host::{log, os, pages};
 use crate::lifecycle::{after_fork, is_refused_after_fork, process, start_process};
 use crate::process::{DeviceFile, Process};
 use crate::session::{MakeDevices, Session};
@@ -93,14 +93,14 @@ unsafe extern "C" fn map(address: usize, length: usize, flags: c_int, fd: c_int,
     }
 }
 
-extern "C" fn unmapping(address: usize, length: usize) {
-    if let Some(process) = process().filter(|_| !is_in_driver()) {
-        let range = address as u64..address.saturating_add(length) as u64;
-        in_driver(|| {
-            process.toolbox().allocations().unmapped(&range);
-            process.space.host_unmapping(range);
-        });
-    }
+extern "C" fn unmapping(address: usize, length: usize) -> bool {
+    let Some(process) = process().filter(|_| !is_in_driver()) else { return false };
+    let Some(range) = pages::unmapped_by(address as u64, length as u64) else { return false };
+    in_driver(|| {
+        process.toolbox().allocations().unmapped(&range);
+        process.space.host_unmapping(range.clone());
+        process.locks.unmap_registered(&range)
+    })
 }
 
 extern "C" fn yielding() {

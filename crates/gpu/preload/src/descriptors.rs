@@ -135,8 +135,8 @@ unsafe extern "C" fn mmap64(at: usize, length: usize, access: c_int, flags: c_in
 
 #[cfg_attr(standalone, unsafe(no_mangle))]
 unsafe extern "C" fn munmap(at: usize, length: usize) -> c_int {
-    if let Some(driver) = loaded_driver() {
-        (driver.unmapping)(at, length);
+    if loaded_driver().is_some_and(|driver| (driver.unmapping)(at, length)) {
+        return 0;
     }
     // SAFETY: the caller keeps `munmap`'s contract.
     unsafe {

@@ -110,8 +110,8 @@ pub struct Driver {
     pub ioctl: unsafe extern "C" fn(fd: c_int, request: c_ulong, argument: *mut c_void) -> c_int,
     /// Maps a GPU buffer, as `mmap` would; 0 if the descriptor and offset name none.
     pub map: unsafe extern "C" fn(address: usize, length: usize, flags: c_int, fd: c_int, offset: i64) -> usize,
-    /// Called before the program unmaps memory.
-    pub unmapping: extern "C" fn(address: usize, length: usize),
+    /// Called before the program unmaps memory. Returns whether the driver has done that for it.
+    pub unmapping: extern "C" fn(address: usize, length: usize) -> bool,
     /// Yields the processor.
     pub yielding: extern "C" fn(),
     /// Performs a runtime's call, given the runtime's own function.

@@ -28,6 +28,7 @@ fn host_memory_that_the_gpu_may_not_use_is_a_fault() {
     ] {
         abort("--gpus 2", case, &["memory fault in kernel `add", cause]);
     }
+    pass("--gpus 2", "unmapped_registrations_give_their_addresses_back");
     let output = outcome("", "fault_store_to_a_hole_in_a_registration");
     assert_eq!(output.status.signal(), Some(libc::SIGSEGV));
     expect(&output, &output.stderr, &["GPU memory fault", "unmapped or made read-only"]);

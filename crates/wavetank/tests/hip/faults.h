@@ -72,8 +72,28 @@ CASE(fault_store_to_unmapped_registration) {
   add<<<1, 64>>>(pages, 1);
   HIP(hipDeviceSynchronize());
   munmap(pages, 1 << 22);
+  // As the runtime's next buffer might, this asks for the same addresses.
+  mmap(pages, 1 << 22, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   add<<<1, 64>>>(pages, 1);
   (void)hipDeviceSynchronize();
+}
+
+CASE(unmapped_registrations_give_their_addresses_back) {
+  const size_t page = 4096;
+  const auto map = [](void* at, size_t bytes, int flags) {
+    return (char*)mmap(at, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+  };
+  const auto is_mapped = [&](char* at) { return msync(at, page, MS_ASYNC) == 0; };
+  // Low addresses, which no other thread will take.
+  char* all = map(nullptr, 4 * page, MAP_32BIT);
+  HIP(hipHostRegister(all + page, 2 * page, hipHostRegisterMapped));
+  EXPECT(munmap(all + page + 1, page) == -1 && munmap(all, 4 * page) == 0);
+  EXPECT(!is_mapped(all) && !is_mapped(all + 3 * page));
+  int* replaced = (int*)map(all + page, page, MAP_FIXED);
+  add<<<1, 64>>>(replaced, 7);
+  HIP(hipDeviceSynchronize());
+  HIP(hipHostUnregister(all + page));
+  EXPECT(replaced[63] == 7 && !is_mapped(all + 2 * page));
 }
 
 CASE(fault_store_to_a_hole_in_a_registration) {

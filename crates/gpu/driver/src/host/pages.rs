@@ -59,6 +59,18 @@ pub fn reserve(range: &Range<u64>) -> io::Result<()> {
     map(range, libc::PROT_NONE, ANONYMOUS | libc::MAP_FIXED, -1, 0).map(drop)
 }
 
+/// The pages that `munmap` takes away, unless it refuses these arguments.
+pub fn unmapped_by(address: u64, length: u64) -> Option<Range<u64>> {
+    let end = address.checked_add(length)?.checked_next_multiple_of(PAGE)?;
+    (address.is_multiple_of(PAGE) && length != 0).then_some(address..end)
+}
+
+/// Gives a range's addresses back to the host.
+pub fn unmap(range: &Range<u64>) {
+    // SAFETY: the client has asked for it.
+    unsafe { libc::syscall(libc::SYS_munmap, range.start, range.end - range.start) };
+}
+
 /// Whether the process has mapped every page of a range.
 pub fn are_mapped(range: &Range<u64>) -> bool {
     // SAFETY: an asynchronous `msync` only looks the range up.

@@ -1,6 +1,6 @@
 //! Host memory that the runtime has locked for the GPUs. They may do with it what the host may, and no more.
 //!
-//! Nothing tells the driver when a program unmaps or protects its pages, so the newest locks are looked at again before
+//! The driver doesn't hear when a program frees or protects its pages, so the newest locks are looked at again before
 //! each dispatch and copy. What that misses ends in `crash`.
 
 use std::cell::Cell;
@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 use wavetank_machine::lock;
 
@@ -51,6 +52,8 @@ struct State {
     made: u64,
     /// The copies that are running.
     copies: usize,
+    /// Registered pages that the program has unmapped, and that are reserved in their place.
+    vacated: RangeSet<u64>,
 }
 
 pub(crate) struct Locks {
@@ -115,7 +118,7 @@ impl Locks {
     }
 
     pub fn unlock(&self, pointer: u64) {
-        let State { by_serial, by_pointer, followed, .. } = &mut *lock(&self.state);
+        let State { by_serial, by_pointer, followed, vacated, .. } = &mut *lock(&self.state);
         let Some(serials) = by_pointer.get_mut(&pointer) else { return };
         // The call doesn't say which lock of this pointer ends. The program's own, and the largest, are kept longest.
         serials.sort_by_key(|serial| {
@@ -129,6 +132,32 @@ impl Locks {
         self.space.revoke(&ended.pages, Holder::Lock(serial));
         followed.retain(|other| *other != serial);
         self.follows_any.store(!followed.is_empty(), Relaxed);
+        for reserved in vacated.intersection(&RangeSet::from([ended.pages.clone()])) {
+            // The program may have mapped something over the reservation.
+            for (part, _) in pages::access_within(&reserved).into_iter().filter(|part| part.1 == Access::None) {
+                pages::unmap(&part);
+            }
+        }
+        vacated.remove(ended.pages);
+    }
+
+    /// Does the program's `munmap` if that meets a registration, whose addresses stay reserved while it lasts. The
+    /// runtime would soon put its own buffers there, and a kernel would overwrite those where it should fault.
+    pub fn unmap_registered(&self, range: &Range<u64>) -> bool {
+        // A device's threads call `munmap`, and whoever holds the state may be waiting for them.
+        let Ok(mut state) = self.state.try_lock() else { return false };
+        let locks = state.followed.iter().map(|serial| &state.by_serial[serial]);
+        let parts = locks.filter(|it| it.purpose == Purpose::Registered);
+        let parts = parts.map(|it| it.pages.start.max(range.start)..it.pages.end.min(range.end));
+        let registered: RangeSet<u64> = parts.filter(|part| !part.is_empty()).collect();
+        if registered.is_empty() || registered.iter().any(|part| pages::reserve(part).is_err()) {
+            return false;
+        }
+        for rest in registered.gaps(range) {
+            pages::unmap(&rest);
+        }
+        state.vacated.extend(registered);
+        true
     }
 
     /// Brings the GPUs' maps up to date, for a dispatch or a copy that is about to run.
