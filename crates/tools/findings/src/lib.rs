@@ -5,6 +5,7 @@ mod finding;
 #[cfg(feature = "cli")]
 mod flags;
 mod journal;
+#[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the command begins and settles the file"))]
 mod sarif;
 mod suppression;
 

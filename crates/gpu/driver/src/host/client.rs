@@ -8,7 +8,6 @@ use std::fmt::Debug;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::log;
 use crate::errno::{Errno, Result, refuse};
 
 /// A type that has no padding, and of which every pattern of bits is a value.
@@ -96,7 +95,7 @@ impl Request {
     pub fn handle<T: Plain>(self, name: &str, handler: impl FnOnce(&mut T) -> Result<()>) -> Result<()> {
         let mut argument = T::new_zeroed();
         let result = self.exchange(&mut argument, handler);
-        log::line("ioctl", || format!("{} {name} {argument:x?} = {}", self.driver(), outcome(result)));
+        tracing::trace!(target: "ioctl", "{} {name} {argument:x?} = {}", self.driver(), outcome(result));
         result
     }
 
@@ -127,7 +126,7 @@ impl Request {
 
     /// Fails a request that has no handler.
     pub fn reject(self, errno: Errno) -> Result<()> {
-        log::line("ioctl", || format!("{} {:#04x} = {}", self.driver(), self.number(), outcome(Err(errno))));
+        tracing::trace!(target: "ioctl", "{} {:#04x} = {}", self.driver(), self.number(), outcome(Err(errno)));
         Err(errno)
     }
 }

@@ -1,16 +1,18 @@
 //! `WAVETANK_LOG`: a line on the standard error for each ioctl and each packet.
 //!
-//! The driver lives in its user's process, which may fork at any moment, so logging takes no lock.
+//! The driver lives in its user's process, which may fork at any moment, so lines are written with no lock.
 
-use std::sync::OnceLock;
+use std::fmt::Debug;
 
 use serde::{Deserialize, Serialize};
+use tracing::{Event, Level, Subscriber, field::Field};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use super::os;
 
+/// The `target` of each `tracing` event.
 const TOPICS: [&str; 2] = ["ioctl", "packet"];
-
-static WANTED: OnceLock<LogTopics> = OnceLock::new();
 
 /// What the driver logs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -33,13 +35,21 @@ impl LogTopics {
     }
 }
 
-pub fn start(topics: &LogTopics) {
-    WANTED.get_or_init(|| topics.clone());
+pub fn start(LogTopics(topics): &LogTopics) {
+    if !topics.is_empty() {
+        let wanted = Targets::new().with_targets(topics.iter().map(|topic| (topic, Level::TRACE)));
+        _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(Lines).with(wanted));
+    }
 }
 
-/// Writes a line, if its topic is wanted.
-pub fn line(topic: &str, text: impl FnOnce() -> String) {
-    if WANTED.get().is_some_and(|LogTopics(wanted)| wanted.iter().any(|it| it == topic)) {
-        os::write_to_stderr(&format!("wavetank[{}] {topic}: {}\n", std::process::id(), text()));
+/// The stock layer keeps a buffer for each thread, which is gone when a runtime's destructors call the driver.
+struct Lines;
+
+impl<S: Subscriber> Layer<S> for Lines {
+    fn on_event(&self, event: &Event, _: Context<S>) {
+        let (process, topic) = (std::process::id(), event.metadata().target());
+        event.record(&mut |_: &Field, text: &dyn Debug| {
+            os::write_to_stderr(&format!("wavetank[{process}] {topic}: {text:?}\n"));
+        });
     }
 }

@@ -11,7 +11,6 @@ use wavetank_machine::lock;
 use super::halt::Halt;
 use super::ring::Ring;
 use crate::events::Events;
-use crate::host::log;
 use crate::memory::{Guest, Locks};
 use crate::node::Node;
 use crate::waiting::{Beacon, stay_awake};
@@ -77,7 +76,7 @@ impl Queue {
     /// Logs a packet that is about to run, so that one that hangs or fails is in the log too.
     pub fn log(&self, name: &str, address: u64, words: &[u32]) {
         let (gpu, id) = (self.node.0, self.id);
-        log::line("packet", || format!("GPU {gpu} queue {id} {name} at {address:#x} {words:x?}"));
+        tracing::trace!(target: "packet", "GPU {gpu} queue {id} {name} at {address:#x} {words:x?}");
     }
 
     /// Runs a kernel, whichever kind of packet asks for it.
