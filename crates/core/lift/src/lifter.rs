@@ -1,5 +1,6 @@
 //! Decodes guest code and lifts it, a block at a time.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use wavetank_ir::{Block, Builder, Event, Exit, Frontend, GuestInstruction, Location, Pace, Stop};
@@ -68,8 +69,8 @@ pub trait Annotator {
     }
     /// An instruction is about to be lifted.
     fn before(&mut self, _builder: &mut Builder, _instruction: &Instruction) {}
-    /// The instruction at `location` has been lifted, and can run.
-    fn after(&mut self, _builder: &mut Builder, _instruction: &Instruction, _location: Location) {}
+    /// The instruction at `location` has been lifted to these nodes, and can run.
+    fn after(&mut self, _: &mut Builder, _instruction: &Instruction, _location: Location, _nodes: Range<usize>) {}
     /// The block is about to end.
     fn end(&mut self, _builder: &mut Builder, _exit: &Exit) {}
 }
@@ -124,6 +125,7 @@ impl Lifter {
             for annotator in annotators.iter_mut() {
                 annotator.before(builder, instruction);
             }
+            let first_node = builder.node_count();
             let mut context = Context::begin(builder, instruction, location);
             context.destination = self.destination;
             match &halves {
@@ -134,8 +136,9 @@ impl Lifter {
             pc = here.pc;
             exit = context.finish();
             if !matches!(exit, Some(Exit::Stop(_))) {
+                let nodes = first_node..builder.node_count();
                 for annotator in annotators.iter_mut() {
-                    annotator.after(builder, instruction, here);
+                    annotator.after(builder, instruction, here, nodes.clone());
                 }
             }
             if exit.is_some() {

@@ -1,10 +1,12 @@
 //! Guest memory. A guest address is a host address, and every access is checked against the device's mappings.
 #![allow(unsafe_code, reason = "guest memory is raw host memory; the mappings make access to it safe")]
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard};
+
+use rangemap::RangeSet;
 
 use crate::{Denial, Intent, RemoteMemory};
 
@@ -31,21 +33,12 @@ pub struct Memory {
 #[derive(Default)]
 struct Table {
     mappings: Mappings,
-    /// The starts of those that only their owner may change.
-    owned: BTreeSet<u64>,
+    /// The addresses of those that only their owner may change.
+    owned: RangeSet<u64>,
     generation: u64,
 }
 
 impl Table {
-    /// The parts of a range that no owned mapping covers.
-    fn unowned_parts(&self, mut range: Range<u64>) -> Vec<Range<u64>> {
-        let (owned, mut parts) = (self.owned.range(..range.end).rev().map(|start| &self.mappings[start].range), vec![]);
-        for owned in owned.take_while(move |owned| owned.end > range.start) {
-            parts.push(owned.end..std::mem::replace(&mut range.end, owned.start));
-        }
-        parts.into_iter().chain([range]).filter(|part| !part.is_empty()).collect()
-    }
-
     fn insert(&mut self, mapping: Mapping) {
         self.remove(&mapping.range);
         self.mappings.insert(mapping.range.start, mapping);
@@ -68,7 +61,7 @@ impl Table {
 }
 
 impl Memory {
-    /// Adds a mapping, in place of whatever it overlaps but [owned](Self::map_owned) ones. It waits for all pins, so the caller must hold none.
+    /// Adds a mapping, in place of any but [owned](Self::map_owned) ones. It waits for all pins, so hold none.
     ///
     /// # Safety
     /// Until it is unmapped, the range must stay readable, and writable if the mapping says so.
@@ -76,7 +69,7 @@ impl Memory {
     pub unsafe fn map(&self, mapping: Mapping) {
         if !mapping.range.is_empty() {
             self.change(|table| {
-                for range in table.unowned_parts(mapping.range.clone()) {
+                for range in Vec::from_iter(table.owned.gaps(&mapping.range)) {
                     table.insert(Mapping { range, ..mapping.clone() });
                 }
             });
@@ -91,7 +84,7 @@ impl Memory {
     pub unsafe fn map_owned(&self, mapping: Mapping) {
         if !mapping.range.is_empty() {
             self.change(|table| {
-                table.owned.insert(mapping.range.start);
+                table.owned.insert(mapping.range.clone());
                 table.insert(mapping);
             });
         }
@@ -101,7 +94,7 @@ impl Memory {
     pub fn unmap_owned(&self, range: Range<u64>) {
         if !range.is_empty() {
             self.change(|table| {
-                table.owned.remove(&range.start);
+                table.owned.remove(range.clone());
                 table.remove(&range);
             });
         }
@@ -111,7 +104,7 @@ impl Memory {
     pub fn unmap(&self, range: Range<u64>) {
         if !range.is_empty() {
             self.change(|table| {
-                for part in table.unowned_parts(range) {
+                for part in Vec::from_iter(table.owned.gaps(&range)) {
                     table.remove(&part);
                 }
             });

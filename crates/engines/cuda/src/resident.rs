@@ -1,7 +1,7 @@
 //! Device memory, which stays on the card between dispatches.
 //!
-//! Each chunk of a entrusted range is current on the host, on the card, or on both. The host's pages are protected to match,
-//! so a program that reaches past the driver gets a signal, as on a real GPU, and never stale bytes.
+//! Each chunk of an entrusted range is current on the host, on the card, or on both. The host's pages are protected to
+//! match, so a program that reaches past the driver gets a signal, as on a real GPU, and never stale bytes.
 #![allow(unsafe_code, reason = "it vouches for the pages that it copies")]
 
 use std::collections::BTreeMap;

@@ -89,17 +89,9 @@ impl PreparedProduct {
 
     /// Each of a block's products, by number, on `host`. Where several have one factor, as in any GEMM, only
     /// the first converts it. So the block must be run from its start, with no other product on the thread in between.
-    pub fn for_block(block: &Block, host: Option<Host>) -> Vec<Self> {
-        Self::together(block, host, false)
-    }
-
-    /// As [`Self::for_block`], and where several add to one D in a row, the last does so for all. So registers are
-    /// right only where the block's nodes look at them, and at its end.
+    /// Where several add to one D in a row, the last does so for all. So registers are right only where the block's
+    /// nodes look at them, and at its end.
     pub fn chained(block: &Block, host: Option<Host>) -> Vec<Self> {
-        Self::together(block, host, true)
-    }
-
-    fn together(block: &Block, host: Option<Host>, may_wait: bool) -> Vec<Self> {
         let lanes = block.location.lanes();
         let mut products: Vec<Self> = block.matrices.iter().map(|matrix| Self::for_host(matrix, lanes, host)).collect();
         let mut sharing = Sharing::default();
@@ -113,9 +105,6 @@ impl PreparedProduct {
                 Op::Matrix(number) => {
                     let micro = unseen[number as usize].take().and_then(|product| product.micro.as_mut());
                     sharing.add(&block.matrices[number as usize], micro.map(|(_, plan)| plan));
-                    if !may_wait {
-                        sharing.read(0..u16::MAX);
-                    }
                 }
                 _ => {}
             }

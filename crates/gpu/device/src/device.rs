@@ -168,20 +168,16 @@ impl Device {
 
     /// Runs a dispatch to its end on this thread, with helpers if it is long. The caller must hold no pin.
     pub fn run(&self, dispatch: &Dispatch) -> Result<Stats, Failure> {
-        self.run_with(dispatch, None)
+        self.run_until(dispatch, &Cancel::default())
     }
 
     /// As [`Self::run`], but another thread can stop it.
     pub fn run_until(&self, dispatch: &Dispatch, cancel: &Cancel) -> Result<Stats, Failure> {
-        self.run_with(dispatch, Some(cancel.clone()))
-    }
-
-    fn run_with(&self, dispatch: &Dispatch, cancel: Option<Cancel>) -> Result<Stats, Failure> {
         // Helper threads start from this one, and so inherit its environment.
         let _floats = DefaultFloats::enter();
         let planned = self.plan(dispatch);
         let (device, dispatch, plan) = (self.clone(), dispatch.clone(), planned.clone().ok());
-        let running = Arc::new(Running { device, dispatch, plan, cancel, kernel: OnceLock::new() });
+        let running = Arc::new(Running { device, dispatch, plan, cancel: cancel.clone(), kernel: OnceLock::new() });
         let tools = self.0.toolbox.begin(&running);
         let mut ending = match planned {
             Ok(_) => {

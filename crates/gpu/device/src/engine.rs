@@ -29,7 +29,7 @@ pub struct Running {
     pub dispatch: Dispatch,
     /// How its waves start. There is none if the dispatch is refused, which only tools see.
     pub plan: Option<Arc<Plan>>,
-    pub(crate) cancel: Option<Cancel>,
+    pub(crate) cancel: Cancel,
     pub(crate) kernel: OnceLock<String>,
 }
 
@@ -41,7 +41,7 @@ impl Running {
 
     /// Whether another thread wants it to end.
     pub fn is_cancelled(&self) -> bool {
-        self.cancel.as_ref().is_some_and(Cancel::is_set)
+        self.cancel.is_set()
     }
 
     /// The kernel's mangled name, or else its address.

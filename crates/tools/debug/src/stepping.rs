@@ -1,6 +1,7 @@
 //! The debugger as a tool: it has the waves that it follows step, and learns where they store.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use wavetank_device::tool::{
@@ -27,7 +28,7 @@ impl Tool for Debugger {
 
     fn annotator(&self, lifting: &Lifting) -> Option<Box<dyn Annotator + '_>> {
         let is_stepping = lifting.builder.location().pace() == Pace::Stepping;
-        is_stepping.then(|| Box::new(StoreProbes { accesses: Accesses(lifting.registers), first_node: 0 }) as _)
+        is_stepping.then(|| Box::new(StoreProbes(Accesses(lifting.registers))) as _)
     }
 
     fn begin(self: Arc<Self>, running: &Arc<Running>, _: ToolRegisters) -> Option<Arc<dyn DispatchTool>> {
@@ -82,22 +83,15 @@ impl ToolContext for Stepper {
     }
 }
 
-struct StoreProbes {
-    accesses: Accesses,
-    first_node: usize,
-}
+struct StoreProbes(Accesses);
 
 impl Annotator for StoreProbes {
-    fn before(&mut self, b: &mut Builder, _: &Instruction) {
-        self.first_node = b.node_count();
-    }
-
-    fn after(&mut self, b: &mut Builder, instruction: &Instruction, _: Location) {
-        self.accesses.after(b, instruction, self.first_node..b.node_count(), note_stores);
+    fn after(&mut self, b: &mut Builder, instruction: &Instruction, _: Location, nodes: Range<usize>) {
+        self.0.after(b, instruction, nodes, note_stores);
     }
 
     fn end(&mut self, b: &mut Builder, exit: &Exit) {
-        self.accesses.at_exit(b, exit, note_stores);
+        self.0.at_exit(b, exit, note_stores);
     }
 }
 

@@ -20,8 +20,6 @@ pub const EXEC: Range<usize> = Accesses::SCALARS..Accesses::SCALARS + 2;
 pub struct Selection<'a> {
     listener: &'a dyn Listener,
     registers: ToolRegisters,
-    /// Of the instruction that is being lifted.
-    first_node: usize,
     /// The instructions that have no probe yet, and their EXEC.
     pending: Vec<Arc<Described>>,
     exec: Option<Value>,
@@ -31,7 +29,7 @@ pub struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     pub fn new(listener: &'a dyn Listener, registers: ToolRegisters) -> Self {
-        Self { listener, registers, first_node: 0, pending: vec![], exec: None, accessing: None }
+        Self { listener, registers, pending: vec![], exec: None, accessing: None }
     }
 
     fn flush(&mut self, b: &mut Builder, shows_registers: bool) {
@@ -64,11 +62,11 @@ impl Annotator for Selection<'_> {
         if exec != self.exec || instruction.can_fault() {
             self.flush(b, false);
         }
-        (self.exec, self.first_node) = (exec, b.node_count());
+        self.exec = exec;
     }
 
-    fn after(&mut self, b: &mut Builder, instruction: &Instruction, location: Location) {
-        let (described, nodes) = (Arc::new(Described::new(instruction, location)), self.first_node..b.node_count());
+    fn after(&mut self, b: &mut Builder, instruction: &Instruction, location: Location, nodes: Range<usize>) {
+        let described = Arc::new(Described::new(instruction, location));
         let watch = self.listener.select(&described);
         let has_accesses = nodes.clone().any(|node| b.node(Value(node as u32)).op.access().is_some());
         if watch.any(Watch::REGISTERS) {

@@ -101,12 +101,6 @@ impl Builder {
         value
     }
 
-    /// Writes a vector register in the active lanes.
-    pub fn write_active(&mut self, number: u16, value: Value) {
-        let exec = self.exec();
-        self.write_where(exec, number, value);
-    }
-
     /// Writes a vector register in the lanes of `mask`.
     pub fn write_where(&mut self, mask: Value, number: u16, value: Value) {
         let merged = if self.as_constant(mask) == Some(1) {

@@ -3,11 +3,12 @@
 mod products;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use wavetank_ir::matrix::{Array, Element, Matrix, Source};
-use wavetank_ir::{Block, Builder, Exit, Location, Op, Reg, VECTOR_WORDS};
+use wavetank_ir::{Block, Builder, Exit, Location, Op, ProbeCall, Reg, VECTOR_WORDS};
 use wavetank_isa::{Family, Opcode, Target};
 use wavetank_lift::Lifter;
 use wavetank_matrix::{Host, PreparedProduct, reference};
@@ -65,13 +66,15 @@ fn sharing_factors_within_a_block_changes_nothing() {
                     builder.write(Reg::Vector([0, 1, 16, 19, 250, 252][random.random_range(0..6)]), value);
                 }
                 builder.matrix(matrix);
+                // It looks at every result, so that no sum is put off.
+                builder.probe(ProbeCall { probe: Arc::new(()), reads: vec![], writes: vec![] });
             }
             let block = builder.finish(Exit::End);
             for host in Host::available().map(Some) {
                 let alone =
                     block.matrices.iter().map(|matrix| PreparedProduct::for_host(matrix, lanes, host)).collect();
                 let [alone, shared] =
-                    [alone, PreparedProduct::for_block(&block, host)].map(|kernels: Vec<PreparedProduct>| {
+                    [alone, PreparedProduct::chained(&block, host)].map(|kernels: Vec<PreparedProduct>| {
                         let (mut vectors, mut results) = (before.clone(), vec![]);
                         for node in &block.nodes {
                             if let Op::Write(Reg::Vector(number)) = node.op {

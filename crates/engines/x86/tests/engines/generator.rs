@@ -62,6 +62,11 @@ pub struct Generator {
 }
 
 impl Frontend for Generator {
+    fn write_active(&mut self, number: u16, value: Value) {
+        let exec = self.b.exec();
+        self.b.write_where(exec, number, value);
+    }
+
     fn lift(&self, _: &[u8], mut builder: Builder) -> Block {
         let location = builder.location();
         let number = (location.pc - self.start) / 4;
@@ -145,10 +150,10 @@ impl Maker {
                 self.b.write_mask(register, mask);
             }
             (_, Shape::Wave) => self.b.write_scalars(register, value),
-            (Type::B32, _) => self.b.write_active(register, value),
+            (Type::B32, _) => self.write_active(register, value),
             _ => {
                 let halves = [self.b.low(value), self.b.high(value)];
-                (register..).zip(halves).for_each(|(register, half)| self.b.write_active(register, half));
+                (register..).zip(halves).for_each(|(register, half)| self.write_active(register, half));
             }
         }
     }
@@ -452,7 +457,7 @@ impl Maker {
             _ => {
                 let active = self.b.read_active(register);
                 let sum = self.b.add(active, word);
-                return self.b.write_active(register, sum);
+                return self.write_active(register, sum);
             }
         };
         self.keep(value, shape);

@@ -133,15 +133,14 @@ impl Draft {
 
 pub struct Pass {
     draft: Draft,
-    /// Of the instruction that is being lifted: its EXEC and its first node.
+    /// That of the instruction that is being lifted.
     exec: Option<Value>,
-    first_node: usize,
     is_loading: bool,
 }
 
 impl Pass {
     pub fn new(registers: ToolRegisters) -> Self {
-        Self { draft: Draft::new(registers), exec: None, first_node: 0, is_loading: false }
+        Self { draft: Draft::new(registers), exec: None, is_loading: false }
     }
 
     fn make_room(&mut self, b: &mut Builder, vectors: usize) {
@@ -171,11 +170,16 @@ impl Pass {
 impl Annotator for Pass {
     fn before(&mut self, b: &mut Builder, _: &Instruction) {
         self.exec = Some(b.exec());
-        self.first_node = b.node_count();
     }
 
-    fn after(&mut self, b: &mut Builder, instruction: &Instruction, Location { pc, .. }: Location) {
-        let (work, nodes) = (Work::of(instruction), (self.first_node as u32..b.node_count() as u32).map(Value));
+    fn after(
+        &mut self,
+        b: &mut Builder,
+        instruction: &Instruction,
+        Location { pc, .. }: Location,
+        nodes: Range<usize>,
+    ) {
+        let (work, nodes) = (Work::of(instruction), nodes.map(|index| Value(index as u32)));
         self.is_loading &= instruction.count_left(Counter::Load).is_none();
         self.make_room(b, 0);
         let exec = self.exec.filter(|_| work.class.has_lanes());
