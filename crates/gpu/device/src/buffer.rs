@@ -5,10 +5,11 @@ use std::io;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
+use anyhow::{Result, anyhow, ensure};
 use wavetank_machine::{Intent, Mapping, Memory};
 
+use crate::Device;
 use crate::tool::{Allocation, Toolbox};
-use crate::{Device, DeviceError};
 
 const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
@@ -40,7 +41,7 @@ enum Use {
 
 impl Buffer {
     /// Allocates `size` bytes. Fault messages call them `label`.
-    pub fn new(device: &Device, size: u64, label: &str) -> Result<Self, DeviceError> {
+    pub fn new(device: &Device, size: u64, label: &str) -> Result<Self> {
         let buffer = Self::map(device, size, label, Use::Data)?;
         // SAFETY: the pages are fresh, `drop` takes them back, and the slices are made after a fetch.
         unsafe { buffer.memory.entrust(buffer.mapped()) };
@@ -49,23 +50,22 @@ impl Buffer {
         Ok(buffer)
     }
 
-    pub(crate) fn internal(device: &Device, size: u64, label: &str) -> Result<Self, DeviceError> {
+    pub(crate) fn internal(device: &Device, size: u64, label: &str) -> Result<Self> {
         Self::map(device, size, label, Use::Internal)
     }
 
-    pub(crate) fn for_scratch(device: &Device, size: u64) -> Result<Self, DeviceError> {
+    pub(crate) fn for_scratch(device: &Device, size: u64) -> Result<Self> {
         Self::map(device, size, "a wave's scratch (its stack)", Use::Scratch)
     }
 
-    fn map(device: &Device, size: u64, label: &str, purpose: Use) -> Result<Self, DeviceError> {
+    fn map(device: &Device, size: u64, label: &str, purpose: Use) -> Result<Self> {
         let (capacity_mib, memory, toolbox) =
             (device.gpu().memory_mib, device.memory().clone(), device.toolbox().clone());
-        if size > capacity_mib << 20 && purpose != Use::Scratch {
-            return Err(DeviceError::TooLarge { size, capacity_mib });
-        }
+        let fits = size <= capacity_mib << 20 || purpose == Use::Scratch;
+        ensure!(fits, "it takes {size} bytes, and the GPU has {capacity_mib} MiB");
         let slack = if purpose == Use::Data && toolbox.needs().guards { SLACK } else { 0 };
         let pages = Pages::new((size as usize).next_multiple_of(PAGE), slack, purpose)
-            .map_err(|cause| DeviceError::OutOfMemory { size, cause })?;
+            .map_err(|cause| anyhow!("the host can't spare {size} bytes: {cause}"))?;
         let buffer = Self { memory, pages, size: size as usize, label: label.into(), slack, toolbox };
         buffer.give_to_guest();
         buffer.toolbox.allocations().mapped(&buffer.mapped());

@@ -1,11 +1,9 @@
 //! One GPU.
 
-use std::io;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use wavetank_isa::Target;
 use wavetank_machine::{DefaultFloats, Memory, process_id};
 use wavetank_object::{CodeObject, abbreviated_name};
 
@@ -33,41 +31,6 @@ struct Inner {
     interrupt: Mutex<Option<InterruptHandler>>,
     /// The process that last checked the translations, unless code has changed since.
     checked_by: Mutex<Option<u32>>,
-}
-
-/// Why a buffer or module can't be made.
-#[derive(Debug, thiserror::Error)]
-pub enum DeviceError {
-    /// The code is for another processor.
-    #[error("the code is for {code}, but the GPU is a {gpu}; use --gpu {code}, or build it for {gpu}")]
-    WrongTarget {
-        /// The code's target.
-        code: Target,
-        /// The GPU's.
-        gpu: Target,
-    },
-    /// The code was built with `sramecc-`.
-    #[error("the code is for {0}:sramecc-, but this GPU has ECC on; build it for plain {0} or for {0}:sramecc+")]
-    NeedsEccOff(Target),
-    /// A buffer is larger than the GPU's memory.
-    #[error("it takes {size} bytes, and the GPU has {capacity_mib} MiB")]
-    TooLarge {
-        /// The bytes asked for.
-        size: u64,
-        /// The GPU's memory.
-        capacity_mib: u64,
-    },
-    /// The host has no memory for a buffer.
-    #[error("the host can't spare {size} bytes: {cause}")]
-    OutOfMemory {
-        /// The bytes asked for.
-        size: u64,
-        /// The host's answer.
-        cause: io::Error,
-    },
-    /// The code object can't be loaded.
-    #[error(transparent)]
-    Object(#[from] wavetank_object::Error),
 }
 
 impl Device {

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use anyhow::bail;
 use wavetank_isa::Family;
 use wavetank_object::{Argument, CodeObject, Kernel};
 
 use crate::grid::{each, shape, volume};
-use crate::{Buffer, Cancel, Device, DeviceError, Dispatch, Failure, FailureKind, KernelCall, Program, Stats};
+use crate::{Buffer, Cancel, Device, Dispatch, Failure, FailureKind, KernelCall, Program, Stats};
 use crate::{LDS_APERTURE, SCRATCH_APERTURE, services};
 
 /// The stack that each work-item gets when the compiler couldn't bound it. Only the pages in use cost memory.
@@ -50,14 +51,16 @@ impl Launch {
 
 impl Module {
     /// Puts a code object into the device's memory.
-    pub fn load(device: &Device, object: CodeObject) -> Result<Self, DeviceError> {
+    pub fn load(device: &Device, object: CodeObject) -> anyhow::Result<Self> {
         let (code, gpu) = (object.target(), device.gpu().target);
         if !code.runs_on(gpu) {
-            return Err(DeviceError::WrongTarget { code, gpu });
+            bail!("the code is for {code}, but the GPU is a {gpu}; use --gpu {code}, or build it for {gpu}");
         }
         // ECC changes what 16-bit loads do to the other half of a register.
         if object.needs_ecc_off() && gpu.supports_sramecc() && gpu.family() != Family::Gfx906 {
-            return Err(DeviceError::NeedsEccOff(gpu));
+            bail!(
+                "the code is for {gpu}:sramecc-, but this GPU has ECC on; build it for plain {gpu} or for {gpu}:sramecc+"
+            );
         }
         let mut image = Buffer::internal(device, object.image_size(), "the code object")?;
         let base = image.address();

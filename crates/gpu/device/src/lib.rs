@@ -24,7 +24,7 @@ mod services;
 pub mod tool;
 
 pub use buffer::{Buffer, Contents};
-pub use device::{Device, DeviceError};
+pub use device::Device;
 pub use diagnostic::{Diagnostic, Spot};
 pub use dispatch::{Cancel, ComputeRegisters, Dispatch, KernelCall, Program};
 pub use engine::{Abort, Ending, Engine, Running, Standing, WaveGroup, WaveReport};

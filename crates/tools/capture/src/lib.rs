@@ -13,7 +13,7 @@ mod record;
 mod replay;
 
 pub use self::flags::{Flags, captures_in};
-pub use self::replay::{Difference, Replay, ReplayError};
+pub use self::replay::{AddressesInUse, Difference, Replay};
 
 /// The label for a runtime's allocations that the program hasn't claimed.
 const UNCLAIMED: &str = "an HSA allocation";

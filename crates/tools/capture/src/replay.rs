@@ -5,8 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use anyhow::{Result, anyhow};
 use wavetank_device::tool::Allocation;
-use wavetank_device::{Cancel, Device, Failure, FailureKind, Gpu, GpuError, KernelCall, Program, Stats};
+use wavetank_device::{Cancel, Device, Failure, FailureKind, Gpu, KernelCall, Program, Stats};
 use wavetank_machine::{Mapping, Memory};
 use wavetank_object::{CodeObject, abbreviated_name};
 
@@ -22,33 +23,10 @@ pub struct Replay {
     _pages: Vec<FixedPages>,
 }
 
-/// Why a capture can't be set up.
+/// Why a capture can't be set up in this process, though it may be in one that is laid out differently.
 #[derive(Debug, thiserror::Error)]
-pub enum ReplayError {
-    /// This process has something of its own there. One that is laid out differently may not.
-    #[error("its memory at {:#x}..{:#x} must go where this process has something else", .0.start, .0.end)]
-    AddressesInUse(Range<u64>),
-    /// The host refuses the memory.
-    #[error("the host can't map its memory at {:#x}..{:#x}: {cause}", .range.start, .range.end)]
-    NoMemory {
-        /// The addresses.
-        range: Range<u64>,
-        /// The host's answer.
-        cause: io::Error,
-    },
-    /// The file is damaged, or can't be read.
-    #[error(transparent)]
-    Capture(#[from] format::Error),
-    /// Its GPU is unknown.
-    #[error(transparent)]
-    Gpu(#[from] GpuError),
-    /// Its code is damaged.
-    #[error(transparent)]
-    Code(#[from] wavetank_object::Error),
-    /// The device can't be made.
-    #[error(transparent)]
-    Device(anyhow::Error),
-}
+#[error("its memory at {:#x}..{:#x} must go where this process has something else", .0.start, .0.end)]
+pub struct AddressesInUse(Range<u64>);
 
 /// How one buffer differs from its recorded results.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,13 +45,10 @@ pub struct Difference {
 
 impl Replay {
     /// Puts a capture's memory and code in place, on the device that `make` gives for the captured GPU.
-    pub fn new(
-        capture: Capture,
-        make: impl FnOnce(Gpu, Arc<Memory>) -> anyhow::Result<Device>,
-    ) -> Result<Self, ReplayError> {
+    pub fn new(capture: Capture, make: impl FnOnce(Gpu, Arc<Memory>) -> Result<Device>) -> Result<Self> {
         let memory = Arc::<Memory>::default();
         let pages = restore_memory(&capture, &memory)?;
-        let device = make(Gpu::from_toml(&capture.description.gpu)?, memory).map_err(ReplayError::Device)?;
+        let device = make(Gpu::from_toml(&capture.description.gpu)?, memory)?;
         for (base, bytes) in &capture.code {
             let object = CodeObject::parse(bytes.clone())?;
             if device.memory().pin().check(*base, object.image_size() as usize, false).is_err() {
@@ -155,13 +130,13 @@ impl Replay {
     }
 }
 
-fn restore_memory(capture: &Capture, memory: &Arc<Memory>) -> Result<Vec<FixedPages>, ReplayError> {
+fn restore_memory(capture: &Capture, memory: &Arc<Memory>) -> Result<Vec<FixedPages>> {
     let (mappings, mut all_pages) = (&capture.description.mappings, Vec::new());
     for format::Mapping { region, .. } in mappings {
         let range = region.range();
         let pages = FixedPages::new(range.clone(), memory).map_err(|cause| match cause.kind() {
-            io::ErrorKind::AlreadyExists => ReplayError::AddressesInUse(range.clone()),
-            _ => ReplayError::NoMemory { range: range.clone(), cause },
+            io::ErrorKind::AlreadyExists => AddressesInUse(range.clone()).into(),
+            _ => anyhow!("the host can't map its memory at {:#x}..{:#x}: {cause}", range.start, range.end),
         })?;
         pages.lend(Mapping { range, writable: true, label: region.label.clone() });
         all_pages.push(pages);

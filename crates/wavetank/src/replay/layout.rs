@@ -6,14 +6,13 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::{Error, anyhow};
-use wavetank_capture::ReplayError;
 
 const ATTEMPT_VARIABLE: &str = "WAVETANK_REPLAY_ATTEMPT";
 const MOST_ATTEMPTS: u32 = 4;
 const USUAL_STACK: libc::rlim_t = 8 << 20;
 
 /// Replaces this process with one whose libraries and heap lie elsewhere. It returns only if that can't help.
-pub fn start_again(problem: ReplayError) -> Error {
+pub fn start_again(problem: Error) -> Error {
     let attempt = env::var(ATTEMPT_VARIABLE).ok().and_then(|text| text.parse().ok()).unwrap_or(0u32);
     if attempt >= MOST_ATTEMPTS {
         return anyhow!("{problem}; switch address space randomisation on, and try again");

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use wavetank_capture::format::{Capture, Outcome};
-use wavetank_capture::{Replay, ReplayError, captures_in};
+use wavetank_capture::{AddressesInUse, Replay, captures_in};
 use wavetank_cli::{Invocation, ToolFlags};
 use wavetank_device::{Failure, FailureKind};
 
@@ -67,9 +67,9 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
         let is_first = first.is_some();
         let in_file = || path.display().to_string();
         let replay = match Replay::new(first.take().map_or_else(|| open(path), Ok)?, make) {
-            Err(error @ ReplayError::AddressesInUse(_)) if is_first => Err(layout::start_again(error)),
-            Err(error @ ReplayError::AddressesInUse(_)) => Err(anyhow::anyhow!("{error}; replay it by itself")),
-            result => result.map_err(Into::into),
+            Err(error) if error.is::<AddressesInUse>() && is_first => Err(layout::start_again(error)),
+            Err(error) if error.is::<AddressesInUse>() => Err(anyhow::anyhow!("{error}; replay it by itself")),
+            result => result,
         };
         let replay = replay.with_context(in_file)?;
         let ending = run(&replay, path, &requests).with_context(in_file)?;

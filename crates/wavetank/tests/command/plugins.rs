@@ -151,3 +151,16 @@ fn a_bad_plugin_gets_a_clear_message() {
     shop.run(&format!("{MIRROR} {all} {}", "--plugin mix.so ".repeat(8)), 0);
     shop.run(&format!("{MIRROR} {all} {}", "--plugin mix.so ".repeat(9)), 2).has(&["too many tools"]);
 }
+
+#[test]
+fn the_manual_s_plugin_reports_the_loads_that_start_inside_a_cache_line() {
+    let (shop, page) = (shop(), include_str!("../../../../docs/guide/plugins.md"));
+    fs::write(shop.path("rows.c"), page.split("```").find_map(|part| part.strip_prefix("c\n")).unwrap()).unwrap();
+    build_c(&shop, shop.path("rows.c"), "rows.so");
+    shop.run(&format!("{STENCIL_LAUNCH} --plugin rows.so"), 66).has(&[
+        "error[plugin:rows]: a row starts inside a cache line",
+        "offset:4",
+        "offset:8",
+        "wavetank: 2 findings",
+    ]);
+}

@@ -62,11 +62,6 @@ pub struct Generator {
 }
 
 impl Frontend for Generator {
-    fn write_active(&mut self, number: u16, value: Value) {
-        let exec = self.b.exec();
-        self.b.write_where(exec, number, value);
-    }
-
     fn lift(&self, _: &[u8], mut builder: Builder) -> Block {
         let location = builder.location();
         let number = (location.pc - self.start) / 4;
@@ -101,6 +96,11 @@ struct Maker {
 }
 
 impl Maker {
+    fn write_active(&mut self, number: u16, value: Value) {
+        let exec = self.b.exec();
+        self.b.write_where(exec, number, value);
+    }
+
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         *choices.choose(&mut self.random).unwrap()
     }
