@@ -223,7 +223,7 @@ pub enum Op {
 
     /// The product `Block::matrices[n]`, which reads and writes guest registers itself.
     Matrix(u32),
-    /// The call `Block::probes[n]`.
+    /// The call `Block::probes[n]`. With an operand, a wave-shaped `Bool`, it is made only if that is true.
     Probe(u32),
     /// Nanoseconds on the host's monotonic clock, as a `B64`.
     Clock,

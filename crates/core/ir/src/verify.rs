@@ -91,10 +91,10 @@ fn types_fit(block: &Block, node: &Node) -> bool {
             .matrices
             .get(number as usize)
             .is_some_and(|matrix| matrix.reads().chain(matrix.writes()).all(|number| exists(Reg::Vector(number)))),
-        Op::Probe(number) => block
-            .probes
-            .get(number as usize)
-            .is_some_and(|call| call.reads.iter().chain(&call.writes).all(|&reg| exists(reg))),
+        Op::Probe(number) => block.probes.get(number as usize).is_some_and(|call| {
+            let has_condition = types == [Bool] && node.shape == Shape::Wave;
+            (types.is_empty() || has_condition) && call.reads.iter().chain(&call.writes).all(|&reg| exists(reg))
+        }),
         Op::Read(reg) => types.is_empty() && exists(reg),
         Op::Write(reg) => types == [B32] && exists(reg),
         Op::Add | Op::Sub | Op::Mul | Op::Min(_) | Op::Max(_) | Op::Equal | Op::Less(_) => numbers(2),

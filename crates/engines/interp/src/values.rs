@@ -51,6 +51,7 @@ impl Values {
         for node in &block.nodes {
             self.evaluate(block, node, wave, guest).map_err(|cause| Fault { pc: block.pc_of(node), cause })?;
             if let Op::Probe(number) = node.op
+                && node.args.iter().all(|&condition| self.get(condition, 0) != 0)
                 && let Some(probe) = block.probes[number as usize].probe.downcast_ref::<Probe>()
             {
                 probe.run(wave, guest.memory, tools);

@@ -12,7 +12,7 @@ use wavetank_machine::{Pinned, Wave, lock};
 use crate::log::Writer;
 use crate::measure::{Measured, measure};
 use crate::model::{Banks, CacheUse, Demand, Placement};
-use crate::record::{Backlog, Counts, Pass, Setup, TRACED, Tally};
+use crate::record::{Counts, Pass, Setup, TRACED, Tally, backlog};
 use crate::{Counters, Hardware, Sampling, Traffic, Usage};
 
 /// The accesses that each thread models in a dispatch before it starts to sample.
@@ -129,7 +129,7 @@ impl ToolContext for Counting {
         let traced = placement.position((z * down + y) * across + x, wave.id.wave).filter(|_| reused.is_none());
         let (scalars, _) = registers.of(wave);
         scalars[TRACED] = traced.map_or(0, |position| position + 1);
-        Backlog::of(scalars).clear();
+        backlog::clear(scalars);
     }
 }
 
@@ -185,7 +185,7 @@ impl ProfiledDispatch {
             }
         }
 
-        let is_whole = self.placement.followed_workgroups() == self.workgroups
+        let is_whole = self.placement.followed == self.workgroups
             && traces.iter().all(|(_, trace)| !trace.is_cut_short)
             && counts.values().all(|counts| counts.fragment.sites.is_empty() || counts.modelled_runs == counts.runs);
         let hardware = &self.hardware;

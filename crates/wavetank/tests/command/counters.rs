@@ -78,6 +78,20 @@ fn a_large_grid_is_counted_exactly_and_modelled_on_a_sample() {
 }
 
 #[test]
+fn a_long_loop_counts_the_lanes_of_every_turn() {
+    // Turn n has a comparison on all lanes, a move on the lanes below n % 64, and two moves on the others.
+    const TURNS: u64 = 1000;
+    let body = format!(
+        "s_mov_b32 s8, 0 | again: | s_mov_b64 exec, -1 | s_and_b32 s9, s8, 63 | v_cmp_gt_u32 vcc, s9, v0 | \
+         s_mov_b64 exec, vcc | v_mov_b32 v1, 0 | s_not_b64 exec, exec | v_mov_b32 v1, 1 | v_mov_b32 v2, 1 | \
+         s_add_u32 s8, s8, 1 | s_cmp_lt_u32 s8, {TURNS} | s_cbranch_scc1 again"
+    );
+    let counters = count("gfx90a", &body, 1, 64);
+    let active = (0..TURNS).map(|turn| 64 + turn % 64 + 2 * (64 - turn % 64)).sum();
+    assert_eq!((counters.active_lanes, counters.available_lanes), (active, 4 * 64 * TURNS));
+}
+
+#[test]
 fn each_instruction_counts_the_lanes_that_it_finds() {
     // Two instructions find 40 lanes and three find 10, in a block with no branch.
     let body = "v_cmp_gt_u32 vcc, 10, v0 | v_pk_fma_f16 v1, v0, v0, v0 | s_and_b64 exec, exec, vcc | \

@@ -141,13 +141,18 @@ impl Builder {
 
     /// A call of a tool's host code.
     pub fn probe(&mut self, call: ProbeCall) {
+        self.probe_if(None, call);
+    }
+
+    /// The same, unless there is a condition and it is false.
+    pub fn probe_if(&mut self, condition: Option<Value>, call: ProbeCall) {
         for &reg in call.reads.iter().chain(&call.writes) {
             self.store_register(reg);
         }
         for reg in &call.writes {
             self.registers.slots[reg.index()] = Slot::default();
         }
-        self.effect(Op::Probe(self.block.probes.len() as u32), &[]);
+        self.effect(Op::Probe(self.block.probes.len() as u32), condition.as_slice());
         self.block.probes.push(call);
     }
 

@@ -93,7 +93,7 @@ impl<'a> Rewriter<'a> {
             Op::Fence => return b.fence(),
             Op::Guard => return b.guard(args[0]),
             Op::Matrix(number) => return b.matrix(self.old.matrices[number as usize].clone()),
-            Op::Probe(number) => return b.probe(self.old.probes[number as usize].clone()),
+            Op::Probe(number) => return b.probe_if(args.first().copied(), self.old.probes[number as usize].clone()),
             Op::Const(bits) => b.constant(node.ty, bits),
             Op::Read(reg) => b.read(reg),
             Op::ReadIndexed(file) => b.read_indexed(file, args[0]),

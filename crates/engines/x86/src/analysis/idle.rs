@@ -1,7 +1,7 @@
 //! Finds the mask outside which a block does nothing, so that its loops can skip the slices with no lane in it.
 //! Code that only a few lanes run then costs one slice, not a whole wave.
 
-use wavetank_ir::{Block, Op, Reg, Shape, Type, Value, operand};
+use wavetank_ir::{Block, File, Op, Reg, Shape, Type, Value, operand};
 
 use super::guess::guard_of;
 
@@ -34,7 +34,7 @@ fn is_idle_outside(block: &Block, bits: Value, first: usize) -> bool {
         let idle = match node.op {
             Op::ReadLane | Op::Shuffle | Op::Scatter | Op::ReadIndexed(_) | Op::WriteIndexed(_) => false,
             Op::Matrix(_) => false,
-            Op::Probe(number) => block.probes[number as usize].writes.is_empty(),
+            Op::Probe(number) => block.probes[number as usize].writes.iter().all(|reg| reg.file() == File::Scalar),
             Op::Write(reg @ Reg::Vector(_)) => arg(0) == Outside::Same(reg),
             Op::Ballot => clear(0),
             op if op.access().is_some() && node.shape == Shape::Lane => clear(operand::MASK),

@@ -267,6 +267,9 @@ impl Allocator<'_, '_> {
         emit(self.assembler, &self.at);
         self.release(&operands.inputs);
         self.release(&operands.loose);
+        for input in operands.inputs.iter().filter(|_| operands.calls) {
+            self.taken &= !self.state(*input).register.take().map_or(0, |number| 1 << number);
+        }
         for &output in &operands.outputs {
             self.free_if_dead(output);
         }

@@ -183,7 +183,7 @@ impl<'a> Lowering<'a> {
             Op::ReadIndexed(file) => self.read_indexed(value, file),
             Op::WriteIndexed(file) => self.write_indexed(node, file),
             Op::Matrix(number) => self.matrix(number),
-            Op::Probe(number) => self.probe(number),
+            Op::Probe(number) => self.probe(number, node.args.first().copied()),
             Op::Clock => self.clock(value),
             Op::Fence => self.program.fixed(fence),
             Op::Mask => self.mask_of_bits(value),

@@ -101,13 +101,21 @@ impl Lowering<'_> {
         });
     }
 
-    pub(super) fn probe(&mut self, number: u32) {
+    pub(super) fn probe(&mut self, number: u32, condition: Option<Value>) {
         let Ok(probe) = self.block.probes[number as usize].probe.clone().downcast::<Probe>() else { return };
         self.ensure_mxcsr(DEFAULT_MXCSR);
-        self.program.sequence(Operands { calls: true, ..Operands::default() }, move |assembler, _| {
+        let test = condition.map(|condition| self.test(condition));
+        let inputs = test.map(|test| test.inputs()).unwrap_or_default();
+        self.program.sequence(Operands { calls: true, ..Operands::of(&inputs, &[]) }, move |assembler, at| {
+            let done = assembler.label();
+            if let Some(test) = test {
+                test.emit(assembler, at);
+                assembler.jump_if(!test.condition, done);
+            }
             emit!(assembler, Mov_r64_rm64, RDI, layout::CONTEXT);
             emit!(assembler, Mov_r64_imm64, RSI, assembler.keep(probe));
             call(assembler, run_probe as *const ());
+            assembler.bind(done);
         });
     }
 

@@ -73,7 +73,7 @@ pub struct Placement {
     resident_a_die: u64,
     waves_a_workgroup: u64,
     /// The followed workgroups are the first so many multiples of `stride`.
-    followed: u64,
+    pub followed: u64,
     stride: u64,
 }
 
@@ -88,10 +88,6 @@ impl Placement {
         let (followed, units_a_die) =
             (wanted.min(workgroups.div_ceil(stride)), u64::from(hardware.compute_units) / dies);
         Placement { dies, units_a_die, resident_a_die, waves_a_workgroup, followed, stride }
-    }
-
-    pub fn followed_workgroups(self) -> u64 {
-        self.followed
     }
 
     /// How many accesses of each followed wave are recorded.

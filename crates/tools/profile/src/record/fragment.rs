@@ -5,7 +5,7 @@ use wavetank_ir::{Access, Space};
 use wavetank_isa::{Class, Instruction};
 use wavetank_machine::each_lane;
 
-use super::Backlog;
+use super::backlog;
 use crate::AccessKind;
 use crate::work::Work;
 
@@ -105,7 +105,7 @@ impl Site {
 }
 
 /// The scalar that has one more than a wave's position among those that the cache model follows, or else 0.
-pub const TRACED: usize = Backlog::WORDS;
+pub const TRACED: usize = backlog::WORDS;
 
 /// The tool's registers, as a probe gets them.
 #[derive(Clone, Copy)]

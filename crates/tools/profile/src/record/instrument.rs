@@ -13,7 +13,7 @@ use wavetank_ir::matrix::{Element, Matrix};
 use wavetank_ir::{Builder, Exit, Location, Node, Op, Reg, Shape, Space, Type, Value, operand};
 use wavetank_isa::{Counter, Instruction};
 
-use super::backlog::Backlog;
+use super::backlog;
 use super::fragment::{Destination, Fragment, Registers, Site, Step, TRACED, Word};
 use crate::AccessKind;
 use crate::dispatch::Counting;
@@ -23,16 +23,13 @@ use crate::work::Work;
 const SCALARS_A_SITE: usize = 7;
 const VECTORS_A_SITE: usize = 4;
 
-#[inline(never)]
 fn record(fragment: &Arc<Fragment>, Probed { scalars, vectors, mut context, .. }: Probed) {
     let tally = &mut context.get::<Counting>().expect("every dispatch is profiled").tally;
     tally.record(fragment, Registers { scalars, vectors });
     if fragment.is_plain {
-        tally.add_runs(Backlog::of(scalars).claim(fragment.id));
+        tally.add_runs(backlog::claim(scalars, fragment.id));
     } else if fragment.ends_wave {
-        for slot in Backlog::of(scalars).drain() {
-            tally.add_runs(slot);
-        }
+        tally.add_runs(backlog::contents(scalars));
     }
 }
 
@@ -152,19 +149,40 @@ impl Pass {
     fn end_fragment(&mut self, b: &mut Builder) {
         static FRAGMENTS: AtomicUsize = AtomicUsize::new(0);
         let registers = self.draft.registers;
-        let Draft { mut fragment, reads, .. } = std::mem::replace(&mut self.draft, Draft::new(registers));
-        if !fragment.steps.is_empty() || !fragment.sites.is_empty() {
-            fragment.varying_masks =
-                (0..fragment.masks.len()).filter(|&mask| fragment.constant_lanes(mask).is_none()).collect();
-            fragment.is_plain = !fragment.ends_wave && fragment.sites.is_empty() && fragment.varying_masks.is_empty();
-            let fragment = Arc::new(Fragment { id: FRAGMENTS.fetch_add(1, Relaxed), lanes: b.lanes(), ..fragment });
-            b.probe(registers.probe(reads, vec![], move |probed| {
-                if !(fragment.is_plain && Backlog::of(probed.scalars).count(fragment.id)) {
-                    record(&fragment, probed);
-                }
-            }));
+        let Draft { mut fragment, mut reads, .. } = std::mem::replace(&mut self.draft, Draft::new(registers));
+        if fragment.steps.is_empty() && fragment.sites.is_empty() {
+            return;
         }
+        (fragment.id, fragment.lanes) = (FRAGMENTS.fetch_add(1, Relaxed), b.lanes());
+        fragment.varying_masks =
+            (0..fragment.masks.len()).filter(|&mask| fragment.constant_lanes(mask).is_none()).collect();
+        fragment.is_plain =
+            !fragment.ends_wave && fragment.sites.is_empty() && fragment.varying_masks.len() <= backlog::MOST_MASKS;
+        let (mut writes, mut condition) = (vec![], None);
+        if fragment.is_plain {
+            let lanes: Vec<Value> =
+                fragment.varying_masks.iter().map(|&mask| lanes_in(b, registers, fragment.masks[mask])).collect();
+            let (slot, is_refused) = backlog::count(b, registers, fragment.id, &lanes);
+            (writes, condition) = (slot.to_vec(), Some(is_refused));
+            reads.extend(slot);
+        } else if fragment.ends_wave {
+            reads.extend((0..backlog::WORDS).map(|position| registers.scalar(position)));
+        }
+        let fragment = Arc::new(fragment);
+        b.probe_if(condition, registers.probe(reads, writes, move |probed| record(&fragment, probed)));
     }
+}
+
+fn lanes_in(b: &mut Builder, registers: ToolRegisters, mask: [Word; 2]) -> Value {
+    let [low, high] = mask.map(|word| {
+        let bits = match word {
+            Word::Constant(bits) => b.u32(bits),
+            Word::Scalar(position) => b.read(registers.scalar(position.into())),
+            Word::Vector(_) => unreachable!("a mask is a scalar"),
+        };
+        b.pop_count(bits)
+    });
+    b.add(low, high)
 }
 
 impl Annotator for Pass {

@@ -1,11 +1,10 @@
 //! Recording what waves do: the pass that adds probes, and the counts that they keep.
 
-mod backlog;
+pub mod backlog;
 mod fragment;
 mod instrument;
 mod tally;
 
-pub use backlog::Backlog;
 pub use fragment::{Destination, Fragment, Site, TRACED};
 pub use instrument::Pass;
 pub use tally::{Counts, Setup, Tally};

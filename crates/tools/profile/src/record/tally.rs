@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::backlog::Runs;
 use super::fragment::{Destination, Fragment, Registers, TRACED};
 use crate::Traffic;
 use crate::model::{Banks, Cost, Trace, lines};
@@ -100,11 +101,15 @@ impl Tally {
         std::mem::take(&mut self.positions)
     }
 
-    /// Adds a slot of a wave's backlog. Its fragment was recorded before it got that slot.
+    /// Adds slots of a wave's backlog. Their fragments were recorded before they got those slots.
     #[inline]
-    pub(super) fn add_runs(&mut self, [id, runs]: [u32; 2]) {
-        if runs != 0 {
-            self.counts[self.positions[id as usize] as usize - 1].runs += u64::from(runs);
+    pub(super) fn add_runs(&mut self, slots: impl IntoIterator<Item = Runs>) {
+        for Runs { id, runs, lanes } in slots {
+            let counts = &mut self.counts[self.positions[id] as usize - 1];
+            counts.runs += runs;
+            for (&mask, lanes) in counts.fragment.varying_masks.iter().zip(lanes) {
+                counts.lanes[mask] += lanes;
+            }
         }
     }
 
