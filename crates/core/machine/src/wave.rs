@@ -43,7 +43,7 @@ impl fmt::Display for WaveId {
 }
 
 /// A wave's whole state. Making one is costly, and a used one can start anew without clearing.
-#[repr(C)]
+#[repr(C, align(64))]
 pub struct Wave {
     /// Numbered as in [`wavetank_ir::Reg::Scalar`]. SCC must hold 0 or 1.
     pub scalars: [u32; SCALAR_REGISTERS],

@@ -161,7 +161,7 @@ impl Attached {
 
     /// Runs waves together, and gives those that must go on in a new epoch.
     #[inline(always)]
-    fn run<'a>(&mut self, seats: &mut [impl BorrowMut<Seat<'a>>], reach: Reach<'_>, counts: &mut Counts) -> Seats {
+    fn run<'a>(&mut self, seats: &mut [impl BorrowMut<Seat<'a>>], reach: &mut Reach<'_>, counts: &mut Counts) -> Seats {
         let memory = reach.memory;
         self.follow_mappings(memory);
         let header = self.working_memory.0;
@@ -227,21 +227,14 @@ impl Attached {
     /// # Safety
     /// Its entries hold this epoch's links, and waves that nothing else uses meanwhile.
     #[inline(always)]
-    unsafe fn drain(
-        &mut self,
-        mut head: *mut Entry,
-        Reach { lds, memory, tools }: Reach<'_>,
-        counts: &mut Counts,
-    ) -> Option<Box<Ending>> {
+    unsafe fn drain(&mut self, mut head: *mut Entry, reach: &mut Reach, counts: &mut Counts) -> Option<Box<Ending>> {
         loop {
             let mut session = Session {
-                lds,
-                memory,
+                reach,
                 epoch: &self.epoch,
                 open_windows: &mut self.open_windows,
                 interpreted_instructions: &mut counts.interpreted_instructions,
                 fault: None,
-                tools,
                 panic: None,
             };
             self.working_memory.header().session = &raw mut session as usize;
@@ -256,7 +249,7 @@ impl Attached {
                 return None;
             }
             // SAFETY: the caller's promise, and generated code has just returned this.
-            match unsafe { self.serve(returned, lds, memory, counts) } {
+            match unsafe { self.serve(returned, reach, counts) } {
                 Ok(next) if next.is_null() => return None,
                 Ok(next) => head = next,
                 Err(ending) => return Some(Box::new(ending)),
@@ -271,16 +264,16 @@ impl Attached {
     #[inline(never)]
     unsafe fn serve(
         &mut self,
-        Returned { pointer, reason }: Returned,
-        lds: &mut [u8],
-        memory: &Pinned<'_>,
+        returned: Returned,
+        reach: &mut Reach,
         counts: &mut Counts,
     ) -> Result<*mut Entry, Ending> {
+        let (Returned { pointer, reason }, memory) = (returned, reach.memory);
         let failed = |pc, cause| Ending::Failed(fault(pc, cause));
         let &mut Header { running, budget, exit_values: [first, second], lds_bytes, .. } = self.working_memory.header();
         // SAFETY: the running wave is still queued, and generated code has returned.
         let (entry, wave) = unsafe { (&mut *running, &mut *(*running).wave) };
-        let mut guest = Guest::of(wave, lds, memory);
+        let mut guest = Guest::of(wave, reach.lds, memory);
         entry.budget = budget;
         if reason == Reason::Untranslated {
             // SAFETY: with this reason, the pointer is to one of the epoch's links.
@@ -370,11 +363,11 @@ impl JitRunner {
     }
 
     #[inline(always)]
-    fn run_seats<'a>(&mut self, seats: &mut [impl BorrowMut<Seat<'a>>], mut reach: Reach<'_>, reports_turns: bool) {
+    fn run_seats<'a>(&mut self, seats: &mut [impl BorrowMut<Seat<'a>>], reach: &mut Reach<'_>, reports_turns: bool) {
         let unfinished = match &mut self.attached {
             Some(attached) if !attached.epoch.is_retired() => {
                 attached.working_memory.header().reports_turns = reports_turns.into();
-                attached.run(seats, reach.again(), &mut self.counts)
+                attached.run(seats, reach, &mut self.counts)
             }
             _ => Seats::MAX,
         };
@@ -385,7 +378,7 @@ impl JitRunner {
     }
 
     #[cold]
-    fn run_in_new_epoch(&mut self, mut seats: Vec<&mut Seat>, reach: Reach, reports_turns: bool) {
+    fn run_in_new_epoch(&mut self, mut seats: Vec<&mut Seat>, reach: &mut Reach, reports_turns: bool) {
         self.collect_instructions();
         match Attached::to(&self.cache, self.set) {
             Ok(attached) => {
@@ -408,17 +401,17 @@ impl JitRunner {
 }
 
 impl Runner for JitRunner {
-    fn run(&mut self, wave: &mut Wave, reach: Reach<'_>, budget: &mut u32) -> Outcome {
+    fn run(&mut self, wave: &mut Wave, mut reach: Reach<'_>, budget: &mut u32) -> Outcome {
         let mut seats = [Seat::new(wave, *budget)];
-        self.run_seats(&mut seats, reach, true);
+        self.run_seats(&mut seats, &mut reach, true);
         let [seat] = seats;
         *budget = seat.budget;
         seat.outcome
     }
 
-    fn run_together(&mut self, seats: &mut [Seat<'_>], reach: Reach<'_>) {
+    fn run_together(&mut self, seats: &mut [Seat<'_>], mut reach: Reach<'_>) {
         if !seats.is_empty() {
-            self.run_seats(seats, reach, false);
+            self.run_seats(seats, &mut reach, false);
         }
     }
 

@@ -14,7 +14,7 @@ use iced_x86::Register;
 use wavetank_interp::{Guest, LaneAccess};
 use wavetank_ir::eval::evaluate;
 use wavetank_ir::{Op, Shape, Space, Type, operand};
-use wavetank_machine::{Epoch, Fault, Pinned, Probe, ToolContexts};
+use wavetank_machine::{Epoch, Fault, Probe, Reach};
 
 use super::layout::{self, FIRST_LANE, Header, Window};
 use crate::analysis::Variant;
@@ -122,14 +122,12 @@ pub enum Verdict {
 }
 
 /// What slow paths need of the runner.
-pub struct Session<'a> {
-    pub lds: &'a mut [u8],
-    pub memory: &'a Pinned<'a>,
+pub struct Session<'a, 'b> {
+    pub reach: &'a mut Reach<'b>,
     pub epoch: &'a Epoch<Translator>,
     pub open_windows: &'a mut Vec<usize>,
     pub interpreted_instructions: &'a mut u64,
     pub fault: Option<Box<Fault>>,
-    pub tools: &'a mut dyn ToolContexts,
     /// A probe's panic can't unwind through generated code, so it waits here. Later probes are left out.
     pub panic: Option<Box<dyn Any + Send>>,
 }
@@ -145,7 +143,7 @@ struct Frame(*mut Header);
 /// describes that caller.
 pub unsafe extern "C" fn serve(header: *mut Header, site: &CallSite) -> Verdict {
     // SAFETY: the runner does not touch its session while generated code runs.
-    let session = unsafe { &mut *((*header).session as *mut Session<'_>) };
+    let session = unsafe { &mut *((*header).session as *mut Session) };
     site.serve(Frame(header), session).unwrap_or_else(|fault| {
         session.fault = Some(Box::new(fault));
         Verdict::Fault
@@ -158,9 +156,10 @@ pub unsafe extern "C" fn serve(header: *mut Header, site: &CallSite) -> Verdict 
 /// `header` is the working memory of the caller, with a live [`Session`].
 pub unsafe extern "C" fn run_probe(header: *mut Header, probe: &Arc<Probe>) {
     // SAFETY: neither the runner nor generated code touches the session or the running wave meanwhile.
-    let (session, wave) = unsafe { (&mut *((*header).session as *mut Session<'_>), &mut *(*(*header).running).wave) };
+    let (session, wave) = unsafe { (&mut *((*header).session as *mut Session), &mut *(*(*header).running).wave) };
     if session.panic.is_none() {
-        session.panic = catch_unwind(AssertUnwindSafe(|| probe.run(wave, session.memory, session.tools))).err();
+        session.panic =
+            catch_unwind(AssertUnwindSafe(|| probe.run(wave, session.reach.memory, session.reach.tools))).err();
     }
 }
 
@@ -176,7 +175,7 @@ impl CallSite {
         CallSite { task, pc, lanes, operands, results, last_run: 0.into(), misses_since: 0.into(), misses: 0.into() }
     }
 
-    fn serve(&self, frame: Frame, session: &mut Session<'_>) -> Result<Verdict, Fault> {
+    fn serve(&self, frame: Frame, session: &mut Session) -> Result<Verdict, Fault> {
         match self.task {
             Task::MoveWindow(window) => {
                 let moved = frame.move_window(window, frame.register(Register::RAX), session);
@@ -203,7 +202,7 @@ impl CallSite {
                 {
                     return Ok(Verdict::Retry);
                 }
-                let mut guest = frame.guest(session.lds, session.memory);
+                let mut guest = frame.guest(session.reach);
                 for (lane, operands) in lanes.clone().enumerate() {
                     let words = guest.access(op, &operands).map_err(|cause| Fault { pc: self.pc, cause })?;
                     for (&result, word) in self.results.iter().zip(words) {
@@ -213,8 +212,8 @@ impl CallSite {
                 if let (Some(guesses), Some(access)) = (guesses, op.access())
                     && self.misses_too_often(frame.instructions())
                 {
-                    let overruns =
-                        |lane: LaneAccess| lane.reaches(1) && lane.word_address(access, 0) >= frame.lds_bytes();
+                    let end = session.reach.lds.len() as u64;
+                    let overruns = |lane: LaneAccess| lane.reaches(1) && lane.word_address(access, 0) >= end;
                     let wrong = if access.space == Space::Lds && guesses.stays_in_lds && lanes.clone().any(overruns) {
                         Some(Misguess::Overruns)
                     } else {
@@ -261,14 +260,9 @@ impl Frame {
         unsafe { (*self.0).instructions }
     }
 
-    fn guest<'a>(self, lds: &'a mut [u8], memory: &'a Pinned<'a>) -> Guest<'a> {
+    fn guest<'a>(self, reach: &'a mut Reach) -> Guest<'a> {
         // SAFETY: the running wave's entry is live, and generated code is not writing to the wave now.
-        Guest::of(unsafe { &*(*(*self.0).running).wave }, lds, memory)
-    }
-
-    fn lds_bytes(self) -> u64 {
-        // SAFETY: as above.
-        unsafe { (*self.0).lds_bytes }
+        Guest::of(unsafe { &*(*(*self.0).running).wave }, reach.lds, reach.memory)
     }
 
     fn address<T>(self, mem: Mem) -> *mut T {
@@ -324,10 +318,11 @@ impl Frame {
     }
 
     /// Puts a window around `address`, and says whether that changed it.
-    fn move_window(self, spec: WindowSpec, address: u64, session: &mut Session<'_>) -> bool {
+    fn move_window(self, spec: WindowSpec, address: u64, session: &mut Session) -> bool {
         /// Vector code measures addresses from a window's start in 32 bits, so windows span at most three of these.
         const CHUNK: u64 = 1 << 30;
-        let Some(mapping) = session.memory.mapping(address).filter(|mapping| mapping.writable || !spec.write) else {
+        let Some(mapping) = session.reach.memory.mapping(address).filter(|mapping| mapping.writable || !spec.write)
+        else {
             return false;
         };
         let start =

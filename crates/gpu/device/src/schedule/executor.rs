@@ -15,14 +15,16 @@ const ALONE: Duration = Duration::from_micros(30);
 /// The job has stopped, for a reason that it already knows.
 pub(super) struct Stopped;
 
-/// A wave's storage, which passes from one wave to the next without being cleared.
+/// It passes from one wave to the next without being cleared.
+pub(super) type Slot = Box<WaveStorage>;
+
 #[derive(Default)]
-pub(super) struct Slot {
-    pub wave: Box<Wave>,
+pub(super) struct WaveStorage {
+    pub wave: Wave,
     scratch: Option<Buffer>,
 }
 
-impl Slot {
+impl WaveStorage {
     /// The address of its scratch.
     #[inline]
     pub fn scratch(&self) -> u64 {
@@ -77,6 +79,7 @@ impl<'a> Executor<'a> {
     }
 
     /// Storage for a wave, with enough scratch.
+    #[inline]
     pub fn take_slot(&mut self) -> Result<Slot, Stopped> {
         let (mut slot, plan) = (self.free_slots.pop().unwrap_or_default(), &self.job.plan);
         let size = u64::from(plan.scratch_per_lane) * u64::from(plan.wave_size.lanes());

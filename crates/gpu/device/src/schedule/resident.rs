@@ -238,7 +238,9 @@ impl Resident {
             executor.run_with_tools(&mut seats, lds)?;
         }
         let mut results = Results::new();
-        results.extend(seats.drain(..).map(|seat| (seat.outcome, seat.budget)));
+        for Seat { outcome, budget, .. } in seats.drain(..) {
+            results.push((outcome, budget));
+        }
         drop(seats);
 
         let (mut is_long, mut all_rest) = (false, false);

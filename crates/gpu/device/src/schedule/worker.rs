@@ -12,7 +12,7 @@ use super::claim::Claim;
 use super::executor::{Executor, Slot, Stopped};
 use super::resident::{Resident, Results, Turn};
 use super::{Job, ThreadPool};
-use crate::plan::WorkgroupStart;
+use crate::plan::{Plan, WorkgroupStart};
 use crate::{Abort, Stats, lock};
 
 /// The most clusters that start between two rounds of the residents, unless they all stay.
@@ -160,7 +160,7 @@ impl Work<'_> {
     /// The fast path: runs claimed workgroups one after another in the same slots. It returns true at the first whose
     /// waves don't all simply end, which is then `incoming`.
     fn run_straight(&mut self, slice: u32, most: u64) -> Result<bool, Stopped> {
-        let plan = &self.executor.job.plan;
+        let plan: &Plan = &self.executor.job.plan;
         while self.straight.len() < plan.waves_per_workgroup() as usize {
             self.straight.push(self.executor.take_slot()?);
         }
@@ -168,7 +168,7 @@ impl Work<'_> {
         for _ in 0..most.min(self.claim.remaining()) {
             let position = self.claim.take(&plan.grid);
             let workgroup = plan.workgroup(position, 0);
-            self.run_workgroup(&workgroup, slice, &mut results);
+            self.run_workgroup(plan, &workgroup, slice, &mut results);
             if !results.is_empty() {
                 self.incoming.reset(plan, position, slice);
                 self.incoming.adopt(&mut self.executor, self.straight.drain(..results.len()), results.drain(..))?;
@@ -182,8 +182,7 @@ impl Work<'_> {
 
     /// Starts and runs a workgroup's waves. Unless all end, it fills `results`.
     #[inline(always)]
-    fn run_workgroup(&mut self, workgroup: &WorkgroupStart, slice: u32, results: &mut Results) {
-        let plan = &self.executor.job.plan;
+    fn run_workgroup(&mut self, plan: &Plan, workgroup: &WorkgroupStart, slice: u32, results: &mut Results) {
         let (starts, lds) = (plan.waves_of(workgroup), self.incoming.lds.of(plan, 0));
         self.executor.waves_started += starts.len() as u64;
         // A wave that is alone takes no turns, and tiny ones would feel the cost of being seated.
