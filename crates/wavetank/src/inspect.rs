@@ -98,12 +98,8 @@ fn describe(target: Target, kernel: &Kernel, args: &Args) -> String {
     }
     let arguments = kernel.explicit_arguments().enumerate().map(|(index, argument)| {
         let declared = [&argument.type_name, &argument.name].into_iter().flatten().cloned().collect::<Vec<_>>();
-        let text = format!(
-            "{index:<2} {:<18} at {:<4} {}",
-            wavetank_api::declared::kind(argument),
-            argument.offset,
-            declared.join(" ")
-        );
+        let kind = wavetank_api::declared::kind(argument);
+        let text = format!("{index:<2} {kind:<18} at {:<4} {}", argument.offset, declared.join(" "));
         (if index == 0 { "arguments" } else { "" }, text)
     });
     lines.extend(arguments);

@@ -214,11 +214,6 @@ impl Target {
         self.family == Family::Gfx1250
     }
 
-    /// Whether a target id may carry the `xnack` feature.
-    pub fn supports_xnack(self) -> bool {
-        self.family <= Family::Gfx101x || self.family == Family::Gfx1250
-    }
-
     /// Whether a target id may carry the `sramecc` feature.
     pub fn supports_sramecc(self) -> bool {
         self.has_agprs() || matches!(self.family, Family::Gfx906 | Family::Gfx1250)

@@ -14,7 +14,6 @@ fn elf_machines_match_llvm() {
         const E_FLAGS: usize = 0x30;
         let e_flags = u32::from_le_bytes(*output.stdout[E_FLAGS..].first_chunk().unwrap());
         assert_eq!(Target::from_elf_flags(e_flags), Some(target));
-        assert_eq!(target.supports_xnack(), e_flags & 0x300 != 0, "{target}");
         assert_eq!(target.supports_sramecc(), e_flags & 0xc00 != 0, "{target}");
     }
 }

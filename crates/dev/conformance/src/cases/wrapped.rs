@@ -88,12 +88,8 @@ fn kernel(setting: Setting, name: &str, code: &[u8], trials: &[Trial]) -> String
     text += "s_load_dwordx2 s[96:97], s[0:1], 0\nv_lshlrev_b32 v250, 2, v0\n";
     for number in numbers(&mut all(), Area::Vectors).into_iter().filter(is_reachable) {
         let mnemonic = if number < FIRST_ACCUMULATOR { "v_mov_b32 v" } else { "v_accvgpr_write_b32 a" };
-        _ = writeln!(
-            text,
-            "{}\nglobal_load_dword v252, v251, s[96:97]\n{mnemonic}{}, v252",
-            row(number),
-            number % FIRST_ACCUMULATOR
-        );
+        let (row, index) = (row(number), number % FIRST_ACCUMULATOR);
+        _ = writeln!(text, "{row}\nglobal_load_dword v252, v251, s[96:97]\n{mnemonic}{index}, v252");
     }
     let scalar_name = |number| special_name(number).map_or(format!("s{number}"), String::from);
     for number in numbers(&mut all(), Area::Scalars) {
@@ -108,22 +104,15 @@ fn kernel(setting: Setting, name: &str, code: &[u8], trials: &[Trial]) -> String
     text += if lanes == 64 { "s_mov_b64 exec, -1\n" } else { "s_mov_b32 exec_lo, -1\n" };
     for number in numbers(&mut outputs(), Area::Vectors).into_iter().filter(is_reachable) {
         let mnemonic = if number < FIRST_ACCUMULATOR { "v_mov_b32 v252, v" } else { "v_accvgpr_read_b32 v252, a" };
-        _ = writeln!(
-            text,
-            "{}\n{mnemonic}{}\nglobal_store_dword v251, v252, s[96:97]",
-            row(number),
-            number % FIRST_ACCUMULATOR
-        );
+        let (row, index) = (row(number), number % FIRST_ACCUMULATOR);
+        _ = writeln!(text, "{row}\n{mnemonic}{index}\nglobal_store_dword v251, v252, s[96:97]");
     }
     for number in numbers(&mut outputs(), Area::Scalars) {
         let saved =
             [(scalar::SCC, 88), (scalar::EXEC, 90), (scalar::EXEC + 1, 91)].into_iter().find(|it| it.0 == number);
         let source = scalar_name(saved.map_or(number, |it| it.1));
-        _ = writeln!(
-            text,
-            "v_mov_b32 v251, {}\nv_mov_b32 v252, {source}\nglobal_store_dword v251, v252, s[96:97]",
-            4 * number
-        );
+        let at = 4 * number;
+        _ = writeln!(text, "v_mov_b32 v251, {at}\nv_mov_b32 v252, {source}\nglobal_store_dword v251, v252, s[96:97]");
     }
 
     let (mode, target) = (mode_of(&trials[0]), setting.target());

@@ -46,11 +46,8 @@ pub(super) fn best(task: &Task, workspace: u64) -> Result<Choice> {
     chosen.ok_or_else(|| {
         let name = |choice: &Choice| choice.tiling.tile.swapped_if(task.is_swapped).to_string();
         let names: Vec<String> = ranked(task, workspace).iter().map(name).collect();
-        Error::Unsupported(format!(
-            "that tile doesn't suit this problem on {}; these do: {}",
-            task.target.name,
-            names.join(", ")
-        ))
+        let (target, names) = (&task.target.name, names.join(", "));
+        Error::Unsupported(format!("that tile doesn't suit this problem on {target}; these do: {names}"))
     })
 }
 

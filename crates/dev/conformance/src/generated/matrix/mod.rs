@@ -153,10 +153,6 @@ fn case(random: &mut SmallRng, entry: &Entry) -> String {
     }
     inputs.multiply(entry, &mut d);
     let Entry { mnemonic, modifiers, families, .. } = entry;
-    format!(
-        "> {mnemonic} {} {modifiers}\non {families}\n{} ->{}\n\n",
-        operands.join(", "),
-        cells.trim(),
-        d.cells(file, 0)
-    )
+    let (operands, inputs, outputs) = (operands.join(", "), cells.trim(), d.cells(file, 0));
+    format!("> {mnemonic} {operands} {modifiers}\non {families}\n{inputs} ->{outputs}\n\n")
 }
