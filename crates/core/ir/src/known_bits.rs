@@ -25,7 +25,7 @@ fn low_bits(count: u32) -> u64 {
 }
 
 impl KnownBits {
-    pub fn exactly(bits: u64) -> Self {
+    pub const fn exactly(bits: u64) -> Self {
         Self { certain: bits, possible: bits, least: bits, most: bits }
     }
 
@@ -114,6 +114,7 @@ impl KnownBits {
     }
 
     /// Of a node, given those of the nodes before it. The caller may know more of a register.
+    #[inline(always)]
     pub fn of(block: &Block, node: &Node, earlier: &[Self]) -> Self {
         let arg = |position: usize| earlier[node.args[position].index()];
         let first = || &block[node.args[0]];
@@ -128,21 +129,21 @@ impl KnownBits {
                 Self::up_to(low_bits(8 * u32::from(access.bytes)))
             }
             op if op.is_elementwise() => {
-                let last = node.args.len() - 1;
-                let args = [arg(0), arg(last.min(1)), arg(last.min(2)), arg(last)];
-                Self::of_op(op, first().ty, &args[..=last]).unwrap_or(Self::up_to(node.ty.ones()))
+                let arg =
+                    |at: usize| node.args.get(at).map_or(&const { Self::exactly(0) }, |arg| &earlier[arg.index()]);
+                Self::of_op(op, first().ty, [arg(0), arg(1), arg(2), arg(3)]).unwrap_or(Self::up_to(node.ty.ones()))
             }
             _ => Self::up_to(node.ty.ones()),
         }
     }
 
-    /// Of an elementwise operation whose first operand has type `ty`; `None` if nothing is known.
-    pub fn of_op(op: Op, ty: Type, args: &[Self]) -> Option<Self> {
+    /// Of an elementwise operation whose first operand has type `ty`; `None` if nothing is known. Absent operands are 0.
+    #[inline(always)]
+    pub fn of_op(op: Op, ty: Type, args: [&Self; 4]) -> Option<Self> {
         if args.iter().all(|arg| arg.constant().is_some()) {
-            let bits = std::array::from_fn(|position| args.get(position).map_or(0, |arg| arg.least));
-            return Some(Self::exactly(evaluate(op, ty, bits)));
+            return Some(Self::exactly(evaluate(op, ty, args.map(|arg| arg.least))));
         }
-        let (a, b, ones) = (args[0], args[args.len().min(2) - 1], ty.ones());
+        let (a, b, ones) = (*args[0], *args[1], ty.ones());
         let as_unsigned = |sign| sign == Sign::Unsigned || a.most.max(b.most) <= ones >> 1;
         let count = b.remainder(ty.bits().into());
         Some(match op {
@@ -174,7 +175,7 @@ impl KnownBits {
                 Self::truth(!bits_differ && a.least <= b.most && b.least <= a.most, true)
             }
             Op::Less(sign) if as_unsigned(sign) => Self::truth(a.least < b.most, a.most >= b.least),
-            Op::Select => a.constant().map_or(b.join(args[2]), |truth| args[2 - truth as usize]),
+            Op::Select => a.constant().map_or(b.join(*args[2]), |truth| *args[2 - truth as usize]),
             Op::Pack => {
                 let pair = |part: fn(Self) -> u64| part(a) | part(b) << 32;
                 Self::new(pair(|x| x.certain), pair(|x| x.possible), pair(|x| x.least), pair(|x| x.most))

@@ -132,6 +132,7 @@ impl Instruction {
     }
 
     /// The first register of an operand's bank on gfx1250. `banks` has two bits for each [control](Self::control_of).
+    #[inline]
     pub fn bank_start(&self, operand: &Operand, banks: u8) -> u16 {
         self.control_of(operand).map_or(0, |control| u16::from(banks >> (2 * control) & 3) << 8)
     }
@@ -147,6 +148,7 @@ impl Instruction {
         self.opcode.is_relative_branch().then(|| address.wrapping_add_signed(distance))
     }
 
+    #[inline]
     pub(crate) fn new(target: Target, wave_size: WaveSize, words: [u32; LONGEST_INSTRUCTION / 4]) -> Instruction {
         Instruction {
             target,

@@ -155,6 +155,10 @@ impl Builder {
 
     fn share(&mut self, op: Op, args: &[Value], ty: Type, shape: Shape) -> Value {
         let key = (op, ty, std::array::from_fn(|position| args.get(position).map_or(u32::MAX, |arg| arg.0)));
+        if self.shared.len() == self.shared.capacity() {
+            // Mere doubling would spend a tenth of the lifter's time on rehashing.
+            self.shared.reserve(3 * self.shared.len().max(16));
+        }
         let fresh = Value(self.block.nodes.len() as u32);
         let value = *self.shared.entry(key).or_insert(fresh);
         if value == fresh { self.push(op, args, ty, shape) } else { value }

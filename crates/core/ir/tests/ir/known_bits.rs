@@ -30,7 +30,8 @@ fn every_result_lies_within_what_is_known() {
             let is_narrow = matches!(op, MulHigh(_) | PopCount | Pack) || !matches!(op, Low | High) && round % 2 == 0;
             let ty = if is_narrow { Type::B32 } else { Type::B64 };
             let ((left, a), (right, b)) = (sample(&mut random, ty), sample(&mut random, ty));
-            let Some(known) = KnownBits::of_op(op, ty, &[a, b]) else { continue };
+            let zero = KnownBits::exactly(0);
+            let Some(known) = KnownBits::of_op(op, ty, [&a, &b, &zero, &zero]) else { continue };
             for (x, y) in left.into_iter().flat_map(|x| right.map(|y| (x, y))) {
                 let result = evaluate(op, ty, [x, y, 0, 0]);
                 assert!(admits(known, result), "{op:?} {ty:?} {x:#x} {y:#x} gives {result:#x}, not in {known:x?}");

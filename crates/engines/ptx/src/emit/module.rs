@@ -137,14 +137,9 @@ impl Module {
         Emitter::new(self, &mut text, &block, &facts).nodes();
         self.is_in_function = false;
         put!(text, "mov.b64 %result, {{%s{RESULT}, %s{}}}", RESULT + 1);
-        _ = writeln!(
-            self.definitions,
-            ".func (.reg .b64 %result) {name}({}) {{\n  .reg .b32 %s<{}>;\n{}{}  ret;\n}}",
-            parameters.join(", "),
-            RESULT + 2,
-            text.declarations(),
-            text.lines
-        );
+        let head = format!(".func (.reg .b64 %result) {name}({})", parameters.join(", "));
+        let body = format!("  .reg .b32 %s<{}>;\n{}{}  ret;", RESULT + 2, text.declarations(), text.lines);
+        _ = writeln!(self.definitions, "{head} {{\n{body}\n}}");
     }
 
     pub fn finish(self, kernel: &FlowGraph, mut text: Text, is_sprawling: bool) -> Translation {
