@@ -23,11 +23,11 @@ pub trait Backend: Send + Sync {
 pub trait Runner: Send {
     /// Runs `wave` until it ends, yields, faults, or spends its budget: each backward or indirect branch takes one
     /// from `budget`, which must not start at 0.
-    fn run(&mut self, wave: &mut Wave, reach: Reach<'_>, budget: &mut u32) -> Outcome;
+    fn run(&mut self, wave: &mut Wave, reach: &mut Reach<'_>, budget: &mut u32) -> Outcome;
 
     /// Runs waves of one workgroup as [`take_turns`] does.
-    fn run_together(&mut self, seats: &mut [Seat<'_>], mut reach: Reach<'_>) {
-        let Ok(()) = take_turns(seats, |_, wave, budget| Ok::<_, Infallible>(self.run(wave, reach.again(), budget)));
+    fn run_together(&mut self, seats: &mut [Seat<'_>], reach: &mut Reach<'_>) {
+        let Ok(()) = take_turns(seats, |_, wave, budget| Ok::<_, Infallible>(self.run(wave, reach, budget)));
     }
 
     /// What it has run since the last call.
@@ -46,12 +46,6 @@ impl<'a> Reach<'a> {
     /// For code that has no probes.
     pub fn plain(lds: &'a mut [u8], memory: &'a Pinned<'a>) -> Self {
         Self { lds, memory, tools: Box::leak(Box::new(())) }
-    }
-
-    /// Borrows it for one more run.
-    #[inline]
-    pub fn again(&mut self) -> Reach<'_> {
-        Reach { lds: self.lds, memory: self.memory, tools: self.tools }
     }
 }
 

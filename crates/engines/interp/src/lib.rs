@@ -70,14 +70,14 @@ impl BlockRunner {
         Some(())
     }
 
-    fn run_blocks(&mut self, wave: &mut Wave, reach: Reach<'_>, budget: &mut u32) -> Result<Outcome, Fault> {
+    fn run_blocks(&mut self, wave: &mut Wave, reach: &mut Reach<'_>, budget: &mut u32) -> Result<Outcome, Fault> {
         let Reach { lds, memory, tools } = reach;
         let guest = &mut Guest::of(wave, lds, memory);
         loop {
             self.fetch(wave.location, memory).ok_or(Fault { pc: wave.location.pc, cause: Cause::Fetch })?;
             let block = &self.seen[&wave.location];
             self.counts.wave_instructions += block.instructions.len() as u64;
-            self.values.run(block, wave, guest, tools)?;
+            self.values.run(block, wave, guest, *tools)?;
             let (pc, value) = (block.last_pc(), |value| self.values.get(value, 0));
             wave.location = match block.exit {
                 Exit::Jump(next) => next,
@@ -105,7 +105,7 @@ impl BlockRunner {
 }
 
 impl Runner for BlockRunner {
-    fn run(&mut self, wave: &mut Wave, reach: Reach<'_>, budget: &mut u32) -> Outcome {
+    fn run(&mut self, wave: &mut Wave, reach: &mut Reach<'_>, budget: &mut u32) -> Outcome {
         if self.epoch.is_retired() {
             self.epoch = present_epoch(&self.cache);
             self.seen.clear();

@@ -122,7 +122,7 @@ fn folding_keeps_every_value() {
         }
         let block = b.finish(Exit::End);
         let mut runner = Interpreter::new(Arc::new(Prepared(Some(block.clone()).into()))).runner();
-        assert_eq!(runner.run(&mut wave, Reach::plain(&mut [], &memory.pin()), &mut 1), Outcome::Ended);
+        assert_eq!(runner.run(&mut wave, &mut Reach::plain(&mut [], &memory.pin()), &mut 1), Outcome::Ended);
         for (register, known) in (usize::from(INPUTS)..).step_by(2).zip(&pool) {
             let halves = wave.vector(register).iter().zip(wave.vector(register + 1));
             let got: Vec<u64> = halves.map(|(&low, &high)| u64::from(low) | u64::from(high) << 32).collect();

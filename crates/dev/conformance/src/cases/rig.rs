@@ -175,7 +175,7 @@ impl Rig {
             }
         }
         let runner = self.jit.as_mut().filter(|_| kind != EngineKind::Interp).unwrap_or(&mut self.interpreter);
-        runner.run(&mut self.wave, Reach::plain(&mut self.lds, &self.device.memory().pin()), budget)
+        runner.run(&mut self.wave, &mut Reach::plain(&mut self.lds, &self.device.memory().pin()), budget)
     }
 
     /// Runs the wave on one engine.

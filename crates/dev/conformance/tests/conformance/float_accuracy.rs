@@ -43,7 +43,7 @@ fn sweep<const N: usize>(program: &str, inputs: impl Iterator<Item = [u64; N]>, 
                 wave.vector_mut(2 + word)[lane] = (operands[word / 2] >> (word % 2 * 32)) as u32;
             }
         }
-        let outcome = runner.run(&mut wave, Reach::plain(&mut [], &memory), &mut 1);
+        let outcome = runner.run(&mut wave, &mut Reach::plain(&mut [], &memory), &mut 1);
         assert!(matches!(outcome, Outcome::Event { .. }), "{program}: {outcome:?}");
         for (lane, &operands) in batch.iter().enumerate() {
             check(operands, u64::from(wave.vector(0)[lane]) | u64::from(wave.vector(1)[lane]) << 32);

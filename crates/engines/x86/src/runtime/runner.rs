@@ -401,17 +401,17 @@ impl JitRunner {
 }
 
 impl Runner for JitRunner {
-    fn run(&mut self, wave: &mut Wave, mut reach: Reach<'_>, budget: &mut u32) -> Outcome {
+    fn run(&mut self, wave: &mut Wave, reach: &mut Reach<'_>, budget: &mut u32) -> Outcome {
         let mut seats = [Seat::new(wave, *budget)];
-        self.run_seats(&mut seats, &mut reach, true);
+        self.run_seats(&mut seats, reach, true);
         let [seat] = seats;
         *budget = seat.budget;
         seat.outcome
     }
 
-    fn run_together(&mut self, seats: &mut [Seat<'_>], mut reach: Reach<'_>) {
+    fn run_together(&mut self, seats: &mut [Seat<'_>], reach: &mut Reach<'_>) {
         if !seats.is_empty() {
-            self.run_seats(seats, &mut reach, false);
+            self.run_seats(seats, reach, false);
         }
     }
 

@@ -64,7 +64,7 @@ impl Machine {
 
         let mut budget = 3;
         let (outcome, counts) =
-            (runner.run(&mut wave, Reach::plain(&mut lds, &memory), &mut budget), runner.take_counts());
+            (runner.run(&mut wave, &mut Reach::plain(&mut lds, &memory), &mut budget), runner.take_counts());
         if let Outcome::Fault(fault) = outcome {
             // Where several lanes would fault, the engines may name different ones.
             return Err(match fault.cause {

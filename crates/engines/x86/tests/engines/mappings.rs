@@ -72,7 +72,7 @@ impl Bench {
             let address = self.origin.wrapping_add(offset(lane as u64));
             (wave.vector_mut(0)[lane], wave.vector_mut(1)[lane]) = (address as u32, (address >> 32) as u32);
         }
-        match self.runner.run(&mut wave, Reach::plain(&mut [], &self.memory.pin()), &mut 1) {
+        match self.runner.run(&mut wave, &mut Reach::plain(&mut [], &self.memory.pin()), &mut 1) {
             Outcome::Ended => Ok(()),
             Outcome::Fault(fault) if let Cause::Memory { denial, lane: Some(lane), .. } = fault.cause => {
                 Err((denial, lane))

@@ -56,13 +56,13 @@ impl<'a> Executor<'a> {
     #[inline]
     pub fn run(&mut self, wave: &mut Wave, lds: &mut [u8], budget: &mut u32) -> Outcome {
         let memory = self.pin.get_or_insert_with(|| self.job.running.device.memory().pin());
-        self.runner.run(wave, Reach { lds, memory, tools: &mut self.tools }, budget)
+        self.runner.run(wave, &mut Reach { lds, memory, tools: &mut self.tools }, budget)
     }
 
     #[inline]
     pub fn run_together(&mut self, seats: &mut [Seat], lds: &mut [u8]) {
         let memory = self.pin.get_or_insert_with(|| self.job.running.device.memory().pin());
-        self.runner.run_together(seats, Reach { lds, memory, tools: &mut self.tools });
+        self.runner.run_together(seats, &mut Reach { lds, memory, tools: &mut self.tools });
     }
 
     /// Tells the tools of a wave that is ready to run.
