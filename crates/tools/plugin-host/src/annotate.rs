@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use wavetank_device::tool::{Accessed, Accesses, Annotator, Probed, ToolRegisters};
-use wavetank_ir::{Builder, Exit, Location, Reg, SCALAR_REGISTERS, Type, VECTOR_WORDS, Value};
+use wavetank_ir::{Builder, Exit, Location, Reg, SCALAR_REGISTERS, VECTOR_WORDS, Value};
 use wavetank_isa::Instruction;
 use wavetank_plugin::Watch;
 
@@ -35,9 +35,8 @@ impl<'a> Selection<'a> {
     fn flush(&mut self, b: &mut Builder, shows_registers: bool) {
         let Some(exec) = self.exec.filter(|_| !self.pending.is_empty()) else { return };
         let bits = b.ballot(exec);
-        let words = if b.ty(bits) == Type::B64 { [b.low(bits), b.high(bits)] } else { [bits, b.u32(0)] };
         let mut reads: Vec<Reg> = EXEC.map(|position| self.registers.scalar(position)).collect();
-        for (&register, word) in reads.iter().zip(words) {
+        for (&register, word) in reads.iter().zip(b.halves(bits)) {
             b.write(register, word);
         }
         if shows_registers {

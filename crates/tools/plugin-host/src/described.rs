@@ -3,8 +3,7 @@
 use std::ffi::CString;
 
 use wavetank_ir::{FIRST_ACCUMULATOR, Location};
-use wavetank_isa::{Class, Counter, Family, Instruction, Role, Value, ValueType};
-use wavetank_lift::BANKS_SHIFT;
+use wavetank_isa::{Class, Counter, Instruction, Role, Value, ValueType};
 use wavetank_plugin::{self as plugin, Operand, Type, c_string};
 
 /// An instruction, with all that its [view](Self::view) points to.
@@ -21,7 +20,7 @@ pub struct Described {
 
 impl Described {
     pub(crate) fn new(decoded: &Instruction, location: Location) -> Self {
-        let banks = if decoded.target.family() == Family::Gfx1250 { (location.mode() >> BANKS_SHIFT) as u8 } else { 0 };
+        let banks = wavetank_lift::banks(decoded.target.family(), location.mode());
         let halves = decoded.components();
         let parts = halves.as_ref().map_or(std::slice::from_ref(decoded), |halves| halves);
         let operands = parts.iter().flat_map(|part| vector_operands(part, banks)).collect();

@@ -158,6 +158,11 @@ impl Builder {
         self.select(truth, one, 0)
     }
 
+    /// The low and high words of a `B64`, or a `B32` and 0.
+    pub fn halves(&mut self, value: Value) -> [Value; 2] {
+        if self.ty(value) == Type::B64 { [self.low(value), self.high(value)] } else { [value, self.u32(0)] }
+    }
+
     /// A `B32` as a `B64`.
     pub fn widen(&mut self, sign: Sign, word: Value) -> Value {
         let high = if sign == Sign::Signed { self.sar(word, 31) } else { self.u32(0) };

@@ -15,6 +15,11 @@ pub const VECTOR_SKIP: u32 = 1 << 28;
 /// gfx1250: where the banks of the result and of sources 0, 1 and 2 start, at two bits each.
 pub const BANKS_SHIFT: u32 = 12;
 
+/// MODE's four bank fields, the result's lowest.
+pub fn banks(family: Family, mode: u32) -> u8 {
+    if family == Family::Gfx1250 { (mode >> BANKS_SHIFT) as u8 } else { 0 }
+}
+
 /// MODE after an instruction. One that sets it to a computed value ends its block, and leaves it unchanged here.
 pub fn mode_after(instruction: &Instruction, mode: u32) -> u32 {
     let sets_mode = Some(instruction.opcode).filter(|opcode| opcode.has(Property::SetsMode));
@@ -67,11 +72,6 @@ impl Context<'_> {
 
     pub(super) fn skips_vector_instructions(&self) -> bool {
         self.generation() == Generation::Gfx9 && self.mode() & VECTOR_SKIP != 0
-    }
-
-    /// The four bank fields, the result's lowest.
-    pub(super) fn banks(&self) -> u8 {
-        if self.family() == Family::Gfx1250 { (self.mode() >> BANKS_SHIFT) as u8 } else { 0 }
     }
 }
 

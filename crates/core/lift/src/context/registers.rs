@@ -4,6 +4,7 @@ use wavetank_ir::{FIRST_ACCUMULATOR, File, Reg, Sign, VECTOR_WORDS, Value, scala
 use wavetank_isa::{Operand, Role, Value as Where, sgpr};
 
 use super::Context;
+use super::mode::banks;
 
 /// A register, which may be known only when the code runs.
 #[derive(Clone, Copy)]
@@ -16,8 +17,9 @@ pub(crate) enum Place {
 impl Context<'_> {
     /// The IR's number for the first register of a VGPR or AGPR operand, with its bank.
     pub(crate) fn vector_number(&self, operand: &Operand) -> Option<u16> {
+        let banks = banks(self.family(), self.mode());
         match operand.value {
-            Where::Vgpr(number) => Some(self.instruction.bank_start(operand, self.banks()) + u16::from(number)),
+            Where::Vgpr(number) => Some(self.instruction.bank_start(operand, banks) + u16::from(number)),
             Where::Agpr(number) => Some(FIRST_ACCUMULATOR + u16::from(number)),
             _ => None,
         }
@@ -120,6 +122,7 @@ impl Context<'_> {
     /// Only a run that starts in the last bank can pass the end of the file.
     pub(super) fn registers_exist(&self) -> bool {
         let end = |operand: &Operand| usize::from(self.vector_number(operand).unwrap_or(0) + u16::from(operand.dwords));
-        self.banks() == 0 || self.instruction.operands().iter().all(|operand| end(operand) <= self.vector_registers())
+        banks(self.family(), self.mode()) == 0
+            || self.instruction.operands().iter().all(|operand| end(operand) <= self.vector_registers())
     }
 }

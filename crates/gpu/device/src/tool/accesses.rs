@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use wavetank_ir::{Aborted, Builder, Exit, Node, Op, Reg, SCALAR_REGISTERS, ServiceContext, Shape, Space, Stop, Type};
+use wavetank_ir::{Aborted, Builder, Exit, Node, Op, Reg, SCALAR_REGISTERS, ServiceContext, Shape, Space, Stop};
 use wavetank_ir::{Value, operand};
 use wavetank_isa::Instruction;
 use wavetank_machine::{Probed, ToolRegisters, each_lane};
@@ -92,8 +92,7 @@ impl Accesses {
         let [mask, base, offset, room] =
             [operand::MASK, operand::BASE, operand::OFFSET, operand::ROOM].map(|position| node.args[position]);
         let bits = if has_lanes { b.ballot(mask) } else { b.bool_to_word(mask) };
-        let bits = if b.ty(bits) == Type::B64 { [b.low(bits), b.high(bits)] } else { [bits, b.u32(0)] };
-        let values = bits.into_iter().chain([b.low(base), b.high(base), offset, room]);
+        let values = b.halves(bits).into_iter().chain(b.halves(base)).chain([offset, room]);
         let vectors = (0..OPERANDS).map(|number| self.0.vector(number, b.lanes()));
         let reads: Vec<Reg> = (0..Self::SCALARS).map(|position| self.0.scalar(position)).chain(vectors).collect();
         for (&register, value) in reads.iter().zip(values) {

@@ -7,7 +7,7 @@ use wavetank_isa::{
     Class, Counter, Encoding, Family, Generation, Instruction, Operand, Property, Role, SdwaSelect, Special, Value,
     sgpr,
 };
-use wavetank_lift::{BANKS_SHIFT, GPR_INDEXING, VECTOR_SKIP};
+use wavetank_lift::{GPR_INDEXING, VECTOR_SKIP, banks};
 
 const MODE_REGISTER: u16 = 1;
 
@@ -116,7 +116,7 @@ impl<'a> Step<'a> {
         if is_skipped {
             return step;
         }
-        let banks = if step.family() == Family::Gfx1250 { (mode >> BANKS_SHIFT) as u8 } else { 0 };
+        let banks = banks(step.family(), mode);
         let halves = instruction.components();
         for part in halves.as_ref().map_or(std::slice::from_ref(instruction), |halves| halves) {
             step.add_operands(part, banks);

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use rustc_hash::FxHashMap;
 use wavetank_device::tool::{Accesses, Annotator, Probed, ToolRegisters};
 use wavetank_ir::matrix::{Element, Matrix};
-use wavetank_ir::{Builder, Exit, Location, Node, Op, Reg, Shape, Space, Type, Value, operand};
+use wavetank_ir::{Builder, Exit, Location, Node, Op, Reg, Shape, Space, Value, operand};
 use wavetank_isa::{Counter, Instruction};
 
 use super::backlog;
@@ -82,8 +82,7 @@ impl Draft {
 
     /// The low and high words of a `B32` or a `B64`.
     fn pair(&mut self, b: &mut Builder, value: Value, mask: Value) -> [Word; 2] {
-        let halves = if b.ty(value) == Type::B64 { [b.low(value), b.high(value)] } else { [value, b.u32(0)] };
-        halves.map(|half| self.word(b, half, mask))
+        b.halves(value).map(|half| self.word(b, half, mask))
     }
 
     /// The position of a mask in the fragment's list. One of the wave's shape stands for lane 0 alone.
