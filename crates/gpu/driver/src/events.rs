@@ -1,6 +1,7 @@
 //! KFD's events: what threads sleep on, and how faults reach the runtime.
 
 use std::sync::{Condvar, Mutex};
+use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use wavetank_device::Device;
@@ -14,6 +15,9 @@ use crate::waiting::Beacon;
 /// `KFD_SIGNAL_EVENT_LIMIT`: the mailboxes in the event page. Signal events have ids below it.
 pub(crate) const MAILBOXES: u32 = 4096;
 const EMPTY_MAILBOX: u64 = u64::MAX;
+/// How long a wait is held up that would only repeat what its thread has been told. The event thread of ROCm 6.4 and
+/// later forgets the ages that it gets, so with an answer at once it would spin for as long as a stream is busy.
+const REPEAT_DELAY: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum EventKind {
@@ -33,8 +37,18 @@ struct Event {
     /// Tells it from an earlier event with the same id.
     serial: u64,
     waiters: u32,
+    /// The last thread that was given its age, and that age.
+    told: Option<(ThreadId, u64)>,
     /// What a fault tells the waiter.
     details: [u32; 8],
+}
+
+/// An event as a wait first saw it.
+struct Mark {
+    serial: u64,
+    /// The age that doesn't count as having come, and the one that is no news to the thread.
+    age: u64,
+    known_age: u64,
 }
 
 #[derive(Default)]
@@ -77,9 +91,9 @@ impl Events {
             _ => 1 << 30 | table.created as u32,
         };
         let serial = table.created;
-        table
-            .events
-            .insert(id, Event { kind, auto_reset, signaled: false, age: 1, serial, waiters: 0, details: [0; 8] });
+        let event =
+            Event { kind, auto_reset, signaled: false, age: 1, serial, waiters: 0, told: None, details: [0; 8] };
+        table.events.insert(id, event);
         Ok(id)
     }
 
@@ -149,42 +163,51 @@ impl Events {
 
     /// Waits for one or all of the events, and tells whether they came. Those that did get their results.
     pub fn wait(&self, awaited: &mut [EventData], all: bool, timeout: Option<Duration>) -> Result<bool> {
-        let deadline = timeout.map(|timeout| Instant::now() + timeout);
+        let (began, thread) = (Instant::now(), thread::current().id());
         let mut table = lock(&self.table);
         if !awaited.iter().all(|data| table.events.contains_key(&data.event_id)) {
             return Err(Errno::INVALID);
         }
-        // For each event: its serial, and the age that doesn't count as having come.
         let mut marks = Vec::with_capacity(awaited.len());
         for data in awaited.iter() {
             let event = table.events.get_mut(&data.event_id).expect("checked above");
             let missed = event.kind == EventKind::Signal && ![0, event.age].contains(&data.last_age());
-            marks.push((event.serial, if event.signaled || missed { 0 } else { event.age }));
+            let is_repeat = missed && !event.signaled && event.told == Some((thread, event.age));
+            let age = if event.signaled || missed { 0 } else { event.age };
+            marks.push(Mark { serial: event.serial, age, known_age: if is_repeat { event.age } else { age } });
             event.signaled &= !event.auto_reset;
             event.waiters += 1;
         }
         let outcome = loop {
-            let came = awaited.iter().zip(&marks).try_fold(0, |came, (data, &(serial, age))| {
-                let event = table.events.get(&data.event_id).filter(|event| event.serial == serial)?;
-                Some(came + usize::from(event.age != age))
-            });
-            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            table = match (came, left) {
-                (None, _) => break Err(Errno(libc::EIO)),
-                (Some(came), _) if came == awaited.len() || came != 0 && !all => break Ok(true),
-                (_, Some(Duration::ZERO)) => break Ok(false),
-                (_, Some(left)) => self.changed.wait_timeout(table, left).expect("never poisoned").0,
-                (_, None) => self.changed.wait(table).expect("never poisoned"),
+            let have_come = |age_of: fn(&Mark) -> u64| {
+                let came = awaited.iter().zip(&marks).try_fold(0, |came, (data, mark)| {
+                    let event = table.events.get(&data.event_id).filter(|event| event.serial == mark.serial)?;
+                    Some(came + usize::from(event.age != age_of(mark)))
+                })?;
+                Some(came == awaited.len() || came != 0 && !all)
+            };
+            let (Some(came), Some(is_news)) = (have_come(|mark| mark.age), have_come(|mark| mark.known_age)) else {
+                break Err(Errno(libc::EIO));
+            };
+            let longest = timeout.into_iter().chain(came.then_some(REPEAT_DELAY)).min();
+            table = match longest.map(|longest| longest.saturating_sub(began.elapsed())) {
+                _ if is_news => break Ok(true),
+                Some(Duration::ZERO) => break Ok(came),
+                Some(left) => self.changed.wait_timeout(table, left).expect("never poisoned").0,
+                None => self.changed.wait(table).expect("never poisoned"),
             };
         };
-        for (data, (serial, age)) in awaited.iter_mut().zip(marks) {
+        for (data, Mark { serial, age, .. }) in awaited.iter_mut().zip(marks) {
             let Some(event) = table.events.get_mut(&data.event_id).filter(|event| event.serial == serial) else {
                 continue;
             };
             event.waiters -= 1;
             match event.kind {
                 _ if event.age == age || outcome != Ok(true) => {}
-                EventKind::Signal if data.last_age() != 0 => data.set_last_age(event.age),
+                EventKind::Signal if data.last_age() != 0 => {
+                    data.set_last_age(event.age);
+                    event.told = Some((thread, event.age));
+                }
                 EventKind::Signal => {}
                 _ => data.details = event.details,
             }
@@ -232,6 +255,19 @@ mod tests {
         assert_eq!(poll(&events, id, 1), (true, 2));
         assert_eq!(poll(&events, id, 1), (true, 2));
         assert_eq!(poll(&events, id, 2), (false, 2));
+    }
+
+    #[test]
+    fn a_thread_that_forgets_an_age_sleeps_and_gets_it_again() {
+        let events = Events::default();
+        let event_id = events.create(EventKind::Signal, true).unwrap();
+        events.set(event_id).unwrap();
+        assert_eq!(poll(&events, event_id, 1), (true, 2));
+        let mut data = [EventData { event_id, ..EventData::new_zeroed() }];
+        data[0].set_last_age(1);
+        let began = Instant::now();
+        assert_eq!((events.wait(&mut data, false, None), data[0].last_age()), (Ok(true), 2));
+        assert!(began.elapsed() >= REPEAT_DELAY);
     }
 
     #[test]
