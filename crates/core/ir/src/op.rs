@@ -227,9 +227,21 @@ pub enum Op {
     Probe(u32),
     /// Nanoseconds on the host's monotonic clock, as a `B64`.
     Clock,
+
+    // Only an engine adds the rest, for its own use.
     /// Tests a wave-shaped `Bool` on which the rest of the block relies. If it is false, the wave starts again in a
-    /// block that assumes less, so no effect but a load may come earlier. Only an engine adds one, for its own use.
+    /// block that assumes less, so no effect but a load may come earlier.
     Guard,
+    /// A guard that so many bytes can be read from a wave-shaped global address. It gives that address.
+    Readable(u32),
+    /// The same, for bytes that can be written.
+    Writable(u32),
+    /// A constant `B32` in each lane, by its number among the engine's tables.
+    Table(u32),
+    /// The sum of the products of two words' four bytes, each word with its sign.
+    DotBytes(Sign, Sign),
+    /// The same for their two signed halves.
+    DotHalves,
 }
 
 impl Op {
@@ -237,7 +249,7 @@ impl Op {
     #[inline]
     pub fn is_elementwise(self) -> bool {
         use Op::*;
-        let crosses_lanes = matches!(self, LaneId | Ballot | Mask | ReadLane | Shuffle | Scatter);
+        let crosses_lanes = matches!(self, LaneId | Table(_) | Ballot | Mask | ReadLane | Shuffle | Scatter);
         let has_no_formula = matches!(self, Read(_) | ReadIndexed(_) | Words | Word(_) | Intrinsic(_));
         !(self.has_effect() || crosses_lanes || has_no_formula)
     }
@@ -248,8 +260,14 @@ impl Op {
         use Op::*;
         matches!(
             self,
-            Write(_) | WriteIndexed(_) | Load(_) | Store(_) | Atomic(..) | Fence | Matrix(_) | Probe(_) | Clock | Guard
-        )
+            Write(_) | WriteIndexed(_) | Load(_) | Store(_) | Atomic(..) | Fence | Matrix(_) | Probe(_) | Clock
+        ) || self.is_guard()
+    }
+
+    /// Whether a wave may leave the block here.
+    #[inline]
+    pub fn is_guard(self) -> bool {
+        matches!(self, Op::Guard | Op::Readable(_) | Op::Writable(_))
     }
 
     /// The memory access that it makes, if any.

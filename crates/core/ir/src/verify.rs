@@ -8,7 +8,8 @@ pub(crate) fn result_type(block: &Block, op: Op, args: &[Value]) -> Type {
     match op {
         Op::Equal | Op::Less(_) | Op::Mask | Op::Float(Compare(_), _) => Type::Bool,
         Op::LaneId | Op::Low | Op::High | Op::Word(_) | Op::Float(ToInt(_) | DoubleToSingle, _) => Type::B32,
-        Op::Read(_) | Op::ReadIndexed(_) => Type::B32,
+        Op::Read(_) | Op::ReadIndexed(_) | Op::Table(_) => Type::B32,
+        Op::Readable(_) | Op::Writable(_) => Type::B64,
         Op::Pack | Op::Clock | Op::Float(IntToDouble(_) | SingleToDouble, _) => Type::B64,
         Op::Ballot => ballot_type(block),
         Op::Select => block[args[1]].ty,
@@ -25,7 +26,7 @@ pub(crate) fn result_type(block: &Block, op: Op, args: &[Value]) -> Type {
 pub(crate) fn fixed_shape(op: Op) -> Option<Shape> {
     match op {
         Op::Const(_) | Op::Ballot | Op::ReadLane => Some(Shape::Wave),
-        Op::LaneId | Op::Mask | Op::Shuffle | Op::Scatter => Some(Shape::Lane),
+        Op::LaneId | Op::Table(_) | Op::Mask | Op::Shuffle | Op::Scatter => Some(Shape::Lane),
         Op::Read(reg) | Op::Write(reg) => fixed_shape(Op::ReadIndexed(reg.file())),
         Op::ReadIndexed(file) | Op::WriteIndexed(file) => {
             Some(if file == File::Scalar { Shape::Wave } else { Shape::Lane })
@@ -86,7 +87,7 @@ fn types_fit(block: &Block, node: &Node) -> bool {
         }
     };
     match node.op {
-        Op::Const(_) | Op::LaneId | Op::Fence | Op::Clock => types.is_empty(),
+        Op::Const(_) | Op::LaneId | Op::Table(_) | Op::Fence | Op::Clock => types.is_empty(),
         Op::Matrix(number) => block
             .matrices
             .get(number as usize)
@@ -103,6 +104,8 @@ fn types_fit(block: &Block, node: &Node) -> bool {
         Op::Shl | Op::Shr(_) => types == [number, B32],
         Op::PopCount | Op::LeadingZeros | Op::TrailingZeros | Op::BitReverse | Op::ReadIndexed(_) => types == [B32],
         Op::MulHigh(_) | Op::Pack | Op::ReadLane | Op::Shuffle | Op::WriteIndexed(_) => types == [B32, B32],
+        Op::DotBytes(..) | Op::DotHalves => types == [B32, B32],
+        Op::Readable(_) | Op::Writable(_) => types == [B64] && node.shape == Shape::Wave,
         Op::Select => types == [Bool, B32, B32] || types == [Bool, B64, B64],
         Op::Low | Op::High | Op::Float(F::DoubleToSingle, _) => types == [B64],
         Op::FloatNeg | Op::FloatAbs | Op::Float(F::Sqrt | F::Round(_) | F::ToInt(_), _) => numbers(1),

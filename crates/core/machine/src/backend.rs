@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use wavetank_ir::{Event, Stop};
 
-use crate::{Pinned, Seat, ToolContexts, Wave, take_turns};
+use crate::{Fused, Pinned, Seat, ToolContexts, Wave, Workgroup, take_turns};
 
 /// A way to run guest code. It holds the translations, which all threads share.
 pub trait Backend: Send + Sync {
@@ -28,6 +28,12 @@ pub trait Runner: Send {
     /// Runs waves of one workgroup as [`take_turns`] does.
     fn run_together(&mut self, seats: &mut [Seat<'_>], reach: &mut Reach<'_>) {
         let Ok(()) = take_turns(seats, |_, wave, budget| Ok::<_, Infallible>(self.run(wave, reach, budget)));
+    }
+
+    /// Runs a whole workgroup from start to end in one step, if it has a way to. `first` is its first wave, just
+    /// started. No wave may have scratch.
+    fn run_fused(&mut self, _first: &mut Wave, _workgroup: &dyn Workgroup, _reach: &mut Reach<'_>) -> Fused {
+        Fused::Declined
     }
 
     /// What it has run since the last call.

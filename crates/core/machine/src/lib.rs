@@ -3,6 +3,7 @@
 mod backend;
 mod code_cache;
 mod float_environment;
+mod fused;
 mod memory;
 mod precise;
 mod probe;
@@ -16,6 +17,7 @@ mod wave;
 pub use backend::*;
 pub use code_cache::*;
 pub use float_environment::*;
+pub use fused::*;
 pub use memory::*;
 pub use probe::*;
 pub use process::process_id;

@@ -5,9 +5,11 @@
 //! 2. `lower` turns the phases into x86 instructions on virtual registers.
 //! 3. `host` allocates registers and encodes.
 //!
+//! `fuse` makes one block of all that a short workgroup does, which then takes steps 2 and 3.
 //! `runtime` enters the code, and serves its calls for whatever the fast paths leave out.
 
 mod analysis;
+mod fuse;
 mod host;
 mod listing;
 mod lower;
@@ -26,6 +28,7 @@ use wavetank_machine::{Backend, CodeCache, Pinned, Runner};
 pub struct Jit {
     cache: Arc<CodeCache<Translator>>,
     set: InstructionSet,
+    fuses_at_once: bool,
 }
 
 impl Jit {
@@ -38,7 +41,14 @@ impl Jit {
 
     /// A JIT that uses one instruction set, if this CPU has it.
     pub fn with(frontend: Arc<dyn Frontend>, set: InstructionSet) -> Option<Jit> {
-        set.is_available().then(|| Jit { cache: Arc::new(CodeCache::new(frontend)), set })
+        let fuses_at_once = std::env::var_os("WAVETANK_FUSE_AT_ONCE").is_some();
+        set.is_available().then(|| Jit { cache: Arc::new(CodeCache::new(frontend)), set, fuses_at_once })
+    }
+
+    /// The same JIT, which fuses each workgroup that it can, whether or not that will pay. This is for tests, and
+    /// `WAVETANK_FUSE_AT_ONCE` does the same.
+    pub fn fusing_at_once(self) -> Jit {
+        Jit { fuses_at_once: true, ..self }
     }
 }
 
@@ -48,7 +58,7 @@ impl Backend for Jit {
     }
 
     fn runner(&self) -> Box<dyn Runner> {
-        Box::new(runtime::JitRunner::new(self.cache.clone(), self.set))
+        Box::new(runtime::JitRunner::new(self.cache.clone(), self.set, self.fuses_at_once))
     }
 
     fn revalidate(&self, memory: &Pinned<'_>) {

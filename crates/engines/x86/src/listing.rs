@@ -1,6 +1,6 @@
 //! Shows what the JIT made, for those who tune it.
 
-use std::fmt::Write as _;
+use std::fmt::{Arguments, Write as _};
 use std::fs::File;
 use std::io::Write as _;
 use std::ops::Range;
@@ -38,15 +38,14 @@ pub fn wants_perf_map() -> bool {
 }
 
 /// Adds a block to the listing and the perf map, if they are wanted. Failing to is no reason to stop the program.
-pub fn record(block: &Block, variant: Variant, code: Range<u64>, memory: &CodeMemory) {
-    let (exec, count) = (if variant.full_exec { "full" } else { "partial" }, block.instructions.len());
+pub fn record(block: &Block, what: Arguments<'_>, code: Range<u64>, memory: &CodeMemory) {
     if let Some(mut file) = PERF_MAP.as_ref() {
         let (bytes, pc) = (code.end - code.start, block.location.pc);
-        let line = format!("{:x} {bytes:x} block {pc:#x}: {count} instructions, {exec} EXEC\n", code.start);
+        let line = format!("{:x} {bytes:x} block {pc:#x}: {what}\n", code.start);
         _ = file.write_all(line.as_bytes());
     }
     if let Some(mut file) = LISTING.as_ref() {
-        let mut text = format!("code {:x} to {:x}: {count} instructions, {exec} EXEC\n{block}", code.start, code.end);
+        let mut text = format!("code {:x} to {:x}: {what}\n{block}", code.start, code.end);
         for instruction in decode(memory, code) {
             _ = writeln!(text, "{:x}  {instruction}", instruction.ip());
         }

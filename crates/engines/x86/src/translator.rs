@@ -3,21 +3,25 @@
 use std::any::Any;
 use std::io;
 use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use rustc_hash::FxHashMap;
 use wavetank_ir::{Block, Builder, Location};
-use wavetank_machine::{Cause, Epoch, Pinned};
+use wavetank_machine::{Cause, Epoch, Pinned, Reach, Workgroup, WorkgroupKey};
 
 use crate::analysis::Variant;
+use crate::analysis::dots::join_dots;
 use crate::analysis::guess::specialise;
 use crate::analysis::lookahead::Lookahead;
 use crate::analysis::merge::merge_loads;
 use crate::analysis::patterns::{self, Misguess, Misguesses, Waiting};
+use crate::fuse::{self, Sample};
 use crate::host::{Assembler, CodeMemory, InstructionSet, assemble};
 use crate::listing;
-use crate::lower::lower;
-use crate::runtime::{Link, Stubs, layout};
+use crate::lower::{Source, lower};
+use crate::runtime::{Link, Stubs, Versions, layout};
 
 /// Compiles blocks, and owns their code.
 pub struct Translator {
@@ -31,6 +35,7 @@ pub struct Translator {
     histories: usize,
     lookahead: Lookahead,
     misguesses: Misguesses,
+    fusions: FxHashMap<WorkgroupKey, Versions>,
 }
 
 impl Translator {
@@ -40,8 +45,8 @@ impl Translator {
         let mut assembler = Assembler::new(&mut memory, &mut kept);
         let stubs = Stubs::new(&mut assembler);
         assembler.finish();
-        let (links, lookahead, misguesses) = (FxHashMap::default(), Lookahead::default(), Misguesses::default());
-        Ok(Translator { memory, stubs, links, kept, windows: 0, histories: 0, lookahead, misguesses })
+        let (links, lookahead, misguesses, fusions) = Default::default();
+        Ok(Translator { memory, stubs, links, kept, windows: 0, histories: 0, lookahead, misguesses, fusions })
     }
 
     /// The fixed code.
@@ -106,7 +111,8 @@ impl Translator {
         if link.entry.load(Ordering::Acquire) == self.stubs.untranslated {
             let (block, code) = self.compile(link.variant, link.may_guess, epoch, waiting, memory)?;
             link.entry.store(code.start, Ordering::Release);
-            listing::record(&block, link.variant, code, &self.memory);
+            let (count, exec) = (block.instructions.len(), if link.variant.full_exec { "full" } else { "partial" });
+            listing::record(&block, format_args!("{count} instructions, {exec} EXEC"), code, &self.memory);
         }
         Ok(())
     }
@@ -120,26 +126,73 @@ impl Translator {
         mut waiting: Waiting<'_, '_>,
         memory: &Pinned<'_>,
     ) -> Result<(Block, Range<u64>), Cause> {
-        let lift = |variant: Variant| {
-            let mut builder = Builder::new(variant.location);
-            if variant.full_exec {
-                builder.assume_full_exec();
-            }
-            // Generated code is only as safe as its block is well formed, and a front end is safe code.
-            epoch.lift(builder, memory).inspect(|block| assert_eq!(wavetank_ir::verify(block), Ok(())))
-        };
-        let (plain, may_repeat) = self.lookahead.lift(variant, lift).ok_or(Cause::Fetch)?;
+        let (plain, may_repeat) =
+            self.lookahead.lift(variant, |variant| lift(variant, epoch, memory)).ok_or(Cause::Fetch)?;
         let guessed = may_guess.then(|| specialise(&plain, &self.misguesses, &mut waiting)).flatten();
         let (mut block, guesses) = guessed.map_or((plain, None), |(block, guesses)| (block, Some(guesses)));
         merge_loads(&mut block);
-        let patterns = patterns::learn(&block, &self.misguesses, self.memory.set.lanes(), waiting);
+        let patterns = &patterns::learn(&block, &self.misguesses, self.memory.set.lanes(), waiting);
+        let source =
+            Source { block: &block, variant, assumptions: guesses.as_ref(), may_repeat, patterns, fusion: None };
         let too_large = || Cause::Host("a block is too large for the JIT; try --engine interp".into());
-        let program = lower(&block, variant, may_repeat, guesses.as_ref(), &patterns, self)
-            .filter(|_| self.windows <= layout::MOST_WINDOWS);
-        let mut assembler = Assembler::new(&mut self.memory, &mut self.kept);
-        if assemble(program.ok_or_else(too_large)?, &mut assembler) > layout::MOST_SPILL_SLOTS {
-            return Err(too_large());
-        }
-        Ok((block, assembler.finish()))
+        let code = self.generate(source).ok_or_else(too_large)?;
+        Ok((block, code))
     }
+
+    /// Tries to add a fused version for workgroups like this one, unless another thread has made more than `attempts`.
+    pub fn fuse(
+        &mut self,
+        workgroup: &dyn Workgroup,
+        attempts: u32,
+        epoch: &Epoch<Translator>,
+        reach: &Reach,
+    ) -> &Versions {
+        let key = *workgroup.key();
+        if self.fusions.entry(key).or_default().attempts == attempts {
+            let (lds_bytes, width) = (reach.lds.len() as u64, self.memory.set.lanes());
+            let sample = Sample { workgroup, memory: reach.memory, lds_bytes, width, is_cautious: attempts % 2 == 1 };
+            let link = (!self.is_nearly_full()).then(|| self.fused_version(&sample, epoch)).flatten();
+            let versions = self.fusions.entry(key).or_default();
+            versions.attempts += 1;
+            versions.links.extend(link.map(Arc::new));
+        }
+        &self.fusions[&key]
+    }
+
+    fn fused_version(&mut self, sample: &Sample<'_>, epoch: &Epoch<Translator>) -> Option<Link> {
+        let mut lifted = FxHashMap::<Variant, Option<Rc<Block>>>::default();
+        let (block, fusion) = fuse::fuse(sample, |variant| {
+            let mut live = || self.lookahead.lift(variant, |variant| lift(variant, epoch, sample.memory));
+            lifted.entry(variant).or_insert_with(|| Some(Rc::new(live()?.0))).clone()
+        })?;
+        assert_eq!(wavetank_ir::verify(&block), Ok(()));
+        let variant = Variant { location: sample.workgroup.key().entry, full_exec: true };
+        let patterns = &patterns::of_tables(&block, &fusion.tables);
+        let source =
+            Source { block: &block, variant, assumptions: None, may_repeat: false, patterns, fusion: Some(&fusion) };
+        let code = self.generate(source)?;
+        listing::record(
+            &block,
+            format_args!("{} instructions, fused", fusion.wave_instructions),
+            code.clone(),
+            &self.memory,
+        );
+        Some(Link { entry: code.start.into(), variant, may_guess: true })
+    }
+
+    /// Gives the addresses of the hot code, unless it would need more working memory than there is.
+    fn generate(&mut self, source: Source<'_>) -> Option<Range<u64>> {
+        let program = lower(source, self).filter(|_| self.windows <= layout::MOST_WINDOWS)?;
+        let mut assembler = Assembler::new(&mut self.memory, &mut self.kept);
+        (assemble(program, &mut assembler) <= layout::MOST_SPILL_SLOTS).then(|| assembler.finish())
+    }
+}
+
+fn lift(variant: Variant, epoch: &Epoch<Translator>, memory: &Pinned<'_>) -> Option<Block> {
+    let mut builder = Builder::new(variant.location);
+    if variant.full_exec {
+        builder.assume_full_exec();
+    }
+    // Generated code is only as safe as its block is well formed, and a front end is safe code.
+    epoch.lift(builder, memory).inspect(|block| assert_eq!(wavetank_ir::verify(block), Ok(()))).map(join_dots)
 }

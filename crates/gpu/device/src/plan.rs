@@ -5,7 +5,7 @@
 
 use wavetank_ir::{Location, SCALAR_REGISTERS, scalar};
 use wavetank_isa::{Family, Generation, Target, WaveSize};
-use wavetank_machine::{Pinned, Scratch, Wave};
+use wavetank_machine::{Input, Pinned, Scratch, Wave, WorkgroupKey};
 use wavetank_object::KernelDescriptor;
 
 use crate::grid::{Grid, advance, each, position};
@@ -67,6 +67,10 @@ pub struct Plan {
     id_rows: usize,
     /// How many work-item ids there are.
     pub dimensions: usize,
+    /// The SGPRs that hold the addresses of the dispatch's packet and of its arguments.
+    constant_pointers: Vec<usize>,
+    /// That of a full workgroup, unless its waves have scratch.
+    pub(crate) key: Option<WorkgroupKey>,
 }
 
 /// What differs between the waves of a workgroup.
@@ -99,6 +103,7 @@ struct Registers {
     /// The user SGPRs that hold a buffer descriptor for scratch, and its flat address.
     scratch_descriptor: bool,
     flat_scratch_init: Option<usize>,
+    constant_pointers: Vec<usize>,
 }
 
 impl Plan {
@@ -160,10 +165,15 @@ impl Plan {
             shapes: Default::default(),
             id_rows: 0,
             dimensions: field(rsrc2, 11, 2).min(2) as usize + 1,
+            constant_pointers: registers.constant_pointers.clone(),
+            key: None,
         };
         plan.lay_out_scalars(target, &registers)?;
         plan.lay_out_waves(target, plan.dimensions);
         plan.start_location = if plan.waves_per_workgroup() > 1 { plan.entry.taking_turns() } else { plan.entry };
+        let ([x, y, z], pointers) = (plan.grid.block, plan.constant_pointers.iter().map(|slot| 1 << slot).sum());
+        let layout = [x, y, z, rsrc2, plan.lds_bytes as u32, pointers];
+        plan.key = (plan.scratch_per_lane == 0).then_some(WorkgroupKey { entry: plan.start_location, layout });
         plan.capacity = if dispatch.cooperative { plan.grid.cluster_count } else { plan.occupancy(gpu) };
         Ok(plan)
     }
@@ -301,6 +311,19 @@ impl Plan {
         (self.given_sgprs, self.id_rows as u32 * 32 / self.wave_size.lanes())
     }
 
+    /// What a scalar register is to a workgroup that is in no cluster, unless [`Self::key`] settles it.
+    pub(crate) fn input(&self, register: usize) -> Option<Input> {
+        let is_id = match self.architected_ids {
+            Some(_) => [TTMP + 7, TTMP + 9].contains(&register),
+            None => self.id_slots.iter().any(|&slot| slot != NOWHERE && usize::from(slot) == register),
+        };
+        match register {
+            _ if is_id || register == usize::from(scalar::COMPUTE_UNIT) => Some(Input::OfWorkgroup),
+            _ if self.constant_pointers.contains(&register) => Some(Input::ConstantPointer),
+            _ => (register < self.user_sgprs).then_some(Input::OfDispatch),
+        }
+    }
+
     /// The work-item that a lane stands for.
     pub fn work_item(&self, workgroup: [u32; 3], wave: u32, lane: u32) -> [u32; 3] {
         position((wave * self.wave_size.lanes() + lane).into(), self.grid.block_with(self.grid.partial_axes(workgroup)))
@@ -362,8 +385,10 @@ impl Registers {
 
         let mut user = Vec::with_capacity(32);
         user.resize(if wants(0) { 4 } else { 0 }, 0);
+        let mut constant_pointers = Vec::new();
         for (bit, value) in [(1, call.packet), (2, call.queue), (3, call.kernarg), (4, call.dispatch_id), (5, 0)] {
             if wants(bit) {
+                constant_pointers.extend(matches!(bit, 1 | 3).then_some(user.len()));
                 user.extend([value as u32, (value >> 32) as u32]);
             }
         }
@@ -389,6 +414,7 @@ impl Registers {
             scratch_per_lane: if has_scratch { private_size } else { 0 },
             scratch_descriptor: wants(0),
             flat_scratch_init,
+            constant_pointers,
         })
     }
 
@@ -400,6 +426,7 @@ impl Registers {
             scratch_per_lane: dispatch.private_segment_size * field(rsrc2, 0, 1),
             scratch_descriptor: !target.has_architected_flat_scratch() && user_sgpr_count(target, rsrc2) >= 4,
             flat_scratch_init: None,
+            constant_pointers: Vec::new(),
         }
     }
 }

@@ -200,6 +200,11 @@ impl Builder {
         self.effect(Op::Guard, &[holds]);
     }
 
+    /// Leaves the block unless global memory allows an access, and gives the address.
+    pub fn guard_range(&mut self, address: Value, bytes: u32, write: bool) -> Value {
+        self.effect(if write { Op::Writable(bytes) } else { Op::Readable(bytes) }, &[address])
+    }
+
     fn binary(&mut self, op: Op, a: Value, b: impl Operand) -> Value {
         let b = b.value(self, self.ty(a));
         self.apply(op, &[a, b])

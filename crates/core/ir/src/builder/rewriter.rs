@@ -98,6 +98,7 @@ impl<'a> Rewriter<'a> {
             Op::Read(reg) => b.read(reg),
             Op::ReadIndexed(file) => b.read_indexed(file, args[0]),
             Op::Clock => b.clock(),
+            Op::Readable(bytes) | Op::Writable(bytes) => b.guard_range(args[0], bytes, op != Op::Readable(bytes)),
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) => b.access(op, node.shape, args),
             _ => b.apply(op, args),
         };

@@ -41,12 +41,25 @@ pub fn evaluate(op: Op, ty: Type, args: [u64; 4]) -> u64 {
         Op::Pack => a | b << 32,
         Op::Low => a & 0xffff_ffff,
         Op::High => a >> 32,
+        Op::DotBytes(first, second) => dot([(a, first), (b, second)], 8),
+        Op::DotHalves => dot([a, b].map(|word| (word, Sign::Signed)), 16),
         Op::FloatNeg => a ^ 1 << (bits - 1),
         Op::FloatAbs => a & ones >> 1,
         Op::Float(op, mode) => float::evaluate(op, mode, ty, args),
         Op::Routine(routine) => (routine.eval)(args) & routine.result.ones(),
         _ => panic!("{op:?} is not elementwise"),
     }
+}
+
+fn dot(words: [(u64, Sign); 2], width: u32) -> u64 {
+    let product = |lowest: u32| {
+        let [a, b] = words.map(|(word, sign)| match (word << (64 - width - lowest), sign) {
+            (at_top, Sign::Signed) => at_top as i64 >> (64 - width),
+            (at_top, Sign::Unsigned) => (at_top >> (64 - width)) as i64,
+        });
+        a * b
+    };
+    (0..32).step_by(width as usize).map(product).sum::<i64>() as u64 & Type::B32.ones()
 }
 
 /// What an atomic operation of type `ty` leaves in memory.

@@ -1,5 +1,6 @@
 //! What is worked out about a block before it is lowered.
 
+pub mod dots;
 pub mod guess;
 pub mod idle;
 pub mod lookahead;

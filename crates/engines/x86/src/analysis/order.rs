@@ -12,7 +12,7 @@
 
 use std::cmp::Reverse;
 
-use wavetank_ir::{Block, Node, Op, Space, Type, Value};
+use wavetank_ir::{Block, Node, Op, Shape, Space, Type, Value};
 
 use super::phases::{Placement, is_free, is_loop, operands, values};
 
@@ -24,7 +24,7 @@ const LONG_CHAIN: usize = 64;
 enum Priority {
     /// Copies of registers, before anything overwrites them.
     Copy,
-    /// Accesses that must keep their order.
+    /// Accesses that must keep their order, and the guards before them.
     Access,
     Result,
     /// Other loads wait for their first user, since no store of their phase can alias them.
@@ -42,14 +42,21 @@ struct Orderer<'a> {
     followers: Vec<(Option<Value>, Option<Value>)>,
     done: Vec<bool>,
     stack: Vec<Value>,
+    is_fused: bool,
 }
 
 /// The nodes of each phase up to `last`, in order. Woven chains may hold `woven_registers` between them.
-pub fn order(block: &Block, placements: &[Placement], last: u32, woven_registers: u32) -> Vec<Vec<Value>> {
+pub fn order(
+    block: &Block,
+    placements: &[Placement],
+    last: u32,
+    woven_registers: u32,
+    is_fused: bool,
+) -> Vec<Vec<Value>> {
     let count = block.nodes.len();
     let (depth, height, followers, done) =
         (vec![0; count], vec![0; count], vec![(None, None); count], vec![false; count]);
-    let mut orderer = Orderer { block, placements, depth, height, followers, done, stack: vec![] };
+    let mut orderer = Orderer { block, placements, depth, height, followers, done, stack: vec![], is_fused };
     let mut roots = vec![];
     for (value, node) in values(block) {
         orderer.link(value, node);
@@ -108,6 +115,7 @@ impl<'a> Orderer<'a> {
         let placement = self.placements[value.index()];
         match node.op {
             Op::Read(_) => placement.stored.then_some(Priority::Copy),
+            op if self.is_fused && node.shape == Shape::Wave && op.has_effect() => Some(Priority::Access),
             Op::Load(access) if access.space != Space::Scratch => Some(Priority::Load),
             Op::Word(_) => None,
             op if op.access().is_some() => Some(Priority::Access),

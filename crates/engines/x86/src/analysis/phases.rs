@@ -50,7 +50,7 @@ fn runs_in_loop(node: &Node) -> bool {
 
 /// Nodes that take no code, and are at hand in every phase.
 pub fn is_free(op: Op) -> bool {
-    matches!(op, Op::Const(_) | Op::LaneId | Op::Words)
+    matches!(op, Op::Const(_) | Op::LaneId | Op::Table(_) | Op::Words)
 }
 
 /// How many phases later its result can be used. That of a ballot or a scatter is whole only when its loop has ended.
@@ -67,10 +67,15 @@ pub fn operands(block: &Block, node: &Node) -> ArrayVec<(Value, u32), 9> {
         if matches!(source.op, Op::Words) {
             all.extend(source.args.iter().filter(|&&part| !is_free(block[part].op)).map(|&part| (part, 0)));
         } else if !is_free(source.op) {
-            all.push((arg, u32::from(position == 0 && matches!(node.op, Op::Shuffle))));
+            all.push((arg, u32::from(position == 0 && reaches_other_slices(block, node))));
         }
     }
     all
+}
+
+/// Only a fused block has shuffles by a table, and it has one slice.
+fn reaches_other_slices(block: &Block, node: &Node) -> bool {
+    matches!(node.op, Op::Shuffle) && !matches!(block[node.args[1]].op, Op::Table(_))
 }
 
 /// The nodes that take code.
@@ -114,15 +119,16 @@ fn way_into_scratch(block: &Block, node: &Node) -> Option<usize> {
 }
 
 impl Schedule {
-    /// Schedules `block` for a host with so many vector registers.
-    pub fn of(block: &Block, registers: usize) -> Schedule {
+    /// Schedules `block` for a host with so many vector registers. A fused block has one slice, and all its guards
+    /// come first, with only scalars.
+    pub fn of(block: &Block, registers: usize, is_fused: bool) -> Schedule {
         let mut schedule = Schedule { phases: vec![], nodes: vec![Placement::default(); block.nodes.len()] };
-        let last = schedule.place_early(block);
+        let last = schedule.place_early(block, is_fused);
         schedule.sink_to_users(block, last);
         schedule.lift_to_operands(block);
         schedule.find_stored_values(block);
         // The other half is for operands.
-        schedule.phases = super::order::order(block, &schedule.nodes, last, registers as u32 / 2);
+        schedule.phases = super::order::order(block, &schedule.nodes, last, registers as u32 / 2, is_fused);
         schedule
     }
 
@@ -138,7 +144,7 @@ impl Schedule {
     }
 
     /// Puts each node as early as it can go, and gives the last phase.
-    fn place_early(&mut self, block: &Block) -> u32 {
+    fn place_early(&mut self, block: &Block, is_fused: bool) -> u32 {
         let (mut open, mut ways) = ([Earliest::default(); 3], [Earliest::default(); 2]);
         // For each register, the first phase in which it may be written.
         let mut writable = vec![0; Reg::COUNT];
@@ -146,17 +152,16 @@ impl Schedule {
         // that leave its register alone, so that a loaded value goes straight there, but stays above `write_floor`.
         let (mut floor, mut write_floor, mut ceiling, mut last) = (0, 0, 0, 0);
         for (value, node) in values(block) {
-            let alone = matches!(
-                node.op,
-                Op::Matrix(_) | Op::Probe(_) | Op::ReadIndexed(_) | Op::WriteIndexed(_) | Op::Clock | Op::Guard
-            );
+            let alone =
+                matches!(node.op, Op::Matrix(_) | Op::Probe(_) | Op::ReadIndexed(_) | Op::WriteIndexed(_) | Op::Clock)
+                    || node.op.is_guard() && !is_fused;
             let earliest = match node.op {
                 _ if alone => ceiling,
                 Op::Load(access) | Op::Store(access) | Op::Atomic(access, _) => {
                     let by_other_way = way_into_scratch(block, node).map_or(0, |way| ways[1 - way].to(node.op));
                     floor.max(open[access.space as usize].to(node.op)).max(by_other_way)
                 }
-                Op::Fence => floor.max(open[Space::Global as usize].store),
+                Op::Fence => floor.max(open[Space::Global as usize].store).max(open[Space::Global as usize].load),
                 Op::Read(_) => floor,
                 Op::Write(reg) => write_floor.max(writable[reg.index()]),
                 _ => 0,
@@ -183,10 +188,15 @@ impl Schedule {
                 _ if alone => write_floor = phase + 1,
                 _ => {}
             }
+            let keeps_order = is_fused && node.op.access().is_some() && !matches!(node.op, Op::Load(_));
             let fenced = matches!(node.op, Op::Fence).then_some(Space::Global);
             if let Some(space) = node.op.access().map(|access| access.space).or(fenced) {
-                // Lanes never share scratch, so program order within a phase is enough for it.
-                open[space as usize].close(node.op, phase + u32::from(space != Space::Scratch));
+                // Lanes never share scratch, so program order within a phase is enough for it, as it is for one slice.
+                open[space as usize].close(node.op, phase + u32::from(space != Space::Scratch && !keeps_order));
+            }
+            if let Some(access) = node.op.access().filter(|_| keeps_order) {
+                // Only stores and atomics keep their order within a phase.
+                open[access.space as usize].load = phase + 1;
             }
             if let Some(way) = way_into_scratch(block, node) {
                 ways[way].close(node.op, phase + 1);

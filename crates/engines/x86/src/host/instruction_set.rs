@@ -38,6 +38,14 @@ impl InstructionSet {
         self == InstructionSet::Avx512
     }
 
+    /// Whether its code may use AVX-512's dot products on this CPU.
+    pub(crate) fn has_vnni(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return self.is_wide() && std::arch::is_x86_feature_detected!("avx512vnni");
+        #[cfg(not(target_arch = "x86_64"))]
+        false
+    }
+
     /// The lanes of a slice: those of one host vector.
     pub(crate) fn lanes(self) -> usize {
         if self.is_wide() { 16 } else { 8 }

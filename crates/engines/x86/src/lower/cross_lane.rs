@@ -58,6 +58,11 @@ impl Lowering<'_> {
     /// Permutes every slice of the source, then picks among them by the higher bits of the lane number.
     pub(super) fn shuffle(&mut self, value: Value) {
         let args = &self.node(value).args;
+        if let Op::Table(number) = self.node(args[1]).op {
+            let source = self.words(args[0]);
+            let permuted = self.permute(source, self.table(number));
+            return self.define_words(value, permuted);
+        }
         let (source, lane) = (self.whole(args[0]), self.words(args[1]));
         let mut candidates: Vec<_> = (0..self.lanes as i64)
             .step_by(self.set.lanes())

@@ -2,12 +2,12 @@
 
 use iced_x86::Code::*;
 use iced_x86::Register::RAX;
-use wavetank_ir::{Reg, Value};
+use wavetank_ir::{Op, Reg, Value};
 
 use super::Lowering;
+use super::routes::check_window;
 use crate::host::{Condition, Home, Mem, Operands, Var, Width, emit};
-use crate::runtime::Task;
-use crate::runtime::layout;
+use crate::runtime::{Task, WindowSpec, layout};
 
 impl Lowering<'_> {
     /// Sends the wave to the plain block unless all guesses hold.
@@ -34,6 +34,35 @@ impl Lowering<'_> {
             }
         });
         self.count_instructions();
+    }
+
+    /// Leaves a fused block, whose workgroup must then run some other way.
+    pub(super) fn guard_fusion(&mut self, guard: Value) {
+        let (holds, declined) = (self.test(self.node(guard).args[0]), self.translator.stubs().declined);
+        self.program.sequence(Operands::of(&holds.inputs(), &[]), move |assembler, at| {
+            let declined = assembler.label_at(declined);
+            holds.emit(assembler, at);
+            assembler.jump_if(!holds.condition, declined);
+        });
+    }
+
+    /// The same, unless one mapping has all of some bytes.
+    pub(super) fn guard_range(&mut self, guard: Value, bytes: u32) {
+        let (node, declined) = (self.node(guard), self.translator.stubs().declined);
+        let (number, write) = (self.translator.new_window(), matches!(node.op, Op::Writable(_)));
+        let window = WindowSpec { number, span: bytes.into(), write, alignment: 1 };
+        let (address, move_window) = (self.general(node.args[0]), self.slow_call(Task::MoveWindow(window), guard, &[]));
+        self.program.sequence(Operands::of(&[address], &[]), move |assembler, at| {
+            let (check, declined) = (assembler.label_here(), assembler.label_at(declined));
+            let miss = assembler.cold(|assembler| {
+                emit!(assembler, Mov_r64_rm64, RAX, at.register(address));
+                move_window.emit(assembler, at);
+                assembler.jump_if(Condition::NotEqual, check);
+                assembler.jump(declined);
+            });
+            check_window(assembler, at.register(address), window, miss);
+        });
+        self.forms(guard).general = Some(address);
     }
 
     /// A vector that is 0 if each lane of a register is `step` above the one before.

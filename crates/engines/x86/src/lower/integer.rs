@@ -100,6 +100,8 @@ impl Lowering<'_> {
 
     fn binary_on_words(&mut self, op: Op, a: Var, b: Var) -> Var {
         match op {
+            Op::DotBytes(first, second) => self.dot_bytes((a, first), (b, second)),
+            Op::DotHalves => self.dot_halves(a, b),
             Op::Add => self.add(a, b),
             Op::Sub => self.sub(a, b),
             Op::Mul => self.mul(a, b),

@@ -62,7 +62,7 @@ impl Lowering<'_> {
     /// What the slow path does for an access, with the guesses that it may have to give up.
     fn access_task(&self, value: Value, access: Access, route: Option<Route>) -> Task {
         let window = if let Some(Route::Scattered(scattered)) = route { scattered.window } else { None };
-        let guesses = route.map(|route| Guesses {
+        let guesses = route.filter(|_| self.fusion.is_none()).map(|route| Guesses {
             variant: self.variant,
             has_pattern: matches!(route, Route::Patterned { .. }),
             stays_in_lds: !self.is_clipped(value, access),

@@ -135,6 +135,11 @@ impl Lowering<'_> {
 
     pub(super) fn mask_of_bits(&mut self, value: Value) {
         let bits = self.node(value).args[0];
+        if let Some(bits) = self.block.constant(bits).filter(|_| self.fusion.is_some()) {
+            let word = |lane: usize| if self.set.is_wide() { bits } else { (bits >> lane & 1).wrapping_neg() } as u32;
+            let words = self.constant(std::array::from_fn(word));
+            return self.forms(value).mask = Some(self.mask_at(self.program.home(words)));
+        }
         // Code memory cannot be indexed, so a constant's bytes are shifted out of a register.
         if self.block.constant(bits).is_some() {
             return self.mask_of_constant(value, bits);

@@ -5,6 +5,7 @@
 
 mod atomics;
 mod cross_lane;
+mod dots;
 mod exit;
 mod float;
 mod forms;
@@ -13,6 +14,7 @@ mod integer;
 mod lane_access;
 mod masks;
 mod participants;
+mod placed;
 mod prefetch;
 mod registers;
 mod routes;
@@ -28,7 +30,7 @@ mod wide_transfer;
 use iced_x86::Code::*;
 use rustc_hash::FxHashMap;
 use slices::WorkingLanes;
-use wavetank_ir::{Block, Node, Op, Shape, Value};
+use wavetank_ir::{Block, Node, Op, Shape, Sign, Value};
 use wavetank_matrix::{Host, PreparedProduct};
 
 use crate::analysis::Variant;
@@ -36,24 +38,37 @@ use crate::analysis::guess::Assumptions;
 use crate::analysis::idle::working_lanes;
 use crate::analysis::patterns::Distances;
 use crate::analysis::phases::{Schedule, is_loop};
+use crate::fuse::Fusion;
 use crate::host::{Assembler, InstructionSet, Mem, Program, Var, Words, emit};
 use crate::runtime::Stubs;
 use crate::runtime::layout::{self, FIRST_LANE, header};
 use crate::translator::Translator;
 
+/// A block, and all that has been worked out about it.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub block: &'a Block,
+    pub variant: Variant,
+    /// What the block's guard tests, if it has one.
+    pub assumptions: Option<&'a Assumptions>,
+    /// Whether a wave may run the block again.
+    pub may_repeat: bool,
+    pub patterns: &'a FxHashMap<Value, Distances>,
+    pub fusion: Option<&'a Fusion>,
+}
+
 struct Lowering<'a> {
     block: &'a Block,
     variant: Variant,
-    /// What the block's guard tests, if it has one.
     assumptions: Option<&'a Assumptions>,
-    /// Whether a wave may run the block again.
     may_repeat: bool,
+    fusion: Option<&'a Fusion>,
     schedule: &'a Schedule,
     patterns: &'a FxHashMap<Value, Distances>,
     translator: &'a mut Translator,
     program: Program,
     set: InstructionSet,
-    /// The wave size.
+    /// The wave size, or in a fused block that of a slice.
     lanes: usize,
     phase: u32,
     cached: PhaseCache,
@@ -83,19 +98,17 @@ struct PhaseCache {
     groups: FxHashMap<routes::GroupKey, routes::Group>,
     deviations: FxHashMap<(Var, Distances), Var>,
     predictions: FxHashMap<Var, prefetch::Prediction>,
+    /// The bytes of a dot product's operand, as halves.
+    bytes: FxHashMap<(Var, Sign), [Var; 2]>,
+    /// The host address of LDS.
+    lds: Option<Var>,
 }
 
 /// The program for a block, unless it needs more working memory than there is.
-pub fn lower(
-    block: &Block,
-    variant: Variant,
-    may_repeat: bool,
-    assumptions: Option<&Assumptions>,
-    patterns: &FxHashMap<Value, Distances>,
-    translator: &mut Translator,
-) -> Option<Program> {
+pub fn lower(source: Source<'_>, translator: &mut Translator) -> Option<Program> {
+    let Source { block, variant, assumptions, may_repeat, patterns, fusion } = source;
     let set = translator.memory.set;
-    let schedule = Schedule::of(block, set.vector_registers());
+    let schedule = Schedule::of(block, set.vector_registers(), fusion.is_some());
     let host = if set.is_wide() { Host::fastest() } else { Host::available().last() };
     let first_home = |node: &Node| match node.op {
         Op::Read(reg) => Some([layout::guest_register(reg, block.location.lanes()); 2]),
@@ -113,12 +126,13 @@ pub fn lower(
         variant,
         assumptions,
         may_repeat,
+        fusion,
         schedule: &schedule,
         patterns,
         translator,
         program: Program::default(),
         set,
-        lanes: block.location.lanes(),
+        lanes: if fusion.is_some() { set.lanes() } else { block.location.lanes() },
         phase: 0,
         cached: PhaseCache::default(),
         loop_start: 0,
@@ -128,14 +142,19 @@ pub fn lower(
         products: PreparedProduct::chained(block, host).into_iter().map(Some).collect(),
         last_product: None,
         first_ballot: None,
-        working_lanes: working_lanes(block).map_or(WorkingLanes::All, WorkingLanes::Expected),
+        working_lanes: working_lanes(block)
+            .filter(|_| fusion.is_none())
+            .map_or(WorkingLanes::All, WorkingLanes::Expected),
         mxcsr: None,
     };
-    if assumptions.is_none() {
+    if assumptions.is_none() && fusion.is_none() {
         lowering.count_instructions();
     }
     for (phase, nodes) in (0..).zip(&schedule.phases) {
         lowering.lower_phase(phase, nodes);
+        if phase == 0 && fusion.is_some() {
+            lowering.count_instructions();
+        }
     }
     lowering.exit();
     lowering.storage.fits().then_some(lowering.program)
@@ -148,7 +167,7 @@ fn fence(assembler: &mut Assembler<'_>) {
 
 impl<'a> Lowering<'a> {
     fn count_instructions(&mut self) {
-        let count = self.block.instructions.len() as i32;
+        let count = self.fusion.map_or(self.block.instructions.len() as u32, |fusion| fusion.wave_instructions) as i32;
         self.program.fixed(move |assembler| emit!(assembler, Add_rm64_imm32, header!(instructions), count));
     }
 
@@ -167,13 +186,20 @@ impl<'a> Lowering<'a> {
     fn lower_node(&mut self, value: Value) {
         let node = self.node(value);
         match node.op {
+            Op::Guard if self.fusion.is_some() => self.guard_fusion(value),
             Op::Guard => self.guard(value),
+            Op::Readable(bytes) | Op::Writable(bytes) => self.guard_range(value, bytes),
             Op::Ballot => return self.ballot(value),
             Op::Scatter => return self.scatter(value),
             op if let (Some(access), Shape::Wave) = (op.access(), node.shape) => {
                 return self.wave_access(value, access);
             }
-            op if let Some(access) = op.access() => return self.lane_access(value, access),
+            op if let Some(access) = op.access() => {
+                return match self.placement(value, access) {
+                    Some(placement) => self.placed_access(value, access, placement),
+                    None => self.lane_access(value, access),
+                };
+            }
             Op::Word(word) if node.shape == Shape::Wave => return self.word_in_slot(value, word),
             Op::Word(word) => self.define_words(value, self.cached.loaded[&node.args[0]][usize::from(word)]),
             Op::Read(_) => {}
@@ -191,7 +217,8 @@ impl<'a> Lowering<'a> {
             Op::Shuffle => self.shuffle(value),
             Op::Routine(_) => self.evaluate_slowly(value, None),
             Op::Float(op, mode) => self.float(value, op, mode),
-            _ if node.shape == Shape::Wave && node.op != Op::BitReverse => self.scalar(value),
+            Op::BitReverse | Op::DotBytes(..) | Op::DotHalves => self.integer(value),
+            _ if node.shape == Shape::Wave => self.scalar(value),
             Op::FloatNeg | Op::FloatAbs => self.float_sign(value),
             _ => self.integer(value),
         }

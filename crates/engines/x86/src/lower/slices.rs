@@ -27,6 +27,17 @@ impl Lowering<'_> {
         for &value in nodes {
             self.clear_accumulated(value);
         }
+        if self.fusion.is_some() {
+            nodes.iter().for_each(|&value| self.lower_node(value));
+        } else {
+            self.repeat_for_each_slice(nodes);
+        }
+        if let Some([home, _]) = self.first_ballot.take().map(|ballot| self.home(ballot)) {
+            self.program.fixed(move |assembler| emit!(assembler, Mov_rm64_r64, home, BALLOT));
+        }
+    }
+
+    fn repeat_for_each_slice(&mut self, nodes: &[Value]) {
         let (working, lanes) = (self.settle_working_lanes(), self.lanes as i32);
         self.loop_start = self.program.steps.len();
         let labels = Rc::new(Cell::new(None));
@@ -59,9 +70,6 @@ impl Lowering<'_> {
             emit!(assembler, Lea_r64_m, VECTORS, Mem::at(VECTORS, 0).plus(-4 * i64::from(lanes)));
             Stubs::rewind_lanes(assembler);
         });
-        if let Some([home, _]) = self.first_ballot.take().map(|ballot| self.home(ballot)) {
-            self.program.fixed(move |assembler| emit!(assembler, Mov_rm64_r64, home, BALLOT));
-        }
     }
 
     /// Copies the working lanes' bits where they outlast every loop. If the first loop lacks them, none skips a slice.

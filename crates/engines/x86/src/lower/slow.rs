@@ -6,6 +6,7 @@ use wavetank_ir::{Op, Shape, Type, Value};
 
 use super::Lowering;
 use super::masks::Mask;
+use crate::fuse::Origin;
 use crate::host::{Assembler, Condition, Home, Label, Locations, Operands, Var, Width, emit};
 use crate::runtime::{CallSite, Operand, Task};
 
@@ -13,6 +14,7 @@ use crate::runtime::{CallSite, Operand, Task};
 pub struct SlowCall {
     pub task: Task,
     pc: u64,
+    origin: Origin,
     operands: Vec<Operand<Var>>,
     pub results: Vec<Operand<Var>>,
     stub: u64,
@@ -31,8 +33,14 @@ impl SlowCall {
     /// See [`Stubs::slow_path`](crate::runtime::Stubs::slow_path) for the flags afterwards.
     pub fn emit(&self, assembler: &mut Assembler<'_>, at: &Locations) {
         let place = |all: &[Operand<Var>]| all.iter().map(|operand| operand.map(|var| at.place(var))).collect();
-        let site =
-            CallSite::new(self.task, self.pc, assembler.set().lanes(), place(&self.operands), place(&self.results));
+        let site = CallSite::new(
+            self.task,
+            self.pc,
+            self.origin,
+            assembler.set().lanes(),
+            place(&self.operands),
+            place(&self.results),
+        );
         let site = assembler.keep(site);
         emit!(assembler, Mov_r64_imm64, RDX, site);
         assembler.call(self.stub);
@@ -61,7 +69,8 @@ impl Lowering<'_> {
             operands.extend(parts.iter().map(|&part| self.slow_operand(part)));
         }
         let (pc, stub) = (self.block.pc_of(self.node(value)), self.translator.stubs().slow_path);
-        SlowCall { task, pc, operands, results: vec![], stub }
+        let origin = self.fusion.map_or(Origin::default(), |fusion| fusion.origins[self.node(value).origin as usize]);
+        SlowCall { task, pc, origin, operands, results: vec![], stub }
     }
 
     fn slow_operand(&mut self, value: Value) -> Operand<Var> {

@@ -213,13 +213,16 @@ impl Transfer<'_, '_> {
             }
             (&[a, b, c, d], _) if self.word_step == 4 => self.store_four([a, b, c, d]),
             (&[low, high], _) if self.word_step == 4 => self.store_two(low, high),
-            _ => {
-                self.stage(words);
-                for lane in 0..self.width() {
-                    let address = self.address(lane);
-                    self.store_lane(address, |word| staging(DATA + word).plus(4 * lane as i64));
-                }
-            }
+            _ => self.store_lanes(words, !0),
+        }
+    }
+
+    /// Stores the lanes that have a bit, one by one.
+    pub fn store_lanes(&mut self, words: &[Register], lanes: u32) {
+        self.stage(words);
+        for lane in (0..self.width()).filter(|lane| lanes >> lane & 1 != 0) {
+            let address = self.address(lane);
+            self.store_lane(address, |word| staging(DATA + word).plus(4 * lane as i64));
         }
     }
 

@@ -21,6 +21,13 @@ impl Lowering<'_> {
         let (op, slot) = (node.op, self.storage.scalar(4 * access.words()));
         self.set_scalar_home(value, slot);
         let is_load = matches!(op, Op::Load(_));
+        if is_load && self.is_guarded(value) {
+            let (base, vector) = (self.general(node.args[operand::BASE]), self.program.var(Width::Vector, Home::None));
+            return self.program.sequence(Operands::of(&[base], &[vector]), move |assembler, at| {
+                let from = Mem::at(at.register(base), 0).plus(access.displacement.into());
+                copy_to_slot(assembler, slot, from, access.bytes.into(), at.register(vector));
+            });
+        }
         let window = if is_load { self.window(value, access.bytes.into(), 1) } else { None };
         let task = Task::Access { op, shape: Shape::Wave, window, guesses: None };
         let mut call = self.slow_call(task, value, &node.args);
@@ -54,7 +61,7 @@ impl Lowering<'_> {
                 emit!(assembler, Lea_r32_m, ECX, address.plus(access.displacement.into()));
                 segment_pointer(assembler, RCX, access, access.bytes.into(), lanes, slow);
             }
-            copy_to_slot(assembler, slot, access.bytes.into(), at.register(vector));
+            copy_to_slot(assembler, slot, Mem::at(RCX, 0), access.bytes.into(), at.register(vector));
             assembler.bind(done);
         });
     }
@@ -76,8 +83,8 @@ impl Lowering<'_> {
     }
 }
 
-/// Copies the bytes at `rcx`, in the largest pieces that fit.
-fn copy_to_slot(assembler: &mut Assembler<'_>, slot: Mem, bytes: usize, vector: Register) {
+/// Copies in the largest pieces that fit.
+fn copy_to_slot(assembler: &mut Assembler<'_>, slot: Mem, from: Mem, bytes: usize, vector: Register) {
     let mut copied = 0;
     for (size, register, load, store) in [
         (32, vector, VEX_Vmovdqu_ymm_ymmm256, VEX_Vmovdqu_ymmm256_ymm),
@@ -88,7 +95,7 @@ fn copy_to_slot(assembler: &mut Assembler<'_>, slot: Mem, bytes: usize, vector: 
         (1, EAX, Movzx_r32_rm8, Mov_rm32_r32),
     ] {
         while bytes - copied >= size {
-            emit!(assembler, load, register, Mem::at(RCX, copied));
+            emit!(assembler, load, register, from.plus(copied as i64));
             emit!(assembler, store, slot.plus(copied as i64), register);
             copied += size;
         }

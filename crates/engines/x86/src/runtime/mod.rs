@@ -1,5 +1,6 @@
 //! What surrounds generated code while it runs.
 
+mod fusions;
 pub mod layout;
 mod runner;
 mod slow_path;
@@ -7,6 +8,7 @@ mod stubs;
 
 use std::sync::atomic::AtomicU64;
 
+pub use fusions::Versions;
 pub use runner::JitRunner;
 pub use slow_path::{CallSite, Guesses, Operand, Task, WindowSpec, run_probe};
 pub use stubs::{Reason, Stubs};

@@ -11,9 +11,10 @@ use rustc_hash::FxHashMap;
 use wavetank_interp::Guest;
 use wavetank_ir::{Event, Exit, Location, scalar};
 use wavetank_machine::{
-    Cause, CodeCache, Counts, Epoch, Fault, MOST_WAVES, Outcome, Pinned, Reach, Runner, Seat, Wave,
+    Cause, CodeCache, Counts, Epoch, Fault, Fused, MOST_WAVES, Outcome, Pinned, Reach, Runner, Seat, Wave, Workgroup,
 };
 
+use super::fusions::Records;
 use super::layout::{self, DEFAULT_MXCSR, Entry, Header, Window};
 use super::slow_path::Session;
 use super::{HostExit, Link, Reason};
@@ -37,6 +38,7 @@ type Seats = u32;
 pub struct JitRunner {
     cache: Arc<CodeCache<Translator>>,
     set: InstructionSet,
+    fuses_at_once: bool,
     attached: Option<Attached>,
     counts: Counts,
 }
@@ -56,6 +58,7 @@ struct Attached {
     counted: u64,
     /// For each seat, a range that is writable in that generation. Generated code trusts scratch that lies in it.
     scratch_mappings: [Range<u64>; MOST_WAVES],
+    fusions: Records,
 }
 
 struct WorkingMemory(*mut Header);
@@ -116,6 +119,7 @@ impl Attached {
             generation: 0,
             counted: 0,
             scratch_mappings: Default::default(),
+            fusions: Records::default(),
         })
     }
 
@@ -222,6 +226,95 @@ impl Attached {
         0
     }
 
+    /// Tries the fused versions of a workgroup, and makes another if that is due.
+    #[inline(always)]
+    fn run_fused(
+        &mut self,
+        first: &mut Wave,
+        workgroup: &dyn Workgroup,
+        reach: &mut Reach,
+        counts: &mut Counts,
+        is_eager: bool,
+    ) -> Fused {
+        let key = workgroup.key();
+        for version in 0..self.fusions.of(key).worth_trying() {
+            match self.run_version(workgroup, version, first, reach, counts) {
+                Fused::Declined => {}
+                ending => return ending,
+            }
+        }
+        let record = self.fusions.of(key);
+        if !record.note_miss(|| workgroup.grid_size(), is_eager) {
+            return Fused::Declined;
+        }
+        let known = record.versions.links.len();
+        let mut translator = self.epoch.translations();
+        record.update(translator.fuse(workgroup, record.versions.attempts, &self.epoch, reach));
+        drop(translator);
+        if record.versions.links.len() == known {
+            Fused::Declined
+        } else {
+            self.run_version(workgroup, 0, first, reach, counts)
+        }
+    }
+
+    #[inline(always)]
+    fn run_version(
+        &mut self,
+        workgroup: &dyn Workgroup,
+        version: usize,
+        first: &mut Wave,
+        reach: &mut Reach,
+        counts: &mut Counts,
+    ) -> Fused {
+        self.follow_mappings(reach.memory);
+        let (key, history) = (workgroup.key(), (self.working_memory.0.addr() + layout::histories(0)) as u64);
+        let pointer = Arc::as_ptr(&self.fusions.of(key).versions.links[version]).addr();
+        let header = self.working_memory.header();
+        (header.lds, header.lds_bytes) = (reach.lds.as_mut_ptr() as u64, reach.lds.len() as u64);
+        let entry = &mut header.entries[0];
+        (entry.next, entry.wave, entry.history, entry.pointer) = (null_mut(), first, history, pointer);
+        let entry = &raw mut *entry;
+        // SAFETY: the link is this epoch's, and was made for this key, which includes the size of LDS.
+        match unsafe { self.call(entry, reach, counts) } {
+            Err((wave, fault)) => Fused::Fault(wave, fault),
+            Ok(Returned { reason: Reason::Declined, .. }) => Fused::Declined,
+            Ok(_) => {
+                self.fusions.of(key).note_hit(version);
+                Fused::Ended
+            }
+        }
+    }
+
+    /// Enters generated code. A fault comes with the number of its wave, if the code is fused.
+    ///
+    /// # Safety
+    /// As for [`Self::drain`].
+    #[inline(always)]
+    unsafe fn call(
+        &mut self,
+        head: *mut Entry,
+        reach: &mut Reach,
+        counts: &mut Counts,
+    ) -> Result<Returned, (u32, Box<Fault>)> {
+        let mut session = Session {
+            reach,
+            epoch: &self.epoch,
+            open_windows: &mut self.open_windows,
+            interpreted_instructions: &mut counts.interpreted_instructions,
+            fault: None,
+            panic: None,
+        };
+        self.working_memory.header().session = &raw mut session as usize;
+        // SAFETY: each link is the epoch's, for its wave's size and EXEC. Generated code touches only the
+        // working memory, the waves, and guest memory that it has checked against mappings which the pin holds.
+        let returned = unsafe { (self.enter)(self.working_memory.0, head) };
+        if let Some(panic) = session.panic {
+            std::panic::resume_unwind(panic);
+        }
+        session.fault.map_or(Ok(returned), Err)
+    }
+
     /// Runs a queue until it is empty, or says why it stopped short.
     ///
     /// # Safety
@@ -229,25 +322,12 @@ impl Attached {
     #[inline(always)]
     unsafe fn drain(&mut self, mut head: *mut Entry, reach: &mut Reach, counts: &mut Counts) -> Option<Box<Ending>> {
         loop {
-            let mut session = Session {
-                reach,
-                epoch: &self.epoch,
-                open_windows: &mut self.open_windows,
-                interpreted_instructions: &mut counts.interpreted_instructions,
-                fault: None,
-                panic: None,
+            // SAFETY: the caller's promise.
+            let returned = match unsafe { self.call(head, reach, counts) } {
+                Err((_, fault)) => return Some(Box::new(Ending::Failed(Outcome::Fault(fault)))),
+                Ok(Returned { reason: Reason::Finished, .. }) => return None,
+                Ok(returned) => returned,
             };
-            self.working_memory.header().session = &raw mut session as usize;
-            // SAFETY: each link is the epoch's, for its wave's size and EXEC. Generated code touches only the
-            // working memory, the waves, and guest memory that it has checked against mappings which the pin holds.
-            let returned = unsafe { (self.enter)(self.working_memory.0, head) };
-            if let Some(panic) = session.panic {
-                std::panic::resume_unwind(panic);
-            } else if let Some(fault) = session.fault {
-                return Some(Box::new(Ending::Failed(Outcome::Fault(fault))));
-            } else if returned.reason == Reason::Finished {
-                return None;
-            }
             // SAFETY: the caller's promise, and generated code has just returned this.
             match unsafe { self.serve(returned, reach, counts) } {
                 Ok(next) if next.is_null() => return None,
@@ -358,8 +438,8 @@ unsafe fn outcome_of(entry: &Entry, wave: &mut Wave, is_queued: bool) -> Outcome
 
 impl JitRunner {
     /// A runner of the code in `cache`.
-    pub fn new(cache: Arc<CodeCache<Translator>>, set: InstructionSet) -> JitRunner {
-        JitRunner { cache, set, attached: None, counts: Counts::default() }
+    pub fn new(cache: Arc<CodeCache<Translator>>, set: InstructionSet, fuses_at_once: bool) -> JitRunner {
+        JitRunner { cache, set, fuses_at_once, attached: None, counts: Counts::default() }
     }
 
     #[inline(always)]
@@ -379,17 +459,20 @@ impl JitRunner {
 
     #[cold]
     fn run_in_new_epoch(&mut self, mut seats: Vec<&mut Seat>, reach: &mut Reach, reports_turns: bool) {
-        self.collect_instructions();
-        match Attached::to(&self.cache, self.set) {
-            Ok(attached) => {
-                self.attached = Some(attached);
-                self.run_seats(&mut seats, reach, reports_turns);
-            }
+        match self.attach() {
+            Ok(()) => self.run_seats(&mut seats, reach, reports_turns),
             Err(error) => {
                 let cause = Cause::Host(format!("the JIT cannot map its memory: {error}; try --engine interp"));
                 seats[0].outcome = fault(seats[0].wave.location.pc, cause);
             }
         }
+    }
+
+    #[cold]
+    fn attach(&mut self) -> io::Result<()> {
+        self.collect_instructions();
+        self.attached = Some(Attached::to(&self.cache, self.set)?);
+        Ok(())
     }
 
     fn collect_instructions(&mut self) {
@@ -413,6 +496,14 @@ impl Runner for JitRunner {
         if !seats.is_empty() {
             self.run_seats(seats, reach, false);
         }
+    }
+
+    fn run_fused(&mut self, first: &mut Wave, workgroup: &dyn Workgroup, reach: &mut Reach<'_>) -> Fused {
+        if self.attached.as_ref().is_none_or(|attached| attached.epoch.is_retired()) && self.attach().is_err() {
+            return Fused::Declined;
+        }
+        let attached = self.attached.as_mut().expect("just attached");
+        attached.run_fused(first, workgroup, reach, &mut self.counts, self.fuses_at_once)
     }
 
     fn take_counts(&mut self) -> Counts {

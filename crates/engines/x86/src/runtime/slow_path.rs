@@ -19,6 +19,7 @@ use wavetank_machine::{Epoch, Fault, Probe, Reach};
 use super::layout::{self, FIRST_LANE, Header, Window};
 use crate::analysis::Variant;
 use crate::analysis::patterns::Misguess;
+use crate::fuse::Origin;
 use crate::host::{Mem, Place, Views};
 use crate::translator::Translator;
 
@@ -103,6 +104,7 @@ pub struct Guesses {
 pub struct CallSite {
     task: Task,
     pc: u64,
+    origin: Origin,
     /// Those of a slice.
     lanes: usize,
     operands: Box<[Operand<Place>]>,
@@ -127,7 +129,8 @@ pub struct Session<'a, 'b> {
     pub epoch: &'a Epoch<Translator>,
     pub open_windows: &'a mut Vec<usize>,
     pub interpreted_instructions: &'a mut u64,
-    pub fault: Option<Box<Fault>>,
+    /// With the number of the wave, if the block is fused.
+    pub fault: Option<(u32, Box<Fault>)>,
     /// A probe's panic can't unwind through generated code, so it waits here. Later probes are left out.
     pub panic: Option<Box<dyn Any + Send>>,
 }
@@ -145,7 +148,7 @@ pub unsafe extern "C" fn serve(header: *mut Header, site: &CallSite) -> Verdict 
     // SAFETY: the runner does not touch its session while generated code runs.
     let session = unsafe { &mut *((*header).session as *mut Session) };
     site.serve(Frame(header), session).unwrap_or_else(|fault| {
-        session.fault = Some(Box::new(fault));
+        session.fault = Some((site.origin.wave, Box::new(fault)));
         Verdict::Fault
     })
 }
@@ -168,11 +171,13 @@ impl CallSite {
     pub fn new(
         task: Task,
         pc: u64,
+        origin: Origin,
         lanes: usize,
         operands: Box<[Operand<Place>]>,
         results: Box<[Operand<Place>]>,
     ) -> CallSite {
-        CallSite { task, pc, lanes, operands, results, last_run: 0.into(), misses_since: 0.into(), misses: 0.into() }
+        let (last_run, misses_since, misses) = Default::default();
+        CallSite { task, pc, origin, lanes, operands, results, last_run, misses_since, misses }
     }
 
     fn serve(&self, frame: Frame, session: &mut Session) -> Result<Verdict, Fault> {
@@ -234,7 +239,8 @@ impl CallSite {
     fn operands_in(&self, frame: Frame, shape: Shape, lane: usize) -> LaneAccess {
         let read = |position: usize| self.operands.get(position).map_or(0, |&operand| frame.read(operand, lane));
         LaneAccess {
-            lane: (shape == Shape::Lane).then(|| frame.register(FIRST_LANE) as u32 + lane as u32),
+            lane: (shape == Shape::Lane)
+                .then(|| self.origin.first_lane + frame.register(FIRST_LANE) as u32 + lane as u32),
             address: std::array::from_fn(read),
             data: std::array::from_fn(|word| read(operand::DATA + word) as u32),
         }

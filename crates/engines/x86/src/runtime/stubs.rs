@@ -24,6 +24,8 @@ pub enum Reason {
     HostExit,
     /// A slow path has recorded a fault.
     Fault,
+    /// A guard of a fused block has failed.
+    Declined,
     /// Every wave has left the queue, or one has spent its budget.
     Finished,
 }
@@ -41,6 +43,8 @@ pub struct Stubs {
     pub turn: u64,
     /// Stands in for a link's code.
     pub untranslated: u64,
+    /// Leaves with [`Reason::Declined`].
+    pub declined: u64,
     /// Serves the [`CallSite`](super::CallSite) in `rdx`, and keeps all other registers but `rax`. Afterwards the zero
     /// flag is set if the site's work is done, and clear if its fast path should be tried again.
     pub slow_path: u64,
@@ -72,13 +76,18 @@ impl Stubs {
         }
         emit!(assembler, Retnq);
 
+        let declined = assembler.here();
+        emit!(assembler, Mov_r32_imm32, EDX, Reason::Declined as u32);
+        let way_out = assembler.label_at(leave);
+        assembler.jump(way_out);
+
         let dequeue = assembler.here();
         Self::emit_dequeue(assembler, leave);
         let turn = assembler.here();
         Self::emit_turn(assembler, dequeue);
         let slow_path = assembler.here();
         Self::emit_slow_path(assembler, leave);
-        Stubs { enter, leave, dequeue, turn, untranslated, slow_path }
+        Stubs { enter, leave, dequeue, turn, untranslated, declined, slow_path }
     }
 
     /// Runs the wave whose entry is in `rcx`.

@@ -1,5 +1,6 @@
 //! The JIT against the interpreter, on random IR. `WAVETANK_SEEDS=FIRST..END` runs other seeds.
 
+mod fused;
 mod generator;
 mod mappings;
 mod text;

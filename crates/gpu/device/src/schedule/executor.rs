@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use wavetank_machine::{Outcome, Pinned, Reach, Runner, Seat, TimeLimit, Wave};
+use wavetank_machine::{Fused, Outcome, Pinned, Reach, Runner, Seat, TimeLimit, Wave, Workgroup};
 
 use super::tools::Contexts;
 use super::{Job, ThreadPool};
@@ -63,6 +63,12 @@ impl<'a> Executor<'a> {
     pub fn run_together(&mut self, seats: &mut [Seat], lds: &mut [u8]) {
         let memory = self.pin.get_or_insert_with(|| self.job.running.device.memory().pin());
         self.runner.run_together(seats, &mut Reach { lds, memory, tools: &mut self.tools });
+    }
+
+    #[inline]
+    pub fn run_fused(&mut self, first: &mut Wave, workgroup: &dyn Workgroup, lds: &mut [u8]) -> Fused {
+        let memory = self.pin.get_or_insert_with(|| self.job.running.device.memory().pin());
+        self.runner.run_fused(first, workgroup, &mut Reach { lds, memory, tools: &mut self.tools })
     }
 
     /// Tells the tools of a wave that is ready to run.

@@ -10,6 +10,7 @@ mod admission;
 mod barrier;
 mod claim;
 mod executor;
+mod fused;
 mod gws;
 mod job;
 mod pool;

@@ -4,16 +4,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrayvec::ArrayVec;
-use wavetank_machine::{MOST_WAVES, Outcome, Runner, Seat};
+use wavetank_machine::{Fused, MOST_WAVES, Outcome, Runner, Seat};
 
 use super::activity::{Activity, LONG_SLICE, SHORT_SLICE};
 use super::admission::Admission;
 use super::claim::Claim;
 use super::executor::{Executor, Slot, Stopped};
+use super::fused::Offer;
 use super::resident::{Resident, Results, Turn};
 use super::{Job, ThreadPool};
 use crate::plan::{Plan, WorkgroupStart};
-use crate::{Abort, Stats, lock};
+use crate::{Abort, Stats, WaveId, lock};
 
 /// The most clusters that start between two rounds of the residents, unless they all stay.
 const STARTS_BETWEEN_ROUNDS: u64 = 256;
@@ -168,7 +169,13 @@ impl Work<'_> {
         for _ in 0..most.min(self.claim.remaining()) {
             let position = self.claim.take(&plan.grid);
             let workgroup = plan.workgroup(position, 0);
-            self.run_workgroup(plan, &workgroup, slice, &mut results);
+            match self.run_fused(plan, &workgroup) {
+                Fused::Ended => {}
+                Fused::Declined => self.run_workgroup(plan, &workgroup, slice, &mut results),
+                Fused::Fault(wave, fault) => {
+                    return Err(self.executor.stop(Abort::Fault(WaveId { workgroup: position, wave }, fault)));
+                }
+            }
             if !results.is_empty() {
                 self.incoming.reset(plan, position, slice);
                 self.incoming.adopt(&mut self.executor, self.straight.drain(..results.len()), results.drain(..))?;
@@ -180,15 +187,24 @@ impl Work<'_> {
         Ok(false)
     }
 
-    /// Starts and runs a workgroup's waves. Unless all end, it fills `results`.
+    /// Starts a workgroup's first wave, and offers the back end to run all of them as one.
+    #[inline(always)]
+    fn run_fused(&mut self, plan: &Plan, workgroup: &WorkgroupStart) -> Fused {
+        let (starts, first) = (plan.waves_of(workgroup), &mut self.straight[0]);
+        self.executor.waves_started += starts.len() as u64;
+        let scratch = first.scratch();
+        plan.start(&mut first.wave, workgroup, &starts[0], scratch);
+        let Some(offer) = Offer::of(plan, workgroup) else { return Fused::Declined };
+        self.executor.run_fused(&mut first.wave, &offer, self.incoming.lds.of(plan, 0))
+    }
+
+    /// Starts the other waves, and runs them all. Unless all end, it fills `results`.
     #[inline(always)]
     fn run_workgroup(&mut self, plan: &Plan, workgroup: &WorkgroupStart, slice: u32, results: &mut Results) {
         let (starts, lds) = (plan.waves_of(workgroup), self.incoming.lds.of(plan, 0));
-        self.executor.waves_started += starts.len() as u64;
         // A wave that is alone takes no turns, and tiny ones would feel the cost of being seated.
         if let [slot] = &mut self.straight[..] {
-            let (scratch, mut budget) = (slot.scratch(), slice);
-            plan.start(&mut slot.wave, workgroup, &starts[0], scratch);
+            let mut budget = slice;
             return match self.executor.run(&mut slot.wave, lds, &mut budget) {
                 Outcome::Ended => {}
                 outcome => results.push((outcome, budget)),
@@ -196,8 +212,10 @@ impl Work<'_> {
         }
         let mut seats = ArrayVec::<Seat, MOST_WAVES>::new();
         for (slot, start) in self.straight.iter_mut().zip(starts) {
-            let scratch = slot.scratch();
-            plan.start(&mut slot.wave, workgroup, start, scratch);
+            if !seats.is_empty() {
+                let scratch = slot.scratch();
+                plan.start(&mut slot.wave, workgroup, start, scratch);
+            }
             seats.push(Seat::new(&mut slot.wave, slice));
         }
         self.executor.run_together(&mut seats, lds);
