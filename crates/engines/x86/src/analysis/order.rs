@@ -43,6 +43,10 @@ struct Orderer<'a> {
     done: Vec<bool>,
     stack: Vec<Value>,
     is_fused: bool,
+    /// In a fused block, for each space: how far its loads have been finished.
+    finished: [usize; 3],
+    /// Each node's last user.
+    last_users: Vec<Value>,
 }
 
 /// The nodes of each phase up to `last`, in order. Woven chains may hold `woven_registers` between them.
@@ -56,7 +60,22 @@ pub fn order(
     let count = block.nodes.len();
     let (depth, height, followers, done) =
         (vec![0; count], vec![0; count], vec![(None, None); count], vec![false; count]);
-    let mut orderer = Orderer { block, placements, depth, height, followers, done, stack: vec![], is_fused };
+    let mut last_users = vec![Value(0); if is_fused { count } else { 0 }];
+    for (value, node) in values(block).filter(|_| is_fused) {
+        operands(block, node).into_iter().for_each(|(arg, _)| last_users[arg.index()] = value);
+    }
+    let mut orderer = Orderer {
+        block,
+        placements,
+        depth,
+        height,
+        followers,
+        done,
+        stack: vec![],
+        is_fused,
+        finished: [0; 3],
+        last_users,
+    };
     let mut roots = vec![];
     for (value, node) in values(block) {
         orderer.link(value, node);
@@ -73,6 +92,9 @@ pub fn order(
         let (mut batch_start, mut batch_registers, mut chains) = (nodes.len(), 0, 0);
         for &(.., root) in roots {
             let start = nodes.len();
+            if is_fused && priority == Priority::Access {
+                orderer.finish_loads_before(root, nodes);
+            }
             orderer.visit(root, nodes);
             if priority == Priority::Result && is_loop(phase) {
                 let registers = orderer.registers_of(&nodes[start..]);
@@ -120,6 +142,31 @@ impl<'a> Orderer<'a> {
             Op::Word(_) => None,
             op if op.access().is_some() => Some(Priority::Access),
             op => (op.has_effect() || placement.last_use > placement.phase).then_some(Priority::Result),
+        }
+    }
+
+    /// A fused block's loads share their phase with the stores that may alias them. Before such a store, this appends
+    /// the earlier loads, and what the guest has made of them by then, which is mostly less to keep.
+    fn finish_loads_before(&mut self, store: Value, nodes: &mut Vec<Value>) {
+        let block = self.block;
+        let Some(space) =
+            block[store].op.access().filter(|_| block[store].shape == Shape::Lane).map(|access| access.space)
+        else {
+            return;
+        };
+        let first = std::mem::replace(&mut self.finished[space as usize], store.index());
+        let mut is_loaded = vec![false; store.index() - first];
+        for (value, node) in (first..store.index()).map(|index| (Value(index as u32), &block.nodes[index])) {
+            let is_load = matches!(node.op, Op::Load(access) if access.space == space);
+            let uses_load = node.args.iter().any(|arg| arg.index() >= first && is_loaded[arg.index() - first]);
+            let is_here = !is_free(node.op) && self.phase(value) == self.phase(store) && !self.done[value.index()];
+            is_loaded[value.index() - first] = is_here && (is_load || uses_load);
+        }
+        let loaded =
+            || (first as u32..).map(Value).zip(&is_loaded).filter(|&(_, &is_loaded)| is_loaded).map(|(value, _)| value);
+        let kept: Vec<Value> = loaded().filter(|value| self.last_users[value.index()] >= store).collect();
+        for value in kept.into_iter().chain(loaded()) {
+            self.visit(value, nodes);
         }
     }
 

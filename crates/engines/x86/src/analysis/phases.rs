@@ -161,7 +161,7 @@ impl Schedule {
                     let by_other_way = way_into_scratch(block, node).map_or(0, |way| ways[1 - way].to(node.op));
                     floor.max(open[access.space as usize].to(node.op)).max(by_other_way)
                 }
-                Op::Fence => floor.max(open[Space::Global as usize].store).max(open[Space::Global as usize].load),
+                Op::Fence => floor.max(open[Space::Global as usize].store),
                 Op::Read(_) => floor,
                 Op::Write(reg) => write_floor.max(writable[reg.index()]),
                 _ => 0,
@@ -188,15 +188,10 @@ impl Schedule {
                 _ if alone => write_floor = phase + 1,
                 _ => {}
             }
-            let keeps_order = is_fused && node.op.access().is_some() && !matches!(node.op, Op::Load(_));
             let fenced = matches!(node.op, Op::Fence).then_some(Space::Global);
             if let Some(space) = node.op.access().map(|access| access.space).or(fenced) {
                 // Lanes never share scratch, so program order within a phase is enough for it, as it is for one slice.
-                open[space as usize].close(node.op, phase + u32::from(space != Space::Scratch && !keeps_order));
-            }
-            if let Some(access) = node.op.access().filter(|_| keeps_order) {
-                // Only stores and atomics keep their order within a phase.
-                open[access.space as usize].load = phase + 1;
+                open[space as usize].close(node.op, phase + u32::from(space != Space::Scratch && !is_fused));
             }
             if let Some(way) = way_into_scratch(block, node) {
                 ways[way].close(node.op, phase + 1);

@@ -7,6 +7,7 @@ use wavetank_ir::eval::evaluate;
 use wavetank_ir::{Location, Node, Op, Shape, Sign, Type, Value};
 use wavetank_machine::each_lane;
 
+use super::masks::MOST_LOGIC;
 use super::scalars::{Code, Slack};
 
 /// Bounds the recursion.
@@ -195,11 +196,11 @@ impl Forms {
                 self.constant(ty, |lane| words[lane].into())
             }
             Op::Mask => {
-                let bits = self.pinned(args[0])?;
+                let bits = self.bits(args[0], lanes)?;
                 self.constant(ty, |lane| bits >> lane & 1)
             }
-            Op::Ballot => {
-                let bits = self.true_lanes(args[0], self.all)?;
+            _ if self.is_made_of_ballots(value, MOST_LOGIC) => {
+                let bits = self.bits(value, ty.ones())?;
                 self.constant(ty, |_| bits)
             }
             Op::ReadLane | Op::Shuffle => {
@@ -212,14 +213,7 @@ impl Forms {
                 self.merge(chosen, lanes, |this, is_chosen, part| this.of(args[2 - usize::from(is_chosen)], part))?
             }
             Op::And | Op::Or if ty == Type::Bool => {
-                // A mask's other operand may be anything in the lanes that EXEC switches off.
-                let first = usize::from(self.code.is_fixed(args[1]));
-                let (truths, other) = match self.true_lanes(args[first], lanes) {
-                    Some(truths) => (truths, args[1 - first]),
-                    None => (self.true_lanes(args[1 - first], lanes)?, args[first]),
-                };
-                let (open, settled) = if op == Op::And { (truths, 0) } else { (lanes & !truths, truths) };
-                let truths = settled | self.true_lanes(other, open)?;
+                let truths = self.both_or_either(op, [args[0], args[1]], lanes, Self::true_lanes)?;
                 self.constant(ty, |lane| truths >> lane & 1)
             }
             // RDNA code feeds a high word that it never wrote into such sums.

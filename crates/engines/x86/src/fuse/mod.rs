@@ -19,6 +19,7 @@
 mod accesses;
 mod bitwise;
 mod forms;
+mod masks;
 mod needs;
 mod scalars;
 mod slices;

@@ -14,7 +14,14 @@ pub struct WideSums(FxHashMap<[Value; 2], Value>);
 
 impl WideSums {
     pub fn pack(&self, b: &mut Builder, halves: [Value; 2]) -> Value {
-        self.0.get(&halves).copied().unwrap_or_else(|| b.pack(halves[0], halves[1]))
+        match (self.0.get(&halves), written_under_one_mask(b, halves)) {
+            (Some(&whole), _) => whole,
+            (None, Some((mask, new, old))) => {
+                let (new, old) = (self.pack(b, new), b.pack(old[0], old[1]));
+                b.select(mask, new, old)
+            }
+            (None, None) => b.pack(halves[0], halves[1]),
+        }
     }
 
     /// The copy of an old value, if it is the high word of a sum. `new` holds the copies of the earlier ones.
@@ -45,12 +52,21 @@ impl WideSums {
         let [low, high] = halves.map(|half| b.node(half));
         match (low.op, high.op) {
             _ if self.0.contains_key(&halves) => 6,
+            _ if let Some((_, new, _)) = written_under_one_mask(b, halves) => self.fit(b, new),
             (Op::Low, Op::High) | (Op::Mul, Op::MulHigh(_)) | (Op::Word(_), Op::Word(_)) if low.args == high.args => 6,
             (Op::Const(_), Op::Const(_)) => 3,
             (_, Op::Const(0)) => 1 + u32::from(low.shape == Shape::Lane),
             _ => 2 * u32::from(low.shape == high.shape),
         }
     }
+}
+
+/// The mask, the new halves and the old ones.
+fn written_under_one_mask(b: &Builder, halves: [Value; 2]) -> Option<(Value, [Value; 2], [Value; 2])> {
+    let [low, high] = halves.map(|half| b.node(half));
+    let operands = |position: usize| [low.args[position], high.args[position]];
+    ((low.op, high.op) == (Op::Select, Op::Select) && low.args[0] == high.args[0])
+        .then(|| (low.args[0], operands(1), operands(2)))
 }
 
 /// The sum whose carry a value is.

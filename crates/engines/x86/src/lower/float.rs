@@ -110,6 +110,8 @@ impl Lowering<'_> {
             FloatOp::SingleToDouble => self.widen(VEX_Vcvtps2pd_ymm_xmmm128, a[0]),
             FloatOp::DoubleToSingle => [self.narrow(VEX_Vcvtpd2ps_xmm_ymmm256, a); 2],
             FloatOp::HalfToSingle => {
+                let masking = self.local(Op::And, args[0]).filter(|it| self.block.constant(it.args[1]) == Some(0xffff));
+                let a = masking.map_or(a, |masking| self.halves(masking.args[0]));
                 let packed = if self.set.is_wide() {
                     self.half(EVEX_Vpmovdw_ymmm256_k1z_zmm, a[0], None)
                 } else {

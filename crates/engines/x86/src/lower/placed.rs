@@ -47,6 +47,9 @@ impl Lowering<'_> {
             }
             _ => self.general(node.args[operand::BASE]),
         };
+        if access.space == Space::Global {
+            self.prefetch(pointer, offsets, access.bytes);
+        }
         let data = node.args.get(operand::DATA).map_or(&[][..], |&data| &self.node(data).args);
         let data: Vec<Var> = data.iter().map(|&word| self.words(word)).collect();
         let mut fresh = |count| Vec::from_iter((0..count).map(|_| self.program.var(Width::Vector, Home::None)));

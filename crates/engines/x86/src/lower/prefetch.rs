@@ -28,7 +28,7 @@ impl Lowering<'_> {
         // The CPU follows by itself a kernel in which each wave reads on where the last one stopped.
         let is_compact =
             offsets.iter().all(|offset| offset.abs_diff(offsets[0]) < u32::from(bytes) * self.set.lanes() as u32);
-        if is_compact && !self.may_repeat {
+        if is_compact && !self.may_repeat && self.fusion.is_none() {
             return;
         }
         let mut prediction = self.cached.predictions.remove(&pointer).unwrap_or_else(|| self.predict(pointer));

@@ -75,6 +75,11 @@ impl Transfer<'_, '_> {
         a == b || matches!(self.lanes, Lanes::Fixed(_, offsets) if offsets[a] == offsets[b])
     }
 
+    /// The lanes whose addresses no earlier lane is known to have.
+    pub(super) fn distinct_lanes(&self) -> Vec<usize> {
+        (0..self.width()).filter(|&lane| !(0..lane).any(|earlier| self.coincide(earlier, lane))).collect()
+    }
+
     pub fn load(&mut self, words: &[Register]) {
         if self.assembler.set().is_wide() {
             self.load_wide(words)
@@ -89,7 +94,7 @@ impl Transfer<'_, '_> {
     }
 
     fn load_narrow(&mut self, words: &[Register]) {
-        let distinct = (0..self.width()).filter(|&lane| !(0..lane).any(|earlier| self.coincide(earlier, lane))).count();
+        let distinct = self.distinct_lanes().len();
         match *words {
             // A broadcast needs no shuffle, but could tear a 64-bit flag that another thread is writing.
             _ if self.word_step != 4
@@ -143,12 +148,17 @@ impl Transfer<'_, '_> {
         }
     }
 
-    fn load_two(&mut self, low: Register, high: Register) {
+    /// Whether each odd lane is 8 bytes above the even one before it.
+    pub(super) fn are_pairs_adjacent(&self) -> bool {
+        matches!(self.lanes, Lanes::Fixed(_, offsets) if offsets[..self.width()].chunks(2).all(|pair| pair[1] == pair[0] + 8))
+    }
+
+    pub(super) fn load_two(&mut self, low: Register, high: Register) {
         let first = self.vectors[1];
         for (into, lanes) in [(first, [0, 1, 4, 5]), (high, [2, 3, 6, 7])] {
-            match self.contiguous(8) {
-                Some(_) => self.load_row(into, lanes[0]),
-                None => self.gather(into, VEX_Vpbroadcastq_ymm_xmmm64, &lanes, 0),
+            match self.are_pairs_adjacent() {
+                true => self.load_row(into, lanes[0]),
+                false => self.gather(into, VEX_Vpbroadcastq_ymm_xmmm64, &lanes, 0),
             }
         }
         emit!(self.assembler, VEX_Vshufps_ymm_ymm_ymmm256_imm8, low, first, high, 0x88u8);
@@ -316,7 +326,7 @@ impl Transfer<'_, '_> {
     fn store_two(&mut self, low: Register, high: Register) {
         let pairs = [self.vectors[0], self.vectors[1]];
         self.unpack(WORDS, pairs, low, high);
-        if self.contiguous(8).is_some() {
+        if self.are_pairs_adjacent() {
             for lane in (0..self.width()).step_by(2) {
                 self.store_part(pairs[lane / 2 % 2], lane);
             }

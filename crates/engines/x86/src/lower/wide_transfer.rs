@@ -11,6 +11,8 @@ use crate::host::{Arg, Mem, Views, Words, emit};
 use crate::runtime::layout::staging;
 
 const VECTOR_BYTES: u32 = 64;
+/// For more than this many, a gather is quicker than a broadcast from each.
+const FEW_ADDRESSES: usize = 6;
 
 impl Transfer<'_, '_> {
     pub(super) fn load_wide(&mut self, words: &[Register]) {
@@ -26,6 +28,7 @@ impl Transfer<'_, '_> {
             [word] if self.contiguous(4).is_some() => self.load_wide_word(word, 0),
             _ if self.load_nearby(words) => {}
             [word] => self.load_wide_word(word, 0),
+            [low, high] if self.are_pairs_adjacent() => self.load_two(low, high),
             [a, b, c, d] => self.load_wide_four([a, b, c, d]),
             _ => {
                 self.gather_pairs(words[0], words[1]);
@@ -62,12 +65,28 @@ impl Transfer<'_, '_> {
     fn load_wide_word(&mut self, word: Register, offset: i64) {
         if let Some(first) = self.contiguous(4) {
             emit!(self.assembler, VEX_Vmovups_ymm_ymmm256, word, first.plus(offset));
-        } else if let Some(all) = self.contiguous(0) {
-            emit!(self.assembler, VEX_Vpbroadcastd_ymm_xmmm32, word, all.plus(offset));
-        } else {
+        } else if !self.broadcast_few(VEX_Vpbroadcastd_ymm_xmmm32, 1, word, offset) {
             let from = self.indexes(self.vectors[0]).indexed(self.vectors[0], 1);
             self.gather_all(EVEX_Vpgatherdd_zmm_k1_vm32z, word, from.plus(offset));
         }
+    }
+
+    /// If the lanes have few addresses between them, broadcasts an element from each. A word has `parts` of those.
+    fn broadcast_few(&mut self, code: iced_x86::Code, parts: usize, word: Register, offset: i64) -> bool {
+        let distinct = self.distinct_lanes();
+        for &lane in distinct.iter().filter(|_| distinct.len() <= FEW_ADDRESSES) {
+            let takers =
+                (0..self.width()).map(|taker| u64::from(self.coincide(lane, taker)) << (parts * taker)).sum::<u64>();
+            let halves = self.assembler.memory.constant(std::array::from_fn(|half| (takers >> (half % 2 * 32)) as u32));
+            let from = self.address(lane).plus(offset);
+            if (lane, parts) == (0, 1) {
+                emit!(self.assembler, code, word, from);
+            } else {
+                emit!(self.assembler, VEX_Kmovq_kr_km64, K7, halves);
+                emit!(self.assembler, code, word, from, if lane == 0 { Arg::Zeroing(K7) } else { Arg::Merging(K7) });
+            }
+        }
+        distinct.len() <= FEW_ADDRESSES
     }
 
     fn gather_pairs(&mut self, low: Register, high: Register) {
@@ -84,12 +103,14 @@ impl Transfer<'_, '_> {
     }
 
     fn load_short(&mut self, word: Register) {
-        let (insert, extend) = match self.access.bytes {
-            1 => (EVEX_Vpinsrb_xmm_xmm_r32m8_imm8, VEX_Vpmovzxbd_ymm_xmmm64),
-            _ => (EVEX_Vpinsrw_xmm_xmm_r32m16_imm8, VEX_Vpmovzxwd_ymm_xmmm128),
+        let (insert, extend, broadcast) = match self.access.bytes {
+            1 => (EVEX_Vpinsrb_xmm_xmm_r32m8_imm8, VEX_Vpmovzxbd_ymm_xmmm64, EVEX_Vpbroadcastb_zmm_k1z_xmmm8),
+            _ => (EVEX_Vpinsrw_xmm_xmm_r32m16_imm8, VEX_Vpmovzxwd_ymm_xmmm128, EVEX_Vpbroadcastw_zmm_k1z_xmmm16),
         };
         if let Some(first) = self.contiguous(self.access.bytes.into()) {
             return emit!(self.assembler, extend, word, first);
+        } else if self.broadcast_few(broadcast, 4 / usize::from(self.access.bytes), word, 0) {
+            return;
         }
         let (parts, per_part) = ([word, self.vectors[0]], 16 / usize::from(self.access.bytes));
         self.assembler.clear(&parts);
