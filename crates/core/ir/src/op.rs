@@ -238,6 +238,8 @@ pub enum Op {
     Writable(u32),
     /// A constant `B32` in each lane, by its number among the engine's tables.
     Table(u32),
+    /// A `Shuffle` by a table, in which no word leaves its slice of lanes.
+    Permute,
     /// The sum of the products of two words' four bytes, each word with its sign.
     DotBytes(Sign, Sign),
     /// The same for their two signed halves.
@@ -249,7 +251,7 @@ impl Op {
     #[inline]
     pub fn is_elementwise(self) -> bool {
         use Op::*;
-        let crosses_lanes = matches!(self, LaneId | Table(_) | Ballot | Mask | ReadLane | Shuffle | Scatter);
+        let crosses_lanes = matches!(self, LaneId | Table(_) | Ballot | Mask | ReadLane | Shuffle | Permute | Scatter);
         let has_no_formula = matches!(self, Read(_) | ReadIndexed(_) | Words | Word(_) | Intrinsic(_));
         !(self.has_effect() || crosses_lanes || has_no_formula)
     }

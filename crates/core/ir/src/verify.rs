@@ -26,7 +26,7 @@ pub(crate) fn result_type(block: &Block, op: Op, args: &[Value]) -> Type {
 pub(crate) fn fixed_shape(op: Op) -> Option<Shape> {
     match op {
         Op::Const(_) | Op::Ballot | Op::ReadLane => Some(Shape::Wave),
-        Op::LaneId | Op::Table(_) | Op::Mask | Op::Shuffle | Op::Scatter => Some(Shape::Lane),
+        Op::LaneId | Op::Table(_) | Op::Mask | Op::Shuffle | Op::Permute | Op::Scatter => Some(Shape::Lane),
         Op::Read(reg) | Op::Write(reg) => fixed_shape(Op::ReadIndexed(reg.file())),
         Op::ReadIndexed(file) | Op::WriteIndexed(file) => {
             Some(if file == File::Scalar { Shape::Wave } else { Shape::Lane })
@@ -104,7 +104,7 @@ fn types_fit(block: &Block, node: &Node) -> bool {
         Op::Shl | Op::Shr(_) => types == [number, B32],
         Op::PopCount | Op::LeadingZeros | Op::TrailingZeros | Op::BitReverse | Op::ReadIndexed(_) => types == [B32],
         Op::MulHigh(_) | Op::Pack | Op::ReadLane | Op::Shuffle | Op::WriteIndexed(_) => types == [B32, B32],
-        Op::DotBytes(..) | Op::DotHalves => types == [B32, B32],
+        Op::Permute | Op::DotBytes(..) | Op::DotHalves => types == [B32, B32],
         Op::Readable(_) | Op::Writable(_) => types == [B64] && node.shape == Shape::Wave,
         Op::Select => types == [Bool, B32, B32] || types == [Bool, B64, B64],
         Op::Low | Op::High | Op::Float(F::DoubleToSingle, _) => types == [B64],

@@ -10,6 +10,8 @@ use crate::{Pinned, lock};
 
 /// The longest encoding. A block that ends at undecodable bytes, or before a store, depends on this many more.
 const MOST_INSTRUCTION_BYTES: usize = 20;
+/// Few blocks are longer. Copying the code for the longest would cost more than lifting most blocks does.
+const USUAL_BLOCK_BYTES: usize = 4 << 10;
 
 /// How many bytes of code a block depends on.
 pub fn bytes_behind(block: &Block) -> usize {
@@ -66,11 +68,17 @@ impl<T> CodeCache<T> {
 impl<T> Epoch<T> {
     /// Lifts a block and remembers its bytes. There is none if its address is not mapped.
     pub fn lift(&self, builder: Builder, memory: &Pinned<'_>) -> Option<Block> {
-        let code = memory.code(builder.location().pc, MOST_BLOCK_BYTES)?;
-        let block = match builder.location().pace() {
-            Pace::Full => self.frontend.lift(&code, builder),
-            Pace::Precise | Pace::Stepping => make_restartable(&self.frontend.lift(&code, builder.clone()), builder),
+        let lift = |code: &[u8], builder: Builder| match builder.location().pace() {
+            Pace::Full => self.frontend.lift(code, builder),
+            Pace::Precise | Pace::Stepping => make_restartable(&self.frontend.lift(code, builder.clone()), builder),
         };
+        let pc = builder.location().pc;
+        let mut code = memory.code(pc, USUAL_BLOCK_BYTES)?;
+        let mut block = lift(&code, builder.clone());
+        if code.len() == USUAL_BLOCK_BYTES && block.code_bytes() + MOST_INSTRUCTION_BYTES >= USUAL_BLOCK_BYTES {
+            code = memory.code(pc, MOST_BLOCK_BYTES)?;
+            block = lift(&code, builder);
+        }
         self.depend_on(block.location.pc, &code[..code.len().min(bytes_behind(&block))]);
         Some(block)
     }

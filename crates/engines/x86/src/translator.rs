@@ -17,6 +17,7 @@ use crate::analysis::guess::specialise;
 use crate::analysis::lookahead::Lookahead;
 use crate::analysis::merge::merge_loads;
 use crate::analysis::patterns::{self, Misguess, Misguesses, Waiting};
+use crate::analysis::tables::fold_tables;
 use crate::fuse::{self, Sample};
 use crate::host::{Assembler, CodeMemory, InstructionSet, assemble};
 use crate::listing;
@@ -132,8 +133,16 @@ impl Translator {
         let (mut block, guesses) = guessed.map_or((plain, None), |(block, guesses)| (block, Some(guesses)));
         merge_loads(&mut block);
         let patterns = &patterns::learn(&block, &self.misguesses, self.memory.set.lanes(), waiting);
-        let source =
-            Source { block: &block, variant, assumptions: guesses.as_ref(), may_repeat, patterns, fusion: None };
+        let tables = &fold_tables(&mut block, self.memory.set.lanes());
+        let source = Source {
+            block: &block,
+            variant,
+            assumptions: guesses.as_ref(),
+            may_repeat,
+            patterns,
+            tables,
+            fusion: None,
+        };
         let too_large = || Cause::Host("a block is too large for the JIT; try --engine interp".into());
         let code = self.generate(source).ok_or_else(too_large)?;
         Ok((block, code))
@@ -168,8 +177,15 @@ impl Translator {
         assert_eq!(wavetank_ir::verify(&block), Ok(()));
         let variant = Variant { location: sample.workgroup.key().entry, full_exec: true };
         let patterns = &patterns::of_tables(&block, &fusion.tables);
-        let source =
-            Source { block: &block, variant, assumptions: None, may_repeat: false, patterns, fusion: Some(&fusion) };
+        let source = Source {
+            block: &block,
+            variant,
+            assumptions: None,
+            may_repeat: false,
+            patterns,
+            tables: &fusion.tables,
+            fusion: Some(&fusion),
+        };
         let code = self.generate(source)?;
         listing::record(
             &block,

@@ -104,6 +104,8 @@ impl Builder {
             Sub | Xor if a == b => Some(self.constant(ty, 0)),
             Equal | Less(_) if a == b => Some(self.bool(op == Equal)),
             And if ty == Type::Bool && self.implies(b, a) => Some(b),
+            // EXEC comes back so after a branch that the compiler left out.
+            Or if self.operands_of(And, b).is_some_and(|[x, y, _]| x == a || y == a) => Some(a),
             Or if let (Some([x, some, _]), Some([y, rest, _])) =
                 (self.operands_of(And, a), self.operands_of(And, b))
                 && let (Some(some), Some(rest)) = (self.as_constant(some), self.as_constant(rest))
@@ -115,7 +117,7 @@ impl Builder {
             Shr(Sign::Signed) if non_negative(a) => Some(self.shr(a, b)),
             // AVX2 compares only signed numbers.
             Less(Sign::Unsigned) if non_negative(a) && non_negative(b) => Some(self.less(Sign::Signed, a, b)),
-            ReadLane | Shuffle if self.shape(a) == Shape::Wave => Some(a),
+            ReadLane | Shuffle | Permute if self.shape(a) == Shape::Wave => Some(a),
             Shuffle if self.shape(b) == Shape::Wave => Some(self.read_lane(a, b)),
             Shuffle if self.block[b].op == LaneId => Some(a),
             Pack => {

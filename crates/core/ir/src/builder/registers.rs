@@ -2,7 +2,7 @@
 
 use super::Builder;
 use crate::matrix::Matrix;
-use crate::{File, Op, ProbeCall, Reg, Type, Value, scalar};
+use crate::{File, Op, ProbeCall, Reg, SCALAR_REGISTERS, Type, Value, scalar};
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
@@ -12,9 +12,25 @@ struct Slot {
     stored: Option<Value>,
 }
 
+/// The slots of the scalar and of the vector registers. Most blocks use only low numbers, so they grow on demand.
+#[derive(Clone, Default)]
+struct Slots([Vec<Slot>; 2]);
+
+impl Slots {
+    #[inline]
+    fn of(&mut self, reg: Reg) -> &mut Slot {
+        let (Reg::Scalar(number) | Reg::Vector(number)) = reg;
+        let (file, number) = (&mut self.0[reg.file() as usize], usize::from(number));
+        if number >= file.len() {
+            file.resize((number + 1).max(SCALAR_REGISTERS).next_power_of_two(), Slot::default());
+        }
+        &mut file[number]
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Forwarding {
-    slots: Vec<Slot>,
+    slots: Slots,
     /// The registers written since they were last stored, in the order of their first writes.
     pending: Vec<Reg>,
     exec: Option<Value>,
@@ -22,7 +38,7 @@ pub(super) struct Forwarding {
 
 impl Forwarding {
     pub(super) fn new() -> Forwarding {
-        Forwarding { slots: vec![Slot::default(); Reg::COUNT], pending: vec![], exec: None }
+        Forwarding { slots: Slots::default(), pending: vec![], exec: None }
     }
 }
 
@@ -31,23 +47,23 @@ impl Builder {
     pub fn assume_full_exec(&mut self) {
         let ones = Some(self.u32(!0));
         for half in 0..self.lanes() / 32 {
-            self.registers.slots[usize::from(scalar::EXEC) + half] = Slot { current: ones, stored: ones };
+            *self.registers.slots.of(Reg::Scalar(scalar::EXEC + half as u16)) = Slot { current: ones, stored: ones };
         }
     }
 
     /// A register's value, in all lanes.
     pub fn read(&mut self, reg: Reg) -> Value {
-        if let Some(value) = self.registers.slots[reg.index()].current {
+        if let Some(value) = self.registers.slots.of(reg).current {
             return value;
         }
         let value = self.effect(Op::Read(reg), &[]);
-        self.registers.slots[reg.index()] = Slot { current: Some(value), stored: Some(value) };
+        *self.registers.slots.of(reg) = Slot { current: Some(value), stored: Some(value) };
         value
     }
 
     /// Writes all lanes of a register.
     pub fn write(&mut self, reg: Reg, value: Value) {
-        let slot = &mut self.registers.slots[reg.index()];
+        let slot = self.registers.slots.of(reg);
         if slot.current == slot.stored {
             self.registers.pending.push(reg);
         }
@@ -122,8 +138,7 @@ impl Builder {
     pub fn write_indexed(&mut self, file: File, number: Value, value: Value) {
         self.write_back(|reg| reg.file() == file);
         self.effect(Op::WriteIndexed(file), &[number, value]);
-        let (scalars, vectors) = self.registers.slots.split_at_mut(Reg::SCALARS);
-        if file == File::Scalar { scalars } else { vectors }.fill(Slot::default());
+        self.registers.slots.0[file as usize].clear();
         self.registers.exec = None;
     }
 
@@ -133,7 +148,7 @@ impl Builder {
             self.store_register(Reg::Vector(number));
         }
         for number in matrix.writes() {
-            self.registers.slots[Reg::Vector(number).index()] = Slot::default();
+            *self.registers.slots.of(Reg::Vector(number)) = Slot::default();
         }
         self.effect(Op::Matrix(self.block.matrices.len() as u32), &[]);
         self.block.matrices.push(matrix);
@@ -150,7 +165,7 @@ impl Builder {
             self.store_register(reg);
         }
         for reg in &call.writes {
-            self.registers.slots[reg.index()] = Slot::default();
+            *self.registers.slots.of(*reg) = Slot::default();
         }
         self.effect(Op::Probe(self.block.probes.len() as u32), condition.as_slice());
         self.block.probes.push(call);
@@ -163,7 +178,7 @@ impl Builder {
     }
 
     fn store_register(&mut self, reg: Reg) {
-        let slot = &mut self.registers.slots[reg.index()];
+        let slot = self.registers.slots.of(reg);
         if let Some(value) = slot.current
             && slot.stored.replace(value) != Some(value)
         {

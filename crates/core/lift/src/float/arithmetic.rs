@@ -15,6 +15,8 @@ pub(super) fn lookup(name: &'static str) -> Option<Semantic> {
     let (stem, precision) = Precision::split(name)?;
     if stem == "div_scale" {
         return semantic(move |c| division::lift_scale(c, precision));
+    } else if stem == "div_fixup" && !precision.is_16_bit() {
+        return semantic(move |c| division::lift_fixup(c, precision));
     }
     if let Some(stem) = stem.strip_prefix("pk_") {
         let operation = operation(stem, precision)?;

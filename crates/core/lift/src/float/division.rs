@@ -5,12 +5,17 @@
 //! r = rcp(d), refined;  q = n * r, refined;  e = n - d * q
 //! result = fixup(fmas(e, r, q, flag), D, N)            the flag says that only one of them was scaled
 //! ```
+//!
+//! The whole sequence gives the correctly rounded quotient. So where one block holds it as compilers write it, the
+//! result is one division, which takes a tenth of the work.
 
-use wavetank_ir::FloatMode;
+use arrayvec::ArrayVec;
 use wavetank_ir::eval::float::exact::Format;
+use wavetank_ir::{FloatMode, FloatOp, Op, Value};
 
 use super::alu::{Alu, Precision};
 use super::term::{Bits, Real, signed, two_to};
+use super::transcendental::flushing_recip;
 use crate::Context;
 
 /// The power of two by which operands are scaled, and the difference of exponents from which a quotient is huge.
@@ -26,6 +31,60 @@ pub(super) fn lift_scale(c: &mut Context, precision: Precision) {
     });
     c.result(scaled);
     c.mask_result(flag);
+}
+
+pub(super) fn lift_fixup(c: &mut Context, precision: Precision) {
+    let (sources, exec) = (c.sources::<3>(), c.exec());
+    let result = c.compute(precision, &sources, |mut alu| {
+        let [quotient, denominator, numerator] = alu.inputs();
+        let is_whole = ends_sequence(quotient, denominator, numerator, exec).is_some();
+        let result = if is_whole { numerator / denominator } else { fixup(&mut alu) };
+        alu.finish(result).value
+    });
+    c.result(result);
+}
+
+/// `Some` if the sequence has made `quotient` of the other two. The builder shares equal nodes, so lifting a step again
+/// gives the value that it gave before.
+fn ends_sequence<'a>(quotient: Real<'a>, denominator: Real<'a>, numerator: Real<'a>, exec: Value) -> Option<()> {
+    let same = |a: Real, b: Real| (a.bits.value == b.bits.value).then_some(());
+    let &[error, reciprocal, estimate, _] = &operands(quotient, FloatOp::FmaScaled)?[..] else { return None };
+    let ((d, _), (n, flag)) =
+        (scale([denominator, denominator, numerator]), scale([numerator, denominator, numerator]));
+    // One step of the iteration takes `x` to `x + (target - d * x) * r`. This gives the `x` and the `r` of a result.
+    let step = |result: Real<'a>, target: Real<'a>| {
+        let &[a, b, x] = &operands(result, FloatOp::Fma)?[..] else { return None };
+        [(a, b), (b, a)].into_iter().find(|&(error, _)| is_remainder(error, target, d, x)).map(|(_, r)| (x, r))
+    };
+    let is_double = d.format() == Format::DOUBLE;
+    let (mut first_reciprocal, mut first_estimate) = (reciprocal, estimate);
+    for _ in 0..if is_double { 2 } else { 1 } {
+        let (earlier, factor) = step(first_reciprocal, d.constant(1.0))?;
+        first_reciprocal = same(earlier, factor).map(|()| earlier)?;
+    }
+    if !is_double {
+        let (earlier, factor) = step(estimate, n)?;
+        first_estimate = same(factor, reciprocal).map(|()| earlier)?;
+    }
+    let &[a, b] = &operands(first_estimate, FloatOp::Mul)?[..] else { return None };
+    same(a, n).and(same(b, reciprocal)).or(same(b, n).and(same(a, reciprocal)))?;
+    same(first_reciprocal, if is_double { d.recip() } else { flushing_recip(d) })?;
+    is_remainder(error, n, d, estimate).then_some(())?;
+    same(quotient, fmas([error, reciprocal, estimate], flag & Bits { value: exec, ..flag }))
+}
+
+/// Whether a value is `target - d * x`, rounded once.
+fn is_remainder<'a>(value: Real<'a>, target: Real<'a>, d: Real<'a>, x: Real<'a>) -> bool {
+    let Some(&[a, b, addend]) = operands(value, FloatOp::Fma).as_deref() else { return false };
+    let [a, b, addend, target, minus_d, x] = [a, b, addend, target, -d, x].map(|term| term.bits.value);
+    addend == target && [(a, b), (b, a)].contains(&(minus_d, x))
+}
+
+/// The operands of a value, if `op` made it by the rules of IEEE 754, and the wave keeps to those.
+fn operands(value: Real<'_>, op: FloatOp) -> Option<ArrayVec<Real<'_>, 6>> {
+    let node = value.bits.builder.borrow().node(value.bits.value).clone();
+    let is_match = node.op == Op::Float(op, FloatMode::default()) && value.mode == FloatMode::default();
+    is_match.then(|| node.args.iter().map(|&arg| value.with_bits(Bits { value: arg, ..value.bits })).collect())
 }
 
 /// The difference of two exponent fields, in a field's place.

@@ -53,7 +53,7 @@ fn by_precision<'a>(alu: &mut Alu<'a>, single: fn(Real<'a>) -> Real<'a>, other: 
     if alu.precision == Precision::Single { single(alu.input(0)) } else { other(alu.input(0)) }
 }
 
-fn flushing_recip(x: Real) -> Real {
+pub(super) fn flushing_recip(x: Real) -> Real {
     x.constant(1.0).unless(x.is_tiny(), f64::INFINITY).unless(x.abs().gt(two_to(126)), 0.0) / x
 }
 

@@ -157,20 +157,24 @@ fn the_compilers_division_is_exact() {
     let single = "v_div_scale_f32 v6, null, v4, v4, v2; v_rcp_f32 v7, v6; v_div_scale_f32 v8, vcc_lo, v2, v4, v2
         v_fma_f32 v9, -v6, v7, 1.0; v_fmac_f32 v7, v9, v7; v_mul_f32 v9, v8, v7; v_fma_f32 v10, -v6, v9, v8
         v_fmac_f32 v9, v10, v7; v_fma_f32 v6, -v6, v9, v8; v_div_fmas_f32 v6, v6, v7, v9; v_div_fixup_f32 v0, v6, v4, v2";
-    sweep(single, awkward_sets(Format::SINGLE).chain(hardest_quotients(Format::SINGLE)), |[n, d], quotient| {
-        let expected = f32::from_bits(n as u32) / f32::from_bits(d as u32);
-        assert!(same(value(Format::SINGLE, quotient), expected.into()), "{n:#x} / {d:#x} gives {quotient:#x}");
-    });
     let double = "v_div_scale_f64 v[6:7], null, v[4:5], v[4:5], v[2:3]; v_rcp_f64 v[8:9], v[6:7]
         v_fma_f64 v[10:11], -v[6:7], v[8:9], 1.0; v_fma_f64 v[8:9], v[8:9], v[10:11], v[8:9]
         v_fma_f64 v[10:11], -v[6:7], v[8:9], 1.0; v_fma_f64 v[8:9], v[8:9], v[10:11], v[8:9]
         v_div_scale_f64 v[10:11], vcc_lo, v[2:3], v[4:5], v[2:3]; v_mul_f64 v[12:13], v[10:11], v[8:9]
         v_fma_f64 v[6:7], -v[6:7], v[12:13], v[10:11]; v_div_fmas_f64 v[6:7], v[6:7], v[8:9], v[12:13]
         v_div_fixup_f64 v[0:1], v[6:7], v[4:5], v[2:3]";
-    sweep(double, awkward_sets(Format::DOUBLE).chain(hardest_quotients(Format::DOUBLE)), |[n, d], quotient| {
-        let expected = f64::from_bits(n) / f64::from_bits(d);
-        assert!(same(f64::from_bits(quotient), expected), "{n:#x} / {d:#x} gives {quotient:#x}");
-    });
+    // A branch hides the sequence from the lifter, which then follows each step.
+    for fixup in ["v_div_fixup", "s_branch 0; v_div_fixup"] {
+        let [single, double] = [single, double].map(|program| program.replace("v_div_fixup", fixup));
+        sweep(&single, awkward_sets(Format::SINGLE).chain(hardest_quotients(Format::SINGLE)), |[n, d], quotient| {
+            let expected = f32::from_bits(n as u32) / f32::from_bits(d as u32);
+            assert!(same(value(Format::SINGLE, quotient), expected.into()), "{n:#x} / {d:#x} gives {quotient:#x}");
+        });
+        sweep(&double, awkward_sets(Format::DOUBLE).chain(hardest_quotients(Format::DOUBLE)), |[n, d], quotient| {
+            let expected = f64::from_bits(n) / f64::from_bits(d);
+            assert!(same(f64::from_bits(quotient), expected), "{n:#x} / {d:#x} gives {quotient:#x}");
+        });
+    }
 }
 
 /// Exact integer arithmetic shares nothing with the lifter's way, which is to round to odd in f32.

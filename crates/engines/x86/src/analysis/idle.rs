@@ -32,7 +32,7 @@ fn is_idle_outside(block: &Block, bits: Value, first: usize) -> bool {
         let arg = |position: usize| known[node.args[position].index()];
         let clear = |position: usize| arg(position) == Outside::Clear;
         let idle = match node.op {
-            Op::ReadLane | Op::Shuffle | Op::Scatter | Op::ReadIndexed(_) | Op::WriteIndexed(_) => false,
+            Op::ReadLane | Op::Shuffle | Op::Permute | Op::Scatter | Op::ReadIndexed(_) | Op::WriteIndexed(_) => false,
             Op::Matrix(_) => false,
             Op::Probe(number) => block.probes[number as usize].writes.iter().all(|reg| reg.file() == File::Scalar),
             Op::Write(reg @ Reg::Vector(_)) => arg(0) == Outside::Same(reg),

@@ -8,7 +8,8 @@ use wavetank_interp::{Guest, Values};
 use wavetank_ir::{Block, Node, Op, Shape, Space, Value, operand};
 use wavetank_machine::Wave;
 
-use crate::host::{MOST_LANES, Words};
+use super::tables::Table;
+use crate::host::MOST_LANES;
 
 /// Keeps every sum of distances and displacements well within 32 bits.
 const MOST_DISTANCE: u64 = 1 << 28;
@@ -66,7 +67,7 @@ pub fn learn(
 }
 
 /// The patterns of a fused block: those of the accesses whose offsets are a table, perhaps plus a scalar.
-pub fn of_tables(block: &Block, tables: &[Words]) -> FxHashMap<Value, Distances> {
+pub fn of_tables(block: &Block, tables: &[Table]) -> FxHashMap<Value, Distances> {
     let pattern = |(value, node): (Value, &Node)| {
         let (Op::Load(access) | Op::Store(access)) = node.op else { return None };
         let offset = node.args[operand::OFFSET];
@@ -75,7 +76,7 @@ pub fn of_tables(block: &Block, tables: &[Words]) -> FxHashMap<Value, Distances>
             parts.iter().chain(&node.args[operand::BASE..][..1]).filter(|&&part| block[part].shape == Shape::Lane);
         let (Op::Table(number), None) = (block[*in_lanes.next()?].op, in_lanes.next()) else { return None };
         let table = tables[number as usize];
-        let distances = table.map(|word| word.wrapping_sub(table[0]) as i32);
+        let distances: Distances = std::array::from_fn(|lane| table[lane].wrapping_sub(table[0]) as i32);
         let is_near =
             distances.iter().chain([&access.displacement]).all(|by| u64::from(by.unsigned_abs()) < MOST_DISTANCE);
         (is_near && access.space != Space::Scratch).then_some((value, distances))

@@ -67,15 +67,10 @@ pub fn operands(block: &Block, node: &Node) -> ArrayVec<(Value, u32), 9> {
         if matches!(source.op, Op::Words) {
             all.extend(source.args.iter().filter(|&&part| !is_free(block[part].op)).map(|&part| (part, 0)));
         } else if !is_free(source.op) {
-            all.push((arg, u32::from(position == 0 && reaches_other_slices(block, node))));
+            all.push((arg, u32::from(position == 0 && matches!(node.op, Op::Shuffle))));
         }
     }
     all
-}
-
-/// Only a fused block has shuffles by a table, and it has one slice.
-fn reaches_other_slices(block: &Block, node: &Node) -> bool {
-    matches!(node.op, Op::Shuffle) && !matches!(block[node.args[1]].op, Op::Table(_))
 }
 
 /// The nodes that take code.

@@ -9,6 +9,7 @@ use wavetank_machine::each_lane;
 
 use super::masks::MOST_LOGIC;
 use super::scalars::{Code, Slack};
+use crate::analysis::tables::Table;
 
 /// Bounds the recursion.
 const MOST_DEPTH: u32 = 96;
@@ -42,8 +43,8 @@ pub struct Forms {
     pub code: Code,
     /// All lanes of a wave.
     pub all: Lanes,
-    pub tables: Vec<[u32; 64]>,
-    table_numbers: FxHashMap<[u32; 64], u32>,
+    pub tables: Vec<Table>,
+    table_numbers: FxHashMap<Table, u32>,
     found: FxHashMap<(Value, Lanes), Option<Form>>,
     /// The forms that the present search has found. They rely on conditions that go if it fails.
     tentative: Vec<(Value, Lanes)>,
@@ -120,7 +121,7 @@ impl Forms {
 
     /// A `B32` with these words.
     pub fn table(&mut self, word: impl Fn(usize) -> u32) -> Value {
-        let words: [u32; 64] = std::array::from_fn(|lane| word(lane % self.code.b.lanes()));
+        let words: Table = std::array::from_fn(|lane| word(lane % self.code.b.lanes()));
         if words == [words[0]; 64] {
             return self.code.b.u32(words[0]);
         }

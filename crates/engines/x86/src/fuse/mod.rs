@@ -31,13 +31,13 @@ use std::rc::Rc;
 use wavetank_ir::Block;
 use wavetank_machine::{Pinned, Workgroup};
 
+pub use self::trace::MOST_INSTRUCTIONS;
 use crate::analysis::Variant;
-use crate::host::Words;
+use crate::analysis::tables::Table;
 
 /// What lowering must know of a fused block. That block has one slice of lanes.
 pub struct Fusion {
-    /// What its `Op::Table`s name.
-    pub tables: Vec<Words>,
+    pub tables: Vec<Table>,
     /// For each of its instructions.
     pub origins: Vec<Origin>,
     pub lds_bytes: u64,

@@ -11,7 +11,7 @@ use super::needs::{Needs, constant_mask};
 use super::scalars::Slack;
 use super::trace::Trace;
 use super::{Fusion, Origin, Sample};
-use crate::host::Words;
+use crate::analysis::tables::Table;
 
 /// A longer block would cost more to fetch than it saves.
 const MOST_NODES: usize = 12_000;
@@ -26,7 +26,7 @@ struct Writer<'a> {
     new: Vec<[Value; MOST_SLICES]>,
     /// The guarded address of each range's first byte.
     ranges: Vec<Option<Value>>,
-    table_numbers: FxHashMap<Words, u32>,
+    table_numbers: FxHashMap<Table, u32>,
     fusion: Fusion,
 }
 
@@ -200,7 +200,7 @@ impl Writer<'_> {
     }
 
     fn table(&mut self, word: impl Fn(usize) -> u32) -> Value {
-        let words: Words = std::array::from_fn(|lane| word(lane % self.width));
+        let words: Table = std::array::from_fn(|lane| word(lane % self.width));
         let number = *self.table_numbers.entry(words).or_insert_with(|| {
             self.fusion.tables.push(words);
             self.fusion.tables.len() as u32 - 1
@@ -247,7 +247,7 @@ impl Writer<'_> {
             let mut words = self.new[source.index()][slice];
             if each_lane(takers).any(|lane| from[lane] % width != lane) {
                 let order = self.table(|lane| (if takers >> lane & 1 == 0 { lane } else { from[lane] % width }) as u32);
-                words = self.b.shuffle(words, order);
+                words = self.b.apply(Op::Permute, &[words, order]);
             }
             done |= takers;
             merged = self.choose(takers, done, |_| words, |_| merged);

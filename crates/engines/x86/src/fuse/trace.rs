@@ -17,6 +17,8 @@ use crate::analysis::Variant;
 
 /// The most that a workgroup may run. Straight code for more would outgrow the CPU's caches.
 pub const MOST_INSTRUCTIONS: u32 = 4000;
+/// A trace that grows past this would hardly shrink enough in the end.
+const MOST_NODES: usize = 6000;
 /// The operand of an event on the workgroup's own barrier.
 const OWN_BARRIER: u64 = 0xffff_ffff;
 
@@ -25,8 +27,6 @@ pub struct Trace {
     pub forms: Forms,
     pub accesses: Accesses,
     pub instructions: u32,
-    /// Roughly the host instructions that running the waves one by one takes, in scalar and in lane-shaped nodes.
-    pub work: [usize; 2],
 }
 
 struct TracedWave {
@@ -62,7 +62,7 @@ pub fn follow(sample: &Sample<'_>, lift: impl FnMut(Variant) -> Option<Rc<Block>
     let mut queue: VecDeque<TracedWave> = sample.workgroup.waves().into_iter().zip(0..).map(traced).collect();
     let entry = Some(queue.front()?.location).filter(|entry| entry.pace() == Pace::Full)?;
     let forms = Forms::new(entry, sample.is_cautious);
-    let trace = Trace { forms, accesses: Accesses::default(), instructions: 0, work: [0; 2] };
+    let trace = Trace { forms, accesses: Accesses::default(), instructions: 0 };
     let (mut tracer, mut has_signalled) = (Tracer { sample, lift, trace, wide_sums: WideSums::default() }, false);
     while !queue.is_empty() {
         let (mut arrived, event) = tracer.round(queue)?;
@@ -103,7 +103,7 @@ impl<F: FnMut(Variant) -> Option<Rc<Block>>> Tracer<'_, F> {
             let variant = Variant { location: wave.location, full_exec: self.settle_exec(wave) };
             let block = (self.lift)(variant)?;
             self.trace.instructions += block.instructions.len() as u32;
-            if self.trace.instructions > MOST_INSTRUCTIONS {
+            if self.trace.instructions > MOST_INSTRUCTIONS || self.trace.forms.code.b.node_count() > MOST_NODES {
                 return None;
             }
             let new = self.copy(&block, wave)?;
@@ -146,8 +146,7 @@ impl<F: FnMut(Variant) -> Option<Rc<Block>>> Tracer<'_, F> {
         let mut new: Vec<Value> = Vec::with_capacity(block.nodes.len());
         for (value, node) in block.values() {
             let args: arrayvec::ArrayVec<Value, 6> = node.args.iter().map(|arg| new[arg.index()]).collect();
-            let Trace { forms, accesses, work, .. } = &mut self.trace;
-            work[node.shape as usize] += usize::from(!matches!(node.op, Op::Const(_)));
+            let Trace { forms, accesses, .. } = &mut self.trace;
             let copy = match node.op {
                 Op::Const(bits) => forms.code.b.constant(node.ty, bits),
                 Op::Read(reg) => self.read(wave, reg),

@@ -26,7 +26,7 @@ pub struct CodeMemory {
     executable: View,
     /// Where the free part of each section starts.
     ends: [usize; 3],
-    constants: FxHashMap<Words, Mem>,
+    constants: FxHashMap<Box<[u32]>, Mem>,
 }
 
 struct View(usize);
@@ -91,12 +91,17 @@ impl CodeMemory {
 
     /// A vector constant.
     pub fn constant(&mut self, words: Words) -> Mem {
-        if let Some(&known) = self.constants.get(&words) {
+        self.table(&words[..self.set.lanes()])
+    }
+
+    /// A constant of whole vectors.
+    pub fn table(&mut self, words: &[u32]) -> Mem {
+        if let Some(&known) = self.constants.get(words) {
             return known;
         }
         let place = Mem::absolute(self.next_address(CONSTANTS));
-        self.append(CONSTANTS, words.map(u32::to_le_bytes)[..self.set.lanes()].as_flattened());
-        self.constants.insert(words, place);
+        self.append(CONSTANTS, &Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes())));
+        self.constants.insert(words.into(), place);
         place
     }
 

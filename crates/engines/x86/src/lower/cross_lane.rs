@@ -10,7 +10,7 @@ use crate::runtime::layout::staging;
 
 impl Lowering<'_> {
     /// The first lane of a value in memory. In a loop, that must not be a guest register.
-    fn whole(&self, value: Value) -> Mem {
+    pub(super) fn whole(&self, value: Value) -> Mem {
         self.home(value)[0].indexed(Register::None, 1)
     }
 
@@ -58,10 +58,8 @@ impl Lowering<'_> {
     /// Permutes every slice of the source, then picks among them by the higher bits of the lane number.
     pub(super) fn shuffle(&mut self, value: Value) {
         let args = &self.node(value).args;
-        if let Op::Table(number) = self.node(args[1]).op {
-            let source = self.words(args[0]);
-            let permuted = self.permute(source, self.table(number));
-            return self.define_words(value, permuted);
+        if let Some(words) = self.shuffle_by_table(args[0], args[1]) {
+            return self.define_words(value, words);
         }
         let (source, lane) = (self.whole(args[0]), self.words(args[1]));
         let mut candidates: Vec<_> = (0..self.lanes as i64)

@@ -129,6 +129,18 @@ impl Lowering<'_> {
         self.define_parts(value, result);
     }
 
+    /// Sets MXCSR before a loop as its first operation wants it, and gives what it then holds, if that is known.
+    pub(super) fn enter_first_mode(&mut self, nodes: &[Value]) -> Option<u32> {
+        let first = nodes.iter().find_map(|&value| match self.node(value).op {
+            Op::Float(op, mode) if heeded_controls(op) != 0 => Some((op, mode)),
+            _ => None,
+        });
+        if let Some((op, mode)) = first {
+            self.enter_mode(op, mode);
+        }
+        self.mxcsr
+    }
+
     /// Changing MXCSR is slow, so the controls that an operation ignores stay as they are, or as the block wants them.
     fn enter_mode(&mut self, op: FloatOp, mode: FloatMode) {
         let heeded = heeded_controls(op);

@@ -9,7 +9,7 @@ use wavetank_ir::{Op, Shape, Type, Value};
 use super::Lowering;
 use super::masks::Mask;
 use crate::analysis::phases::is_loop;
-use crate::host::{Form, Home, Mem, Step, Var, Width, Words};
+use crate::host::{Form, Home, Mem, Step, Var, Width};
 use crate::runtime::layout;
 
 /// The forms that exist so far.
@@ -139,10 +139,6 @@ impl Lowering<'_> {
         self.unary(repeat, first)
     }
 
-    pub(super) fn table(&self, number: u32) -> Words {
-        self.fusion.expect("only a fused block has tables").tables[number as usize]
-    }
-
     /// A `B32`, or a wave-shaped `Bool`, as a vector.
     pub(super) fn words(&mut self, value: Value) -> Var {
         self.halves(value)[0]
@@ -156,7 +152,7 @@ impl Lowering<'_> {
             (_, Some(halves), _) => halves,
             (Op::Const(bits), ..) if wide => [self.splat(bits as u32), self.splat((bits >> 32) as u32)],
             (Op::Const(bits), ..) => [self.splat(bits as u32); 2],
-            (Op::Table(number), ..) => [self.constant(self.table(number)); 2],
+            (Op::Table(number), ..) => [self.table(&self.tables[number as usize]); 2],
             (_, _, Some(doubles)) => self.split(doubles),
             // A scalar phase may overwrite a home, but no loop overwrites a scalar's.
             _ if is_loop(self.phase) => {
@@ -201,6 +197,10 @@ impl Lowering<'_> {
             (Op::Const(truth), _) => {
                 let words = self.splat((truth as u32).wrapping_neg());
                 self.mask_at(self.program.home(words))
+            }
+            (Op::Table(_), _) => {
+                let words = self.words(value);
+                self.mask_of_words(words)
             }
             _ if node.shape == Shape::Lane => self.mask_at(Home::Memory(self.home(value)[0])),
             _ => {

@@ -22,6 +22,7 @@ mod scalar;
 mod scattered;
 mod slices;
 mod slow;
+mod tables;
 mod transfer;
 mod vector;
 mod wave_access;
@@ -30,7 +31,7 @@ mod wide_transfer;
 use iced_x86::Code::*;
 use rustc_hash::FxHashMap;
 use slices::WorkingLanes;
-use wavetank_ir::{Block, Node, Op, Shape, Sign, Value};
+use wavetank_ir::{Block, Node, Op, Shape, Sign, Space, Value};
 use wavetank_matrix::{Host, PreparedProduct};
 
 use crate::analysis::Variant;
@@ -38,6 +39,7 @@ use crate::analysis::guess::Assumptions;
 use crate::analysis::idle::working_lanes;
 use crate::analysis::patterns::Distances;
 use crate::analysis::phases::{Schedule, is_loop};
+use crate::analysis::tables::Table;
 use crate::fuse::Fusion;
 use crate::host::{Assembler, InstructionSet, Mem, Program, Var, Words, emit};
 use crate::runtime::Stubs;
@@ -54,6 +56,8 @@ pub struct Source<'a> {
     /// Whether a wave may run the block again.
     pub may_repeat: bool,
     pub patterns: &'a FxHashMap<Value, Distances>,
+    /// What its `Op::Table`s name.
+    pub tables: &'a [Table],
     pub fusion: Option<&'a Fusion>,
 }
 
@@ -62,6 +66,7 @@ struct Lowering<'a> {
     variant: Variant,
     assumptions: Option<&'a Assumptions>,
     may_repeat: bool,
+    tables: &'a [Table],
     fusion: Option<&'a Fusion>,
     schedule: &'a Schedule,
     patterns: &'a FxHashMap<Value, Distances>,
@@ -85,6 +90,8 @@ struct Lowering<'a> {
     /// The ballot that the present loop gathers in [`layout::BALLOT`].
     first_ballot: Option<Value>,
     working_lanes: WorkingLanes,
+    /// How many of the block's loads read global memory in each lane.
+    global_loads: usize,
     /// What MXCSR holds at this point of the code, if that is known.
     mxcsr: Option<u32>,
 }
@@ -106,7 +113,7 @@ struct PhaseCache {
 
 /// The program for a block, unless it needs more working memory than there is.
 pub fn lower(source: Source<'_>, translator: &mut Translator) -> Option<Program> {
-    let Source { block, variant, assumptions, may_repeat, patterns, fusion } = source;
+    let Source { block, variant, assumptions, may_repeat, patterns, tables, fusion } = source;
     let set = translator.memory.set;
     let schedule = Schedule::of(block, set.vector_registers(), fusion.is_some());
     let host = if set.is_wide() { Host::fastest() } else { Host::available().last() };
@@ -121,11 +128,15 @@ pub fn lower(source: Source<'_>, translator: &mut Translator) -> Option<Program>
         }
         _ => None,
     };
+    let is_global_load = |node: &&Node| {
+        node.shape == Shape::Lane && matches!(node.op, Op::Load(access) if access.space == Space::Global)
+    };
     let mut lowering = Lowering {
         block,
         variant,
         assumptions,
         may_repeat,
+        tables,
         fusion,
         schedule: &schedule,
         patterns,
@@ -145,6 +156,7 @@ pub fn lower(source: Source<'_>, translator: &mut Translator) -> Option<Program>
         working_lanes: working_lanes(block)
             .filter(|_| fusion.is_none())
             .map_or(WorkingLanes::All, WorkingLanes::Expected),
+        global_loads: block.nodes.iter().filter(is_global_load).count(),
         mxcsr: None,
     };
     if assumptions.is_none() && fusion.is_none() {
@@ -215,6 +227,7 @@ impl<'a> Lowering<'a> {
             Op::Mask => self.mask_of_bits(value),
             Op::ReadLane => self.read_lane(value),
             Op::Shuffle => self.shuffle(value),
+            Op::Permute => self.permute(value),
             Op::Routine(_) => self.evaluate_slowly(value, None),
             Op::Float(op, mode) => self.float(value, op, mode),
             Op::BitReverse | Op::DotBytes(..) | Op::DotHalves => self.integer(value),

@@ -23,7 +23,8 @@ impl Lowering<'_> {
     pub(super) fn placement(&self, value: Value, access: Access) -> Option<Placement> {
         let (fusion, node, width) = (self.fusion?, self.node(value), self.set.lanes());
         let Op::Table(number) = self.node(node.args[operand::OFFSET]).op else { return None };
-        let (offsets, mask) = (fusion.tables[number as usize], self.node(node.args[operand::MASK]));
+        let offsets: Words = std::array::from_fn(|lane| self.tables[number as usize][lane]);
+        let mask = self.node(node.args[operand::MASK]);
         let lanes = match mask.op {
             Op::Const(1) => !0,
             Op::Mask if matches!(node.op, Op::Store(_)) => self.block.constant(mask.args[0])? as u32,

@@ -13,6 +13,8 @@ use crate::host::{Home, Mem, Operands, Var, Width, Words, emit};
 use crate::runtime::layout::{self, header};
 
 const LINE: u32 = 64;
+/// About how many places a CPU reads on from by itself.
+const MOST_STREAMS: usize = 6;
 
 /// Where a group's pointer is expected next, and the offsets from there that have been fetched.
 pub struct Prediction {
@@ -28,7 +30,7 @@ impl Lowering<'_> {
         // The CPU follows by itself a kernel in which each wave reads on where the last one stopped.
         let is_compact =
             offsets.iter().all(|offset| offset.abs_diff(offsets[0]) < u32::from(bytes) * self.set.lanes() as u32);
-        if is_compact && !self.may_repeat && self.fusion.is_none() {
+        if is_compact && !self.may_repeat && self.fusion.is_none() && self.global_loads <= MOST_STREAMS {
             return;
         }
         let mut prediction = self.cached.predictions.remove(&pointer).unwrap_or_else(|| self.predict(pointer));

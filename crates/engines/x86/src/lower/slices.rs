@@ -39,6 +39,7 @@ impl Lowering<'_> {
 
     fn repeat_for_each_slice(&mut self, nodes: &[Value]) {
         let (working, lanes) = (self.settle_working_lanes(), self.lanes as i32);
+        let mxcsr = self.enter_first_mode(nodes);
         self.loop_start = self.program.steps.len();
         let labels = Rc::new(Cell::new(None));
         let noted = labels.clone();
@@ -52,12 +53,14 @@ impl Lowering<'_> {
                 assembler.jump_if(Condition::Equal, next);
             }
         });
-        // The jump back arrives with whatever MXCSR the loop's end left, and so does the way out past a skipped slice.
-        self.mxcsr = None;
         for &value in nodes {
             self.lower_node(value);
         }
-        self.mxcsr = self.mxcsr.filter(|_| working.is_none());
+        // The jump back and the way past a skipped slice must agree with the loop's start on MXCSR.
+        match mxcsr {
+            Some(mxcsr) => self.ensure_mxcsr(mxcsr),
+            None => self.mxcsr = None,
+        }
         self.program.fixed(move |assembler| {
             let (start, next) = labels.get().expect("a loop's start comes before its end");
             assembler.bind(next);

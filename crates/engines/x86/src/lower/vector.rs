@@ -56,22 +56,6 @@ impl Lowering<'_> {
         self.binary(VEX_Vpermd_ymm_ymm_ymmm256, order, a)
     }
 
-    /// Gives each lane the word of the lane that `order` names.
-    pub(super) fn permute(&mut self, a: Var, order: Words) -> Var {
-        let lanes = || (0..).zip(order).take(self.set.lanes());
-        if lanes().all(|(lane, from)| from == (lane & !3) + order[lane as usize % 4] && order[lane as usize % 4] < 4) {
-            return self.with_byte(
-                VEX_Vpshufd_ymm_ymmm256_imm8,
-                &[a],
-                (0..4).map(|lane| (order[lane] as u8) << (2 * lane)).sum(),
-            );
-        } else if !self.set.is_wide() && lanes().all(|(lane, from)| from == lane ^ 4) {
-            return self.with_byte(VEX_Vperm2i128_ymm_ymm_ymmm256_imm8, &[a, a], 1);
-        }
-        let order = self.constant(order);
-        self.binary(VEX_Vpermd_ymm_ymm_ymmm256, order, a)
-    }
-
     /// An operation on mask registers, if that is where `sources` are.
     fn on_masks(&mut self, code: Code, sources: &[Var]) -> Option<Var> {
         (sources[0].width == Width::Mask)

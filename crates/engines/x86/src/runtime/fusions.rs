@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use wavetank_machine::WorkgroupKey;
 
 use super::Link;
+use crate::fuse::MOST_INSTRUCTIONS;
 
 /// Fusing a workgroup costs about as much as running this many of them wave by wave.
 const BREAK_EVEN: u64 = 1000;
@@ -30,6 +31,8 @@ pub struct Record {
     /// Since the last attempt, and since the last workgroup that ran fused.
     misses: u64,
     misses_in_a_row: u64,
+    /// The thread's count of instructions at the last miss.
+    instructions: u64,
 }
 
 /// One thread's records. That of the kernel which it is running is at hand.
@@ -72,8 +75,12 @@ impl Record {
         }
     }
 
-    /// Counts a workgroup that no version has taken, and tells whether to make one for it.
-    pub fn note_miss(&mut self, grid_size: impl FnOnce() -> u64, is_eager: bool) -> bool {
+    /// Counts a workgroup that no version has taken, and tells whether to make one for it. Long ones don't count.
+    pub fn note_miss(&mut self, instructions: u64, grid_size: impl FnOnce() -> u64, is_eager: bool) -> bool {
+        let since_last = instructions - std::mem::replace(&mut self.instructions, instructions);
+        if !is_eager && self.misses_in_a_row != 0 && since_last > MOST_INSTRUCTIONS.into() {
+            return false;
+        }
         let was_tried = self.worth_trying() == self.versions.links.len();
         (self.misses, self.misses_in_a_row) = (self.misses + 1, self.misses_in_a_row + 1);
         let failures = self.versions.attempts - self.versions.links.len() as u32;

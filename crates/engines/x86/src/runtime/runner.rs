@@ -244,7 +244,7 @@ impl Attached {
             }
         }
         let record = self.fusions.of(key);
-        if !record.note_miss(|| workgroup.grid_size(), is_eager) {
+        if !record.note_miss(self.working_memory.header().instructions, || workgroup.grid_size(), is_eager) {
             return Fused::Declined;
         }
         let known = record.versions.links.len();

@@ -2,7 +2,7 @@
 //!
 //! The thread that submits a [`Job`] works on it, so queues never wait for each other, and the [`ThreadPool`] joins if it
 //! lasts. Each thread is a `worker` that claims clusters (single workgroups, except on gfx1250) and keeps them to their
-//! end. A cluster whose waves all run straight to their ends costs no bookkeeping. Any other becomes a `resident`,
+//! end. A cluster whose waves all run straight to their ends, meeting at barriers, costs no bookkeeping. Any other becomes a `resident`,
 //! whose waves run in slices; `activity` tells which of them only spin, and `admission` when to let more in.
 
 mod activity;
@@ -13,6 +13,7 @@ mod executor;
 mod fused;
 mod gws;
 mod job;
+mod meetings;
 mod pool;
 mod resident;
 mod shuffle;

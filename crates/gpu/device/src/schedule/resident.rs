@@ -1,4 +1,4 @@
-//! A cluster that stays for a while, because one of its waves has met a barrier or a long loop.
+//! A cluster that stays for a while, because its waves have parted or one of them has met a long loop.
 
 use std::ops::Range;
 
@@ -10,6 +10,7 @@ use super::activity::{Activity, Watch};
 use super::barrier::{Barriers, Member, WORKGROUP};
 use super::executor::{Executor, Slot, Stopped};
 use super::gws::{Gws, Ticket};
+use super::meetings::Meetings;
 use super::tools::abort_of;
 use super::{Job, Shuffle};
 use crate::plan::{Plan, WorkgroupStart};
@@ -129,10 +130,16 @@ impl Resident {
         executor: &mut Executor,
         slots: impl Iterator<Item = Slot>,
         outcomes: impl IntoIterator<Item = (Outcome, u32)>,
+        meetings: Meetings,
     ) -> Result<(), Stopped> {
         for (index, mut slot) in slots.enumerate() {
             slot.wave.id = self.id(index);
-            self.waves[index].slot = Some(slot);
+            let wave = &mut self.waves[index];
+            (wave.slot, wave.has_met) = (Some(slot), meetings.has_met);
+            if meetings.has_signalled {
+                self.barriers.signal(wave.who, WORKGROUP, 0);
+                wave.has_just_signalled = true;
+            }
         }
         outcomes.into_iter().enumerate().try_for_each(|(index, result)| self.settle(executor, index, result).map(drop))
     }

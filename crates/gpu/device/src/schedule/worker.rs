@@ -11,6 +11,7 @@ use super::admission::Admission;
 use super::claim::Claim;
 use super::executor::{Executor, Slot, Stopped};
 use super::fused::Offer;
+use super::meetings::{Meetings, number_of};
 use super::resident::{Resident, Results, Turn};
 use super::{Job, ThreadPool};
 use crate::plan::{Plan, WorkgroupStart};
@@ -169,16 +170,21 @@ impl Work<'_> {
         for _ in 0..most.min(self.claim.remaining()) {
             let position = self.claim.take(&plan.grid);
             let workgroup = plan.workgroup(position, 0);
-            match self.run_fused(plan, &workgroup) {
-                Fused::Ended => {}
+            let meetings = match self.run_fused(plan, &workgroup) {
+                Fused::Ended => Meetings::default(),
                 Fused::Declined => self.run_workgroup(plan, &workgroup, slice, &mut results),
                 Fused::Fault(wave, fault) => {
                     return Err(self.executor.stop(Abort::Fault(WaveId { workgroup: position, wave }, fault)));
                 }
-            }
+            };
             if !results.is_empty() {
                 self.incoming.reset(plan, position, slice);
-                self.incoming.adopt(&mut self.executor, self.straight.drain(..results.len()), results.drain(..))?;
+                self.incoming.adopt(
+                    &mut self.executor,
+                    self.straight.drain(..results.len()),
+                    results.drain(..),
+                    meetings,
+                )?;
                 return self.executor.poll().map(|()| true);
             }
             self.clusters_done += 1;
@@ -198,19 +204,17 @@ impl Work<'_> {
         self.executor.run_fused(&mut first.wave, &offer, self.incoming.lds.of(plan, 0))
     }
 
-    /// Starts the other waves, and runs them all. Unless all end, it fills `results`.
+    /// Starts the other waves, and runs them all for as long as they keep together. Unless all end, it fills `results`.
     #[inline(always)]
-    fn run_workgroup(&mut self, plan: &Plan, workgroup: &WorkgroupStart, slice: u32, results: &mut Results) {
+    fn run_workgroup(
+        &mut self,
+        plan: &Plan,
+        workgroup: &WorkgroupStart,
+        slice: u32,
+        results: &mut Results,
+    ) -> Meetings {
         let (starts, lds) = (plan.waves_of(workgroup), self.incoming.lds.of(plan, 0));
-        // A wave that is alone takes no turns, and tiny ones would feel the cost of being seated.
-        if let [slot] = &mut self.straight[..] {
-            let mut budget = slice;
-            return match self.executor.run(&mut slot.wave, lds, &mut budget) {
-                Outcome::Ended => {}
-                outcome => results.push((outcome, budget)),
-            };
-        }
-        let mut seats = ArrayVec::<Seat, MOST_WAVES>::new();
+        let (mut seats, mut meetings) = (ArrayVec::<Seat, MOST_WAVES>::new(), Meetings::default());
         for (slot, start) in self.straight.iter_mut().zip(starts) {
             if !seats.is_empty() {
                 let scratch = slot.scratch();
@@ -218,10 +222,20 @@ impl Work<'_> {
             }
             seats.push(Seat::new(&mut slot.wave, slice));
         }
-        self.executor.run_together(&mut seats, lds);
-        if !seats.iter().all(|seat| matches!(seat.outcome, Outcome::Ended)) {
-            results.extend(seats.drain(..).map(|seat| (seat.outcome, seat.budget)));
+        loop {
+            self.executor.run_together(&mut seats, lds);
+            if seats.iter().all(|seat| matches!(seat.outcome, Outcome::Ended)) {
+                return meetings;
+            } else if !meetings.release(&mut seats) {
+                break;
+            }
         }
+        results.extend(starts.iter().map(|_| (Outcome::Ended, slice)));
+        for seat in seats.drain(..) {
+            let number = number_of(&seat);
+            results[number] = (seat.outcome, seat.budget);
+        }
+        meetings
     }
 
     /// Claims more clusters if there are any.
