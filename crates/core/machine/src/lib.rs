@@ -12,6 +12,7 @@ mod remote;
 mod stopwatch;
 mod sync;
 mod turns;
+mod waiting;
 mod wave;
 
 pub use backend::*;
@@ -25,4 +26,5 @@ pub use remote::*;
 pub use stopwatch::*;
 pub use sync::lock;
 pub use turns::*;
+pub use waiting::*;
 pub use wave::*;

@@ -36,7 +36,7 @@ pub struct Translator {
     histories: usize,
     lookahead: Lookahead,
     misguesses: Misguesses,
-    fusions: FxHashMap<WorkgroupKey, Versions>,
+    fusions: FxHashMap<WorkgroupKey, Arc<Versions>>,
 }
 
 impl Translator {
@@ -129,7 +129,8 @@ impl Translator {
     ) -> Result<(Block, Range<u64>), Cause> {
         let (plain, may_repeat) =
             self.lookahead.lift(variant, |variant| lift(variant, epoch, memory)).ok_or(Cause::Fetch)?;
-        let guessed = may_guess.then(|| specialise(&plain, &self.misguesses, &mut waiting)).flatten();
+        let guessed =
+            may_guess.then(|| specialise(&plain, &self.misguesses, self.memory.set.lanes(), &mut waiting)).flatten();
         let (mut block, guesses) = guessed.map_or((plain, None), |(block, guesses)| (block, Some(guesses)));
         merge_loads(&mut block);
         let patterns = &patterns::learn(&block, &self.misguesses, self.memory.set.lanes(), waiting);
@@ -148,27 +149,24 @@ impl Translator {
         Ok((block, code))
     }
 
-    /// Tries to add a fused version for workgroups like this one, unless another thread has made more than `attempts`.
+    /// The fused versions of some workgroups.
+    pub fn versions(&mut self, key: &WorkgroupKey) -> Arc<Versions> {
+        self.fusions.entry(*key).or_default().clone()
+    }
+
+    /// A fused version for workgroups like this one, if they can have one. Every other attempt guesses less.
     pub fn fuse(
         &mut self,
         workgroup: &dyn Workgroup,
-        attempts: u32,
+        attempt: u32,
         epoch: &Epoch<Translator>,
         reach: &Reach,
-    ) -> &Versions {
-        let key = *workgroup.key();
-        if self.fusions.entry(key).or_default().attempts == attempts {
-            let (lds_bytes, width) = (reach.lds.len() as u64, self.memory.set.lanes());
-            let sample = Sample { workgroup, memory: reach.memory, lds_bytes, width, is_cautious: attempts % 2 == 1 };
-            let link = (!self.is_nearly_full()).then(|| self.fused_version(&sample, epoch)).flatten();
-            let versions = self.fusions.entry(key).or_default();
-            versions.attempts += 1;
-            versions.links.extend(link.map(Arc::new));
+    ) -> Option<Link> {
+        if self.is_nearly_full() {
+            return None;
         }
-        &self.fusions[&key]
-    }
-
-    fn fused_version(&mut self, sample: &Sample<'_>, epoch: &Epoch<Translator>) -> Option<Link> {
+        let (lds_bytes, width) = (reach.lds.len() as u64, self.memory.set.lanes());
+        let sample = &Sample { workgroup, memory: reach.memory, lds_bytes, width, is_cautious: attempt % 2 == 1 };
         let mut lifted = FxHashMap::<Variant, Option<Rc<Block>>>::default();
         let (block, fusion) = fuse::fuse(sample, |variant| {
             let mut live = || self.lookahead.lift(variant, |variant| lift(variant, epoch, sample.memory));

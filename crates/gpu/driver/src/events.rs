@@ -5,12 +5,11 @@ use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use wavetank_device::Device;
-use wavetank_machine::lock;
+use wavetank_machine::{Beacon, lock};
 
 use crate::abi::EventData;
 use crate::errno::{Errno, Result};
 use crate::memory::Guest;
-use crate::waiting::Beacon;
 
 /// `KFD_SIGNAL_EVENT_LIMIT`: the mailboxes in the event page. Signal events have ids below it.
 pub(crate) const MAILBOXES: u32 = 4096;

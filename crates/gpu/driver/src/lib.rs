@@ -26,7 +26,6 @@ mod queue;
 mod runtime;
 mod session;
 mod verdict;
-mod waiting;
 
 pub use entry::attach;
 pub use host::log::LogTopics;

@@ -295,8 +295,17 @@ impl<'a> Real<'a> {
 /// What a value's origin shows.
 impl Bits<'_> {
     fn is_never_denormal(self) -> bool {
+        self.is_normal_within(64)
+    }
+
+    fn is_normal_within(self, depth: u32) -> bool {
+        let is_half = |position| matches!(self.arg(position).op(), Op::Float(FloatOp::HalfToSingle, _));
         match self.op() {
-            Op::FloatNeg | Op::FloatAbs => self.arg(0).is_never_denormal(),
+            Op::FloatNeg | Op::FloatAbs => self.arg(0).is_normal_within(depth),
+            // A product of two f16 is too coarse to leave a denormal behind.
+            Op::Float(FloatOp::Fma, _) => {
+                depth > 0 && is_half(0) && is_half(1) && self.arg(2).is_normal_within(depth - 1)
+            }
             Op::Float(op, _) => matches!(op, FloatOp::IntToSingle(_) | FloatOp::HalfToSingle | FloatOp::Round(_)),
             _ => false,
         }

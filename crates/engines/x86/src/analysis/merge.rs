@@ -5,6 +5,8 @@ use rustc_hash::FxHashMap;
 use wavetank_ir::{Access, Block, Op, Shape, Space, Type, Value, operand};
 
 const MOST_BYTES: u8 = 16;
+/// Larger constants aim past the end of LDS on purpose.
+const MOST_DISPLACEMENT: u64 = 1 << 16;
 
 /// Makes each load also fetch what later ones would fetch just above it.
 pub fn merge_loads(block: &mut Block) {
@@ -13,6 +15,7 @@ pub fn merge_loads(block: &mut Block) {
     // For each load that has gone: the one that took over, and the word at which its data starts there.
     let mut merged = FxHashMap::<Value, (Value, u8)>::default();
     for value in (0..block.nodes.len() as u32).map(Value) {
+        fold_displacement(block, value);
         let node = &block[value];
         match node.op {
             Op::Load(access @ Access { space: Space::Lds, bytes: 4.., .. }) if is_plain(block, value) => {
@@ -40,8 +43,22 @@ pub fn merge_loads(block: &mut Block) {
             _ => {}
         }
     }
-    if !merged.is_empty() {
-        block.remove_unused();
+    block.remove_unused();
+}
+
+/// Moves a constant out of an LDS access's offset, so that it can share a check, or a load, with its neighbours.
+fn fold_displacement(block: &mut Block, value: Value) {
+    let (Op::Load(access) | Op::Store(access)) = block[value].op else { return };
+    let (Op::Add, &[offset, constant]) =
+        (block[block[value].args[operand::OFFSET]].op, &block[block[value].args[operand::OFFSET]].args[..])
+    else {
+        return;
+    };
+    let constant =
+        block.constant(constant).filter(|&constant| constant < MOST_DISPLACEMENT && access.space == Space::Lds);
+    let node = &mut block.nodes[value.index()];
+    if let (Op::Load(access) | Op::Store(access), Some(constant)) = (&mut node.op, constant) {
+        (access.displacement, node.args[operand::OFFSET]) = (access.displacement.wrapping_add(constant as i32), offset);
     }
 }
 

@@ -28,6 +28,8 @@ pub enum Misguess {
     NotAffine,
     /// The block that it starts sees buffer descriptors of several kinds.
     FlagsVary,
+    /// The block that it starts has slices that load different words.
+    SlicesDiffer,
 }
 
 /// Those so far, with the addresses of their instructions.

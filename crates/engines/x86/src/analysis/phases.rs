@@ -9,15 +9,21 @@
 //!
 //! 1 (loop): x, y        3 (loop): store, ballot        4: branch
 //! ```
+//!
+//! What is the same in every slice gets loops of its own, which stop after the first slice.
 
 use arrayvec::ArrayVec;
 use wavetank_ir::{Block, File, Node, Op, Reg, Shape, Space, Value, operand};
+
+use super::guess::repeats::shared_nodes;
 
 /// Where and when each node runs.
 pub struct Schedule {
     /// The nodes of each phase, in order. The last phase is scalar, and the exit follows it.
     pub phases: Vec<Vec<Value>>,
     pub nodes: Vec<Placement>,
+    /// Whether every other loop is for the shared nodes.
+    has_shared_loops: bool,
 }
 
 /// Where one node runs, and what becomes of its value.
@@ -33,6 +39,8 @@ pub struct Placement {
     pub kept_in: Option<Reg>,
     /// For a `Write`: the `Read` of the value that it overwrites.
     pub displaces: Option<Value>,
+    /// Whether it is the same in every slice.
+    pub is_shared: bool,
     /// Whether a loop reads other slices of it.
     shuffled: bool,
     /// How many operands it is.
@@ -116,8 +124,12 @@ fn way_into_scratch(block: &Block, node: &Node) -> Option<usize> {
 impl Schedule {
     /// Schedules `block` for a host with so many vector registers. A fused block has one slice, and all its guards
     /// come first, with only scalars.
-    pub fn of(block: &Block, registers: usize, is_fused: bool) -> Schedule {
-        let mut schedule = Schedule { phases: vec![], nodes: vec![Placement::default(); block.nodes.len()] };
+    pub fn of(block: &Block, registers: usize, is_fused: bool, repeated: &[Reg]) -> Schedule {
+        let nodes = shared_nodes(block, repeated)
+            .into_iter()
+            .map(|is_shared| Placement { is_shared, ..Placement::default() })
+            .collect();
+        let mut schedule = Schedule { phases: vec![], nodes, has_shared_loops: !repeated.is_empty() };
         let last = schedule.place_early(block, is_fused);
         schedule.sink_to_users(block, last);
         schedule.lift_to_operands(block);
@@ -125,6 +137,16 @@ impl Schedule {
         // The other half is for operands.
         schedule.phases = super::order::order(block, &schedule.nodes, last, registers as u32 / 2, is_fused);
         schedule
+    }
+
+    /// Whether a phase is a loop that stops after the first slice.
+    pub fn is_shared(&self, phase: u32) -> bool {
+        self.has_shared_loops && phase % 4 == 1
+    }
+
+    /// Whether a node may run in a phase.
+    fn suits(&self, phase: u32, (value, node): (Value, &Node)) -> bool {
+        is_loop(phase) == runs_in_loop(node) && self.is_shared(phase) == self.nodes[value.index()].is_shared
     }
 
     fn phase(&self, value: Value) -> u32 {
@@ -162,7 +184,8 @@ impl Schedule {
                 _ => 0,
             };
             let earliest = earliest.max(self.ready(block, node));
-            let phase = earliest + u32::from(is_loop(earliest) != runs_in_loop(node));
+            let phase =
+                (earliest..).find(|&phase| self.suits(phase, (value, node))).expect("the kinds of phase take turns");
             self.nodes[value.index()].phase = phase;
             last = last.max(phase);
             if !is_movable(node.op) {
@@ -204,8 +227,9 @@ impl Schedule {
         }
         for (value, node) in values(block).rev() {
             if is_movable(node.op) {
-                let phase = latest[value.index()] - latency(node.op);
-                self.nodes[value.index()].phase = phase - u32::from(is_loop(phase) != runs_in_loop(node));
+                let mut phases = (0..=latest[value.index()] - latency(node.op)).rev();
+                self.nodes[value.index()].phase =
+                    phases.find(|&phase| self.suits(phase, (value, node))).expect("its early phase is one");
             }
             for (arg, wait) in operands(block, node) {
                 latest[arg.index()] = latest[arg.index()].min(self.phase(value) - wait);
@@ -221,7 +245,7 @@ impl Schedule {
             let is_computed = |arg: &Value| runs_in_loop(&block[*arg]) && !matches!(block[*arg].op, Op::Read(_));
             let mut computed = operands(block, node).into_iter().map(|(arg, _)| arg).filter(is_computed).peekable();
             let only_here = |arg: Value| self.phase(arg) == earliest && self.nodes[arg.index()].uses == 1;
-            if computed.peek().is_some() && computed.all(only_here) {
+            if computed.peek().is_some() && computed.all(only_here) && self.suits(earliest, (value, node)) {
                 self.nodes[value.index()].phase = earliest;
             }
         }

@@ -26,6 +26,8 @@ struct Known {
     varies: bool,
     /// Whether it is made of constants and tables alone.
     is_fixed: bool,
+    /// Whether it depends on a load that is not early.
+    is_data: bool,
 }
 
 pub struct Code {
@@ -60,10 +62,14 @@ impl Code {
         self.known(value).is_fixed
     }
 
+    pub fn is_data(&mut self, value: Value) -> bool {
+        self.known(value).is_data
+    }
+
     /// Makes the newest node, which reads a register, an early scalar.
     pub fn note_input(&mut self, value: Value, seen: u32, varies: bool) {
         self.known(value);
-        self.known[value.index()] = Known { seen: Some(seen.into()), varies, is_fixed: false };
+        self.known[value.index()] = Known { seen: Some(seen.into()), varies, ..Known::default() };
     }
 
     /// Makes the words of the newest node, which is a load, early scalars.
@@ -99,6 +105,11 @@ impl Code {
             }
             _ => None,
         };
-        Known { seen, varies: args().any(|arg| arg.varies), is_fixed: is_pure && args().all(|arg| arg.is_fixed) }
+        Known {
+            seen,
+            varies: args().any(|arg| arg.varies),
+            is_fixed: is_pure && args().all(|arg| arg.is_fixed),
+            is_data: node.op.access().is_some() || args().any(|arg| arg.is_data),
+        }
     }
 }

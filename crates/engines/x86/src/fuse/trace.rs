@@ -6,19 +6,19 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use wavetank_ir::{Block, Event, Exit, Location, Op, Pace, Reg, Type, Value, scalar};
+use wavetank_ir::{Block, Event, Exit, Location, Node, Op, Pace, Reg, Shape, Type, Value, scalar};
 use wavetank_machine::{Input, Wave};
 
 use super::Sample;
 use super::accesses::Accesses;
-use super::forms::Forms;
+use super::forms::{Forms, Lanes};
 use super::wide_sums::WideSums;
 use crate::analysis::Variant;
 
 /// The most that a workgroup may run. Straight code for more would outgrow the CPU's caches.
 pub const MOST_INSTRUCTIONS: u32 = 4000;
-/// A trace that grows past this would hardly shrink enough in the end.
-const MOST_NODES: usize = 6000;
+/// The most operations on loaded data, counted for each slice. They are no cheaper in a fused block.
+const MOST_WORK: usize = 5000;
 /// The operand of an event on the workgroup's own barrier.
 const OWN_BARRIER: u64 = 0xffff_ffff;
 
@@ -42,6 +42,7 @@ struct Tracer<'a, F> {
     lift: F,
     trace: Trace,
     wide_sums: WideSums,
+    work: usize,
 }
 
 /// Why a wave lets the others run.
@@ -63,7 +64,8 @@ pub fn follow(sample: &Sample<'_>, lift: impl FnMut(Variant) -> Option<Rc<Block>
     let entry = Some(queue.front()?.location).filter(|entry| entry.pace() == Pace::Full)?;
     let forms = Forms::new(entry, sample.is_cautious);
     let trace = Trace { forms, accesses: Accesses::default(), instructions: 0 };
-    let (mut tracer, mut has_signalled) = (Tracer { sample, lift, trace, wide_sums: WideSums::default() }, false);
+    let (mut tracer, mut has_signalled) =
+        (Tracer { sample, lift, trace, wide_sums: WideSums::default(), work: 0 }, false);
     while !queue.is_empty() {
         let (mut arrived, event) = tracer.round(queue)?;
         match (event, has_signalled) {
@@ -100,13 +102,19 @@ impl<F: FnMut(Variant) -> Option<Rc<Block>>> Tracer<'_, F> {
 
     fn run(&mut self, wave: &mut TracedWave) -> Option<Stop> {
         loop {
-            let variant = Variant { location: wave.location, full_exec: self.settle_exec(wave) };
+            let exec = self.settle_exec(wave);
+            let variant = Variant { location: wave.location, full_exec: exec == Some(self.trace.forms.all) };
             let block = (self.lift)(variant)?;
+            let (new, width) = (self.copy(&block, wave)?, self.sample.width);
+            let is_busy = |first: &usize| exec.is_none_or(|exec| exec >> first & !(!0 << width) != 0);
+            let is_work = |(_, node): &(Value, &Node)| node.shape == Shape::Lane && node.ty != Type::Unit;
+            let on_data =
+                block.values().filter(is_work).filter(|(old, _)| self.trace.forms.code.is_data(new[old.index()]));
+            self.work += on_data.count() * (0..wave.location.lanes()).step_by(width).filter(is_busy).count();
             self.trace.instructions += block.instructions.len() as u32;
-            if self.trace.instructions > MOST_INSTRUCTIONS || self.trace.forms.code.b.node_count() > MOST_NODES {
+            if self.trace.instructions > MOST_INSTRUCTIONS || self.work > MOST_WORK {
                 return None;
             }
-            let new = self.copy(&block, wave)?;
             let mut pinned = |old: Value| self.trace.forms.pinned(new[old.index()]);
             wave.location = match block.exit {
                 Exit::Jump(next) => next,
@@ -129,16 +137,14 @@ impl<F: FnMut(Variant) -> Option<Rc<Block>>> Tracer<'_, F> {
         }
     }
 
-    /// Makes EXEC a constant if it can be, and tells whether it is then full.
-    fn settle_exec(&mut self, wave: &mut TracedWave) -> bool {
-        let mut is_full = true;
-        for reg in (0..wave.location.lanes() as u16 / 32).map(|half| Reg::Scalar(scalar::EXEC + half)) {
-            let half = self.read(wave, reg);
-            let bits = self.trace.forms.pinned(half);
-            wave.registers.extend(bits.map(|bits| (reg, self.trace.forms.code.b.u32(bits as u32))));
-            is_full &= bits == Some(u32::MAX.into());
-        }
-        is_full
+    /// Makes EXEC a constant, if it can be.
+    fn settle_exec(&mut self, wave: &mut TracedWave) -> Option<Lanes> {
+        (0..wave.location.lanes() as u16 / 32).try_fold(0, |exec, half| {
+            let (reg, value) = (Reg::Scalar(scalar::EXEC + half), self.read(wave, Reg::Scalar(scalar::EXEC + half)));
+            let bits = self.trace.forms.pinned(value)?;
+            wave.registers.insert(reg, self.trace.forms.code.b.u32(bits as u32));
+            Some(exec | bits << (32 * half))
+        })
     }
 
     /// Gives the copy of each node.

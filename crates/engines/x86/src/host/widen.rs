@@ -50,10 +50,12 @@ fn of_fixed_size(code: Code) -> Option<Code> {
     Some(match code {
         VEX_Vaddsd_xmm_xmm_xmmm64 => EVEX_Vaddsd_xmm_k1z_xmm_xmmm64_er,
         VEX_Vaddss_xmm_xmm_xmmm32 => EVEX_Vaddss_xmm_k1z_xmm_xmmm32_er,
+        VEX_Vextractps_rm32_xmm_imm8 => EVEX_Vextractps_rm32_xmm_imm8,
         VEX_Vmovd_rm32_xmm => EVEX_Vmovd_rm32_xmm,
         VEX_Vmovd_xmm_rm32 => EVEX_Vmovd_xmm_rm32,
         VEX_Vmovdqu_ymm_ymmm256 => EVEX_Vmovdqu32_ymm_k1z_ymmm256,
         VEX_Vmovdqu_ymmm256_ymm => EVEX_Vmovdqu32_ymmm256_k1z_ymm,
+        VEX_Vmovhps_m64_xmm => EVEX_Vmovhps_m64_xmm,
         VEX_Vmovq_rm64_xmm => EVEX_Vmovq_rm64_xmm,
         VEX_Vmovq_xmm_rm64 => EVEX_Vmovq_xmm_rm64,
         VEX_Vmovq_xmmm64_xmm => EVEX_Vmovq_xmmm64_xmm,

@@ -109,22 +109,8 @@ impl Lowering<'_> {
             FloatOp::ToInt(sign) => [self.single_to_int(sign, a[0]); 2],
             FloatOp::SingleToDouble => self.widen(VEX_Vcvtps2pd_ymm_xmmm128, a[0]),
             FloatOp::DoubleToSingle => [self.narrow(VEX_Vcvtpd2ps_xmm_ymmm256, a); 2],
-            FloatOp::HalfToSingle => {
-                let masking = self.local(Op::And, args[0]).filter(|it| self.block.constant(it.args[1]) == Some(0xffff));
-                let a = masking.map_or(a, |masking| self.halves(masking.args[0]));
-                let packed = if self.set.is_wide() {
-                    self.half(EVEX_Vpmovdw_ymmm256_k1z_zmm, a[0], None)
-                } else {
-                    let order = self.byte_table(|byte| byte % 8 / 2 * 4 + byte % 2);
-                    let packed = self.binary(VEX_Vpshufb_ymm_ymm_ymmm256, a[0], order);
-                    self.sort_quads(packed, false)
-                };
-                [self.unary(VEX_Vcvtph2ps_ymm_xmmm128, packed.seen_as(Width::Half)); 2]
-            }
-            FloatOp::SingleToHalf => {
-                let packed = self.half(VEX_Vcvtps2ph_xmmm128_ymm_imm8, a[0], Some(rounding_control(mode.rounding)));
-                [self.unary(VEX_Vpmovzxwd_ymm_xmmm128, packed); 2]
-            }
+            FloatOp::HalfToSingle => [self.half_to_single(args[0]); 2],
+            FloatOp::SingleToHalf => [self.single_to_half(a[0], rounding_control(mode.rounding)); 2],
         };
         self.define_parts(value, result);
     }
@@ -259,7 +245,7 @@ impl Lowering<'_> {
     }
 
     /// An instruction that makes half a vector from a whole one.
-    fn half(&mut self, code: Code, whole: Var, immediate: Option<u8>) -> Var {
+    pub(super) fn half(&mut self, code: Code, whole: Var, immediate: Option<u8>) -> Var {
         self.program.compute(Width::Half, code, Form::Registers, &[whole], immediate.map(Arg::from))
     }
 

@@ -39,7 +39,7 @@ pub struct Storage {
 
 impl Storage {
     pub fn scalar(&mut self, bytes: usize) -> Mem {
-        let start = self.scalar_bytes.next_multiple_of(bytes.next_power_of_two().min(32));
+        let start = self.scalar_bytes.next_multiple_of(bytes.next_power_of_two().min(64));
         self.scalar_bytes = start + bytes;
         layout::scalar_slot(start)
     }
@@ -239,7 +239,10 @@ impl Lowering<'_> {
         let mut homes = [placement.kept_in.map(|reg| layout::guest_register(reg, self.lanes)); 2];
         if placement.kept_in.is_none() {
             for (home, half) in homes.iter_mut().zip(halves).take(1 + usize::from(node.ty == Type::B64)) {
-                let temporary = self.storage.temporary(placement.last_use);
+                let temporary = match placement.is_shared {
+                    true => self.storage.scalar(4 * self.set.lanes()),
+                    false => self.storage.temporary(placement.last_use),
+                };
                 self.store(*home.insert(temporary), half);
             }
         }

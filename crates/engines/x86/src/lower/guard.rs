@@ -14,8 +14,15 @@ impl Lowering<'_> {
     pub(super) fn guard(&mut self, guard: Value) {
         let assumed = self.assumptions.expect("a front end makes no guards");
         let holds = self.test(self.node(guard).args[0]);
-        let deviations: Vec<Var> =
+        let mut deviations: Vec<Var> =
             assumed.steps.iter().map(|&(reg, step)| self.deviation_from_step(reg, step)).collect();
+        for &reg in &assumed.repeated {
+            let slices = (0..self.lanes)
+                .step_by(self.set.lanes())
+                .map(|first| layout::guest_register(reg, self.lanes).plus(4 * first as i64));
+            let slices: Vec<Var> = slices.map(|home| self.program.var(Width::Vector, Home::Memory(home))).collect();
+            deviations.extend(slices[1..].iter().map(|&slice| self.xor(slices[0], slice)));
+        }
         let deviation = deviations.into_iter().reduce(|a, b| self.or(a, b));
         let call = self.slow_call(Task::Misguess(self.variant, assumed.blame), guard, &[]);
         let plain = self.translator.plain_link(self.variant);

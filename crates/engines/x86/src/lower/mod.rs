@@ -10,6 +10,7 @@ mod exit;
 mod float;
 mod forms;
 mod guard;
+mod halves;
 mod integer;
 mod lane_access;
 mod masks;
@@ -107,6 +108,9 @@ struct PhaseCache {
     predictions: FxHashMap<Var, prefetch::Prediction>,
     /// The bytes of a dot product's operand, as halves.
     bytes: FxHashMap<(Var, Sign), [Var; 2]>,
+    /// For some words: their low halves side by side, and both their halves so.
+    low_halves: FxHashMap<Var, Var>,
+    sorted_halves: FxHashMap<Var, Var>,
     /// The host address of LDS.
     lds: Option<Var>,
 }
@@ -115,7 +119,8 @@ struct PhaseCache {
 pub fn lower(source: Source<'_>, translator: &mut Translator) -> Option<Program> {
     let Source { block, variant, assumptions, may_repeat, patterns, tables, fusion } = source;
     let set = translator.memory.set;
-    let schedule = Schedule::of(block, set.vector_registers(), fusion.is_some());
+    let schedule =
+        Schedule::of(block, set.vector_registers(), fusion.is_some(), assumptions.map_or(&[], |it| &it.repeated));
     let host = if set.is_wide() { Host::fastest() } else { Host::available().last() };
     let first_home = |node: &Node| match node.op {
         Op::Read(reg) => Some([layout::guest_register(reg, block.location.lanes()); 2]),

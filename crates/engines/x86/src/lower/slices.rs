@@ -27,7 +27,8 @@ impl Lowering<'_> {
         for &value in nodes {
             self.clear_accumulated(value);
         }
-        if self.fusion.is_some() {
+        if self.fusion.is_some() || self.schedule.is_shared(self.phase) {
+            self.loop_start = self.program.steps.len();
             nodes.iter().for_each(|&value| self.lower_node(value));
         } else {
             self.repeat_for_each_slice(nodes);

@@ -41,7 +41,9 @@ impl Transfer<'_, '_> {
         let (vectors, general) = match op {
             Op::Load(_) if set.is_wide() => (4, 0),
             Op::Load(access) => (1 + usize::from(access.bytes > 4), 0),
-            Op::Store(access) => (if access.bytes == 16 { 5 } else { 2 }, usize::from(masked)),
+            Op::Store(access) => {
+                (if access.bytes == 16 { 5 } else { 2 + usize::from(access.bytes == 8) }, usize::from(masked))
+            }
             _ => (1, 5),
         };
         (vectors.max(if scattered { 3 } else { 0 }), general)
@@ -229,10 +231,27 @@ impl Transfer<'_, '_> {
 
     /// Stores the lanes that have a bit, one by one.
     pub fn store_lanes(&mut self, words: &[Register], lanes: u32) {
+        if let (&[word], 4) = (words, self.access.bytes) {
+            return self.extract_lanes(word, lanes);
+        }
         self.stage(words);
         for lane in (0..self.width()).filter(|lane| lanes >> lane & 1 != 0) {
             let address = self.address(lane);
             self.store_lane(address, |word| staging(DATA + word).plus(4 * lane as i64));
+        }
+    }
+
+    fn extract_lanes(&mut self, word: Register, lanes: u32) {
+        let (mut part, mut held) = (word.half(), 0);
+        for lane in (0..self.width()).filter(|lane| lanes >> lane & 1 != 0) {
+            if lane / 4 != held {
+                (part, held) = (self.vectors[1].half(), lane / 4);
+                emit!(self.assembler, VEX_Vextractf128_xmmm128_ymm_imm8, part, word, held as u8);
+            }
+            match lane % 4 {
+                0 => emit!(self.assembler, VEX_Vmovd_rm32_xmm, self.address(lane), part),
+                element => emit!(self.assembler, VEX_Vextractps_rm32_xmm_imm8, self.address(lane), part, element as u8),
+            }
         }
     }
 
@@ -332,11 +351,15 @@ impl Transfer<'_, '_> {
             }
             return;
         }
-        self.stage(&pairs);
+        let mut parts = pairs.map(Register::half);
         for lane in 0..self.width() {
-            let pair = staging(DATA + lane / 2 % 2).plus((lane / 4 * 16 + lane % 2 * 8) as i64);
-            emit!(self.assembler, Mov_r64_rm64, RDX, pair);
-            emit!(self.assembler, Mov_rm64_r64, self.address(lane), RDX);
+            let (which, quarter) = (lane / 2 % 2, lane / 4);
+            if quarter != 0 && lane % 2 == 0 {
+                parts[which] = self.vectors[2].half();
+                emit!(self.assembler, VEX_Vextractf128_xmmm128_ymm_imm8, parts[which], pairs[which], quarter as u8);
+            }
+            let store = if lane % 2 == 0 { VEX_Vmovq_xmmm64_xmm } else { VEX_Vmovhps_m64_xmm };
+            emit!(self.assembler, store, self.address(lane), parts[which]);
         }
     }
 }

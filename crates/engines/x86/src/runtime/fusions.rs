@@ -1,9 +1,11 @@
 //! Decides when workgroups are worth fusing, and keeps their fused versions.
 
-use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
-use wavetank_machine::WorkgroupKey;
+use wavetank_machine::{WorkgroupKey, lock};
 
 use super::Link;
 use crate::fuse::MOST_INSTRUCTIONS;
@@ -13,22 +15,25 @@ const BREAK_EVEN: u64 = 1000;
 /// A grid's first workgroups are often unlike the rest.
 const FIRST_SAMPLE: u64 = 4;
 const MOST_VERSIONS: usize = 8;
-/// After so many misses in a row, only one workgroup in as many tries the guards.
-const MISSES_BEFORE_REST: u64 = 16;
+/// After so many misses in a row, only one workgroup in as many tries the guards. Threads share their counts as often.
+const MISSES_IN_A_BATCH: u64 = 16;
 
 /// The fused code for one kind of workgroup, which all threads share.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Versions {
-    pub links: Vec<Arc<Link>>,
-    pub attempts: u32,
+    links: Mutex<Vec<Arc<Link>>>,
+    attempts: AtomicU32,
+    /// Since the last attempt.
+    misses: AtomicU64,
 }
 
 /// One thread's view of them.
-#[derive(Default)]
 pub struct Record {
+    shared: Arc<Versions>,
     /// The last one that ran is first.
-    pub versions: Versions,
-    /// Since the last attempt, and since the last workgroup that ran fused.
+    pub links: Vec<Arc<Link>>,
+    /// Those that `links` came of.
+    attempts: u32,
     misses: u64,
     misses_in_a_row: u64,
     /// The thread's count of instructions at the last miss.
@@ -43,58 +48,76 @@ pub struct Records {
 }
 
 impl Records {
+    /// Makes a key's record the present one.
     #[inline]
-    pub fn of(&mut self, key: &WorkgroupKey) -> &mut Record {
+    pub fn select(&mut self, key: &WorkgroupKey, shared: impl FnOnce() -> Arc<Versions>) {
         if self.present.as_ref().is_none_or(|(present, _)| present != key) {
-            self.switch_to(key);
+            let record = self.others.remove(key).unwrap_or_else(|| Record::new(shared()));
+            self.others.extend(self.present.replace((*key, Record { misses_in_a_row: 0, ..record })));
         }
-        &mut self.present.as_mut().expect("just set").1
     }
 
-    #[cold]
-    fn switch_to(&mut self, key: &WorkgroupKey) {
-        let record = Record { misses_in_a_row: 0, ..self.others.remove(key).unwrap_or_default() };
-        self.others.extend(self.present.replace((*key, record)));
+    #[inline]
+    pub fn present(&mut self) -> &mut Record {
+        &mut self.present.as_mut().expect("a record has been selected").1
     }
 }
 
 impl Record {
+    fn new(shared: Arc<Versions>) -> Record {
+        Record { shared, links: vec![], attempts: 0, misses: 0, misses_in_a_row: 0, instructions: 0 }
+    }
+
     /// How many of the versions the next workgroup should try.
     #[inline]
     pub fn worth_trying(&self) -> usize {
         let is_resting =
-            self.misses_in_a_row > MISSES_BEFORE_REST && !self.misses_in_a_row.is_multiple_of(MISSES_BEFORE_REST);
-        if is_resting { 0 } else { self.versions.links.len() }
+            self.misses_in_a_row > MISSES_IN_A_BATCH && !self.misses_in_a_row.is_multiple_of(MISSES_IN_A_BATCH);
+        if is_resting { 0 } else { self.links.len() }
     }
 
     #[inline]
     pub fn note_hit(&mut self, version: usize) {
         self.misses_in_a_row = 0;
         if version != 0 {
-            self.versions.links[..=version].rotate_right(1);
+            self.links[..=version].rotate_right(1);
         }
     }
 
     /// Counts a workgroup that no version has taken, and tells whether to make one for it. Long ones don't count.
     pub fn note_miss(&mut self, instructions: u64, grid_size: impl FnOnce() -> u64, is_eager: bool) -> bool {
         let since_last = instructions - std::mem::replace(&mut self.instructions, instructions);
-        if !is_eager && self.misses_in_a_row != 0 && since_last > MOST_INSTRUCTIONS.into() {
+        if self.shared.attempts.load(Relaxed) != self.attempts {
+            return true;
+        } else if !is_eager && self.misses_in_a_row != 0 && since_last > MOST_INSTRUCTIONS.into() {
             return false;
         }
-        let was_tried = self.worth_trying() == self.versions.links.len();
+        let was_tried = self.worth_trying() == self.links.len();
         (self.misses, self.misses_in_a_row) = (self.misses + 1, self.misses_in_a_row + 1);
-        let failures = self.versions.attempts - self.versions.links.len() as u32;
+        if self.misses.is_multiple_of(MISSES_IN_A_BATCH) {
+            self.shared.misses.fetch_add(MISSES_IN_A_BATCH, Relaxed);
+        }
+        let failures = self.attempts - self.links.len() as u32;
         let is_due = match is_eager {
             true => failures < 2,
-            false if failures == 0 && self.misses_in_a_row == FIRST_SAMPLE => grid_size() >= BREAK_EVEN,
-            false => self.misses >= BREAK_EVEN << (2 * failures).min(32),
+            false if failures == 0 && self.misses_in_a_row == FIRST_SAMPLE && grid_size() >= 2 * BREAK_EVEN => true,
+            false => self.shared.misses.load(Relaxed) >= BREAK_EVEN << (2 * failures).min(32),
         };
-        is_due && was_tried && self.versions.links.len() < MOST_VERSIONS
+        is_due && was_tried && self.links.len() < MOST_VERSIONS
     }
 
-    /// Takes over the shared versions, after an attempt by this thread or another.
-    pub fn update(&mut self, versions: &Versions) {
-        *self = Record { versions: versions.clone(), ..Record::default() };
-        self.versions.links.reverse();
+    /// Tries to make another version, unless some thread has tried meanwhile, and tells whether there is a new one.
+    /// `fuse` is given the number of the attempt.
+    pub fn attempt(&mut self, fuse: impl FnOnce(u32) -> Option<Link>) -> bool {
+        let mut links = lock(&self.shared.links);
+        if self.shared.attempts.load(Relaxed) == self.attempts {
+            links.extend(fuse(self.attempts).map(Arc::new));
+            self.shared.attempts.fetch_add(1, Relaxed);
+            self.shared.misses.store(0, Relaxed);
+        }
+        let has_grown = links.len() > self.links.len();
+        (self.links, self.attempts) = (links.iter().rev().cloned().collect(), self.shared.attempts.load(Relaxed));
+        self.misses_in_a_row = 0;
+        has_grown
     }
 }

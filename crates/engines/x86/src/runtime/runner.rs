@@ -237,50 +237,37 @@ impl Attached {
         is_eager: bool,
     ) -> Fused {
         let key = workgroup.key();
-        for version in 0..self.fusions.of(key).worth_trying() {
-            match self.run_version(workgroup, version, first, reach, counts) {
+        self.fusions.select(key, || self.epoch.translations().versions(key));
+        for version in 0..self.fusions.present().worth_trying() {
+            match self.run_version(version, first, reach, counts) {
                 Fused::Declined => {}
                 ending => return ending,
             }
         }
-        let record = self.fusions.of(key);
-        if !record.note_miss(self.working_memory.header().instructions, || workgroup.grid_size(), is_eager) {
-            return Fused::Declined;
+        let (record, instructions) = (self.fusions.present(), self.working_memory.header().instructions);
+        let fuse = |attempt| self.epoch.translations().fuse(workgroup, attempt, &self.epoch, reach);
+        if record.note_miss(instructions, || workgroup.grid_size(), is_eager) && record.attempt(fuse) {
+            return self.run_version(0, first, reach, counts);
         }
-        let known = record.versions.links.len();
-        let mut translator = self.epoch.translations();
-        record.update(translator.fuse(workgroup, record.versions.attempts, &self.epoch, reach));
-        drop(translator);
-        if record.versions.links.len() == known {
-            Fused::Declined
-        } else {
-            self.run_version(workgroup, 0, first, reach, counts)
-        }
+        Fused::Declined
     }
 
     #[inline(always)]
-    fn run_version(
-        &mut self,
-        workgroup: &dyn Workgroup,
-        version: usize,
-        first: &mut Wave,
-        reach: &mut Reach,
-        counts: &mut Counts,
-    ) -> Fused {
+    fn run_version(&mut self, version: usize, first: &mut Wave, reach: &mut Reach, counts: &mut Counts) -> Fused {
         self.follow_mappings(reach.memory);
-        let (key, history) = (workgroup.key(), (self.working_memory.0.addr() + layout::histories(0)) as u64);
-        let pointer = Arc::as_ptr(&self.fusions.of(key).versions.links[version]).addr();
+        let history = (self.working_memory.0.addr() + layout::histories(0)) as u64;
+        let pointer = Arc::as_ptr(&self.fusions.present().links[version]).addr();
         let header = self.working_memory.header();
         (header.lds, header.lds_bytes) = (reach.lds.as_mut_ptr() as u64, reach.lds.len() as u64);
         let entry = &mut header.entries[0];
         (entry.next, entry.wave, entry.history, entry.pointer) = (null_mut(), first, history, pointer);
         let entry = &raw mut *entry;
-        // SAFETY: the link is this epoch's, and was made for this key, which includes the size of LDS.
+        // SAFETY: the link is this epoch's, and was made for the workgroup's key, which includes the size of LDS.
         match unsafe { self.call(entry, reach, counts) } {
             Err((wave, fault)) => Fused::Fault(wave, fault),
             Ok(Returned { reason: Reason::Declined, .. }) => Fused::Declined,
             Ok(_) => {
-                self.fusions.of(key).note_hit(version);
+                self.fusions.present().note_hit(version);
                 Fused::Ended
             }
         }

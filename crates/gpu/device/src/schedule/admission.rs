@@ -48,7 +48,7 @@ impl Admission {
         }
         // Residents never move, so a grid that waits for itself must be shared out evenly now.
         let expected = if now - job.began < HELPERS_ARRIVE { job.scheduler.threads as u64 } else { 1 };
-        let share = job.plan.grid.cluster_count.div_ceil(job.threads.load(Relaxed).max(expected));
+        let share = job.plan.grid.cluster_count.div_ceil(job.tally().threads.load(Relaxed).max(expected));
         let room = job.plan.capacity.saturating_sub(residents).min(share.saturating_sub(residents).max(claimed));
         let quota = room.min(claimed + job.unclaimed()).min(if is_working { residents } else { residents.div_ceil(2) });
         if is_working && quota != 0 {

@@ -7,7 +7,9 @@ use super::Job;
 use crate::grid::{Grid, advance, position};
 
 /// A claim grows until it holds about this many instructions, which makes the shared counter's cost vanish.
-const INSTRUCTIONS: u64 = 20_000;
+const INSTRUCTIONS: u64 = 100_000;
+/// Near the end it shrinks, so that the threads finish together, but not below this.
+const LEAST_INSTRUCTIONS: u64 = 2_000;
 
 #[derive(Default)]
 pub(super) struct Claim {
@@ -40,11 +42,19 @@ impl Claim {
         shuffled.map_or(next, |index| position(index, grid.clusters))
     }
 
-    /// Claims more, given the instructions that the last claim took: many while clusters are short, but single ones
-    /// near the end and once any has waited for another.
+    /// Whether the job had more clusters after the last claim. Asking the job itself would take its counter's cache
+    /// line from the other threads.
+    pub fn may_have_more(&self, job: &Job) -> bool {
+        self.indices.end < job.plan.grid.cluster_count
+    }
+
+    /// Claims more, given the instructions that the last claim took: many while clusters are short, but few near the
+    /// end, and single ones once any has waited for another.
     pub fn renew(&mut self, job: &Job, instructions: u64) {
-        let fitting = (self.size * INSTRUCTIONS / instructions.max(1)).min(2 * self.size);
-        let most = if job.has_stalled.load(Relaxed) { 1 } else { job.unclaimed() / (4 * job.scheduler.threads as u64) };
+        let [least, fitting] =
+            [LEAST_INSTRUCTIONS, INSTRUCTIONS].map(|wanted| self.size * wanted / instructions.max(1));
+        let share = (job.plan.grid.cluster_count - self.indices.end) / (3 * job.scheduler.threads as u64);
+        let most = if job.has_stalled.load(Relaxed) { 1 } else { share.max(least).min(4 * self.size) };
         self.size = fitting.min(most).clamp(1, INSTRUCTIONS);
         self.indices = job.claim(self.size);
         self.next_position = position(self.indices.start, job.plan.grid.clusters);

@@ -1,16 +1,12 @@
 //! How one thread runs a job's waves: its hold on guest memory, and the checks that it makes between waves.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use wavetank_machine::{Fused, Outcome, Pinned, Reach, Runner, Seat, TimeLimit, Wave, Workgroup};
 
 use super::tools::Contexts;
 use super::{Job, ThreadPool};
 use crate::{Abort, Buffer};
-
-/// Waking a helper costs about this much, so shorter dispatches stay on their own thread.
-const ALONE: Duration = Duration::from_micros(30);
 
 /// The job has stopped, for a reason that it already knows.
 pub(super) struct Stopped;
@@ -130,7 +126,7 @@ impl<'a> Executor<'a> {
         if self.job.time_limit.as_ref().is_some_and(TimeLimit::has_passed) {
             return Err(self.stop(Abort::Timeout));
         }
-        if let Some(pool) = self.pool.take_if(|_| self.job.began.elapsed() >= ALONE)
+        if let Some(pool) = self.pool.take_if(|pool| pool.is_worthwhile(self.job.time_left()))
             && self.job.has_unclaimed_work()
         {
             self.unpin();

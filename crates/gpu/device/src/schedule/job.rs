@@ -4,19 +4,27 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use wavetank_machine::TimeLimit;
 
-use super::{Shared, ThreadPool, Worker};
+use super::Shared;
+use super::pool::CacheLine;
 use crate::tool::DispatchTools;
 use crate::{Abort, Ending, Plan, Running, lock};
 
 const MILLISECONDS_A_TICK: u64 = 200;
 
-/// The counter that all threads write gets a cache line of its own.
-#[repr(align(128))]
-struct CacheLine(AtomicU64);
+/// What the threads add up as they come and go.
+#[derive(Default)]
+pub(super) struct Tally {
+    /// Those that are working on the job.
+    pub threads: AtomicU64,
+    pub clusters_done: AtomicU64,
+    pub waves: AtomicU64,
+    pub wave_instructions: AtomicU64,
+    pub fallback_instructions: AtomicU64,
+}
 
 pub(super) struct Job {
     pub running: Arc<Running>,
@@ -27,11 +35,9 @@ pub(super) struct Job {
     pub time_limit: Option<TimeLimit>,
     /// Whether some wave has waited for another workgroup.
     pub has_stalled: AtomicBool,
-    /// The threads that are working on it.
-    pub threads: AtomicU64,
-    pub clusters_done: AtomicU64,
+    tally: CacheLine<Tally>,
     pub ending: Mutex<Ending>,
-    next_cluster: CacheLine,
+    next_cluster: CacheLine<AtomicU64>,
     stopped: AtomicBool,
     ticks: AtomicU64,
 }
@@ -46,8 +52,7 @@ impl Job {
             scheduler,
             began: Instant::now(),
             has_stalled: AtomicBool::new(false),
-            threads: AtomicU64::new(0),
-            clusters_done: AtomicU64::new(0),
+            tally: CacheLine::default(),
             ending: Mutex::default(),
             next_cluster: CacheLine(AtomicU64::new(0)),
             stopped: AtomicBool::new(false),
@@ -55,23 +60,22 @@ impl Job {
         }
     }
 
-    /// Works on the job until it has nothing left for this thread. With a pool, it may invite helpers.
-    pub fn work(self: &Arc<Self>, pool: Option<&ThreadPool>) {
-        let idle = lock(&self.scheduler.idle_workers).pop();
-        let mut worker = idle.unwrap_or_else(|| Worker::new(self.scheduler.backend.runner()));
-        self.threads.fetch_add(1, Relaxed);
-        worker.work(self, pool);
-        self.threads.fetch_sub(1, Relaxed);
-        lock(&self.scheduler.idle_workers).push(worker);
+    pub fn tally(&self) -> &Tally {
+        &self.tally.0
     }
 
     /// What the threads have found, once they have left.
     pub fn ending(&self) -> Ending {
         let mut ending = std::mem::take(&mut *lock(&self.ending));
-        ending.stats.time = self.began.elapsed();
+        let Tally { waves, wave_instructions, fallback_instructions, .. } = self.tally();
+        let stats = &mut ending.stats;
+        [stats.waves, stats.wave_instructions, stats.fallback_instructions] =
+            [waves, wave_instructions, fallback_instructions].map(|sum| sum.load(Relaxed));
+        stats.time = self.began.elapsed();
         if ending.abort.is_some() {
             let workgroups = |clusters: u64| u128::from(clusters) * u128::from(self.plan.grid.cluster_size());
-            let [done, total] = [self.clusters_done.load(Relaxed), self.plan.grid.cluster_count].map(workgroups);
+            let [done, total] =
+                [self.tally().clusters_done.load(Relaxed), self.plan.grid.cluster_count].map(workgroups);
             ending.note = Some(format!("{done} of {total} workgroups had finished"));
         }
         ending
@@ -85,7 +89,7 @@ impl Job {
     }
 
     pub fn tick(&self) {
-        let done = self.plan.grid.cluster_count.saturating_sub(self.unclaimed() + self.threads.load(Relaxed));
+        let done = self.plan.grid.cluster_count.saturating_sub(self.unclaimed() + self.tally().threads.load(Relaxed));
         for tool in self.tools.iter().flatten() {
             tool.tick(&self.running, self.began.elapsed(), done);
         }
@@ -93,6 +97,15 @@ impl Job {
 
     pub fn unclaimed(&self) -> u64 {
         self.plan.grid.cluster_count.saturating_sub(self.next_cluster.0.load(Relaxed))
+    }
+
+    /// How long one thread would take for the clusters that are left, at the pace so far.
+    pub fn time_left(&self) -> Duration {
+        let unclaimed = self.unclaimed();
+        match self.plan.grid.cluster_count - unclaimed {
+            0 => Duration::ZERO,
+            claimed => self.began.elapsed().mul_f64((unclaimed as f64 / claimed as f64).min(1e6)),
+        }
     }
 
     pub fn has_unclaimed_work(&self) -> bool {

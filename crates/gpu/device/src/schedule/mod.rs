@@ -30,12 +30,14 @@ use self::pool::ThreadPool;
 use self::shuffle::Shuffle;
 use self::worker::Worker;
 use crate::tool::DispatchTools;
-use crate::{Ending, Engine, Running};
+use crate::{Ending, Engine, Running, lock};
 
 /// The engine that runs waves on a [`Backend`]. No thread starts until a dispatch needs it.
 pub struct Scheduler {
     shared: Arc<Shared>,
     pool: ThreadPool,
+    /// For the threads that submit jobs.
+    idle_workers: Mutex<Vec<Worker>>,
 }
 
 /// The parts of a scheduler that its helper threads reach.
@@ -43,14 +45,13 @@ struct Shared {
     backend: Box<dyn Backend>,
     threads: usize,
     shuffle: Option<Shuffle>,
-    idle_workers: Mutex<Vec<Worker>>,
 }
 
 impl Scheduler {
     /// `shuffle` is the seed of a random order of workgroups and waves.
     pub fn new(backend: Box<dyn Backend>, threads: usize, shuffle: Option<u64>) -> Self {
-        let shared = Shared { backend, threads, shuffle: shuffle.map(Shuffle::new), idle_workers: Mutex::default() };
-        Self { shared: Arc::new(shared), pool: ThreadPool::new(threads - 1) }
+        let shared = Shared { backend, threads, shuffle: shuffle.map(Shuffle::new) };
+        Self { shared: Arc::new(shared), pool: ThreadPool::new(threads - 1), idle_workers: Mutex::default() }
     }
 }
 
@@ -66,7 +67,10 @@ impl Engine for Scheduler {
 
     fn run(&self, running: &Arc<Running>, tools: &DispatchTools) -> Option<Ending> {
         let mut job = Arc::new(Job::new(running.clone(), tools.into(), self.shared.clone()));
-        job.work((self.shared.threads > 1).then_some(&self.pool));
+        let idle = lock(&self.idle_workers).pop();
+        let mut worker = idle.unwrap_or_else(|| Worker::new(self.shared.backend.runner()));
+        worker.work(&job, (self.shared.threads > 1).then_some(&self.pool));
+        lock(&self.idle_workers).push(worker);
         self.pool.wait_for_helpers(&mut job);
         Some(Ending { engine: self.name(), ..job.ending() })
     }

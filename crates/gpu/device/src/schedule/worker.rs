@@ -34,6 +34,7 @@ impl Worker {
 
     /// Works on a job until it has nothing left for this thread.
     pub fn work(&mut self, job: &Arc<Job>, pool: Option<&ThreadPool>) {
+        job.tally().threads.fetch_add(1, Relaxed);
         self.spare.lds.fit(&job.plan);
         let mut work = Work {
             executor: Executor::new(job, &mut *self.runner, &mut self.free_slots, pool),
@@ -240,7 +241,7 @@ impl Work<'_> {
 
     /// Claims more clusters if there are any.
     fn renew_claim(&mut self) -> Result<bool, Stopped> {
-        if self.executor.job.unclaimed() != 0 {
+        if self.claim.may_have_more(self.executor.job) {
             self.executor.poll()?;
             let instructions = self.count_instructions();
             self.claim.renew(self.executor.job, instructions);
@@ -264,13 +265,17 @@ impl Work<'_> {
         for resident in self.residents.iter_mut().chain([&mut *self.incoming]) {
             resident.evict(&mut self.executor, &mut waves);
         }
-        self.executor.job.clusters_done.fetch_add(self.clusters_done, Relaxed);
-        let mut ending = lock(&self.executor.job.ending);
-        ending.stats.wave_instructions += self.stats.wave_instructions;
-        ending.stats.fallback_instructions += self.stats.fallback_instructions;
-        ending.stats.waves += self.executor.waves_started;
-        if matches!(ending.abort, Some(Abort::Timeout | Abort::Deadlock | Abort::Stalled)) {
-            ending.unfinished.append(&mut waves);
+        let (job, tally) = (self.executor.job, self.executor.job.tally());
+        tally.clusters_done.fetch_add(self.clusters_done, Relaxed);
+        tally.wave_instructions.fetch_add(self.stats.wave_instructions, Relaxed);
+        tally.fallback_instructions.fetch_add(self.stats.fallback_instructions, Relaxed);
+        tally.waves.fetch_add(self.executor.waves_started, Relaxed);
+        tally.threads.fetch_sub(1, Relaxed);
+        if job.is_stopped() {
+            let mut ending = lock(&job.ending);
+            if matches!(ending.abort, Some(Abort::Timeout | Abort::Deadlock | Abort::Stalled)) {
+                ending.unfinished.append(&mut waves);
+            }
         }
     }
 }

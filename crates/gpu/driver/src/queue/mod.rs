@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 use wavetank_device::Cancel;
 use wavetank_device::tool::QueueEvent;
 use wavetank_isa::Generation;
-use wavetank_machine::lock;
+use wavetank_machine::{Beacon, lock};
 
 pub(crate) use self::condition::Condition;
 use self::halt::Halt;
@@ -33,7 +33,6 @@ use crate::errno::{Errno, Result, refuse};
 use crate::host::os::Affinity;
 use crate::host::reentry::in_driver;
 use crate::node::Node;
-use crate::waiting::Beacon;
 
 /// A queue and its thread.
 type Served = (Arc<Queue>, JoinHandle<()>);

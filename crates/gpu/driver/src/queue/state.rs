@@ -6,14 +6,13 @@ use std::time::{Duration, Instant};
 
 use wavetank_device::tool::{Notice, QueueEvent};
 use wavetank_device::{Cancel, Device, Dispatch, Gpu};
-use wavetank_machine::lock;
+use wavetank_machine::{Beacon, lock, stay_awake};
 
 use super::halt::Halt;
 use super::ring::Ring;
 use crate::events::Events;
 use crate::memory::{Guest, Locks};
 use crate::node::Node;
-use crate::waiting::{Beacon, stay_awake};
 
 /// What a queue uses of the rest of the driver.
 pub(crate) struct Services {

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use wavetank_device::say;
 use wavetank_device::tool::HostEvent;
-use wavetank_machine::DefaultFloats;
+use wavetank_machine::{DefaultFloats, stay_awake};
 use wavetank_preload::{Arguments, Call, Function};
 
 pub(crate) use self::function::invoke;
@@ -24,7 +24,6 @@ use crate::host::reentry::in_driver;
 use crate::memory::Purpose;
 use crate::process::Process;
 use crate::queue::Condition;
-use crate::waiting::stay_awake;
 
 /// `amd_signal_t::kind` of an ordinary signal. Doorbells have negative kinds.
 const USER_SIGNAL: i64 = 1;

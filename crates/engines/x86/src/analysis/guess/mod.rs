@@ -6,6 +6,7 @@
 mod affine;
 mod first_lanes;
 mod flags;
+pub mod repeats;
 mod speculation;
 mod sums;
 
@@ -20,6 +21,8 @@ use speculation::Speculation;
 pub struct Assumptions {
     /// Vector registers, and the step from each of their lanes to the next.
     pub steps: Vec<(Reg, u32)>,
+    /// Vector registers whose slices are all alike.
+    pub repeated: Vec<Reg>,
     /// What to give up if the guard fails often.
     pub blame: Misguess,
 }
@@ -33,32 +36,41 @@ pub fn guard_of(block: &Block) -> Option<Value> {
 pub fn specialise(
     block: &Block,
     misguesses: &Misguesses,
+    width: usize,
     waiting: &mut Waiting<'_, '_>,
 ) -> Option<(Block, Assumptions)> {
     let may_guess = |misguess: Misguess| !misguesses.contains(&(block.location.pc, misguess));
     let accesses: Vec<&Node> = block.nodes.iter().filter(|node| is_lane_access(node)).collect();
     let has_buffers = may_guess(Misguess::FlagsVary) && accesses.iter().any(|node| flags::is_buffer(block, node));
     let has_pointers = may_guess(Misguess::NotAffine) && accesses.iter().any(|node| affine::has_pointers(block, node));
-    if !has_buffers && !has_pointers {
+    let loaded_words =
+        accesses.iter().filter_map(|node| if let Op::Load(access) = node.op { Some(access.words()) } else { None });
+    let has_loads = may_guess(Misguess::SlicesDiffer) && loaded_words.sum::<usize>() > 2 * repeats::TEST_COST;
+    if !has_buffers && !has_pointers && !has_loads {
         return None;
     }
     let (early, mut seen) = (known_early(block), Values::default());
     seen.foretell(block, &early, waiting.wave, waiting.guest);
     let fields = if has_buffers { flags::fields(block, &early) } else { vec![] };
     let affine = has_pointers.then(|| affine::Steps::of(block, &early, &seen)).flatten();
-    if fields.is_empty() && affine.is_none() {
+    let repeated = if has_loads { repeats::registers(block, &early, &seen, width) } else { vec![] };
+    if fields.is_empty() && affine.is_none() && repeated.is_empty() {
         return None;
     }
 
     let mut new = Speculation::new(block);
     flags::assume(&mut new, &fields, &seen);
-    let blame = if affine.is_some() { Misguess::NotAffine } else { Misguess::FlagsVary };
+    let blame = match (&repeated[..], &affine) {
+        ([_, ..], _) => Misguess::SlicesDiffer,
+        (_, Some(_)) => Misguess::NotAffine,
+        _ => Misguess::FlagsVary,
+    };
     let steps = affine.map(|affine| first_lanes::assume(block, &affine, &mut new)).unwrap_or_default();
     let block = new.finish();
     let guard = guard_of(&block)?;
     let before_guard: Vec<bool> = (0..block.nodes.len()).map(|index| index < guard.index()).collect();
     seen.foretell(&block, &before_guard, waiting.wave, waiting.guest);
-    (seen.get(block[guard].args[0], 0) == 1).then_some((block, Assumptions { steps, blame }))
+    (seen.get(block[guard].args[0], 0) == 1).then_some((block, Assumptions { steps, repeated, blame }))
 }
 
 fn is_lane_access(node: &Node) -> bool {

@@ -30,7 +30,7 @@ fn guesses(block: &Block) -> String {
     }
     let pinned = memory.pin();
     let guest = &mut Guest::of(&wave, &mut [], &pinned);
-    match specialise(block, &Misguesses::default(), &mut Waiting { wave: &mut wave, guest, lds_bytes: 0 }) {
+    match specialise(block, &Misguesses::default(), 8, &mut Waiting { wave: &mut wave, guest, lds_bytes: 0 }) {
         Some((block, assumed)) => format!("{block}# steps: {:?}; blame: {:?}\n", assumed.steps, assumed.blame),
         None => "# no guess\n".into(),
     }

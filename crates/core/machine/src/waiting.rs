@@ -4,26 +4,29 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use rustix::thread::futex;
-use wavetank_machine::clock_nanoseconds;
 
-use crate::host::os;
+use crate::clock_nanoseconds;
 
 /// How long a thread that has nothing to do stays awake, because being woken would take about as long.
 const AWAKE: Duration = Duration::from_micros(60);
 
 /// Yields and returns true, if a thread that has waited this long should look again without sleeping.
-///
+pub fn stay_awake(waited: Duration) -> bool {
+    waited < AWAKE && yield_unless_crowded()
+}
+
 /// On a crowded machine a yield gives away a whole time slice, where a sleeper would run as soon as it was woken.
 /// So after one slow yield, all threads sleep instead for a while.
-pub(crate) fn stay_awake(waited: Duration) -> bool {
+fn yield_unless_crowded() -> bool {
     const SLOW_YIELD_NS: u64 = 500_000;
     const CROWDED_NS: u64 = 100_000_000;
     static CROWDED_UNTIL: AtomicU64 = AtomicU64::new(0);
     let before = clock_nanoseconds();
-    if waited >= AWAKE || before < CROWDED_UNTIL.load(Ordering::Relaxed) {
+    if before < CROWDED_UNTIL.load(Ordering::Relaxed) {
         return false;
     }
-    os::yield_now();
+    // This goes around libc, whose function `run` replaces.
+    rustix::thread::sched_yield();
     let after = clock_nanoseconds();
     if after - before > SLOW_YIELD_NS {
         CROWDED_UNTIL.store(after + CROWDED_NS, Ordering::Relaxed);
@@ -33,7 +36,7 @@ pub(crate) fn stay_awake(waited: Duration) -> bool {
 
 /// A count of announcements that threads can sleep on.
 #[derive(Default)]
-pub(crate) struct Beacon {
+pub struct Beacon {
     epoch: AtomicU32,
     sleepers: AtomicU32,
 }
@@ -48,6 +51,28 @@ impl Beacon {
         self.epoch.fetch_add(1, Ordering::SeqCst);
         if self.sleepers.load(Ordering::SeqCst) != 0 {
             _ = futex::wake(&self.epoch, futex::Flags::PRIVATE, i32::MAX as u32);
+        }
+    }
+
+    /// Whether any thread has gone to sleep on it.
+    pub fn has_sleepers(&self) -> bool {
+        self.sleepers.load(Ordering::Relaxed) != 0
+    }
+
+    /// Waits for an announcement since `epoch` without sleeping, for at most `longest`, and tells whether one came.
+    pub fn watch(&self, epoch: u32, longest: Duration) -> bool {
+        const LOOKS_BETWEEN_YIELDS: u32 = 128;
+        let start = Instant::now();
+        loop {
+            for _ in 0..LOOKS_BETWEEN_YIELDS {
+                if self.epoch() != epoch {
+                    return true;
+                }
+                std::hint::spin_loop();
+            }
+            if start.elapsed() >= longest || !yield_unless_crowded() {
+                return false;
+            }
         }
     }
 
