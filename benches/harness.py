@@ -55,7 +55,7 @@ def tool(name: str) -> str:
 
 def output(command: Command) -> str:
     """Runs a command that must succeed, and gives what it printed."""
-    result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    result = subprocess.run(command, input="", capture_output=True, text=True, errors="replace", check=False)
     if result.returncode != 0:
         words = shlex.join(map(str, command))
         raise BenchError(f"`{words}` ended with status {result.returncode}\n{result.stdout}{result.stderr}".strip())
@@ -97,12 +97,14 @@ def hip_program(name: str) -> Path:
 
 @dataclass(frozen=True)
 class Rig:
-    """The wavetank under test, how often each measurement is made, a folder for its files, and the way to rocBLAS."""
+    """The wavetank under test, how often each measurement is made, a folder for its files, and what others wrote."""
 
     wavetank: Path
     rounds: int
     folder: Path
     rocm: tuple[str, ...]
+    llama: tuple[str, ...]
+    model: Path | None
 
     def launch(
         self,
@@ -123,9 +125,9 @@ class Rig:
         [dispatch] = json.loads((self.folder / "report.json").read_text())["dispatches"]
         return Dispatch(dispatch["seconds"], dispatch["wave_instructions"])
 
-    def run_command(self, program: Command, engine: str = "jit") -> Command:
-        """The command that runs a HIP program on one thread and one core."""
-        return [*pinning(1), self.wavetank, "run", "--threads", "1", "--engine", engine, "--", *program]
+    def run_command(self, program: Command, engine: str = "jit", threads: int = 1) -> Command:
+        """The command that runs a HIP program."""
+        return [*pinning(threads), self.wavetank, "run", "--threads", str(threads), "--engine", engine, "--", *program]
 
     def memory_meter(self) -> Command:
         """A prefix that records a command's peak memory. A child of our own would inherit this process's peak."""

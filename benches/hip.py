@@ -17,10 +17,10 @@ EVERYDAY = [
 ]
 
 
-def printed_seconds(rig: Rig, source: str, arguments: list[str], engine: str = "jit") -> tuple[float, float]:
+def printed_seconds(rig: Rig, source: str, arguments: list[str], engine: str = "jit", threads: int = 1) -> tuple[float, float]:
     """The best times that a program prints: on the GPU, and of its baseline on the host."""
     program: Command = [hip_program(source), *arguments, str(rig.rounds)]
-    emulated, native = output(rig.run_command(program, engine)).split()
+    emulated, native = output(rig.run_command(program, engine, threads)).split()
     return float(emulated), float(native)
 
 
@@ -28,6 +28,12 @@ def everyday(name: str, title: str, count: int, rig: Rig) -> Iterator[Row]:
     """A kernel beside the same work as a native loop."""
     emulated, native = printed_seconds(rig, "everyday.hip", [name, str(count)])
     yield Row(title, "ms", emulated * 1e3, "Native loop", native * 1e3)
+
+
+def matvec(rig: Rig) -> Iterator[Row]:
+    """A language model's commonest dispatch, beside the same work as a native loop."""
+    emulated, native = printed_seconds(rig, "matvec.hip", [])
+    yield Row("8-bit matrix times vector", "µs", emulated * 1e6, "Native loop", native * 1e6)
 
 
 def engines(rig: Rig) -> Iterator[Row]:

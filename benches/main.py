@@ -19,6 +19,7 @@ import hip
 import libraries
 import plot
 import profiling
+import programs
 import scaling
 import translation
 from harness import CORES, ROOT, BenchError, Rig, Row, has_avx512
@@ -29,9 +30,11 @@ BENCHMARKS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "gemm-wmma": partial(gemm.speed, gemm.WMMA),
     "avx512": gemm.avx512_gain,
     **{f"everyday-{name}": partial(hip.everyday, name, title, count) for name, title, count in hip.EVERYDAY},
+    "everyday-matvec": hip.matvec,
     "engines": hip.engines,
     "threads-gemm": scaling.gemm_threads,
     "threads-tiny": scaling.tiny_threads,
+    "threads-short": scaling.short_threads,
     "grid": scaling.grid,
     "start": hip.start,
     "latency": hip.latency,
@@ -40,6 +43,7 @@ BENCHMARKS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "plugin": gemm.plugin_cost,
 }
 LIBRARIES: dict[str, Callable[[Rig], Iterator[Row]]] = {
+    **{f"llama-{target}": partial(programs.llama, target) for target in ("gfx90a", "gfx1100")},
     "rocblas-f16": partial(libraries.rocblas, "gfx90a", "f16"),
     "rocblas-bf16": partial(libraries.rocblas, "gfx90a", "bf16"),
     "rocblas-f32": partial(libraries.rocblas, "gfx1030", "f32"),
@@ -104,8 +108,10 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("scripts/bench", description=__doc__, epilog=f"Benchmarks: {names}")
     parser.add_argument("filters", nargs="*", metavar="FILTER", help="run only those whose names contain one of these")
     parser.add_argument("--rounds", type=int, default=3, metavar="N", help="take the best of N (default: 3)")
-    parser.add_argument("--libraries", action="store_true", help="also run rocBLAS and Triton, which must be installed")
+    parser.add_argument("--libraries", action="store_true", help="also run llama.cpp, rocBLAS and Triton")
     parser.add_argument("--rocm", default="", metavar="COMMAND", help="a prefix that runs a command where rocBLAS is")
+    parser.add_argument("--llama", default="", metavar="COMMAND", help="a prefix that runs a command where llama.cpp is")
+    parser.add_argument("--model", type=Path, metavar="FILE", help="the GGUF model for llama.cpp")
     parser.add_argument(
         "--write-docs", action="store_true", help="run all, and put the table and plot in docs/results/performance.md"
     )
@@ -129,7 +135,8 @@ def main() -> None:
     lines, rows, failures = [hardware_line(arguments.rounds), "", HEADER], [], []
     print(*lines, sep="\n", flush=True)
     with tempfile.TemporaryDirectory(prefix="wavetank-bench-") as folder:
-        rig = Rig(wavetank, arguments.rounds, Path(folder), tuple(shlex.split(arguments.rocm)))
+        rocm, llama = (tuple(shlex.split(prefix)) for prefix in (arguments.rocm, arguments.llama))
+        rig = Rig(wavetank, arguments.rounds, Path(folder), rocm, llama, arguments.model)
         for name in names:
             try:
                 for row in ALL[name](rig):

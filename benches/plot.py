@@ -25,13 +25,13 @@ def panel(title: str, rows: Sequence[Row], top: int) -> list[str]:
 
 
 def chart(rows: Sequence[Row]) -> str:
-    """The GEMMs beside OpenBLAS, and the everyday kernels beside native loops."""
+    """The GEMMs beside OpenBLAS, and kernels and programs beside native code."""
     panels = {
         "Speed on one core, as a fraction of OpenBLAS SGEMM (more is better)": [
             row for row in rows if row.unit == "GFLOP/s" and row.baseline_title == "OpenBLAS SGEMM"
         ],
-        "Time on one core, as a multiple of a native loop's (less is better)": [
-            row for row in rows if row.baseline_title == "Native loop"
+        "Time on one core, as a multiple of native code's (less is better)": [
+            row for row in rows if row.baseline_title in ("Native loop", "Its CPU back end")
         ],
     }
     parts, top = [], 8

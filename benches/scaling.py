@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 import gemm
+import hip
 from harness import CORES, KERNELS, BenchError, Command, Rig, Row, code_object
 from openblas import sgemm_seconds
 
@@ -47,6 +48,15 @@ def tiny_threads(rig: Rig) -> Iterator[Row]:
         return min(tiny_seconds(rig, WORKGROUPS, threads) for _ in range(rig.rounds))
 
     return speed_ups(rig, "Tiny workgroups", seconds)
+
+
+def short_threads(rig: Rig) -> Iterator[Row]:
+    """The speed-up of a stream of dispatches, each too short to wait for a thread to wake."""
+
+    def seconds(threads: int) -> float:
+        return hip.printed_seconds(rig, "matvec.hip", [], threads=threads)[0]
+
+    return speed_ups(rig, "Short dispatches", seconds)
 
 
 def grid(rig: Rig) -> Iterator[Row]:

@@ -77,14 +77,6 @@ void randomise(float& value, unsigned bits) { value = bits * 0x1p-32f; }
 bool agree(unsigned got, unsigned expected) { return got == expected; }
 bool agree(float got, float expected) { return fabsf(got - expected) <= 2e-6f * (1 + fabsf(expected)); }
 
-template <class T>
-T* upload(const std::vector<T>& values) {
-  T* buffer;
-  check(hipMalloc(&buffer, values.size() * sizeof(T)));
-  check(hipMemcpy(buffer, values.data(), values.size() * sizeof(T), hipMemcpyHostToDevice));
-  return buffer;
-}
-
 struct Race {
   unsigned count, rounds;
 

@@ -1,4 +1,4 @@
-// Checking and timing, for the HIP programs.
+// Checking, uploading and timing, for the HIP programs.
 #pragma once
 #include <hip/hip_runtime.h>
 
@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <vector>
 
 inline void require(bool holds, const char* complaint) {
   if (holds) return;
@@ -15,6 +16,14 @@ inline void require(bool holds, const char* complaint) {
 
 inline void check(hipError_t error) {
   if (error != hipSuccess) require(false, hipGetErrorString(error));
+}
+
+template <class T>
+T* upload(const std::vector<T>& values) {
+  T* buffer;
+  check(hipMalloc(&buffer, values.size() * sizeof(T)));
+  check(hipMemcpy(buffer, values.data(), values.size() * sizeof(T), hipMemcpyHostToDevice));
+  return buffer;
 }
 
 template <class Work>
