@@ -9,7 +9,7 @@ use rand::{Rng, SeedableRng};
 use wavetank_interp::Interpreter;
 use wavetank_ir::*;
 use wavetank_machine::{
-    Backend, Fused, Input, Outcome, Reach, Runner, Seat, Wave, Workgroup, WorkgroupKey, take_turns,
+    Backend, Cause, Fused, Input, Outcome, Reach, Runner, Seat, Wave, Workgroup, WorkgroupKey, take_turns,
 };
 use wavetank_x86::{InstructionSet, Jit};
 
@@ -323,5 +323,39 @@ fn fused_workgroups_agree_with_the_interpreter() {
         let fused: u64 = seeds.clone().map(|seed| compare(&machine, set, seed)).sum();
         println!("{set}: {fused} of {} workgroups ran fused", WORKGROUPS * seeds.clone().count() as u64);
         assert!(3 * fused > WORKGROUPS * seeds.count() as u64, "too few ran fused, so too little was compared");
+    }
+}
+
+/// Each work-item loads an offset from the buffer, and then stores there.
+struct Scatter;
+
+impl Frontend for Scatter {
+    fn lift(&self, _: &[u8], mut b: Builder) -> Block {
+        b.begin_instruction(GuestInstruction { pc: b.location().pc, bytes: 1 });
+        let (exec, buffer, item) = (b.exec(), b.read_scalar_pair(BUFFER), b.read(Reg::Vector(0)));
+        let own = b.shl(item, 2);
+        let source = b.global(exec, buffer, own);
+        let offset = b.load(Shape::Lane, source, 4)[0];
+        let destination = b.global(exec, buffer, offset).displaced(2048);
+        b.store(Shape::Lane, destination, 4, &[item]);
+        b.finish(Exit::End)
+    }
+}
+
+#[test]
+fn a_fault_in_a_fused_workgroup_names_its_wave_and_lane() {
+    let machine = Machine::new();
+    let ([code, buffer, _], memory) = (machine.starts, machine.memory.pin());
+    let key = WorkgroupKey { entry: Location::entry(code, 32, 0), layout: [0; 6] };
+    let group = Group { key, items: 128, inputs: [buffer as u32, (buffer >> 32) as u32, 0, 0, 0] };
+    for set in InstructionSet::ALL.into_iter().filter(|set| set.is_available()) {
+        let mut jit = Jit::with(Arc::new(Scatter), set).expect("a CPU that runs the JIT").fusing_at_once().runner();
+        let mut run = || jit.run_fused(&mut group.waves()[0], &group, &mut Reach::plain(&mut [], &memory));
+        memory.write(buffer, &[0; 512]).unwrap();
+        assert!(matches!(run(), Fused::Ended));
+        memory.write(buffer + 4 * (2 * 32 + 27), &4096u32.to_le_bytes()).unwrap();
+        let Fused::Fault(wave, fault) = run() else { panic!("{set}: the wild store is no fault") };
+        let Cause::Memory { address, lane, write, .. } = fault.cause else { panic!("{set}: {fault:x?}") };
+        assert_eq!((wave, lane, address, write, fault.pc), (2, Some(27), buffer + 2048 + 4096, true, code));
     }
 }

@@ -10,7 +10,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use generator::{
-    BUFFER_BYTES, BUFFER_REGISTER, CODE_BYTES, Generator, LDS_BYTES, REGISTERS, SCRATCH_BYTES, awkward_word,
+    BUFFER_BYTES, BUFFER_REGISTER, CODE_BYTES, COLUMN_REGISTER, Generator, LDS_BYTES, REGISTERS, SCRATCH_BYTES,
+    awkward_word,
 };
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
@@ -55,6 +56,8 @@ impl Machine {
         // Addresses that are regular in one wave and not in the next prove a learnt pattern wrong.
         let stride = [0, 1, 1, 1, 4, 4, 4, 8, 16, 20][random.random_range(0..10)];
         wave.vector_mut(0).iter_mut().zip(0..).for_each(|(word, lane)| *word = lane * stride);
+        let period = [4, 8, 8, 8, 8, 16, 32][random.random_range(0..7)];
+        wave.vector_mut(COLUMN_REGISTER.into()).iter_mut().zip(0..).for_each(|(word, lane)| *word = lane % period * 16);
         let exec: u64 =
             [!0, !0, random.random(), random.random::<u64>() & 0xff00_00ff_00ff_0f00][random.random_range(0..4)];
         for (first, bits) in

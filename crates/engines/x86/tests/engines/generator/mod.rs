@@ -1,5 +1,7 @@
 //! A frontend that makes up its blocks. Its choices depend only on the seed and the address, as a lifter's would.
 
+mod idioms;
+
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -8,6 +10,8 @@ use wavetank_ir::*;
 pub const REGISTERS: u16 = 24;
 /// The scalar pair that holds the buffer's address.
 pub const BUFFER_REGISTER: u16 = 40;
+/// The vector that in most waves holds the same few offsets again and again, as a GEMM's column does.
+pub const COLUMN_REGISTER: u16 = REGISTERS;
 pub const BUFFER_BYTES: usize = 4096;
 pub const LDS_BYTES: usize = 2048;
 pub const SCRATCH_BYTES: usize = 64;
@@ -166,6 +170,7 @@ impl Maker {
     fn statement(&mut self) {
         let shape = self.pick(&[Shape::Wave, Shape::Lane, Shape::Lane]);
         match self.random.random_range(0..20) {
+            0 if self.chance(0.5) => self.idiom(),
             0..8 => self.integer(shape),
             8..13 => self.float(shape),
             13..17 => self.memory(shape),
