@@ -14,12 +14,21 @@ use crate::{engines, tools};
 /// A title, and PTX or why the CPU would run that code.
 pub type Sink<'a> = &'a (dyn Fn(&str, Result<String, String>) + Sync);
 
-/// Translates those kernels of a code object that `is_wanted` picks by name, for workgroups of one size.
+/// Translates those kernels of a code object that `is_wanted` picks by name, for workgroups of one size. Their
+/// pointer arguments lead to a buffer, and the others are 0.
 pub fn translate(object: CodeObject, block: [u32; 3], is_wanted: &dyn Fn(&str) -> bool, sink: Sink) -> Result<()> {
     let device = engines::device(object.target(), EngineKind::Interp)?;
-    let (module, arguments) = (Module::load(&device, object)?, Buffer::new(&device, 1 << 16, "the arguments")?);
+    let (module, mut arguments) = (Module::load(&device, object)?, Buffer::new(&device, 1 << 16, "the arguments")?);
     for kernel in module.object().kernels().iter().filter(|kernel| is_wanted(&kernel.name)) {
         let (descriptor, packet) = (module.base() + kernel.descriptor_address, arguments.address());
+        arguments.bytes_mut().fill(0);
+        for pointer in kernel.arguments.iter().filter(|it| it.kind == "global_buffer") {
+            if let Some(bytes) =
+                arguments.bytes_mut().get_mut(64 + pointer.offset as usize..).and_then(|it| it.get_mut(..8))
+            {
+                bytes.copy_from_slice(&packet.to_le_bytes());
+            }
+        }
         let call = KernelCall { descriptor, packet, kernarg: packet + 64, ..KernelCall::default() };
         let private_segment_size = if kernel.descriptor.uses_dynamic_stack() { 16 << 10 } else { 0 };
         let dispatch = Dispatch { private_segment_size, ..Dispatch::new(Program::Descriptor(call), block, block) };

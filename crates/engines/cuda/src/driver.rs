@@ -143,16 +143,25 @@ impl Driver {
         result.map_err(|error| Error::Unfit(format!("{error}: {}", log.lines().next().unwrap_or("no log"))))
     }
 
-    /// Loads what [`Self::compile`] made.
+    /// Loads what [`Self::compile`] made, or PTX that ends with a zero byte.
     pub(crate) fn load(&'static self, image: &[u8], threads: u32, shared_bytes: u32) -> Result<Function, Error> {
         self.enter()?;
         let (mut module, mut blocks) = (null_mut(), 0);
         let name = CString::new(wavetank_ptx::abi::ENTRY).expect("the name has no zero byte");
-        // SAFETY: the image is the driver's own output, and the other pointers are to locals.
+        // SAFETY: the image is the driver's own output or a C string, and the other pointers are to locals.
         unsafe {
             call!(cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
-            let mut function =
-                Function { driver: self, module, handle: null_mut(), threads, shared_bytes, resident_blocks: 0 };
+            let (handle, resident_blocks, registers, spilled_bytes) = (null_mut(), 0, 0, 0);
+            let mut function = Function {
+                driver: self,
+                module,
+                handle,
+                threads,
+                shared_bytes,
+                resident_blocks,
+                registers,
+                spilled_bytes,
+            };
             call!(cuModuleGetFunction(&mut function.handle, module, name.as_ptr()))?;
             let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
             call!(cuFuncSetAttribute(function.handle, limit, shared_bytes as i32))?;
@@ -163,6 +172,12 @@ impl Driver {
                 shared_bytes as usize
             ))?;
             function.resident_blocks = blocks as u64 * u64::from(self.processors);
+            for (field, attribute) in [
+                (&mut function.registers, sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_NUM_REGS),
+                (&mut function.spilled_bytes, sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES),
+            ] {
+                call!(cuFuncGetAttribute((&raw mut *field).cast(), attribute, function.handle))?;
+            }
             Ok(function)
         }
     }
@@ -264,6 +279,9 @@ pub(crate) struct Function {
     shared_bytes: u32,
     /// How many blocks the card runs at once.
     pub resident_blocks: u64,
+    /// What each thread has.
+    pub registers: u32,
+    pub spilled_bytes: u32,
 }
 
 // SAFETY: as for `Driver`.

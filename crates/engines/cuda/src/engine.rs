@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 use std::convert::Infallible;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
@@ -11,26 +11,29 @@ use wavetank_device::{Abort, Device, Dispatch, Ending, Engine, Running, Stats, s
 use wavetank_isa::Target;
 use wavetank_lift::Lifter;
 use wavetank_machine::{CodeCache, Memory, Outcome, Pinned, TimeLimit, Wave, lock};
-use wavetank_ptx::Setup;
+use wavetank_ptx::{Assumption, CardModel, Setup, abi};
 
 use crate::card::Card;
 use crate::grid::Grid;
 use crate::kernel::{Entry, Kernel, translate};
 use crate::paging::Paging;
 use crate::resident::Residents;
+use crate::variants::{self, Pointee, Variants, Word};
 use crate::{Driver, Error, wave};
 
 /// Set it to sum float matrix products in the CPU engines' order, with no tensor cores.
 const EXACT_VARIABLE: &str = "WAVETANK_CUDA_EXACT";
+/// The words before it are the dispatch packet's.
+const FIRST_ARGUMENT: usize = abi::KERNARG_OFFSET as usize / 4;
 
-type Built = Arc<OnceLock<Result<Arc<Kernel>, Error>>>;
+type SharedVariants = Arc<Mutex<Variants>>;
 
 /// The engine: the kernels and memory that one emulated GPU has on the card.
 pub struct Cuda {
     driver: &'static Driver,
     lifter: Arc<Lifter>,
     residents: Arc<Residents>,
-    kernels: CodeCache<FxHashMap<(Entry, Setup), Built>>,
+    kernels: CodeCache<FxHashMap<(Entry, Setup), SharedVariants>>,
 }
 
 impl Cuda {
@@ -44,20 +47,31 @@ impl Cuda {
         Ok(Self { driver, kernels: CodeCache::new(lifter.clone()), lifter, residents })
     }
 
-    /// From Hopper on, a card's tensor cores sum floats within the documented bound.
-    fn uses_float_tensor_cores(&self) -> bool {
-        self.driver.capability >= 90 && std::env::var_os(EXACT_VARIABLE).is_none_or(|value| value.is_empty())
+    fn card_model(&self) -> CardModel {
+        let is_exact = std::env::var_os(EXACT_VARIABLE).is_some_and(|value| !value.is_empty());
+        let float_tensor_cores = self.driver.capability >= 90 && !is_exact;
+        CardModel { float_tensor_cores, shared_bytes: self.driver.most_shared_bytes }
     }
 
     /// The kernel for a key, which is translated and compiled on first use. The caller must hold no pin.
-    fn kernel(&self, device: &Device, key: &(Entry, Setup)) -> Result<Arc<Kernel>, Error> {
+    fn kernel(&self, device: &Device, key: &(Entry, Setup), arguments: &[Word]) -> Result<Arc<Kernel>, Error> {
         let Ok(epoch) = self.kernels.epoch(|| Ok::<_, Infallible>(FxHashMap::default()));
-        let built = epoch.translations().entry(key.clone()).or_default().clone();
-        let build = || {
-            let translation = translate(device, &*self.lifter, key, |pc, code| epoch.depend_on(pc, code))?;
-            Kernel::build(self.driver, translation, key.1).map(Arc::new)
-        };
-        built.get_or_init(build).clone()
+        let variants = epoch.translations().entry(key.clone()).or_default().clone();
+        lock(&variants).get_or_build(arguments, FIRST_ARGUMENT, |assumptions| {
+            let translation =
+                translate(device, &*self.lifter, key, &assumptions, |pc, code| epoch.depend_on(pc, code))?;
+            Kernel::build(self.driver, translation, key.1, assumptions)
+        })
+    }
+
+    fn argument_words(&self, device: &Device, grid: &Grid) -> Vec<Word> {
+        let memory = device.memory().pin();
+        grid.argument_words(|address| {
+            let mapping = memory.look_up(address)?;
+            let is_resident =
+                mapping.writable && variants::can_be_window(&mapping.range) && self.residents.has(&mapping.range);
+            Some(if is_resident { Pointee::Resident } else { Pointee::Shared })
+        })
     }
 
     /// Runs `work` with the card and guest memory to itself.
@@ -78,7 +92,7 @@ impl Cuda {
         }
         let began = Instant::now();
         let grid = Grid::new(device, &running.dispatch, plan);
-        let kernel = self.kernel(device, &grid.key(self.uses_float_tensor_cores()))?;
+        let kernel = self.kernel(device, &grid.key(self.card_model()), &self.argument_words(device, &grid))?;
 
         // The limit is on the kernel, so the clock starts when the engine first asks.
         let started = OnceCell::new();
@@ -111,11 +125,13 @@ impl Engine for Cuda {
 /// The PTX that the engine makes of a dispatch for a Hopper GPU, or why it makes none. It needs no driver.
 pub fn ptx_of(device: &Device, dispatch: &Dispatch) -> Result<String, String> {
     let plan = device.plan(dispatch)?;
-    ptx(device, &Grid::new(device, dispatch, &plan).key(true))
+    let grid = Grid::new(device, dispatch, &plan);
+    let arguments = grid.argument_words(|address| device.memory().pin().look_up(address).map(|_| Pointee::Resident));
+    ptx(device, &grid.key(CardModel::HOPPER), &variants::boldest(&arguments, FIRST_ARGUMENT))
 }
 
-fn ptx(device: &Device, key: &(Entry, Setup)) -> Result<String, String> {
-    let translation = translate(device, &Lifter::new(device.gpu().target), key, |_, _| {});
+fn ptx(device: &Device, key: &(Entry, Setup), assumptions: &[Assumption]) -> Result<String, String> {
+    let translation = translate(device, &Lifter::new(device.gpu().target), key, assumptions, |_, _| {});
     translation.map(|translation| translation.text).map_err(|error| error.to_string())
 }
 
@@ -131,23 +147,23 @@ impl SingleWaves {
         Ok(SingleWaves { device: device.clone(), engine: Cuda::new(device.gpu().target, device.memory(), false)? })
     }
 
-    fn key(wave: &Wave, lds: &[u8], float_tensor_cores: bool) -> (Entry, Setup) {
+    fn key(wave: &Wave, lds: &[u8], card: CardModel) -> (Entry, Setup) {
         let vector_registers = (wave.vectors().len() / wave.lanes()) as u16;
         let (lds_bytes, scratch_per_lane) = (lds.len() as u32, wave.scratch.bytes_per_lane);
-        let setup = Setup { waves: 1, lds_bytes, scratch_per_lane, vector_registers, float_tensor_cores };
+        let setup = Setup { waves: 1, lds_bytes, scratch_per_lane, vector_registers, card };
         (Entry::Saved(wave.location), setup)
     }
 
     /// The PTX that [`Self::run`] would use on a Hopper GPU. It needs no driver.
     pub fn ptx(device: &Device, wave: &Wave, lds: &[u8]) -> Result<String, String> {
-        ptx(device, &Self::key(wave, lds, true))
+        ptx(device, &Self::key(wave, lds, CardModel::HOPPER), &[])
     }
 
     /// Runs a wave up to its next event. The error says why its code would run on the CPU. The caller holds no pin.
     pub fn run(&self, wave: &mut Wave, lds: &mut [u8]) -> Result<Outcome, String> {
         let Self { device, engine } = self;
         loop {
-            let kernel = engine.kernel(device, &Self::key(wave, lds, engine.uses_float_tensor_cores()));
+            let kernel = engine.kernel(device, &Self::key(wave, lds, engine.card_model()), &[]);
             let outcome =
                 kernel.and_then(|it| engine.alone(device, |card, paging| wave::run(&it, card, paging, wave, lds)));
             if let Some(outcome) = outcome.map_err(|error| error.to_string())? {

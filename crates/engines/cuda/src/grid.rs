@@ -6,13 +6,14 @@ use wavetank_device::{Abort, Device, Dispatch, Ending, Plan, Program, Standing, 
 use wavetank_machine::{Cause, Fault, WaveId};
 use wavetank_object::KernelDescriptor;
 use wavetank_ptx::abi::{self, control, input};
-use wavetank_ptx::{Reason, Setup};
+use wavetank_ptx::{CardModel, Reason, Setup};
 
 use crate::Error;
 use crate::card::{Card, Record};
 use crate::kernel::{Entry, Kernel};
 use crate::paging::Paging;
 use crate::start_block::StartForm;
+use crate::variants::{self, Pointee, Word};
 use crate::windows::Window;
 
 const PACKET_BYTES: usize = 64;
@@ -32,6 +33,8 @@ pub(crate) struct Grid<'a> {
     /// What is at [`abi::ARGUMENTS`], and how many of those bytes may hold pointers.
     arguments: Vec<u8>,
     declared_bytes: usize,
+    /// What goes at [`input::WINDOWS`].
+    windows: [[u64; 3]; input::WINDOW_COUNT],
     /// The guest address of the runtime's queue. Kernels only read constants there.
     queue: u64,
 }
@@ -74,15 +77,20 @@ impl<'a> Grid<'a> {
         }
         let (form, words) = StartForm::of(plan, device.gpu().target, &moved);
         let queue = if let Program::Descriptor(call) = &dispatch.program { call.queue } else { 0 };
-        Grid { plan, form, words, arguments, declared_bytes, queue }
+        Grid { plan, form, words, arguments, declared_bytes, windows: Default::default(), queue }
     }
 
     /// All that its kernel is made from, besides the code in memory.
-    pub fn key(&self, float_tensor_cores: bool) -> (Entry, Setup) {
+    pub fn key(&self, card: CardModel) -> (Entry, Setup) {
         let (waves, scratch_per_lane) = (self.plan.waves_per_workgroup(), self.plan.scratch_per_lane);
         let (lds_bytes, vector_registers) = (self.plan.lds_bytes as u32, self.plan.vgprs as u16);
-        let setup = Setup { waves, lds_bytes, scratch_per_lane, vector_registers, float_tensor_cores };
+        let setup = Setup { waves, lds_bytes, scratch_per_lane, vector_registers, card };
         (Entry::Grid(self.form.clone()), setup)
+    }
+
+    /// The words at [`abi::ARGUMENTS`] that may be specialised for.
+    pub fn argument_words(&self, look_up: impl Fn(u64) -> Option<Pointee>) -> Vec<Word> {
+        variants::words(&self.arguments[..self.declared_bytes], look_up)
     }
 
     /// An error means that nothing has run. `should_stop` is asked again and again, and a yes counts as a time-out.
@@ -106,7 +114,7 @@ impl<'a> Grid<'a> {
         Ok(ending)
     }
 
-    fn prepare(&self, kernel: &Kernel, card: &mut Card, paging: &mut Paging) -> Result<[u32; 3], Error> {
+    fn prepare(&mut self, kernel: &Kernel, card: &mut Card, paging: &mut Paging) -> Result<[u32; 3], Error> {
         let (setup, translation, workgroups) = (kernel.setup, &kernel.translation, self.plan.grid.workgroups);
         if self.arguments.len() > control::DATA_BYTES {
             return Err(Error::Unfit(format!("its arguments take more than {} bytes", control::DATA_BYTES)));
@@ -126,7 +134,7 @@ impl<'a> Grid<'a> {
                 )));
             }
             // A lone workgroup that loops can only be waiting for another queue, or for the host.
-            if count == 1 && translation.sites.iter().any(|site| site.reason == Reason::Poll) {
+            if count == 1 && translation.has_loop() {
                 return Err(Error::Unfit("it may wait for another queue".into()));
             }
             let read = translation
@@ -144,7 +152,20 @@ impl<'a> Grid<'a> {
             .collect();
         let range = abi::ARGUMENTS..abi::ARGUMENTS + (self.arguments.len() as u64).next_multiple_of(crate::PAGE);
         let arguments = Window { range, place: card.control.address() + control::DATA as u64, writable: false };
-        paging.prepare(card, &pointers, vec![arguments]).map(|()| size)
+        paging.prepare(card, &pointers, vec![arguments])?;
+        self.find_windows(kernel, paging).map(|()| size)
+    }
+
+    fn find_windows(&mut self, kernel: &Kernel, paging: &mut Paging) -> Result<(), Error> {
+        for high in kernel.translation.arguments_read.iter().map(|&offset| offset as usize) {
+            let Some(number) = kernel.assumptions.get(high / 4).and_then(|it| it.window) else { continue };
+            let window = paging.window_of(bytemuck::pod_read_unaligned(&self.arguments[high - 4..][..8]));
+            let Window { range, place, .. } = window
+                .filter(|window| window.writable && variants::can_be_window(&window.range))
+                .ok_or_else(|| Error::Unfit("the memory of an argument changed as it was launched".into()))?;
+            self.windows[usize::from(number)] = [range.start, range.end - range.start, place];
+        }
+        Ok(())
     }
 
     fn launch_all(
@@ -169,7 +190,7 @@ impl<'a> Grid<'a> {
             card.launch(
                 kernel.function(),
                 blocks,
-                &kernel.inputs(&self.words, &self.arguments),
+                &kernel.inputs(&self.words, &self.windows, &self.arguments),
                 scratch,
                 &self.arguments,
             )?;

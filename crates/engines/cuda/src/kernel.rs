@@ -2,21 +2,28 @@
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashSet};
+use std::hash::BuildHasher;
 use std::sync::Mutex;
 
+use rustc_hash::FxBuildHasher;
 use wavetank_device::Device;
 use wavetank_disk_cache::Cache;
 use wavetank_ir::{Block, Builder, Frontend, Location, Space, Stop};
 use wavetank_machine::{Cause, Denial, Fault, lock};
 use wavetank_object::SymbolKind;
 use wavetank_ptx::abi::{self, input};
-use wavetank_ptx::{Reason, Setup, Source, Start, Translation};
+use wavetank_ptx::{Assumption, Build, Reason, Setup, Source, Start, Translation};
 
 use crate::Error;
 use crate::card::{Card, Record};
 use crate::driver::{Driver, Function};
 use crate::paging::Paging;
 use crate::start_block::StartForm;
+
+/// With more blocks than this on a multiprocessor, another gains little.
+const FEW_BLOCKS: u32 = 3;
+/// The bytes that each thread may spill for it. So few are mostly around the slow path's calls.
+const FEW_SPILLS: u32 = 64;
 
 /// How a kernel's waves start: as those of a dispatch do, or from saved registers.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -42,6 +49,7 @@ pub(crate) fn translate(
     device: &Device,
     frontend: &dyn Frontend,
     (entry, setup): &(Entry, Setup),
+    assumptions: &[Assumption],
     depend_on: impl Fn(u64, &[u8]),
 ) -> Result<Translation, Error> {
     let (pc, start) = match *entry {
@@ -61,7 +69,7 @@ pub(crate) fn translate(
         })
     };
     let frontend = Noting(frontend, Mutex::default());
-    let source = Source { frontend: &frontend, code: &code, functions: &functions, image };
+    let source = Source { frontend: &frontend, code: &code, functions: &functions, image, assumptions };
     let translation = wavetank_ptx::translate(&source, start, *setup);
     for (&pc, &bytes) in lock(&frontend.1).iter() {
         depend_on(pc, &memory.code(pc, bytes).unwrap_or_default());
@@ -81,11 +89,18 @@ fn callable_functions(device: &Device, pc: u64) -> Vec<u64> {
 pub struct Kernel {
     pub(crate) translation: Translation,
     pub(crate) setup: Setup,
+    pub(crate) assumptions: Vec<Assumption>,
+    pub(crate) text_hash: u64,
     function: Option<Function>,
 }
 
 impl Kernel {
-    pub(crate) fn build(driver: &'static Driver, mut translation: Translation, setup: Setup) -> Result<Kernel, Error> {
+    pub(crate) fn build(
+        driver: &'static Driver,
+        mut translation: Translation,
+        setup: Setup,
+        assumptions: Vec<Assumption>,
+    ) -> Result<Kernel, Error> {
         let (needed, most) = (translation.shared_bytes, driver.most_shared_bytes);
         if needed > most {
             return Err(Error::Unfit(format!(
@@ -93,13 +108,46 @@ impl Kernel {
                 driver.name
             )));
         }
-        let level = if translation.is_sprawling { 0 } else { 4 };
-        let (text, compiler) =
-            (std::mem::take(&mut translation.text), format!("sm_{} {} O{level}", driver.capability, driver.version));
-        let image = Cache::for_user("cuda")
-            .get_or_build(&[compiler.as_bytes(), text.as_bytes()], || driver.compile(&text, level))?;
+        let text = std::mem::take(&mut translation.text);
+        let text_hash = FxBuildHasher.hash_one(&text);
+        let mut kernel = Kernel { translation, setup, assumptions, text_hash, function: None };
+        kernel.function = Some(kernel.compile(driver, &text)?);
+        if let Some(registers) = kernel.tighter_limit(driver) {
+            let tight = kernel.compile(driver, &wavetank_ptx::limit_registers(&text, setup, registers))?;
+            let (loose, _card) = (kernel.function(), Card::lock()?);
+            let is_better = tight.resident_blocks > loose.resident_blocks
+                && tight.spilled_bytes <= loose.spilled_bytes + FEW_SPILLS;
+            // The other is unloaded here, while the card is locked.
+            drop(if is_better { kernel.function.replace(tight) } else { Some(tight) });
+        }
+        Ok(kernel)
+    }
+
+    fn compile(&self, driver: &'static Driver, text: &str) -> Result<Function, Error> {
+        let level = match self.translation.build {
+            Build::Quick => 0,
+            Build::Light => 1,
+            Build::Ordinary | Build::Whole => 4,
+        };
+        let compiler = format!("sm_{} {} O{level}", driver.capability, driver.version);
+        let image = match self.translation.build {
+            // The driver compiles a whole program only as it loads one, and keeps the result in its own cache.
+            Build::Whole => [text.as_bytes(), &[0]].concat(),
+            _ => Cache::for_user("cuda")
+                .get_or_build(&[compiler.as_bytes(), text.as_bytes()], || driver.compile(text, level))?,
+        };
         let _card = Card::lock()?;
-        Ok(Kernel { function: Some(driver.load(&image, 32 * setup.waves, needed)?), translation, setup })
+        driver.load(&image, 32 * self.setup.waves, self.translation.shared_bytes)
+    }
+
+    /// A limit on registers that is worth another compilation: it is near, and lets one more of few blocks fit.
+    fn tighter_limit(&self, driver: &Driver) -> Option<u32> {
+        let (function, translation) = (self.function(), &self.translation);
+        let blocks = (function.resident_blocks / u64::from(driver.processors)) as u32 + 1;
+        let limit = abi::most_registers(blocks * self.setup.waves);
+        let is_near = (limit + 1..=limit + limit / 4).contains(&function.registers);
+        let has_room = blocks <= FEW_BLOCKS && blocks * translation.shared_bytes <= driver.most_shared_bytes;
+        (is_near && has_room && translation.build == Build::Whole).then_some(limit)
     }
 
     pub(crate) fn function(&self) -> &Function {
@@ -107,12 +155,15 @@ impl Kernel {
     }
 
     /// The `inputs` parameter.
-    pub(crate) fn inputs(&self, words: &[u32], arguments: &[u8]) -> [u8; input::MOST_BYTES] {
+    pub(crate) fn inputs(&self, words: &[u32], windows: &[[u64; 3]], arguments: &[u8]) -> [u8; input::MOST_BYTES] {
         let (mut inputs, literals) = ([0; input::MOST_BYTES], bytemuck::cast_slice(&self.translation.literals));
         let arguments = &arguments[..arguments.len().min(input::MOST_BYTES - input::ARGUMENTS)];
-        for (offset, bytes) in
-            [(0, bytemuck::cast_slice(words)), (input::LITERALS, literals), (input::ARGUMENTS, arguments)]
-        {
+        for (offset, bytes) in [
+            (0, bytemuck::cast_slice(words)),
+            (input::LITERALS, literals),
+            (input::WINDOWS, bytemuck::cast_slice(windows)),
+            (input::ARGUMENTS, arguments),
+        ] {
             inputs[offset..][..bytes.len()].copy_from_slice(bytes);
         }
         inputs

@@ -12,6 +12,7 @@ mod kernel;
 mod paging;
 mod resident;
 mod start_block;
+mod variants;
 mod wave;
 mod windows;
 

@@ -95,6 +95,11 @@ impl<'a> Paging<'a> {
         card.set_windows(windows)
     }
 
+    /// The window of resident memory that an address is in, if the card has that memory.
+    pub fn window_of(&mut self, address: u64) -> Option<Window> {
+        self.resident_window(self.mapping(address)?, address)
+    }
+
     fn resident_window(&mut self, mapping: &Mapping, address: u64) -> Option<Window> {
         let region = self.region(address)?;
         let range = overlap(&mapping.range, &region.range);

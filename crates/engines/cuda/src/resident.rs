@@ -110,6 +110,13 @@ impl Region {
     }
 }
 
+impl Residents {
+    /// Whether one region has all of a range.
+    pub fn has(&self, range: &Range<u64>) -> bool {
+        lock(&self.0).range(..=range.start).next_back().is_some_and(|(_, region)| range.end <= region.range.end)
+    }
+}
+
 impl RemoteMemory for Residents {
     fn adopt(&self, range: Range<u64>) {
         let count = (range.end - range.start).div_ceil(CHUNK) as usize;

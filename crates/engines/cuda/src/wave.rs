@@ -42,7 +42,7 @@ pub(crate) fn run(
     paging.prepare(card, &[], vec![])?;
     let scratch = if translation.uses_scratch { paging.serve(card, wave.scratch.base, true)? } else { Some(0) };
     let scratch = scratch.ok_or_else(|| Error::Unfit("the wave's scratch is not mapped".into()))?;
-    card.launch(kernel.function(), [1; 3], &kernel.inputs(&[], &[]), scratch, &state)?;
+    card.launch(kernel.function(), [1; 3], &kernel.inputs(&[], &[], &[]), scratch, &state)?;
     let began = Instant::now();
     let finished = card.wait(&|| began.elapsed() > PATIENCE, |card, address, write| {
         Ok(paging.serve(card, address, write)?.is_some())

@@ -3,8 +3,8 @@
 //! A kernel has two parameters: the address of a [control] block in the card's memory, and its [input] words.
 //!
 //! Guest addresses are the host's, so every global access is translated. A *window* is a range of guest memory that has
-//! a copy on the card. Code looks in the *slot* of the address's 2 MiB, then in the list of all windows, and at last
-//! asks the host through the [mailbox]. The host adds a window, or refuses, which is a fault.
+//! a copy on the card. Code looks in the window of the argument that the address comes from, or in the *slot* of the
+//! address's 2 MiB. Then it looks in the list of all windows, and at last asks the host through the [mailbox]. The host adds a window, or refuses, which is a fault.
 
 /// The kernel's name.
 pub const ENTRY: &str = "wavetank";
@@ -12,6 +12,13 @@ pub const ENTRY: &str = "wavetank";
 /// The most registers that the compiler should give a function. A kernel states its own limit, and takes as many as
 /// the greediest function that it calls; the rare paths must not cost it occupancy.
 pub const FUNCTION_REGISTERS: u32 = 32;
+
+/// The most registers that each thread can have, if a multiprocessor is to hold so many warps.
+pub fn most_registers(warps: u32) -> u32 {
+    /// What each quarter of a multiprocessor has for its warps.
+    const QUARTER: u32 = 512;
+    (QUARTER / warps.div_ceil(4) / 8 * 8).min(255)
+}
 
 /// The guest address of a copy of the dispatch packet, and [`KERNARG_OFFSET`] later of the kernel's arguments. No host
 /// address is this high. As it is a constant, most loads of arguments become loads of parameters.
@@ -34,8 +41,15 @@ pub mod input {
     pub const WORD_COUNT: usize = 64;
     /// The offset of [`Translation::literals`](crate::Translation::literals).
     pub const LITERALS: usize = 4 * WORD_COUNT;
+    /// The [windows](crate::Assumption::window) of pointers among the arguments. Each is three 64-bit numbers: the first
+    /// guest address, the size, and the card's address. Each that the kernel reads must be writable, and have whole
+    /// pages and less than 4 GiB.
+    pub const WINDOWS: usize = 1024;
+    pub const WINDOW_COUNT: usize = 16;
+    pub const WINDOW_BYTES: usize = 24;
+    pub const LEAST_WINDOW: u64 = 4096;
     /// The offset of the first bytes at [`ARGUMENTS`](super::ARGUMENTS).
-    pub const ARGUMENTS: usize = 1024;
+    pub const ARGUMENTS: usize = WINDOWS + WINDOW_COUNT * WINDOW_BYTES;
     /// The parameter's greatest size.
     pub const MOST_BYTES: usize = 4000;
 }

@@ -5,19 +5,28 @@
 
 pub mod abi;
 mod admit;
+mod arguments;
 mod callees;
+mod carries;
 mod emit;
 mod expand;
+mod fact;
 mod gather;
+mod join;
+mod masks;
 mod propagate;
 mod simplify;
 #[cfg(test)]
 mod tests;
+mod unflush;
 
 use std::ops::Range;
 
 pub use wavetank_flow::Refusal;
 use wavetank_ir::{Block, Event, Frontend, Location, Reg, Stop};
+
+pub use crate::arguments::Assumption;
+use crate::propagate::Premises;
 
 /// Guest code.
 pub struct Source<'a> {
@@ -28,6 +37,9 @@ pub struct Source<'a> {
     pub functions: &'a [u64],
     /// Where the code object lies. Addresses in it become [`Translation::literals`], so the text doesn't depend on it.
     pub image: Range<u64>,
+    /// For the words from [`abi::ARGUMENTS`] on. The translation is right if they hold of [those that it
+    /// reads](Translation::arguments_read).
+    pub assumptions: &'a [Assumption],
 }
 
 /// How waves begin.
@@ -48,8 +60,20 @@ pub struct Setup {
     pub scratch_per_lane: u32,
     /// How many vector registers an index can reach.
     pub vector_registers: u16,
+    pub card: CardModel,
+}
+
+/// What the card can do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct CardModel {
     /// Whether float products may use tensor cores. Only from Hopper on are those within the documented bound.
     pub float_tensor_cores: bool,
+    /// The most shared memory that a block can have.
+    pub shared_bytes: u32,
+}
+
+impl CardModel {
+    pub const HOPPER: CardModel = CardModel { float_tensor_cores: true, shared_bytes: 227 << 10 };
 }
 
 /// A kernel as PTX, and what it takes to launch it and to understand its end.
@@ -57,7 +81,7 @@ pub struct Setup {
 pub struct Translation {
     /// A module whose entry is [`abi::ENTRY`].
     pub text: String,
-    /// Dynamic shared memory for a block: LDS, then room for matrix operands.
+    /// Dynamic shared memory for a block: LDS, then room for matrix operands and accumulators.
     pub shared_bytes: u32,
     /// The size of the `inputs` parameter.
     pub input_bytes: u32,
@@ -71,12 +95,36 @@ pub struct Translation {
     pub saved: Vec<Reg>,
     /// The [counts](abi::control::COUNTS) leave out this many instructions for each wave.
     pub usual_count: u32,
-    /// Whether it is so large that it was written to compile fast, and not to run fast.
-    pub is_sprawling: bool,
+    pub build: Build,
     /// Whether it has fences, coherent loads or sleeps, and so may wait for another workgroup or the host.
     pub communicates: bool,
     pub uses_lds: bool,
     pub uses_scratch: bool,
+}
+
+/// How a translation is best compiled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Build {
+    /// With no optimisation. It is so large that it was written to compile fast, and not to run fast.
+    Quick,
+    /// With little optimisation, since it is long.
+    Light,
+    Ordinary,
+    /// As a whole program. A loop holds many registers, which the convention for calls would have it move about.
+    Whole,
+}
+
+impl Translation {
+    /// Whether a wave can go round a loop.
+    pub fn has_loop(&self) -> bool {
+        self.sites.iter().any(|site| site.reason == Reason::Poll)
+    }
+}
+
+/// A [translation's text](Translation::text) for a setup, with a lower limit on each thread's registers.
+pub fn limit_registers(text: &str, setup: Setup, registers: u32) -> String {
+    let limit = |registers| format!(".maxnreg {registers} ");
+    text.replacen(&limit(abi::most_registers(setup.waves)), &limit(registers), 1)
 }
 
 /// A place where a kernel can stop.
@@ -109,8 +157,15 @@ pub enum Reason {
 pub fn translate(source: &Source, start: Start, setup: Setup) -> Result<Translation, Refusal> {
     let is_saved = matches!(start, Start::Saved(_));
     let mut kernel = gather::kernel(source, start, setup)?;
-    simplify::kernel(&mut kernel, setup, is_saved);
+    let premises = Premises { waves: setup.waves, is_saved, arguments: source.assumptions };
+    masks::kernel(&mut kernel);
+    simplify::kernel(&mut kernel, premises);
     admit::kernel(&kernel, is_saved)?;
     let communicates = admit::communicates(&kernel);
-    Ok(emit::kernel(&kernel, emit::Options { setup, image: source.image.clone(), is_saved, communicates }))
+    if !is_saved {
+        join::kernel(&mut kernel);
+    }
+    carries::kernel(&mut kernel);
+    unflush::kernel(&mut kernel);
+    Ok(emit::kernel(&kernel, premises, emit::Options { setup, image: source.image.clone(), is_saved, communicates }))
 }

@@ -2,18 +2,20 @@
 //! buffer descriptor. On the way it spells out the operations that PTX lacks.
 
 use wavetank_flow::FlowGraph;
-use wavetank_ir::{Access, Atomic, Block, Builder, Exit, KnownBits, Op, Rewriter, Shape, Space, Type, Value, operand};
+use wavetank_ir::{Access, Atomic, Block, Builder, Exit, Op, Rewriter, Shape, Space, Type, Value, operand};
 
-use crate::{Setup, expand, propagate};
+use crate::expand;
+use crate::fact::Fact;
+use crate::propagate::{self, Premises};
 
-pub(crate) fn kernel(kernel: &mut FlowGraph, setup: Setup, is_saved: bool) {
-    let states = propagate::states(kernel, setup, is_saved);
+pub(crate) fn kernel(kernel: &mut FlowGraph, premises: Premises) {
+    let states = propagate::states(kernel, premises);
     let reached: Vec<usize> = (0..states.len()).filter(|&number| states[number].is_some()).collect();
     for (block, state) in kernel.blocks.iter_mut().zip(states) {
         let Some(mut state) = state else { continue };
-        let facts = propagate::run(&block.code, &mut state);
+        let facts = propagate::run(&block.code, &mut state, premises);
         if let Exit::Branch { condition, taken, not_taken } = block.code.exit
-            && let Some(truth) = facts[condition.index()].constant()
+            && let Some(truth) = facts[condition.index()].bits.constant()
         {
             block.code.exit = Exit::Jump(if truth == 1 { taken } else { not_taken });
             block.successors = vec![block.successors[1 - truth as usize]];
@@ -24,12 +26,12 @@ pub(crate) fn kernel(kernel: &mut FlowGraph, setup: Setup, is_saved: bool) {
     kernel.remove_dead_writes();
 }
 
-fn rebuild(old: &Block, facts: &[KnownBits]) -> Block {
+fn rebuild(old: &Block, facts: &[Fact]) -> Block {
     let mut rewriter = Rewriter::new(old, Builder::new(old.location));
     while let Some((value, node)) = rewriter.next_node() {
         let (args, b) = (rewriter.args(value), &mut rewriter.b);
         let new = match node.op {
-            _ if let Some(bits) = facts[value.index()].constant() => b.constant(node.ty, bits),
+            _ if let Some(bits) = facts[value.index()].bits.constant() => b.constant(node.ty, bits),
             Op::Float(op, mode) => expand::float(b, op, mode, &args),
             Op::Atomic(access, atomic) if access.space == Space::Scratch => private_atomic(b, access, atomic, &args),
             _ => continue,

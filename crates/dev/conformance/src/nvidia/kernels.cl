@@ -77,3 +77,66 @@ KERNEL(product) {
   *sums = __builtin_amdgcn_mfma_f32_32x32x8f16(*(global half4*)own, *(global half4*)(own + 2), *sums, 0, 0, 0);
 }
 #endif
+
+#if defined(__gfx90a__) || defined(__gfx942__)
+#define LANES 64
+#define SQUARE 32
+#define STEP 8
+#define MOST_DOWN 4
+typedef half4 Operand;
+typedef float16 Sum;
+#define MULTIPLY_ADD(a, b, sum) __builtin_amdgcn_mfma_f32_32x32x8f16(a, b, sum, 0, 0, 0)
+#elif defined(__GFX11__) || defined(__GFX12__)
+#define LANES 32
+#define SQUARE 16
+#define STEP 16
+#define MOST_DOWN 6
+typedef float8 Sum;
+#ifdef __GFX11__
+typedef half16 Operand;
+#define MULTIPLY_ADD __builtin_amdgcn_wmma_f32_16x16x16_f16_w32
+#else
+typedef half8 Operand;
+#define MULTIPLY_ADD __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12
+#endif
+#endif
+
+#ifdef LANES
+#define UNROLLED _Pragma("unroll")
+#define PRODUCTS(name) kernel __attribute__((reqd_work_group_size(4 * LANES, 1, 1))) void name(global uint* data, long number)
+
+// Sums the products of `rounds` panels, by way of LDS. products.rs describes the data.
+static inline __attribute__((always_inline)) void multiply(global uint* data, uint rounds, local half (*panel)[32],
+                                                           uint down, uint across, bool is_indexed) {
+  const uint wave = ITEM / LANES, lane = ITEM % LANES, first = lane / SQUARE * vec_step(Operand) % STEP;
+  const uint row = is_indexed ? data[lane] : lane % SQUARE, column = is_indexed ? data[64 + lane] : lane % SQUARE;
+  Sum sums[MOST_DOWN][4] = {0};
+  for (uint round = 1; round <= rounds; round++) {
+    for (uint at = ITEM; at < 1024; at += 4 * LANES) ((local uint4*)panel)[at] = ((global uint4*)data)[1024 * round + at];
+    meet();
+    UNROLLED for (uint k = 0; k < 32; k += STEP)
+      UNROLLED for (uint y = 0; y < down; y++)
+        UNROLLED for (uint x = 0; x < across; x++)
+          sums[y][x] = MULTIPLY_ADD(*(local Operand*)&panel[(y + wave) * SQUARE % 128 + row][k + first],
+                                    *(local Operand*)&panel[128 + x * SQUARE + column][k + first], sums[y][x]);
+    meet();
+  }
+  UNROLLED for (uint y = 0; y < down; y++)
+    UNROLLED for (uint x = 0; x < across; x++) ((global Sum*)(data + 16384))[(y * across + x) * 4 * LANES + ITEM] = sums[y][x];
+}
+
+PRODUCTS(plain_products) {
+  local half panel[256][32] __attribute__((aligned(32)));
+  multiply(data, number, panel, 2, 2, false);
+}
+
+PRODUCTS(indexed_products) {
+  local half panel[256][32] __attribute__((aligned(32)));
+  multiply(data, number, panel, 2, 2, true);
+}
+
+PRODUCTS(many_products) {
+  local half panel[256][32] __attribute__((aligned(32)));
+  multiply(data, number, panel, MOST_DOWN, 4, false);
+}
+#endif

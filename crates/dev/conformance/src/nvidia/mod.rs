@@ -1,6 +1,8 @@
 //! Checks of `--engine cuda` that go beyond instructions: grids, faults, and memory that moves between host and card.
 //! They need an NVIDIA GPU.
 
+mod products;
+
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -14,8 +16,8 @@ use wavetank_object::CodeObject;
 
 use crate::code;
 
-/// One for each way in which waves start.
-pub const TARGETS: [&str; 5] = ["gfx906", "gfx942", "gfx1030", "gfx1100", "gfx1201"];
+/// One for each way in which waves start, and one whose products flush denormals.
+pub const TARGETS: [&str; 6] = ["gfx906", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"];
 const BYTES: i64 = 1 << 20;
 const WAVE: [u32; 3] = [64, 1, 1];
 
@@ -23,14 +25,16 @@ const WAVE: [u32; 3] = [64, 1, 1];
 pub type Check = (&'static str, fn(Target) -> Result<()>);
 
 /// All of them.
-pub const CHECKS: [Check; 7] = [
+pub const CHECKS: [Check; 9] = [
     ("partial workgroups in three dimensions", partial_workgroups),
     ("unaligned accesses", unaligned_accesses),
+    ("a kernel outlives what it assumed of its arguments", changing_arguments),
     ("faults are reported, and the card goes on", faults),
     ("memory follows the host and the CPU's kernels", moving_memory),
     ("a stack for a large grid", |target| agree(target, "stack", [64 << 12, 1, 1], WAVE, 5)),
     ("workgroups wait for each other", |target| agree(target, "relay", [64 * 200, 1, 1], WAVE, 0)),
     ("tensor cores stay within the bound", tensor_cores),
+    ("products of factors in LDS", products::through_lds),
 ];
 
 /// The kernels, built for a target.
@@ -106,6 +110,20 @@ fn unaligned_accesses(target: Target) -> Result<()> {
     for offset in [4096, 4097, 4098, 4100, 4104, BYTES - 1024 - 3] {
         agree(target, "load_from", WAVE, WAVE, offset)?;
         agree(target, "store_to", WAVE, WAVE, offset)?;
+    }
+    Ok(())
+}
+
+/// The offset stops being aligned, and then leads from one buffer into another.
+fn changing_arguments(target: Target) -> Result<()> {
+    let bench = Bench::new(target, EngineKind::Cuda, 20.0)?;
+    let (source, other) = (bench.data.bytes(), Buffer::new(&bench.device, 1024, "another buffer")?);
+    let distance = bench.data.address().wrapping_sub(other.address()) as i64;
+    for offset in [4096, 8192, 4100, 4097, 4112] {
+        for (buffer, start) in [(&bench.data, 0), (&other, distance)] {
+            ensure!(bench.run("load_from", buffer, WAVE, WAVE, start + offset)??.kernel_time.is_some());
+            ensure!(buffer.bytes()[..1024] == source[offset as usize..][..1024], "the copy from {offset} is wrong");
+        }
     }
     Ok(())
 }

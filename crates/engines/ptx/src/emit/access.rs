@@ -1,19 +1,14 @@
-//! Loads and stores: a fast path behind one test for each group, and calls of `careful` for whatever fails it.
+//! Loads and stores: a fast path behind one test for each group, and [calls](super::careful) for whatever fails it.
 
-use wavetank_ir::{Access, Node, Op, Shape, Space, Type, operand};
+use wavetank_ir::{Access, Node, Op, Space, Type, operand};
 
-use super::group::{self, AccessPlan, Route, Span};
+use super::doubts::{self, Doubts, Test};
+use super::group::{AccessPlan, Route, Span};
+use super::kernel::Calls;
 use super::text::{Operand, list, number, put};
 use super::{Emitter, Halves};
-use crate::Reason;
 use crate::abi::{control, input};
-
-/// Bits of `careful`'s `what`.
-const IN_LDS: u32 = 1 << 16;
-const IN_SCRATCH: u32 = 1 << 17;
-const WRITES: u32 = 1 << 18;
-const IS_ATOMIC: u32 = 1 << 19;
-const UPPER_LANES: u32 = 1 << 20;
+use crate::arguments;
 
 /// What earlier accesses of the block oblige later ones to wait for.
 #[derive(Default)]
@@ -25,17 +20,16 @@ pub(super) struct Order {
 }
 
 /// A span in one half of the lanes.
-#[derive(Clone, Copy)]
 pub(super) struct Reach {
     /// The lanes that take the fast path's instructions.
     pub active: Operand,
-    /// Those that need the slow path.
-    pub fails: Operand,
+    /// An active lane that fails one needs the slow path.
+    pub tests: Vec<Test>,
     /// The card's address of its start.
     pub place: Operand,
 }
 
-fn access_of(node: &Node) -> Access {
+pub(super) fn access_of(node: &Node) -> Access {
     node.op.access().expect("a memory operation")
 }
 
@@ -73,7 +67,7 @@ impl Emitter<'_> {
     pub(super) fn load_arguments(&mut self, index: usize) {
         let node = &self.block.nodes[index];
         let (first, bytes) =
-            (group::argument_offset(node, self.facts).expect("other loads are in groups"), access_of(node).bytes);
+            (arguments::offset(node, self.facts).expect("other loads are in groups"), access_of(node).bytes);
         let mut words = vec![];
         for offset in (first..).step_by(4).take(access_of(node).words()) {
             self.module.arguments_read.insert(offset as u32 & !3);
@@ -96,7 +90,9 @@ impl Emitter<'_> {
                 this.slow_access(node, words);
             }
         };
-        if self.is_compact && plans.iter().any(|plan| plan.is_tested()) {
+        let is_wide_store = |node: &&Node| matches!(node.op, Op::Store(Access { space: Space::Global, bytes: 16, .. }));
+        let are_calls = self.calls == Calls::All || self.calls == Calls::WideStores && nodes.iter().all(is_wide_store);
+        if are_calls && plans.iter().any(|plan| plan.is_tested()) {
             self.keep_order(nodes[0], plans[0].route);
             slow_path(self);
         } else {
@@ -107,17 +103,24 @@ impl Emitter<'_> {
                 span_numbers.push(found.unwrap_or(spans.len()));
                 spans.extend(found.is_none().then_some(own));
             }
-            let reaches: Vec<Vec<Reach>> = spans.iter().map(|span| self.reach(span)).collect();
+            let is_put_off = self.can_check_later(nodes[0]);
+            let mut doubts = if is_put_off { std::mem::take(&mut self.unchecked.doubts) } else { Doubts::default() };
+            let reaches: Vec<Vec<Reach>> = spans.iter().map(|span| self.reach(span, is_put_off, &mut doubts)).collect();
             // Only now, so that finding the places can overlap earlier loads.
             self.keep_order(nodes[0], plans[0].route);
-            let slow = self.branch_if_any(reaches.iter().flatten());
+            let slow = if is_put_off {
+                self.check_later(members, doubts);
+                None
+            } else {
+                doubts.branch(self.text)
+            };
             for (position, &span) in span_numbers.iter().enumerate() {
                 if position != 0 && matches!(nodes[position].op, Op::Store(_)) {
                     self.keep_order(nodes[position], plans[position].route);
                 }
                 for (half, reach) in reaches[span].iter().enumerate() {
                     let words: Vec<Operand> = words[position].iter().map(|word| word[half]).collect();
-                    self.fast_access(nodes[position], plans[position], spans[span].start, *reach, &words);
+                    self.fast_access(nodes[position], plans[position], spans[span].start, reach, &words);
                 }
             }
             self.rejoin(slow, slow_path);
@@ -137,17 +140,8 @@ impl Emitter<'_> {
         block[data].args.iter().map(in_register).collect()
     }
 
-    /// Leaves for a slow path if any lane needs it, and gives that path's label.
-    pub(super) fn branch_if_any<'r>(&mut self, reaches: impl Iterator<Item = &'r Reach>) -> Option<String> {
-        let fails = reaches.fold(Operand::FALSE, |earlier, reach| self.text.either(earlier, reach.fails));
-        (fails != Operand::FALSE).then(|| {
-            let any = self.text.any(fails);
-            self.text.branch_out(any)
-        })
-    }
-
     /// The guest's address at a displacement: a `B64` in the global space, else a `B32`.
-    fn guest_address(&mut self, node: &Node, half: usize, displacement: i64) -> Operand {
+    pub(super) fn guest_address(&mut self, node: &Node, half: usize, displacement: i64) -> Operand {
         let (base, offset) = (self.get(node.args[operand::BASE], half), self.get(node.args[operand::OFFSET], half));
         if access_of(node).space != Space::Global {
             let offset = self.text.register(Type::B32, offset);
@@ -158,84 +152,117 @@ impl Emitter<'_> {
         self.text.add(Type::B64, sum, number(displacement as u64))
     }
 
-    pub(super) fn reach(&mut self, span: &Span) -> Vec<Reach> {
-        (0..self.halves(span.node.shape)).map(|half| self.reach_in_half(span, half)).collect()
+    /// With `is_harmless`, a global load may use the place even in a lane that fails its tests.
+    pub(super) fn reach(&mut self, span: &Span, is_harmless: bool, doubts: &mut Doubts) -> Vec<Reach> {
+        let halves = self.halves(span.node.shape);
+        let in_half = |half| {
+            let reach = self.reach_in_half(span, half, is_harmless);
+            doubts.add(self.text, reach.active, &reach.tests);
+            reach
+        };
+        (0..halves).map(in_half).collect()
     }
 
-    fn reach_in_half(&mut self, span: &Span, half: usize) -> Reach {
+    fn reach_in_half(&mut self, span: &Span, half: usize, is_harmless: bool) -> Reach {
         let Span { node, plan, .. } = *span;
-        let (address, extent) = (self.guest_address(node, half, span.start), (span.end - span.start) as u64);
         let [mask, _, _, room, step] = std::array::from_fn(|position| self.get(node.args[position], half));
-        let is_write = !matches!(node.op, Op::Load(_));
-        let [place, low, mut fails] = match plan.segment(self.module) {
-            None => self.through_slot(address, Some(extent).filter(|&bytes| bytes > plan.alignment.into()), is_write),
-            Some(segment) => self.in_segment(plan, segment, address, extent, half),
+        let mut tests = vec![];
+        let mut place = match (plan.segment(self.module), plan.window) {
+            (Some(segment), _) => self.in_segment(span, segment, half, &mut tests),
+            (None, Some(window)) => self.in_window(span, window, half, is_harmless, &mut tests),
+            (None, None) => self.through_slot(span, half, &mut tests),
         };
         let text = &mut *self.text;
-        if plan.tests_alignment {
-            let remainder = text.word("and.b32", &[low, number(plan.alignment - 1)]);
-            let is_misaligned = text.test("setp.ne.u32", &[remainder, number(0)]);
-            fails = text.either(fails, is_misaligned);
+        if is_harmless && plan.window.is_none() && !tests.is_empty() {
+            // The control block is larger than any span.
+            let fails = doubts::any_fails(text, &tests);
+            (place, tests) = (text.pair("selp.b64", &[Operand::CONTROL, place, fails]), vec![Test::Fails(fails)]);
         }
         if plan.tests_step {
-            let is_strided = text.test("setp.ne.u32", &[step, number(4)]);
-            fails = text.either(fails, is_strided);
+            tests.push(Test::Zero(text.word("xor.b32", &[step, number(4)])));
         }
         let mut active = mask;
         if plan.tests_room {
             let bytes = access_of(node).bytes;
             let piece = if matches!(node.op, Op::Atomic(..)) { bytes } else { bytes.min(4) };
             active = text.test("setp.ge.and.u32", &[room, number(piece), mask]);
-            if piece != bytes {
-                fails = text.test("setp.lt.or.u32", &[room, number(bytes), fails]);
-            }
+            tests.extend((piece != bytes).then(|| Test::Fails(text.test("setp.lt.u32", &[room, number(bytes)]))));
         }
-        Reach { active, fails: text.both(active, fails), place }
+        Reach { active, tests, place }
     }
 
-    /// Gives the place, the address's low word, and whether the slot's window misses any of the bytes. It has
-    /// whole pages, so an aligned access needs no `extent`.
-    fn through_slot(&mut self, address: Operand, extent: Option<u64>, is_write: bool) -> [Operand; 3] {
+    fn test_alignment(&mut self, plan: AccessPlan, low_word: Operand, tests: &mut Vec<Test>) {
+        if plan.tests_alignment {
+            tests.push(Test::Zero(self.text.word("and.b32", &[low_word, number(plan.alignment - 1)])));
+        }
+    }
+
+    /// The place of a span, if the slot's window has all its bytes. That has whole pages, so an aligned access needs no
+    /// test of its end.
+    fn through_slot(&mut self, span: &Span, half: usize, tests: &mut Vec<Test>) -> Operand {
+        let address = self.guest_address(span.node, half, span.start);
         let text = &mut *self.text;
         let [low, high] = text.unpack(address);
         let chunk = text.word("shf.r.clamp.b32", &[low, high, number(control::SLOT_SHIFT)]);
         let slot = text.word("and.b32", &[chunk, number(control::SLOT_COUNT - 1)]);
         let slot = text.pair("mad.wide.u32", &[slot, number(32), Operand::CONTROL]);
         let fields @ [start, tag, length, page] = [(); 4].map(|()| text.fresh(Type::B32));
-        let table = control::SLOTS + 16 * usize::from(is_write);
+        let table = control::SLOTS + 16 * usize::from(!matches!(span.node.op, Op::Load(_)));
         put!(text, "ld.global.nc.v4.u32 {{{}}}, [{slot}+{table}]", list(&fields));
         let offset = text.word("sub.u32", &[low, start]);
         let mut misses = text.test("setp.ne.u32", &[high, tag]);
         misses = text.test("setp.ge.or.u32", &[offset, length, misses]);
-        if let Some(extent) = extent {
-            let end = text.word("add.u32", &[offset, number(extent)]);
+        if span.extent() > span.plan.alignment.into() {
+            let end = text.word("add.u32", &[offset, number(span.extent())]);
             misses = text.test("setp.gt.or.u32", &[end, length, misses]);
         }
         let (window, offset) = (text.pair("mad.wide.s32", &[page, number(4096), Operand::CONTROL]), text.widen(offset));
-        [text.add(Type::B64, window, offset), low, misses]
+        let place = text.add(Type::B64, window, offset);
+        tests.push(Test::Fails(misses));
+        self.test_alignment(span.plan, low, tests);
+        place
+    }
+
+    /// The same for the window of an argument. What all lanes share is summed first, so that it can leave loops.
+    fn in_window(&mut self, span: &Span, window: u8, half: usize, is_harmless: bool, tests: &mut Vec<Test>) -> Operand {
+        let [base, offset] = [operand::BASE, operand::OFFSET].map(|position| self.get(span.node.args[position], half));
+        let (text, first) = (&mut *self.text, input::WINDOWS + usize::from(window) * input::WINDOW_BYTES);
+        let extent = span.extent().next_multiple_of(span.plan.alignment.into());
+        let [start, place, last] = *self.windows.entry((window, extent)).or_insert_with(|| {
+            let [start, place] = [0, 16].map(|field| text.load(Type::B64, "ld.param.b64", "inputs", first + field));
+            let size = text.load(Type::B32, "ld.param.b32", "inputs", first + 8);
+            [start, place, text.word("sub.u32", &[size, number(extent)])]
+        });
+        let base = text.pair("sub.s64", &[base, start]);
+        let (base, offset) = (text.add(Type::B64, base, number(span.start as u64)), text.widen(offset));
+        let within = text.add(Type::B64, base, offset);
+        let [mut low, high] = text.unpack(within);
+        tests.extend([Test::AtMost(low, last), Test::Zero(high)]);
+        self.test_alignment(span.plan, low, tests);
+        if is_harmless {
+            low = self.text.word("min.u32", &[low, last]);
+            if span.plan.tests_alignment {
+                low = self.text.word("and.b32", &[low, number(!(span.plan.alignment - 1))]);
+            }
+        }
+        self.text.pair("mad.wide.u32", &[low, number(1), place])
     }
 
     /// The same for LDS and scratch.
-    fn in_segment(
-        &mut self,
-        plan: AccessPlan,
-        (first, size): (u64, u64),
-        address: Operand,
-        extent: u64,
-        half: usize,
-    ) -> [Operand; 3] {
+    fn in_segment(&mut self, span: &Span, (first, size): (u64, u64), half: usize, tests: &mut Vec<Test>) -> Operand {
+        let (plan, address) = (span.plan, self.guest_address(span.node, half, span.start));
         let (lanes, lane) =
             (self.module.lanes, if plan.route == Route::Scratch { self.lane_id(half) } else { number(0) });
         let (text, scratch) = (&mut *self.text, Operand::Named("%scratch"));
-        let (offset, bits) = match plan.route {
-            Route::Swizzled => (text.pair("sub.u64", &[address, number(first)]), 64),
-            _ => (address, 32),
-        };
-        let is_outside = match size.checked_sub(extent) {
-            _ if !plan.tests_bounds => Operand::FALSE,
-            Some(last) => text.test(&format!("setp.gt.u{bits}"), &[offset, number(last)]),
-            None => Operand::TRUE,
-        };
+        let offset =
+            if plan.route == Route::Swizzled { text.pair("sub.u64", &[address, number(first)]) } else { address };
+        tests.extend(plan.tests_bounds.then(|| match size.checked_sub(span.extent()) {
+            Some(last) if plan.route == Route::Swizzled => {
+                Test::Fails(text.test("setp.gt.u64", &[offset, number(last)]))
+            }
+            Some(last) => Test::AtMost(offset, number(last)),
+            None => Test::Fails(Operand::TRUE),
+        }));
         let (place, low) = match plan.route {
             Route::Swizzled => (text.add(Type::B64, scratch, offset), text.unpack(offset)[0]),
             Route::Scratch => {
@@ -249,12 +276,13 @@ impl Emitter<'_> {
                 let column = text.add(Type::B64, scratch, within);
                 (text.pair("mad.wide.u32", &[word, number(lanes), column]), offset)
             }
-            _ => (text.add(Type::B32, offset, Operand::Named("%lds")), offset),
+            _ => (text.add(Type::B32, offset, Operand::LDS), offset),
         };
-        [place, low, is_outside]
+        self.test_alignment(plan, low, tests);
+        place
     }
 
-    fn fast_access(&mut self, node: &Node, plan: AccessPlan, span_start: i64, reach: Reach, words: &[Operand]) {
+    fn fast_access(&mut self, node: &Node, plan: AccessPlan, span_start: i64, reach: &Reach, words: &[Operand]) {
         let (access, is_load) = (access_of(node), matches!(node.op, Op::Load(_)));
         let scale = if plan.route == Route::Scratch { self.module.lanes as i64 } else { 1 };
         let (first, step) = ((i64::from(access.displacement) - span_start) * scale, i64::from(plan.step) * scale);
@@ -293,62 +321,5 @@ impl Emitter<'_> {
                 }
             }
         }
-    }
-
-    fn slow_access(&mut self, node: &Node, words: &[Halves]) {
-        let site = self.access_site(node);
-        for half in 0..self.halves(node.shape) {
-            for (position, pair) in words.chunks(2).enumerate() {
-                if let Op::Store(_) = node.op {
-                    let data = self.text.pack(pair[0][half], pair[pair.len() - 1][half]);
-                    self.careful(node, site, half, position, data);
-                    continue;
-                }
-                let loaded = self.careful(node, site, half, position, number(0));
-                for (word, mut loaded) in pair.iter().zip(self.text.unpack(loaded)) {
-                    // The threads load one after another there, and must still agree.
-                    if node.shape == Shape::Wave {
-                        loaded = self.text.shuffle(loaded, number(0));
-                    }
-                    put!(self.text, "mov.b32 {}, {loaded}", word[half]);
-                }
-            }
-        }
-    }
-
-    pub(super) fn access_site(&mut self, node: &Node) -> Operand {
-        let Access { space, bytes, .. } = access_of(node);
-        let (write, atomic) = (!matches!(node.op, Op::Load(_)), matches!(node.op, Op::Atomic(..)));
-        let reason = Reason::Access { space, bytes, write, atomic, has_lanes: node.shape == Shape::Lane };
-        self.module.site(self.block.pc_of(node), reason)
-    }
-
-    /// Calls `careful` for the pair of words at a position.
-    pub(super) fn careful(
-        &mut self,
-        node: &Node,
-        site: Operand,
-        half: usize,
-        position: usize,
-        data: Operand,
-    ) -> Operand {
-        let (access, first) = (access_of(node), 8 * position as u32);
-        let address = self.guest_address(node, half, access.displacement.into());
-        let (address, space) = match access.space {
-            Space::Global => (address, 0),
-            Space::Lds => (self.text.widen(address), IN_LDS),
-            Space::Scratch => (self.text.widen(address), IN_SCRATCH),
-        };
-        let kind = match node.op {
-            Op::Load(_) => 0,
-            Op::Store(_) => WRITES,
-            _ => WRITES | IS_ATOMIC,
-        };
-        let what = first | u32::from(access.bytes).min(first + 8) << 8 | space | kind | (half as u32 * UPPER_LANES);
-        let [mask, _, _, room, step] = std::array::from_fn(|position| self.get(node.args[position], half));
-        let room = if mask == Operand::TRUE { room } else { self.text.word("selp.b32", &[room, number(0), mask]) };
-        let (result, operands) = (self.text.fresh(Type::B64), list(&[site, address, room, step, data]));
-        put!(self.text, "call.uni ({result}), careful, (%control, {what:#x}, {operands})");
-        result
     }
 }

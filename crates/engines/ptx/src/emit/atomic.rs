@@ -4,6 +4,7 @@ use wavetank_ir::{Access, Atomic, Node, Shape, Type, operand};
 
 use super::Emitter;
 use super::access::Reach;
+use super::doubts::Doubts;
 use super::group::{AccessPlan, Route, Span};
 use super::integer::letter;
 use super::text::{Operand, list, number, put};
@@ -53,11 +54,12 @@ impl Emitter<'_> {
 
     /// The slow path only finds the places, so the operation itself is written once.
     fn places(&mut self, node: &Node, plan: AccessPlan) -> Vec<Reach> {
-        let mut reaches = self.reach(&Span::new(node, plan));
+        let mut doubts = Doubts::default();
+        let mut reaches = self.reach(&Span::new(node, plan), false, &mut doubts);
         for reach in &mut reaches {
             reach.active = self.text.test("mov.pred", &[reach.active]);
         }
-        let slow = self.branch_if_any(reaches.iter());
+        let slow = doubts.branch(self.text);
         self.rejoin(slow, |this| {
             let site = this.access_site(node);
             for (half, Reach { active, place, .. }) in reaches.iter().enumerate() {

@@ -5,6 +5,7 @@ use wavetank_ir::matrix::Array;
 use wavetank_ir::{Event, Exit, Type};
 
 use super::Emitter;
+use super::held::Held;
 use super::tensor::Fragments;
 use super::text::{Operand, number, put};
 use crate::{Reason, gather};
@@ -31,11 +32,11 @@ impl Emitter<'_> {
         }
     }
 
-    pub(super) fn exit(&mut self, kernel: &FlowGraph, position: usize, held: &[Vec<Array>]) {
-        self.hold(&held[position]);
+    pub(super) fn exit(&mut self, kernel: &FlowGraph, position: usize, held: &[Held]) {
+        self.hold(&held[position].at_end);
         let successors = &kernel.blocks[position].successors;
         let labels: Vec<String> =
-            successors.iter().map(|&next| self.edge(&held[position], &held[next], next)).collect();
+            successors.iter().map(|&next| self.edge(&held[position].at_end, &held[next].at_start, next)).collect();
         match self.block.exit {
             Exit::Jump(_) => {}
             Exit::Branch { condition, .. } => put!(self.text, "@{} bra.uni {}", self.get(condition, 0), labels[0]),
@@ -79,7 +80,10 @@ impl Emitter<'_> {
         self.text.swap_cold();
         self.text.label(&label);
         self.fragments = own.iter().map(|&array| Fragments::held(array, self.module.lanes)).collect();
+        // What one edge computes, another cannot use.
+        let known = self.by_thread.clone();
         self.hold(wanted);
+        self.by_thread = known;
         put!(self.text, "bra.uni B{next}");
         self.text.swap_cold();
         label

@@ -33,6 +33,9 @@ impl Text {
 
     /// An f32 as `f16` or `bf16`, in a word's low half.
     pub(super) fn narrow(&mut self, format: &str, rounding: Rounding, single: Operand) -> Operand {
+        if rounding == Rounding::NearestEven {
+            return self.word(&format!("cvt.rn.{format}x2.f32"), &[Operand::ZERO_SINGLE, single]);
+        }
         let (result, rounding) = (self.fresh(Type::B32), suffix(rounding));
         put!(self, "cvt.{rounding}.{format}.f32 %half, {single}");
         put!(self, "cvt.u32.u16 {result}, %half");

@@ -7,6 +7,8 @@ use wavetank_ir::{Block, KnownBits, Node, Op, Shape, Space, Type, operand};
 
 use super::module::Module;
 use crate::abi::{self, input};
+use crate::arguments;
+use crate::fact::Fact;
 
 /// How many nodes may lie between two members of a group.
 const REACH: usize = 48;
@@ -36,6 +38,8 @@ pub(super) enum Route {
 #[derive(Clone, Copy)]
 pub(super) struct AccessPlan {
     pub route: Route,
+    /// The window to try in place of the slot.
+    pub window: Option<u8>,
     /// The bytes that one instruction moves.
     pub unit: u32,
     /// The alignment that the test demands. If it is below `unit`, words move one by one where that is not met.
@@ -48,27 +52,17 @@ pub(super) struct AccessPlan {
     pub tests_step: bool,
 }
 
-fn address(node: &Node, facts: &[KnownBits]) -> KnownBits {
+fn address(node: &Node, facts: &[Fact]) -> KnownBits {
     let access = node.op.access().expect("a memory operation");
     let ty = if access.space == Space::Global { Type::B64 } else { Type::B32 };
-    let start = facts[node.args[operand::BASE].index()].plus(facts[node.args[operand::OFFSET].index()], ty);
+    let start = facts[node.args[operand::BASE].index()].bits.plus(facts[node.args[operand::OFFSET].index()].bits, ty);
     start.plus(KnownBits::exactly(i64::from(access.displacement) as u64 & ty.ones()), ty)
 }
 
-/// Where in the copy of the arguments a load is, if the `inputs` parameter can serve it.
-pub(super) fn argument_offset(node: &Node, facts: &[KnownBits]) -> Option<usize> {
-    let Op::Load(access @ wavetank_ir::Access { space: Space::Global, .. }) = node.op else { return None };
-    let (offset, bytes) =
-        (address(node, facts).constant()?.checked_sub(abi::ARGUMENTS)? as usize, usize::from(access.bytes));
-    let is_plain = facts[node.args[operand::ROOM].index()].least >= bytes as u64
-        && facts[node.args[operand::STEP].index()].constant() == Some(4);
-    (is_plain && offset % bytes.min(4) == 0 && offset < input::MOST_BYTES - input::ARGUMENTS - 64).then_some(offset)
-}
-
 impl AccessPlan {
-    pub fn of(module: &Module, node: &Node, facts: &[KnownBits]) -> AccessPlan {
+    pub fn of(module: &Module, node: &Node, facts: &[Fact]) -> AccessPlan {
         let (access, address) = (node.op.access().expect("a memory operation"), address(node, facts));
-        let (bytes, step) = (u32::from(access.bytes), facts[node.args[operand::STEP].index()].constant());
+        let (bytes, step) = (u32::from(access.bytes), facts[node.args[operand::STEP].index()].bits.constant());
         let is_private = address.least >= abi::SCRATCH && address.most < abi::SCRATCH + SCRATCH_ZONE;
         let route = match access.space {
             Space::Global if is_private => Route::Swizzled,
@@ -89,12 +83,13 @@ impl AccessPlan {
         let alignment = if has_choice { unit.min(4) } else { unit };
         let mut plan = AccessPlan {
             route,
+            window: facts[node.args[operand::BASE].index()].window.filter(|_| route == Route::Slots && !is_strided),
             unit,
             alignment,
             step: known_step.unwrap_or(4),
             tests_alignment: is_aligned(alignment) != Some(true),
             tests_bounds: true,
-            tests_room: facts[node.args[operand::ROOM].index()].least < bytes.into(),
+            tests_room: facts[node.args[operand::ROOM].index()].bits.least < bytes.into(),
             tests_step: bytes > 4 && !is_atomic && known_step.is_none(),
         };
         if let Some((first, size)) = plan.segment(module) {
@@ -125,21 +120,21 @@ impl AccessPlan {
 }
 
 /// How many tests a block's accesses take.
-pub(super) fn tests(module: &Module, block: &Block, facts: &[KnownBits]) -> usize {
+pub(super) fn tests(module: &Module, block: &Block, facts: &[Fact]) -> usize {
     let is_tested = |node: &&Node| is_member(node, facts) && AccessPlan::of(module, node, facts).is_tested();
     block.nodes.iter().filter(is_tested).count() * module.lanes / 32
 }
 
-fn is_member(node: &Node, facts: &[KnownBits]) -> bool {
-    matches!(node.op, Op::Load(_) | Op::Store(_)) && argument_offset(node, facts).is_none()
+fn is_member(node: &Node, facts: &[Fact]) -> bool {
+    matches!(node.op, Op::Load(_) | Op::Store(_)) && arguments::offset(node, facts).is_none()
 }
 
 /// The block's nodes in an order that puts each group together. What uses a member's result moves behind the group.
-pub(super) fn steps(module: &Module, block: &Block, facts: &[KnownBits]) -> Vec<Step> {
+pub(super) fn steps(module: &Module, block: &Block, facts: &[Fact], is_bypassed: &[bool]) -> Vec<Step> {
     let (mut steps, mut next, mut waits) = (vec![], 0, vec![false; block.nodes.len()]);
     let kind = |node: &Node| (AccessPlan::of(module, node, facts).route, matches!(node.op, Op::Store(_)));
     while let Some(first) = block.nodes.get(next) {
-        if !is_member(first, facts) {
+        if !is_member(first, facts) || is_bypassed[next] {
             steps.push(Step::Node(next));
             next += 1;
             continue;
@@ -153,7 +148,12 @@ pub(super) fn steps(module: &Module, block: &Block, facts: &[KnownBits]) -> Vec<
         waits[next] = true;
         for (index, node) in block.nodes.iter().enumerate().skip(next + 1) {
             waits[index] = node.args.iter().any(|arg| arg.index() >= next && waits[arg.index()]);
-            if is_member(node, facts) && kind(node) == kind(first) && !waits[index] && members.len() < most {
+            if is_member(node, facts)
+                && !is_bypassed[index]
+                && kind(node) == kind(first)
+                && !waits[index]
+                && members.len() < most
+            {
                 (waits[index], last) = (true, index);
                 members.push(index);
             } else if node.op.has_effect() || index > last + REACH {
@@ -189,16 +189,21 @@ impl<'a> Span<'a> {
         Span { node, plan, start, end: start + i64::from(plan.extent(access.bytes.into())) }
     }
 
+    pub fn extent(&self) -> u64 {
+        (self.end - self.start) as u64
+    }
+
     /// Takes another in, if one test can cover both.
     pub fn absorb(&mut self, other: &Span) -> bool {
         let (own, its, distance) = (self.plan, other.plan, other.start - self.start);
         let grain = if own.route == Route::Scratch { 4 } else { own.alignment };
+        let widest = if own.window.is_some() { input::LEAST_WINDOW as i64 } else { WIDEST_SPAN };
         let fits = self.node.args[..operand::DATA] == other.node.args[..operand::DATA]
             && self.node.shape == other.node.shape
             && !(own.tests_room || own.tests_step || its.tests_room || its.tests_step)
             && its.alignment <= own.alignment
             && distance % i64::from(grain) == 0
-            && distance.abs() < WIDEST_SPAN;
+            && self.end.max(other.end) - self.start.min(other.start) <= widest;
         if fits {
             (self.start, self.end) = (self.start.min(other.start), self.end.max(other.end));
             self.plan.tests_bounds |= its.tests_bounds;

@@ -11,6 +11,39 @@ impl Emitter<'_> {
         self.text.add(Type::B32, Operand::LANE, number(32 * half))
     }
 
+    /// `start`, which never changes, plus a word that each thread takes from a list. Arithmetic, where it will do, can be moved out of loops.
+    pub(super) fn by_thread(&mut self, start: Operand, words: &[u32; 32]) -> Operand {
+        if let Some(&known) = self.by_thread.get(&(start, *words)) {
+            return known;
+        }
+        let steps: [u32; 5] = std::array::from_fn(|bit| words[1 << bit].wrapping_sub(words[0]));
+        let from_steps = |thread: usize| {
+            (0..5).filter(|bit| thread >> bit & 1 == 1).fold(words[0], |sum, bit| sum.wrapping_add(steps[bit]))
+        };
+        let mut sum = number(words[0]);
+        if (0..32).all(|thread| words[thread] == from_steps(thread)) {
+            let mut first = 0;
+            for run in steps.chunk_by(|lower, upper| lower.wrapping_mul(2) == *upper) {
+                if run[0] != 0 {
+                    let field = self.text.word("bfe.u32", &[Operand::LANE, number(first), number(run.len())]);
+                    sum = self.text.word("mad.lo.u32", &[field, number(run[0]), sum]);
+                }
+                first += run.len();
+            }
+        } else {
+            sum = self.module.look_up(self.text, words, Operand::LANE);
+        }
+        let sum = self.text.add(Type::B32, sum, start);
+        self.by_thread.insert((start, *words), sum);
+        sum
+    }
+
+    /// An address in shared memory plus each thread's offset, as a register and a displacement.
+    pub(super) fn spread_from(&mut self, start: Operand, offsets: &[u32; 32]) -> (Operand, usize) {
+        let least = offsets.iter().fold(u32::MAX, |least, &offset| least.min(offset));
+        (self.by_thread(start, &offsets.map(|offset| offset - least)), least as usize)
+    }
+
     pub(super) fn across_lanes(&mut self, node: &Node) -> Halves {
         let args: Vec<Halves> = node.args.iter().map(|arg| self.values[arg.index()]).collect();
         let is_wide = self.module.lanes == 64;
@@ -47,7 +80,7 @@ impl Emitter<'_> {
     }
 
     /// The half that a lane's number is in.
-    fn half_named(&mut self, halves: Halves, lane: Operand) -> Operand {
+    pub(super) fn half_named(&mut self, halves: Halves, lane: Operand) -> Operand {
         match lane {
             _ if halves[0] == halves[1] => halves[0],
             Operand::Number(lane) => halves[lane as usize / 32 % 2],

@@ -10,8 +10,10 @@ use wavetank_matrix::{exponent_field, value};
 use super::Emitter;
 use super::text::{Operand, number, put};
 
-/// Words after each register's lanes, so that a fragment's loads fall into different banks.
+/// Words after each register's lanes, so that a fragment's loads fall into different banks. A word of a factor's
+/// fragment comes from neighbouring registers, and one of sums from every other.
 const PADDING: usize = 8;
+const SUMS_PADDING: usize = 4;
 const STAGING: Operand = Operand::Named("%staging");
 
 /// An array in shared memory.
@@ -27,38 +29,44 @@ pub(super) struct Staged {
 
 impl Staged {
     /// The offset in bits of an element's first bit.
-    pub fn position(&self, Place { lane, item }: Place) -> u32 {
+    fn position(&self, Place { lane, item }: Place) -> u32 {
         let bit = item * self.array.element.bits();
         (8 * (self.start + bit / 32 * self.stride + 4 * lane) + bit % 32) as u32
     }
 
-    /// The same registers, read by another layout.
-    pub fn seen_as(self, array: Array) -> Staged {
-        Staged { array, ..self }
-    }
-
-    pub fn end(&self) -> usize {
+    fn end(&self) -> usize {
         self.start + self.array.registers().len() * self.stride
     }
 }
 
-impl Emitter<'_> {
-    pub(super) fn matrix(&mut self, matrix: &Matrix) {
-        if !self.on_tensor_cores(matrix) {
-            for number in matrix.reads().chain(matrix.writes()) {
-                self.settle(number..number + 1);
-            }
-            self.element_by_element(matrix);
+impl<'a> Emitter<'a> {
+    pub(super) fn matrix(&mut self, index: usize, matrix: &'a Matrix) {
+        if let Some(&factors) = self.origins.of_product.get(&index) {
+            return self.on_tensor_cores(index, matrix, factors);
         }
+        for number in matrix.reads().chain(matrix.writes()) {
+            self.settle(number..number + 1);
+        }
+        self.element_by_element(matrix);
     }
 
     /// Sets room aside for an array, from `start` on.
-    pub(super) fn staged(&mut self, array: Array, start: usize) -> Staged {
-        let staged = Staged { array, start, stride: 4 * (self.module.lanes + PADDING), copy: None };
+    fn staged(&mut self, array: Array, start: usize, padding: usize) -> Staged {
+        let staged = Staged { array, start, stride: 4 * (self.module.lanes + padding), copy: None };
         // An element of 6 bits is always loaded with the next register's word.
         let spare = if array.element.bits() == 6 { staged.stride } else { 0 };
         self.module.staging_bytes = self.module.staging_bytes.max((staged.end() + spare) as u32);
         staged
+    }
+
+    /// Sets room aside for an array on its way to or from fragments of sums.
+    pub(super) fn staged_sums(&mut self, array: Array) -> Staged {
+        self.staged(array, 0, SUMS_PADDING)
+    }
+
+    /// Each thread's address of its place in a staged array, as a register and a displacement.
+    pub(super) fn staged_address(&mut self, staged: Staged, places: &[Place; 32]) -> (Operand, usize) {
+        self.spread_from(STAGING, &places.map(|place| staged.position(place) / 8))
     }
 
     /// Copies an array's registers to shared memory, or back.
@@ -78,7 +86,7 @@ impl Emitter<'_> {
 
     /// Stages an array at `next`, and moves that past it.
     pub(super) fn stage(&mut self, array: Array, next: &mut usize) -> Staged {
-        let staged = self.staged(array, *next);
+        let staged = self.staged(array, *next, PADDING);
         self.copy_staged(staged, true);
         *next = staged.end();
         staged
@@ -97,7 +105,7 @@ impl Emitter<'_> {
             Some(c) if (c.array.layout, c.array.element) == (matrix.d.layout, matrix.d.element) => {
                 Staged { array: matrix.d, ..c }
             }
-            _ => self.staged(matrix.d, next),
+            _ => self.staged(matrix.d, next, PADDING),
         };
         self.text.sync_warp();
 
@@ -213,7 +221,7 @@ impl Emitter<'_> {
     }
 
     /// An element's bits, or +0 if it is below its format's normal range.
-    pub(super) fn flush(&mut self, element: Element, bits: Operand) -> Operand {
+    fn flush(&mut self, element: Element, bits: Operand) -> Operand {
         let Some(field) = exponent_field(element) else { return bits };
         let exponent = self.text.word("and.b32", &[bits, number(field)]);
         let is_normal = self.text.test("setp.ne.u32", &[exponent, number(0)]);

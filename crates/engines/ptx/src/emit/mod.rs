@@ -2,34 +2,42 @@
 
 mod access;
 mod atomic;
+mod careful;
 mod control;
+mod doubts;
+mod factor;
 mod float;
 mod group;
 mod held;
 mod integer;
+mod kernel;
 mod lanes;
+mod loops;
 mod matrix;
 mod module;
+mod origins;
+mod parked;
 mod tensor;
 mod text;
+mod tiling;
+mod unchecked;
 
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use wavetank_flow::FlowGraph;
+use wavetank_ir::matrix::Matrix;
 use wavetank_ir::{Block, KnownBits, Node, Op, Reg, Shape, Type, Value};
 
 use self::group::Step;
+use self::kernel::Calls;
+pub(crate) use self::kernel::kernel;
 use self::module::Module;
+use self::origins::Origins;
 use self::text::{Operand, Text, put};
-use crate::{Setup, Translation, propagate};
+use crate::fact::Fact;
+use crate::{Setup, join};
 
-/// With more accesses to test than this, those outside loops are plain calls, which are slower and compile faster.
-const MANY_TESTS: usize = 400;
-/// With more than this, all are.
-const TOO_MANY_TESTS: usize = 1200;
-
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Options {
     pub setup: Setup,
     pub image: Range<u64>,
@@ -45,54 +53,55 @@ struct Emitter<'a> {
     module: &'a mut Module,
     text: &'a mut Text,
     block: &'a Block,
-    facts: &'a [KnownBits],
-    /// Whether accesses that need a test are calls.
-    is_compact: bool,
+    facts: &'a [Fact],
+    origins: &'a Origins,
+    calls: Calls,
     values: Vec<Halves>,
     /// The words of loads and atomics, by node.
     words: FxHashMap<usize, Vec<Halves>>,
     order: access::Order,
+    unchecked: unchecked::Loads,
+    /// For an argument's window and a span's extent: its start, its place, and the last offset that fits.
+    windows: FxHashMap<(u8, u64), [Operand; 3]>,
     fragments: Vec<tensor::Fragments>,
-}
-
-pub(crate) fn kernel(kernel: &FlowGraph, options: Options) -> Translation {
-    let states = propagate::states(kernel, options.setup, options.is_saved);
-    let facts_of = |(block, state): (&wavetank_flow::BasicBlock, Option<_>)| {
-        propagate::run(&block.code, &mut state.unwrap_or_default())
-    };
-    let facts: Vec<Vec<KnownBits>> = kernel.blocks.iter().zip(states).map(facts_of).collect();
-    let (mut module, mut text) = (Module::new(kernel.lanes(), options), Text::default());
-
-    let (mut is_head, mut is_in_loop) = (vec![false; facts.len()], vec![false; facts.len()]);
-    for (number, block) in kernel.blocks.iter().enumerate() {
-        for &head in block.successors.iter().filter(|&&next| next <= number) {
-            is_head[head] = true;
-            is_in_loop[head..=number].fill(true);
-        }
-    }
-    let tests =
-        |(block, facts): (&wavetank_flow::BasicBlock, &Vec<KnownBits>)| group::tests(&module, &block.code, facts);
-    let tests: Vec<usize> = kernel.blocks.iter().zip(&facts).map(tests).collect();
-    let in_loops: usize = tests.iter().zip(&is_in_loop).filter(|(_, inside)| **inside).map(|(tests, _)| tests).sum();
-    let held = held::arrays(kernel, &is_in_loop, module.options.setup);
-    let is_large = tests.iter().sum::<usize>() > MANY_TESTS;
-
-    for (number, block) in kernel.blocks.iter().enumerate() {
-        let mut emitter = Emitter::new(&mut module, &mut text, &block.code, &facts[number]);
-        emitter.is_compact = is_large && (!is_in_loop[number] || in_loops > TOO_MANY_TESTS);
-        emitter.enter(number, is_head[number]);
-        emitter.fragments = held[number].iter().map(|&array| tensor::Fragments::held(array, kernel.lanes())).collect();
-        emitter.nodes();
-        emitter.exit(kernel, number, &held);
-    }
-    module.finish(kernel, text, is_large && in_loops > TOO_MANY_TESTS)
+    /// The fragments of factors, by their positions among the origins.
+    factors: FxHashMap<usize, factor::Words>,
+    /// What has been computed for fragments' addresses.
+    borrowed: Vec<(factor::Borrowed, Operand)>,
+    by_thread: FxHashMap<(Operand, [u32; 32]), Operand>,
+    /// By the first register of their parked results, the products that wait for the next.
+    postponed: FxHashMap<u16, (&'a Matrix, [factor::Words; 2])>,
+    /// How parked arrays were last reached.
+    view: Option<parked::View>,
 }
 
 impl<'a> Emitter<'a> {
-    fn new(module: &'a mut Module, text: &'a mut Text, block: &'a Block, facts: &'a [KnownBits]) -> Self {
-        let values = vec![[Operand::Number(0); 2]; block.nodes.len()];
-        let (words, order) = (FxHashMap::default(), access::Order::default());
-        Emitter { module, text, block, facts, is_compact: false, values, words, order, fragments: vec![] }
+    fn new(
+        module: &'a mut Module,
+        text: &'a mut Text,
+        block: &'a Block,
+        facts: &'a [Fact],
+        origins: &'a Origins,
+    ) -> Self {
+        Emitter {
+            module,
+            text,
+            block,
+            facts,
+            origins,
+            calls: Calls::None,
+            values: vec![[Operand::Number(0); 2]; block.nodes.len()],
+            words: FxHashMap::default(),
+            order: access::Order::default(),
+            unchecked: unchecked::Loads::default(),
+            windows: FxHashMap::default(),
+            fragments: vec![],
+            factors: FxHashMap::default(),
+            borrowed: vec![],
+            by_thread: FxHashMap::default(),
+            postponed: FxHashMap::default(),
+            view: None,
+        }
     }
 
     /// How many copies of a value or an effect a thread has.
@@ -105,7 +114,7 @@ impl<'a> Emitter<'a> {
     }
 
     fn fact(&self, value: Value) -> KnownBits {
-        self.facts[value.index()]
+        self.facts[value.index()].bits
     }
 
     fn each_half(&mut self, shape: Shape, mut emit: impl FnMut(&mut Self, usize) -> Operand) -> Halves {
@@ -126,12 +135,21 @@ impl<'a> Emitter<'a> {
 
     fn nodes(&mut self) {
         let overwritten = overwritten_reads(self.block);
-        for step in group::steps(self.module, self.block, self.facts) {
+        for step in group::steps(self.module, self.block, self.facts, &self.origins.is_bypassed) {
+            match &step {
+                Step::Node(index) => self.check_loads_before(&[*index]),
+                Step::Accesses(members) => self.check_loads_before(members),
+            }
             match step {
+                Step::Node(index) if self.origins.is_bypassed[index] => self.follow_load(index),
                 Step::Node(index) => self.values[index] = self.node(index, overwritten[index]),
-                Step::Accesses(members) => self.accesses(&members),
+                Step::Accesses(members) => {
+                    self.accesses(&members);
+                    members.into_iter().for_each(|member| self.follow_load(member));
+                }
             }
         }
+        self.check_loads();
     }
 
     fn node(&mut self, index: usize, is_overwritten: bool) -> Halves {
@@ -142,6 +160,9 @@ impl<'a> Emitter<'a> {
             Op::Read(reg) => {
                 self.settle_register(reg);
                 return self.each_half(node.shape, |this, half| match Operand::Guest(reg, half) {
+                    _ if let Some((address, displacement)) = this.parked_register(reg, half) => {
+                        this.text.load(Type::B32, "ld.shared.u32", address, displacement)
+                    }
                     guest if is_overwritten => this.text.op(Type::B32, "mov.b32", &[guest]),
                     guest => guest,
                 });
@@ -150,14 +171,23 @@ impl<'a> Emitter<'a> {
                 self.settle_register(reg);
                 for half in 0..self.halves(node.shape) {
                     let value = self.get(node.args[0], half);
-                    put!(self.text, "mov.b32 {}, {value}", Operand::Guest(reg, half));
+                    match self.parked_register(reg, half) {
+                        Some((address, displacement)) => {
+                            put!(self.text, "st.shared.u32 [{address}+{displacement}], {value}");
+                        }
+                        None => put!(self.text, "mov.b32 {}, {value}", Operand::Guest(reg, half)),
+                    }
                 }
+            }
+            Op::Probe(_) if join::is_barrier(self.block, node) => {
+                self.text.put("bar.sync 0");
+                self.order = access::Order::default();
             }
             Op::Words | Op::Probe(_) => {}
             Op::Fence => self.fence(node),
             Op::Load(_) => self.load_arguments(index),
             Op::Atomic(access, atomic) => self.atomic(index, access, atomic),
-            Op::Matrix(number) => self.matrix(&self.block.matrices[number as usize]),
+            Op::Matrix(number) => self.matrix(index, &self.block.matrices[number as usize]),
             Op::LaneId | Op::Ballot | Op::Mask | Op::ReadLane | Op::Shuffle | Op::Scatter | Op::Clock => {
                 return self.across_lanes(node);
             }

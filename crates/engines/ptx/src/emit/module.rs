@@ -4,20 +4,21 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use wavetank_flow::FlowGraph;
+use wavetank_flow::{FlowGraph, RegisterSet};
 use wavetank_ir::{Builder, Exit, Location, Op, Reg, Type, Value};
 
+use super::origins::Origins;
+use super::parked::Parking;
 use super::text::{Operand, Text, list, number, put};
+use super::tiling::Bands;
 use super::{Emitter, Options};
 use crate::abi::{self, control, input, mailbox, record};
-use crate::{Reason, StopSite, Translation, propagate};
+use crate::propagate::{self, Premises};
+use crate::{Build, Reason, StopSite, Translation};
 
-/// The registers that each quarter of a multiprocessor has for its warps, and the most that one warp can use.
-const QUARTER_REGISTERS: u32 = 512;
-const MOST_REGISTERS: u32 = 255;
 /// The first literal, so that there is always room for it.
 pub(super) const ONE: u32 = 1_f32.to_bits();
-const MOST_LITERALS: usize = (input::ARGUMENTS - input::LITERALS) / 4;
+const MOST_LITERALS: usize = (input::WINDOWS - input::LITERALS) / 4;
 /// The scalar pair in which a function's block leaves its result. Its operands come in those before.
 const RESULT: u16 = 16;
 
@@ -27,8 +28,12 @@ pub(super) struct Module {
     pub options: Options,
     /// The shared memory that each wave needs for matrix operands.
     pub staging_bytes: u32,
+    pub parking: Parking,
+    /// How the rows of every product on tensor cores are cut.
+    pub row_bands: Bands,
     pub uses_lds: bool,
     pub uses_scratch: bool,
+    pub calls_wide: bool,
     pub arguments_read: BTreeSet<u32>,
     /// Tables and functions.
     definitions: String,
@@ -132,9 +137,11 @@ impl Module {
             if builder.ty(result) == Type::B64 { result } else { builder.widen(wavetank_ir::Sign::Unsigned, result) };
         builder.write_scalars(RESULT, result);
         let block = builder.finish(Exit::End);
-        let facts = propagate::run(&block, &mut Default::default());
+        let premises = Premises { waves: 1, is_saved: true, arguments: &[] };
+        let facts = propagate::run(&block, &mut Default::default(), premises);
+        let origins = Origins::of(self, &block, &facts, &RegisterSet::ALL);
         self.is_in_function = true;
-        Emitter::new(self, &mut text, &block, &facts).nodes();
+        Emitter::new(self, &mut text, &block, &facts, &origins).nodes();
         self.is_in_function = false;
         put!(text, "mov.b64 %result, {{%s{RESULT}, %s{}}}", RESULT + 1);
         let head = format!(".func (.reg .b64 %result) {name}({})", parameters.join(", "));
@@ -142,7 +149,7 @@ impl Module {
         _ = writeln!(self.definitions, "{head} {{\n{body}\n}}");
     }
 
-    pub fn finish(self, kernel: &FlowGraph, mut text: Text, is_sprawling: bool) -> Translation {
+    pub fn finish(self, kernel: &FlowGraph, mut text: Text, build: Build) -> Translation {
         let Options { setup, is_saved, communicates, .. } = self.options;
         let registers = registers_of(kernel);
         let blocks = std::mem::take(&mut text.lines);
@@ -174,13 +181,13 @@ impl Module {
             ".version 7.0\n.target sm_80\n.address_size 64\n\n.extern .shared .align 16 .b8 lds[];\n\n{}\n{}\n\
              .visible .entry {}(.param .u64 control, .param .align 16 .b8 inputs[{input_bytes}]) .reqntid {} \
              .maxnreg {} {{\n  \
-             .reg .b32 %lane, %bit, %wave, %count, %lds, %staging, %s<{scalars}>, %v<{vectors}>, %w<{vectors}>, %f<{}>;\n  \
-             .reg .b64 %control, %scratch;\n{}{}{}}}\n",
+             .reg .b32 %lane, %bit, %wave, %count, %lds, %staging, %parking, %s<{scalars}>, %v<{vectors}>, %w<{vectors}>, %f<{}>;\n  \
+             .reg .b64 %control, %scratch;\n  .reg .v4 .b32 %quad;\n{}{}{}}}\n",
             self.runtime(),
             self.definitions,
             abi::ENTRY,
             32 * setup.waves,
-            (QUARTER_REGISTERS / setup.waves.div_ceil(4) / 8 * 8).min(MOST_REGISTERS),
+            abi::most_registers(setup.waves),
             2 * vectors,
             text.declarations(),
             text.lines,
@@ -188,14 +195,14 @@ impl Module {
         );
         Translation {
             text,
-            shared_bytes: self.staging_start() + setup.waves * self.staging_bytes,
+            shared_bytes: self.shared_bytes(),
             input_bytes,
             literals: self.literals,
             arguments_read: self.arguments_read.into_iter().collect(),
             sites: self.sites,
             saved: if is_saved { registers } else { vec![] },
             usual_count,
-            is_sprawling,
+            build,
             communicates,
             uses_lds: self.uses_lds,
             uses_scratch: self.uses_scratch,
@@ -204,6 +211,14 @@ impl Module {
 
     fn staging_start(&self) -> u32 {
         self.options.setup.lds_bytes.next_multiple_of(16)
+    }
+
+    fn parking_start(&self) -> u32 {
+        self.staging_start() + self.options.setup.waves * self.staging_bytes
+    }
+
+    pub fn shared_bytes(&self) -> u32 {
+        self.parking_start() + self.options.setup.waves * self.parking.bytes as u32
     }
 
     fn prologue(&self, text: &mut Text) {
@@ -219,6 +234,10 @@ impl Module {
         if self.staging_bytes != 0 {
             put!(text, "mad.lo.u32 %staging, %wave, {}, %lds", self.staging_bytes);
             put!(text, "add.u32 %staging, %staging, {}", self.staging_start());
+        }
+        if self.parking.bytes != 0 {
+            put!(text, "mad.lo.u32 %parking, %wave, {}, %lds", self.parking.bytes);
+            put!(text, "add.u32 %parking, %parking, {}", self.parking_start());
         }
         if self.uses_scratch {
             text.put("call.uni (%scratch), own_scratch, (%control)");
@@ -246,7 +265,7 @@ impl Module {
         let (at, again) = (text.word("shl.b32", &[Operand::LANE, number(2)]), text.new_label());
         text.sync_warp();
         text.label(&again);
-        let (shared, wide) = (text.word("add.u32", &[at, Operand::Named("%lds")]), text.widen(at));
+        let (shared, wide) = (text.word("add.u32", &[at, Operand::LDS]), text.widen(at));
         let (global, word) = (text.pair("add.u64", &[wide, Operand::CONTROL]), text.fresh(Type::B32));
         let places = [("global", format!("[{global}+{}]", control::DATA)), ("shared", format!("[{shared}]"))];
         let (from, to) = (&places[usize::from(!is_load)], &places[usize::from(is_load)]);
@@ -266,6 +285,7 @@ impl Module {
             (!self.sites.is_empty(), include_str!("runtime/stop.ptx")),
             (is_careful || self.uses_scratch, include_str!("runtime/scratch.ptx")),
             (is_careful, include_str!("runtime/careful.ptx")),
+            (self.calls_wide, include_str!("runtime/wide.ptx")),
             (has_site(|reason| *reason == Reason::Poll), include_str!("runtime/poll.ptx")),
         ];
         let template = routines.into_iter().filter_map(|(is_called, text)| is_called.then_some(text)).collect();

@@ -13,7 +13,7 @@ macro_rules! put {
 }
 pub(super) use put;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Operand {
     Fresh(Type, u32),
     /// A guest register, and which half of the lanes.
@@ -27,7 +27,10 @@ pub(super) enum Operand {
 impl Operand {
     pub const TRUE: Operand = Operand::Named("%true");
     pub const FALSE: Operand = Operand::Named("%false");
+    pub const ZERO_SINGLE: Operand = Operand::Named("0f00000000");
     pub const CONTROL: Operand = Operand::Named("%control");
+    /// The address of LDS in shared memory.
+    pub const LDS: Operand = Operand::Named("%lds");
     /// The thread's number in its warp.
     pub const LANE: Operand = Operand::Named("%lane");
     /// All threads of the warp, for the instructions that ask which take part.

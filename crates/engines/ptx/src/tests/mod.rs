@@ -4,12 +4,19 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use wavetank_flow::{BasicBlock, FlowGraph};
-use wavetank_ir::{Block, Exit, KnownBits, Symbols};
+use wavetank_ir::matrix::{Addend, Array, Digit, Element, Factor, Layout, Matrix, Source};
+use wavetank_ir::{Block, Exit, GuestInstruction, KnownBits, Op, Symbols};
 
-use crate::{Setup, propagate, simplify};
+use crate::propagate::{self, Premises};
+use crate::{Assumption, carries, join, masks, simplify, unflush};
 
-const SETUP: Setup =
-    Setup { waves: 4, lds_bytes: 0, scratch_per_lane: 0, vector_registers: 8, float_tensor_cores: false };
+const PREMISES: Premises = Premises { waves: 4, is_saved: false, arguments: &ARGUMENTS };
+/// An aligned pointer to resident memory, and a word of which nothing is assumed.
+const ARGUMENTS: [Assumption; 3] = [
+    Assumption { is_round: true, is_small: false, window: None },
+    Assumption { is_round: false, is_small: true, window: Some(0) },
+    Assumption { is_round: false, is_small: false, window: None },
+];
 
 fn kernel(blocks: &[Block]) -> FlowGraph {
     let link = |block: &Block| {
@@ -29,31 +36,81 @@ fn kernel(blocks: &[Block]) -> FlowGraph {
 /// What is known of the live registers at the start of each block.
 fn propagated(kernel: &FlowGraph) -> String {
     let mut text = String::new();
-    for (block, state) in kernel.blocks.iter().zip(propagate::states(kernel, SETUP, false)) {
+    for (block, state) in kernel.blocks.iter().zip(propagate::states(kernel, PREMISES)) {
         _ = writeln!(
             text,
             "block {:#x}{}",
             block.code.location.pc,
             if state.is_some() { "" } else { " is not reached" }
         );
-        for (reg, KnownBits { certain, possible, least, most }) in BTreeMap::from_iter(state.unwrap_or_default()) {
-            _ = writeln!(text, "  {reg}: {least} to {most}, has bits {certain:#x}, may have {possible:#x}");
+        for (reg, fact) in BTreeMap::from_iter(state.unwrap_or_default()) {
+            let KnownBits { certain, possible, least, most } = fact.bits;
+            let window = fact.window.map_or(String::new(), |window| format!(", in window {window}"));
+            _ = writeln!(text, "  {reg}: {least} to {most}, has bits {certain:#x}, may have {possible:#x}{window}");
         }
     }
     text
 }
 
-fn simplified(mut kernel: FlowGraph) -> String {
-    simplify::kernel(&mut kernel, SETUP, false);
+fn after(pass: impl FnOnce(&mut FlowGraph), mut kernel: FlowGraph) -> String {
+    pass(&mut kernel);
     kernel.blocks.iter().map(|block| format!("{}# successors: {:?}\n", block.code, block.successors)).collect()
+}
+
+fn with_an_instruction(block: Block) -> Block {
+    Block { instructions: vec![GuestInstruction { pc: block.location.pc, bytes: 4 }], ..block }
+}
+
+/// Products that add to v0 and flush it: of f16, of bf16, and of f16 with C negated.
+fn flushing_products() -> [Matrix; 3] {
+    let layout = Layout::new([&[], &[Digit::Lanes(32, 1)], &[]]);
+    let array = |register, element| Array { register, element, layout };
+    [(Element::F16, false), (Element::Bf16, false), (Element::F16, true)].map(|(element, negate)| {
+        let (factor, d) = (Factor::plain(array(1, element)), array(0, Element::F32));
+        let c = Addend { source: Source::Registers(d), absolute: false, negate };
+        Matrix { a: factor.clone(), b: factor, c, d, sparsity: None, copies: 1, saturate: false, flush_result: true }
+    })
+}
+
+/// Which products of each block still flush.
+fn unflushed(mut kernel: FlowGraph) -> String {
+    unflush::kernel(&mut kernel);
+    let mut text = String::new();
+    for block in kernel.blocks.iter().map(|block| &block.code) {
+        for node in &block.nodes {
+            if let Op::Matrix(number) = node.op {
+                let flushes = block.matrices[number as usize].flush_result;
+                _ = writeln!(
+                    text,
+                    "block {:#x}, product {number}: {}",
+                    block.location.pc,
+                    if flushes { "flushes" } else { "plain" }
+                );
+            }
+        }
+    }
+    text
 }
 
 #[test]
 fn passes_give_what_their_files_expect() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/src/tests");
-    wavetank_filetests::check(folder, Symbols::default(), |pass, blocks| match pass {
-        "propagate" => propagated(&kernel(&blocks)),
-        "simplify" => simplified(kernel(&blocks)),
-        _ => panic!("no pass is named `{pass}`"),
-    });
+    let (matrices, simplify) = (flushing_products(), |kernel: &mut FlowGraph| simplify::kernel(kernel, PREMISES));
+    wavetank_filetests::check(
+        folder,
+        Symbols { matrices: &matrices, ..Symbols::default() },
+        |pass, blocks| match pass {
+            "propagate" => propagated(&kernel(&blocks)),
+            "simplify" => after(simplify, kernel(&blocks)),
+            "masks" => {
+                let mut kernel = kernel(&blocks);
+                masks::kernel(&mut kernel);
+                after(simplify, kernel)
+            }
+            "join" => after(join::kernel, kernel(&blocks.into_iter().map(with_an_instruction).collect::<Vec<_>>())),
+            "carries" => after(carries::kernel, kernel(&blocks)),
+            "unflush" => unflushed(kernel(&blocks)),
+            _ => panic!("no pass is named `{pass}`"),
+        },
+    );
 }
