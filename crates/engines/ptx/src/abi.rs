@@ -4,7 +4,8 @@
 //!
 //! Guest addresses are the host's, so every global access is translated. A *window* is a range of guest memory that has
 //! a copy on the card. Code looks in the window of the argument that the address comes from, or in the *slot* of the
-//! address's 2 MiB. Then it looks in the list of all windows, and at last asks the host through the [mailbox]. The host adds a window, or refuses, which is a fault.
+//! address's 2 MiB. Then it looks in the list of all windows, and at last asks the host through the [mailbox].
+//! The host adds a window, or refuses, which is a fault.
 
 /// The kernel's name.
 pub const ENTRY: &str = "wavetank";
@@ -41,9 +42,9 @@ pub mod input {
     pub const WORD_COUNT: usize = 64;
     /// The offset of [`Translation::literals`](crate::Translation::literals).
     pub const LITERALS: usize = 4 * WORD_COUNT;
-    /// The [windows](crate::Assumption::window) of pointers among the arguments. Each is three 64-bit numbers: the first
-    /// guest address, the size, and the card's address. Each that the kernel reads must be writable, and have whole
-    /// pages and less than 4 GiB.
+    /// The [windows](crate::Assumption::window) of pointers among the arguments. Each is three 64-bit numbers: the
+    /// first guest address, the size, and the card's address. Each that the kernel reads must be writable, and have
+    /// whole pages and less than 4 GiB.
     pub const WINDOWS: usize = 1024;
     pub const WINDOW_COUNT: usize = 16;
     pub const WINDOW_BYTES: usize = 24;

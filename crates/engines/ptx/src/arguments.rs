@@ -40,7 +40,7 @@ pub(crate) fn offset(node: &Node, facts: &[Fact]) -> Option<usize> {
         .then_some(offset)
 }
 
-/// What is assumed of a node that is a word of the arguments. A lane outside the load's mask has 0, of which it holds too.
+/// What is assumed of a node that is a word of the arguments. It also holds of the 0 in a lane outside the load's mask.
 pub(crate) fn assumed(block: &Block, node: &Node, facts: &[Fact], assumptions: &[Assumption]) -> Option<Fact> {
     let Op::Word(word) = node.op else { return None };
     let load = &block[node.args[0]];

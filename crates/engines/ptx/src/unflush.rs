@@ -1,6 +1,6 @@
 //! Drops the flushing of matrix results that cannot need it.
 //!
-//! A product of two f16 is 0 or a multiple of 2^-48. So a sum of such products is denormal, or -0, only if its addend is.
+//! A product of two f16 is 0 or a multiple of 2^-48. So a sum of them is denormal, or -0, only if its addend is.
 
 use wavetank_flow::{FlowGraph, RegisterSet};
 use wavetank_ir::matrix::{Element, Matrix, Source};

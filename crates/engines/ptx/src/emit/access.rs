@@ -304,7 +304,8 @@ impl Emitter<'_> {
             let remainder = text.word("and.b32", &[low, number(plan.unit - 1)]);
             let [whole, in_words] = ["eq", "ne"]
                 .map(|test| text.test(&format!("setp.{test}.and.u32"), &[remainder, number(0), reach.active]));
-            ways = vec![(whole, plan.unit), (in_words, 4)];
+            // The later load waits for the earlier even where its guard is false, so the usual one goes last.
+            ways = vec![(in_words, 4), (whole, plan.unit)];
         }
         for (active, unit) in ways {
             let count = unit.div_ceil(4) as usize;

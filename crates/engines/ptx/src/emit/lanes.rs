@@ -11,7 +11,8 @@ impl Emitter<'_> {
         self.text.add(Type::B32, Operand::LANE, number(32 * half))
     }
 
-    /// `start`, which never changes, plus a word that each thread takes from a list. Arithmetic, where it will do, can be moved out of loops.
+    /// `start`, which never changes, plus a word that each thread takes from a list. Arithmetic, where it will do, can
+    /// be moved out of loops.
     pub(super) fn by_thread(&mut self, start: Operand, words: &[u32; 32]) -> Operand {
         if let Some(&known) = self.by_thread.get(&(start, *words)) {
             return known;

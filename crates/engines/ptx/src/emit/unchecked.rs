@@ -1,8 +1,8 @@
 //! Global loads whose branch to the slow path is put off.
 //!
-//! A branch keeps `ptxas` from overlapping what lies on its two sides, and kernels scatter their loads among arithmetic.
-//! So a lane that fails its test loads from a harmless place, and one branch before the first use has the slow path load
-//! all again.
+//! A branch keeps `ptxas` from overlapping what lies on its two sides, and kernels scatter their loads among
+//! arithmetic. So a lane that fails its test loads from a harmless place, and one branch before the first use has the
+//! slow path load all again.
 
 use rustc_hash::FxHashSet;
 use wavetank_ir::{Node, Op, Space, operand};
