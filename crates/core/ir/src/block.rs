@@ -42,7 +42,7 @@ pub struct GuestInstruction {
 #[derive(Clone, Debug)]
 pub struct Block {
     pub location: Location,
-    /// Consecutive in memory, from the location on.
+    /// In the order in which they run. From a front end they are consecutive in memory, from the location on.
     pub instructions: Vec<GuestInstruction>,
     pub nodes: Vec<Node>,
     pub matrices: Vec<Matrix>,

@@ -236,6 +236,8 @@ pub enum Op {
     Readable(u32),
     /// The same, for bytes that can be written.
     Writable(u32),
+    /// Takes a wave-shaped `B32` off the count of instructions: the block has so many that the wave jumps over.
+    Skipped,
     /// A constant `B32` in each lane, by its number among the engine's tables.
     Table(u32),
     /// A `Shuffle` by a table, in which no word leaves its slice of lanes.
@@ -263,7 +265,8 @@ impl Op {
         matches!(
             self,
             Write(_) | WriteIndexed(_) | Load(_) | Store(_) | Atomic(..) | Fence | Matrix(_) | Probe(_) | Clock
-        ) || self.is_guard()
+        ) || self == Skipped
+            || self.is_guard()
     }
 
     /// Whether a wave may leave the block here.

@@ -103,6 +103,7 @@ fn types_fit(block: &Block, node: &Node) -> bool {
         Op::Not => numbers(1) || types == [Bool],
         Op::Shl | Op::Shr(_) => types == [number, B32],
         Op::PopCount | Op::LeadingZeros | Op::TrailingZeros | Op::BitReverse | Op::ReadIndexed(_) => types == [B32],
+        Op::Skipped => types == [B32] && node.shape == Shape::Wave,
         Op::MulHigh(_) | Op::Pack | Op::ReadLane | Op::Shuffle | Op::WriteIndexed(_) => types == [B32, B32],
         Op::Permute | Op::DotBytes(..) | Op::DotHalves => types == [B32, B32],
         Op::Readable(_) | Op::Writable(_) => types == [B64] && node.shape == Shape::Wave,

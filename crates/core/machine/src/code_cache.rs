@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use wavetank_ir::{Block, Builder, Event, Exit, Frontend, MOST_BLOCK_BYTES, Pace};
+use wavetank_ir::{Block, Builder, Event, Exit, Frontend, Location, MOST_BLOCK_BYTES, Pace};
 
 use crate::precise::make_restartable;
 use crate::{Pinned, lock};
@@ -81,6 +81,12 @@ impl<T> Epoch<T> {
         }
         self.depend_on(block.location.pc, &code[..code.len().min(bytes_behind(&block))]);
         Some(block)
+    }
+
+    /// The start of a block that has been lifted, up to the instruction at `end`.
+    pub fn lift_until(&self, start: Location, end: u64, memory: &Pinned<'_>) -> Option<Block> {
+        let code = memory.code(start.pc, (end - start.pc) as usize)?;
+        Some(self.frontend.lift(&code, Builder::for_cut_code(start)))
     }
 
     /// Remembers code that its translations were made from.

@@ -17,6 +17,7 @@ use crate::analysis::guess::specialise;
 use crate::analysis::lookahead::Lookahead;
 use crate::analysis::merge::merge_loads;
 use crate::analysis::patterns::{self, Misguess, Misguesses, Waiting};
+use crate::analysis::regions;
 use crate::analysis::tables::fold_tables;
 use crate::fuse::{self, Sample};
 use crate::host::{Assembler, CodeMemory, InstructionSet, assemble};
@@ -127,8 +128,12 @@ impl Translator {
         mut waiting: Waiting<'_, '_>,
         memory: &Pinned<'_>,
     ) -> Result<(Block, Range<u64>), Cause> {
-        let (plain, may_repeat) =
-            self.lookahead.lift(variant, |variant| lift(variant, epoch, memory)).ok_or(Cause::Fetch)?;
+        let lift = |variant| lift(variant, epoch, memory);
+        let (plain, may_repeat) = match regions::grow(variant, &mut Code { known: &mut self.lookahead, epoch, memory })
+        {
+            Some((region, last)) => self.lookahead.trim(region, last, lift),
+            None => self.lookahead.lift(variant, lift).ok_or(Cause::Fetch)?,
+        };
         let guessed =
             may_guess.then(|| specialise(&plain, &self.misguesses, self.memory.set.lanes(), &mut waiting)).flatten();
         let (mut block, guesses) = guessed.map_or((plain, None), |(block, guesses)| (block, Some(guesses)));
@@ -202,11 +207,32 @@ impl Translator {
     }
 }
 
+struct Code<'a> {
+    known: &'a mut Lookahead,
+    epoch: &'a Epoch<Translator>,
+    memory: &'a Pinned<'a>,
+}
+
+impl regions::Code for Code<'_> {
+    fn block(&mut self, variant: Variant) -> Option<Arc<Block>> {
+        self.known.whole(variant, |variant| lift(variant, self.epoch, self.memory))
+    }
+
+    fn until(&mut self, start: Location, end: u64) -> Option<Block> {
+        self.epoch.lift_until(start, end, self.memory).map(checked)
+    }
+}
+
 fn lift(variant: Variant, epoch: &Epoch<Translator>, memory: &Pinned<'_>) -> Option<Block> {
     let mut builder = Builder::new(variant.location);
     if variant.full_exec {
         builder.assume_full_exec();
     }
-    // Generated code is only as safe as its block is well formed, and a front end is safe code.
-    epoch.lift(builder, memory).inspect(|block| assert_eq!(wavetank_ir::verify(block), Ok(()))).map(join_dots)
+    epoch.lift(builder, memory).map(checked)
+}
+
+/// Generated code is only as safe as its block is well formed, and a front end is safe code.
+fn checked(block: Block) -> Block {
+    assert_eq!(wavetank_ir::verify(&block), Ok(()));
+    join_dots(block)
 }

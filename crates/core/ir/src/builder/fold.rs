@@ -170,12 +170,17 @@ impl Builder {
             Equal => {
                 // A flag that went through a register, as SCC does.
                 let [condition, x, y] = self.operands_of(Select, a)?;
-                let (x, y) = (self.as_constant(x)? == constant, self.as_constant(y)? == constant);
-                let (x, y) = (self.bool(x), self.bool(y));
+                let is_flag = |value| self.as_constant(value).is_some() || self.is_choice_of_constants(value);
+                let [x, y] = Some([x, y]).filter(|_| is_flag(x) && is_flag(y))?.map(|flag| self.equal(flag, constant));
                 Some(self.select(condition, x, y))
             }
             _ => None,
         }
+    }
+
+    fn is_choice_of_constants(&self, value: Value) -> bool {
+        self.operands_of(Op::Select, value)
+            .is_some_and(|[_, x, y]| self.as_constant(x).and(self.as_constant(y)).is_some())
     }
 
     fn fold_select(&mut self, condition: Value, a: Value, b: Value) -> Option<Value> {

@@ -205,6 +205,11 @@ impl Builder {
         self.effect(if write { Op::Writable(bytes) } else { Op::Readable(bytes) }, &[address])
     }
 
+    /// See [`Op::Skipped`].
+    pub fn skipped(&mut self, instructions: Value) {
+        self.effect(Op::Skipped, &[instructions]);
+    }
+
     fn binary(&mut self, op: Op, a: Value, b: impl Operand) -> Value {
         let b = b.value(self, self.ty(a));
         self.apply(op, &[a, b])

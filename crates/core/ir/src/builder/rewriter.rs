@@ -30,6 +30,8 @@ pub struct Rewriter<'a> {
     fates: Vec<Fate>,
     /// How many old nodes the cursor has visited.
     visited: u32,
+    /// How many instructions come before the old block's.
+    first_origin: u32,
 }
 
 /// What has become of an old node.
@@ -42,10 +44,11 @@ enum Fate {
 }
 
 impl<'a> Rewriter<'a> {
-    /// Starts a copy of `old` in a builder that has begun no instruction.
+    /// Starts a copy of `old` after what the builder holds.
     pub fn new(old: &'a Block, mut b: Builder) -> Rewriter<'a> {
-        b.block.instructions.clone_from(&old.instructions);
-        Rewriter { old, b, fates: vec![Fate::Pending; old.nodes.len()], visited: 0 }
+        let first_origin = b.block.instructions.len() as u32;
+        b.block.instructions.extend(&old.instructions);
+        Rewriter { old, b, fates: vec![Fate::Pending; old.nodes.len()], visited: 0, first_origin }
     }
 
     /// Copies the present node unless the pass has dealt with it, and moves on to the next.
@@ -54,10 +57,10 @@ impl<'a> Rewriter<'a> {
             self.copy(Value(present));
         }
         let Some(node) = self.old.nodes.get(self.visited as usize) else {
-            self.b.origin = self.old.instructions.len().saturating_sub(1) as u32;
+            self.b.origin = self.b.block.instructions.len().saturating_sub(1) as u32;
             return None;
         };
-        self.b.origin = node.origin;
+        self.b.origin = self.first_origin + node.origin;
         self.visited += 1;
         Some((Value(self.visited - 1), node))
     }
@@ -85,12 +88,13 @@ impl<'a> Rewriter<'a> {
     /// Copies an old node now, with another operation or other operands. The operands are new values.
     pub fn copy_as(&mut self, old: Value, op: Op, args: &[Value]) {
         let (node, b) = (&self.old[old], &mut self.b);
-        b.origin = node.origin;
+        b.origin = self.first_origin + node.origin;
         self.fates[old.index()] = Fate::NoValue;
         let new = match op {
             Op::Write(reg) => return b.write(reg, args[0]),
             Op::WriteIndexed(file) => return b.write_indexed(file, args[0], args[1]),
             Op::Fence => return b.fence(),
+            Op::Skipped => return b.skipped(args[0]),
             Op::Guard => return b.guard(args[0]),
             Op::Matrix(number) => return b.matrix(self.old.matrices[number as usize].clone()),
             Op::Probe(number) => return b.probe_if(args.first().copied(), self.old.probes[number as usize].clone()),

@@ -61,7 +61,7 @@ enums! {
         FloatAbs, Float(op, mode), Routine(routine), Intrinsic(intrinsic), Ballot, Mask, ReadLane, Shuffle, Scatter,
         Read(reg), Write(reg), ReadIndexed(file), WriteIndexed(file), Load(access), Store(access),
         Atomic(access, atomic), Words, Word(word), Fence, Matrix(number), Probe(number), Clock, Guard,
-        Readable(bytes), Writable(bytes), Table(number), Permute, DotBytes(first, second), DotHalves;
+        Readable(bytes), Writable(bytes), Skipped, Table(number), Permute, DotBytes(first, second), DotHalves;
     FloatOp: Add, Mul, Div, Sqrt, Fma, FmaScaled, Min, Max, Round(rounding), Compare(relations), IntToSingle(sign),
         IntToDouble(sign), ToInt(sign), SingleToDouble, DoubleToSingle, HalfToSingle, SingleToHalf;
     Atomic: Add, And, Or, Xor, Swap, Min(sign), Max(sign), CompareSwap, FloatAdd(mode), Routine(routine);

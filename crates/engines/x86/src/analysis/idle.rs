@@ -26,7 +26,8 @@ enum Outside {
     Same(Reg),
 }
 
-fn is_idle_outside(block: &Block, bits: Value, first: usize) -> bool {
+/// Whether the nodes from `first` on leave alone the lanes that a scalar has no bit for.
+pub fn is_idle_outside(block: &Block, bits: Value, first: usize) -> bool {
     let mut known: Vec<Outside> = Vec::with_capacity(block.nodes.len());
     for (index, node) in block.nodes.iter().enumerate() {
         let arg = |position: usize| known[node.args[position].index()];

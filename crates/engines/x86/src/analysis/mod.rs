@@ -8,6 +8,7 @@ pub mod merge;
 mod order;
 pub mod patterns;
 pub mod phases;
+pub mod regions;
 pub mod tables;
 #[cfg(test)]
 mod tests;

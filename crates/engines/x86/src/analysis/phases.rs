@@ -121,6 +121,15 @@ fn way_into_scratch(block: &Block, node: &Node) -> Option<usize> {
     }
 }
 
+/// One more than the highest index among the scalar registers and those that a block names.
+fn register_count(block: &Block) -> usize {
+    if !block.matrices.is_empty() || !block.probes.is_empty() {
+        return Reg::COUNT;
+    }
+    let count = |node: &Node| if let Op::Read(reg) | Op::Write(reg) = node.op { reg.index() + 1 } else { 0 };
+    block.nodes.iter().map(count).fold(Reg::SCALARS, usize::max)
+}
+
 impl Schedule {
     /// Schedules `block` for a host with so many vector registers. A fused block has one slice, and all its guards
     /// come first, with only scalars.
@@ -130,10 +139,11 @@ impl Schedule {
             .map(|is_shared| Placement { is_shared, ..Placement::default() })
             .collect();
         let mut schedule = Schedule { phases: vec![], nodes, has_shared_loops: !repeated.is_empty() };
-        let last = schedule.place_early(block, is_fused);
+        let guest_registers = register_count(block);
+        let last = schedule.place_early(block, is_fused, guest_registers);
         schedule.sink_to_users(block, last);
         schedule.lift_to_operands(block);
-        schedule.find_stored_values(block);
+        schedule.find_stored_values(block, guest_registers);
         // The other half is for operands.
         schedule.phases = super::order::order(block, &schedule.nodes, last, registers as u32 / 2, is_fused);
         schedule
@@ -161,10 +171,10 @@ impl Schedule {
     }
 
     /// Puts each node as early as it can go, and gives the last phase.
-    fn place_early(&mut self, block: &Block, is_fused: bool) -> u32 {
+    fn place_early(&mut self, block: &Block, is_fused: bool, registers: usize) -> u32 {
         let (mut open, mut ways) = ([Earliest::default(); 3], [Earliest::default(); 2]);
         // For each register, the first phase in which it may be written.
-        let mut writable = vec![0; Reg::COUNT];
+        let mut writable = vec![0; registers];
         // No access or read goes before `floor`, and none so far has reached `ceiling`. A write may pass the products
         // that leave its register alone, so that a loaded value goes straight there, but stays above `write_floor`.
         let (mut floor, mut write_floor, mut ceiling, mut last) = (0, 0, 0, 0);
@@ -251,10 +261,10 @@ impl Schedule {
         }
     }
 
-    fn find_stored_values(&mut self, block: &Block) {
+    fn find_stored_values(&mut self, block: &Block, registers: usize) {
         // For each register, the first phase in which its present value is gone.
-        let mut gone = vec![u32::MAX; Reg::COUNT];
-        let mut next_write: Vec<Option<Value>> = vec![None; Reg::COUNT];
+        let mut gone = vec![u32::MAX; registers];
+        let mut next_write: Vec<Option<Value>> = vec![None; registers];
         for (value, node) in values(block).rev() {
             let placement = &mut self.nodes[value.index()];
             let phase = placement.phase;

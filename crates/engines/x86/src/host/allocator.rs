@@ -228,13 +228,15 @@ impl Allocator<'_, '_> {
         (var.width <= state.width && (next == NEVER || !worth_a_register())).then_some(mem)
     }
 
-    fn store(&mut self, to: Mem, source: Var, displaced: Option<Var>) {
+    fn store(&mut self, to: Mem, source: Var, displaced: [Option<Var>; 2]) {
         self.lock_resident(&[source]);
-        if let Some(old) =
-            displaced.filter(|old| self.later_use(old.id) != NEVER && self.state(*old).home == Home::Memory(to))
-        {
-            self.load(old);
-            self.state(old).home = Home::None;
+        for (old, home) in displaced.into_iter().zip([to, to.plus(4)]) {
+            if let Some(old) =
+                old.filter(|old| self.later_use(old.id) != NEVER && self.state(*old).home == Home::Memory(home))
+            {
+                self.load(old);
+                self.state(old).home = Home::None;
+            }
         }
         match *self.state(source) {
             State { home: Home::Number(number), .. } if source.width == Width::Word => {

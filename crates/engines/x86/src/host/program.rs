@@ -77,11 +77,11 @@ pub enum Step {
         result: Var,
         sources: [Var; 3],
     },
-    /// `displaced` is the value whose home that is.
+    /// `displaced` has the values whose home that is, or its second word.
     Store {
         to: Mem,
         source: Var,
-        displaced: Option<Var>,
+        displaced: [Option<Var>; 2],
     },
     Sequence(Box<Sequence>),
 }

@@ -1,7 +1,7 @@
 //! The end of a block: straight on to the next one where that is known, else on to the next wave or the runner.
 
 use iced_x86::Code::*;
-use iced_x86::Register::{EAX, EDX, RAX};
+use iced_x86::Register::{EDX, RAX};
 use wavetank_ir::{Event, Exit, Location, Reg, scalar};
 
 use super::Lowering;
@@ -36,11 +36,10 @@ impl Edge {
             return self.follow(assembler, full);
         }
         let (exec, partial) = (layout::guest_register(Reg::Scalar(scalar::EXEC), self.lanes), assembler.label());
-        emit!(assembler, Mov_r32_rm32, EAX, exec);
-        if self.lanes == 64 {
-            emit!(assembler, And_r32_rm32, EAX, exec.plus(4));
+        match self.lanes {
+            64 => emit!(assembler, Cmp_rm64_imm32, exec, -1),
+            _ => emit!(assembler, Cmp_rm32_imm32, exec, u32::MAX),
         }
-        emit!(assembler, Inc_rm32, EAX);
         assembler.jump_if(Condition::NotEqual, partial);
         self.follow(assembler, true);
         assembler.bind(partial);
@@ -114,11 +113,17 @@ impl Lowering<'_> {
     }
 
     fn edge(&mut self, to: Location) -> Edge {
+        // A region may have jumped back already.
+        let furthest = self.block.instructions.iter().map(|instruction| instruction.pc).max();
         Edge {
             links: self.translator.links(to),
             exec_is_full: leaves_exec_full(self.block, self.variant.full_exec),
             lanes: self.lanes,
-            kind: if to.pc <= self.block.last_pc() { EdgeKind::Backward } else { EdgeKind::Forward },
+            kind: if to.pc <= furthest.unwrap_or(self.block.location.pc) {
+                EdgeKind::Backward
+            } else {
+                EdgeKind::Forward
+            },
             stubs: self.translator.stubs(),
         }
     }

@@ -212,7 +212,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn store(&mut self, to: Mem, source: Var) {
-        self.program.steps.push(Step::Store { to, source, displaced: None });
+        self.program.steps.push(Step::Store { to, source, displaced: [None; 2] });
     }
 
     /// Gives a value that was just computed a home, if later phases use it.

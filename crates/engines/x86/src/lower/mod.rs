@@ -27,9 +27,11 @@ mod tables;
 mod transfer;
 mod vector;
 mod wave_access;
+mod wide_masks;
 mod wide_transfer;
 
 use iced_x86::Code::*;
+use iced_x86::Register::{EAX, RAX};
 use rustc_hash::FxHashMap;
 use slices::WorkingLanes;
 use wavetank_ir::{Block, Node, Op, Shape, Sign, Space, Value};
@@ -42,7 +44,7 @@ use crate::analysis::patterns::Distances;
 use crate::analysis::phases::{Schedule, is_loop};
 use crate::analysis::tables::Table;
 use crate::fuse::Fusion;
-use crate::host::{Assembler, InstructionSet, Mem, Program, Var, Words, emit};
+use crate::host::{Assembler, InstructionSet, Mem, Operands, Program, Var, Views, Words, emit};
 use crate::runtime::Stubs;
 use crate::runtime::layout::{self, FIRST_LANE, header};
 use crate::translator::Translator;
@@ -84,6 +86,8 @@ struct Lowering<'a> {
     /// Where each value waits for later phases; the second is for the high words of 64-bit lanes.
     homes: Vec<Option<[Mem; 2]>>,
     storage: forms::Storage,
+    /// See [`wide_masks::find_masks`].
+    is_mask: Vec<bool>,
     /// The block's matrix products, by number. Lowering one takes it out.
     products: Vec<Option<PreparedProduct>>,
     /// The position among the program's steps of the latest call of a matrix product.
@@ -113,6 +117,8 @@ struct PhaseCache {
     sorted_halves: FxHashMap<Var, Var>,
     /// The host address of LDS.
     lds: Option<Var>,
+    /// The numbers of the scalar registers that the phase has written.
+    written_scalars: Vec<u16>,
 }
 
 /// The program for a block, unless it needs more working memory than there is.
@@ -155,6 +161,7 @@ pub fn lower(source: Source<'_>, translator: &mut Translator) -> Option<Program>
         forms: vec![forms::Forms::default(); block.nodes.len()],
         homes: block.nodes.iter().map(first_home).collect(),
         storage: forms::Storage::default(),
+        is_mask: wide_masks::find_masks(block),
         products: PreparedProduct::chained(block, host).into_iter().map(Some).collect(),
         last_product: None,
         first_ballot: None,
@@ -186,6 +193,14 @@ impl<'a> Lowering<'a> {
     fn count_instructions(&mut self) {
         let count = self.fusion.map_or(self.block.instructions.len() as u32, |fusion| fusion.wave_instructions) as i32;
         self.program.fixed(move |assembler| emit!(assembler, Add_rm64_imm32, header!(instructions), count));
+    }
+
+    fn uncount(&mut self, skipped: Value) {
+        let count = self.general(skipped);
+        self.program.sequence(Operands::of(&[count], &[]), move |assembler, at| {
+            emit!(assembler, Mov_r32_rm32, EAX, at.register(count).word());
+            emit!(assembler, Sub_rm64_r64, header!(instructions), RAX);
+        });
     }
 
     fn lower_phase(&mut self, phase: u32, nodes: &[Value]) {
@@ -228,6 +243,7 @@ impl<'a> Lowering<'a> {
             Op::Matrix(number) => self.matrix(number),
             Op::Probe(number) => self.probe(number, node.args.first().copied()),
             Op::Clock => self.clock(value),
+            Op::Skipped => self.uncount(node.args[0]),
             Op::Fence => self.program.fixed(fence),
             Op::Mask => self.mask_of_bits(value),
             Op::ReadLane => self.read_lane(value),

@@ -2,7 +2,7 @@
 
 use iced_x86::Code::*;
 use iced_x86::Register::{EAX, ECX, RAX, RDI, RSI};
-use wavetank_ir::{File, Node, Reg, SCALAR_REGISTERS, VECTOR_WORDS, Value};
+use wavetank_ir::{File, Node, Reg, SCALAR_REGISTERS, Shape, VECTOR_WORDS, Value};
 use wavetank_machine::Probe;
 use wavetank_matrix::PreparedProduct;
 
@@ -44,12 +44,22 @@ impl Lowering<'_> {
     }
 
     pub(super) fn write_register(&mut self, write: Value, reg: Reg) {
-        let source = self.register_form(reg.file(), self.node(write).args[0]);
-        // The old value may still be wanted in this phase, so the allocator must know that it loses its home.
-        let nodes = &self.schedule.nodes;
-        let old = nodes[write.index()].displaces.filter(|old| nodes[old.index()].last_use >= self.phase);
-        let displaced = old.map(|old| self.register_form(reg.file(), old));
+        if let Reg::Scalar(number) = reg {
+            self.cached.written_scalars.push(number);
+            if self.write_mask_whole(write, number) {
+                return;
+            }
+        }
+        let (source, displaced) =
+            (self.register_form(reg.file(), self.node(write).args[0]), [self.displaced(write), None]);
         self.program.steps.push(Step::Store { to: layout::guest_register(reg, self.lanes), source, displaced });
+    }
+
+    /// The old value may still be wanted in this phase, so the allocator must know that it loses its home.
+    pub(super) fn displaced(&mut self, write: Value) -> Option<Var> {
+        let nodes = &self.schedule.nodes;
+        let old = nodes[write.index()].displaces.filter(|old| nodes[old.index()].last_use >= self.phase)?;
+        Some(if self.node(old).shape == Shape::Wave { self.general(old) } else { self.words(old) })
     }
 
     fn indexed(&self, file: File) -> Indexed {

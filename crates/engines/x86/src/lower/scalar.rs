@@ -94,6 +94,7 @@ impl Lowering<'_> {
             Op::Pack if self.are_loaded_in_a_row(args[0], args[1]) => {
                 self.program.var(width, Home::Memory(self.home(args[0])[0]))
             }
+            Op::Pack if let Some(mask) = self.read_mask_whole(value) => mask,
             Op::Pack => {
                 let high = self.general(args[1]).seen_as(Width::Quad);
                 let high = self.program.compute(width, VEX_Rorx_r64_rm64_imm8, Form::Plain, &[high], Some(32u8.into()));

@@ -8,7 +8,7 @@ use iced_x86::Register::{EAX, RAX};
 use wavetank_ir::{Op, Type, Value};
 
 use super::Lowering;
-use crate::host::{Condition, Mem, emit};
+use crate::host::{Assembler, Condition, Label, Mem, emit};
 use crate::runtime::Stubs;
 use crate::runtime::layout::{BALLOT, BALLOT_BYTE, FIRST_LANE, VECTORS};
 
@@ -19,6 +19,19 @@ pub enum WorkingLanes {
     /// Until the first loop: the scalar that will hold their bits.
     Expected(Value),
     At(Mem),
+}
+
+/// Goes on with the next slice that has one of the `bits`, or to the `end`.
+fn skip_idle_slices(assembler: &mut Assembler<'_>, bits: Mem, start: Label, end: Label) {
+    emit!(assembler, VEX_Shrx_r64_rm64_r64, RAX, bits, FIRST_LANE);
+    emit!(assembler, Tzcnt_r64_rm64, RAX, RAX);
+    assembler.jump_if(Condition::Below, end);
+    emit!(assembler, And_rm32_imm32, EAX, (assembler.set().lanes() as u32).wrapping_neg());
+    emit!(assembler, Add_r64_rm64, FIRST_LANE, RAX);
+    emit!(assembler, Lea_r64_m, VECTORS, Mem::at(VECTORS, 0).indexed(RAX, 4));
+    emit!(assembler, Shr_rm32_imm8, EAX, 3u8);
+    emit!(assembler, Add_r64_rm64, BALLOT_BYTE, RAX);
+    assembler.jump(start);
 }
 
 impl Lowering<'_> {
@@ -45,13 +58,14 @@ impl Lowering<'_> {
         let labels = Rc::new(Cell::new(None));
         let noted = labels.clone();
         self.program.fixed(move |assembler| {
-            let (start, next) = (assembler.label_here(), assembler.label());
-            noted.set(Some((start, next)));
+            let (start, end) = (assembler.label_here(), assembler.label());
+            noted.set(Some((start, end)));
             if let Some(bits) = working {
+                let idle = assembler.cold(|assembler| skip_idle_slices(assembler, bits, start, end));
                 let load = if assembler.set().is_wide() { Movzx_r32_rm16 } else { Movzx_r32_rm8 };
                 emit!(assembler, load, EAX, bits.indexed(BALLOT_BYTE, 1));
                 emit!(assembler, Test_rm32_r32, EAX, EAX);
-                assembler.jump_if(Condition::Equal, next);
+                assembler.jump_if(Condition::Equal, idle);
             }
         });
         for &value in nodes {
@@ -63,15 +77,20 @@ impl Lowering<'_> {
             None => self.mxcsr = None,
         }
         self.program.fixed(move |assembler| {
-            let (start, next) = labels.get().expect("a loop's start comes before its end");
-            assembler.bind(next);
+            let (start, end) = labels.get().expect("a loop's start comes before its end");
             let slice = assembler.set().lanes();
             for (register, step) in [(VECTORS, 4 * slice), (BALLOT_BYTE, slice / 8), (FIRST_LANE, slice)] {
                 emit!(assembler, Lea_r64_m, register, Mem::at(register, step));
             }
             emit!(assembler, Cmp_rm64_imm32, FIRST_LANE, lanes);
             assembler.jump_if(Condition::Below, start);
-            emit!(assembler, Lea_r64_m, VECTORS, Mem::at(VECTORS, 0).plus(-4 * i64::from(lanes)));
+            if working.is_some() {
+                assembler.bind(end);
+                emit!(assembler, Shl_rm64_imm8, FIRST_LANE, 2u8);
+                emit!(assembler, Sub_r64_rm64, VECTORS, FIRST_LANE);
+            } else {
+                emit!(assembler, Lea_r64_m, VECTORS, Mem::at(VECTORS, 0).plus(-4 * i64::from(lanes)));
+            }
             Stubs::rewind_lanes(assembler);
         });
     }

@@ -4,7 +4,7 @@
 //! Gather instructions would be slower than these loads and shuffles on most AVX2 processors.
 
 use iced_x86::Code::{self, *};
-use iced_x86::Register::{self, EAX, RAX, RCX, RDX};
+use iced_x86::Register::{self, DL, DX, EAX, EDX, RAX, RCX, RDX};
 use wavetank_ir::{Access, Op, Space};
 
 use crate::host::{Assembler, Condition, InstructionSet, Label, Mem, Views, Words, emit};
@@ -144,9 +144,38 @@ impl Transfer<'_, '_> {
         if let Some(first) = self.contiguous(bytes.into()) {
             return emit!(self.assembler, whole, word, first.plus(offset));
         }
+        if self.distinct_lanes().len() == self.width() {
+            return self.insert_lanes(word, whole, offset);
+        }
         self.gather(word, broadcast, &[0, 1, 2, 3, 4, 5, 6, 7], offset);
         if bytes < 4 {
             emit!(self.assembler, VEX_Vpsrld_ymm_ymm_imm8, word, word, 32 - 8 * bytes);
+        }
+    }
+
+    /// Loads each lane's element into its place, which takes fewer instructions than broadcasts do.
+    fn insert_lanes(&mut self, word: Register, widen: Code, offset: i64) {
+        let (insert, lanes_in_a_row) = match self.access.bytes {
+            1 => (VEX_Vpinsrb_xmm_xmm_r32m8_imm8, 8),
+            2 => (VEX_Vpinsrw_xmm_xmm_r32m16_imm8, 8),
+            _ => (VEX_Vpinsrd_xmm_xmm_rm32_imm8, 4),
+        };
+        let rows = [word.half(), self.vectors[0].half()];
+        for lane in 0..self.width() {
+            let (row, place) = (rows[lane / lanes_in_a_row], (lane % lanes_in_a_row) as u8);
+            let from = self.address(lane).plus(offset);
+            match (place, lanes_in_a_row) {
+                (0, 4) => emit!(self.assembler, VEX_Vmovd_xmm_rm32, row, from),
+                (0, _) => {
+                    self.assembler.clear(&[word]);
+                    emit!(self.assembler, insert, row, row, from, place);
+                }
+                _ => emit!(self.assembler, insert, row, row, from, place),
+            }
+        }
+        match lanes_in_a_row {
+            4 => emit!(self.assembler, VEX_Vinsertf128_ymm_ymm_xmmm128_imm8, word, word, rows[1], 1u8),
+            _ => emit!(self.assembler, widen, word, rows[0]),
         }
     }
 
@@ -223,10 +252,27 @@ impl Transfer<'_, '_> {
                     emit!(self.assembler, VEX_Vmovups_ymmm256_ymm, first.plus(number * self.word_step), word);
                 }
             }
+            (&[word], _) if let Some(first) = self.contiguous(self.access.bytes.into()) => {
+                self.store_packed(word, first)
+            }
             (&[a, b, c, d], _) if self.word_step == 4 => self.store_four([a, b, c, d]),
             (&[low, high], _) if self.word_step == 4 => self.store_two(low, high),
             _ => self.store_lanes(words, !0),
         }
+    }
+
+    /// Stores each lane's low byte or half, side by side.
+    fn store_packed(&mut self, word: Register, first: Mem) {
+        let (packed, upper) = (self.vectors[0], self.vectors[1].half());
+        let (order, store) = match self.access.bytes {
+            1 => ([0x0c08_0400; 2], VEX_Vmovd_rm32_xmm),
+            _ => ([0x0504_0100, 0x0d0c_0908], VEX_Vmovq_xmmm64_xmm),
+        };
+        self.load_constant(packed, std::array::from_fn(|word| order[word % 2]));
+        emit!(self.assembler, VEX_Vpshufb_ymm_ymm_ymmm256, packed, word, packed);
+        emit!(self.assembler, VEX_Vextractf128_xmmm128_ymm_imm8, upper, packed, 1u8);
+        emit!(self.assembler, store, first, packed.half());
+        emit!(self.assembler, store, first.plus(4 * i64::from(self.access.bytes)), upper);
     }
 
     /// Stores the lanes that have a bit, one by one.
@@ -304,19 +350,25 @@ impl Transfer<'_, '_> {
 
     fn store_lane(&mut self, to: Mem, staged: impl Fn(usize) -> Mem) {
         let (row, words) = (self.vectors[0].half(), self.access.words());
+        if words == 1 {
+            let (store, data) = match self.access.bytes {
+                1 => (Mov_rm8_r8, DL),
+                2 => (Mov_rm16_r16, DX),
+                _ => (Mov_rm32_r32, EDX),
+            };
+            emit!(self.assembler, Mov_r32_rm32, EDX, staged(0));
+            return emit!(self.assembler, store, to, data);
+        }
         let mut word = 0;
         while word < words {
             let to = to.plus(word as i64 * self.word_step);
             emit!(self.assembler, VEX_Vmovd_xmm_rm32, row, staged(word));
-            match self.access.bytes {
-                1 => emit!(self.assembler, VEX_Vpextrb_r32m8_xmm_imm8, to, row, 0u8),
-                2 => emit!(self.assembler, VEX_Vpextrw_r32m16_xmm_imm8, to, row, 0u8),
-                _ if self.word_step == 4 && word + 1 < words => {
-                    word += 1;
-                    emit!(self.assembler, VEX_Vpinsrd_xmm_xmm_rm32_imm8, row, row, staged(word), 1u8);
-                    emit!(self.assembler, VEX_Vmovq_xmmm64_xmm, to, row);
-                }
-                _ => emit!(self.assembler, VEX_Vmovd_rm32_xmm, to, row),
+            if self.word_step == 4 && word + 1 < words {
+                word += 1;
+                emit!(self.assembler, VEX_Vpinsrd_xmm_xmm_rm32_imm8, row, row, staged(word), 1u8);
+                emit!(self.assembler, VEX_Vmovq_xmmm64_xmm, to, row);
+            } else {
+                emit!(self.assembler, VEX_Vmovd_rm32_xmm, to, row);
             }
             word += 1;
         }

@@ -10,8 +10,8 @@ use wavetank_machine::{WorkgroupKey, lock};
 use super::Link;
 use crate::fuse::MOST_INSTRUCTIONS;
 
-/// Fusing a workgroup costs about as much as running this many of them wave by wave.
-const BREAK_EVEN: u64 = 1000;
+/// Fusing costs about as much as it saves on this many workgroups.
+const BREAK_EVEN: u64 = 2000;
 /// A grid's first workgroups are often unlike the rest.
 const FIRST_SAMPLE: u64 = 4;
 const MOST_VERSIONS: usize = 8;
@@ -100,7 +100,7 @@ impl Record {
         let failures = self.attempts - self.links.len() as u32;
         let is_due = match is_eager {
             true => failures < 2,
-            false if failures == 0 && self.misses_in_a_row == FIRST_SAMPLE && grid_size() >= 2 * BREAK_EVEN => true,
+            false if failures == 0 && self.misses_in_a_row == FIRST_SAMPLE && grid_size() >= 4 * BREAK_EVEN => true,
             false => self.shared.misses.load(Relaxed) >= BREAK_EVEN << (2 * failures).min(32),
         };
         is_due && was_tried && self.links.len() < MOST_VERSIONS

@@ -26,7 +26,7 @@ use crate::translator::Translator;
 /// A pattern is given up after this many misses within [`MISS_PERIOD`] wave instructions. Rarer misses, as at the
 /// edges of a grid, cost less than doing without it would.
 const MOST_MISSES: u32 = 16;
-const MISS_PERIOD: u64 = 16_000;
+const MISS_PERIOD: u64 = 64_000;
 
 /// How a value is laid out, in places of type `P`.
 #[derive(Clone, Copy, Debug)]

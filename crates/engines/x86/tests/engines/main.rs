@@ -10,8 +10,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use generator::{
-    BUFFER_BYTES, BUFFER_REGISTER, CODE_BYTES, COLUMN_REGISTER, Generator, LDS_BYTES, REGISTERS, SCRATCH_BYTES,
-    awkward_word,
+    BUFFER_BYTES, BUFFER_REGISTER, Branches, CODE_BYTES, COLUMN_REGISTER, Generator, LDS_BYTES, REGISTERS,
+    SCRATCH_BYTES, awkward_word,
 };
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
@@ -95,7 +95,11 @@ impl Machine {
 
 /// Compares the engines on one program, and gives how many of its first four waves fault.
 fn compare(machine: &Machine, set: InstructionSet, seed: u64, length: u64) -> Result<u64, String> {
-    let (generator, lanes) = (Arc::new(Generator { seed, length, start: machine.starts[0] }), 32 << (seed % 2));
+    let (start, lanes) = (machine.starts[0], 32 << (seed % 2));
+    let generator: Arc<dyn Frontend> = match seed % 7 {
+        0 => Arc::new(Branches { seed, length: length % 6, start }),
+        _ => Arc::new(Generator { seed, length, start }),
+    };
     let jit = Jit::with(generator.clone(), set).expect("a CPU that runs the JIT");
     let (mut runners, mut faults) = ([Interpreter::new(generator.clone()).runner(), jit.runner()], 0);
     // Enough waves, now and then, for a wrong pattern to be given up.

@@ -1,6 +1,9 @@
 //! A frontend that makes up its blocks. Its choices depend only on the seed and the address, as a lifter's would.
 
+mod branches;
 mod idioms;
+
+pub use branches::Branches;
 
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
