@@ -17,7 +17,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use wavetank_interp::Interpreter;
 use wavetank_ir::{Builder, Frontend, Location, scalar};
-use wavetank_machine::{Backend, Cause, Mapping, Memory, Outcome, Reach, Runner, Scratch, Wave};
+use wavetank_machine::{Backend, Cause, Denial, Mapping, Memory, Outcome, Reach, Runner, Scratch, Wave};
 use wavetank_x86::{InstructionSet, Jit, preview};
 
 /// Code, then the buffer, then scratch, each a mapping of its own.
@@ -72,6 +72,8 @@ impl Machine {
         if let Outcome::Fault(fault) = outcome {
             // Where several lanes would fault, the engines may name different ones.
             return Err(match fault.cause {
+                // A slice makes several accesses to scratch before the next slice makes any.
+                Cause::Memory { denial: Denial::PastScratch, .. } => format!("past scratch at {:#x}", fault.pc),
                 Cause::Memory { denial, write, .. } => format!("{denial:?} at {:#x}, write: {write}", fault.pc),
                 _ => format!("{fault:x?}"),
             });
