@@ -30,6 +30,8 @@ pub struct Epoch<T> {
     frontend: Arc<dyn Frontend>,
     sources: Mutex<Vec<(u64, Box<[u8]>)>>,
     retired: AtomicBool,
+    /// Whether the last block was longer than usual. The next one then tends to be.
+    was_long: AtomicBool,
     /// The process that began it. Code memory is shared across a fork, so a child must begin its own.
     process: u32,
     translations: Mutex<T>,
@@ -48,8 +50,8 @@ impl<T> CodeCache<T> {
             return Ok(epoch.clone());
         }
         let (frontend, translations) = (self.frontend.clone(), Mutex::new(empty()?));
-        let (sources, retired) = (Mutex::default(), AtomicBool::new(false));
-        let epoch = Epoch { frontend, sources, retired, process: std::process::id(), translations };
+        let (sources, retired, was_long) = Default::default();
+        let epoch = Epoch { frontend, sources, retired, was_long, process: std::process::id(), translations };
         Ok(current.insert(Arc::new(epoch)).clone())
     }
 
@@ -73,9 +75,12 @@ impl<T> Epoch<T> {
             Pace::Precise | Pace::Stepping => make_restartable(&self.frontend.lift(code, builder.clone()), builder),
         };
         let pc = builder.location().pc;
-        let mut code = memory.code(pc, USUAL_BLOCK_BYTES)?;
+        let is_long = |block: &Block| block.code_bytes() + MOST_INSTRUCTION_BYTES >= USUAL_BLOCK_BYTES;
+        let expected = if self.was_long.load(Ordering::Relaxed) { MOST_BLOCK_BYTES } else { USUAL_BLOCK_BYTES };
+        let mut code = memory.code(pc, expected)?;
         let mut block = lift(&code, builder.clone());
-        if code.len() == USUAL_BLOCK_BYTES && block.code_bytes() + MOST_INSTRUCTION_BYTES >= USUAL_BLOCK_BYTES {
+        self.was_long.store(is_long(&block), Ordering::Relaxed);
+        if code.len() == USUAL_BLOCK_BYTES && is_long(&block) {
             code = memory.code(pc, MOST_BLOCK_BYTES)?;
             block = lift(&code, builder);
         }
