@@ -5,7 +5,7 @@ use iced_x86::Register::{self, EAX, EDX, RAX, RCX, RDX};
 use wavetank_ir::{Access, Atomic, Sign, Space};
 
 use super::transfer::{DATA, Transfer};
-use crate::host::{Arg, Condition, Mem, Views, emit};
+use crate::host::{Condition, Mem, Views, emit};
 use crate::runtime::layout::staging;
 
 /// The staging vectors from here take the old words.
@@ -26,10 +26,9 @@ impl Transfer<'_, '_> {
     /// Applies a [`Self::blind_update`] in each lane.
     pub fn update_blindly(&mut self, code: Code, data: Register) {
         self.stage(&[data]);
-        let update = |this: &mut Self, offset: Arg, operand: Mem| {
-            emit!(this.assembler, Mov_r32_rm32, EAX, offset);
+        let update = |this: &mut Self, offset: Register, operand: Mem| {
             emit!(this.assembler, Mov_r32_rm32, EDX, operand);
-            let args = [Mem::at(RCX, 0).indexed(RAX, 1).into(), EDX.into()];
+            let args = [Mem::at(RCX, 0).indexed(offset, 1).into(), EDX.into()];
             if this.access.space == Space::Global {
                 this.assembler.locked(code, &args)
             } else {
@@ -45,16 +44,20 @@ impl Transfer<'_, '_> {
                     emit!(self.assembler, Mov_r64_rm64, pair, staging(0).plus(4 * lane));
                 }
                 for (&pair, lane) in lanes() {
-                    update(self, pair.word().into(), staging(DATA).plus(4 * lane));
+                    emit!(self.assembler, Mov_r32_rm32, EAX, pair.word());
+                    update(self, RAX, staging(DATA).plus(4 * lane));
                     emit!(self.assembler, Shr_rm64_imm8, pair, 32u8);
-                    update(self, pair.word().into(), staging(DATA).plus(4 * lane + 4));
+                    update(self, pair, staging(DATA).plus(4 * lane + 4));
                 }
             }
             return;
         }
         let lane = self.general[1];
         let [offset, operand] = [0, DATA].map(|vector| staging(vector).indexed(lane, 4));
-        self.for_each_lane(lane, |this| update(this, offset.into(), operand));
+        self.for_each_lane(lane, |this| {
+            emit!(this.assembler, Mov_r32_rm32, EAX, offset);
+            update(this, RAX, operand);
+        });
     }
 
     /// An atomic operation, lane by lane. In LDS, no other thread can come between a load and a store.

@@ -47,7 +47,11 @@ impl Scattered {
             let (base, bytes) = if is_lds { (header!(lds), header!(lds_bytes)) } else { (SCRATCH_BASE, SCRATCH_BYTES) };
             let (displacement, to_last_byte) = (self.access.displacement as u32, u32::from(self.access.bytes) - 1);
             emit!(assembler, Mov_r64_rm64, RCX, base);
-            emit!(assembler, VEX_Vpaddd_ymm_ymm_ymmm256, offsets, low, assembler.splat(displacement));
+            if displacement == 0 {
+                emit!(assembler, VEX_Vmovups_ymm_ymmm256, offsets, low);
+            } else {
+                emit!(assembler, VEX_Vpaddd_ymm_ymm_ymmm256, offsets, low, assembler.splat(displacement));
+            }
             emit!(assembler, VEX_Vpminud_ymm_ymm_ymmm256, spare, offsets, assembler.splat(i32::MAX as u32 - 64));
             emit!(assembler, VEX_Vpaddd_ymm_ymm_ymmm256, spare, spare, assembler.splat(to_last_byte));
             emit!(assembler, VEX_Vpbroadcastd_ymm_xmmm32, good, bytes);
@@ -91,14 +95,19 @@ impl Scattered {
     ) {
         let ((start, limit), low) = (layout::window(window.number), at.register(self.addresses.low));
         emit!(assembler, Mov_r64_rm64, RCX, start);
-        emit!(assembler, Mov_r64_rm64, RAX, RCX);
-        emit!(assembler, Sub_rm64_imm32, RAX, self.access.displacement);
-        if let Some(origin) = self.addresses.origin {
-            emit!(assembler, Sub_r64_rm64, RAX, at.register(origin));
-        }
-        emit!(assembler, Mov_rm64_r64, staging(1), RAX);
-        emit!(assembler, VEX_Vpbroadcastd_ymm_xmmm32, offsets, staging(1));
-        emit!(assembler, VEX_Vpbroadcastd_ymm_xmmm32, good, staging(1).plus(4));
+        let least = if self.access.displacement == 0 && self.addresses.origin.is_none() {
+            start
+        } else {
+            emit!(assembler, Mov_r64_rm64, RAX, RCX);
+            emit!(assembler, Sub_rm64_imm32, RAX, self.access.displacement);
+            if let Some(origin) = self.addresses.origin {
+                emit!(assembler, Sub_r64_rm64, RAX, at.register(origin));
+            }
+            emit!(assembler, Mov_rm64_r64, staging(1), RAX);
+            staging(1)
+        };
+        emit!(assembler, VEX_Vpbroadcastd_ymm_xmmm32, offsets, least);
+        emit!(assembler, VEX_Vpbroadcastd_ymm_xmmm32, good, least.plus(4));
         if assembler.set().is_wide() {
             let below = EVEX_Vpcmpud_kr_k1_zmm_zmmm512b32_imm8;
             emit!(assembler, below, K7, low, offsets, LESS);
