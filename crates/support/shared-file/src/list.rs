@@ -56,10 +56,7 @@ impl SharedList {
         serde_json::to_writer(&mut text, entry)?;
         text.extend_from_slice(self.tail.as_bytes());
         let Locked(file) = &Locked::open(path)?;
-        let end = self.end_of_entries(file)?;
-        let mut before = [0];
-        file.read_exact_at(&mut before, end.saturating_sub(1))?;
-        let is_first = before == *b"[";
+        let (end, is_first) = self.end_of_entries(file)?;
         file.write_all_at(&text[usize::from(is_first)..], end).or_else(|error| {
             // A full disk must not cost the entries that are already there.
             file.write_all_at(self.tail.as_bytes(), end)?;
@@ -68,11 +65,12 @@ impl SharedList {
         })
     }
 
-    fn end_of_entries(&self, file: &File) -> io::Result<u64> {
+    /// Also tells whether there are none.
+    fn end_of_entries(&self, file: &File) -> io::Result<(u64, bool)> {
         let end = file.metadata()?.len().saturating_sub(self.tail.len() as u64);
-        let mut tail = vec![0; self.tail.len()];
-        file.read_exact_at(&mut tail, end)?;
-        if tail == self.tail.as_bytes() { Ok(end) } else { Err(changed()) }
+        let mut last = vec![0; 1 + self.tail.len()];
+        file.read_exact_at(&mut last, end.saturating_sub(1))?;
+        if last[1..] == *self.tail.as_bytes() { Ok((end, last[0] == b'[')) } else { Err(changed()) }
     }
 }
 
