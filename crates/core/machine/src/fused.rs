@@ -34,6 +34,8 @@ pub trait Workgroup {
 
     /// How many workgroups its dispatch has.
     fn grid_size(&self) -> u64;
+    /// How many the thread has run since its last offer, without offering them.
+    fn passed_over(&self) -> u64;
 }
 
 /// What came of [`Runner::run_fused`](crate::Runner::run_fused).

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
-use wavetank_machine::{WorkgroupKey, lock};
+use wavetank_machine::{Workgroup, WorkgroupKey, lock};
 
 use super::Link;
 use crate::fuse::MOST_INSTRUCTIONS;
@@ -15,8 +15,8 @@ const BREAK_EVEN: u64 = 2000;
 /// A grid's first workgroups are often unlike the rest.
 const FIRST_SAMPLE: u64 = 4;
 const MOST_VERSIONS: usize = 8;
-/// After so many misses in a row, only one workgroup in as many tries the guards. Threads share their counts as often.
-const MISSES_IN_A_BATCH: u64 = 16;
+/// Threads share their counts of misses so many times between two attempts.
+const REPORTS: u64 = 32;
 
 /// The fused code for one kind of workgroup, which all threads share.
 #[derive(Default)]
@@ -34,6 +34,7 @@ pub struct Record {
     pub links: Vec<Arc<Link>>,
     /// Those that `links` came of.
     attempts: u32,
+    /// Those that the other threads haven't been told of.
     misses: u64,
     misses_in_a_row: u64,
     /// The thread's count of instructions at the last miss.
@@ -68,14 +69,6 @@ impl Record {
         Record { shared, links: vec![], attempts: 0, misses: 0, misses_in_a_row: 0, instructions: 0 }
     }
 
-    /// How many of the versions the next workgroup should try.
-    #[inline]
-    pub fn worth_trying(&self) -> usize {
-        let is_resting =
-            self.misses_in_a_row > MISSES_IN_A_BATCH && !self.misses_in_a_row.is_multiple_of(MISSES_IN_A_BATCH);
-        if is_resting { 0 } else { self.links.len() }
-    }
-
     #[inline]
     pub fn note_hit(&mut self, version: usize) {
         self.misses_in_a_row = 0;
@@ -85,25 +78,31 @@ impl Record {
     }
 
     /// Counts a workgroup that no version has taken, and tells whether to make one for it. Long ones don't count.
-    pub fn note_miss(&mut self, instructions: u64, grid_size: impl FnOnce() -> u64, is_eager: bool) -> bool {
-        let since_last = instructions - std::mem::replace(&mut self.instructions, instructions);
-        if self.shared.attempts.load(Relaxed) != self.attempts {
+    pub fn note_miss(&mut self, workgroup: &dyn Workgroup, instructions: u64, is_eager: bool) -> bool {
+        let (count, since_last) =
+            (1 + workgroup.passed_over(), instructions - std::mem::replace(&mut self.instructions, instructions));
+        if self.links.len() == MOST_VERSIONS {
+            return false;
+        } else if self.shared.attempts.load(Relaxed) != self.attempts {
             return true;
-        } else if !is_eager && self.misses_in_a_row != 0 && since_last > MOST_INSTRUCTIONS.into() {
+        } else if !is_eager && self.misses_in_a_row != 0 && since_last > count * u64::from(MOST_INSTRUCTIONS) {
             return false;
         }
-        let was_tried = self.worth_trying() == self.links.len();
-        (self.misses, self.misses_in_a_row) = (self.misses + 1, self.misses_in_a_row + 1);
-        if self.misses.is_multiple_of(MISSES_IN_A_BATCH) {
-            self.shared.misses.fetch_add(MISSES_IN_A_BATCH, Relaxed);
-        }
         let failures = self.attempts - self.links.len() as u32;
-        let is_due = match is_eager {
+        let patience = BREAK_EVEN << (2 * failures).min(32);
+        (self.misses, self.misses_in_a_row) = (self.misses + count, self.misses_in_a_row + 1);
+        if self.misses >= patience / REPORTS {
+            self.shared.misses.fetch_add(std::mem::take(&mut self.misses), Relaxed);
+        }
+        match is_eager {
             true => failures < 2,
-            false if failures == 0 && self.misses_in_a_row == FIRST_SAMPLE && grid_size() >= 4 * BREAK_EVEN => true,
-            false => self.shared.misses.load(Relaxed) >= BREAK_EVEN << (2 * failures).min(32),
-        };
-        is_due && was_tried && self.links.len() < MOST_VERSIONS
+            false
+                if failures == 0 && self.misses_in_a_row == FIRST_SAMPLE && workgroup.grid_size() >= 4 * BREAK_EVEN =>
+            {
+                true
+            }
+            false => self.shared.misses.load(Relaxed) >= patience,
+        }
     }
 
     /// Tries to make another version, unless some thread has tried meanwhile, and tells whether there is a new one.

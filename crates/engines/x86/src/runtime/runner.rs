@@ -238,7 +238,7 @@ impl Attached {
     ) -> Fused {
         let key = workgroup.key();
         self.fusions.select(key, || self.epoch.translations().versions(key));
-        for version in 0..self.fusions.present().worth_trying() {
+        for version in 0..self.fusions.present().links.len() {
             match self.run_version(version, first, reach, counts) {
                 Fused::Declined => {}
                 ending => return ending,
@@ -246,7 +246,7 @@ impl Attached {
         }
         let (record, instructions) = (self.fusions.present(), self.working_memory.header().instructions);
         let fuse = |attempt| self.epoch.translations().fuse(workgroup, attempt, &self.epoch, reach);
-        if record.note_miss(instructions, || workgroup.grid_size(), is_eager) && record.attempt(fuse) {
+        if record.note_miss(workgroup, instructions, is_eager) && record.attempt(fuse) {
             return self.run_version(0, first, reach, counts);
         }
         Fused::Declined

@@ -250,6 +250,10 @@ impl Workgroup for Group {
         (BUFFER..=ID).contains(&register).then_some(if register == ID { Input::OfWorkgroup } else { Input::OfDispatch })
     }
 
+    fn passed_over(&self) -> u64 {
+        0
+    }
+
     fn grid_size(&self) -> u64 {
         1
     }

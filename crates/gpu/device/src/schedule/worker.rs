@@ -10,7 +10,7 @@ use super::activity::{Activity, LONG_SLICE, SHORT_SLICE};
 use super::admission::Admission;
 use super::claim::Claim;
 use super::executor::{Executor, Slot, Stopped};
-use super::fused::Offer;
+use super::fused::{Backoff, Offer};
 use super::meetings::{Meetings, number_of};
 use super::resident::{Resident, Results, Turn};
 use super::{Job, ThreadPool};
@@ -42,6 +42,7 @@ impl Worker {
             residents: Vec::new(),
             straight: Vec::new(),
             claim: Claim::default(),
+            backoff: Backoff::START,
             stats: Stats::default(),
             clusters_done: 0,
         };
@@ -61,6 +62,7 @@ struct Work<'a> {
     /// The slots that the fast path is using.
     straight: Vec<Slot>,
     claim: Claim,
+    backoff: Backoff,
     stats: Stats,
     clusters_done: u64,
 }
@@ -201,8 +203,11 @@ impl Work<'_> {
         self.executor.waves_started += starts.len() as u64;
         let scratch = first.scratch();
         plan.start(&mut first.wave, workgroup, &starts[0], scratch);
-        let Some(offer) = Offer::of(plan, workgroup) else { return Fused::Declined };
-        self.executor.run_fused(&mut first.wave, &offer, self.incoming.lds.of(plan, 0))
+        let offer = self.backoff.next().and_then(|passed_over| Offer::of(plan, workgroup, passed_over));
+        let Some(offer) = offer else { return Fused::Declined };
+        let answer = self.executor.run_fused(&mut first.wave, &offer, self.incoming.lds.of(plan, 0));
+        self.backoff.note(&answer);
+        answer
     }
 
     /// Starts the other waves, and runs them all for as long as they keep together. Unless all end, it fills `results`.
@@ -216,20 +221,30 @@ impl Work<'_> {
     ) -> Meetings {
         let (starts, lds) = (plan.waves_of(workgroup), self.incoming.lds.of(plan, 0));
         let (mut seats, mut meetings) = (ArrayVec::<Seat, MOST_WAVES>::new(), Meetings::default());
-        for (slot, start) in self.straight.iter_mut().zip(starts) {
-            if !seats.is_empty() {
-                let scratch = slot.scratch();
-                plan.start(&mut slot.wave, workgroup, start, scratch);
+        // A wave that is alone takes no turns, and tiny ones would feel the cost of being seated.
+        if starts.len() == 1 {
+            let (wave, mut budget) = (&mut self.straight[0].wave, slice);
+            match self.executor.run(wave, lds, &mut budget) {
+                Outcome::Ended => return meetings,
+                outcome => seats.push(Seat { wave, budget, outcome }),
             }
-            seats.push(Seat::new(&mut slot.wave, slice));
+        } else {
+            for (slot, start) in self.straight.iter_mut().zip(starts) {
+                if !seats.is_empty() {
+                    let scratch = slot.scratch();
+                    plan.start(&mut slot.wave, workgroup, start, scratch);
+                }
+                seats.push(Seat::new(&mut slot.wave, slice));
+            }
+            self.executor.run_together(&mut seats, lds);
         }
         loop {
-            self.executor.run_together(&mut seats, lds);
             if seats.iter().all(|seat| matches!(seat.outcome, Outcome::Ended)) {
                 return meetings;
             } else if !meetings.release(&mut seats) {
                 break;
             }
+            self.executor.run_together(&mut seats, lds);
         }
         results.extend(starts.iter().map(|_| (Outcome::Ended, slice)));
         for seat in seats.drain(..) {
