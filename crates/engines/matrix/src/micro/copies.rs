@@ -6,7 +6,7 @@
 use super::floats::Floats;
 use super::panels::Panels;
 use super::tiles::Tiles;
-use super::{F32_EXPONENT, FILE_RUNS, File, MOST_STEP, PanelSpace};
+use super::{F32_EXPONENT, FILE_RUNS, File, PanelSpace};
 use crate::simd::{Run, Simd, vectorized};
 
 const MOST_COPIES: usize = 4;
@@ -83,7 +83,7 @@ impl RowByRow<'_> {
             copy @ 1.. if self.copies.differ_at(first.into()) => &self.copies.panels[copy - 1],
             _ => self.first_copy,
         };
-        &panels[first.into()..][..MOST_STEP.min(self.tiles.depth)]
+        &panels[first.into()..][..self.floats.step]
     }
 
     #[inline(always)]

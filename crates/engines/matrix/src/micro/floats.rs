@@ -6,6 +6,8 @@ use crate::simd::{Simd, vectorized};
 
 /// The plan for that loop.
 pub(super) struct Floats {
+    /// The values of `k` in a step.
+    pub step: usize,
     /// For each step of `k`, the first run of A's panels and of B's, and whether the sums are flushed after it.
     steps: Box<[([u16; 2], bool)]>,
     /// The first run of the sums that the block works on next. A wave's sums often outgrow the first cache.
@@ -15,15 +17,17 @@ pub(super) struct Floats {
 impl Floats {
     /// `links` has the first runs of each product's panels.
     pub(super) fn new(links: &[[usize; 2]], tiles: &Tiles, has_halves: bool) -> Floats {
+        // For tiles side by side, LLVM would move a longer step's loads ahead of its arithmetic, and spill them.
+        let step = tiles.depth.min(if tiles.tiles.len() > 1 { MOST_STEP / 2 } else { MOST_STEP });
         let mut steps = vec![];
         for (number, link) in (1..).zip(links) {
             // A product of two f16 is exact and far above the denormals, so the only denormal sum is an untouched C.
             // The next product that isn't 0 rounds that away, so one flush at the end gives the same bits.
             let flushes = tiles.ending == Ending::Flushed && (number == links.len() || !has_halves);
-            let step = |k: usize| (link.map(|first| (first + k) as u16), flushes && k + MOST_STEP >= tiles.depth);
-            steps.extend((0..tiles.depth).step_by(MOST_STEP).map(step));
+            let step_at = |k: usize| (link.map(|first| (first + k) as u16), flushes && k + step == tiles.depth);
+            steps.extend((0..tiles.depth).step_by(step).map(step_at));
         }
-        Floats { steps: steps.into(), upcoming: 0 }
+        Floats { step, steps: steps.into(), upcoming: 0 }
     }
 
     pub(super) fn steps(&self) -> &[([u16; 2], bool)] {
@@ -33,7 +37,7 @@ impl Floats {
     #[inline(always)]
     pub(super) fn accumulate<S: Simd>(&self, simd: S, tiles: &Tiles, panels: &PanelSpace, sums: &mut File) {
         let work = Work { plan: self, tiles: &tiles.tiles, panels, sums };
-        match tiles.depth {
+        match self.step {
             1 => vectorized!(simd, work.run::<S, 1>(simd)),
             2 => vectorized!(simd, work.run::<S, 2>(simd)),
             4 => vectorized!(simd, work.run::<S, 4>(simd)),
