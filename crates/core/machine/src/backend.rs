@@ -31,7 +31,7 @@ pub trait Runner: Send {
     }
 
     /// Runs a whole workgroup from start to end in one step, if it has a way to. `first` is its first wave, just
-    /// started. No wave may have scratch.
+    /// started, and stays as it is. No wave may have scratch.
     fn run_fused(&mut self, _first: &mut Wave, _workgroup: &dyn Workgroup, _reach: &mut Reach<'_>) -> Fused {
         Fused::Declined
     }

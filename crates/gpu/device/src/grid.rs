@@ -13,6 +13,7 @@ pub struct Grid {
     /// The size of a full workgroup, and of the last one in each dimension.
     pub block: [u32; 3],
     pub last_block: [u32; 3],
+    has_partial_workgroups: bool,
     pub first_workgroup: [u32; 3],
     /// The size of a cluster in workgroups, and the number of clusters.
     pub cluster: [u32; 3],
@@ -45,6 +46,7 @@ impl Grid {
             workgroups,
             block,
             last_block,
+            has_partial_workgroups: last_block != block,
             first_workgroup: dispatch.first_workgroup,
             cluster,
             clusters,
@@ -60,6 +62,10 @@ impl Grid {
     /// A bit for each dimension in which the workgroup is partial.
     #[inline]
     pub fn partial_axes(&self, workgroup: [u32; 3]) -> usize {
+        // The tests below become vector loads of words just stored, which wait for all of the last workgroup's stores.
+        if !self.has_partial_workgroups {
+            return 0;
+        }
         let is_partial = |axis: usize| {
             self.last_block[axis] != self.block[axis] && workgroup[axis].wrapping_add(1) == self.workgroups[axis]
         };

@@ -344,27 +344,40 @@ impl Plan {
         }
         scalars[M0] = 0;
         scalars[SCC..UNUSED].copy_from_slice(&self.scalars[SCC..UNUSED]);
-        let [x, y, z] = workgroup.ids;
-        match self.architected_ids {
-            Some([y_mask, z_mask]) => {
-                [scalars[TTMP + 6], scalars[usize::from(scalar::IB_STS2)]] = workgroup.place_in_cluster;
-                scalars[TTMP + 7] = y & y_mask | (z & z_mask) << 16;
-                scalars[TTMP + 8] = self.scalars[TTMP + 8] | start.index << 25;
-                scalars[TTMP + 9] = x;
-            }
-            None => id_slots.iter().zip([x, y, z]).for_each(|(&slot, id)| scalars[usize::from(slot)] = id),
+        if self.architected_ids.is_some() {
+            scalars[TTMP + 8] = self.scalars[TTMP + 8] | start.index << 25;
         }
         scalars[usize::from(info_slot)] = start.info;
         scalars[usize::from(scalar::EXEC)] = start.exec as u32;
         scalars[usize::from(scalar::EXEC) + 1] = (start.exec >> 32) as u32;
         scalars[usize::from(scalar::WAVE_IN_GROUP)] = start.index;
-        scalars[usize::from(scalar::COMPUTE_UNIT)] = workgroup.compute_unit;
+        self.place(scalars, id_slots, workgroup);
         for &(slot, flags) in &self.scratch_slots {
             (scalars[slot], scalars[slot + 1]) = (scratch_base as u32, (scratch_base >> 32) as u32 | flags);
         }
         for (to, from) in wave.vectors_mut().as_chunks_mut().0.iter_mut().zip(&start.ids[..self.id_rows]) {
             *to = *from;
         }
+    }
+
+    /// Makes a wave that has yet to run the same wave of another workgroup, whose shape is the same.
+    #[inline(always)]
+    pub(crate) fn move_to(&self, wave: &mut Wave, workgroup: &WorkgroupStart) {
+        self.place(&mut wave.scalars, self.id_slots, workgroup);
+    }
+
+    #[inline(always)]
+    fn place(&self, scalars: &mut [u32; SCALAR_REGISTERS], id_slots: [u8; 3], workgroup: &WorkgroupStart) {
+        let [x, y, z] = workgroup.ids;
+        match self.architected_ids {
+            Some([y_mask, z_mask]) => {
+                [scalars[TTMP + 6], scalars[usize::from(scalar::IB_STS2)]] = workgroup.place_in_cluster;
+                scalars[TTMP + 7] = y & y_mask | (z & z_mask) << 16;
+                scalars[TTMP + 9] = x;
+            }
+            None => id_slots.iter().zip([x, y, z]).for_each(|(&slot, id)| scalars[usize::from(slot)] = id),
+        }
+        scalars[usize::from(scalar::COMPUTE_UNIT)] = workgroup.compute_unit;
     }
 }
 

@@ -265,6 +265,9 @@ impl Lowering<'_> {
         if sign == Sign::Signed {
             return self.unary(VEX_Vcvtdq2ps_ymm_ymmm256, a);
         }
+        if self.set.is_wide() {
+            return self.unary(EVEX_Vcvtudq2ps_zmm_k1z_zmmm512b32_er, a);
+        }
         // Both halves convert exactly, so only their sum rounds.
         let [high, low] =
             [self.shr(a, 16), self.and_with(a, 0xffff)].map(|half| self.unary(VEX_Vcvtdq2ps_ymm_ymmm256, half));
@@ -294,6 +297,12 @@ impl Lowering<'_> {
                 (self.unary(VEX_Vcvttps2dq_ymm_ymmm256, a), self.compare(false, AT_LEAST, a, two_to_31));
             let (saturated, is_number) = (self.xor(truncated, too_large), self.compare(false, ORDERED, a, a));
             return self.and(saturated, is_number);
+        }
+        if self.set.is_wide() {
+            // This one gives all ones for what is too large.
+            let zero = self.splat(0);
+            let number = self.binary(MAX[0], a, zero);
+            return self.unary(EVEX_Vcvttps2udq_zmm_k1z_zmmm512b32_sae, number);
         }
         let (zero, two_to_32) = (self.splat(0), self.splat(2f32.powi(32).to_bits()));
         let a = self.binary(MAX[0], a, zero);

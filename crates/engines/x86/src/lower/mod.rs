@@ -30,6 +30,8 @@ mod wave_access;
 mod wide_masks;
 mod wide_transfer;
 
+use std::collections::VecDeque;
+
 use iced_x86::Code::*;
 use iced_x86::Register::{EAX, RAX};
 use rustc_hash::FxHashMap;
@@ -97,6 +99,8 @@ struct Lowering<'a> {
     working_lanes: WorkingLanes,
     /// How many of the block's loads read global memory in each lane.
     global_loads: usize,
+    /// Lines that are yet to be prefetched: the number in the history of an address, and an offset from that.
+    deferred_lines: VecDeque<(usize, u32)>,
     /// What MXCSR holds at this point of the code, if that is known.
     mxcsr: Option<u32>,
 }
@@ -110,6 +114,7 @@ struct PhaseCache {
     groups: FxHashMap<routes::GroupKey, routes::Group>,
     deviations: FxHashMap<(Var, Distances), Var>,
     predictions: FxHashMap<Var, prefetch::Prediction>,
+    defers_prefetches: Option<bool>,
     /// The bytes of a dot product's operand, as halves.
     bytes: FxHashMap<(Var, Sign), [Var; 2]>,
     /// For some words: their low halves side by side, and both their halves so.
@@ -169,6 +174,7 @@ pub fn lower(source: Source<'_>, translator: &mut Translator) -> Option<Program>
             .filter(|_| fusion.is_none())
             .map_or(WorkingLanes::All, WorkingLanes::Expected),
         global_loads: block.nodes.iter().filter(is_global_load).count(),
+        deferred_lines: VecDeque::new(),
         mxcsr: None,
     };
     if assumptions.is_none() && fusion.is_none() {

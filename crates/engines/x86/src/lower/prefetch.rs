@@ -3,18 +3,22 @@
 //! A GPU hides memory latency behind other waves, so kernels read rows far apart, which no CPU's prefetcher follows.
 //! But each slice of each wave moves on by the same step each time round a loop, or from workgroup to workgroup.
 //! Matrix kernels have so many registers that the lines may be gone again by then. So there the lines are asked for a
-//! second time, before the product that precedes the load.
+//! second time, before the product that precedes the load. Only a few lines can be on their way at once, so a
+//! loop that wants many leaves them to the block's later loops, whose work then hides the wait.
 
 use iced_x86::Code::*;
 use iced_x86::Register::{RAX, RCX};
 
 use super::Lowering;
+use crate::analysis::phases::is_loop;
 use crate::host::{Home, Mem, Operands, Var, Width, Words, emit};
 use crate::runtime::layout::{self, header};
 
 const LINE: u32 = 64;
 /// About how many places a CPU reads on from by itself.
 const MOST_STREAMS: usize = 6;
+/// About how many lines a CPU can have on their way.
+const MOST_IN_FLIGHT: usize = 16;
 
 /// Where a group's pointer is expected next, and the offsets from there that have been fetched.
 pub struct Prediction {
@@ -46,12 +50,50 @@ impl Lowering<'_> {
         if let Some(step) = self.last_product {
             self.remind(step, prediction.load + 1, lines.clone());
         }
-        self.program.sequence(Operands::of(&[next], &[]), move |assembler, at| {
-            for &line in &lines {
-                emit!(assembler, Prefetcht1_m8, Mem::at(at.register(next), line as usize));
+        if self.defers_prefetches() {
+            self.deferred_lines.extend(lines.into_iter().map(|line| (prediction.load + 1, line)));
+        } else {
+            let code = if self.fusion.is_some() { Prefetcht0_m8 } else { Prefetcht1_m8 };
+            self.program.sequence(Operands::of(&[next], &[]), move |assembler, at| {
+                for &line in &lines {
+                    emit!(assembler, code, Mem::at(at.register(next), line as usize));
+                }
+            });
+        }
+        self.cached.predictions.insert(pointer, prediction);
+    }
+
+    /// The loops over slices from the present one on.
+    fn loops_left(&self) -> usize {
+        let is_over_slices = |phase: u32| is_loop(phase) && !self.schedule.is_shared(phase);
+        let phases = (self.phase..).zip(&self.schedule.phases[self.phase as usize..]);
+        phases.filter(|(phase, nodes)| is_over_slices(*phase) && !nodes.is_empty()).count()
+    }
+
+    fn defers_prefetches(&mut self) -> bool {
+        let may_defer = self.global_loads > MOST_IN_FLIGHT && self.fusion.is_none() && self.block.matrices.is_empty();
+        let defers = self.cached.defers_prefetches.unwrap_or_else(|| {
+            may_defer && !self.schedule.is_shared(self.phase) && self.loops_left() * MOST_IN_FLIGHT / 4 > self.global_loads
+        });
+        *self.cached.defers_prefetches.insert(defers)
+    }
+
+    /// At the end of a loop's body: fetches its share of the lines that were put off.
+    pub(super) fn prefetch_deferred(&mut self) {
+        if self.deferred_lines.is_empty() {
+            return;
+        }
+        let share = self.deferred_lines.len().div_ceil(self.loops_left());
+        let lines: Vec<(usize, u32)> = self.deferred_lines.drain(..share).collect();
+        self.program.fixed(move |assembler| {
+            emit!(assembler, Mov_r64_rm64, RAX, header!(history));
+            for lines in lines.chunk_by(|a, b| a.0 == b.0) {
+                emit!(assembler, Mov_r64_rm64, RCX, layout::history_entry(RAX, lines[0].0));
+                for &(_, line) in lines {
+                    emit!(assembler, Prefetcht1_m8, Mem::at(RCX, line as usize));
+                }
             }
         });
-        self.cached.predictions.insert(pointer, prediction);
     }
 
     /// Has all slices' expected lines fetched just before an earlier step, which is outside any loop.
@@ -71,15 +113,18 @@ impl Lowering<'_> {
 
     fn predict(&mut self, pointer: Var) -> Prediction {
         let (next, load) = (self.program.var(Width::Quad, Home::None), self.translator.new_history());
-        let is_reminded = self.last_product.is_some();
+        // A fused workgroup may take less time than a line takes to arrive.
+        let steps = if self.fusion.is_some() { 2 } else { 1 };
+        let is_kept = self.last_product.is_some() || self.defers_prefetches();
         self.program.sequence(Operands::of(&[pointer], &[next]), move |assembler, at| {
             let (pointer, next, entry) = (at.register(pointer), at.register(next), layout::history_entry(RAX, load));
             emit!(assembler, Mov_r64_rm64, RAX, header!(history));
             emit!(assembler, Mov_r64_rm64, RCX, entry);
             emit!(assembler, Mov_rm64_r64, entry, pointer);
-            emit!(assembler, Lea_r64_m, next, Mem::at(pointer, 0).indexed(pointer, 1));
+            emit!(assembler, Mov_r64_rm64, next, pointer);
             emit!(assembler, Sub_r64_rm64, next, RCX);
-            if is_reminded {
+            emit!(assembler, Lea_r64_m, next, Mem::at(pointer, 0).indexed(next, steps));
+            if is_kept {
                 emit!(assembler, Mov_rm64_r64, layout::history_entry(RAX, load + 1), next);
             }
         });

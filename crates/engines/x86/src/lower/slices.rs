@@ -71,6 +71,7 @@ impl Lowering<'_> {
         for &value in nodes {
             self.lower_node(value);
         }
+        self.prefetch_deferred();
         // The jump back and the way past a skipped slice must agree with the loop's start on MXCSR.
         match mxcsr {
             Some(mxcsr) => self.ensure_mxcsr(mxcsr),

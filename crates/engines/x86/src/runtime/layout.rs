@@ -37,9 +37,10 @@ pub struct Header {
     pub lane_numbers: [u32; 64],
     pub saved_general: [u64; 16],
     pub saved_masks: [u64; 8],
+    /// Beside its size, the two would be copied as one vector, whose load must wait until all earlier stores are done.
+    pub lds: u64,
     /// The running wave's part of the [`histories`].
     pub history: u64,
-    pub lds: u64,
     pub lds_bytes: u64,
     pub instructions: u64,
     pub exit_values: [u64; 2],

@@ -169,11 +169,13 @@ impl Work<'_> {
         while self.straight.len() < plan.waves_per_workgroup() as usize {
             self.straight.push(self.executor.take_slot()?);
         }
-        let mut results = Results::new();
+        let (mut results, mut was_fused) = (Results::new(), false);
         for _ in 0..most.min(self.claim.remaining()) {
             let position = self.claim.take(&plan.grid);
             let workgroup = plan.workgroup(position, 0);
-            let meetings = match self.run_fused(plan, &workgroup) {
+            let answer = self.run_fused(plan, &workgroup, was_fused);
+            was_fused = matches!(answer, Fused::Ended);
+            let meetings = match answer {
                 Fused::Ended => Meetings::default(),
                 Fused::Declined => self.run_workgroup(plan, &workgroup, slice, &mut results),
                 Fused::Fault(wave, fault) => {
@@ -198,11 +200,15 @@ impl Work<'_> {
 
     /// Starts a workgroup's first wave, and offers the back end to run all of them as one.
     #[inline(always)]
-    fn run_fused(&mut self, plan: &Plan, workgroup: &WorkgroupStart) -> Fused {
+    fn run_fused(&mut self, plan: &Plan, workgroup: &WorkgroupStart, follows_fused: bool) -> Fused {
         let (starts, first) = (plan.waves_of(workgroup), &mut self.straight[0]);
         self.executor.waves_started += starts.len() as u64;
-        let scratch = first.scratch();
-        plan.start(&mut first.wave, workgroup, &starts[0], scratch);
+        if follows_fused && plan.grid.partial_axes(workgroup.position) == 0 {
+            plan.move_to(&mut first.wave, workgroup);
+        } else {
+            let scratch = first.scratch();
+            plan.start(&mut first.wave, workgroup, &starts[0], scratch);
+        }
         let offer = self.backoff.next().and_then(|passed_over| Offer::of(plan, workgroup, passed_over));
         let Some(offer) = offer else { return Fused::Declined };
         let answer = self.executor.run_fused(&mut first.wave, &offer, self.incoming.lds.of(plan, 0));
