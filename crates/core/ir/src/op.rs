@@ -265,7 +265,7 @@ impl Op {
         matches!(
             self,
             Write(_) | WriteIndexed(_) | Load(_) | Store(_) | Atomic(..) | Fence | Matrix(_) | Probe(_) | Clock
-        ) || self == Skipped
+        ) || matches!(self, Skipped)
             || self.is_guard()
     }
 

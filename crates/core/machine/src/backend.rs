@@ -21,6 +21,9 @@ pub trait Backend: Send + Sync {
 
 /// Runs waves on one host thread.
 pub trait Runner: Send {
+    /// Says how many waves the dispatch has whose waves come next, as a hint of what is worth optimising.
+    fn expect(&mut self, _waves: u64) {}
+
     /// Runs `wave` until it ends, yields, faults, or spends its budget: each backward or indirect branch takes one
     /// from `budget`, which must not start at 0.
     fn run(&mut self, wave: &mut Wave, reach: &mut Reach<'_>, budget: &mut u32) -> Outcome;

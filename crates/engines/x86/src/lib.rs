@@ -5,6 +5,7 @@
 //! 2. `lower` turns the phases into x86 instructions on virtual registers.
 //! 3. `host` allocates registers and encodes.
 //!
+//! A block is first compiled as a draft, with little analysis, since most never run often.
 //! `fuse` makes one block of all that a short workgroup does, which then takes steps 2 and 3.
 //! `runtime` enters the code, and serves its calls for whatever the fast paths leave out.
 
@@ -28,7 +29,21 @@ use wavetank_machine::{Backend, CodeCache, Pinned, Runner};
 pub struct Jit {
     cache: Arc<CodeCache<Translator>>,
     set: InstructionSet,
+    policy: Policy,
+}
+
+/// When the JIT spends more time on code.
+#[derive(Clone, Copy)]
+struct Policy {
+    /// How often a thread runs a block's draft before the block is optimised.
+    draft_runs: u32,
     fuses_at_once: bool,
+}
+
+impl Policy {
+    /// Optimising a block takes about as long as its draft loses in so many runs.
+    const USUAL: Policy = Policy { draft_runs: 4000, fuses_at_once: false };
+    const EAGER: Policy = Policy { draft_runs: 0, fuses_at_once: true };
 }
 
 impl Jit {
@@ -41,14 +56,19 @@ impl Jit {
 
     /// A JIT that uses one instruction set, if this CPU has it.
     pub fn with(frontend: Arc<dyn Frontend>, set: InstructionSet) -> Option<Jit> {
-        let fuses_at_once = std::env::var_os("WAVETANK_FUSE_AT_ONCE").is_some();
-        set.is_available().then(|| Jit { cache: Arc::new(CodeCache::new(frontend)), set, fuses_at_once })
+        let policy = if std::env::var_os("WAVETANK_FUSE_AT_ONCE").is_some() { Policy::EAGER } else { Policy::USUAL };
+        set.is_available().then(|| Jit { cache: Arc::new(CodeCache::new(frontend)), set, policy })
     }
 
-    /// The same JIT, which fuses each workgroup that it can, whether or not that will pay. This is for tests, and
+    /// The same JIT, which optimises each block and fuses each workgroup that it can, whether or not that will pay. This is for tests, and
     /// `WAVETANK_FUSE_AT_ONCE` does the same.
     pub fn fusing_at_once(self) -> Jit {
-        Jit { fuses_at_once: true, ..self }
+        Jit { policy: Policy::EAGER, ..self }
+    }
+
+    /// The same JIT, which optimises a block once it has run so often. This is for tests.
+    pub fn optimising_after(self, draft_runs: u32) -> Jit {
+        Jit { policy: Policy { draft_runs, ..self.policy }, ..self }
     }
 }
 
@@ -58,7 +78,7 @@ impl Backend for Jit {
     }
 
     fn runner(&self) -> Box<dyn Runner> {
-        Box::new(runtime::JitRunner::new(self.cache.clone(), self.set, self.fuses_at_once))
+        Box::new(runtime::JitRunner::new(self.cache.clone(), self.set, self.policy))
     }
 
     fn revalidate(&self, memory: &Pinned<'_>) {

@@ -22,7 +22,7 @@ use crate::analysis::tables::fold_tables;
 use crate::fuse::{self, Sample};
 use crate::host::{Assembler, CodeMemory, InstructionSet, assemble};
 use crate::listing;
-use crate::lower::{Source, lower};
+use crate::lower::{Draft, Source, lower};
 use crate::runtime::{Link, Stubs, Versions, layout};
 
 /// Compiles blocks, and owns their code.
@@ -35,6 +35,7 @@ pub struct Translator {
     kept: Vec<Box<dyn Any + Send>>,
     windows: usize,
     histories: usize,
+    drafts: usize,
     lookahead: Lookahead,
     misguesses: Misguesses,
     fusions: FxHashMap<WorkgroupKey, Arc<Versions>>,
@@ -48,7 +49,7 @@ impl Translator {
         let stubs = Stubs::new(&mut assembler);
         assembler.finish();
         let (links, lookahead, misguesses, fusions) = Default::default();
-        Ok(Translator { memory, stubs, links, kept, windows: 0, histories: 0, lookahead, misguesses, fusions })
+        Ok(Translator { memory, stubs, links, kept, windows: 0, histories: 0, drafts: 0, lookahead, misguesses, fusions })
     }
 
     /// The fixed code.
@@ -67,6 +68,7 @@ impl Translator {
             entry: self.stubs.untranslated.into(),
             variant: Variant { location, full_exec: number % 2 == 1 },
             may_guess: number < 2,
+            is_optimised: (number >= 2).into(),
         };
         let links = self.links.entry(location).or_insert_with(|| Box::new(std::array::from_fn(link)));
         [0, 1].map(|number| &raw const links[number] as u64)
@@ -102,21 +104,61 @@ impl Translator {
         }
     }
 
-    /// Gives `link` its code, unless another thread has.
+    /// Has a link's block compiled anew with all optimisations, unless another thread has seen to that.
+    pub fn drop_draft(&mut self, link: &Link) {
+        if !link.is_optimised.swap(true, Ordering::Relaxed) {
+            link.entry.store(self.stubs.untranslated, Ordering::Release);
+        }
+    }
+
+    /// Gives `link` its code, unless another thread has. Unless `draft_runs` is 0, its first code is a draft.
     pub fn translate(
         &mut self,
         link: &Link,
+        draft_runs: u32,
         epoch: &Epoch<Translator>,
         waiting: Waiting<'_, '_>,
         memory: &Pinned<'_>,
     ) -> Result<(), Cause> {
-        if link.entry.load(Ordering::Acquire) == self.stubs.untranslated {
-            let (block, code) = self.compile(link.variant, link.may_guess, epoch, waiting, memory)?;
-            link.entry.store(code.start, Ordering::Release);
-            let (count, exec) = (block.instructions.len(), if link.variant.full_exec { "full" } else { "partial" });
-            listing::record(&block, format_args!("{count} instructions, {exec} EXEC"), code, &self.memory);
+        if link.entry.load(Ordering::Acquire) != self.stubs.untranslated {
+            return Ok(());
         }
+        let is_optimised = link.is_optimised.fetch_or(draft_runs == 0, Ordering::Relaxed) || draft_runs == 0;
+        let (block, code) = match is_optimised {
+            true => self.compile(link.variant, link.may_guess, epoch, waiting, memory)?,
+            false => self.draft(link.variant, draft_runs, epoch, waiting, memory)?,
+        };
+        link.entry.store(code.start, Ordering::Release);
+        let (count, exec) = (block.instructions.len(), if link.variant.full_exec { "full" } else { "partial" });
+        let tier = if is_optimised { "" } else { ", draft" };
+        listing::record(&block, format_args!("{count} instructions, {exec} EXEC{tier}"), code, &self.memory);
         Ok(())
+    }
+
+    /// Compiles a block just as it is lifted, with no look at other blocks and no guesses but its patterns.
+    fn draft(
+        &mut self,
+        variant: Variant,
+        runs: u32,
+        epoch: &Epoch<Translator>,
+        waiting: Waiting<'_, '_>,
+        memory: &Pinned<'_>,
+    ) -> Result<(Block, Range<u64>), Cause> {
+        let block = lift(variant, epoch, memory).ok_or(Cause::Fetch)?;
+        let patterns = &patterns::learn(&block, &self.misguesses, self.memory.set.lanes(), waiting);
+        self.drafts += 1;
+        let source = Source {
+            block: &block,
+            variant,
+            assumptions: None,
+            may_repeat: true,
+            patterns,
+            tables: &[],
+            fusion: None,
+            draft: Some(Draft { number: self.drafts, runs }),
+        };
+        let code = self.generate(source).ok_or_else(too_large)?;
+        Ok((block, code))
     }
 
     /// Gives the block as it was lowered, and the addresses of its hot code.
@@ -148,8 +190,8 @@ impl Translator {
             patterns,
             tables,
             fusion: None,
+            draft: None,
         };
-        let too_large = || Cause::Host("a block is too large for the JIT; try --engine interp".into());
         let code = self.generate(source).ok_or_else(too_large)?;
         Ok((block, code))
     }
@@ -188,6 +230,7 @@ impl Translator {
             patterns,
             tables: &fusion.tables,
             fusion: Some(&fusion),
+            draft: None,
         };
         let code = self.generate(source)?;
         listing::record(
@@ -196,7 +239,7 @@ impl Translator {
             code.clone(),
             &self.memory,
         );
-        Some(Link { entry: code.start.into(), variant, may_guess: true })
+        Some(Link { entry: code.start.into(), variant, may_guess: true, is_optimised: true.into() })
     }
 
     /// Gives the addresses of the hot code, unless it would need more working memory than there is.
@@ -205,6 +248,10 @@ impl Translator {
         let mut assembler = Assembler::new(&mut self.memory, &mut self.kept);
         (assemble(program, &mut assembler) <= layout::MOST_SPILL_SLOTS).then(|| assembler.finish())
     }
+}
+
+fn too_large() -> Cause {
+    Cause::Host("a block is too large for the JIT; try --engine interp".into())
 }
 
 struct Code<'a> {

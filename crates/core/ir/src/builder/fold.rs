@@ -29,6 +29,7 @@ impl Builder {
     }
 
     /// The operands of `value`, if `op` made it.
+    #[inline(always)]
     fn operands_of(&self, op: Op, value: Value) -> Option<[Value; 3]> {
         let node = &self.block[value];
         (node.op == op).then(|| std::array::from_fn(|position| *node.args.get(position).unwrap_or(&value)))

@@ -15,6 +15,9 @@ use crate::matrix::Matrix;
 use crate::verify::{fixed_shape, result_type};
 use crate::{Block, Exit, GuestInstruction, KnownBits, Location, Node, Op, Shape, Type, Value};
 
+/// Most blocks have fewer nodes.
+const USUAL_NODES: usize = 128;
+
 /// A block under construction.
 #[derive(Clone)]
 pub struct Builder {
@@ -157,7 +160,7 @@ impl Builder {
         let key = (op, ty, std::array::from_fn(|position| args.get(position).map_or(u32::MAX, |arg| arg.0)));
         if self.shared.len() == self.shared.capacity() {
             // Mere doubling would spend a tenth of the lifter's time on rehashing.
-            self.shared.reserve(3 * self.shared.len().max(16));
+            self.shared.reserve(3 * self.shared.len().max(USUAL_NODES / 4));
         }
         let fresh = Value(self.block.nodes.len() as u32);
         let value = *self.shared.entry(key).or_insert(fresh);
@@ -170,6 +173,12 @@ impl Builder {
     }
 
     fn push(&mut self, op: Op, args: &[Value], ty: Type, shape: Shape) -> Value {
+        if self.known.len() == self.known.capacity() {
+            let more = self.known.len().max(USUAL_NODES);
+            self.block.nodes.reserve(more);
+            self.known.reserve(more);
+            self.ballot_depths.reserve(more);
+        }
         let node = Node { op, args: args.iter().copied().collect(), ty, shape, origin: self.origin };
         self.known.push(KnownBits::of(&self.block, &node, &self.known));
         self.ballot_depths.push(self.ballot_depth(op, args));

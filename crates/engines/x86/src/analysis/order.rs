@@ -112,6 +112,29 @@ pub fn order(
     phases
 }
 
+/// The same in the block's own order, except that copies of registers come first and a write follows its value.
+pub fn guest_order(block: &Block, placements: &[Placement], last: u32) -> Vec<Vec<Value>> {
+    let phase = |value: Value| placements[value.index()].phase;
+    let mut keyed = Vec::with_capacity(block.nodes.len());
+    for (value, node) in values(block) {
+        let is_computed_here = |source: Value| {
+            phase(source) == phase(value) && !is_free(block[source].op) && !matches!(block[source].op, Op::Read(_))
+        };
+        let position = match node.op {
+            Op::Read(_) if placements[value.index()].stored => 0,
+            Op::Write(_) if is_computed_here(node.args[0]) => node.args[0].0 + 1,
+            _ => value.0 + 1,
+        };
+        keyed.push((phase(value), position, value));
+    }
+    keyed.sort_unstable();
+    let mut phases = vec![vec![]; last as usize + 1];
+    for nodes in keyed.chunk_by(|a, b| a.0 == b.0) {
+        phases[nodes[0].0 as usize] = nodes.iter().map(|&(.., value)| value).collect();
+    }
+    phases
+}
+
 impl<'a> Orderer<'a> {
     fn phase(&self, value: Value) -> u32 {
         self.placements[value.index()].phase

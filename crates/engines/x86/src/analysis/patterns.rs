@@ -56,6 +56,9 @@ pub fn learn(
             && !misguesses.contains(&(block.pc_of(node), Misguess::Irregular))
     };
     let candidates = block.values().filter(|(_, node)| is_candidate(node));
+    if candidates.clone().next().is_none() {
+        return FxHashMap::default();
+    }
     let wanted = block.sources(candidates.clone().flat_map(|(_, node)| &node.args[..operand::DATA]).copied());
     let mut values = Values::default();
     values.foretell(block, &wanted, waiting.wave, waiting.guest);

@@ -16,6 +16,7 @@ use arrayvec::ArrayVec;
 use wavetank_ir::{Block, File, Node, Op, Reg, Shape, Space, Value, operand};
 
 use super::guess::repeats::shared_nodes;
+use super::order::{guest_order, order};
 
 /// Where and when each node runs.
 pub struct Schedule {
@@ -134,19 +135,32 @@ impl Schedule {
     /// Schedules `block` for a host with so many vector registers. A fused block has one slice, and all its guards
     /// come first, with only scalars.
     pub fn of(block: &Block, registers: usize, is_fused: bool, repeated: &[Reg]) -> Schedule {
-        let nodes = shared_nodes(block, repeated)
-            .into_iter()
-            .map(|is_shared| Placement { is_shared, ..Placement::default() })
-            .collect();
+        let (mut schedule, last) = Schedule::unordered(block, is_fused, repeated);
+        // The other half is for operands.
+        schedule.phases = order(block, &schedule.nodes, last, registers as u32 / 2, is_fused);
+        schedule
+    }
+
+    /// A schedule that is quicker to make: each phase keeps the guest's order.
+    pub fn of_draft(block: &Block) -> Schedule {
+        let (mut schedule, last) = Schedule::unordered(block, false, &[]);
+        schedule.phases = guest_order(block, &schedule.nodes, last);
+        schedule
+    }
+
+    /// Gives each node its phase. Also gives the last phase.
+    fn unordered(block: &Block, is_fused: bool, repeated: &[Reg]) -> (Schedule, u32) {
+        let mut nodes = vec![Placement::default(); block.nodes.len()];
+        if !repeated.is_empty() {
+            nodes.iter_mut().zip(shared_nodes(block, repeated)).for_each(|(node, is_shared)| node.is_shared = is_shared);
+        }
         let mut schedule = Schedule { phases: vec![], nodes, has_shared_loops: !repeated.is_empty() };
         let guest_registers = register_count(block);
         let last = schedule.place_early(block, is_fused, guest_registers);
         schedule.sink_to_users(block, last);
         schedule.lift_to_operands(block);
         schedule.find_stored_values(block, guest_registers);
-        // The other half is for operands.
-        schedule.phases = super::order::order(block, &schedule.nodes, last, registers as u32 / 2, is_fused);
-        schedule
+        (schedule, last)
     }
 
     /// Whether a phase is a loop that stops after the first slice.

@@ -98,8 +98,11 @@ pub struct Assembler<'a> {
 impl<'a> Assembler<'a> {
     /// Starts at the free end of `memory`. Data that the code points to goes into `kept`.
     pub fn new(memory: &'a mut CodeMemory, kept: &'a mut Vec<Box<dyn Any + Send>>) -> Assembler<'a> {
-        let stream = |n| Stream { encoder: Encoder::new(64), start: memory.next_address(n), length: 0, jumps: vec![] };
-        Assembler { streams: [stream(0), stream(1)], memory, current: 0, labels: vec![], kept }
+        let stream = |n| {
+            let encoder = Encoder::try_with_capacity(64, 1000).expect("64 bits are a mode of x86");
+            Stream { encoder, start: memory.next_address(n), length: 0, jumps: Vec::with_capacity(32) }
+        };
+        Assembler { streams: [stream(0), stream(1)], memory, current: 0, labels: Vec::with_capacity(32), kept }
     }
 
     /// The address of the next instruction.

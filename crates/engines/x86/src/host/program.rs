@@ -133,13 +133,17 @@ impl Step {
 }
 
 /// The code of one block. No virtual register is live across the start or end of a loop.
-#[derive(Default)]
 pub struct Program {
     pub(super) vars: Vec<(Width, Home)>,
     pub steps: Vec<Step>,
 }
 
 impl Program {
+    /// An empty one, with room for what so many nodes of a block usually need.
+    pub fn for_nodes(count: usize) -> Program {
+        Program { vars: Vec::with_capacity(2 * count), steps: Vec::with_capacity(2 * count) }
+    }
+
     /// A new virtual register.
     pub fn var(&mut self, width: Width, home: Home) -> Var {
         self.vars.push((if width == Width::Half { Width::Vector } else { width }, home));

@@ -46,7 +46,7 @@ use crate::analysis::patterns::Distances;
 use crate::analysis::phases::{Schedule, is_loop};
 use crate::analysis::tables::Table;
 use crate::fuse::Fusion;
-use crate::host::{Assembler, InstructionSet, Mem, Operands, Program, Var, Views, Words, emit};
+use crate::host::{Assembler, Condition, InstructionSet, Mem, Operands, Program, Var, Views, Words, emit};
 use crate::runtime::Stubs;
 use crate::runtime::layout::{self, FIRST_LANE, header};
 use crate::translator::Translator;
@@ -64,6 +64,14 @@ pub struct Source<'a> {
     /// What its `Op::Table`s name.
     pub tables: &'a [Table],
     pub fusion: Option<&'a Fusion>,
+    pub draft: Option<Draft>,
+}
+
+/// Code that counts its runs, and asks to be replaced after so many.
+#[derive(Clone, Copy)]
+pub struct Draft {
+    pub number: usize,
+    pub runs: u32,
 }
 
 struct Lowering<'a> {
@@ -73,6 +81,7 @@ struct Lowering<'a> {
     may_repeat: bool,
     tables: &'a [Table],
     fusion: Option<&'a Fusion>,
+    is_draft: bool,
     schedule: &'a Schedule,
     patterns: &'a FxHashMap<Value, Distances>,
     translator: &'a mut Translator,
@@ -128,10 +137,13 @@ struct PhaseCache {
 
 /// The program for a block, unless it needs more working memory than there is.
 pub fn lower(source: Source<'_>, translator: &mut Translator) -> Option<Program> {
-    let Source { block, variant, assumptions, may_repeat, patterns, tables, fusion } = source;
+    let Source { block, variant, assumptions, may_repeat, patterns, tables, fusion, draft } = source;
     let set = translator.memory.set;
-    let schedule =
-        Schedule::of(block, set.vector_registers(), fusion.is_some(), assumptions.map_or(&[], |it| &it.repeated));
+    let repeated = assumptions.map_or(&[][..], |assumed| &assumed.repeated);
+    let schedule = match draft {
+        Some(_) => Schedule::of_draft(block),
+        None => Schedule::of(block, set.vector_registers(), fusion.is_some(), repeated),
+    };
     let host = if set.is_wide() { Host::fastest() } else { Host::available().last() };
     let first_home = |node: &Node| match node.op {
         Op::Read(reg) => Some([layout::guest_register(reg, block.location.lanes()); 2]),
@@ -154,10 +166,11 @@ pub fn lower(source: Source<'_>, translator: &mut Translator) -> Option<Program>
         may_repeat,
         tables,
         fusion,
+        is_draft: draft.is_some(),
         schedule: &schedule,
         patterns,
         translator,
-        program: Program::default(),
+        program: Program::for_nodes(block.nodes.len()),
         set,
         lanes: if fusion.is_some() { set.lanes() } else { block.location.lanes() },
         phase: 0,
@@ -177,6 +190,9 @@ pub fn lower(source: Source<'_>, translator: &mut Translator) -> Option<Program>
         deferred_lines: VecDeque::new(),
         mxcsr: None,
     };
+    if let Some(draft) = draft {
+        lowering.count_run(draft);
+    }
     if assumptions.is_none() && fusion.is_none() {
         lowering.count_instructions();
     }
@@ -196,6 +212,16 @@ fn fence(assembler: &mut Assembler<'_>) {
 }
 
 impl<'a> Lowering<'a> {
+    /// This comes first, while `rax` still has the block's link.
+    fn count_run(&mut self, Draft { number, runs }: Draft) {
+        let hot = self.translator.stubs().hot;
+        self.program.fixed(move |assembler| {
+            let hot = assembler.label_at(hot);
+            emit!(assembler, Add_rm32_imm32, layout::heat(number), u32::MAX / runs);
+            assembler.jump_if(Condition::Below, hot);
+        });
+    }
+
     fn count_instructions(&mut self) {
         let count = self.fusion.map_or(self.block.instructions.len() as u32, |fusion| fusion.wave_instructions) as i32;
         self.program.fixed(move |assembler| emit!(assembler, Add_rm64_imm32, header!(instructions), count));

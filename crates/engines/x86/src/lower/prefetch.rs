@@ -31,6 +31,9 @@ pub struct Prediction {
 impl Lowering<'_> {
     /// For a load of `bytes` at each of `offsets` from `pointer`.
     pub(super) fn prefetch(&mut self, pointer: Var, mut offsets: Words, bytes: u8) {
+        if self.is_draft {
+            return;
+        }
         // The CPU follows by itself a kernel in which each wave reads on where the last one stopped.
         let is_compact =
             offsets.iter().all(|offset| offset.abs_diff(offsets[0]) < u32::from(bytes) * self.set.lanes() as u32);

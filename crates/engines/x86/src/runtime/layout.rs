@@ -114,6 +114,7 @@ pub const MOST_SCALAR_BYTES: usize = 1 << 21;
 pub const MOST_TEMPORARIES: usize = 1 << 15;
 pub const MOST_WINDOWS: usize = 1 << 19;
 
+const HEATS: usize = 1 << 16;
 const HISTORY_WAVES: usize = 32;
 const HISTORY_LOADS: usize = 128;
 const HISTORY_BYTES: usize = (HISTORY_LOADS + 9) * 64;
@@ -123,7 +124,8 @@ const SPILL_SLOTS: usize = size_of::<Header>() + 1280;
 const SCALARS: usize = SPILL_SLOTS + MOST_SPILL_SLOTS * VECTOR_BYTES + 1536;
 const TEMPORARIES: usize = SCALARS + MOST_SCALAR_BYTES + 512;
 const HISTORIES: usize = TEMPORARIES + (MOST_TEMPORARIES + 15) * TEMPORARY_BYTES;
-const WINDOWS: usize = HISTORIES + HISTORY_WAVES * HISTORY_BYTES;
+const FIRST_HEAT: usize = HISTORIES + HISTORY_WAVES * HISTORY_BYTES;
+const WINDOWS: usize = FIRST_HEAT + 4 * HEATS;
 /// The size of the working memory. Little of it is ever touched.
 pub const BYTES: usize = WINDOWS + MOST_WINDOWS * size_of::<Window>();
 
@@ -140,6 +142,11 @@ pub fn histories(wave: u32) -> usize {
 /// The slice's entry for one load, from the start of a wave's history in `base`. Loads may share an entry.
 pub fn history_entry(base: Register, load: usize) -> Mem {
     Mem::at(base, load % HISTORY_LOADS * 64).indexed(BALLOT_BYTE, 8)
+}
+
+/// The word that a draft adds to each time it runs. Drafts may share one.
+pub fn heat(draft: usize) -> Mem {
+    Mem::at(CONTEXT, FIRST_HEAT + draft % HEATS * 4)
 }
 
 /// Where wave-shaped values wait for later phases.

@@ -6,7 +6,7 @@ mod runner;
 mod slow_path;
 mod stubs;
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 pub use fusions::Versions;
 pub use runner::JitRunner;
@@ -24,6 +24,8 @@ pub struct Link {
     pub variant: Variant,
     /// Whether the code may start with a guard. A wave that fails that goes to a link that may not.
     pub may_guess: bool,
+    /// Whether it is past the stage of drafts.
+    pub is_optimised: AtomicBool,
 }
 
 /// An exit that generated code leaves to the runner. Its values are in [`layout::Header::exit_values`].

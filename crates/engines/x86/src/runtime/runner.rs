@@ -18,6 +18,7 @@ use super::fusions::Records;
 use super::layout::{self, DEFAULT_MXCSR, Entry, Header, Window};
 use super::slow_path::Session;
 use super::{HostExit, Link, Reason};
+use crate::Policy;
 use crate::analysis::patterns::Waiting;
 use crate::host::InstructionSet;
 use crate::translator::Translator;
@@ -38,7 +39,9 @@ type Seats = u32;
 pub struct JitRunner {
     cache: Arc<CodeCache<Translator>>,
     set: InstructionSet,
-    fuses_at_once: bool,
+    policy: Policy,
+    /// Whether the present dispatch has so many waves that most of its blocks will be hot.
+    expects_heat: bool,
     attached: Option<Attached>,
     counts: Counts,
 }
@@ -59,6 +62,8 @@ struct Attached {
     /// For each seat, a range that is writable in that generation. Generated code trusts scratch that lies in it.
     scratch_mappings: [Range<u64>; MOST_WAVES],
     fusions: Records,
+    /// How often a new block may run before it is optimised.
+    draft_runs: u32,
 }
 
 struct WorkingMemory(*mut Header);
@@ -105,7 +110,7 @@ impl Drop for WorkingMemory {
 
 impl Attached {
     #[cold]
-    fn to(cache: &CodeCache<Translator>, set: InstructionSet) -> io::Result<Attached> {
+    fn to(cache: &CodeCache<Translator>, set: InstructionSet, draft_runs: u32) -> io::Result<Attached> {
         let epoch = cache.epoch(|| Translator::new(set))?;
         // SAFETY: the stub is a function of this type, and lasts as long as the epoch.
         let enter = unsafe { std::mem::transmute::<usize, Enter>(epoch.translations().stubs().enter as usize) };
@@ -120,6 +125,7 @@ impl Attached {
             counted: 0,
             scratch_mappings: Default::default(),
             fusions: Records::default(),
+            draft_runs,
         })
     }
 
@@ -342,8 +348,8 @@ impl Attached {
         let (entry, wave) = unsafe { (&mut *running, &mut *(*running).wave) };
         let mut guest = Guest::of(wave, reach.lds, memory);
         entry.budget = budget;
-        if reason == Reason::Untranslated {
-            // SAFETY: with this reason, the pointer is to one of the epoch's links.
+        if matches!(reason, Reason::Untranslated | Reason::Hot) {
+            // SAFETY: with these reasons, the pointer is to one of the epoch's links.
             let link = unsafe { &*(pointer as *const Link) };
             (wave.location, entry.pointer) = (link.variant.location, pointer);
             let mut translator = self.epoch.translations();
@@ -352,7 +358,10 @@ impl Attached {
                 return Err(Ending::NewEpoch);
             }
             let waiting = Waiting { wave, guest: &mut guest, lds_bytes };
-            let translated = translator.translate(link, &self.epoch, waiting, memory);
+            if reason == Reason::Hot {
+                translator.drop_draft(link);
+            }
+            let translated = translator.translate(link, self.draft_runs, &self.epoch, waiting, memory);
             return translated.map(|()| running).map_err(|cause| failed(wave.location.pc, cause));
         }
         // SAFETY: with the reason that is left, the pointer is to a `HostExit` that the epoch keeps.
@@ -425,8 +434,12 @@ unsafe fn outcome_of(entry: &Entry, wave: &mut Wave, is_queued: bool) -> Outcome
 
 impl JitRunner {
     /// A runner of the code in `cache`.
-    pub fn new(cache: Arc<CodeCache<Translator>>, set: InstructionSet, fuses_at_once: bool) -> JitRunner {
-        JitRunner { cache, set, fuses_at_once, attached: None, counts: Counts::default() }
+    pub fn new(cache: Arc<CodeCache<Translator>>, set: InstructionSet, policy: Policy) -> JitRunner {
+        JitRunner { cache, set, policy, expects_heat: false, attached: None, counts: Counts::default() }
+    }
+
+    fn draft_runs(&self) -> u32 {
+        if self.expects_heat { 0 } else { self.policy.draft_runs }
     }
 
     #[inline(always)]
@@ -458,7 +471,7 @@ impl JitRunner {
     #[cold]
     fn attach(&mut self) -> io::Result<()> {
         self.collect_instructions();
-        self.attached = Some(Attached::to(&self.cache, self.set)?);
+        self.attached = Some(Attached::to(&self.cache, self.set, self.draft_runs())?);
         Ok(())
     }
 
@@ -471,6 +484,12 @@ impl JitRunner {
 }
 
 impl Runner for JitRunner {
+    fn expect(&mut self, waves: u64) {
+        self.expects_heat = waves >= self.policy.draft_runs.into();
+        let draft_runs = self.draft_runs();
+        self.attached.iter_mut().for_each(|attached| attached.draft_runs = draft_runs);
+    }
+
     fn run(&mut self, wave: &mut Wave, reach: &mut Reach<'_>, budget: &mut u32) -> Outcome {
         let mut seats = [Seat::new(wave, *budget)];
         self.run_seats(&mut seats, reach, true);
@@ -490,7 +509,7 @@ impl Runner for JitRunner {
             return Fused::Declined;
         }
         let attached = self.attached.as_mut().expect("just attached");
-        attached.run_fused(first, workgroup, reach, &mut self.counts, self.fuses_at_once)
+        attached.run_fused(first, workgroup, reach, &mut self.counts, self.policy.fuses_at_once)
     }
 
     fn take_counts(&mut self) -> Counts {

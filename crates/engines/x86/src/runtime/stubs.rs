@@ -16,6 +16,8 @@ pub enum Reason {
     Ended,
     /// Points to the [`Link`](super::Link) that has no code yet.
     Untranslated,
+    /// Points to a link whose draft has run often enough to be worth optimising.
+    Hot,
     /// Points to the link where the wave goes on.
     BudgetSpent,
     /// Points to the link where the wave goes on.
@@ -43,6 +45,8 @@ pub struct Stubs {
     pub turn: u64,
     /// Stands in for a link's code.
     pub untranslated: u64,
+    /// Leaves with [`Reason::Hot`].
+    pub hot: u64,
     /// Leaves with [`Reason::Declined`].
     pub declined: u64,
     /// Serves the [`CallSite`](super::CallSite) in `rdx`, and keeps all other registers but `rax`. Afterwards the zero
@@ -76,10 +80,12 @@ impl Stubs {
         }
         emit!(assembler, Retnq);
 
-        let declined = assembler.here();
-        emit!(assembler, Mov_r32_imm32, EDX, Reason::Declined as u32);
-        let way_out = assembler.label_at(leave);
-        assembler.jump(way_out);
+        let [hot, declined] = [Reason::Hot, Reason::Declined].map(|reason| {
+            let (start, way_out) = (assembler.here(), assembler.label_at(leave));
+            emit!(assembler, Mov_r32_imm32, EDX, reason as u32);
+            assembler.jump(way_out);
+            start
+        });
 
         let dequeue = assembler.here();
         Self::emit_dequeue(assembler, leave);
@@ -87,7 +93,7 @@ impl Stubs {
         Self::emit_turn(assembler, dequeue);
         let slow_path = assembler.here();
         Self::emit_slow_path(assembler, leave);
-        Stubs { enter, leave, dequeue, turn, untranslated, declined, slow_path }
+        Stubs { enter, leave, dequeue, turn, untranslated, hot, declined, slow_path }
     }
 
     /// Runs the wave whose entry is in `rcx`.

@@ -102,7 +102,9 @@ fn compare(machine: &Machine, set: InstructionSet, seed: u64, length: u64) -> Re
         0 => Arc::new(Branches { seed, length: length % 6, start }),
         _ => Arc::new(Generator { seed, length, start }),
     };
-    let jit = Jit::with(generator.clone(), set).expect("a CPU that runs the JIT");
+    // Some blocks stay drafts, and some are optimised while their wave runs.
+    let draft_runs = [0, 0, 0, 2, 100][seed as usize % 5];
+    let jit = Jit::with(generator.clone(), set).expect("a CPU that runs the JIT").optimising_after(draft_runs);
     let (mut runners, mut faults) = ([Interpreter::new(generator.clone()).runner(), jit.runner()], 0);
     // Enough waves, now and then, for a wrong pattern to be given up.
     for wave in 0..if seed % 16 < 2 { 24 } else { 4 } {

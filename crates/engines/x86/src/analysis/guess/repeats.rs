@@ -39,7 +39,7 @@ pub fn shared_nodes(block: &Block, registers: &[Reg]) -> Vec<bool> {
             must_be_whole[block[source].args[0].index()] = true;
         }
     }
-    for (value, node) in block.values().filter(|_| !registers.is_empty()) {
+    for (value, node) in block.values() {
         let may_share = match node.op {
             Op::Read(reg) => alike.contains(reg),
             Op::Load(access) => access.space != Space::Scratch,
