@@ -111,6 +111,15 @@ pub enum Exit {
 }
 
 impl Exit {
+    /// Where it is known to lead.
+    pub fn targets(&self) -> [Option<Location>; 2] {
+        match *self {
+            Exit::Branch { taken, not_taken, .. } => [Some(taken), Some(not_taken)],
+            Exit::Jump(next) | Exit::Yield { next, .. } | Exit::Service { next, .. } => [Some(next), None],
+            Exit::Indirect { .. } | Exit::End | Exit::Stop(_) => [None; 2],
+        }
+    }
+
     /// The values that it uses.
     pub fn values(&self) -> impl Iterator<Item = Value> + use<> {
         self.clone().values_mut().map(|value| value.copied()).into_iter().flatten()

@@ -1,6 +1,7 @@
 //! Keeps an engine's translations in step with guest code, which runtimes free and rewrite in place.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use wavetank_ir::{Block, Builder, Event, Exit, Frontend, Location, MOST_BLOCK_BYTES, Pace};
@@ -12,6 +13,10 @@ use crate::{Pinned, lock};
 const MOST_INSTRUCTION_BYTES: usize = 20;
 /// Few blocks are longer. Copying the code for the longest would cost more than lifting most blocks does.
 const USUAL_BLOCK_BYTES: usize = 4 << 10;
+/// An epoch may have forgotten so many bytes of code, or as many as it still knows. A new one frees their translations.
+const MOST_FORGOTTEN: usize = 64 << 10;
+/// What each block counts for besides its own bytes.
+const BLOCK_OVERHEAD: usize = 32;
 
 /// How many bytes of code a block depends on.
 pub fn bytes_behind(block: &Block) -> usize {
@@ -19,16 +24,41 @@ pub fn bytes_behind(block: &Block) -> usize {
     block.code_bytes() + if looks_ahead { MOST_INSTRUCTION_BYTES } else { 0 }
 }
 
-/// An engine's translations, `T`. They refer to each other, so they are dropped all at once.
+/// Whether an address is in one of some ranges, which are in order and apart.
+pub fn lies_in(ranges: &[Range<u64>], pc: u64) -> bool {
+    ranges.get(ranges.partition_point(|range| range.end <= pc)).is_some_and(|range| range.start <= pc)
+}
+
+/// An engine's translations, `T`. They refer to each other, so they are freed all at once.
 pub struct CodeCache<T> {
     frontend: Arc<dyn Frontend>,
     current: Mutex<Option<Arc<Epoch<T>>>>,
 }
 
-/// The translations made since code last changed. Runners keep theirs until they see that it is retired.
+/// Code that a translation was made from.
+struct Source {
+    pc: u64,
+    code: Box<[u8]>,
+    /// Covers the code, and the start of each block that it is known to lead to.
+    span: Range<u64>,
+}
+
+impl Source {
+    fn is_intact(&self, memory: &Pinned<'_>) -> bool {
+        memory.code(self.pc, self.code.len()).is_some_and(|code| *code == *self.code)
+    }
+}
+
+fn weight(sources: &[Source]) -> usize {
+    sources.iter().map(|source| source.code.len() + BLOCK_OVERHEAD).sum()
+}
+
+/// The translations of some time. Runners keep theirs until they see that it is retired.
 pub struct Epoch<T> {
     frontend: Arc<dyn Frontend>,
-    sources: Mutex<Vec<(u64, Box<[u8]>)>>,
+    sources: Mutex<Vec<Source>>,
+    /// The weight of the sources that it has forgotten.
+    forgotten: AtomicUsize,
     retired: AtomicBool,
     /// Whether the last block was longer than usual. The next one then tends to be.
     was_long: AtomicBool,
@@ -50,18 +80,25 @@ impl<T> CodeCache<T> {
             return Ok(epoch.clone());
         }
         let (frontend, translations) = (self.frontend.clone(), Mutex::new(empty()?));
-        let (sources, retired, was_long) = Default::default();
-        let epoch = Epoch { frontend, sources, retired, was_long, process: std::process::id(), translations };
+        let (sources, forgotten, retired, was_long) = Default::default();
+        let epoch = Epoch { frontend, sources, forgotten, retired, was_long, process: std::process::id(), translations };
         Ok(current.insert(Arc::new(epoch)).clone())
     }
 
     /// Retires the present epoch if any code that it lifted has changed or gone, or if this process is a fork.
     pub fn revalidate(&self, memory: &Pinned<'_>) {
-        let intact =
-            |(pc, bytes): &(u64, Box<[u8]>)| memory.code(*pc, bytes.len()).is_some_and(|code| *code == **bytes);
-        let is_stale =
-            |epoch: &mut Arc<Epoch<T>>| epoch.process != std::process::id() || !lock(&epoch.sources).iter().all(intact);
-        if let Some(stale) = lock(&self.current).take_if(is_stale) {
+        self.retire_if(|epoch| !epoch.is_intact(memory));
+    }
+
+    /// The same, for an engine that can `forget` the translations of blocks that start in some ranges. No block
+    /// outside those leads into them, except by an indirect jump. So a program that loads and unloads one module after
+    /// another keeps the rest.
+    pub fn revalidate_in_parts(&self, memory: &Pinned<'_>, forget: impl FnOnce(&mut T, &[Range<u64>])) {
+        self.retire_if(|epoch| !epoch.is_intact(memory) && !epoch.forget_changed(memory, forget));
+    }
+
+    fn retire_if(&self, is_stale: impl FnOnce(&Epoch<T>) -> bool) {
+        if let Some(stale) = lock(&self.current).take_if(|epoch| epoch.process != std::process::id() || is_stale(epoch)) {
             stale.retire();
         }
     }
@@ -84,7 +121,7 @@ impl<T> Epoch<T> {
             code = memory.code(pc, MOST_BLOCK_BYTES)?;
             block = lift(&code, builder);
         }
-        self.depend_on(block.location.pc, &code[..code.len().min(bytes_behind(&block))]);
+        self.note_source(pc, &code[..code.len().min(bytes_behind(&block))], block.exit.targets());
         Some(block)
     }
 
@@ -96,7 +133,44 @@ impl<T> Epoch<T> {
 
     /// Remembers code that its translations were made from.
     pub fn depend_on(&self, pc: u64, code: &[u8]) {
-        lock(&self.sources).push((pc, code.into()));
+        self.note_source(pc, code, [None; 2]);
+    }
+
+    fn note_source(&self, pc: u64, code: &[u8], targets: [Option<Location>; 2]) {
+        let starts = targets.into_iter().flatten().map(|target| target.pc).chain([pc]);
+        let own = pc..pc.saturating_add(code.len() as u64);
+        let span = starts.fold(own, |span, start| span.start.min(start)..span.end.max(start.saturating_add(1)));
+        lock(&self.sources).push(Source { pc, code: code.into(), span });
+    }
+
+    fn is_intact(&self, memory: &Pinned<'_>) -> bool {
+        lock(&self.sources).iter().all(|source| source.is_intact(memory))
+    }
+
+    /// Forgets each run of overlapping sources in which one has changed. Gives `false` if a new epoch is due instead.
+    fn forget_changed(&self, memory: &Pinned<'_>, forget: impl FnOnce(&mut T, &[Range<u64>])) -> bool {
+        let (mut translations, mut sources) = (self.translations(), lock(&self.sources));
+        sources.sort_by_key(|source| source.span.start);
+        let (before, mut runs) = (weight(&sources), Vec::<(Range<u64>, bool)>::new());
+        for source in sources.iter() {
+            match runs.last_mut().filter(|(run, _)| source.span.start < run.end) {
+                Some((run, is_intact)) => {
+                    (run.end, *is_intact) = (run.end.max(source.span.end), *is_intact && source.is_intact(memory));
+                }
+                None => runs.push((source.span.clone(), source.is_intact(memory))),
+            }
+        }
+        let changed: Vec<Range<u64>> = runs.into_iter().filter(|(_, is_intact)| !is_intact).map(|(run, _)| run).collect();
+        sources.retain(|source| !lies_in(&changed, source.pc));
+        forget(&mut translations, &changed);
+        let (kept, gone) = (weight(&sources), before - weight(&sources));
+        self.forgotten.fetch_add(gone, Ordering::Relaxed) + gone <= MOST_FORGOTTEN.max(kept)
+    }
+
+    /// A number that changes whenever it has forgotten something.
+    #[inline]
+    pub fn revision(&self) -> usize {
+        self.forgotten.load(Ordering::Relaxed)
     }
 
     /// Locks the translations.

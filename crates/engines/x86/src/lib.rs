@@ -82,6 +82,6 @@ impl Backend for Jit {
     }
 
     fn revalidate(&self, memory: &Pinned<'_>) {
-        self.cache.revalidate(memory);
+        self.cache.revalidate_in_parts(memory, Translator::forget);
     }
 }

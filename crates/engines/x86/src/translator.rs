@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering;
 
 use rustc_hash::FxHashMap;
 use wavetank_ir::{Block, Builder, Location};
-use wavetank_machine::{Cause, Epoch, Pinned, Reach, Workgroup, WorkgroupKey};
+use wavetank_machine::{Cause, Epoch, Pinned, Reach, Workgroup, WorkgroupKey, lies_in};
 
 use crate::analysis::Variant;
 use crate::analysis::dots::join_dots;
@@ -102,6 +102,18 @@ impl Translator {
         for link in self.links[&variant.location].iter().filter(|link| link.variant == variant) {
             link.entry.store(self.stubs.untranslated, Ordering::Release);
         }
+    }
+
+    /// Forgets all that it has made of the code in some ranges. Their links stay, since runners know those.
+    pub fn forget(&mut self, ranges: &[Range<u64>]) {
+        let is_gone = |pc: u64| lies_in(ranges, pc);
+        for link in self.links.iter().filter(|(location, _)| is_gone(location.pc)).flat_map(|(_, links)| links.iter()) {
+            link.entry.store(self.stubs.untranslated, Ordering::Release);
+            link.is_optimised.store(!link.may_guess, Ordering::Relaxed);
+        }
+        self.lookahead.forget(is_gone);
+        self.misguesses.retain(|&(pc, _)| !is_gone(pc));
+        self.fusions.retain(|key, _| !is_gone(key.entry.pc));
     }
 
     /// Has a link's block compiled anew with all optimisations, unless another thread has seen to that.

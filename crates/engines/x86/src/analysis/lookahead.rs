@@ -120,6 +120,11 @@ impl Lookahead {
         (block, may_repeat)
     }
 
+    /// Forgets the blocks at some addresses. No other block may lead to them.
+    pub fn forget(&mut self, is_gone: impl Fn(u64) -> bool) {
+        self.0.retain(|variant, _| !is_gone(variant.location.pc));
+    }
+
     fn look_ahead(&mut self, first: Variant, lift: &impl Fn(Variant) -> Option<Block>) {
         let ahead = self.nearest(first, lift);
         let position = |next: &Variant| ahead.iter().position(|known| known == next);

@@ -108,7 +108,7 @@ fn branch_after(block: &Block, code: &mut impl Code) -> Option<Branch> {
     }
     let join = code.block(partial(end)).filter(|join| !is_watched(join))?;
     // Where a block ends and waves take turns depends on where it starts.
-    let ends_alike = || whole.instructions[length..] == join.instructions && targets(&whole) == targets(&join);
+    let ends_alike = || whole.instructions[length..] == join.instructions && whole.exit.targets() == join.exit.targets();
     (!runs_on || ends_alike()).then_some(Branch { body, join })
 }
 
@@ -149,12 +149,4 @@ fn is_idle_without_lanes(body: &Block) -> bool {
     };
     body.nodes.iter().all(is_harmless)
         && body.values().find(is_exec).is_some_and(|(bits, _)| is_idle_outside(body, bits, 0))
-}
-
-fn targets(block: &Block) -> [Option<Location>; 2] {
-    match block.exit {
-        Exit::Branch { taken, not_taken, .. } => [Some(taken), Some(not_taken)],
-        Exit::Jump(next) | Exit::Yield { next, .. } | Exit::Service { next, .. } => [Some(next), None],
-        Exit::Indirect { .. } | Exit::End | Exit::Stop(_) => [None; 2],
-    }
 }

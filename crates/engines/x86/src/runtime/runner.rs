@@ -62,6 +62,8 @@ struct Attached {
     /// For each seat, a range that is writable in that generation. Generated code trusts scratch that lies in it.
     scratch_mappings: [Range<u64>; MOST_WAVES],
     fusions: Records,
+    /// The epoch's revision that those records are of.
+    revision: usize,
     /// How often a new block may run before it is optimised.
     draft_runs: u32,
 }
@@ -125,6 +127,7 @@ impl Attached {
             counted: 0,
             scratch_mappings: Default::default(),
             fusions: Records::default(),
+            revision: 0,
             draft_runs,
         })
     }
@@ -242,6 +245,9 @@ impl Attached {
         counts: &mut Counts,
         is_eager: bool,
     ) -> Fused {
+        if self.revision != self.epoch.revision() {
+            (self.revision, self.fusions) = (self.epoch.revision(), Records::default());
+        }
         let key = workgroup.key();
         self.fusions.select(key, || self.epoch.translations().versions(key));
         for version in 0..self.fusions.present().links.len() {

@@ -2,7 +2,7 @@
 #![allow(unsafe_code, reason = "the tests provide guest memory")]
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use wavetank_interp::Interpreter;
 use wavetank_ir::{Block, Builder, Exit, Frontend, GuestInstruction, Location, Reg, Shape, scalar};
@@ -162,4 +162,34 @@ fn no_page_is_writable_and_executable() {
         let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
         assert_eq!(maps.lines().find(|line| line.contains(" rwx")), None);
     });
+}
+
+/// As [`Store`], and notes where it has lifted.
+#[derive(Default)]
+struct Logged(Mutex<Vec<u64>>);
+
+impl Frontend for Logged {
+    fn lift(&self, code: &[u8], b: Builder) -> Block {
+        self.0.lock().unwrap().push(b.location().pc);
+        Store.lift(code, b)
+    }
+}
+
+#[test]
+fn only_changed_code_is_translated_anew() {
+    let (frontend, memory, mut code) = (Arc::new(Logged::default()), Memory::default(), [0u32; 64]);
+    let (start, jit) = (code.as_mut_ptr() as u64, Jit::new(frontend.clone()).expect("a CPU that runs the JIT"));
+    // SAFETY: the array outlives the mapping, and is reached only through that.
+    unsafe { memory.map(Mapping { range: start..start + 256, writable: true, label: String::new() }) };
+    let (mut runner, memory) = (jit.runner(), memory.pin());
+    for word in [1u32, 2] {
+        memory.write(start + 128, &word.to_le_bytes()).unwrap();
+        jit.revalidate(&memory);
+        for pc in [start, start + 128] {
+            let mut wave = Wave::default();
+            wave.location = Location::entry(pc, 32, 0);
+            assert_eq!(runner.run(&mut wave, &mut Reach::plain(&mut [], &memory), &mut 1), Outcome::Ended);
+        }
+    }
+    assert_eq!(*frontend.0.lock().unwrap(), [start, start + 128, start + 128]);
 }

@@ -98,3 +98,35 @@ fn rewritten_code_is_translated_anew() {
         assert_eq!(words(&out), [value]);
     }
 }
+
+/// The first block's code stays as it is, but which of its writes are dead depends on the second.
+#[test]
+fn code_that_leads_to_rewritten_code_is_translated_anew() {
+    // A draft, an optimised block, and a fused workgroup.
+    for (workgroups, work_items) in [(1, 32), (200, 1024), (9000, 32)] {
+        let bench = Bench::new("gfx1100", 1);
+        let (mut code, out) = (bench.buffer(64), bench.buffer(1));
+        let mut user_data = [0; 32];
+        user_data[..2].copy_from_slice(&[out.address() as u32, (out.address() >> 32) as u32]);
+        let registers = ComputeRegisters { entry: code.address(), rsrc: [0, 2 << 1, 0], user_data, wave32: true };
+        for (register, value) in [("v1", 7), ("v2", 8), ("v1", 7)] {
+            let text = format!(
+                ".amdgcn_target \"amdgcn-amd-amdhsa--gfx1100\"
+                 v_mov_b32 v0, 0
+                 v_mov_b32 v1, 7
+                 v_mov_b32 v2, 8
+                 s_branch far
+                 .fill 20, 4, 0xbf800000
+                 far: global_store_b32 v0, {register}, s[0:1]
+                 s_endpgm"
+            );
+            let object = assemble(&text).unwrap();
+            let bytes = object.code_sections().next().unwrap().bytes;
+            code.bytes_mut()[..bytes.len()].copy_from_slice(bytes);
+            bench.device.invalidate_code(code.address()..code.address() + 256);
+            let program = Program::Registers(registers.clone());
+            bench.device.run(&Dispatch::new(program, [workgroups * work_items, 1, 1], [work_items, 1, 1])).unwrap();
+            assert_eq!(words(&out), [value], "{workgroups} workgroups");
+        }
+    }
+}
