@@ -20,6 +20,7 @@ mod output;
 mod placement;
 mod plan;
 mod schedule;
+mod shapes;
 mod services;
 pub mod tool;
 

@@ -3,13 +3,16 @@
 //! The register layout is that of LLVM's `AMDGPUUsage`, "Initial Kernel Execution State". A short kernel runs a wave
 //! in tens of nanoseconds, so starting one is only a few fixed-size copies and stores.
 
+use std::sync::Arc;
+
 use wavetank_ir::{Location, SCALAR_REGISTERS, scalar};
 use wavetank_isa::{Family, Generation, Target, WaveSize};
 use wavetank_machine::{Input, Pinned, Scratch, Wave, WorkgroupKey};
 use wavetank_object::KernelDescriptor;
 
-use crate::grid::{Grid, advance, each, position};
+use crate::grid::{Grid, each, position};
 use crate::placement::Placement;
+use crate::shapes::{Shapes, WaveStart};
 use crate::{ComputeRegisters, Dispatch, Gpu, KernelCall, Program};
 
 /// User and system SGPRs end below the first nearly always, and below the second always. The others start undefined.
@@ -61,8 +64,7 @@ pub struct Plan {
     /// The SGPR pairs that take the address of the wave's scratch, and other bits for their high halves.
     pub scratch_slots: Vec<(usize, u32)>,
     placement: Placement,
-    /// The waves of a workgroup, by the dimensions in which it is partial.
-    shapes: [Vec<WaveStart>; 8],
+    shapes: Arc<Shapes>,
     /// How many rows of 32 words the work-item ids take.
     id_rows: usize,
     /// How many work-item ids there are.
@@ -71,16 +73,6 @@ pub struct Plan {
     constant_pointers: Vec<usize>,
     /// That of a full workgroup, unless its waves have scratch.
     pub(crate) key: Option<WorkgroupKey>,
-}
-
-/// What differs between the waves of a workgroup.
-#[repr(C, align(64))]
-pub(crate) struct WaveStart {
-    /// The start of the vector file.
-    ids: [[u32; 32]; 6],
-    exec: u64,
-    index: u32,
-    info: u32,
 }
 
 /// What differs between workgroups.
@@ -140,6 +132,9 @@ impl Plan {
         }
         let is_gfx1250 = target.family() == Family::Gfx1250;
         let declared = KernelDescriptor { rsrc: registers.compute.rsrc, ..KernelDescriptor::default() };
+        let dimensions = field(rsrc2, 11, 2).min(2) as usize + 1;
+        let id_vgprs = if target.has_packed_workitem_ids() { 1 } else { dimensions };
+        let shapes = Shapes::of(target, wave_size, &grid, dimensions);
         let mut plan = Self {
             grid,
             wave_size,
@@ -162,14 +157,13 @@ impl Plan {
             architected_ids: None,
             scratch_slots: Vec::new(),
             placement,
-            shapes: Default::default(),
-            id_rows: 0,
-            dimensions: field(rsrc2, 11, 2).min(2) as usize + 1,
+            shapes,
+            id_rows: wave_size.lanes() as usize / 32 * id_vgprs,
+            dimensions,
             constant_pointers: registers.constant_pointers.clone(),
             key: None,
         };
         plan.lay_out_scalars(target, &registers)?;
-        plan.lay_out_waves(target, plan.dimensions);
         plan.start_location = if plan.waves_per_workgroup() > 1 { plan.entry.taking_turns() } else { plan.entry };
         let ([x, y, z], pointers) = (plan.grid.block, plan.constant_pointers.iter().map(|slot| 1 << slot).sum());
         let layout = [x, y, z, rsrc2, plan.lds_bytes as u32, pointers];
@@ -217,41 +211,10 @@ impl Plan {
         Ok(())
     }
 
-    fn lay_out_waves(&mut self, target: Target, dimensions: usize) {
-        let (lanes, packed) = (self.wave_size.lanes(), target.has_packed_workitem_ids());
-        self.id_rows = lanes as usize / 32 * if packed { 1 } else { dimensions };
-        let possible = self.grid.partial_axes(self.grid.workgroups.map(|count| count.wrapping_sub(1)));
-        for partial_axes in (0..8).filter(|axes| axes & !possible == 0) {
-            let block = self.grid.block_with(partial_axes);
-            let items: u32 = block.iter().product();
-            let (count, mut item) = (items.div_ceil(lanes), [0; 3]);
-            let start = |index: u32| {
-                let active = lanes.min(items - index * lanes);
-                let mut ids = [[0; 32]; 6];
-                let (xs, rest) = ids.as_flattened_mut().split_at_mut(lanes as usize);
-                let (ys, zs) = rest.split_at_mut(lanes as usize);
-                for ((x, y), z) in xs.iter_mut().zip(ys).zip(zs).take(active as usize) {
-                    [*x, *y, *z] = each(|axis| if axis < dimensions { item[axis] } else { 0 });
-                    if packed {
-                        *x |= *y << 10 | *z << 20;
-                    }
-                    item = advance(item, block);
-                }
-                let position = match target.generation() {
-                    Generation::Gfx9 => u32::from(index == 0) << 31,
-                    Generation::Gfx12 => 0,
-                    _ => u32::from(index == 0) << 31 | index << 20,
-                };
-                WaveStart { exec: u64::MAX >> (64 - active), index, info: position | count, ids }
-            };
-            self.shapes[partial_axes] = (0..count).map(start).collect();
-        }
-    }
-
     /// An upper bound: registers aren't counted, since letting more in than hardware would breaks no kernel.
     fn occupancy(&self, gpu: &Gpu) -> u64 {
         let units = u64::from(self.placement.units);
-        let by_waves = u64::from(gpu.wave_slots()) * units / u64::from(gpu.compute_units) / self.shapes[0].len() as u64;
+        let by_waves = u64::from(gpu.wave_slots()) * units / u64::from(gpu.compute_units) / self.shapes.0[0].len() as u64;
         let by_lds = ((units * u64::from(gpu.lds_kib)) << 10) / self.lds_bytes.max(1) as u64;
         (by_waves.min(by_lds) / u64::from(self.grid.cluster_size())).max(1)
     }
@@ -282,12 +245,12 @@ impl Plan {
 
     #[inline]
     pub(crate) fn waves_of(&self, workgroup: &WorkgroupStart) -> &[WaveStart] {
-        &self.shapes[self.grid.partial_axes(workgroup.position)]
+        &self.shapes.0[self.grid.partial_axes(workgroup.position)]
     }
 
     /// The waves of a whole workgroup.
     pub fn waves_per_workgroup(&self) -> u32 {
-        self.shapes[0].len() as u32
+        self.shapes.0[0].len() as u32
     }
 
     /// The waves of the whole grid.
@@ -303,7 +266,7 @@ impl Plan {
             };
             (0..3).map(along).product::<u64>()
         };
-        self.shapes.iter().enumerate().map(|(axes, waves)| workgroups(axes).saturating_mul(waves.len() as u64)).sum()
+        self.shapes.0.iter().enumerate().map(|(axes, waves)| workgroups(axes).saturating_mul(waves.len() as u64)).sum()
     }
 
     /// How many SGPRs and VGPRs, from the first, have a value when a wave starts.

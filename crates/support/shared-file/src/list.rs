@@ -4,7 +4,7 @@
 //! times, whoever crashes, and nothing piles up in memory or in a temporary folder.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::fd::{AsRawFd, IntoRawFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -66,8 +66,9 @@ impl SharedList {
     }
 
     /// Also tells whether there are none.
-    fn end_of_entries(&self, file: &File) -> io::Result<(u64, bool)> {
-        let end = file.metadata()?.len().saturating_sub(self.tail.len() as u64);
+    fn end_of_entries(&self, mut file: &File) -> io::Result<(u64, bool)> {
+        // Asking for the metadata would have the next write store a fresh time of change.
+        let end = file.seek(SeekFrom::End(0))?.saturating_sub(self.tail.len() as u64);
         let mut last = vec![0; 1 + self.tail.len()];
         file.read_exact_at(&mut last, end.saturating_sub(1))?;
         if last[1..] == *self.tail.as_bytes() { Ok((end, last[0] == b'[')) } else { Err(changed()) }

@@ -3,14 +3,15 @@
 use std::ops::Range;
 
 use iced_x86::Code::*;
-use iced_x86::Register::{self, K0, K7, RAX, RCX};
+use iced_x86::Register::{self, EDX, K0, K7, RAX, RCX, RDX};
 use wavetank_ir::Space;
 
 use super::transfer::{Lanes, Transfer};
-use crate::host::{Arg, Mem, Views, Words, emit};
+use crate::host::{Arg, Condition, Mem, Views, Words, emit};
 use crate::runtime::layout::staging;
 
 const VECTOR_BYTES: u32 = 64;
+const PAGE_BYTES: u32 = 4096;
 /// For more than this many, a gather is quicker than a broadcast from each.
 const FEW_ADDRESSES: usize = 6;
 
@@ -25,6 +26,7 @@ impl Transfer<'_, '_> {
                     self.load_wide_word(word, number * self.word_step);
                 }
             }
+            [word] if matches!(self.lanes, Lanes::Staged) => self.load_unless_nearby(word),
             [word] if self.contiguous(4).is_some() => self.load_wide_word(word, 0),
             _ if self.load_nearby(words) => {}
             [word] => self.load_wide_word(word, 0),
@@ -69,6 +71,32 @@ impl Transfer<'_, '_> {
             let from = self.indexes(self.vectors[0]).indexed(self.vectors[0], 1);
             self.gather_all(EVEX_Vpgatherdd_zmm_k1_vm32z, word, from.plus(offset));
         }
+    }
+
+    /// Gathers a word, unless the lanes turn out to lie within a vector of the first, as most slices of an irregular
+    /// access do. A plain load is quicker, and the CPU prefetches what follows it.
+    fn load_unless_nearby(&mut self, word: Register) {
+        let (distances, gather, done) = (self.vectors[0], self.assembler.label(), self.assembler.label());
+        emit!(self.assembler, VEX_Vpbroadcastd_ymm_xmmm32, word, staging(0));
+        emit!(self.assembler, VEX_Vmovups_ymm_ymmm256, distances, staging(0));
+        emit!(self.assembler, VEX_Vpsubd_ymm_ymm_ymmm256, distances, distances, word);
+        let too_far = self.assembler.splat(!(VECTOR_BYTES - 4));
+        let test = [K7.into(), distances.into(), too_far.into()].into_iter().chain(self.mask.map(Arg::Merging));
+        self.assembler.instruction(EVEX_Vptestmd_kr_k1_zmm_zmmm512b32, &Vec::from_iter(test));
+        self.assembler.test_empty(K7);
+        self.assembler.jump_if(Condition::NotEqual, gather);
+        // The vector may reach past the lanes' own bytes, but not into another page.
+        let first = self.address(0);
+        emit!(self.assembler, Lea_r64_m, RDX, first);
+        emit!(self.assembler, And_rm32_imm32, EDX, PAGE_BYTES - 1);
+        emit!(self.assembler, Cmp_rm32_imm32, EDX, PAGE_BYTES - VECTOR_BYTES);
+        self.assembler.jump_if(Condition::Above, gather);
+        emit!(self.assembler, VEX_Vpsrld_ymm_ymm_imm8, distances, distances, 2u8);
+        emit!(self.assembler, VEX_Vpermd_ymm_ymm_ymmm256, word, distances, first);
+        self.assembler.jump(done);
+        self.assembler.bind(gather);
+        self.load_wide_word(word, 0);
+        self.assembler.bind(done);
     }
 
     /// If the lanes have few addresses between them, broadcasts an element from each. A word has `parts` of those.
