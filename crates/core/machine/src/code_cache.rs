@@ -81,7 +81,8 @@ impl<T> CodeCache<T> {
         }
         let (frontend, translations) = (self.frontend.clone(), Mutex::new(empty()?));
         let (sources, forgotten, retired, was_long) = Default::default();
-        let epoch = Epoch { frontend, sources, forgotten, retired, was_long, process: std::process::id(), translations };
+        let epoch =
+            Epoch { frontend, sources, forgotten, retired, was_long, process: std::process::id(), translations };
         Ok(current.insert(Arc::new(epoch)).clone())
     }
 
@@ -98,7 +99,8 @@ impl<T> CodeCache<T> {
     }
 
     fn retire_if(&self, is_stale: impl FnOnce(&Epoch<T>) -> bool) {
-        if let Some(stale) = lock(&self.current).take_if(|epoch| epoch.process != std::process::id() || is_stale(epoch)) {
+        if let Some(stale) = lock(&self.current).take_if(|epoch| epoch.process != std::process::id() || is_stale(epoch))
+        {
             stale.retire();
         }
     }
@@ -160,7 +162,8 @@ impl<T> Epoch<T> {
                 None => runs.push((source.span.clone(), source.is_intact(memory))),
             }
         }
-        let changed: Vec<Range<u64>> = runs.into_iter().filter(|(_, is_intact)| !is_intact).map(|(run, _)| run).collect();
+        let changed: Vec<Range<u64>> =
+            runs.into_iter().filter(|(_, is_intact)| !is_intact).map(|(run, _)| run).collect();
         sources.retain(|source| !lies_in(&changed, source.pc));
         forget(&mut translations, &changed);
         let (kept, gone) = (weight(&sources), before - weight(&sources));

@@ -49,7 +49,18 @@ impl Translator {
         let stubs = Stubs::new(&mut assembler);
         assembler.finish();
         let (links, lookahead, misguesses, fusions) = Default::default();
-        Ok(Translator { memory, stubs, links, kept, windows: 0, histories: 0, drafts: 0, lookahead, misguesses, fusions })
+        Ok(Translator {
+            memory,
+            stubs,
+            links,
+            kept,
+            windows: 0,
+            histories: 0,
+            drafts: 0,
+            lookahead,
+            misguesses,
+            fusions,
+        })
     }
 
     /// The fixed code.

@@ -20,8 +20,8 @@ mod output;
 mod placement;
 mod plan;
 mod schedule;
-mod shapes;
 mod services;
+mod shapes;
 pub mod tool;
 
 pub use buffer::{Buffer, Contents};

@@ -214,7 +214,8 @@ impl Plan {
     /// An upper bound: registers aren't counted, since letting more in than hardware would breaks no kernel.
     fn occupancy(&self, gpu: &Gpu) -> u64 {
         let units = u64::from(self.placement.units);
-        let by_waves = u64::from(gpu.wave_slots()) * units / u64::from(gpu.compute_units) / self.shapes.0[0].len() as u64;
+        let by_waves =
+            u64::from(gpu.wave_slots()) * units / u64::from(gpu.compute_units) / self.shapes.0[0].len() as u64;
         let by_lds = ((units * u64::from(gpu.lds_kib)) << 10) / self.lds_bytes.max(1) as u64;
         (by_waves.min(by_lds) / u64::from(self.grid.cluster_size())).max(1)
     }

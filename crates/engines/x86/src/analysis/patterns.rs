@@ -30,6 +30,8 @@ pub enum Misguess {
     FlagsVary,
     /// The block that it starts has slices that load different words.
     SlicesDiffer,
+    /// The block that it starts has lanes that add different numbers.
+    AddendsVary,
 }
 
 /// Those so far, with the addresses of their instructions.

@@ -152,7 +152,10 @@ impl Schedule {
     fn unordered(block: &Block, is_fused: bool, repeated: &[Reg]) -> (Schedule, u32) {
         let mut nodes = vec![Placement::default(); block.nodes.len()];
         if !repeated.is_empty() {
-            nodes.iter_mut().zip(shared_nodes(block, repeated)).for_each(|(node, is_shared)| node.is_shared = is_shared);
+            nodes
+                .iter_mut()
+                .zip(shared_nodes(block, repeated))
+                .for_each(|(node, is_shared)| node.is_shared = is_shared);
         }
         let mut schedule = Schedule { phases: vec![], nodes, has_shared_loops: !repeated.is_empty() };
         let guest_registers = register_count(block);

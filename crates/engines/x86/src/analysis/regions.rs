@@ -108,7 +108,8 @@ fn branch_after(block: &Block, code: &mut impl Code) -> Option<Branch> {
     }
     let join = code.block(partial(end)).filter(|join| !is_watched(join))?;
     // Where a block ends and waves take turns depends on where it starts.
-    let ends_alike = || whole.instructions[length..] == join.instructions && whole.exit.targets() == join.exit.targets();
+    let ends_alike =
+        || whole.instructions[length..] == join.instructions && whole.exit.targets() == join.exit.targets();
     (!runs_on || ends_alike()).then_some(Branch { body, join })
 }
 

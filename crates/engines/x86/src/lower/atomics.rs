@@ -23,11 +23,18 @@ impl Transfer<'_, '_> {
         codes.into_iter().find(|pair| pair.0 == atomic && access.bytes == 4).map(|pair| pair.1)
     }
 
-    /// Applies a [`Self::blind_update`] in each lane.
+    /// Applies a [`Self::blind_update`] in each lane. `data` may be a general register, which serves for all.
     pub fn update_blindly(&mut self, code: Code, data: Register) {
-        self.stage(&[data]);
+        let is_scalar = data < Register::XMM0;
+        if is_scalar {
+            emit!(self.assembler, Mov_r32_rm32, EDX, data)
+        } else {
+            self.stage(&[data])
+        }
         let update = |this: &mut Self, offset: Register, operand: Mem| {
-            emit!(this.assembler, Mov_r32_rm32, EDX, operand);
+            if !is_scalar {
+                emit!(this.assembler, Mov_r32_rm32, EDX, operand);
+            }
             let args = [Mem::at(RCX, 0).indexed(offset, 1).into(), EDX.into()];
             if this.access.space == Space::Global {
                 this.assembler.locked(code, &args)

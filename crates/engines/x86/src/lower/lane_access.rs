@@ -1,6 +1,6 @@
 //! Accesses that each lane makes: the checks before a slice's transfer, and their way out to the slow path.
 
-use iced_x86::Code::*;
+use iced_x86::Code::{self, *};
 use wavetank_ir::{Access, Atomic, Op, Shape, Space, Value, operand};
 
 use super::Lowering;
@@ -24,7 +24,8 @@ struct LaneAccess {
     /// Its temporaries.
     vectors: Vec<Var>,
     general: Vec<Var>,
-    is_used: bool,
+    /// See [`Transfer::blind_update`].
+    blind: Option<Code>,
     /// From one word of a lane to its next.
     word_step: i64,
 }
@@ -40,7 +41,14 @@ impl Lowering<'_> {
             self.ensure_mxcsr(super::float::mxcsr(mode));
         }
         let data = node.args.get(operand::DATA).map_or(&[][..], |&data| &self.node(data).args);
-        let data = data.iter().map(|&word| self.words(word)).collect();
+        let is_used = self.schedule.nodes[value.index()].uses != 0;
+        let blind = if let (Op::Atomic(_, atomic), false) = (op, is_used) {
+            Transfer::blind_update(atomic, access)
+        } else {
+            None
+        };
+        let is_scalar = blind.is_some() && self.node(data[0]).shape == Shape::Wave;
+        let data = data.iter().map(|&word| if is_scalar { self.general(word) } else { self.words(word) }).collect();
         if let (Op::Load(_), Space::Global, Some(Route::Patterned { pointer, offsets })) = (op, access.space, route) {
             self.prefetch(pointer, offsets, access.bytes);
         }
@@ -49,13 +57,13 @@ impl Lowering<'_> {
             Transfer::temporaries(self.set, op, matches!(route, Some(Route::Scattered(_))), mask.is_some());
         let mut fresh = |count, width| Vec::from_iter((0..count).map(|_| self.program.var(width, Home::None)));
         let results = fresh(if matches!(op, Op::Store(_)) { 0 } else { access.words() }, Width::Vector);
-        let (vectors, general) = (fresh(vectors, Width::Vector), fresh(general, Width::Quad));
+        // A blind update needs one general register less, which leaves room for a scalar operand.
+        let (vectors, general) = (fresh(vectors, Width::Vector), fresh(general - usize::from(is_scalar), Width::Quad));
         call.results = results.iter().map(|&word| Operand::Lanes(word)).collect();
         self.cached.loaded.insert(value, results.iter().copied().collect());
 
-        let is_used = self.schedule.nodes[value.index()].uses != 0;
         let word_step = if access.space == Space::Scratch { 4 * self.lanes as i64 } else { 4 };
-        let code = LaneAccess { op, access, route, mask, refused, data, results, vectors, general, is_used, word_step };
+        let code = LaneAccess { op, access, route, mask, refused, data, results, vectors, general, blind, word_step };
         self.program.sequence(code.operands(&call), move |assembler, at| code.emit(&call, assembler, at));
     }
 
@@ -118,7 +126,7 @@ impl LaneAccess {
         let mut transfer = Transfer { assembler, lanes, access, word_step, mask, vectors: &vectors, general: &general };
         match self.op {
             Op::Load(_) => transfer.load(&results),
-            Op::Atomic(_, atomic) => match Transfer::blind_update(atomic, access).filter(|_| !self.is_used) {
+            Op::Atomic(_, atomic) => match self.blind {
                 Some(code) => transfer.update_blindly(code, data[0]),
                 None => transfer.update(atomic, &data, &results),
             },

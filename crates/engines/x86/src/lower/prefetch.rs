@@ -76,7 +76,9 @@ impl Lowering<'_> {
     fn defers_prefetches(&mut self) -> bool {
         let may_defer = self.global_loads > MOST_IN_FLIGHT && self.fusion.is_none() && self.block.matrices.is_empty();
         let defers = self.cached.defers_prefetches.unwrap_or_else(|| {
-            may_defer && !self.schedule.is_shared(self.phase) && self.loops_left() * MOST_IN_FLIGHT / 4 > self.global_loads
+            may_defer
+                && !self.schedule.is_shared(self.phase)
+                && self.loops_left() * MOST_IN_FLIGHT / 4 > self.global_loads
         });
         *self.cached.defers_prefetches.insert(defers)
     }

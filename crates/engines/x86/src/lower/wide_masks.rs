@@ -43,7 +43,8 @@ impl Lowering<'_> {
     /// Tells whether a write is one of two that store a quadword. The later of them stores it all.
     pub(super) fn write_mask_whole(&mut self, write: Value, number: u16) -> bool {
         let is_half = |value: Value| matches!(self.node(value).op, Op::Low | Op::High | Op::Const(_));
-        let is_partner = |other: &&Value| matches!(self.node(**other).op, Op::Write(Reg::Scalar(its)) if its == number ^ 1);
+        let is_partner =
+            |other: &&Value| matches!(self.node(**other).op, Op::Write(Reg::Scalar(its)) if its == number ^ 1);
         let others =
             if is_half(self.node(write).args[0]) { &self.schedule.phases[self.phase as usize][..] } else { &[] };
         let Some(&other) = others.iter().find(is_partner) else { return false };

@@ -229,7 +229,7 @@ impl Work<'_> {
         let (starts, lds) = (plan.waves_of(workgroup), self.incoming.lds.of(plan, 0));
         let (mut seats, mut meetings) = (ArrayVec::<Seat, MOST_WAVES>::new(), Meetings::default());
         // A wave that is alone takes no turns, and tiny ones would feel the cost of being seated.
-        if starts.len() == 1 {
+        if plan.waves_per_workgroup() == 1 {
             let (wave, mut budget) = (&mut self.straight[0].wave, slice);
             match self.executor.run(wave, lds, &mut budget) {
                 Outcome::Ended => return meetings,

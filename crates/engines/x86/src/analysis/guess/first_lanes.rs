@@ -36,12 +36,15 @@ struct FirstLanes<'a, 'b> {
     new: &'a mut Speculation<'b>,
     firsts: Vec<First>,
     headrooms: Vec<Headroom>,
+    /// Old values that rise, each with all the bits of the constants that it must be disjoint from.
+    free_bits: Vec<(Value, u64)>,
 }
 
 /// Gives the accesses that have steps scalar bases. Returns the registers whose steps that relies on.
 pub fn assume(block: &Block, steps: &Steps<'_>, new: &mut Speculation<'_>) -> Vec<(Reg, u32)> {
     let firsts = vec![Value(0).into(); block.nodes.len()];
-    let (mut this, mut registers) = (FirstLanes { block, steps, new, firsts, headrooms: vec![] }, vec![]);
+    let (mut this, mut registers) =
+        (FirstLanes { block, steps, new, firsts, headrooms: vec![], free_bits: vec![] }, vec![]);
     for (value, _) in (0..).map(Value).zip(steps.needed()).filter(|&(_, needed)| needed) {
         let node = &block[value];
         this.firsts[value.index()] = match node.op {
@@ -65,6 +68,10 @@ pub fn assume(block: &Block, steps: &Steps<'_>, new: &mut Speculation<'_>) -> Ve
         let parts = [b.add(first.value, offset), b.mul(lane, steps.step(base).unwrap_or(0))];
         this.new.addresses.insert(access, (parts, first.constant as i32));
         this.simplify_kept_pointer(base);
+    }
+    for (rising, bits) in std::mem::take(&mut this.free_bits) {
+        let fixed = this.new.code.b.constant(block[rising].ty, bits);
+        this.require_disjoint(rising, fixed);
     }
     for Headroom { value, ends } in this.headrooms {
         for end in ends {
@@ -150,17 +157,22 @@ impl FirstLanes<'_, '_> {
             }
             (Rule::Disjoint, ..) => {
                 let rises = usize::from(self.steps.span(node.args[0]) == 0);
-                self.require_disjoint(node.args[rises], node.args[1 - rises]);
+                let (rising, fixed) = (node.args[rises], self.whole(node.args[1 - rises]));
+                // An unrolled loop has many such constants, and one test serves for all.
+                match (self.new.code.b.as_constant(fixed), self.free_bits.iter_mut().find(|(it, _)| *it == rising)) {
+                    (Some(bits), Some((_, all))) => *all |= bits,
+                    (Some(bits), None) => self.free_bits.push((rising, bits)),
+                    (None, _) => self.require_disjoint(rising, fixed),
+                }
                 self.sum(a, b)
             }
             _ => self.apply(old).into(),
         }
     }
 
-    /// The bits of `rising` from the lowest of `fixed` upward must stay the same, and be clear where `fixed` is set.
+    /// The bits of an old value from the lowest of a new one upward must stay the same, and be clear where that is set.
     fn require_disjoint(&mut self, rising: Value, fixed: Value) {
-        let (span, first, fixed, b) =
-            (self.steps.span(rising), self.whole(rising), self.whole(fixed), &mut self.new.code.b);
+        let (span, first, b) = (self.steps.span(rising), self.whole(rising), &mut self.new.code.b);
         let (last, below) = (b.add(first, span), b.sub(fixed, 1));
         let (changed, free_bits) = (b.xor(first, last), b.and_not(below, fixed));
         let (carried, shared) = (b.and_not(changed, free_bits), b.and(first, fixed));

@@ -3,6 +3,7 @@
 //! The new block starts with a guard that tests those guesses. Before it come only loads, so a wave that fails it can
 //! start again in the plain block.
 
+mod addends;
 mod affine;
 mod first_lanes;
 mod flags;
@@ -46,7 +47,9 @@ pub fn specialise(
     let loaded_words =
         accesses.iter().filter_map(|node| if let Op::Load(access) = node.op { Some(access.words()) } else { None });
     let has_loads = may_guess(Misguess::SlicesDiffer) && loaded_words.sum::<usize>() > 2 * repeats::TEST_COST;
-    if !has_buffers && !has_pointers && !has_loads {
+    let has_addends =
+        may_guess(Misguess::AddendsVary) && accesses.iter().any(|node| addends::addend(block, node).is_some());
+    if !has_buffers && !has_pointers && !has_loads && !has_addends {
         return None;
     }
     let (early, mut seen) = (known_early(block), Values::default());
@@ -54,18 +57,21 @@ pub fn specialise(
     let fields = if has_buffers { flags::fields(block, &early) } else { vec![] };
     let affine = has_pointers.then(|| affine::Steps::of(block, &early, &seen)).flatten();
     let repeated = if has_loads { repeats::registers(block, &early, &seen, width) } else { vec![] };
-    if fields.is_empty() && affine.is_none() && repeated.is_empty() {
+    let uniform = if has_addends { addends::uniform(block, &early, &seen) } else { vec![] };
+    if fields.is_empty() && affine.is_none() && repeated.is_empty() && uniform.is_empty() {
         return None;
     }
 
     let mut new = Speculation::new(block);
     flags::assume(&mut new, &fields, &seen);
     let blame = match (&repeated[..], &affine) {
+        _ if !uniform.is_empty() => Misguess::AddendsVary,
         ([_, ..], _) => Misguess::SlicesDiffer,
         (_, Some(_)) => Misguess::NotAffine,
         _ => Misguess::FlagsVary,
     };
-    let steps = affine.map(|affine| first_lanes::assume(block, &affine, &mut new)).unwrap_or_default();
+    let mut steps = affine.map(|affine| first_lanes::assume(block, &affine, &mut new)).unwrap_or_default();
+    steps.extend(addends::assume(block, &uniform, &mut new));
     let block = new.finish();
     let guard = guard_of(&block)?;
     let before_guard: Vec<bool> = (0..block.nodes.len()).map(|index| index < guard.index()).collect();
@@ -77,7 +83,7 @@ fn is_lane_access(node: &Node) -> bool {
     node.shape == Shape::Lane && node.op.access().is_some()
 }
 
-/// The addresses' operands, and theirs, that could be computed before the block has had any effect.
+/// The addends, the addresses' operands, and theirs, that could be computed before the block has had any effect.
 fn known_early(block: &Block) -> Vec<bool> {
     let (mut early, mut written) = (Vec::with_capacity(block.nodes.len()), RegisterSet::NONE);
     let mut has_acted = false;
@@ -99,6 +105,8 @@ fn known_early(block: &Block) -> Vec<bool> {
         }
     }
     let addresses = block.nodes.iter().filter(|node| is_lane_access(node));
-    let wanted = block.sources(addresses.flat_map(|node| &node.args[..wavetank_ir::operand::DATA]).copied());
+    let addends = addresses.clone().filter_map(|node| addends::addend(block, node));
+    let wanted =
+        block.sources(addresses.flat_map(|node| &node.args[..wavetank_ir::operand::DATA]).copied().chain(addends));
     early.iter().zip(wanted).map(|(&early, wanted)| early && wanted).collect()
 }

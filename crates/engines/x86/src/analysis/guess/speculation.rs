@@ -3,11 +3,15 @@
 use rustc_hash::FxHashMap;
 use wavetank_ir::{Block, Builder, Op, Rewriter, Sign, Type, Value, operand};
 
+use super::addends::addend;
+
 /// First come the guard's operands, and then, in [`Speculation::finish`], the guard and the rest of the block.
 pub struct Speculation<'a> {
     pub code: Rewriter<'a>,
     /// For some old accesses: a new base and offset, and what to add to the displacement.
     pub addresses: FxHashMap<Value, ([Value; 2], i32)>,
+    /// For some old reads: the scalar that atomics add in their place.
+    pub addends: FxHashMap<Value, Value>,
     /// The guard fails if this `Bool` is true, or this word has its top bit set.
     fails: Value,
     top_bits: Value,
@@ -17,7 +21,7 @@ impl<'a> Speculation<'a> {
     pub fn new(old: &'a Block) -> Speculation<'a> {
         let mut code = Rewriter::new(old, Builder::new(old.location));
         let (fails, top_bits) = (code.b.bool(false), code.b.u32(0));
-        Speculation { code, addresses: FxHashMap::default(), fails, top_bits }
+        Speculation { code, addresses: FxHashMap::default(), addends: FxHashMap::default(), fails, top_bits }
     }
 
     /// Makes the guard fail if a `Bool` is true.
@@ -47,6 +51,10 @@ impl<'a> Speculation<'a> {
                 let mut args = self.code.args(value);
                 (args[operand::BASE], args[operand::OFFSET]) = (base, offset);
                 access.displacement = access.displacement.wrapping_add(further);
+                self.code.copy_as(value, op, &args);
+            } else if let Some(&first) = addend(self.code.old, node).and_then(|read| self.addends.get(&read)) {
+                let mut args = self.code.args(value);
+                args[operand::DATA] = self.code.b.apply(Op::Words, &[first]);
                 self.code.copy_as(value, op, &args);
             }
         }

@@ -7,10 +7,12 @@ use super::{BUFFER_REGISTER, COLUMN_REGISTER, Maker};
 
 impl Maker {
     pub(super) fn idiom(&mut self) {
-        let value = match self.random.random_range(0..4) {
+        let value = match self.random.random_range(0..6) {
             0 => self.dot_product(),
             1 => self.product_of_halves(),
             2 => self.column_sum(),
+            3 => self.count(),
+            4 => self.unrolled_sum(),
             _ if self.tame => self.lane_table(),
             _ => {
                 let (word, from) = (self.value(Type::B32, Shape::Lane), self.lane_table());
@@ -71,6 +73,32 @@ impl Maker {
             }
         }
         sum
+    }
+
+    /// Adds v0, which in some waves is the same in all lanes, to counters in LDS.
+    fn count(&mut self) -> Value {
+        let (word, exec, addend) = (self.value(Type::B32, Shape::Lane), self.b.exec(), self.b.read(Reg::Vector(0)));
+        let counter = self.b.and(word, 60);
+        let address = self.b.segment(Space::Lds, exec, counter);
+        let old = self.b.atomic(Shape::Lane, address, Atomic::Add, &[addend]);
+        if self.chance(0.2) { old } else { word }
+    }
+
+    /// Loads at a rising index, to which several constants are added by `or`.
+    fn unrolled_sum(&mut self) -> Value {
+        let (start, steps, exec) = (self.value(Type::B32, Shape::Wave), self.b.read(Reg::Vector(0)), self.b.exec());
+        let (start, base) =
+            (self.b.and(start, self.random.random_range(0..2) * 0x2f0), self.b.read_scalar_pair(BUFFER_REGISTER));
+        let (index, zero) = (self.b.add(steps, start), self.b.u32(0));
+        [0x100, 0x200, 0x300].into_iter().fold(zero, |sum, constant| {
+            let offset = self.b.or(index, constant);
+            let offset = self.b.and(offset, 2047);
+            let offset = self.b.widen(Sign::Unsigned, offset);
+            let pointer = self.b.add(base, offset);
+            let address = self.b.global(exec, pointer, zero);
+            let word = self.b.load(Shape::Lane, address, 4)[0];
+            self.b.add(sum, word)
+        })
     }
 
     /// A word that depends on the lane's number alone.
