@@ -17,7 +17,9 @@ EVERYDAY = [
 ]
 
 
-def printed_seconds(rig: Rig, source: str, arguments: list[str], engine: str = "jit", threads: int = 1) -> tuple[float, float]:
+def printed_seconds(
+    rig: Rig, source: str, arguments: list[str], engine: str = "jit", threads: int = 1
+) -> tuple[float, float]:
     """The best times that a program prints: on the GPU, and of its baseline on the host."""
     program: Command = [hip_program(source), *arguments, str(rig.rounds)]
     emulated, native = output(rig.run_command(program, engine, threads)).split()

@@ -110,7 +110,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3, metavar="N", help="take the best of N (default: 3)")
     parser.add_argument("--libraries", action="store_true", help="also run llama.cpp, rocBLAS and Triton")
     parser.add_argument("--rocm", default="", metavar="COMMAND", help="a prefix that runs a command where rocBLAS is")
-    parser.add_argument("--llama", default="", metavar="COMMAND", help="a prefix that runs a command where llama.cpp is")
+    parser.add_argument(
+        "--llama", default="", metavar="COMMAND", help="a prefix that runs a command where llama.cpp is"
+    )
     parser.add_argument("--model", type=Path, metavar="FILE", help="the GGUF model for llama.cpp")
     parser.add_argument(
         "--write-docs", action="store_true", help="run all, and put the table and plot in docs/results/performance.md"

@@ -88,7 +88,8 @@ impl Rig {
             setting,
             device: device.clone(),
             interpreter: Interpreter::new(Arc::new(Recorder(lifter(), sender))).runner(),
-            jit: Jit::new(Arc::new(lifter())).map(|jit| jit.runner()),
+            // A case's first trial runs a draft, and its others optimised code.
+            jit: Jit::new(Arc::new(lifter())).map(|jit| jit.optimising_after(1).runner()),
             nvidia: (tested == EngineKind::Cuda).then(|| SingleWaves::new(device)).transpose()?,
             fallback: None,
             lifted,

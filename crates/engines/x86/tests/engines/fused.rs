@@ -298,7 +298,7 @@ fn compare(machine: &Machine, set: InstructionSet, seed: u64) -> u64 {
             0 => *[0, 7, 100, 1 << 11, 1 << 23, 1 << 24, (1 << 31) - 70, !70].choose(&mut random).unwrap(),
             _ => input.wrapping_add_signed(*[1, 1, -1, 2, 32, -33].choose(&mut random).unwrap()),
         };
-        let noise = seed << 8 | round / 16;
+        let noise = (seed << 8) + round / 16;
         let run_fused = |reach: &mut Reach| match jit.run_fused(&mut group.waves()[0], &group, reach) {
             Fused::Fault(wave, fault) => panic!("{set}, seed {seed}: wave {wave} has the fault {fault:x?}"),
             ending => matches!(ending, Fused::Ended),
