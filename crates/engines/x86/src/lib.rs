@@ -42,7 +42,7 @@ struct Policy {
 
 impl Policy {
     /// Optimising a block takes about as long as its draft loses in so many runs.
-    const USUAL: Policy = Policy { draft_runs: 2000, fuses_at_once: false };
+    const USUAL: Policy = Policy { draft_runs: 8000, fuses_at_once: false };
     const EAGER: Policy = Policy { draft_runs: 0, fuses_at_once: true };
 }
 

@@ -25,6 +25,9 @@ use crate::listing;
 use crate::lower::{Draft, Source, lower};
 use crate::runtime::{Link, Stubs, Versions, layout};
 
+/// A larger block, like one with matrix products, gains more from being optimised, so it waits less.
+const HEAVY_NODES: usize = 400;
+
 /// Compiles blocks, and owns their code.
 pub struct Translator {
     pub(crate) memory: CodeMemory,
@@ -169,6 +172,8 @@ impl Translator {
     ) -> Result<(Block, Range<u64>), Cause> {
         let block = lift(variant, epoch, memory).ok_or(Cause::Fetch)?;
         let patterns = &patterns::learn(&block, &self.misguesses, self.memory.set.lanes(), waiting);
+        let is_heavy = block.nodes.len() > HEAVY_NODES || !block.matrices.is_empty();
+        let runs = if is_heavy { runs.div_ceil(8) } else { runs };
         self.drafts += 1;
         let source = Source {
             block: &block,

@@ -2,19 +2,27 @@
 //!
 //! Code names a whole vector by its `ymm` register and a part of one by its `xmm` register, whatever their real sizes.
 
+use std::sync::LazyLock;
+
 use arrayvec::ArrayVec;
 use iced_x86::Code::{self, *};
 use iced_x86::Register::{self, XMM0, YMM0, ZMM0};
 
 use super::{Arg, Mem, Views};
 
-/// The instruction for AVX-512, with its registers at their real sizes.
-pub fn widen(code: Code, args: &[Arg]) -> (Code, ArrayVec<Arg, 6>) {
-    let (code, part, whole) = match (with_halves(code), of_fixed_size(code)) {
+/// By code: the twin, and the first registers that a part and a whole vector become.
+static TWINS: LazyLock<Vec<(Code, Register, Register)>> = LazyLock::new(|| {
+    let twin = |code| match (with_halves(code), of_fixed_size(code)) {
         (Some(twin), _) => (twin, YMM0, ZMM0),
         (_, Some(twin)) => (twin, XMM0, YMM0),
         _ => (doubled(code), XMM0, ZMM0),
     };
+    Code::values().map(twin).collect()
+});
+
+/// The instruction for AVX-512, with its registers at their real sizes.
+pub fn widen(code: Code, args: &[Arg]) -> (Code, ArrayVec<Arg, 6>) {
+    let (code, part, whole) = TWINS[code as usize];
     let resize = |register: Register| match register {
         _ if (XMM0..YMM0).contains(&register) => part + register.number() as u32,
         _ if (YMM0..ZMM0).contains(&register) => whole + register.number() as u32,

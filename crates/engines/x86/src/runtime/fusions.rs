@@ -89,7 +89,8 @@ impl Record {
             return false;
         }
         let failures = self.attempts - self.links.len() as u32;
-        let patience = BREAK_EVEN << (2 * failures).min(32);
+        // Each further version is likely to serve fewer workgroups.
+        let patience = BREAK_EVEN << (2 * failures + self.links.len() as u32).min(32);
         (self.misses, self.misses_in_a_row) = (self.misses + count, self.misses_in_a_row + 1);
         if self.misses >= patience / REPORTS {
             self.shared.misses.fetch_add(std::mem::take(&mut self.misses), Relaxed);

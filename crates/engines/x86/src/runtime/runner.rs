@@ -32,6 +32,9 @@ struct Returned {
 
 type Enter = unsafe extern "C" fn(*mut Header, *mut Entry) -> Returned;
 
+/// With so many waves a dispatch's drafts would soon be replaced, in it or in the next like it.
+const HOT_WAVES: u64 = 2000;
+
 /// A bit for each seat.
 type Seats = u32;
 
@@ -491,7 +494,7 @@ impl JitRunner {
 
 impl Runner for JitRunner {
     fn expect(&mut self, waves: u64) {
-        self.expects_heat = waves >= self.policy.draft_runs.into();
+        self.expects_heat = waves >= HOT_WAVES;
         let draft_runs = self.draft_runs();
         self.attached.iter_mut().for_each(|attached| attached.draft_runs = draft_runs);
     }
