@@ -10,7 +10,7 @@ use crate::micro::{Microkernel, Sharing};
 use crate::reference;
 use crate::simd::{Simd, vectorized};
 #[cfg(target_arch = "x86_64")]
-use crate::simd::{avx2::Avx2, avx512::Avx512};
+use crate::simd::{avx2::Avx2, avx512::Avx512, avx512::Vnni};
 
 /// An instruction set that has microkernels, and that this CPU has.
 #[derive(Clone, Copy)]
@@ -37,6 +37,17 @@ impl Host {
         #[cfg(not(target_arch = "x86_64"))]
         let tokens: [Option<Token>; 0] = [];
         tokens.into_iter().flatten().map(Host)
+    }
+
+    fn plan(self, matrix: &Matrix, lanes: usize) -> Option<Microkernel> {
+        let mut plan = Microkernel::new(matrix, lanes)?;
+        #[cfg(target_arch = "x86_64")]
+        if let Token::Avx512(simd) = self.0
+            && let Some(vnni) = Vnni::detect(simd)
+        {
+            plan.use_dots(matrix, vnni);
+        }
+        Some(plan)
     }
 
     /// Does nothing but independent f32 multiply-adds, as a baseline. Gives the number of floating-point operations.
@@ -83,7 +94,7 @@ pub struct PreparedProduct {
 impl PreparedProduct {
     /// Uses one instruction set, or with `None` the [`reference`].
     pub fn for_host(matrix: &Matrix, lanes: usize, host: Option<Host>) -> Self {
-        let micro = host.and_then(|host| Some((host, Microkernel::new(matrix, lanes)?)));
+        let micro = host.and_then(|host| Some((host, host.plan(matrix, lanes)?)));
         Self { micro, matrix: Box::new(matrix.clone()), lanes }
     }
 

@@ -4,6 +4,8 @@
 //! [`Run`]. So a product is planned once as lists of runs. Each time it runs, A and B are widened to f32 *panels* of
 //! sixteen rows or columns, and each 16x16 tile of D is accumulated in host registers from one panel of each.
 
+#[cfg(target_arch = "x86_64")]
+mod bytes;
 mod chains;
 mod copies;
 mod doubles;
@@ -40,6 +42,14 @@ impl Microkernel {
             Doubles::new(matrix, lanes).map(Microkernel::Doubles)
         } else {
             Singles::new(matrix, lanes).map(Microkernel::Singles)
+        }
+    }
+
+    /// Has it use dot products, if it is of a kind that can.
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn use_dots(&mut self, matrix: &Matrix, vnni: crate::simd::avx512::Vnni) {
+        if let (Microkernel::Singles(singles), Some(bytes)) = (self, bytes::Bytes::new(matrix, vnni)) {
+            singles.pack_bytes(bytes.flips, tiles::Form::Bytes(bytes));
         }
     }
 

@@ -26,6 +26,8 @@ pub(super) struct Panels {
     flush: bool,
     negate: [bool; 2],
     scales: Option<Scales>,
+    /// If its words stay whole: the bits to flip in them.
+    flip: Option<u32>,
 }
 
 impl Panels {
@@ -57,7 +59,13 @@ impl Panels {
         };
         let (len, flush, negate) = (sources.len() * per_source, factor.flush, factor.negate);
         let (sources, runs_per_register) = (sources.into(), lanes / 16);
-        Some(Panels { element, sources, runs_per_register, len, multiplier, flush, negate, scales })
+        Some(Panels { element, sources, runs_per_register, len, multiplier, flush, negate, scales, flip: None })
+    }
+
+    /// Has it copy its words with some bits flipped, and not widen them.
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn pack(&mut self, flip: u32) {
+        (self.flip, self.len) = (Some(flip), self.sources.len());
     }
 
     /// Those of its registers, if it is one panel that takes a run from each.
@@ -95,6 +103,7 @@ impl Widen<'_> {
             return false;
         }
         match plan.element {
+            _ if let Some(flip) = plan.flip => self.words(simd, flip),
             Element::F16 => self.halves(simd),
             Element::Bf16 => self.brain_floats(simd),
             Element::F32 => self.singles(simd, !0),
@@ -115,6 +124,13 @@ impl Widen<'_> {
             }
         }
         true
+    }
+
+    #[inline(always)]
+    fn words<S: Simd>(&mut self, simd: S, flip: u32) {
+        for (&source, out) in self.plan.sources.iter().zip(&mut *self.panels) {
+            *out = simd.to_run(simd.xor(simd.load(&self.file[usize::from(source)]), simd.splat(flip)));
+        }
     }
 
     #[inline(always)]

@@ -102,6 +102,15 @@ impl Singles {
         Some(singles)
     }
 
+    /// Has a product of 8-bit integers keep its factors four to a word, with some bits flipped, for another loop.
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn pack_bytes(&mut self, flips: [u32; 2], form: Form) {
+        self.factors.iter_mut().zip(flips).for_each(|(factor, flip)| factor.pack(flip));
+        self.slots[1].first = self.factors[0].len;
+        (self.tiles.form, self.tiles.depth) = (form, self.tiles.depth / 4);
+        self.tiles.tiles.iter_mut().for_each(|tile| (tile.a, tile.b) = (tile.a / 4, tile.b / 4));
+    }
+
     /// Has it do the multiply-adds of the products whose panels start at `links`, its own being the last.
     pub(super) fn sum_up(&mut self, links: &[[usize; 2]]) {
         let has_halves = self.factors.iter().all(|factor| factor.element == Element::F16);

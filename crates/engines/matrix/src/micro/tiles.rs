@@ -1,4 +1,4 @@
-//! The tiles of a product, and the multiply-add loops for integers, sparse factors and small blocks. All sum in f32.
+//! The tiles of a product, and the multiply-add loops for integers, sparse factors and small blocks, which sum in f32.
 
 use arrayvec::ArrayVec;
 
@@ -21,6 +21,8 @@ pub(super) enum Form {
     Sparse,
     /// Blocks of 4x4, with the four lanes of A's panel that each block of a tile uses.
     Quads([u8; 4]),
+    #[cfg(target_arch = "x86_64")]
+    Bytes(super::bytes::Bytes),
 }
 
 /// How sums start and end.
@@ -37,7 +39,7 @@ pub(super) enum Ending {
 pub(super) struct Tiles {
     pub form: Form,
     pub ending: Ending,
-    /// A's extent in `k`, a power of two.
+    /// The runs in a panel of A, a power of two.
     pub depth: usize,
     pub tiles: ArrayVec<Tile, 8>,
 }
@@ -57,6 +59,8 @@ impl Tiles {
         match (self.form, self.ending, self.depth) {
             (Form::Dense, Ending::Integers, 4..) => vectorized!(simd, work.integers(simd)),
             (Form::Dense, ..) => vectorized!(simd, work.dense::<S, 1>(simd)),
+            #[cfg(target_arch = "x86_64")]
+            (Form::Bytes(bytes), ..) => bytes.accumulate(self, [a, b], work.sums),
             (Form::Sparse, ..) => vectorized!(simd, work.sparse(simd, places)),
             (Form::Quads(quads), ..) => vectorized!(simd, work.quads(simd, quads)),
         }
@@ -191,7 +195,7 @@ impl Work<'_> {
 }
 
 #[inline(always)]
-fn saturating_add<S: Simd>(simd: S, x: S::V, y: S::V) -> S::V {
+pub(super) fn saturating_add<S: Simd>(simd: S, x: S::V, y: S::V) -> S::V {
     let sum = simd.add(x, y);
     let overflowed = simd.signed_shift_right(simd.and(simd.xor(sum, x), simd.xor(sum, y)), 31);
     let limit = simd.xor(simd.signed_shift_right(x, 31), simd.splat(!SIGN));

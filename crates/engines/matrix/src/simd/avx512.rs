@@ -94,3 +94,35 @@ fn sort_halves(x: __m512i) -> __m512i {
 fn widen(x: __m512i) -> [__m512i; 2] {
     [words(_mm512_cvtph_ps(_mm512_castsi512_si256(x))), words(_mm512_cvtph_ps(_mm512_extracti64x4_epi64::<1>(x)))]
 }
+
+/// Exists only on a CPU that also has AVX-512's dot products.
+#[derive(Clone, Copy)]
+pub(crate) struct Vnni(Avx512);
+
+impl Vnni {
+    pub(crate) fn detect(simd: Avx512) -> Option<Vnni> {
+        is_x86_feature_detected!("avx512vnni").then_some(Vnni(simd))
+    }
+
+    pub(crate) fn simd(self) -> Avx512 {
+        self.0
+    }
+
+    /// See [`super::vectorized`].
+    #[inline(always)]
+    pub(crate) fn call<R>(self, code: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
+        fn enabled<R>(code: impl FnOnce() -> R) -> R {
+            code()
+        }
+        // SAFETY: `self` proves that the CPU has these features.
+        unsafe { enabled(code) }
+    }
+
+    /// Adds to each word of `sum` the products of four unsigned bytes and four signed ones.
+    #[inline(always)]
+    pub(crate) fn dot(self, unsigned: V, signed: V, sum: V) -> V {
+        // SAFETY: `self` proves that the CPU has the intrinsic, which touches no memory.
+        unsafe { _mm512_dpbusd_epi32(sum, unsigned, signed) }
+    }
+}
