@@ -7,9 +7,12 @@ mod ops;
 mod registers;
 mod rewriter;
 
+use std::hash::{Hash, Hasher};
+
+use hashbrown::HashTable;
 pub use ops::Operand;
 pub use rewriter::Rewriter;
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHasher;
 
 use crate::matrix::Matrix;
 use crate::verify::{fixed_shape, result_type};
@@ -25,7 +28,8 @@ pub struct Builder {
     /// For each node.
     known: Vec<KnownBits>,
     ballot_depths: Vec<u8>,
-    shared: FxHashMap<(Op, Type, [u32; 4]), Value>,
+    /// The nodes that may be shared, with their hashes.
+    shared: HashTable<(u32, Value)>,
     registers: registers::Forwarding,
     /// The [`Node::origin`] of new nodes.
     origin: u32,
@@ -39,7 +43,7 @@ impl Builder {
             block: Block::new(location),
             known: vec![],
             ballot_depths: vec![],
-            shared: FxHashMap::default(),
+            shared: HashTable::new(),
             registers: registers::Forwarding::new(),
             origin: 0,
             has_cut_code: false,
@@ -157,14 +161,28 @@ impl Builder {
     }
 
     fn share(&mut self, op: Op, args: &[Value], ty: Type, shape: Shape) -> Value {
-        let key = (op, ty, std::array::from_fn(|position| args.get(position).map_or(u32::MAX, |arg| arg.0)));
-        if self.shared.len() == self.shared.capacity() {
-            // Mere doubling would spend a tenth of the lifter's time on rehashing.
-            self.shared.reserve(3 * self.shared.len().max(USUAL_NODES / 4));
+        let mut hasher = FxHasher::default();
+        std::mem::discriminant(&op).hash(&mut hasher);
+        match op {
+            Op::Const(bits) => hasher.write_u64(bits),
+            Op::Table(number) => hasher.write_u32(number),
+            _ => {}
         }
-        let fresh = Value(self.block.nodes.len() as u32);
-        let value = *self.shared.entry(key).or_insert(fresh);
-        if value == fresh { self.push(op, args, ty, shape) } else { value }
+        args.iter().for_each(|arg| hasher.write_u32(arg.0));
+        // The table uses the lowest bits and the highest.
+        let (hash, spread) = (hasher.finish() as u32, |hash: u32| u64::from(hash) * 0x1_0000_0001);
+        let is_same = |node: &Node| node.ty == ty && node.args[..] == *args && node.op == op;
+        if let Some(&(_, known)) =
+            self.shared.find(spread(hash), |&(its, value)| its == hash && is_same(&self.block[value]))
+        {
+            return known;
+        }
+        if self.shared.capacity() == 0 {
+            self.shared = HashTable::with_capacity(USUAL_NODES);
+        }
+        let value = self.push(op, args, ty, shape);
+        self.shared.insert_unique(spread(hash), (hash, value), |&(hash, _)| spread(hash));
+        value
     }
 
     /// A node that is never shared, since it has an effect or reads a register.
