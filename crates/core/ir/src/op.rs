@@ -262,10 +262,8 @@ impl Op {
     #[inline]
     pub fn has_effect(self) -> bool {
         use Op::*;
-        matches!(
-            self,
-            Write(_) | WriteIndexed(_) | Load(_) | Store(_) | Atomic(..) | Fence | Matrix(_) | Probe(_) | Clock
-        ) || matches!(self, Skipped)
+        matches!(self, Write(_) | WriteIndexed(_) | Load(_) | Store(_) | Atomic(..) | Fence)
+            || matches!(self, Matrix(_) | Probe(_) | Clock | Skipped)
             || self.is_guard()
     }
 

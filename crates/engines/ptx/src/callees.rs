@@ -23,12 +23,11 @@ pub(crate) fn of(source: &Source, entry: Location) -> Vec<u64> {
         pending.extend(is_call.then_some(end));
         let functions = constants().filter_map(|word| by_low_word.get(&word).copied());
         pending.extend(functions.filter(|&address| named.insert(address)));
+        pending.extend(block.exit.targets().into_iter().flatten().map(|target| target.pc));
         match block.exit {
-            Exit::Jump(next) | Exit::Yield { next, .. } | Exit::Service { next, .. } => pending.push(next.pc),
-            Exit::Branch { taken, not_taken, .. } => pending.extend([taken.pc, not_taken.pc]),
             Exit::Indirect { pc, .. } if is_call && !is_parked(&block, pc) => return source.functions.to_vec(),
             Exit::Indirect { .. } => has_parked_call |= is_call,
-            Exit::End | Exit::Stop(_) => {}
+            _ => {}
         }
     }
     if !has_parked_call {

@@ -60,8 +60,8 @@ impl Jit {
         set.is_available().then(|| Jit { cache: Arc::new(CodeCache::new(frontend)), set, policy })
     }
 
-    /// The same JIT, which optimises each block and fuses each workgroup that it can, whether or not that will pay. This is for tests, and
-    /// `WAVETANK_FUSE_AT_ONCE` does the same.
+    /// The same JIT, which optimises each block and fuses each workgroup that it can, whether or not that will pay.
+    /// This is for tests, and `WAVETANK_FUSE_AT_ONCE` does the same.
     pub fn fusing_at_once(self) -> Jit {
         Jit { policy: Policy::EAGER, ..self }
     }

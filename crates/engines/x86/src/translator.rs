@@ -149,7 +149,10 @@ impl Translator {
         if link.entry.load(Ordering::Acquire) != self.stubs.untranslated {
             return Ok(());
         }
-        let is_optimised = link.is_optimised.fetch_or(draft_runs == 0, Ordering::Relaxed) || draft_runs == 0;
+        if draft_runs == 0 {
+            self.drop_draft(link);
+        }
+        let is_optimised = link.is_optimised.load(Ordering::Relaxed);
         let (block, code) = match is_optimised {
             true => self.compile(link.variant, link.may_guess, epoch, waiting, memory)?,
             false => self.draft(link.variant, draft_runs, epoch, waiting, memory)?,

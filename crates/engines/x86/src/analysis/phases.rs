@@ -150,13 +150,10 @@ impl Schedule {
 
     /// Gives each node its phase. Also gives the last phase.
     fn unordered(block: &Block, is_fused: bool, repeated: &[Reg]) -> (Schedule, u32) {
-        let mut nodes = vec![Placement::default(); block.nodes.len()];
-        if !repeated.is_empty() {
-            nodes
-                .iter_mut()
-                .zip(shared_nodes(block, repeated))
-                .for_each(|(node, is_shared)| node.is_shared = is_shared);
-        }
+        let nodes = shared_nodes(block, repeated)
+            .into_iter()
+            .map(|is_shared| Placement { is_shared, ..Placement::default() })
+            .collect();
         let mut schedule = Schedule { phases: vec![], nodes, has_shared_loops: !repeated.is_empty() };
         let guest_registers = register_count(block);
         let last = schedule.place_early(block, is_fused, guest_registers);

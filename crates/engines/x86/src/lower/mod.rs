@@ -123,7 +123,7 @@ struct PhaseCache {
     groups: FxHashMap<routes::GroupKey, routes::Group>,
     deviations: FxHashMap<(Var, Distances), Var>,
     predictions: FxHashMap<Var, prefetch::Prediction>,
-    defers_prefetches: Option<bool>,
+    defers_prefetches: bool,
     /// The bytes of a dot product's operand, as halves.
     bytes: FxHashMap<(Var, Sign), [Var; 2]>,
     /// For some words: their low halves side by side, and both their halves so.

@@ -53,7 +53,7 @@ impl Lowering<'_> {
         if let Some(step) = self.last_product {
             self.remind(step, prediction.load + 1, lines.clone());
         }
-        if self.defers_prefetches() {
+        if self.cached.defers_prefetches {
             self.deferred_lines.extend(lines.into_iter().map(|line| (prediction.load + 1, line)));
         } else {
             let code = if self.fusion.is_some() { Prefetcht0_m8 } else { Prefetcht1_m8 };
@@ -73,14 +73,11 @@ impl Lowering<'_> {
         phases.filter(|(phase, nodes)| is_over_slices(*phase) && !nodes.is_empty()).count()
     }
 
-    fn defers_prefetches(&mut self) -> bool {
-        let may_defer = self.global_loads > MOST_IN_FLIGHT && self.fusion.is_none() && self.block.matrices.is_empty();
-        let defers = self.cached.defers_prefetches.unwrap_or_else(|| {
-            may_defer
-                && !self.schedule.is_shared(self.phase)
-                && self.loops_left() * MOST_IN_FLIGHT / 4 > self.global_loads
-        });
-        *self.cached.defers_prefetches.insert(defers)
+    /// At the start of a loop over slices: decides whether later loops are to fetch its lines.
+    pub(super) fn plan_prefetches(&mut self) {
+        self.cached.defers_prefetches = self.global_loads > MOST_IN_FLIGHT
+            && self.block.matrices.is_empty()
+            && self.loops_left() * MOST_IN_FLIGHT / 4 > self.global_loads;
     }
 
     /// At the end of a loop's body: fetches its share of the lines that were put off.
@@ -120,7 +117,7 @@ impl Lowering<'_> {
         let (next, load) = (self.program.var(Width::Quad, Home::None), self.translator.new_history());
         // A fused workgroup may take less time than a line takes to arrive.
         let steps = if self.fusion.is_some() { 2 } else { 1 };
-        let is_kept = self.last_product.is_some() || self.defers_prefetches();
+        let is_kept = self.last_product.is_some() || self.cached.defers_prefetches;
         self.program.sequence(Operands::of(&[pointer], &[next]), move |assembler, at| {
             let (pointer, next, entry) = (at.register(pointer), at.register(next), layout::history_entry(RAX, load));
             emit!(assembler, Mov_r64_rm64, RAX, header!(history));

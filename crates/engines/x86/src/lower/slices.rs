@@ -54,6 +54,7 @@ impl Lowering<'_> {
     fn repeat_for_each_slice(&mut self, nodes: &[Value]) {
         let (working, lanes) = (self.settle_working_lanes(), self.lanes as i32);
         let mxcsr = self.enter_first_mode(nodes);
+        self.plan_prefetches();
         self.loop_start = self.program.steps.len();
         let labels = Rc::new(Cell::new(None));
         let noted = labels.clone();

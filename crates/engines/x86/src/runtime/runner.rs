@@ -43,8 +43,8 @@ pub struct JitRunner {
     cache: Arc<CodeCache<Translator>>,
     set: InstructionSet,
     policy: Policy,
-    /// Whether the present dispatch has so many waves that most of its blocks will be hot.
-    expects_heat: bool,
+    /// The policy's, or 0 during a dispatch of many waves.
+    draft_runs: u32,
     attached: Option<Attached>,
     counts: Counts,
 }
@@ -444,11 +444,7 @@ unsafe fn outcome_of(entry: &Entry, wave: &mut Wave, is_queued: bool) -> Outcome
 impl JitRunner {
     /// A runner of the code in `cache`.
     pub fn new(cache: Arc<CodeCache<Translator>>, set: InstructionSet, policy: Policy) -> JitRunner {
-        JitRunner { cache, set, policy, expects_heat: false, attached: None, counts: Counts::default() }
-    }
-
-    fn draft_runs(&self) -> u32 {
-        if self.expects_heat { 0 } else { self.policy.draft_runs }
+        JitRunner { cache, set, policy, draft_runs: policy.draft_runs, attached: None, counts: Counts::default() }
     }
 
     #[inline(always)]
@@ -480,7 +476,7 @@ impl JitRunner {
     #[cold]
     fn attach(&mut self) -> io::Result<()> {
         self.collect_instructions();
-        self.attached = Some(Attached::to(&self.cache, self.set, self.draft_runs())?);
+        self.attached = Some(Attached::to(&self.cache, self.set, self.draft_runs)?);
         Ok(())
     }
 
@@ -494,9 +490,10 @@ impl JitRunner {
 
 impl Runner for JitRunner {
     fn expect(&mut self, waves: u64) {
-        self.expects_heat = waves >= HOT_WAVES;
-        let draft_runs = self.draft_runs();
-        self.attached.iter_mut().for_each(|attached| attached.draft_runs = draft_runs);
+        self.draft_runs = if waves >= HOT_WAVES { 0 } else { self.policy.draft_runs };
+        if let Some(attached) = &mut self.attached {
+            attached.draft_runs = self.draft_runs;
+        }
     }
 
     fn run(&mut self, wave: &mut Wave, reach: &mut Reach<'_>, budget: &mut u32) -> Outcome {

@@ -36,7 +36,7 @@ impl Worker {
     pub fn work(&mut self, job: &Arc<Job>, pool: Option<&ThreadPool>) {
         job.tally().threads.fetch_add(1, Relaxed);
         self.spare.lds.fit(&job.plan);
-        self.runner.expect(job.plan.grid.cluster_count.saturating_mul(job.plan.waves_per_workgroup().into()));
+        self.runner.expect(job.plan.wave_count());
         let mut work = Work {
             executor: Executor::new(job, &mut *self.runner, &mut self.free_slots, pool),
             incoming: &mut self.spare,

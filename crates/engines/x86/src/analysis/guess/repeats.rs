@@ -29,6 +29,9 @@ pub fn registers(block: &Block, early: &[bool], seen: &Values, width: usize) -> 
 /// The lane-shaped nodes that are the same in every slice, given that some registers start so.
 pub fn shared_nodes(block: &Block, registers: &[Reg]) -> Vec<bool> {
     let (mut shared, mut alike) = (vec![false; block.nodes.len()], RegisterSet::NONE);
+    if registers.is_empty() {
+        return shared;
+    }
     alike.extend(registers.iter().copied());
     // Other lanes take their words from a whole value in memory.
     let mut must_be_whole = shared.clone();
