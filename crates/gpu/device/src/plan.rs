@@ -265,9 +265,10 @@ impl Plan {
                     u64::from(self.grid.workgroups[axis]).saturating_sub(partial)
                 }
             };
-            (0..3).map(along).product::<u64>()
+            (0..3).map(along).fold(1, u64::saturating_mul)
         };
-        self.shapes.0.iter().enumerate().map(|(axes, waves)| workgroups(axes).saturating_mul(waves.len() as u64)).sum()
+        let shapes = self.shapes.0.iter().enumerate();
+        shapes.map(|(axes, waves)| workgroups(axes).saturating_mul(waves.len() as u64)).fold(0, u64::saturating_add)
     }
 
     /// How many SGPRs and VGPRs, from the first, have a value when a wave starts.
