@@ -52,7 +52,7 @@ pub struct Settings {
 impl Settings {
     /// The default, with every check.
     pub fn checked() -> Self {
-        Self { check: Kind::NAMED.map(|(kind, _)| kind).into(), ..Self::default() }
+        Self { check: Kind::defaults(), ..Self::default() }
     }
 }
 

@@ -71,6 +71,8 @@ pub mod allocation {
     pub const USERPTR: u32 = 1 << 2;
     pub const DOORBELL: u32 = 1 << 3;
     pub const MMIO_REMAP: u32 = 1 << 4;
+    /// It is fine-grained.
+    pub const COHERENT: u32 = 1 << 26;
     /// The host may map it.
     pub const PUBLIC: u32 = 1 << 29;
     pub const WRITABLE: u32 = 1 << 31;

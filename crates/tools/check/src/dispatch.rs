@@ -6,21 +6,17 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use wavetank_device::tool::{DispatchTool, ToolContext, ToolRegisters, Toolbox};
-use wavetank_device::{Diagnostic, Ending, Program, Running, WaveId, say};
+use wavetank_device::{Diagnostic, Ending, Running, WaveId, say};
 use wavetank_findings::Bug;
 use wavetank_machine::lock;
 
 use crate::context::Context;
-use crate::order::Clock;
+use crate::host::{Stamp, Turn};
 use crate::{Checker, Kind, aborts};
-
-/// The runtime's kernels that wait for, or write, a value that orders streams.
-const STREAM_OPERATIONS: [&str; 2] = ["streamOps", "batchMemOp"];
 
 /// What shadow memory needs of a dispatch, also after it has ended.
 pub(crate) struct Record {
-    serial: u64,
-    queue: u64,
+    stamp: Stamp,
     workgroups: [u32; 3],
     pub waves_per_workgroup: u32,
     /// The numbers that stand for its waves in shadow memory. Empty once a process has used them all up.
@@ -79,43 +75,28 @@ pub(crate) struct CheckedDispatch {
     pub record: Arc<Record>,
     /// The runtime's own kernels carry definedness, and report nothing.
     pub quiet: bool,
-    orders_by_memory: bool,
-    after: Clock,
+    turn: Turn,
     /// By kind and by the addresses of the instructions.
     bugs: Mutex<BTreeMap<(Kind, [u64; 2]), Bug>>,
 }
 
 impl CheckedDispatch {
     pub fn new(checker: Arc<Checker>, running: &Arc<Running>, registers: ToolRegisters) -> Self {
-        let (plan, dispatch, toolbox) = (running.planned(), &running.dispatch, running.device.toolbox());
-        let queue = dispatch.queue.filter(|_| lock(&checker.order).has_runtime);
-        let own = queue.and_then(|_| running.device.name_in_runtime(dispatch));
-        let is_stream_operation = |name: &String| STREAM_OPERATIONS.iter().any(|it| name.starts_with(it));
-        let is_pm4 = matches!(dispatch.program, Program::Registers(_));
-        let orders_by_memory = queue.is_none() || is_pm4 || own.as_ref().is_some_and(is_stream_operation);
-
-        let (workgroups, waves_per_workgroup, queue) =
-            (plan.grid.workgroups, plan.waves_per_workgroup(), queue.unwrap_or(0));
-        let (mut history, mut order) = (lock(&checker.history), lock(&checker.order));
+        let (plan, turn) = (running.planned(), checker.host.begin_dispatch(running));
+        let (workgroups, waves_per_workgroup) = (plan.grid.workgroups, plan.waves_per_workgroup());
+        let mut history = lock(&checker.history);
         let first = history.0.last().map_or(1, |last| last.waves.end);
         let count = workgroups.into_iter().try_fold(waves_per_workgroup, u32::checked_mul);
         let end = count.and_then(|count| first.checked_add(count));
         if end.is_none() && checker.wants(Kind::GlobalRace) {
             say("warning: a dispatch is not checked for global races, since the process has run 2^32 waves");
         }
-        let (serial, waves, releases) = (history.0.len() as u64, first..end.unwrap_or(first), OnceLock::new());
-        let record = history
-            .0
-            .push_mut(Arc::new(Record { serial, queue, workgroups, waves_per_workgroup, waves, releases }))
-            .clone();
-        if orders_by_memory {
-            order.follow_all(queue);
-            order.meet_all(queue, toolbox);
-        }
-        let after = order.begin(queue, serial);
-        drop((history, order));
-        let (running, quiet) = (running.clone(), own.is_some());
-        Self { checker, running, registers, record, quiet, orders_by_memory, after, bugs: Mutex::default() }
+        let (stamp, waves, releases) = (turn.stamp, first..end.unwrap_or(first), OnceLock::new());
+        let record =
+            history.0.push_mut(Arc::new(Record { stamp, workgroups, waves_per_workgroup, waves, releases })).clone();
+        drop(history);
+        let (running, quiet) = (running.clone(), turn.runtime_work.is_some());
+        Self { checker, running, registers, record, quiet, turn, bugs: Mutex::default() }
     }
 
     pub fn toolbox(&self) -> &Toolbox {
@@ -123,7 +104,7 @@ impl CheckedDispatch {
     }
 
     pub fn follows(&self, earlier: &Record) -> bool {
-        self.after.has(earlier.queue, earlier.serial)
+        self.turn.after.has(earlier.stamp)
     }
 
     /// Counts a bug. Only the first at each site is described.
@@ -164,9 +145,7 @@ impl DispatchTool for CheckedDispatch {
     }
 
     fn end(&self, running: &Running, ending: &mut Ending) {
-        if self.orders_by_memory {
-            lock(&self.checker.order).meet_all(self.record.queue, self.toolbox());
-        }
+        self.checker.host.end_dispatch(&self.turn, self.toolbox());
         let (last, journal) = (self.take_last_bug(ending), &self.checker.journal);
         self.flush();
         if let Some((bug, failure)) = last.zip(ending.failure.as_mut())

@@ -16,7 +16,7 @@ const SAME_VALUE_RACE: &str = "same-value-race";
 #[derive(clap::Args, Serialize, Deserialize)]
 #[group(skip)]
 pub struct Flags {
-    /// Look for memory errors, races, missing waits and deadlocks; exit with 66 if there are any [default: all kinds]
+    /// Look for memory errors, races, missing waits and deadlocks; exit with 66 if there are any [default: all]
     #[arg(long, value_name = "KIND", num_args = 0..=1, require_equals = true, value_delimiter = ',')]
     #[arg(default_missing_value = "all", value_parser = kind, group = "finder")]
     check: Vec<String>,
@@ -36,8 +36,9 @@ impl ToolFlags for Flags {
         let is_race = |kind| matches!(kind, Kind::LdsRace | Kind::GlobalRace);
         let has_race = Kind::NAMED.iter().any(|&(kind, name)| is_race(kind) && has(name));
         let implies_races = has(SAME_VALUE_RACE) && !has_race;
-        let wanted =
-            Kind::NAMED.iter().filter(|&&(kind, name)| has("all") || has(name) || implies_races && is_race(kind));
+        let wanted = Kind::NAMED.iter().filter(|&&(kind, name)| {
+            has("all") && !kind.is_on_request() || has(name) || implies_races && is_race(kind)
+        });
         let settings =
             Settings { kinds: wanted.map(|&(kind, _)| kind).collect(), same_value_races: has(SAME_VALUE_RACE) };
         let journal = toolbox.find().context("the checker has no journal")?;

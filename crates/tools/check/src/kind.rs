@@ -14,11 +14,19 @@ pub enum Kind {
     MissingNop,
     BarrierDivergence,
     Deadlock,
+    MissingFence,
+    MisalignedAtomic,
+    DroppedAtomic,
+    MatrixOperand,
+    HostAccess,
+    Leak,
+    UninitializedCopy,
+    ApiError,
 }
 
 impl Kind {
     /// Every kind, with its name on the command line and in reports.
-    pub const NAMED: [(Kind, &'static str); 9] = [
+    pub const NAMED: [(Kind, &'static str); 17] = [
         (Kind::OutOfBounds, "out-of-bounds"),
         (Kind::UseAfterFree, "use-after-free"),
         (Kind::Uninitialized, "uninitialized"),
@@ -28,7 +36,25 @@ impl Kind {
         (Kind::MissingNop, "missing-nop"),
         (Kind::BarrierDivergence, "barrier-divergence"),
         (Kind::Deadlock, "deadlock"),
+        (Kind::MissingFence, "missing-fence"),
+        (Kind::MisalignedAtomic, "misaligned-atomic"),
+        (Kind::DroppedAtomic, "dropped-atomic"),
+        (Kind::MatrixOperand, "matrix-operand"),
+        (Kind::HostAccess, "host-access"),
+        (Kind::Leak, "leak"),
+        (Kind::UninitializedCopy, "uninitialized-copy"),
+        (Kind::ApiError, "api-error"),
     ];
+
+    /// Whether correct programs show it too, so that `all` leaves it out.
+    pub fn is_on_request(self) -> bool {
+        matches!(self, Kind::Leak | Kind::UninitializedCopy | Kind::ApiError)
+    }
+
+    /// The kinds that `all` stands for.
+    pub fn defaults() -> Vec<Kind> {
+        Self::NAMED.iter().map(|&(kind, _)| kind).filter(|kind| !kind.is_on_request()).collect()
+    }
 
     /// Its name on the command line and in reports.
     pub fn name(self) -> &'static str {

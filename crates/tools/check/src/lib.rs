@@ -5,17 +5,16 @@
 //! nothing when they are off.
 
 mod aborts;
-mod allocations;
 mod context;
 mod control_flow;
 mod dispatch;
 #[cfg(feature = "cli")]
 mod flags;
 pub mod hazards;
+mod host;
 mod instrument;
 mod kind;
 mod memory;
-mod order;
 mod stall;
 mod watch;
 
@@ -25,12 +24,10 @@ use std::sync::{Arc, Mutex};
 pub use flags::Flags;
 pub use kind::Kind;
 use wavetank_device::Running;
-use wavetank_device::tool::{DispatchTool, Lifting, Needs, Notice, QueueEvent, Tool, ToolRegisters, Toolbox};
+use wavetank_device::tool::{DispatchTool, Lifting, Needs, Notice, Tool, ToolRegisters, Toolbox};
 use wavetank_findings::Journal;
 use wavetank_ir::Block;
-use wavetank_machine::lock;
 
-use self::allocations::{is_device_only, is_device_only_at};
 use self::dispatch::CheckedDispatch;
 use self::instrument::slot;
 
@@ -51,7 +48,7 @@ pub struct Checker {
     shadow: memory::Shadow,
     sites: Mutex<memory::Sites>,
     history: Mutex<dispatch::History>,
-    order: Mutex<order::Order>,
+    host: host::Host,
     stall: Arc<stall::Stall>,
     pending_states: Mutex<control_flow::PendingStates>,
     /// What threads keep from one dispatch to the next.
@@ -84,21 +81,6 @@ impl Tool for Checker {
     }
 
     fn hear(&self, notice: &Notice, toolbox: &Toolbox) {
-        match *notice {
-            Notice::Allocated(new) => self.shadow.reset(new.range.clone(), is_device_only(new)),
-            Notice::Forgotten(range) => self.shadow.forget(range.clone()),
-            // A copy carries definedness, unless the host can write to its destination.
-            Notice::Copied { from, to, bytes } if is_device_only_at(toolbox, to) => self.shadow.copy(from, to, bytes),
-            Notice::Copied { to, bytes, .. } => self.shadow.reset(to..to + bytes, false),
-            Notice::Written(ref range) => self.shadow.reset(range.clone(), false),
-            Notice::Queue(queue, event) => {
-                lock(&self.order).queue_event(queue, event, toolbox);
-                if let QueueEvent::Releasing(_) | QueueEvent::CopyReleasing(_) = event {
-                    self.stall.note_progress();
-                }
-            }
-            Notice::Host(event) => lock(&self.order).host_event(event, toolbox),
-            Notice::Freed(_) | Notice::Transferred { .. } => {}
-        }
+        self.hear_of_host(notice, toolbox);
     }
 }

@@ -24,6 +24,8 @@ pub struct Allocation {
     pub is_claimed: bool,
     /// Whether it lies in the GPU's own memory.
     pub is_device_memory: bool,
+    /// Whether it stays coherent with the host while kernels run.
+    pub is_fine_grained: bool,
     /// Whether it has a mapping to itself, and so ends with that.
     pub is_mapping: bool,
     /// The bytes that were added to what the runtime was asked for.
@@ -45,7 +47,8 @@ impl Allocation {
     /// A live one of the program's, which the host can write.
     pub fn new(range: Range<u64>, pool: Range<u64>, label: &str) -> Self {
         let (label, life) = (label.into(), Life::Live);
-        Self { range, pool, label, life, is_claimed: true, is_device_memory: false, is_mapping: false, margin: 0 }
+        let (is_device_memory, is_fine_grained, is_mapping) = (false, false, false);
+        Self { range, pool, label, life, is_claimed: true, is_device_memory, is_fine_grained, is_mapping, margin: 0 }
     }
 }
 

@@ -92,9 +92,9 @@ impl Buffers {
         self.buffers.values().any(|buffer| buffer.range.start != 0 && buffer.range.contains(&address))
     }
 
-    /// Whether an address is in a GPU's own memory, which the host doesn't write.
-    pub fn is_device_memory(&self, address: u64) -> bool {
-        self.buffers.values().any(|buffer| buffer.flags & allocation::VRAM != 0 && buffer.range.contains(&address))
+    /// The [`allocation`] flags of the buffers that hold an address.
+    pub fn flags_at(&self, address: u64) -> u32 {
+        self.buffers.values().filter(|buffer| buffer.range.contains(&address)).fold(0, |all, buffer| all | buffer.flags)
     }
 
     pub fn allocate(&mut self, node: Node, request: &mut Allocate) -> Result<()> {

@@ -8,6 +8,7 @@ use wavetank_machine::lock;
 use wavetank_preload::{Arguments, Call, Function};
 
 use super::function::{SUCCESS, invoke, neighbour};
+use crate::abi::allocation::{COHERENT, VRAM};
 use crate::host::pages::PAGE;
 use crate::host::reentry::in_driver;
 use crate::process::Process;
@@ -99,11 +100,12 @@ unsafe fn allocate(process: &Process, real: Function, arguments: &Arguments, res
         // SAFETY: the runtime has just written the address there.
         let start = unsafe { *(result as *const u64) };
         in_driver(|| {
-            let is_device_memory = process.buffers().is_device_memory(start);
+            let flags = process.buffers().flags_at(start);
+            let (is_device_memory, is_fine_grained) = (flags & VRAM != 0, flags & COHERENT != 0);
             let label =
                 if is_device_memory { "an allocation of device memory" } else { "an allocation of host memory" };
             let new = Allocation::new(start..start + size, start..start + size + margin, label);
-            allocations.add(Allocation { is_claimed: false, is_device_memory, margin, ..new });
+            allocations.add(Allocation { is_claimed: false, is_device_memory, is_fine_grained, margin, ..new });
         });
     }
     status
@@ -138,7 +140,11 @@ pub(crate) unsafe fn hip_allocated(process: &Process, name: &str, arguments: &Ar
         // Managed memory may come from the host, and not from HSA.
         _ if name == "hipMallocManaged" && start.is_multiple_of(PAGE) => {
             let pool = start..range.end.next_multiple_of(PAGE);
-            allocations.add(Allocation { is_mapping: true, ..Allocation::new(range, pool, &label) });
+            allocations.add(Allocation {
+                is_mapping: true,
+                is_fine_grained: true,
+                ..Allocation::new(range, pool, &label)
+            });
         }
         _ => {}
     }

@@ -9,7 +9,7 @@ use wavetank_machine::each_lane;
 
 use super::{Action, Visit};
 use crate::Kind;
-use crate::allocations::{Validity, validity};
+use crate::host::{Validity, validity};
 use crate::watch::Watch;
 
 impl Visit<'_> {

@@ -10,8 +10,8 @@ use wavetank_machine::{Pinned, each_lane, lock};
 
 use super::shadow::{Mark, REGION_BYTES, Region, bits_of, bytes_of};
 use super::{Action, Conflict, Piece, Visit, after};
-use crate::allocations::is_device_only_at;
 use crate::dispatch::Record;
+use crate::host::is_device_only_at;
 use crate::instrument::slot;
 use crate::watch::{GroupWatch, Watch, WaveWatch};
 use crate::{Checker, Kind};

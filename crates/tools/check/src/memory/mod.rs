@@ -15,8 +15,8 @@ use wavetank_ir::{Access, Atomic, Op, Shape, Space, VECTOR_WORDS};
 use wavetank_machine::{WaveId, each_lane, lock};
 
 use crate::Kind;
-use crate::allocations::holder;
 use crate::context::Context;
+use crate::host::holder;
 use crate::instrument::slot;
 use crate::watch::Watch;
 

@@ -4,33 +4,18 @@
 //! seen complete when it submitted the packet. The host counts as one thread. Where a link can't be observed it is
 //! assumed, which may hide a race but never invents one.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 use wavetank_device::tool::{HostEvent, QueueEvent, Toolbox};
 
-/// A set of dispatches that have happened: for each queue, all before some point.
-#[derive(Clone, Debug, Default)]
-pub struct Clock(BTreeMap<u64, u64>);
-
-impl Clock {
-    fn join(&mut self, other: &Clock) {
-        for (&queue, &end) in &other.0 {
-            let known = self.0.entry(queue).or_default();
-            *known = end.max(*known);
-        }
-    }
-
-    /// Whether it holds a queue's dispatch.
-    pub fn has(&self, queue: u64, serial: u64) -> bool {
-        self.0.get(&queue).is_some_and(|&end| serial < end)
-    }
-}
+use super::clock::{Clock, Stamp};
 
 #[derive(Default)]
 pub struct Order {
     /// Without an HSA runtime, each dispatch follows all that have begun.
     pub has_runtime: bool,
+    ticks: u64,
     /// Every dispatch that has begun.
     begun: Clock,
     /// What the host has seen complete.
@@ -98,12 +83,14 @@ impl Order {
     }
 
     /// Adds a dispatch to its queue, and gives those that it follows.
-    pub fn begin(&mut self, queue: u64, serial: u64) -> Clock {
+    pub fn begin(&mut self, queue: u64) -> (Stamp, Clock) {
+        let stamp = Stamp { line: queue, tick: self.ticks };
+        self.ticks += 1;
         let clock = &mut self.queues.entry(queue).or_default().clock;
         let earlier = clock.clone();
-        clock.0.insert(queue, serial + 1);
+        clock.add(stamp);
         self.begun.join(clock);
-        earlier
+        (stamp, earlier)
     }
 
     /// For a dispatch that may wait or signal through plain memory: its queue follows all that have begun, and the host
