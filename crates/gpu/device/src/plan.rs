@@ -38,6 +38,8 @@ pub struct Plan {
     pub lds_asked: u32,
     pub scratch_per_lane: u32,
     pub named_barriers: u32,
+    /// `COMPUTE_PGM_RSRC1`, `2` and `3`.
+    pub rsrc: [u32; 3],
     /// How many VGPRs the kernel declares.
     pub vgprs: usize,
     /// How many SGPRs it declares; only gfx9 needs to know.
@@ -142,6 +144,7 @@ impl Plan {
             lds_asked: lds_bytes,
             scratch_per_lane: scratch_per_lane.next_multiple_of(16),
             named_barriers: if is_gfx1250 { 4 * field(rsrc3, 14, 3) } else { 0 },
+            rsrc: declared.rsrc,
             vgprs: declared.vgprs(target, wave_size) as usize,
             sgprs: declared.sgprs(),
             is_in_wgp_mode: declared.is_in_wgp_mode(),

@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 use wavetank_device::tool::Probed;
+use wavetank_hazards::{self as hazards, Hazard, HazardKind, Pending};
 use wavetank_ir::Location;
 use wavetank_isa::Target;
 use wavetank_machine::lock;
 
 use crate::Kind;
 use crate::context::Context;
-use crate::hazards::{self, Hazard, HazardKind, Pending};
 use crate::instrument::slot;
 use crate::watch::{Watch, WaveWatch};
 
@@ -28,7 +28,7 @@ impl Default for PendingStates {
 }
 
 impl PendingStates {
-    fn number(&mut self, state: Pending) -> u32 {
+    pub fn number(&mut self, state: Pending) -> u32 {
         *self.numbers.entry(state).or_insert_with_key(|state| {
             self.states.push(state.clone());
             self.states.len() as u32 - 1
@@ -105,12 +105,17 @@ impl BlockStart {
             }
             wave.pending = transition.next;
             for hazard in &transition.hazards {
-                let kind = if matches!(hazard.kind, HazardKind::Wait) { Kind::MissingWait } else { Kind::MissingNop };
+                let kind = match hazard.kind {
+                    HazardKind::Wait => Kind::MissingWait,
+                    HazardKind::Nop => Kind::MissingNop,
+                    HazardKind::Register => Kind::RegisterOverrun,
+                };
                 wave.dispatch.report(kind, [hazard.pc, hazard.earlier_pc], || {
-                    let parties = vec![
-                        wave.party(hazard.pc, &hazard.role, None),
-                        wave.party(hazard.earlier_pc, &hazard.earlier_role, None),
-                    ];
+                    let parties = [(hazard.pc, &hazard.role), (hazard.earlier_pc, &hazard.earlier_role)]
+                        .into_iter()
+                        .filter(|party| !party.1.is_empty())
+                        .map(|(pc, role)| wave.party(pc, role, None))
+                        .collect();
                     kind.bug(&hazard.summary, parties, &hazard.help)
                 });
             }

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use wavetank_device::tool::{DispatchTool, ToolContext, ToolRegisters, Toolbox};
 use wavetank_device::{Diagnostic, Ending, Running, WaveId, say};
 use wavetank_findings::Bug;
+use wavetank_hazards::Pending;
 use wavetank_machine::lock;
 
 use crate::context::Context;
@@ -75,6 +76,8 @@ pub(crate) struct CheckedDispatch {
     pub record: Arc<Record>,
     /// The runtime's own kernels carry definedness, and report nothing.
     pub quiet: bool,
+    /// The number of the hazard state that its waves start in.
+    pub pending_at_entry: u32,
     turn: Turn,
     /// By kind and by the addresses of the instructions.
     bugs: Mutex<BTreeMap<(Kind, [u64; 2]), Bug>>,
@@ -95,8 +98,10 @@ impl CheckedDispatch {
         let record =
             history.0.push_mut(Arc::new(Record { stamp, workgroups, waves_per_workgroup, waves, releases })).clone();
         drop(history);
+        let at_entry = Pending::at_entry(running.device.gpu().target, plan.wave_size, plan.rsrc);
+        let pending_at_entry = lock(&checker.pending_states).number(at_entry);
         let (running, quiet) = (running.clone(), turn.runtime_work.is_some());
-        Self { checker, running, registers, record, quiet, turn, bugs: Mutex::default() }
+        Self { checker, running, registers, record, quiet, pending_at_entry, turn, bugs: Mutex::default() }
     }
 
     pub fn toolbox(&self) -> &Toolbox {

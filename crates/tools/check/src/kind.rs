@@ -12,6 +12,7 @@ pub enum Kind {
     GlobalRace,
     MissingWait,
     MissingNop,
+    RegisterOverrun,
     BarrierDivergence,
     Deadlock,
     MissingFence,
@@ -26,7 +27,7 @@ pub enum Kind {
 
 impl Kind {
     /// Every kind, with its name on the command line and in reports.
-    pub const NAMED: [(Kind, &'static str); 17] = [
+    pub const NAMED: [(Kind, &'static str); 18] = [
         (Kind::OutOfBounds, "out-of-bounds"),
         (Kind::UseAfterFree, "use-after-free"),
         (Kind::Uninitialized, "uninitialized"),
@@ -34,6 +35,7 @@ impl Kind {
         (Kind::GlobalRace, "global-race"),
         (Kind::MissingWait, "missing-wait"),
         (Kind::MissingNop, "missing-nop"),
+        (Kind::RegisterOverrun, "register-overrun"),
         (Kind::BarrierDivergence, "barrier-divergence"),
         (Kind::Deadlock, "deadlock"),
         (Kind::MissingFence, "missing-fence"),

@@ -10,7 +10,6 @@ mod control_flow;
 mod dispatch;
 #[cfg(feature = "cli")]
 mod flags;
-pub mod hazards;
 mod host;
 mod instrument;
 mod kind;

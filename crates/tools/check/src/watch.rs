@@ -58,6 +58,7 @@ impl WaveWatch {
     pub fn new(dispatch: Arc<CheckedDispatch>, wave: &Wave, prepared_vectors: usize) -> WaveWatch {
         WaveWatch {
             number: dispatch.record.number_of(wave.id),
+            pending: dispatch.pending_at_entry,
             dispatch,
             id: wave.id,
             lanes: wave.lanes(),
@@ -67,7 +68,6 @@ impl WaveWatch {
             has_acquired: false,
             absent: (0, 0),
             prepared_vectors,
-            pending: 0,
             scratch: wave.scratch,
             defined_scratch: Vec::new(),
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use wavetank_check::hazards::{Hazard, Pending, advance};
+use wavetank_hazards::{Hazard, Pending, advance};
 use wavetank_ir::Location;
 use wavetank_isa::{Instruction, Target, WaveSize, decode};
 use wavetank_object::CodeObject;

@@ -67,7 +67,8 @@ impl Shadowing<'_> {
             .filter(|&reg| self.is_guest(reg))
             .filter_map(|reg| if let Reg::Vector(number) = reg { Some(usize::from(number) + 1) } else { None })
             .max();
-        let wants_hazards = checker.wants(Kind::MissingWait) || checker.wants(Kind::MissingNop);
+        let wants_hazards =
+            [Kind::MissingWait, Kind::MissingNop, Kind::RegisterOverrun].iter().any(|&it| checker.wants(it));
         let code = wants_hazards.then(|| &lifting.code[..block.code_bytes()]);
         let start = BlockStart::new(lifting.target, block.location, code, vectors.unwrap_or(0));
         self.probe(vec![], vec![], move |probed| start.run(probed));

@@ -2,11 +2,11 @@
 
 use wavetank_isa::{Counter, Generation, Target};
 
-use super::step::Step;
+use crate::step::Step;
 
 /// A line of instructions that a wait can count. Lines may share one hardware counter, and overtake each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Queue {
+pub(crate) enum Queue {
     /// Vector memory loads, in order, and on gfx9 stores too: `vmcnt` or `loadcnt`.
     Vector,
     /// LDS, in order: `lgkmcnt` or `dscnt`.
@@ -21,7 +21,7 @@ pub(super) enum Queue {
 
 impl Queue {
     /// The queues that an instruction joins.
-    pub(super) fn joined_by(step: &Step) -> &'static [Queue] {
+    pub(crate) fn joined_by(step: &Step) -> &'static [Queue] {
         let (instruction, raises) = (step.instruction, |counter| step.instruction.raises(counter));
         let is_gfx9 = instruction.target.generation() == Generation::Gfx9;
         match (raises(Counter::Load) || is_gfx9 && raises(Counter::Store), raises(Counter::Ds)) {
@@ -35,17 +35,17 @@ impl Queue {
         }
     }
 
-    pub(super) fn is_in_order(self) -> bool {
+    pub(crate) fn is_in_order(self) -> bool {
         self != Queue::Scalar
     }
 
     /// The most that its counter holds. One more instruction stalls until the oldest is done.
-    pub(super) fn capacity(self, target: Target) -> u8 {
+    pub(crate) fn capacity(self, target: Target) -> u8 {
         if self != Queue::Vector && target.generation() == Generation::Gfx9 { 15 } else { 63 }
     }
 
     /// How many instructions a wait leaves in this queue, if it is a wait for it.
-    pub(super) fn left_by(self, step: &Step) -> Option<u8> {
+    pub(crate) fn left_by(self, step: &Step) -> Option<u8> {
         step.instruction.count_left(match self {
             Queue::Vector => Counter::Load,
             Queue::Lds | Queue::Gds => Counter::Ds,
@@ -55,7 +55,7 @@ impl Queue {
     }
 
     /// The instruction that waits until `count` are left.
-    pub(super) fn wait(self, target: Target, count: u8) -> String {
+    pub(crate) fn wait(self, target: Target, count: u8) -> String {
         match (self, target.generation() == Generation::Gfx12) {
             (Queue::Vector, false) => format!("s_waitcnt vmcnt({count})"),
             (_, false) => format!("s_waitcnt lgkmcnt({count})"),

@@ -3,6 +3,7 @@
 //! [`advance`] is a pure function of a block and of what was [`Pending`] before it, so its answers can be memoised.
 //! It sees no addresses and no EXEC mask. Where a rule would need them, it stays silent.
 
+mod allotment;
 mod counters;
 mod loads;
 mod matrix;
@@ -12,13 +13,23 @@ mod wait_states;
 use wavetank_ir::Location;
 use wavetank_isa::{Target, WaveSize, decode};
 
+use self::allotment::Allotment;
 use self::step::Step;
 
 /// What is outstanding in a wave. It is canonical and bounded, so a loop soon repeats its states.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Pending {
+    allotment: Allotment,
     loads: loads::InFlight,
     recent: wait_states::Recent,
+}
+
+impl Pending {
+    /// A wave at a kernel's start, with the registers that `COMPUTE_PGM_RSRC1`, `2` and `3` give it. The default has
+    /// every register.
+    pub fn at_entry(target: Target, wave_size: WaveSize, rsrc: [u32; 3]) -> Pending {
+        Pending { allotment: Allotment::new(target, wave_size, rsrc), ..Pending::default() }
+    }
 }
 
 /// What is missing between two instructions.
@@ -28,6 +39,8 @@ pub enum HazardKind {
     Wait,
     /// Software wait states.
     Nop,
+    /// Registers in the descriptor. There is no earlier instruction: `earlier_pc` is `pc`, and `earlier_role` is empty.
+    Register,
 }
 
 /// An instruction that comes too soon after another.
@@ -57,6 +70,7 @@ pub fn advance(target: Target, location: Location, mut code: &[u8], pending: &mu
     while let Ok(instruction) = decode(target, wave_size, code) {
         let step = Step::new(&instruction, pc, mode);
         if !step.is_skipped {
+            pending.allotment.advance(&step, &mut hazards);
             pending.loads.advance(&step, &mut hazards);
         }
         pending.recent.advance(&step, &mut hazards);

@@ -5,9 +5,9 @@
 
 use wavetank_isa::{Class, Encoding, Family, Generation, OperationId, Property, Role, SdwaSelect, Value, ValueType};
 
-use super::matrix::{Mfma, Use};
-use super::step::{File, RegisterUse, Span, Step};
-use super::{Hazard, HazardKind};
+use crate::matrix::{Mfma, Use};
+use crate::step::{File, RegisterUse, Span, Step};
+use crate::{Hazard, HazardKind};
 
 /// What an instruction did to some registers that the next few must allow for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,10 +48,10 @@ struct Producer {
 
 /// The producers that could still matter, oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Recent(Vec<Producer>);
+pub(crate) struct Recent(Vec<Producer>);
 
 impl Recent {
-    pub(super) fn advance(&mut self, step: &Step, hazards: &mut Vec<Hazard>) {
+    pub(crate) fn advance(&mut self, step: &Step, hazards: &mut Vec<Hazard>) {
         let (family, product) = (step.family(), Mfma::of(step));
         // A product is not issued until the one before has left the matrix core, and assembly counts that time.
         // The manuals' numbers between those two products are on top of it.

@@ -2,9 +2,9 @@
 
 use wavetank_isa::{Class, Encoding, Property, Role, Special, Value};
 
-use super::counters::Queue;
-use super::step::{Span, Step};
-use super::{Hazard, HazardKind};
+use crate::counters::Queue;
+use crate::step::{Span, Step};
+use crate::{Hazard, HazardKind};
 
 /// Where an outstanding instruction will put its data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -29,7 +29,7 @@ struct Outstanding {
 
 /// A wave's outstanding instructions.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct InFlight {
+pub(crate) struct InFlight {
     /// Sorted. A flat load has an entry in each of its queues.
     entries: Vec<Outstanding>,
     /// Whether any write of this wave to LDS may have finished. From then on a read may be of older bytes, as in
@@ -40,7 +40,7 @@ pub(super) struct InFlight {
 }
 
 impl InFlight {
-    pub(super) fn advance(&mut self, step: &Step, hazards: &mut Vec<Hazard>) {
+    pub(crate) fn advance(&mut self, step: &Step, hazards: &mut Vec<Hazard>) {
         if step.instruction.class() == Class::Wait {
             self.retire(|entry| entry.queue.left_by(step).is_some_and(|left| entry.younger >= left));
         }

@@ -2,11 +2,11 @@
 
 use wavetank_isa::{Family, ValueType};
 
-use super::step::Step;
+use crate::step::Step;
 
 /// The part of the matrix core that runs an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Unit {
+pub(crate) enum Unit {
     /// Narrow inputs; before gfx942, f32 too.
     Xdl,
     Sgemm,
@@ -15,15 +15,15 @@ pub(super) enum Unit {
 
 /// An MFMA or SMFMAC, as far as timing goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Mfma {
-    pub(super) unit: Unit,
+pub(crate) struct Mfma {
+    pub(crate) unit: Unit,
     /// How many issue slots of four cycles it holds the matrix core for.
-    pub(super) passes: u8,
+    pub(crate) passes: u8,
 }
 
 /// What a later instruction does with the registers of a product's result.
 #[derive(Clone, Copy)]
-pub(super) enum Use {
+pub(crate) enum Use {
     /// Another product accumulates into exactly those registers.
     SameAccumulator(Mfma),
     /// Another product's accumulator overlaps them.
@@ -36,7 +36,7 @@ pub(super) enum Use {
 }
 
 impl Mfma {
-    pub(super) fn of(step: &Step) -> Option<Mfma> {
+    pub(crate) fn of(step: &Step) -> Option<Mfma> {
         let passes = step.instruction.passes()?;
         let unit = match step.instruction.source(0)?.ty {
             ValueType::F64 => Unit::Dgemm,
@@ -47,7 +47,7 @@ impl Mfma {
     }
 
     /// The wait states between this product and a use of its result.
-    pub(super) fn before(self, family: Family, later: Use) -> u8 {
+    pub(crate) fn before(self, family: Family, later: Use) -> u8 {
         let passes = self.passes;
         let gfx950 = u8::from(family == Family::Gfx950);
         match (family, self.unit, later) {
@@ -85,7 +85,7 @@ impl Mfma {
     }
 
     /// The most wait states that any use of its result needs.
-    pub(super) fn longest(self, family: Family) -> u8 {
+    pub(crate) fn longest(self, family: Family) -> u8 {
         [Use::AluRead, Use::MemoryRead, Use::Factor]
             .map(|later| self.before(family, later))
             .into_iter()
@@ -93,7 +93,7 @@ impl Mfma {
     }
 
     /// The wait states before the vector ALU may overwrite the accumulator that this product reads.
-    pub(super) fn before_overwriting_accumulator(self, family: Family) -> u8 {
+    pub(crate) fn before_overwriting_accumulator(self, family: Family) -> u8 {
         match (family, self.unit) {
             (Family::Gfx908, _) => self.passes.saturating_sub(3),
             (_, Unit::Xdl) => self.passes - 1,

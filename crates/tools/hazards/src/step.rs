@@ -13,7 +13,7 @@ const MODE_REGISTER: u16 = 1;
 
 /// A register file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum File {
+pub(crate) enum File {
     Scalar,
     Vector,
     Accumulator,
@@ -23,36 +23,40 @@ pub(super) enum File {
 
 /// A run of registers, counted in halves: two 16-bit loads may share a register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Span {
-    pub(super) file: File,
+pub(crate) struct Span {
+    pub(crate) file: File,
     start: u16,
     end: u16,
 }
 
 impl Span {
-    pub(super) const VCC: Span = Span::new(File::Scalar, sgpr::VCC_LO as u16, 2);
-    pub(super) const EXEC: Span = Span::new(File::Scalar, sgpr::EXEC_LO as u16, 2);
-    pub(super) const M0: Span = Span::new(File::Scalar, sgpr::M0 as u16, 1);
+    pub(crate) const VCC: Span = Span::new(File::Scalar, sgpr::VCC_LO as u16, 2);
+    pub(crate) const EXEC: Span = Span::new(File::Scalar, sgpr::EXEC_LO as u16, 2);
+    pub(crate) const M0: Span = Span::new(File::Scalar, sgpr::M0 as u16, 1);
 
-    pub(super) const fn new(file: File, first: u16, count: u16) -> Span {
+    pub(crate) const fn new(file: File, first: u16, count: u16) -> Span {
         Span { file, start: 2 * first, end: 2 * (first + count) }
     }
 
     /// The part that two spans share.
-    pub(super) fn shared(self, other: Span) -> Option<Span> {
+    pub(crate) fn shared(self, other: Span) -> Option<Span> {
         let (start, end) = (self.start.max(other.start), self.end.min(other.end));
         (self.file == other.file && start < end).then_some(Span { start, end, ..self })
     }
 
-    pub(super) fn overlaps(self, other: Span) -> bool {
+    pub(crate) fn overlaps(self, other: Span) -> bool {
         self.shared(other).is_some()
     }
 
-    pub(super) fn covers(self, other: Span) -> bool {
+    pub(crate) fn covers(self, other: Span) -> bool {
         self.shared(other) == Some(other)
     }
 
-    pub(super) fn halves(self) -> u16 {
+    pub(crate) fn last(self) -> u16 {
+        (self.end - 1) / 2
+    }
+
+    pub(crate) fn halves(self) -> u16 {
         self.end - self.start
     }
 
@@ -64,7 +68,7 @@ impl Span {
 
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (first, last) = (self.start / 2, (self.end - 1) / 2);
+        let (first, last) = (self.start / 2, self.last());
         let prefix = match self.file {
             File::Scalar if Span::VCC.covers(*self) => return f.write_str("vcc"),
             File::Scalar if Span::EXEC.covers(*self) => return f.write_str("exec"),
@@ -80,36 +84,36 @@ impl fmt::Display for Span {
 
 /// A read or a write of registers.
 #[derive(Clone, Copy)]
-pub(super) struct RegisterUse {
-    pub(super) span: Span,
-    pub(super) writes: bool,
+pub(crate) struct RegisterUse {
+    pub(crate) span: Span,
+    pub(crate) writes: bool,
     /// None for a register that no operand names.
-    pub(super) operand: Option<Operand>,
+    pub(crate) operand: Option<Operand>,
 }
 
 impl RegisterUse {
-    pub(super) fn has_role(&self, role: Role) -> bool {
+    pub(crate) fn has_role(&self, role: Role) -> bool {
         self.operand.is_some_and(|operand| operand.role == role)
     }
 
-    pub(super) fn verb(&self) -> &'static str {
+    pub(crate) fn verb(&self) -> &'static str {
         if self.writes { "overwrites" } else { "reads" }
     }
 }
 
 /// An instruction in its place.
-pub(super) struct Step<'a> {
-    pub(super) instruction: &'a Instruction,
-    pub(super) name: &'static str,
-    pub(super) pc: u64,
+pub(crate) struct Step<'a> {
+    pub(crate) instruction: &'a Instruction,
+    pub(crate) name: &'static str,
+    pub(crate) pc: u64,
     /// Whether gfx9's VSKIP turns it into no operation.
-    pub(super) is_skipped: bool,
+    pub(crate) is_skipped: bool,
     /// Reads come first. Registers that are chosen at run time are left out.
-    pub(super) accesses: ArrayVec<RegisterUse, 16>,
+    pub(crate) accesses: ArrayVec<RegisterUse, 16>,
 }
 
 impl<'a> Step<'a> {
-    pub(super) fn new(instruction: &'a Instruction, pc: u64, mode: u32) -> Step<'a> {
+    pub(crate) fn new(instruction: &'a Instruction, pc: u64, mode: u32) -> Step<'a> {
         let is_gfx9 = instruction.target.generation() == Generation::Gfx9;
         let is_skipped = is_gfx9 && mode & VECTOR_SKIP != 0 && instruction.class().has_lanes();
         let mut step = Step { instruction, name: instruction.name(), pc, is_skipped, accesses: ArrayVec::new() };
@@ -167,30 +171,30 @@ impl<'a> Step<'a> {
         self.accesses.push(RegisterUse { span, writes, operand: None });
     }
 
-    pub(super) fn family(&self) -> Family {
+    pub(crate) fn family(&self) -> Family {
         self.instruction.target.family()
     }
 
-    pub(super) fn has(&self, property: Property) -> bool {
+    pub(crate) fn has(&self, property: Property) -> bool {
         self.instruction.has(property)
     }
 
-    pub(super) fn is_valu(&self) -> bool {
+    pub(crate) fn is_valu(&self) -> bool {
         matches!(self.instruction.class(), Class::VectorAlu | Class::Matrix)
     }
 
     /// Whether it goes through the vector memory unit.
-    pub(super) fn is_vmem(&self) -> bool {
+    pub(crate) fn is_vmem(&self) -> bool {
         self.instruction.class() == Class::VectorMemory
     }
 
     /// The registers that its main result goes to.
-    pub(super) fn result(&self) -> Option<Span> {
+    pub(crate) fn result(&self) -> Option<Span> {
         self.accesses.iter().find(|access| access.writes && access.has_role(Role::Dst)).map(|access| access.span)
     }
 
     /// The registers that one of its operands reads.
-    pub(super) fn source(&self, role: Role) -> Option<Span> {
+    pub(crate) fn source(&self, role: Role) -> Option<Span> {
         self.accesses.iter().find(|access| !access.writes && access.has_role(role)).map(|access| access.span)
     }
 }
