@@ -10,7 +10,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use wavetank_api::setup::{EngineKind, Engines};
 use wavetank_cli::{Invocation, OutputKind, ToolFlags};
-use wavetank_device::tool::Toolbox;
+use wavetank_device::tool::{Needs, Toolbox};
 use wavetank_device::{EXIT_FOUND, EXIT_UNABLE, output_is_incomplete};
 
 use crate::outputs;
@@ -38,21 +38,28 @@ pub struct EngineFlags {
 
 impl EngineFlags {
     /// Checks the flags, and their outputs together with the command's own and against its inputs. Only then does it
-    /// begin the tools' files, so that a mistake leaves an earlier report alone.
+    /// begin the tools' files, so that a mistake leaves an earlier report alone. Gives what the tools need.
     pub fn start(
         &mut self,
         mut invocation: Invocation,
         outputs: &[(OutputKind, &Path)],
         inputs: &[&Path],
-    ) -> Result<()> {
+    ) -> Result<Needs> {
         invocation.seeks_findings = self.given().any(|tool| !tool.kinds().is_empty());
         invocation.kinds = self.tools.all().flat_map(ToolFlags::kinds).collect();
         self.tools.all_mut().try_for_each(|tool| tool.prepare(&invocation))?;
         let outputs: Vec<_> = self.given().filter_map(ToolFlags::output).chain(outputs.iter().copied()).collect();
         let inputs: Vec<_> = self.given().flat_map(ToolFlags::inputs).chain(inputs.iter().copied()).collect();
         outputs::check(&outputs, &inputs)?;
-        self.engines().check(&*self.toolbox()?)?;
-        self.tools.all_mut().filter(|tool| tool.is_given()).try_for_each(|tool| tool.begin(&invocation))
+        let toolbox = self.toolbox()?;
+        self.engines().check(&toolbox)?;
+        self.tools.all_mut().filter(|tool| tool.is_given()).try_for_each(|tool| tool.begin(&invocation))?;
+        Ok(toolbox.needs())
+    }
+
+    /// The variables that the tools want a program to have.
+    pub fn environment(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        self.given().flat_map(|tool| tool.environment()).copied()
     }
 
     pub fn engines(&self) -> Engines {

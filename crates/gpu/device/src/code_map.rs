@@ -11,12 +11,13 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use wavetank_machine::Memory;
-use wavetank_object::{CodeObject, LoadedImage, SourceLine, Symbols};
+use wavetank_object::{CodeObject, LoadedImage, SourceLine, SymbolKind, Symbols};
 
 use crate::loader_list::LoaderList;
 use crate::lock;
 
 const LARGEST_SOURCE_FILE: u64 = 16 << 20;
+const LARGEST_IMAGE_READ_FOR_VARIABLES: u64 = 8 << 20;
 
 /// A code object in guest memory.
 pub(crate) enum Image {
@@ -118,6 +119,18 @@ impl CodeMap {
         image.symbols().function_at(address - image.range().start).map(|symbol| symbol.name.clone())
     }
 
+    /// The names and bytes of the variables in the image that holds an address, in order.
+    pub fn variables(&self, memory: &Memory, address: u64) -> Vec<(String, Range<u64>)> {
+        let Some(image) = self.image_at(memory, address) else { return Vec::new() };
+        // Only its file names static variables.
+        let Range { start: base, end } = image.range();
+        let object = (end - base <= LARGEST_IMAGE_READ_FOR_VARIABLES).then(|| self.file_of(&image)).flatten();
+        let symbols = object.as_ref().map_or(image.symbols(), |object| object.symbols()).iter();
+        let variables = symbols.filter(|it| it.kind == SymbolKind::Data && it.size != 0 && !it.name.ends_with(".kd"));
+        let start = |offset| base.saturating_add(offset);
+        variables.map(|it| (it.name.clone(), start(it.address)..start(it.address.saturating_add(it.size)))).collect()
+    }
+
     /// Whether a runtime keeps a list of the code that it has loaded.
     pub fn has_loader(&self) -> bool {
         lock(&self.loader_list).address != 0
@@ -148,13 +161,15 @@ impl CodeMap {
 
     /// The text of a line, if its file is still where it was compiled.
     pub fn text_of(&self, line: &SourceLine) -> Option<String> {
-        let read = || {
-            fs::metadata(&line.file).ok().filter(|file| file.is_file() && file.len() <= LARGEST_SOURCE_FILE)?;
-            let bytes = fs::read(&line.file).ok()?;
-            Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().map(String::from).collect())
-        };
         let mut sources = lock(&self.sources);
-        let lines = sources.entry(line.file.clone()).or_insert_with(|| read().unwrap_or_default());
+        let lines = sources.entry(line.file.clone()).or_insert_with(|| read_source(&line.file).unwrap_or_default());
         lines.get((line.line as usize).checked_sub(1)?).cloned()
     }
+}
+
+/// The lines of a source file.
+pub(crate) fn read_source(path: &str) -> Option<Vec<String>> {
+    fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= LARGEST_SOURCE_FILE)?;
+    let bytes = fs::read(path).ok()?;
+    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().map(String::from).collect())
 }

@@ -108,6 +108,16 @@ impl Device {
         }
     }
 
+    /// The addresses of the code object that holds an address. No pin may be held.
+    pub fn image_around(&self, address: u64) -> Option<Range<u64>> {
+        self.0.code.image_at(self.memory(), address).map(|image| image.range())
+    }
+
+    /// The mangled names and the bytes of that code object's variables, in order. No pin may be held.
+    pub fn variables_around(&self, address: u64) -> Vec<(String, Range<u64>)> {
+        self.0.code.variables(self.memory(), address)
+    }
+
     /// Whether a runtime keeps a list of the code that it has loaded.
     pub fn has_loader(&self) -> bool {
         self.0.code.has_loader()

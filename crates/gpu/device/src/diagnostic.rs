@@ -5,6 +5,8 @@ use std::fmt;
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Padding, Renderer, Snippet};
 use wavetank_object::SourceLine;
 
+use crate::code_map::read_source;
+
 /// A message about a kernel.
 #[derive(Clone, Debug, Default)]
 pub struct Diagnostic {
@@ -67,6 +69,12 @@ impl Diagnostic {
 }
 
 impl Spot {
+    /// One whose lines' text is read from their files.
+    pub fn of_lines(label: String, instruction: String, lines: Vec<SourceLine>) -> Self {
+        let text = |line: &SourceLine| read_source(&line.file)?.into_iter().nth((line.line as usize).checked_sub(1)?);
+        Self { label, instruction, lines: lines.into_iter().map(|line| (line.clone(), text(&line))).collect() }
+    }
+
     fn elements(&self) -> impl Iterator<Item = Element<'_>> {
         let quotes = self.lines.iter().enumerate().map(|(depth, (line, text))| match text {
             Some(text) => quote(line, text, (depth != 0).then_some("inlined here")).into(),

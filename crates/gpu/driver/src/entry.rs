@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::OnceLock;
 
+use wavetank_device::tool::Watch;
 use wavetank_device::{say, say_once};
 use wavetank_preload::{Arguments, Call, Driver, Function};
 
@@ -14,12 +15,24 @@ use crate::host::client::Request;
 use crate::host::reentry::{in_driver, is_in_driver};
 use crate::host::{log, os, pages};
 use crate::lifecycle::{after_fork, is_refused_after_fork, process, start_process};
+use crate::observer::OBSERVER;
 use crate::process::{DeviceFile, Process};
 use crate::session::{MakeDevices, Session};
-use crate::{drm, kfd, runtime, verdict};
+use crate::{drm, kfd, runtime, verdict, watch};
 
-static DRIVER: Driver =
-    Driver { open, device_of, ioctl, map, unmapping, yielding, call, allocated, using_kernel, exiting };
+static DRIVER: Driver = Driver {
+    open,
+    device_of,
+    ioctl,
+    map,
+    unmapping,
+    yielding,
+    call,
+    registered,
+    using_kernel,
+    exiting,
+    observer: OBSERVER,
+};
 static SESSION: OnceLock<(Session, MakeDevices)> = OnceLock::new();
 
 /// `hipErrorNotInitialized` and `hipErrorNoBinaryForGpu`
@@ -47,7 +60,7 @@ pub unsafe fn attach(folder: *const c_char, make_devices: MakeDevices) -> &'stat
     &DRIVER
 }
 
-fn attached() -> &'static (Session, MakeDevices) {
+pub(crate) fn attached() -> &'static (Session, MakeDevices) {
     SESSION.get().expect("`attach` came first")
 }
 
@@ -98,6 +111,7 @@ extern "C" fn unmapping(address: usize, length: usize) -> bool {
     let Some(range) = pages::unmapped_by(address as u64, length as u64) else { return false };
     in_driver(|| {
         process.toolbox().allocations().unmapped(&range);
+        watch::set(range.clone(), Watch::Nothing);
         process.space.host_unmapping(range.clone());
         process.locks.unmap_registered(&range)
     })
@@ -110,15 +124,9 @@ extern "C" fn yielding() {
     }
 }
 
-unsafe extern "C" fn allocated(name: *const c_char, arguments: &Arguments) {
-    let Some(process) = process() else { return };
-    // SAFETY: the hook gives its own name.
-    let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
-    if name == "hipHostRegister" {
-        in_driver(|| process.locks.note_registered(arguments[0] as u64));
-    } else if process.toolbox().needs().allocations {
-        // SAFETY: the hook gives its own arguments.
-        in_driver(|| unsafe { runtime::hip_allocated(process, &name, arguments) });
+extern "C" fn registered(address: usize) {
+    if let Some(process) = process() {
+        in_driver(|| process.locks.note_registered(address as u64));
     }
 }
 

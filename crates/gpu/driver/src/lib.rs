@@ -21,11 +21,13 @@ mod kfd;
 mod lifecycle;
 mod memory;
 mod node;
+mod observer;
 mod process;
 mod queue;
 mod runtime;
 mod session;
 mod verdict;
+mod watch;
 
 pub use entry::attach;
 pub use host::log::LogTopics;

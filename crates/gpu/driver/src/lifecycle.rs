@@ -6,17 +6,17 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::time::Duration;
 
-use wavetank_device::say;
-use wavetank_device::tool::Host;
+use wavetank_device::tool::{Frame, Host, Watch};
+use wavetank_device::{Spot, say};
 
 use crate::errno::{Errno, Result};
 use crate::host::reentry::in_driver;
-use crate::host::{crash, os};
+use crate::host::{crash, os, stack};
 use crate::host_threads::host_may_write;
 use crate::memory::Guest;
 use crate::process::Process;
 use crate::session::{MakeDevices, Session};
-use crate::verdict;
+use crate::{observer, verdict, watch};
 
 /// Null until a device is opened, and again in a forked child, which has none of its parent's threads.
 static PROCESS: AtomicPtr<Process> = AtomicPtr::new(null_mut());
@@ -28,6 +28,12 @@ pub(crate) extern "C" fn after_fork() {
         PARENT.store(PROCESS.load(Ordering::Relaxed), Ordering::Relaxed);
     }
     PROCESS.store(null_mut(), Ordering::Relaxed);
+    watch::end_after_fork();
+}
+
+/// Whether this process was forked after its parent had used the GPU.
+pub(crate) fn is_forked() -> bool {
+    parent().is_some()
 }
 
 pub(crate) fn process() -> Option<&'static Process> {
@@ -87,7 +93,9 @@ pub(crate) fn start_process(session: &'static Session, make_devices: MakeDevices
         // The loser of a race leaves a few idle pages behind.
         let _ = PROCESS.compare_exchange(null_mut(), new, Ordering::AcqRel, Ordering::Acquire);
     }
-    Ok(process().expect("it has just been set"))
+    let process = process().expect("it has just been set");
+    process.toolbox().set_host(process);
+    Ok(process)
 }
 
 /// Called when the client takes a GPU's address space. Until then it has only looked.
@@ -96,7 +104,6 @@ pub(crate) fn begin_use(process: &'static Process) {
         // `run` has checked its own program, but not those that a launcher starts.
         process.kernel_files.warn_of_loaded(process.session);
         watch_ending();
-        process.toolbox().set_host(process);
         for device in process.devices.iter() {
             device.on_interrupt(move |event| in_driver(|| process.events.interrupt(&process.devices, event)));
         }
@@ -122,5 +129,35 @@ impl Host for &'static Process {
 
     fn submitted(&self) -> Vec<(u64, u64)> {
         self.queues.submitted()
+    }
+
+    fn wait_for_queues(&self, longest: Duration) -> bool {
+        self.queues.wait_until_idle(longest)
+    }
+
+    fn watch(&self, pages: Range<u64>, watch: Watch) {
+        if watch == Watch::Nothing || observer::watches_host() {
+            watch::set(pages, watch);
+        }
+    }
+
+    fn resume_watch(&self) {
+        watch::resume();
+    }
+
+    fn suspend_watch(&self, range: Range<u64>) {
+        watch::suspend(range);
+    }
+
+    fn is_runtime(&self, stack: &[Frame]) -> bool {
+        stack::is_runtime(stack)
+    }
+
+    fn stack(&self) -> Vec<Frame> {
+        stack::capture()
+    }
+
+    fn spot(&self, stack: &[Frame], label: String) -> (Spot, String) {
+        stack::spot(stack, label)
     }
 }

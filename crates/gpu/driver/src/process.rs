@@ -6,12 +6,12 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, Once};
 
-use wavetank_device::tool::{HostEvent, Notice, Toolbox};
+use wavetank_device::tool::{HostEvent, Life, Notice, Toolbox};
 use wavetank_device::{Device, say};
 use wavetank_machine::lock;
 use wavetank_preload::KFD_DEVICE;
 
-use crate::abi::layout;
+use crate::abi::{allocation, layout};
 use crate::errno::{Errno, Result};
 use crate::events::Events;
 use crate::host::os::{self, FileId};
@@ -146,6 +146,13 @@ impl Process {
 
     pub fn buffers(&self) -> MutexGuard<'_, Buffers> {
         lock(&self.buffers)
+    }
+
+    /// Whether an address is in memory that is the GPUs' to use, and not merely pinned for a copy.
+    pub fn is_lasting_gpu_memory(&self, address: u64) -> bool {
+        let holder = self.toolbox().allocations().innermost(address).filter(|it| it.life != Life::Unmapped);
+        holder.is_some_and(|it| it.life == Life::Freed || it.range.contains(&address) || it.is_device_memory)
+            || self.buffers().flags_at(address) & allocation::VRAM != 0
     }
 
     /// Whether an address is in a buffer, from a signal handler. It is false if this thread may be changing them.

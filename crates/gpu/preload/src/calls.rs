@@ -6,10 +6,10 @@ use crate::{Call, Function};
 use core::ffi::c_int;
 
 macro_rules! runtime_hooks {
-    ($library:literal: $($name:ident => $call:ident,)+) => {$(
-        #[cfg_attr(standalone, unsafe(no_mangle))]
+    ($library:literal if $exported:meta: $($name:ident => $call:ident,)+) => {$(
+        #[cfg_attr($exported, unsafe(no_mangle))]
         #[allow(non_snake_case, reason = "the runtime chose the name")]
-        unsafe extern "C" fn $name(
+        pub unsafe extern "C" fn $name(
             a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize, h: usize,
         ) -> usize {
             // SAFETY: each of these takes at most eight integers or pointers, and ignores any more.
@@ -24,7 +24,7 @@ macro_rules! runtime_hooks {
     )+};
 }
 
-runtime_hooks! { "libhsa-runtime64":
+runtime_hooks! { "libhsa-runtime64" if standalone:
     hsa_amd_ipc_memory_create => Export,
     hsa_amd_memory_lock => MemoryLock,
     hsa_amd_memory_lock_to_pool => MemoryLockToPool,
@@ -54,8 +54,16 @@ runtime_hooks! { "libhsa-runtime64":
     hsa_signal_wait_scacquire => SignalWait,
 }
 
-runtime_hooks! { "libamdhip64":
+#[cfg(not(plain))]
+runtime_hooks! { "libhsa-runtime64" if observing:
+    hsa_queue_add_write_index_screlease => ReservePackets,
+}
+
+runtime_hooks! { "libamdhip64" if standalone:
     __hipRegisterFatBinary => RegisterCode,
+}
+
+runtime_hooks! { "libamdhip64" if plain:
     hipHostUnregister => HostUnregister,
     hipMemcpy => Copy,
     hipMemcpy2D => Copy,
@@ -72,9 +80,21 @@ runtime_hooks! { "libamdhip64":
     hipMemcpyWithStream => Copy,
 }
 
-runtime_hooks! { "libhsakmt":
+runtime_hooks! { "libhsakmt" if standalone:
     hsaKmtMapMemoryToGPU => ThunkMap,
     hsaKmtMapMemoryToGPUNodes => ThunkMap,
+}
+
+/// The driver hears of it afterwards, since it may be the call that loads the driver.
+#[cfg_attr(plain, unsafe(no_mangle))]
+#[allow(non_snake_case, reason = "the runtime chose the name")]
+pub unsafe extern "C" fn hipHostRegister(address: usize, bytes: usize, flags: usize) -> usize {
+    // SAFETY: it takes these three.
+    let status = unsafe { runtime!(hipHostRegister in "libamdhip64": Function)(address, bytes, flags, 0, 0, 0, 0, 0) };
+    if let (0, Some(driver)) = (status as u32, loaded_driver()) {
+        (driver.registered)(address);
+    }
+    status
 }
 
 #[cfg_attr(standalone, unsafe(no_mangle))]

@@ -13,6 +13,9 @@ type Exit = unsafe extern "C" fn(c_int) -> !;
 /// Called before the program starts, so that the handler runs after all of the program's own and its destructors.
 pub fn watch() {
     extern "C" fn handler(status: c_int, _: *mut c_void) {
+        if let Some(driver) = loaded_driver() {
+            (driver.observer.ended)();
+        }
         let amended = amend(status);
         if amended != status {
             // SAFETY: glibc goes on with the remaining handlers and flushes the streams, and exits with the new status.

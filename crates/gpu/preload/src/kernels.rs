@@ -8,9 +8,9 @@ type Function = unsafe extern "C" fn(Word, Word, Word, Word, Word, Word, Word, W
 
 macro_rules! kernel_hooks {
     ($($name:ident: $position:literal, $is_launch:literal;)+) => {$(
-        #[cfg_attr(standalone, unsafe(no_mangle))]
+        #[cfg_attr(plain, unsafe(no_mangle))]
         #[allow(non_snake_case, reason = "the runtime chose the name")]
-        unsafe extern "C" fn $name(
+        pub unsafe extern "C" fn $name(
             a: Word, b: Word, c: Word, d: Word, e: Word, f: Word, g: Word, h: Word, i: Word, j: Word, k: Word,
         ) -> Word {
             match loaded_driver().map_or(0, |driver| (driver.using_kernel)([a, b][$position], $is_launch)) {

@@ -3,26 +3,33 @@
 //! It is a few kilobytes with no `std`, so a shell or a compiler doesn't notice it. It sends the paths of the amdgpu
 //! driver to the session's folder, and loads the real driver only when a process opens a GPU.
 //!
-//! The build script compiles this crate as that shared library (`cfg(standalone)`). As an ordinary dependency it
-//! exports no hooks, and gives the library's bytes and the interface to the driver.
+//! The build script compiles this crate as that shared library (`cfg(standalone)`), once `plain` and once
+//! `observing`. As an ordinary dependency it exports no hooks, and gives their bytes and the interface to the driver.
 #![no_std]
 #![allow(unsafe_code, reason = "the whole crate is a C boundary")]
 #![cfg_attr(not(standalone), allow(dead_code, reason = "only the standalone build exports the hooks"))]
 
 #[macro_use]
 mod link;
-mod allocations;
 mod calls;
 mod descriptors;
 mod exit;
 mod kernels;
+mod observer;
+#[cfg(not(plain))]
+mod observing;
 mod paths;
 
 use core::ffi::{CStr, c_char, c_int, c_ulong, c_void};
 
+pub use observer::{HipCall, Observer, WideArguments, invoke_wide};
+
 /// The shared library.
 #[cfg(not(standalone))]
-pub static LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
+pub static LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/plain.so"));
+/// The same, with the hooks that only tools need.
+#[cfg(not(standalone))]
+pub static OBSERVING_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/observing.so"));
 
 /// The environment variable that holds the path of the session's folder.
 pub const SESSION_VARIABLE: &CStr = c"WAVETANK_SESSION";
@@ -97,6 +104,8 @@ pub enum Call {
     SignalReset,
     /// `hsa_amd_signal_wait_any` and `hsa_signal_group_wait_any_*`
     WaitForSeveral,
+    /// `hsa_queue_add_write_index_screlease`
+    ReservePackets,
 }
 
 /// What the hooks ask of the driver.
@@ -116,13 +125,15 @@ pub struct Driver {
     pub yielding: extern "C" fn(),
     /// Performs a runtime's call, given the runtime's own function.
     pub call: unsafe extern "C" fn(call: Call, real: Function, arguments: &Arguments) -> usize,
-    /// Called after the HIP function of this name, which allocates or registers memory, has succeeded.
-    pub allocated: unsafe extern "C" fn(name: *const c_char, arguments: &Arguments),
+    /// Called after `hipHostRegister` has succeeded.
+    pub registered: extern "C" fn(address: usize),
     /// Called before HIP launches, or is asked about, the kernel that it knows by this address. Returns a HIP error
     /// to give in place of the call, or 0.
     pub using_kernel: extern "C" fn(kernel: usize, is_launch: bool) -> c_int,
     /// The status to exit with, given the program's own.
     pub exiting: extern "C" fn(status: c_int) -> c_int,
+    /// What tools need.
+    pub observer: Observer,
 }
 
 #[cfg(standalone)]

@@ -5,10 +5,10 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicPtr, Ordering};
 
-const RTLD_NEXT: *mut c_void = -1isize as *mut c_void;
-const RTLD_LAZY: c_int = 1;
+pub const RTLD_NEXT: *mut c_void = -1isize as *mut c_void;
+pub const RTLD_LAZY: c_int = 1;
 const RTLD_NOW: c_int = 2;
-const RTLD_NOLOAD: c_int = 4;
+pub const RTLD_NOLOAD: c_int = 4;
 
 /// The start of `struct dl_phdr_info`.
 #[repr(C)]
@@ -25,8 +25,8 @@ unsafe extern "C" {
     safe fn dlerror() -> *const c_char;
     #[allow(improper_ctypes, reason = "C only passes `search` on")]
     fn dl_iterate_phdr(visit: extern "C" fn(&LoadedObject, usize, &mut Search) -> c_int, search: &mut Search) -> c_int;
-    fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
-    fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
+    pub fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
+    fn dlvsym(library: *mut c_void, name: *const c_char, version: *const c_char) -> *mut c_void;
     fn dprintf(fd: c_int, format: *const c_char, ...) -> c_int;
     fn getenv(name: *const c_char) -> *mut c_char;
 }
@@ -60,6 +60,18 @@ macro_rules! runtime {
     };
 }
 
+/// The C library's `dlsym`, which this library may hide.
+pub fn real_dlsym() -> unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void {
+    static FOUND: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+    // SAFETY: every glibc for x86-64 has this version of it.
+    unsafe {
+        if FOUND.load(Ordering::Relaxed).is_null() {
+            FOUND.store(dlvsym(RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()), Ordering::Relaxed);
+        }
+        core::mem::transmute(FOUND.load(Ordering::Relaxed))
+    }
+}
+
 /// Looks a symbol up once. `name` ends in a zero byte; `library` is part of its library's file name.
 pub fn find(found: &AtomicPtr<c_void>, name: &str, library: &'static str) -> *mut c_void {
     let mut address = found.load(Ordering::Relaxed);
@@ -67,13 +79,13 @@ pub fn find(found: &AtomicPtr<c_void>, name: &str, library: &'static str) -> *mu
         let name = name.as_ptr().cast();
         // SAFETY: `name` and the path of a loaded object are C strings, and `search` outlives the walk.
         unsafe {
-            address = dlsym(RTLD_NEXT, name);
+            address = real_dlsym()(RTLD_NEXT, name);
             if address.is_null() {
                 // Python and OpenCL load the runtime outside the global scope, where RTLD_NEXT doesn't look.
                 let mut search = Search { library, path: c"".as_ptr() };
                 dl_iterate_phdr(match_library, &mut search);
                 let handle = dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD);
-                address = if *search.path == 0 || handle.is_null() { null_mut() } else { dlsym(handle, name) };
+                address = if *search.path == 0 || handle.is_null() { null_mut() } else { real_dlsym()(handle, name) };
             }
         }
         found.store(address, Ordering::Relaxed);
@@ -128,6 +140,8 @@ static INITIALISER: extern "C" fn() = {
         session();
         crate::descriptors::find_mapping_functions();
         crate::exit::watch();
+        #[cfg(observing)]
+        crate::observing::initialise();
     }
     initialise
 };
@@ -160,7 +174,7 @@ pub fn load_driver(session: &CStr) -> &'static Driver {
     };
     // SAFETY: the link leads to the `wavetank` executable, which exports an `Attach` by this name.
     let driver = unsafe {
-        let attach = dlsym(library, DRIVER_SYMBOL.as_ptr());
+        let attach = real_dlsym()(library, DRIVER_SYMBOL.as_ptr());
         if attach.is_null() {
             fail(dlerror());
         }

@@ -31,6 +31,10 @@ impl ToolFlags for Flags {
         !self.check.is_empty()
     }
 
+    fn environment(&self) -> &'static [(&'static str, &'static str)] {
+        crate::host::VARIABLES
+    }
+
     fn equip(&self, toolbox: &mut Toolbox) -> Result<()> {
         let has = |name: &str| self.check.iter().any(|kind| kind == name);
         let is_race = |kind| matches!(kind, Kind::LdsRace | Kind::GlobalRace);
@@ -42,7 +46,9 @@ impl ToolFlags for Flags {
         let settings =
             Settings { kinds: wanted.map(|&(kind, _)| kind).collect(), same_value_races: has(SAME_VALUE_RACE) };
         let journal = toolbox.find().context("the checker has no journal")?;
-        Ok(toolbox.add(Arc::new(Checker::new(settings, journal)))?)
+        let checker = Checker::new(settings, journal);
+        toolbox.add(checker.host.pace.clone())?;
+        Ok(toolbox.add(Arc::new(checker))?)
     }
 }
 

@@ -68,7 +68,14 @@ impl Checker {
 impl Tool for Checker {
     fn needs(&self) -> Needs {
         let (scalars, vector_words) = (slot::SCALARS, slot::WORDS);
-        Needs { waves: Some("--check"), scalars, vector_words, guards: true, ..Needs::default() }
+        Needs {
+            waves: Some("--check"),
+            scalars,
+            vector_words,
+            guards: true,
+            host_accesses: self.wants(Kind::HostAccess),
+            ..Needs::default()
+        }
     }
 
     fn rewrite(&self, block: Block, lifting: &Lifting) -> Block {

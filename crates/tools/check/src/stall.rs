@@ -41,6 +41,12 @@ impl Stall {
         lock(&self.state).change();
     }
 
+    /// Whether every running wave goes round with no change.
+    pub fn do_all_spin(&self) -> bool {
+        let state = lock(&self.state);
+        state.threads != 0 && state.idle_threads >= state.threads
+    }
+
     /// Counts this thread as one that runs waves, until the result is dropped.
     pub fn watch(self: &Arc<Self>) -> Watcher {
         let mut state = lock(&self.state);

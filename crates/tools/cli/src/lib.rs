@@ -41,6 +41,11 @@ pub trait ToolFlags {
         Ok(())
     }
 
+    /// The variables that a program under `run` gets, unless the user has set them.
+    fn environment(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
+
     /// Adds the tool for a process's GPUs. It is also called before `begin`, on a toolbox that is only looked at.
     fn equip(&self, toolbox: &mut Toolbox) -> Result<()>;
 

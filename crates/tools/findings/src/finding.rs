@@ -126,10 +126,7 @@ impl Bug {
             let (role, instruction, workgroup) = (role.clone(), spot.instruction.clone(), Some(wave.workgroup));
             accesses.push(FindingAccess { role, instruction, source: lines, workgroup, wave: Some(wave.wave), lane });
         }
-        let allocation = self.allocation.as_ref().map(|Allocation { range, label, life, .. }| {
-            let state = if *life == Life::Live { "" } else { ", and has been freed" };
-            format!("{label} has {} bytes, at {:#x}..{:#x}{state}", range.end - range.start, range.start, range.end)
-        });
+        let allocation = self.allocation.as_ref().map(allocation_in_words);
         let times = (self.count > 1).then(|| format!("seen {} times in this dispatch", self.count));
         diagnostic.help.extend((!self.help.is_empty()).then(|| self.help.clone()));
         let diagnostic = diagnostic.notes([format!("in {}", running.kernel_in_words())]).notes(allocation);
@@ -137,4 +134,9 @@ impl Bug {
         let (kind, kernel, summary) = (self.kind.clone(), running.kernel().into(), self.summary.clone());
         Finding { kind, kernel, count: self.count, source, summary, accesses, message }
     }
+}
+
+pub(crate) fn allocation_in_words(Allocation { range, label, life, .. }: &Allocation) -> String {
+    let state = if *life == Life::Live { "" } else { ", and has been freed" };
+    format!("{label} has {} bytes, at {:#x}..{:#x}{state}", range.end - range.start, range.start, range.end)
 }

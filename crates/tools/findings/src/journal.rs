@@ -14,7 +14,7 @@ use wavetank_report::Report;
 use wavetank_shared_file::log;
 
 use crate::sarif::Sarif;
-use crate::{Bug, Finding, Suppression};
+use crate::{Bug, Finding, HostBug, Suppression};
 
 /// One missing wait in an unrolled loop can show at hundreds of instructions.
 const MOST_PRINTED_A_KIND: usize = 20;
@@ -43,12 +43,15 @@ pub struct Journal {
     state: Mutex<State>,
 }
 
+/// A bug's kind, its kernel, and the addresses of its instructions.
+type Addresses = (String, String, Vec<u64>);
+
 #[derive(Default)]
 struct State {
     findings: Vec<Finding>,
     by_key: HashMap<String, usize>,
     /// Saves reading debug information again. `None` is a suppressed finding.
-    by_addresses: HashMap<(String, String, Vec<u64>), Option<usize>>,
+    by_addresses: HashMap<Addresses, Option<usize>>,
     /// How many sites each kind has in each kernel.
     per_kernel: HashMap<(String, String), usize>,
     /// Where the report last had room for a finding.
@@ -92,16 +95,26 @@ impl Journal {
 
     /// Returns false if the bug is suppressed. No pin may be held.
     pub fn add(&self, running: &Running, bug: &Bug) -> bool {
-        let state = &mut *lock(&self.state);
         let addresses = (bug.kind.clone(), running.kernel().to_owned(), bug.parties.iter().map(|it| it.pc).collect());
+        let keeps_kind = running.device.toolbox().needs().pauses;
+        self.count(addresses, bug.count.max(1), keeps_kind, || bug.describe(running))
+    }
+
+    /// The same for a bug in the host's code, which is described only the first time that these addresses show it.
+    pub fn add_of_host(&self, kind: &str, addresses: Vec<u64>, count: u64, describe: impl FnOnce() -> HostBug) -> bool {
+        self.count((kind.into(), String::new(), addresses), count, false, || describe().describe(kind))
+    }
+
+    fn count(&self, addresses: Addresses, count: u64, keeps_kind: bool, describe: impl FnOnce() -> Finding) -> bool {
+        let state = &mut *lock(&self.state);
         let known = state.by_addresses.get(&addresses).copied();
-        let index = known.unwrap_or_else(|| self.enter(state, bug.describe(running)));
+        let index = known.unwrap_or_else(|| self.enter(state, describe()));
         state.by_addresses.insert(addresses, index);
         let Some(finding) = index.map(|index| &mut state.findings[index]) else { return false };
-        let (is_new, count) = (finding.count == 0, bug.count.max(1));
+        let is_new = finding.count == 0;
         finding.count += count;
         self.has_findings.store(true, Relaxed);
-        state.recent_kinds.extend(running.device.toolbox().needs().pauses.then(|| bug.kind.clone()));
+        state.recent_kinds.extend(keeps_kind.then(|| finding.kind.clone()));
         if let Some(path) = &self.settings.log {
             let message = if is_new { finding.message.clone() } else { String::new() };
             let logged = log::append(path, &[Finding { count, message, ..finding.clone() }]);

@@ -4,6 +4,7 @@
 mod finding;
 #[cfg(feature = "cli")]
 mod flags;
+mod host_bug;
 mod journal;
 #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the command begins and settles the file"))]
 mod sarif;
@@ -12,5 +13,6 @@ mod suppression;
 pub use finding::{Bug, Finding, FindingAccess, Party};
 #[cfg(feature = "cli")]
 pub use flags::Flags;
+pub use host_bug::HostBug;
 pub use journal::{Journal, Settings};
 pub use suppression::{PLUGIN_PREFIX, Suppression};

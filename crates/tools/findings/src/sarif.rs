@@ -118,10 +118,12 @@ impl Sarif {
             location["id"] = (index + 1).into();
             location
         });
+        let is_of_host = !finding.accesses.is_empty() && finding.accesses.iter().all(|it| it.workgroup.is_none());
+        let noun = if is_of_host { "function" } else { "kernel" };
         json!({
             "ruleId": finding.kind,
             "level": "error",
-            "message": {"text": plain(&format!("{}, in kernel {kernel}", finding.summary))},
+            "message": {"text": plain(&format!("{}, in {noun} {kernel}", finding.summary))},
             "occurrenceCount": finding.count,
             "fingerprints": fingerprints(finding),
             "locations": [first],

@@ -13,15 +13,12 @@ use anyhow::{Result, ensure};
 use tempfile::{Builder, TempDir};
 use wavetank_driver::{Session, memory_file};
 use wavetank_files::in_temporary_folder;
-use wavetank_preload::LIBRARY;
 
 /// The session lies under a secret name, in a folder that nobody else can list. So a child that becomes another user
 /// finds it through its environment, and other users don't.
 pub struct SessionFolder {
     folder: Option<TempDir>,
     pub path: PathBuf,
-    /// The library to preload.
-    pub preload: PathBuf,
     /// Files that children reach through this process.
     held: Vec<File>,
     /// A shell that removes the folder if its input ends without a line, which happens when this process is killed.
@@ -30,9 +27,8 @@ pub struct SessionFolder {
 
 impl SessionFolder {
     pub fn new() -> Result<Self> {
-        let here = Path::new("/proc").join(process::id().to_string());
-        ensure!(here.exists(), "`run` needs /proc, which is not mounted");
-        Ok(in_temporary_folder(|parent| Self::empty(parent)?.with_preload(&here))?)
+        ensure!(own_folder().exists(), "`run` needs /proc, which is not mounted");
+        Ok(in_temporary_folder(Self::empty)?)
     }
 
     fn empty(parent: &Path) -> io::Result<Self> {
@@ -46,27 +42,30 @@ impl SessionFolder {
         allow(folder.path(), 0o711)?;
         let path = Builder::new().prefix("").rand_bytes(16).tempdir_in(&folder)?.keep();
         allow(&path, 0o755)?;
-        let preload = path.join("wavetank-preload.so");
-        Ok(Self { folder: Some(folder), path, preload, held: Vec::new(), janitor })
+        Ok(Self { folder: Some(folder), path, held: Vec::new(), janitor })
     }
 
-    fn with_preload(mut self, here: &Path) -> io::Result<Self> {
-        fs::write(&self.preload, LIBRARY)?;
-        allow(&self.preload, 0o755)?;
+    /// Gives the path by which children can preload a library.
+    pub fn add_preload(&mut self, library: &[u8]) -> io::Result<PathBuf> {
+        let path = self.path.join("wavetank-preload.so");
         // `LD_PRELOAD` is split at these, and a folder that is mounted `noexec` can't hold a library.
-        let has_separator = self.preload.as_os_str().as_encoded_bytes().iter().any(|byte| b" :".contains(byte));
-        if has_separator || !may_execute(&self.preload) {
-            let mut library = memory_file("wavetank preload")?;
-            library.write_all(LIBRARY)?;
-            self.preload = here.join(format!("fd/{}", library.as_raw_fd()));
-            self.held.push(library);
+        let has_separator = path.as_os_str().as_encoded_bytes().iter().any(|byte| b" :".contains(byte));
+        if !has_separator && fs::write(&path, library).and_then(|()| allow(&path, 0o755)).is_ok() && may_execute(&path)
+        {
+            return Ok(path);
         }
-        Ok(self)
+        let file = self.held.push_mut(memory_file("wavetank preload")?);
+        file.write_all(library)?;
+        Ok(own_folder().join(format!("fd/{}", file.as_raw_fd())))
     }
 
     pub fn fill(&self, session: &Session) -> io::Result<()> {
-        session.write(&self.path, [format!("/proc/{}/exe", process::id()).as_ref(), &std::env::current_exe()?])
+        session.write(&self.path, [&own_folder().join("exe"), &std::env::current_exe()?])
     }
+}
+
+fn own_folder() -> PathBuf {
+    Path::new("/proc").join(process::id().to_string())
 }
 
 #[allow(unsafe_code, reason = "the standard library has no `access`")]

@@ -20,7 +20,7 @@ use wavetank_cli::Invocation;
 use wavetank_device::Gpu;
 use wavetank_driver::{LogTopics, MOST_GPUS, Session, status_after_failure};
 use wavetank_isa::Target;
-use wavetank_preload::SESSION_VARIABLE;
+use wavetank_preload::{LIBRARY, OBSERVING_LIBRARY, SESSION_VARIABLE};
 
 use self::folder::SessionFolder;
 use self::supervise::Supervisor;
@@ -62,17 +62,22 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     let mut session = choose_session(&args, &program, outer.as_ref())?;
 
     let supervisor = Supervisor::new();
-    let folder = SessionFolder::new()?;
+    let mut folder = SessionFolder::new()?;
     let invocation = Invocation { folder: Some(&folder.path), ..Invocation::default() };
-    args.flags.start(invocation, &[], &[&program])?;
+    session.is_observed |= args.flags.start(invocation, &[], &[&program])?.allocations;
+    session.preload = folder.add_preload(if session.is_observed { OBSERVING_LIBRARY } else { LIBRARY })?;
+    let outer_preload = outer.as_ref().map(|outer| outer.preload.clone());
     session.flags = with_outer_tools(&args.flags, outer)?;
     folder.fill(&session)?;
     let mut command = Command::new(&program);
     command.arg0(&args.command[0]).args(&args.command[1..]);
     command.env(session_variable(), &folder.path);
-    extend_list(&mut command, "LD_PRELOAD", folder.preload.as_os_str());
+    for (name, value) in args.flags.environment().filter(|(name, _)| env::var_os(name).is_none()) {
+        command.env(name, value);
+    }
+    extend_list(&mut command, "LD_PRELOAD", session.preload.as_os_str(), outer_preload.as_deref());
     // AddressSanitizer otherwise refuses to start behind any preloaded library.
-    extend_list(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
+    extend_list(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref(), None);
 
     let earlier_kills = oom::kills();
     let (status, process) = supervisor.run(command).map_err(|error| program::explain(&program, error))?;
@@ -108,7 +113,9 @@ fn choose_session(args: &Args, program: &Path, outer: Option<&Session>) -> Resul
     let gpus = args.gpus.or(outer.as_ref().map(|outer| outer.gpus)).unwrap_or(1);
     let allows_faults = args.allow_faults || outer.as_ref().is_some_and(|outer| outer.allows_faults);
     let log = LogTopics::from_environment().map_err(Error::msg)?;
-    let session = Session { gpu, gpus, flags: Default::default(), allows_faults, log };
+    let (flags, preload, is_observed) =
+        (Default::default(), Default::default(), outer.is_some_and(|it| it.is_observed));
+    let session = Session { gpu, gpus, flags, allows_faults, preload, is_observed, log };
     // A program that calls a library may never launch its own kernels. The driver warns it, and lets it try.
     if !program::links_gpu_library(program) {
         session.check_program(program).map_err(Error::msg)?;
@@ -126,8 +133,10 @@ fn with_outer_tools(own: &EngineFlags, outer: Option<Session>) -> Result<serde_j
     Ok(serde_json::to_value(flags)?)
 }
 
-/// Adds an item to the end of a variable that is a list with colons.
-fn extend_list(command: &mut Command, name: &str, item: &OsStr) {
-    let items: Vec<_> = env::var_os(name).filter(|list| !list.is_empty()).into_iter().chain([item.into()]).collect();
+/// Adds an item to the end of a variable that is a list with colons, and takes another out.
+fn extend_list(command: &mut Command, name: &str, item: &OsStr, replaced: Option<&Path>) {
+    let list = env::var_os(name).unwrap_or_default();
+    let kept = env::split_paths(&list).filter(|it| !it.as_os_str().is_empty() && Some(&**it) != replaced);
+    let items: Vec<OsString> = kept.map(Into::into).chain([item.into()]).collect();
     command.env(name, items.join(OsStr::new(":")));
 }

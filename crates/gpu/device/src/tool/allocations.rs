@@ -26,6 +26,8 @@ pub struct Allocation {
     pub is_device_memory: bool,
     /// Whether it stays coherent with the host while kernels run.
     pub is_fine_grained: bool,
+    /// Whether it is part of a code object. Those come and go unannounced.
+    pub is_variable: bool,
     /// Whether it has a mapping to itself, and so ends with that.
     pub is_mapping: bool,
     /// The bytes that were added to what the runtime was asked for.
@@ -47,14 +49,26 @@ impl Allocation {
     /// A live one of the program's, which the host can write.
     pub fn new(range: Range<u64>, pool: Range<u64>, label: &str) -> Self {
         let (label, life) = (label.into(), Life::Live);
-        let (is_device_memory, is_fine_grained, is_mapping) = (false, false, false);
-        Self { range, pool, label, life, is_claimed: true, is_device_memory, is_fine_grained, is_mapping, margin: 0 }
+        let (is_device_memory, is_fine_grained, is_variable, is_mapping) = Default::default();
+        Self {
+            range,
+            pool,
+            label,
+            life,
+            is_claimed: true,
+            is_device_memory,
+            is_fine_grained,
+            is_variable,
+            is_mapping,
+            margin: 0,
+        }
     }
 }
 
 #[derive(Default)]
 pub(super) struct Registry {
     by_pool: Mutex<RangeMap<u64, Allocation>>,
+    parts: Mutex<RangeMap<u64, Allocation>>,
     generation: AtomicU64,
 }
 
@@ -74,6 +88,88 @@ impl Allocations<'_> {
         look(&lock(&self.0.registry.by_pool))
     }
 
+    /// Looks at the parts: blocks within or beside the allocations, whose bounds count in place of theirs.
+    pub fn read_parts<T>(self, look: impl FnOnce(&RangeMap<u64, Allocation>) -> T) -> T {
+        look(&lock(&self.0.registry.parts))
+    }
+
+    /// The part whose pool holds an address, or else the allocation.
+    pub fn innermost(self, address: u64) -> Option<Allocation> {
+        self.read_parts(|parts| parts.get(&address).cloned()).or_else(|| self.around(address))
+    }
+
+    /// Adds a part, in place of any in its range. One with an empty range clears its pool, and any other leaves the
+    /// live ones there alone.
+    pub fn add_part(self, part: Allocation) {
+        if !self.0.needs().allocations || part.pool.is_empty() {
+            return;
+        }
+        let mut parts = lock(&self.0.registry.parts);
+        let is_kept = |old: &Allocation| {
+            let is_apart = old.range.end <= part.range.start || part.range.end <= old.range.start;
+            old.life == Life::Live && is_apart && !part.range.is_empty()
+        };
+        let kept = parts.overlapping(&part.pool).filter(|(_, old)| is_kept(old));
+        let kept: Vec<_> = kept
+            .map(|(piece, old)| (piece.start.max(old.range.start)..piece.end.min(old.range.end), old.clone()))
+            .collect();
+        parts.insert(part.pool.clone(), part.clone());
+        parts.extend(kept.into_iter().filter(|(piece, _)| !piece.is_empty()));
+        drop(parts);
+        self.0.registry.generation.fetch_add(1, Ordering::Release);
+        if !part.range.is_empty() && !part.is_variable {
+            self.0.announce(Notice::Allocated(&part));
+        }
+    }
+
+    /// The program has freed the parts that start in a range.
+    pub fn free_parts(self, range: &Range<u64>) {
+        self.end_parts(range, Some(Life::Freed));
+    }
+
+    /// Drops the parts that start in a range.
+    pub fn forget_parts(self, range: &Range<u64>) {
+        self.end_parts(range, None);
+    }
+
+    fn end_parts(self, range: &Range<u64>, life: Option<Life>) {
+        let mut parts = lock(&self.0.registry.parts);
+        let is_ending = |old: &&Allocation| {
+            range.contains(&old.range.start) && (life.is_none() || old.life == Life::Live && !old.range.is_empty())
+        };
+        let mut ending: Vec<_> = parts.overlapping(range).map(|(_, old)| old).filter(is_ending).cloned().collect();
+        ending.dedup();
+        for old in &ending {
+            let pieces = parts.overlapping(&old.pool).filter(|(_, it)| *it == old).map(|(piece, _)| piece.clone());
+            for piece in Vec::from_iter(pieces) {
+                match life {
+                    Some(life) => parts.insert(piece, Allocation { life, ..old.clone() }),
+                    None => parts.remove(piece),
+                }
+            }
+        }
+        drop(parts);
+        for old in ending {
+            self.0.registry.generation.fetch_add(1, Ordering::Release);
+            if old.life == Life::Live && !old.range.is_empty() && !old.is_variable {
+                self.0.announce(Notice::Freed(&old));
+            }
+        }
+    }
+
+    /// Says how the allocations that lie wholly in a range are mapped from now on.
+    pub fn set_fine_grained(self, range: &Range<u64>, is_fine_grained: bool) {
+        for layer in [&self.0.registry.by_pool, &self.0.registry.parts] {
+            let mut all = lock(layer);
+            let within =
+                all.overlapping(range).filter(|(_, it)| range.start <= it.range.start && it.range.end <= range.end);
+            let changed = within.map(|(piece, it)| (piece.clone(), Allocation { is_fine_grained, ..it.clone() }));
+            let changed = Vec::from_iter(changed);
+            all.extend(changed);
+        }
+        self.0.registry.generation.fetch_add(1, Ordering::Release);
+    }
+
     /// The allocation whose pool holds an address.
     pub fn around(self, address: u64) -> Option<Allocation> {
         self.read(|all| all.get(&address).cloned())
@@ -82,6 +178,7 @@ impl Allocations<'_> {
     /// Adds an allocation, in place of any that its pool overlaps.
     pub fn add(self, allocation: Allocation) {
         if self.0.needs().allocations && !allocation.pool.is_empty() {
+            self.forget_parts(&allocation.pool);
             // One that starts where this does is the same memory, which is now known better.
             self.change(&allocation.pool, |old| (old.range.start != allocation.range.start, None));
             lock(&self.0.registry.by_pool).insert(allocation.pool.clone(), allocation.clone());
@@ -97,6 +194,9 @@ impl Allocations<'_> {
 
     /// A range is being unmapped.
     pub fn unmapped(self, range: &Range<u64>) {
+        if self.0.needs().allocations {
+            self.forget_parts(range);
+        }
         self.change(range, |old| match old.life {
             life if !range.contains(&old.pool.start) => (false, Some(life)),
             // One of a runtime's that wasn't freed may only have been registered a second time, so nothing is sure.
@@ -133,6 +233,9 @@ impl Allocations<'_> {
         drop(all);
         for (old, (is_over, life)) in changed {
             self.0.registry.generation.fetch_add(1, Ordering::Release);
+            if is_over {
+                self.forget_parts(&old.pool);
+            }
             if is_over && old.life == Life::Live {
                 self.0.announce(Notice::Freed(&old));
             }

@@ -5,6 +5,7 @@
 
 mod accesses;
 mod allocations;
+mod calls;
 mod notice;
 mod toolbox;
 
@@ -20,7 +21,8 @@ pub use wavetank_machine::{Probed, ToolRegisters};
 
 pub use self::accesses::{AccessKind, Accessed, Accesses};
 pub use self::allocations::{Allocation, Allocations, Life};
-pub use self::notice::{Host, HostEvent, Notice, QueueEvent};
+pub use self::calls::{Awaited, Call, Rows, Status, Step, Stream, Transfer, Work};
+pub use self::notice::{Frame, Host, HostEvent, Notice, QueueEvent, Watch};
 pub use self::toolbox::{TooManyTools, Toolbox};
 use crate::{Ending, Running};
 
@@ -70,6 +72,8 @@ pub struct Needs {
     pub allocations: bool,
     /// Whether those get margins, and their addresses aren't handed out again as soon as they are freed.
     pub guards: bool,
+    /// Whether it has the driver [watch](Host::watch) the host's accesses.
+    pub host_accesses: bool,
     /// Whether it reads the host's pages directly, so that no engine may keep guest memory elsewhere.
     pub host_pages: bool,
 }

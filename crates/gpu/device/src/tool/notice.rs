@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::Allocation;
+use super::{Allocation, Call, Status};
+use crate::Spot;
 
 /// Something that the program, its runtime or a queue has done.
 pub enum Notice<'a> {
@@ -36,6 +37,19 @@ pub enum Notice<'a> {
     Queue(u64, QueueEvent),
     /// An event of any of the program's threads.
     Host(HostEvent),
+    /// This thread is about to call HIP.
+    Calling(&'a Call),
+    /// That call has returned.
+    Called(&'a Call, Status<'a>),
+    /// This thread is about to read or write memory that is [watched](Host::watch).
+    Accessing {
+        /// The bytes. Of an instruction's, only one is known.
+        range: Range<u64>,
+        /// Whether it writes.
+        is_write: bool,
+    },
+    /// The process is exiting, and the program's own handlers have run.
+    Ended,
 }
 
 /// How a queue's packets are ordered. A signal is named by the address of its value.
@@ -43,6 +57,15 @@ pub enum Notice<'a> {
 pub enum QueueEvent {
     /// It is new, though its number may have been another's.
     Opened,
+    /// The call with this serial number has taken so many packets, from this index on.
+    Reserved {
+        /// The call's.
+        serial: u64,
+        /// The first one's index.
+        first: u64,
+        /// How many.
+        count: u64,
+    },
     /// It begins the packet with this index.
     Packet(u64),
     /// Its wait for a signal has ended.
@@ -68,6 +91,20 @@ pub enum HostEvent {
     Handles(u64, bool),
 }
 
+/// Which of the host's accesses to a page are announced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Watch {
+    /// None.
+    Nothing,
+    /// Writes.
+    Writes,
+    /// Reads too.
+    Everything,
+}
+
+/// An address within a host instruction that is running, or that has called what is.
+pub type Frame = u64;
+
 /// What a driver can tell tools about its client.
 pub trait Host: Send + Sync {
     /// Whether anything but a kernel may yet write to guest memory.
@@ -81,4 +118,26 @@ pub trait Host: Send + Sync {
 
     /// Each queue that has been used, with the index of the last packet submitted to it.
     fn submitted(&self) -> Vec<(u64, u64)>;
+
+    /// Waits for all queues to run out of work, but no longer than this. Tells whether they have.
+    fn wait_for_queues(&self, longest: std::time::Duration) -> bool;
+
+    /// Says what to announce of whole pages that are readable and writable. Less takes effect at once, and more with
+    /// [`Self::resume_watch`].
+    fn watch(&self, pages: Range<u64>, watch: Watch);
+
+    /// The watch on a page lapses when a GPU or the runtime touches it, or one nearby. This brings it back.
+    fn resume_watch(&self);
+
+    /// Has it lapse for these bytes in the same way.
+    fn suspend_watch(&self, range: Range<u64>);
+
+    /// This thread's frames, innermost first.
+    fn stack(&self) -> Vec<Frame>;
+
+    /// Whether a stack's innermost frames are a GPU runtime's.
+    fn is_runtime(&self, stack: &[Frame]) -> bool;
+
+    /// Where a stack is in the program's own code, and the name of the function there.
+    fn spot(&self, stack: &[Frame], label: String) -> (Spot, String);
 }

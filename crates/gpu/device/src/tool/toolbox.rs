@@ -37,6 +37,7 @@ impl Toolbox {
         self.needs.pauses |= needs.pauses;
         self.needs.allocations |= needs.allocations || needs.guards;
         self.needs.guards |= needs.guards;
+        self.needs.host_accesses |= needs.host_accesses;
         self.needs.host_pages |= needs.host_pages;
         Ok(())
     }

@@ -3,7 +3,9 @@
 
 pub mod client;
 pub mod crash;
+pub mod loaded;
 pub mod log;
 pub mod os;
 pub mod pages;
 pub mod reentry;
+pub mod stack;

@@ -77,6 +77,12 @@ pub fn is_gpu_thread() -> bool {
     name.starts_with(b"wavetank ")
 }
 
+/// Whether a debugger or a tracer is attached.
+pub fn is_traced() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    status.lines().filter_map(|line| line.strip_prefix("TracerPid:")).any(|tracer| tracer.trim() != "0")
+}
+
 /// The bytes of memory that the host has.
 pub fn host_memory() -> u64 {
     // SAFETY: `sysconf` has no preconditions.

@@ -110,6 +110,23 @@ pub enum Access {
     Write,
 }
 
+/// Sets what the process may do with pages of GPU memory, and tells whether that has worked.
+pub fn protect(range: &Range<u64>, access: Access) -> bool {
+    let access = match access {
+        Access::None => libc::PROT_NONE,
+        Access::Read => libc::PROT_READ,
+        Access::Write => READ_WRITE,
+    };
+    // SAFETY: Rust holds no reference to GPU memory, and a fault there opens the pages again.
+    unsafe { libc::mprotect(range.start as *mut _, (range.end - range.start) as usize, access) == 0 }
+}
+
+/// The aligned word at an address, if the process can read it.
+pub fn word_at(address: u64) -> Option<u64> {
+    // SAFETY: the kernel has just read there.
+    (access_at(address) != Access::None).then(|| unsafe { (address as *const u64).read_volatile() })
+}
+
 /// Asks the kernel to touch a word, which gives an error where the program itself would crash.
 pub fn access_at(address: u64) -> Access {
     let (word, nobody) = (address & !3, 0u32);

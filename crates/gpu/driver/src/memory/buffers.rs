@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use wavetank_device::tool::Watch;
 use wavetank_machine::Intent;
 
 use super::address_space::{AddressSpace, Grant, Holder};
@@ -19,6 +20,7 @@ use crate::errno::{Errno, Result};
 use crate::host::os;
 use crate::host::pages::{self, PAGE};
 use crate::node::{Node, Nodes};
+use crate::watch;
 
 struct Buffer {
     node: Node,
@@ -53,8 +55,8 @@ pub(crate) struct Buffers {
     /// The handle of the buffer at each offset.
     offsets: FxHashMap<u64, u64>,
     objects: FxHashMap<u32, Object>,
-    /// The end of each mapping of an object, by its GPU and start.
-    windows: FxHashMap<(Node, u64), u64>,
+    /// The end and the flags of each mapping of an object, by its GPU and start.
+    windows: FxHashMap<(Node, u64), (u64, u32)>,
     /// The bytes left on each GPU, and last on the host.
     free: Vec<u64>,
     handles_made: u64,
@@ -92,9 +94,12 @@ impl Buffers {
         self.buffers.values().any(|buffer| buffer.range.start != 0 && buffer.range.contains(&address))
     }
 
-    /// The [`allocation`] flags of the buffers that hold an address.
+    /// The [`allocation`] flags of the buffers and windows that hold an address.
     pub fn flags_at(&self, address: u64) -> u32 {
-        self.buffers.values().filter(|buffer| buffer.range.contains(&address)).fold(0, |all, buffer| all | buffer.flags)
+        let buffers = self.buffers.values().map(|buffer| (buffer.range.clone(), buffer.flags));
+        let windows = self.windows.iter().map(|(&(_, start), &(end, flags))| (start..end, flags));
+        let holders = buffers.chain(windows).filter(|(range, _)| range.start != 0 && range.contains(&address));
+        holders.fold(0, |all, (_, flags)| all | flags)
     }
 
     pub fn allocate(&mut self, node: Node, request: &mut Allocate) -> Result<()> {
@@ -151,6 +156,9 @@ impl Buffers {
     /// The client removes the host's mapping, before or after this.
     pub fn free(&mut self, handle: u64) -> Result<()> {
         let buffer = self.buffers.remove(&handle).ok_or(Errno::INVALID)?;
+        if buffer.flags & (allocation::VRAM | allocation::GTT) != 0 {
+            watch::set(buffer.range.clone(), Watch::Nothing);
+        }
         if !buffer.mapped.is_empty() {
             self.space.revoke(&buffer.range, Holder::Buffer(handle));
         }
@@ -213,6 +221,7 @@ impl Buffers {
             return Err(Errno(libc::EPERM));
         }
         let shared = SharedFile::new(buffer.size(), buffer.node.gpu_id(), buffer.flags)?;
+        watch::set(buffer.range.clone(), Watch::Nothing);
         self.space.paused(|| {
             if let Some(gpu) = self.space.lone_gpu() {
                 gpu.0.memory().fetch(buffer.range.clone(), Intent::Update);
@@ -274,6 +283,7 @@ impl Buffers {
             return Err(Errno::INVALID);
         }
         pages::back_with_file(&range, &shared.file, offset)?;
+        let flags = shared.flags;
         let (nodes, writable) = (Nodes::NONE.with(node, writable.is_some()), writable == Some(true));
         self.space.grant(
             &range,
@@ -285,12 +295,13 @@ impl Buffers {
                 label: "mapped memory",
             },
         );
-        self.windows.insert((node, address), range.end);
+        self.windows.insert((node, address), (range.end, flags));
         Ok(())
     }
 
     pub fn close_window(&mut self, node: Node, address: u64) -> Result<()> {
-        let range = address..self.windows.remove(&(node, address)).ok_or(Errno(libc::ENOENT))?;
+        let range = address..self.windows.remove(&(node, address)).ok_or(Errno(libc::ENOENT))?.0;
+        watch::set(range.clone(), Watch::Nothing);
         let holder = Holder::Window(node, address);
         // If the host has unmapped the range, the grant is gone and the addresses may be someone else's.
         let is_last_use =

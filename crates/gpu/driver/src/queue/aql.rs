@@ -34,7 +34,7 @@ const VENDOR_HEADER: Word = Word { name: "AQL vendor header", understood: span(0
 const BARRIER_HEADER: Word = Word { name: "AQL barrier header", understood: span(0, 12) | span(16, 31), lacking: &[] };
 
 /// Offsets in `amd_queue_t`.
-const QUEUE_READ_INDEX: u64 = 128;
+pub(crate) const QUEUE_READ_INDEX: u64 = 128;
 const QUEUE_INACTIVE_SIGNAL: u64 = 192;
 
 /// Offsets in `amd_signal_t`.

@@ -23,6 +23,7 @@ use wavetank_device::tool::QueueEvent;
 use wavetank_isa::Generation;
 use wavetank_machine::{Beacon, lock};
 
+pub(crate) use self::aql::QUEUE_READ_INDEX;
 pub(crate) use self::condition::Condition;
 use self::halt::Halt;
 use self::ring::Ring;
@@ -47,6 +48,8 @@ pub(crate) struct Queues {
     /// Whether the poller's naps have grown long, and what ends such a nap.
     poller_dozing: AtomicBool,
     poller_wake: Beacon,
+    /// Announces that a queue has run out of work.
+    rested: Beacon,
 }
 
 impl Queues {
@@ -57,6 +60,7 @@ impl Queues {
             poller: Once::new(),
             poller_dozing: AtomicBool::new(false),
             poller_wake: Beacon::default(),
+            rested: Beacon::default(),
         }
     }
 
@@ -135,7 +139,8 @@ impl Queues {
                 Format::Pm4 => pm4.run_ring(&mut position, doorbell)?,
                 Format::Sdma => sdma::run(queue, &mut position, doorbell)?,
             }
-            queue.busy.store(false, Ordering::Relaxed);
+            queue.busy.store(false, Ordering::Release);
+            self.rested.announce();
             if queue.polled.swap(false, Ordering::Relaxed) {
                 self.expect_work();
             }
@@ -224,7 +229,14 @@ impl Queues {
     pub fn are_busy(&self) -> bool {
         let slots = lock(&self.slots);
         let mut running = slots.iter().flatten().filter(|(_, thread)| !thread.is_finished());
-        running.any(|(queue, _)| queue.is_rung() || queue.busy.load(Ordering::Relaxed))
+        running.any(|(queue, _)| queue.is_rung() || queue.busy.load(Ordering::Acquire))
+    }
+
+    /// Waits for all queues to run out of work, but no longer than this. Tells whether they have.
+    pub fn wait_until_idle(&self, longest: Duration) -> bool {
+        self.nudge();
+        self.rested.wait_until(longest, || !self.are_busy());
+        !self.are_busy()
     }
 
     /// The client has done something that often comes just before a doorbell that no hook sees.

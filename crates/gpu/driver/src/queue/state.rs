@@ -89,7 +89,7 @@ impl Queue {
     }
 
     pub fn is_rung(&self) -> bool {
-        self.doorbell.load(Ordering::Acquire) != self.seen.load(Ordering::Relaxed)
+        self.doorbell.load(Ordering::Acquire) != self.seen.load(Ordering::Acquire)
     }
 
     /// The ring, once the queue is switched on.
@@ -122,7 +122,7 @@ impl Queue {
             } else if self.is_rung() {
                 self.busy.store(true, Ordering::Relaxed);
                 let doorbell = self.doorbell.load(Ordering::Acquire);
-                self.seen.store(doorbell, Ordering::Relaxed);
+                self.seen.store(doorbell, Ordering::Release);
                 return Some(doorbell);
             } else if !stay_awake(start.elapsed()) {
                 self.wake.sleep(epoch, Duration::from_secs(3600));

@@ -4,6 +4,8 @@ use std::ffi::CStr;
 
 use wavetank_preload::Function;
 
+use crate::host::reentry::in_driver;
+
 /// `HSA_STATUS_SUCCESS` and `hipSuccess`
 pub(super) const SUCCESS: u32 = 0;
 
@@ -24,7 +26,7 @@ pub(super) fn neighbour(function: Function, name: &CStr) -> Option<Function> {
         let mut info = std::mem::zeroed();
         (libc::dladdr(function as *const _, &mut info) != 0).then_some(())?;
         let library = std::ptr::NonNull::new(libc::dlopen(info.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD))?;
-        let found = libc::dlsym(library.as_ptr(), name.as_ptr());
+        let found = in_driver(|| libc::dlsym(library.as_ptr(), name.as_ptr()));
         libc::dlclose(library.as_ptr());
         std::mem::transmute::<*mut libc::c_void, Option<Function>>(found)
     }

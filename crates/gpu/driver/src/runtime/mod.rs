@@ -5,6 +5,7 @@
 #![allow(unsafe_code, reason = "the runtime's arguments are raw pointers")]
 
 mod function;
+pub(crate) mod hip;
 mod host_memory;
 mod observed;
 
@@ -19,7 +20,6 @@ use wavetank_preload::{Arguments, Call, Function};
 
 pub(crate) use self::function::invoke;
 use self::host_memory::with_purpose;
-pub(crate) use self::observed::hip_allocated;
 use crate::host::reentry::in_driver;
 use crate::memory::Purpose;
 use crate::process::Process;

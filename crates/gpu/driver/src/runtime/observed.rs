@@ -3,7 +3,7 @@
 //! Where a tool needs guards, each of HSA's allocations gets a margin behind it, so that an overrun doesn't land in a
 //! neighbour. HIP's calls then give exact sizes.
 
-use wavetank_device::tool::{Allocation, HostEvent, Life, Notice};
+use wavetank_device::tool::{Allocation, HostEvent, Life, Notice, QueueEvent};
 use wavetank_machine::lock;
 use wavetank_preload::{Arguments, Call, Function};
 
@@ -12,6 +12,7 @@ use crate::abi::allocation::{COHERENT, VRAM};
 use crate::host::pages::PAGE;
 use crate::host::reentry::in_driver;
 use crate::process::Process;
+use crate::queue::QUEUE_READ_INDEX;
 
 const LARGEST_MARGIN: u64 = 1 << 20;
 const INVALID_ALLOCATION: usize = 0x1003;
@@ -64,6 +65,14 @@ pub(super) unsafe fn call(process: &'static Process, call: Call, real: Function,
             in_driver(|| toolbox.announce(Notice::Written(start..start.saturating_add(second as u64))));
             // SAFETY: the runtime wants the size that it was asked to allocate.
             unsafe { invoke(real, &[first, second.saturating_add(margin as usize), third]) }
+        }
+        Call::ReservePackets => {
+            let index = original();
+            if let Some(serial) = super::hip::current_call() {
+                let event = QueueEvent::Reserved { serial, first: index as u64, count: second as u64 };
+                in_driver(|| toolbox.announce(Notice::Queue(start.wrapping_add(QUEUE_READ_INDEX), event)));
+            }
+            index
         }
         Call::SignalLoad => then(HostEvent::Saw(signal)),
         Call::SignalHandler => {
@@ -119,33 +128,4 @@ unsafe fn free_all(free: Function, starts: Vec<u64>) -> usize {
         unsafe { invoke(free, &[start as usize]) };
     }
     SUCCESS as usize
-}
-
-/// One of HIP's allocation calls has succeeded.
-///
-/// # Safety
-/// `arguments` were those of the call that `name` names.
-pub(crate) unsafe fn hip_allocated(process: &Process, name: &str, arguments: &Arguments) {
-    // SAFETY: the first argument is where the call wrote the address, and a pitched one wrote the pitch to its second.
-    let word = |index: usize| unsafe { (arguments[index] as *const u64).as_ref().copied().unwrap_or(0) };
-    let size = if name.ends_with("Pitch") { word(1).saturating_mul(arguments[3] as u64) } else { arguments[1] as u64 };
-    let (start, allocations) = (word(0), process.toolbox().allocations());
-    let (range, label) = (start..start.saturating_add(size), format!("{name}({size})"));
-    match allocations.around(start).filter(|it| it.life == Life::Live && !it.is_mapping) {
-        _ if start == 0 || size == 0 => {}
-        Some(whole) if whole.pool.start == start && range.end <= whole.pool.end - whole.margin => {
-            let is_device_memory = whole.is_device_memory && name != "hipMallocManaged";
-            allocations.add(Allocation { range, label: label.into(), is_claimed: true, is_device_memory, ..whole });
-        }
-        // Managed memory may come from the host, and not from HSA.
-        _ if name == "hipMallocManaged" && start.is_multiple_of(PAGE) => {
-            let pool = start..range.end.next_multiple_of(PAGE);
-            allocations.add(Allocation {
-                is_mapping: true,
-                is_fine_grained: true,
-                ..Allocation::new(range, pool, &label)
-            });
-        }
-        _ => {}
-    }
 }

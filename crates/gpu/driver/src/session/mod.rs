@@ -5,7 +5,7 @@ mod topology;
 mod tree;
 
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
@@ -34,6 +34,12 @@ pub struct Session {
     pub flags: serde_json::Value,
     /// Whether a process whose GPU work has failed keeps its own exit status.
     pub allows_faults: bool,
+    /// The library that its processes preload.
+    #[serde(default)]
+    pub preload: PathBuf,
+    /// Whether that is the observing one.
+    #[serde(default)]
+    pub is_observed: bool,
     /// What `WAVETANK_LOG` asks for.
     #[serde(default)]
     pub log: LogTopics,

@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use rangemap::RangeMap;
 use wavetank_device::tool::{Allocation, Life, Toolbox};
 
-/// Under HIP, an allocation that none of its observed calls claims is the runtime's own, or part of a pool.
-static HAS_HIP: LazyLock<bool> = LazyLock::new(|| {
+/// Under HIP, an allocation that none of its observed calls claims is the runtime's own, or holds a pool.
+pub(super) static HAS_HIP: LazyLock<bool> = LazyLock::new(|| {
     std::fs::read("/proc/self/maps").map_or(true, |maps| String::from_utf8_lossy(&maps).contains("libamdhip64"))
 });
 
@@ -30,29 +31,40 @@ pub fn is_device_only_at(toolbox: &Toolbox, address: u64) -> bool {
 
 /// The allocation that holds `address`.
 pub fn holder(toolbox: &Toolbox, address: u64) -> Option<Allocation> {
-    toolbox.allocations().around(address).filter(|around| around.range.contains(&address))
+    toolbox.allocations().innermost(address).filter(|around| around.range.contains(&address))
 }
 
 pub fn validity(toolbox: &Toolbox, address: u64) -> Validity {
-    toolbox.allocations().read(|all| {
-        let mut below = all.overlapping(0..address.saturating_add(1)).rev().map(|(_, it)| it);
-        let mut above = all.overlapping(address..u64::MAX).map(|(_, it)| it);
-        match all.get(&address) {
-            Some(holder) if holder.range.contains(&address) && holder.life == Life::Live => {
-                Validity::Valid(holder.range.clone())
-            }
-            Some(holder) if holder.range.contains(&address) => Validity::Freed(holder.clone()),
-            Some(_) => {
-                let distance = |near: &&Allocation| {
-                    near.range.start.saturating_sub(address) + address.saturating_sub(near.range.end)
-                };
-                let below = below.find(|near| near.life == Life::Live && near.range.start <= address);
-                let above = above.find(|near| near.life == Life::Live && near.range.start >= address);
-                Validity::Outside(below.into_iter().chain(above).min_by_key(distance).cloned())
-            }
-            None => Validity::Valid(
-                below.next().map_or(0, |it| it.pool.end)..above.next().map_or(u64::MAX, |it| it.pool.start),
-            ),
+    let allocations = toolbox.allocations();
+    allocations.read_parts(|parts| look_up(parts, address)).unwrap_or_else(|between_parts| {
+        match allocations.read(|all| look_up(all, address)).unwrap_or_else(Validity::Valid) {
+            Validity::Valid(range) => Validity::Valid(overlap(&range, &between_parts)),
+            invalid => invalid,
+        }
+    })
+}
+
+pub(super) fn overlap(first: &Range<u64>, second: &Range<u64>) -> Range<u64> {
+    first.start.max(second.start)..first.end.min(second.end)
+}
+
+/// What one layer of the registry says of an address, or else the range around it of which it says nothing.
+fn look_up(all: &RangeMap<u64, Allocation>, address: u64) -> Result<Validity, Range<u64>> {
+    let mut below = all.overlapping(0..address.saturating_add(1)).rev();
+    let mut above = all.overlapping(address..u64::MAX);
+    let Some((piece, holder)) = all.get_key_value(&address) else {
+        return Err(below.next().map_or(0, |(it, _)| it.end)..above.next().map_or(u64::MAX, |(it, _)| it.start));
+    };
+    Ok(match holder.life {
+        Life::Live if holder.range.contains(&address) => Validity::Valid(overlap(&holder.range, piece)),
+        _ if holder.range.contains(&address) => Validity::Freed(holder.clone()),
+        _ => {
+            let distance =
+                |near: &&Allocation| near.range.start.saturating_sub(address) + address.saturating_sub(near.range.end);
+            let is_usable = |near: &&Allocation| near.life == Life::Live && !near.range.is_empty();
+            let below = below.map(|(_, it)| it).filter(is_usable).find(|near| near.range.start <= address);
+            let above = above.map(|(_, it)| it).filter(is_usable).find(|near| near.range.start >= address);
+            Validity::Outside(below.into_iter().chain(above).min_by_key(distance).cloned())
         }
     })
 }

@@ -1,27 +1,50 @@
 //! What happens outside the kernels: allocations, and the order of dispatches, copies and the host's own work.
+#![allow(dead_code, reason = "parts wait for the kernel side's shadow")]
 
+mod accesses;
 mod allocations;
+mod calls;
 mod clock;
-mod order;
+mod pace;
+mod pools;
+mod queues;
+mod report;
+mod streams;
+mod transfers;
+mod variables;
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use wavetank_device::tool::{Notice, QueueEvent, Toolbox};
+use wavetank_device::tool::{Notice, QueueEvent, Toolbox, Work};
 use wavetank_device::{Program, Running};
 use wavetank_machine::lock;
 
 use self::allocations::is_device_only;
 pub use self::allocations::{Validity, holder, is_device_only_at, validity};
 pub use self::clock::{Clock, Stamp};
-use self::order::Order;
+#[cfg(feature = "cli")]
+pub use self::pools::VARIABLES;
+#[allow(unused_imports, reason = "the kernel side has yet to call it")]
+pub use self::variables::variable_at;
 use crate::Checker;
 
+const PAGE: u64 = 4096;
 /// The runtime's kernels that wait for, or write, a value that orders streams.
 const STREAM_OPERATIONS: [&str; 2] = ["streamOps", "batchMemOp"];
 
+/// No lock is taken while a later one in this list is held.
 #[derive(Default)]
 pub struct Host {
-    order: Mutex<Order>,
+    images: Mutex<variables::Images>,
+    queues: Mutex<queues::Queues>,
+    streams: Mutex<streams::Streams>,
+    watched: Mutex<accesses::Watched>,
+    owned: Mutex<calls::Owned>,
+    pub pace: Arc<pace::Pace>,
+    /// Whether the program's calls of HIP are heard of.
+    has_calls: AtomicBool,
+    has_noted_bounds: AtomicBool,
 }
 
 /// A dispatch's place among all other work.
@@ -38,31 +61,49 @@ pub struct Turn {
 /// What a kernel of the runtime's own does for the program.
 pub struct RuntimeWork {
     /// The call that asked for a copy or fill, such as "hipMemcpyAsync".
-    #[allow(dead_code, reason = "the kernel side has yet to read it")]
     pub label: Option<Arc<str>>,
 }
 
 impl Host {
     pub fn begin_dispatch(&self, running: &Running) -> Turn {
         let (dispatch, toolbox) = (&running.dispatch, running.device.toolbox());
-        let queue = dispatch.queue.filter(|_| lock(&self.order).has_runtime);
+        let checker = toolbox.find::<Checker>().expect("it is in the toolbox that it hears from");
+        let queue = dispatch.queue.filter(|_| lock(&self.queues).has_runtime);
         let own = queue.and_then(|_| running.device.name_in_runtime(dispatch));
         let is_stream_operation = |name: &String| STREAM_OPERATIONS.iter().any(|it| name.starts_with(it));
-        let is_pm4 = matches!(dispatch.program, Program::Registers(_));
-        let orders_by_memory = queue.is_none() || is_pm4 || own.as_ref().is_some_and(is_stream_operation);
-
-        let (queue, mut order) = (queue.unwrap_or(0), lock(&self.order));
-        if orders_by_memory {
-            order.follow_all(queue);
-            order.meet_all(queue, toolbox);
+        let packet = if let Program::Descriptor(call) = &dispatch.program { Some(call.dispatch_id) } else { None };
+        let orders_by_memory = queue.is_none() || packet.is_none() || own.as_ref().is_some_and(is_stream_operation);
+        if own.is_none() {
+            checker.learn_variables(running, self.has_calls.load(Relaxed));
+            checker.note_unknown_bounds(running);
         }
-        let (stamp, after) = order.begin(queue);
-        Turn { stamp, after, runtime_work: own.map(|_| RuntimeWork { label: None }), queue, orders_by_memory }
+
+        let (queue, mut queues) = (queue.unwrap_or(0), lock(&self.queues));
+        if orders_by_memory {
+            queues.follow_all(queue);
+            queues.meet_all(queue, toolbox);
+        }
+        let (stamp, after, operation) = checker.in_order(toolbox, move |streams| {
+            let (point, queued) = queues.begin(queue, &mut streams.lines);
+            drop(queues);
+            let operation = packet.and_then(|packet| streams.operation_of(queue, packet));
+            let (stamp, after, due) = match &operation {
+                Some(it) if matches!(it.work, Work::Kernel | Work::Graph | Work::Transfer(_)) => {
+                    streams.begin_dispatch(it, point, &queued)
+                }
+                _ if own.is_some() => (point.into(), queued, Vec::new()),
+                _ => (point.into(), streams.begin_stranger(point.into(), queued), Vec::new()),
+            };
+            ((stamp, after, own.map(|_| operation)), due)
+        });
+        let transfer = |operation: Option<Arc<streams::Operation>>| operation.filter(|it| !it.transfers().is_empty());
+        let runtime_work = operation.map(|it| RuntimeWork { label: transfer(it).map(|it| it.name.into()) });
+        Turn { stamp, after, runtime_work, queue, orders_by_memory }
     }
 
     pub fn end_dispatch(&self, turn: &Turn, toolbox: &Toolbox) {
         if turn.orders_by_memory {
-            lock(&self.order).meet_all(turn.queue, toolbox);
+            lock(&self.queues).meet_all(turn.queue, toolbox);
         }
     }
 }
@@ -70,20 +111,37 @@ impl Host {
 impl Checker {
     pub(crate) fn hear_of_host(&self, notice: &Notice, toolbox: &Toolbox) {
         match *notice {
-            Notice::Allocated(new) => self.shadow.reset(new.range.clone(), is_device_only(new)),
+            Notice::Allocated(new) => {
+                // A part's bytes are as they were, unless whoever has added it says otherwise.
+                if toolbox.allocations().around(new.pool.start).as_ref() == Some(new) {
+                    self.shadow.reset(new.range.clone(), is_device_only(new));
+                }
+                self.watch_allocation(new, toolbox);
+            }
+            Notice::Freed(old) => self.unwatch_allocation(old, toolbox),
             Notice::Forgotten(range) => self.shadow.forget(range.clone()),
             // A copy carries definedness, unless the host can write to its destination.
             Notice::Copied { from, to, bytes } if is_device_only_at(toolbox, to) => self.shadow.copy(from, to, bytes),
             Notice::Copied { to, bytes, .. } => self.shadow.reset(to..to + bytes, false),
             Notice::Written(ref range) => self.shadow.reset(range.clone(), false),
             Notice::Queue(queue, event) => {
-                lock(&self.host.order).queue_event(queue, event, toolbox);
-                if let QueueEvent::Releasing(_) | QueueEvent::CopyReleasing(_) = event {
-                    self.stall.note_progress();
+                lock(&self.host.queues).queue_event(queue, event, toolbox);
+                match event {
+                    QueueEvent::Releasing(_) | QueueEvent::CopyReleasing(_) => self.stall.note_progress(),
+                    QueueEvent::Reserved { serial, first, count } => {
+                        lock(&self.host.streams).reserved(serial, queue, first..first + count);
+                    }
+                    QueueEvent::Packet(index) => lock(&self.host.streams).reached(queue, index),
+                    QueueEvent::Opened => lock(&self.host.streams).reached(queue, u64::MAX),
+                    QueueEvent::Acquired(_) => {}
                 }
             }
-            Notice::Host(event) => lock(&self.host.order).host_event(event, toolbox),
-            Notice::Freed(_) | Notice::Transferred { .. } => {}
+            Notice::Host(event) => lock(&self.host.queues).host_event(event, toolbox),
+            Notice::Calling(call) => self.calling(call, toolbox),
+            Notice::Called(call, status) => self.called(call, status, toolbox),
+            Notice::Accessing { ref range, is_write } => self.host_accessing(range, is_write, toolbox),
+            Notice::Ended => self.report_leaks(toolbox),
+            Notice::Transferred { .. } => {}
         }
     }
 }

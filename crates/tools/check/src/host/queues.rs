@@ -1,4 +1,4 @@
-//! Which dispatches happen before which.
+//! Which dispatches happen before which, by HSA's queues and signals. This counts where no call of HIP promises less.
 //!
 //! A packet follows the earlier ones of its queue, what the signals that it waits for stand for, and what the host had
 //! seen complete when it submitted the packet. The host counts as one thread. Where a link can't be observed it is
@@ -9,13 +9,13 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 use wavetank_device::tool::{HostEvent, QueueEvent, Toolbox};
 
-use super::clock::{Clock, Stamp};
+use super::clock::{Clock, Lines, Point};
 
 #[derive(Default)]
-pub struct Order {
+pub struct Queues {
     /// Without an HSA runtime, each dispatch follows all that have begun.
     pub has_runtime: bool,
-    ticks: u64,
+    lines: FxHashMap<u64, usize>,
     /// Every dispatch that has begun.
     begun: Clock,
     /// What the host has seen complete.
@@ -45,7 +45,7 @@ struct Queue {
     submissions: VecDeque<(u64, Clock)>,
 }
 
-impl Order {
+impl Queues {
     pub fn host_event(&mut self, event: HostEvent, toolbox: &Toolbox) {
         match event {
             HostEvent::HasRuntime => self.has_runtime = true,
@@ -65,6 +65,7 @@ impl Order {
         let Queue { clock, submissions } = self.queues.entry(queue).or_default();
         match event {
             QueueEvent::Opened => _ = self.queues.remove(&queue),
+            QueueEvent::Reserved { .. } => {}
             QueueEvent::Packet(index) => {
                 while submissions.pop_front_if(|(last, _)| *last < index).is_some() {}
                 clock.join(submissions.front().map_or(&self.host, |(_, seen)| seen));
@@ -83,14 +84,14 @@ impl Order {
     }
 
     /// Adds a dispatch to its queue, and gives those that it follows.
-    pub fn begin(&mut self, queue: u64) -> (Stamp, Clock) {
-        let stamp = Stamp { line: queue, tick: self.ticks };
-        self.ticks += 1;
+    pub fn begin(&mut self, queue: u64, lines: &mut Lines) -> (Point, Clock) {
+        let line = *self.lines.entry(queue).or_insert_with(|| lines.add());
+        let point = lines.next_on(line);
         let clock = &mut self.queues.entry(queue).or_default().clock;
         let earlier = clock.clone();
-        clock.add(stamp);
+        clock.add(point.into());
         self.begun.join(clock);
-        (stamp, earlier)
+        (point, earlier)
     }
 
     /// For a dispatch that may wait or signal through plain memory: its queue follows all that have begun, and the host

@@ -1,0 +1,45 @@
+//! Hands every call of HIP to the driver, from the program's first on.
+
+use core::ffi::{CStr, c_char, c_void};
+use core::sync::atomic::AtomicPtr;
+
+use crate::link::{find, load_driver, no_runtime, session};
+use crate::{HipCall, WideArguments, invoke_wide};
+
+pub const LIBRARY: &str = "libamdhip64";
+
+/// With `in MODULE`, the calls go on to that module's hooks, and else to the runtime.
+macro_rules! hip_hooks {
+    (in $module:ident: $($name:ident)+) => {
+        $(hip_hooks!(@one $name, crate::$module::$name as *mut core::ffi::c_void);)+
+    };
+    (@one $name:ident, $real:expr) => {
+        wide_hook!($name, |arguments| super::hip::observe(concat!(stringify!($name), "\0"), $real, arguments));
+    };
+    ($($name:ident)+) => {
+        $(hip_hooks!(@one $name, hidden!($name in "libamdhip64"));)+
+    };
+}
+
+/// # Safety
+/// `real` is null or the function of this name, which ends in a zero byte, and `arguments` keep its contract.
+#[inline(never)]
+pub unsafe fn observe(name: &'static str, real: *mut c_void, arguments: &WideArguments) -> usize {
+    if real.is_null() {
+        return no_runtime(name);
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        let Some(observer) = session().map(|session| &load_driver(session).observer) else {
+            return invoke_wide(real, arguments);
+        };
+        super::signals::take_over(observer);
+        (observer.hip_call)(&HipCall { name: name.as_ptr().cast(), real, arguments: *arguments, find: find_in_hip })
+    }
+}
+
+unsafe extern "C" fn find_in_hip(name: *const c_char) -> *mut c_void {
+    // SAFETY: the driver gives a C string.
+    let name = str::from_utf8(unsafe { CStr::from_ptr(name) }.to_bytes_with_nul());
+    name.map_or(core::ptr::null_mut(), |name| find(&AtomicPtr::default(), name, LIBRARY))
+}

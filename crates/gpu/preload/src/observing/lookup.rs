@@ -1,0 +1,67 @@
+//! `dlsym`, so that a program which opens its runtime by hand gets the hooks too. A tool that heard of only some calls
+//! would miss the waits among the others.
+
+use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ptr::null_mut;
+use core::sync::atomic::AtomicPtr;
+
+use crate::link::{RTLD_LAZY, RTLD_NEXT, RTLD_NOLOAD, dlopen, find, loaded_driver, real_dlsym};
+
+/// How each runtime's names start, and its library.
+const RUNTIMES: [(&str, &str); 4] = [
+    ("hip", super::hip::LIBRARY),
+    ("_Z24hip", super::hip::LIBRARY),
+    ("hsa_", "libhsa-runtime64"),
+    ("GOMP_target", super::openmp::LIBRARY),
+];
+
+type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
+
+unsafe extern "C" {
+    /// It fills a `Dl_info`, which starts with the library's path.
+    fn dladdr(address: *const c_void, info: &mut [*const c_char; 4]) -> c_int;
+}
+
+/// It jumps to the function that [`choose`] gives, since the C library searches relative to its caller.
+#[cfg(observing)]
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+unsafe extern "C" fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void {
+    core::arch::naked_asm!(
+        "push rdi", "push rsi", "push rax", "call {}", "pop rsi", "pop rsi", "pop rdi", "jmp rax", sym choose
+    )
+}
+
+unsafe extern "C" fn choose(library: *mut c_void, name: *const c_char) -> Dlsym {
+    // SAFETY: `dlsym` is given a C string.
+    let is_ours = library != RTLD_NEXT
+        && unsafe { hook_and_function(name) }.is_some_and(|(_, function)| !library.is_null() || function.is_null())
+        && !loaded_driver().is_some_and(|driver| (driver.observer.is_in_driver)());
+    if is_ours { look_up } else { real_dlsym() }
+}
+
+/// This library's function of a name, and the runtime's, which may be null.
+unsafe fn hook_and_function(name: *const c_char) -> Option<(*mut c_void, *mut c_void)> {
+    // SAFETY: `name` is a C string, and so is the path that `dladdr` gives.
+    unsafe {
+        let text = str::from_utf8(CStr::from_ptr(name).to_bytes_with_nul()).ok()?;
+        let (_, runtime) = RUNTIMES.iter().find(|(start, _)| text.starts_with(start))?;
+        let mut info = [core::ptr::null(); 4];
+        (dladdr(choose as *const c_void, &mut info) != 0).then_some(())?;
+        let hook = real_dlsym()(dlopen(info[0], RTLD_LAZY | RTLD_NOLOAD), name);
+        (!hook.is_null()).then(|| (hook, find(&AtomicPtr::default(), text, runtime)))
+    }
+}
+
+unsafe extern "C" fn look_up(library: *mut c_void, name: *const c_char) -> *mut c_void {
+    // SAFETY: these are the arguments of a call of `dlsym`. The last one made here leaves `dlerror` right.
+    unsafe {
+        let (hook, function) = hook_and_function(name).unwrap_or((null_mut(), null_mut()));
+        match real_dlsym()(library, name) {
+            // The program may be asking whether its runtime has the function.
+            found if found == hook && function.is_null() => real_dlsym()(RTLD_NEXT, name),
+            found if found == function && !found.is_null() => hook,
+            found => found,
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! The hooks that only tools need. They are in a second build of the library, so a plain run pays nothing for them.
+
+/// Defines a hook that takes and returns words. It suits any function of up to 16 integers or pointers, or structures
+/// of those: the arguments past its last are junk, which it ignores.
+macro_rules! wide_hook {
+    ($name:ident, |$arguments:ident| $body:expr) => {
+        #[cfg_attr(observing, unsafe(no_mangle))]
+        #[allow(non_snake_case, reason = "the runtime chose the name")]
+        unsafe extern "C" fn $name(
+            a: usize,
+            b: usize,
+            c: usize,
+            d: usize,
+            e: usize,
+            f: usize,
+            g: usize,
+            h: usize,
+            i: usize,
+            j: usize,
+            k: usize,
+            l: usize,
+            m: usize,
+            n: usize,
+            o: usize,
+            p: usize,
+        ) -> usize {
+            let $arguments = &[a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p];
+            // SAFETY: the caller keeps the contract of the function that this stands for.
+            unsafe { $body }
+        }
+    };
+}
+
+#[macro_use]
+mod hip;
+mod hip_functions;
+mod io;
+mod lookup;
+mod openmp;
+mod signals;
+
+use crate::link::loaded_driver;
+
+/// What `wavetank/annotate.h` calls.
+#[cfg_attr(observing, unsafe(no_mangle))]
+extern "C" fn wavetank_annotate(what: core::ffi::c_int, address: usize, bytes: usize) {
+    if let Some(driver) = loaded_driver() {
+        (driver.observer.annotated)(what, address, bytes);
+    }
+}
+
+/// Called before the program starts. A signal handler can't look a function up.
+pub fn initialise() {
+    io::find_functions();
+    openmp::initialise();
+    signals::find_functions();
+}
