@@ -48,12 +48,15 @@ pub struct Block {
     pub matrices: Vec<Matrix>,
     pub probes: Vec<ProbeCall>,
     pub exit: Exit,
+    /// The bytes of code past its instructions that it depends on, as one does that looks at its next stage.
+    pub bytes_ahead: usize,
 }
 
 impl Block {
     /// A block that only ends the wave.
     pub fn new(location: Location) -> Block {
-        Block { location, instructions: vec![], nodes: vec![], matrices: vec![], probes: vec![], exit: Exit::End }
+        let (instructions, nodes, matrices, probes) = Default::default();
+        Block { location, instructions, nodes, matrices, probes, exit: Exit::End, bytes_ahead: 0 }
     }
 
     /// Appends a node as it is. A [`Builder`](crate::Builder) also optimises.

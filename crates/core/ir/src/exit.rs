@@ -9,8 +9,8 @@ use crate::{Space, Value};
 #[repr(C)]
 pub struct Location {
     pub pc: u64,
-    /// The MODE register in bits 0-31, the wave size in bit 32, whether the wave takes turns in bit 33, and how it
-    /// stops in bits 61-63. The other bits are the lifter's, and start as 0.
+    /// The MODE register in bits 0-31, the wave size in bit 32, whether the wave takes turns in bit 33, its
+    /// [stage](Self::stage) in bits 48-60, and how it stops in bits 61-63. The other bits are the lifter's, and start as 0.
     pub state: u64,
 }
 
@@ -28,6 +28,9 @@ pub enum Pace {
 impl Location {
     const WAVE64: u64 = 1 << 32;
     const TAKES_TURNS: u64 = 1 << 33;
+    const STAGE_SHIFT: u32 = 48;
+    /// Every [stage](Self::stage) is below this.
+    pub const STAGES: u16 = 1 << 13;
     const PRECISE: u64 = 1 << 61;
     const STEPPING: u64 = 1 << 62;
     /// The wave has raised [`Event::Break`] before this instruction, and now runs it.
@@ -65,6 +68,18 @@ impl Location {
             (0, _) => Pace::Precise,
             _ => Pace::Stepping,
         }
+    }
+
+    /// Which of a tool's versions of the block this is. Blocks lead to stage 0, where a tool may look at the block
+    /// before it runs, and choose another stage. No other wave runs between the two.
+    #[inline]
+    pub fn stage(self) -> u16 {
+        (self.state >> Self::STAGE_SHIFT) as u16 % Self::STAGES
+    }
+
+    /// The same place, at a stage.
+    pub fn at_stage(self, stage: u16) -> Location {
+        Location { state: self.state ^ u64::from(self.stage() ^ stage) << Self::STAGE_SHIFT, ..self }
     }
 
     /// The wave size.

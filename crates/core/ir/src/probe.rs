@@ -7,9 +7,9 @@ use std::sync::Arc;
 use crate::{Reg, SCALAR_REGISTERS, VECTOR_WORDS};
 
 /// The scalar registers that tools share out, from [`SCALAR_REGISTERS`] on: one for each of the guest's, and more.
-pub const TOOL_SCALARS: usize = SCALAR_REGISTERS + 192;
+pub const TOOL_SCALARS: usize = SCALAR_REGISTERS + 256;
 /// The same for the words of vector registers, from [`VECTOR_WORDS`] on.
-pub const TOOL_VECTOR_WORDS: usize = VECTOR_WORDS + 5120;
+pub const TOOL_VECTOR_WORDS: usize = VECTOR_WORDS + 5888;
 
 /// Host code that runs once for the wave, after all earlier effects and before all later ones.
 #[derive(Clone, Debug)]

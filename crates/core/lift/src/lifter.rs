@@ -71,34 +71,68 @@ pub trait Annotator {
     fn before(&mut self, _builder: &mut Builder, _instruction: &Instruction) {}
     /// The instruction at `location` has been lifted to these nodes, and can run.
     fn after(&mut self, _: &mut Builder, _instruction: &Instruction, _location: Location, _nodes: Range<usize>) {}
+    /// How many instructions the block may have. It is asked before each, and may be fewer than have been lifted:
+    /// the block is then lifted again, by new annotators.
+    fn most_instructions(&self) -> usize {
+        usize::MAX
+    }
     /// The block is about to end.
     fn end(&mut self, _builder: &mut Builder, _exit: &Exit) {}
 }
 
 type Annotators<'a> = [Box<dyn Annotator + 'a>];
 
+fn most_instructions(annotators: &Annotators) -> usize {
+    annotators.iter().map(|annotator| annotator.most_instructions()).min().unwrap_or(usize::MAX)
+}
+
 impl Frontend for Lifter {
     fn lift(&self, code: &[u8], builder: Builder) -> Block {
-        self.lift_with(code, builder, &mut [])
+        self.lift_with(code, builder, Vec::new)
     }
 }
 
 impl Lifter {
     /// As [`Frontend::lift`], with tools' additions.
-    pub fn lift_with(&self, code: &[u8], mut builder: Builder, annotators: &mut Annotators) -> Block {
-        let exit = self.lift_instructions(code, &mut builder, annotators);
-        for annotator in annotators {
-            annotator.end(&mut builder, &exit);
+    pub fn lift_with<'a>(
+        &self,
+        code: &[u8],
+        empty: Builder,
+        new_annotators: impl Fn() -> Vec<Box<dyn Annotator + 'a>>,
+    ) -> Block {
+        let mut most = usize::MAX;
+        loop {
+            let (mut builder, mut annotators) = (empty.clone(), new_annotators());
+            let exit = self.lift_instructions(code, &mut builder, &mut annotators, most);
+            most = most_instructions(&annotators);
+            if builder.instruction_count() <= most {
+                for annotator in &mut annotators {
+                    annotator.end(&mut builder, &exit);
+                }
+                return builder.finish(exit);
+            }
         }
-        builder.finish(exit)
     }
 
-    fn lift_instructions(&self, mut code: &[u8], builder: &mut Builder, annotators: &mut Annotators) -> Exit {
+    fn lift_instructions(
+        &self,
+        mut code: &[u8],
+        builder: &mut Builder,
+        annotators: &mut Annotators,
+        most: usize,
+    ) -> Exit {
         let wave_size = if builder.lanes() == 64 { WaveSize::Wave64 } else { WaveSize::Wave32 };
-        let mut location = builder.location();
+        let mut location = builder.location().at_stage(0);
         let mut turns = location.takes_turns().then(|| Turns::new(location.pc));
         let (mut pc, mut exit) = (location.pc, None);
         for lifted in 0..MOST_INSTRUCTIONS {
+            if lifted >= most.min(most_instructions(annotators)) {
+                // It is no branch, so waves take their turns as they would in the whole block.
+                if let Some(turns) = &mut turns {
+                    turns.advance_clock(builder);
+                }
+                return Exit::Jump(location);
+            }
             let breaks = location.pace() == Pace::Stepping || annotators.iter().any(|it| it.breaks_at(location.pc));
             if breaks && location.state & Location::RESUMING == 0 {
                 let next = Location { state: location.state | Location::RESUMING, ..location };

@@ -151,7 +151,7 @@ impl Turns {
         self.advance_clock(b);
     }
 
-    fn advance_clock(&mut self, b: &mut Builder) {
+    pub(crate) fn advance_clock(&mut self, b: &mut Builder) {
         if let cycles @ 1.. = std::mem::take(&mut self.cycles) {
             let before = b.read(Reg::Scalar(scalar::CLOCK));
             let now = b.add(before, u64::from(cycles));

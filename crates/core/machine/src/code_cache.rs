@@ -21,7 +21,7 @@ const BLOCK_OVERHEAD: usize = 32;
 /// How many bytes of code a block depends on.
 pub fn bytes_behind(block: &Block) -> usize {
     let looks_ahead = matches!(block.exit, Exit::Stop(_) | Exit::Yield { event: Event::Turn, .. });
-    block.code_bytes() + if looks_ahead { MOST_INSTRUCTION_BYTES } else { 0 }
+    block.code_bytes() + block.bytes_ahead + if looks_ahead { MOST_INSTRUCTION_BYTES } else { 0 }
 }
 
 /// Whether an address is in one of some ranges, which are in order and apart.
@@ -114,7 +114,8 @@ impl<T> Epoch<T> {
             Pace::Precise | Pace::Stepping => make_restartable(&self.frontend.lift(code, builder.clone()), builder),
         };
         let pc = builder.location().pc;
-        let is_long = |block: &Block| block.code_bytes() + MOST_INSTRUCTION_BYTES >= USUAL_BLOCK_BYTES;
+        let is_long =
+            |block: &Block| block.code_bytes() + block.bytes_ahead + MOST_INSTRUCTION_BYTES >= USUAL_BLOCK_BYTES;
         let expected = if self.was_long.load(Ordering::Relaxed) { MOST_BLOCK_BYTES } else { USUAL_BLOCK_BYTES };
         let mut code = memory.code(pc, expected)?;
         let mut block = lift(&code, builder.clone());

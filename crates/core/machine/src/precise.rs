@@ -33,5 +33,5 @@ pub(crate) fn make_restartable(block: &Block, builder: Builder) -> Block {
         new.copy_as(value, node.op, &new.args(value));
         new.b.probe(call(Arc::new(())));
     }
-    new.finish()
+    Block { bytes_ahead: block.bytes_ahead, ..new.finish() }
 }

@@ -94,7 +94,7 @@ impl BlockRunner {
                 Exit::End => return Ok(Outcome::Ended),
                 Exit::Stop(ref reason) => return Err(Fault { pc, cause: Cause::Instruction(reason.clone()) }),
             };
-            if wave.location.pc <= pc || matches!(block.exit, Exit::Indirect { .. }) {
+            if wave.location.pc <= pc && wave.location.stage() == 0 || matches!(block.exit, Exit::Indirect { .. }) {
                 *budget -= 1;
                 if *budget == 0 {
                     return Ok(Outcome::BudgetSpent);

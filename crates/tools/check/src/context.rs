@@ -4,28 +4,42 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use wavetank_device::tool::{Paused, Probed, Resume, ToolContext};
-use wavetank_ir::scalar;
 use wavetank_machine::{Outcome, Pinned, Wave, lock};
 
 use crate::Kind;
 use crate::dispatch::CheckedDispatch;
-use crate::instrument::{self, slot};
-use crate::memory::Lookups;
+use crate::instrument::{Files, slot};
+use crate::memory::LdsShadow;
+use crate::order::Workgroup;
 use crate::stall::Watcher;
-use crate::watch::{GroupWatch, Watch, WaveWatch};
+use crate::undefined::Bits;
+use crate::watch::{ThreadWatch, Watch, WaveWatch};
+
+/// Workgroups that wait for others may be thousands. No more places than this are kept for the next dispatch.
+const MOST_KEPT: usize = 16;
+
+#[derive(Default)]
+struct Place {
+    order: Workgroup,
+    lds: LdsShadow,
+    lds_bits: Bits,
+    waves: Vec<WaveWatch>,
+}
 
 /// What is worth keeping for the next dispatch.
 #[derive(Default)]
 pub struct Caches {
     /// Each workgroup has a place here, which its waves hold in [`slot::GROUP`].
-    groups: Vec<(GroupWatch, Vec<Option<WaveWatch>>)>,
-    lookups: Lookups,
+    places: Vec<Place>,
+    thread: ThreadWatch,
 }
 
 pub struct Context {
     dispatch: Arc<CheckedDispatch>,
     caches: Caches,
-    places: FxHashMap<[u32; 3], usize>,
+    /// The workgroup that started last, with its place, and the others.
+    newest: Option<([u32; 3], usize)>,
+    older: FxHashMap<[u32; 3], usize>,
     free_places: Vec<usize>,
     watcher: Option<Watcher>,
 }
@@ -33,52 +47,75 @@ pub struct Context {
 impl Context {
     pub fn new(dispatch: Arc<CheckedDispatch>) -> Self {
         let checker = &dispatch.checker;
-        let caches = lock(&checker.idle_caches).pop().unwrap_or_default();
+        let caches = lock(&checker.idle_caches).pop().unwrap_or_else(|| {
+            let caches = Caches::default();
+            lock(&checker.threads).push(caches.thread.running.clone());
+            caches
+        });
         let watcher = checker.wants(Kind::Deadlock).then(|| checker.stall.watch());
-        let free_places = (0..caches.groups.len()).rev().collect();
-        Self { dispatch, caches, places: FxHashMap::default(), free_places, watcher }
+        let free_places = (0..caches.places.len()).rev().collect();
+        Self { dispatch, caches, newest: None, older: FxHashMap::default(), free_places, watcher }
     }
 
-    /// Runs a probe's work with all that it can reach, and with the tool's scalars and vector words.
     #[inline(always)]
-    pub fn probe(probed: Probed, work: impl FnOnce(&mut Watch, &mut [u32], &mut [u32])) {
-        let Probed { wave, scalars, vectors, memory, mut context, .. } = probed;
-        let Caches { groups, lookups } = &mut context.get::<Self>().expect("every dispatch is checked").caches;
-        let (group, waves) = &mut groups[scalars[slot::scalar(slot::GROUP)] as usize];
-        let wave = waves[wave.wave as usize].as_mut().expect("it has started");
-        work(&mut Watch { wave, group, lookups, memory }, scalars, vectors);
+    fn watch<'a>(&'a mut self, place: u32, wave: u32, memory: &'a Pinned<'a>) -> Watch<'a> {
+        let Caches { places, thread } = &mut self.caches;
+        let Place { order, lds, lds_bits, waves } = &mut places[place as usize];
+        Watch { dispatch: &self.dispatch, thread, order, lds, lds_bits, wave: &mut waves[wave as usize], memory }
+    }
+
+    /// Runs a probe's work with all that it can reach.
+    #[inline(always)]
+    pub fn probe(probed: Probed, work: impl FnOnce(&mut Watch, &mut Files)) {
+        let Probed { wave, lanes, guest_scalars, guest_vectors, scalars, vectors, memory, mut context } = probed;
+        let context = context.get::<Self>().expect("every dispatch is checked");
+        let watch = &mut context.watch(scalars[slot::GROUP], wave.wave, memory);
+        work(watch, &mut Files { lanes, guest_scalars, guest_vectors, scalars, vectors });
     }
 }
 
 impl ToolContext for Context {
     fn start_workgroup(&mut self, position: [u32; 3], _: &mut [u8]) {
-        let (groups, plan) = (&mut self.caches.groups, self.dispatch.running.planned());
-        let place = self.free_places.pop().unwrap_or(groups.len());
-        groups.resize_with(groups.len().max(place + 1), Default::default);
-        groups[place].0.reset(plan.lds_asked as usize);
-        groups[place].1.resize_with(plan.waves_per_workgroup() as usize, || None);
-        self.places.insert(position, place);
+        let (places, plan) = (&mut self.caches.places, self.dispatch.running.planned());
+        let (number, waves) = (self.free_places.pop().unwrap_or(places.len()), plan.waves_per_workgroup() as usize);
+        places.resize_with(places.len().max(number + 1), Default::default);
+        let place = &mut places[number];
+        let time_starts_again = place.order.reset(waves, self.dispatch.caches.target);
+        place.lds.reset(plan.lds_asked as usize, time_starts_again);
+        place.lds_bits.reset(plan.lds_asked as usize);
+        place.waves.resize_with(place.waves.len().max(waves), Default::default);
+        self.older.extend(self.newest.replace((position, number)));
     }
 
     fn start_wave(&mut self, wave: &mut Wave, _: &Pinned) {
-        let (place, (scalars, vectors)) =
-            (self.places[&wave.id.workgroup], self.dispatch.running.planned().defined_registers());
-        instrument::define_inputs(self.dispatch.registers, wave, scalars as usize, vectors as usize);
-        self.dispatch.registers.of(wave).0[slot::scalar(slot::GROUP)] = place as u32;
-        let watch = WaveWatch::new(self.dispatch.clone(), wave, vectors as usize);
-        self.caches.groups[place].1[wave.id.wave as usize] = Some(watch);
+        let newest = self.newest.filter(|&(position, _)| position == wave.id.workgroup);
+        let place = newest.map_or_else(|| self.older[&wave.id.workgroup], |(_, place)| place);
+        self.dispatch.registers.of(wave).0[slot::GROUP] = place as u32;
+        self.caches.places[place].waves[wave.id.wave as usize].reset(&self.dispatch, wave);
     }
 
-    fn wave_stopped(&mut self, wave: &mut Wave, outcome: &Outcome) {
-        let &Outcome::Event { event, operand, pc } = outcome else { return };
-        let (index, exec, (scalars, _)) = (wave.id.wave as usize, wave.exec(), self.dispatch.registers.of(wave));
-        let (group, waves) = &mut self.caches.groups[scalars[slot::scalar(slot::GROUP)] as usize];
-        waves[index].as_mut().expect("it has started").event(group, event, operand, pc, exec);
-        scalars[usize::from(scalar::REPLY)] = 0;
+    fn wave_stopped(&mut self, wave: &mut Wave, outcome: &Outcome, memory: &Pinned) {
+        let (exec, place) = (wave.exec(), self.dispatch.registers.of(wave).0[slot::GROUP]);
+        let mut watch = self.watch(place, wave.id.wave, memory);
+        watch.thread.running.set(0);
+        if !watch.wave.acquiring.is_empty() {
+            watch.finish_acquires();
+        }
+        match *outcome {
+            Outcome::Event { event, operand, pc } => watch.event(event, operand, pc, exec),
+            Outcome::Ended => watch.order.end(wave.id.wave as usize),
+            _ => {}
+        }
     }
 
     fn end_workgroup(&mut self, position: [u32; 3]) {
-        self.free_places.extend(self.places.remove(&position));
+        let newest = self.newest.take_if(|(newest, _)| *newest == position);
+        let Some(place) = newest.map(|(_, place)| place).or_else(|| self.older.remove(&position)) else { return };
+        if self.caches.places[place].order.is_exhausted() {
+            self.dispatch.note_limit("has a workgroup that makes over 3 billion accesses");
+        }
+        self.dispatch.end_workgroup(position);
+        self.free_places.push(place);
     }
 
     fn pause(&mut self, paused: &mut Paused) -> Resume {
@@ -97,9 +134,8 @@ impl ToolContext for Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        for (_, waves) in &mut self.caches.groups {
-            waves.clear();
-        }
+        self.caches.thread.end_dispatch();
+        self.caches.places.truncate(MOST_KEPT);
         lock(&self.dispatch.checker.idle_caches).push(std::mem::take(&mut self.caches));
     }
 }

@@ -2,143 +2,187 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
+use rustc_hash::FxHashMap;
 use wavetank_device::tool::{DispatchTool, ToolContext, ToolRegisters, Toolbox};
-use wavetank_device::{Diagnostic, Ending, Running, WaveId, say};
+use wavetank_device::{Diagnostic, Ending, Program, Running, say};
 use wavetank_findings::Bug;
 use wavetank_hazards::Pending;
 use wavetank_machine::lock;
 
+use crate::agents::Agent;
 use crate::context::Context;
-use crate::host::{Stamp, Turn};
+use crate::host::Turn;
+use crate::order::{Caches, Habit, Habits, Releases};
 use crate::{Checker, Kind, aborts};
 
-/// What shadow memory needs of a dispatch, also after it has ended.
-pub(crate) struct Record {
-    stamp: Stamp,
-    workgroups: [u32; 3],
-    pub waves_per_workgroup: u32,
-    /// The numbers that stand for its waves in shadow memory. Empty once a process has used them all up.
-    pub waves: Range<u32>,
-    /// For each workgroup, how often it has let others see its earlier accesses. Most dispatches never do.
-    releases: OnceLock<Box<[AtomicU8]>>,
-}
+/// A larger grid goes without a note of which workgroups have ended, which only saves memory.
+const MOST_NOTED_WORKGROUPS: u64 = 1 << 27;
+const PACKET_BYTES: u64 = 64;
+/// No kernel has more arguments.
+const MOST_ARGUMENT_BYTES: u64 = 4096;
 
-/// Every dispatch so far, in order.
-#[derive(Default)]
-pub(crate) struct History(Vec<Arc<Record>>);
-
-impl History {
-    /// The dispatch of a wave in shadow memory.
-    pub fn of_wave(&self, wave: u32) -> Arc<Record> {
-        self.0[self.0.partition_point(|record| record.waves.end <= wave)].clone()
-    }
-}
-
-impl Record {
-    pub fn workgroup_of(&self, wave: u32) -> usize {
-        ((wave - self.waves.start) / self.waves_per_workgroup) as usize
-    }
-
-    pub fn id_of(&self, wave: u32) -> WaveId {
-        let (index, [across, down, _]) = (self.workgroup_of(wave) as u32, self.workgroups);
-        let workgroup = [index % across, index / across % down, index / across / down];
-        WaveId { workgroup, wave: (wave - self.waves.start) % self.waves_per_workgroup }
-    }
-
-    /// What stands for a wave in shadow memory.
-    pub fn number_of(&self, WaveId { workgroup: [x, y, z], wave }: WaveId) -> Option<u32> {
-        let [across, down, _] = self.workgroups;
-        (!self.waves.is_empty())
-            .then(|| self.waves.start + ((z * down + y) * across + x) * self.waves_per_workgroup + wave)
-    }
-
-    /// How often a wave's workgroup has released, up to a small limit.
-    pub fn releases(&self, wave: u32) -> u8 {
-        self.releases.get().map_or(0, |counts| counts[self.workgroup_of(wave)].load(Relaxed))
-    }
-
-    pub fn release(&self, wave: u32) {
-        let make = || (0..self.waves.len() / self.waves_per_workgroup as usize).map(|_| AtomicU8::new(0)).collect();
-        let count = &self.releases.get_or_init(make)[self.workgroup_of(wave)];
-        if count.load(Relaxed) < u8::MAX / 2 {
-            count.fetch_add(1, Relaxed);
-        }
-    }
+/// A bug, and the habits that would show it to be none.
+struct Suspicion {
+    bug: Bug,
+    excuses: Vec<(u64, Habit)>,
 }
 
 pub(crate) struct CheckedDispatch {
     pub checker: Arc<Checker>,
     pub running: Arc<Running>,
     pub registers: ToolRegisters,
-    pub record: Arc<Record>,
+    pub agent: Arc<Agent>,
+    pub caches: Caches,
     /// The runtime's own kernels carry definedness, and report nothing.
-    pub quiet: bool,
+    pub is_quiet: bool,
+    pub follows_bits: bool,
+    pub finds_lds_races: bool,
+    pub records_global: bool,
     /// The number of the hazard state that its waves start in.
     pub pending_at_entry: u32,
+    /// Its arguments and its packet.
+    pub constants: [Range<u64>; 2],
+    pub releases: Releases,
+    pub habits: Habits,
+    /// For each workgroup.
+    pub ended: Box<[AtomicBool]>,
+    /// For each site that has read undefined bytes of global memory, where it first did.
+    pub undefined_reads: Mutex<FxHashMap<u32, u64>>,
     turn: Turn,
+    /// The other work that any of its waves has acquired from through memory.
+    followed: Mutex<Vec<Arc<Agent>>>,
+    follows_host: AtomicBool,
+    has_met_limit: AtomicBool,
     /// By kind and by the addresses of the instructions.
-    bugs: Mutex<BTreeMap<(Kind, [u64; 2]), Bug>>,
+    bugs: Mutex<BTreeMap<(Kind, [u64; 2]), Suspicion>>,
 }
 
 impl CheckedDispatch {
     pub fn new(checker: Arc<Checker>, running: &Arc<Running>, registers: ToolRegisters) -> Self {
-        let (plan, turn) = (running.planned(), checker.host.begin_dispatch(running));
-        let (workgroups, waves_per_workgroup) = (plan.grid.workgroups, plan.waves_per_workgroup());
-        let mut history = lock(&checker.history);
-        let first = history.0.last().map_or(1, |last| last.waves.end);
-        let count = workgroups.into_iter().try_fold(waves_per_workgroup, u32::checked_mul);
-        let end = count.and_then(|count| first.checked_add(count));
-        if end.is_none() && checker.wants(Kind::GlobalRace) {
-            say("warning: a dispatch is not checked for global races, since the process has run 2^32 waves");
+        let (plan, turn, target) =
+            (running.planned(), checker.host.begin_dispatch(running), running.device.gpu().target);
+        let agent = lock(&checker.history).add(
+            turn.stamp,
+            turn.after.clone(),
+            plan.grid.workgroups,
+            plan.waves_per_workgroup(),
+        );
+        let wants_any = |kinds: &[Kind]| turn.runtime_work.is_none() && kinds.iter().any(|&kind| checker.wants(kind));
+        let needs_marks =
+            wants_any(&[Kind::GlobalRace, Kind::MissingFence, Kind::MisalignedAtomic, Kind::Uninitialized]);
+        if needs_marks && agent.waves.is_empty() {
+            say("warning: a dispatch is not checked for global races, since the process has run 2^33 waves");
         }
-        let (stamp, waves, releases) = (turn.stamp, first..end.unwrap_or(first), OnceLock::new());
-        let record =
-            history.0.push_mut(Arc::new(Record { stamp, workgroups, waves_per_workgroup, waves, releases })).clone();
-        drop(history);
-        let at_entry = Pending::at_entry(running.device.gpu().target, plan.wave_size, plan.rsrc);
-        let pending_at_entry = lock(&checker.pending_states).number(at_entry);
-        let (running, quiet) = (running.clone(), turn.runtime_work.is_some());
-        Self { checker, running, registers, record, quiet, pending_at_entry, turn, bugs: Mutex::default() }
+        let records_global = needs_marks && !agent.waves.is_empty();
+        let workgroups = if records_global { agent.workgroup_of(agent.waves.end) } else { 0 };
+        let constants = match running.dispatch.program {
+            Program::Descriptor(call) => [(call.kernarg, MOST_ARGUMENT_BYTES), (call.packet, PACKET_BYTES)],
+            Program::Registers(_) => [(0, 0); 2],
+        };
+        let pending_at_entry =
+            lock(&checker.pending_states).number(Pending::at_entry(target, plan.wave_size, plan.rsrc));
+        Self {
+            running: running.clone(),
+            registers,
+            agent,
+            caches: Caches::new(target, plan.is_in_wgp_mode),
+            is_quiet: turn.runtime_work.is_some(),
+            follows_bits: checker.wants(Kind::Uninitialized),
+            finds_lds_races: wants_any(&[Kind::LdsRace, Kind::MissingWait, Kind::GlobalRace, Kind::MissingFence]),
+            records_global,
+            pending_at_entry,
+            constants: constants.map(|(start, bytes)| start..start.saturating_add(bytes)),
+            releases: Releases::default(),
+            habits: Habits::default(),
+            ended: (0..if workgroups > MOST_NOTED_WORKGROUPS { 0 } else { workgroups }).map(|_| false.into()).collect(),
+            undefined_reads: Mutex::default(),
+            followed: Mutex::default(),
+            follows_host: false.into(),
+            has_met_limit: false.into(),
+            bugs: Mutex::default(),
+            turn,
+            checker,
+        }
     }
 
     pub fn toolbox(&self) -> &Toolbox {
         self.running.device.toolbox()
     }
 
-    pub fn follows(&self, earlier: &Record) -> bool {
-        self.turn.after.has(earlier.stamp)
+    pub fn follows(&self, earlier: &Agent) -> bool {
+        let leads_to = |agent: &Arc<Agent>| std::ptr::eq(&**agent, earlier) || agent.after.has(earlier.stamp);
+        self.agent.after.has(earlier.stamp) || lock(&self.followed).iter().any(leads_to)
+    }
+
+    /// A wave has acquired what other work released. From then on, all of this dispatch counts as following all of that.
+    pub fn follow(&self, earlier: Arc<Agent>) {
+        if !self.follows(&earlier) {
+            lock(&self.followed).push(earlier);
+        }
+    }
+
+    /// Whether a wave has read a flag that the host may have set.
+    pub fn follows_host(&self) -> bool {
+        self.follows_host.load(Relaxed)
+    }
+
+    pub fn follow_host(&self) {
+        self.follows_host.store(true, Relaxed);
+    }
+
+    pub fn end_workgroup(&self, position: [u32; 3]) {
+        if !self.ended.is_empty() {
+            self.ended[self.agent.workgroup_of(self.agent.waves_at(position).start) as usize].store(true, Relaxed);
+        }
+    }
+
+    /// Says once that the dispatch isn't checked in full.
+    pub fn note_limit(&self, reason: &str) {
+        if !self.is_quiet && !self.has_met_limit.swap(true, Relaxed) {
+            say(format!("warning: a dispatch {reason} that some of its races may go unseen"));
+        }
     }
 
     /// Counts a bug. Only the first at each site is described.
     pub fn report(&self, kind: Kind, site: [u64; 2], describe: impl FnOnce() -> Bug) {
-        if !self.quiet && self.checker.wants(kind) {
-            lock(&self.bugs).entry((kind, site)).or_insert_with(describe).count += 1;
+        self.report_unless(&[], kind, site, describe);
+    }
+
+    /// The same, unless the dispatch goes on to show one of these habits.
+    pub fn report_unless(&self, excuses: &[(u64, Habit)], kind: Kind, site: [u64; 2], describe: impl FnOnce() -> Bug) {
+        if !self.is_quiet && self.checker.wants(kind) {
+            let new = || Suspicion { bug: describe(), excuses: excuses.to_vec() };
+            lock(&self.bugs).entry((kind, site)).or_insert_with(new).bug.count += 1;
         }
     }
 
-    pub fn has_reported(&self, kind: Kind, site: [u64; 2]) -> bool {
-        lock(&self.bugs).contains_key(&(kind, site))
+    /// Whether an instruction has been reported for storing undefined bits.
+    pub fn has_blamed(&self, pc: u64) -> bool {
+        lock(&self.bugs).contains_key(&(Kind::Uninitialized, [pc, 0])) || lock(&self.checker.blamed).contains(&pc)
     }
 
     /// Hands the bugs so far to the journal.
     pub fn flush(&self) {
-        for bug in std::mem::take(&mut *lock(&self.bugs)).values() {
-            self.checker.journal.add(&self.running, bug);
+        for ((kind, [pc, _]), Suspicion { bug, excuses }) in std::mem::take(&mut *lock(&self.bugs)) {
+            if !excuses.into_iter().any(|(pc, habit)| self.habits.has(pc, habit)) {
+                lock(&self.checker.blamed).extend((kind == Kind::Uninitialized).then_some(pc));
+                self.checker.journal.add(&self.running, &bug);
+            }
         }
     }
 
     /// Takes out the bug that an early end amounts to, if any.
     fn take_last_bug(&self, ending: &Ending) -> Option<Bug> {
         if let Some(pc) = self.running.call_for_runtime(ending) {
-            lock(&self.bugs).retain(|_, bug| bug.parties.first().is_none_or(|party| party.pc != pc));
+            lock(&self.bugs).retain(|_, it| it.bug.parties.first().is_none_or(|party| party.pc != pc));
             return None;
         }
         let (kind, bug) = aborts::bug_of(&self.running, ending).filter(|(kind, _)| self.checker.wants(*kind))?;
         // A probe runs before its access, and knows more than the fault does.
-        let seen = |kind| lock(&self.bugs).remove(&(kind, [bug.parties.first()?.pc, 0]));
+        let seen = |kind| lock(&self.bugs).remove(&(kind, [bug.parties.first()?.pc, 0])).map(|it| it.bug);
         let seen = (kind == Kind::OutOfBounds).then(|| seen(Kind::OutOfBounds).or_else(|| seen(Kind::UseAfterFree)));
         seen.flatten().or(Some(bug))
     }

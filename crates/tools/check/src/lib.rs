@@ -1,20 +1,24 @@
 //! The checker: finds the bugs that hardware hides, whatever order the waves happened to run in.
 //!
-//! `instrument` rewrites each block as it is lifted. It computes which bits are undefined alongside every value, and
-//! calls a probe at the block's start and before each memory access. So the checks run on any engine, and cost
-//! nothing when they are off.
+//! `instrument` gives each block a probe that checks all its accesses before it runs. So the checks run on either CPU
+//! engine, and cost nothing when they are off. `memory` has the shadows, `order` the rules of synchronisation,
+//! `undefined` the bits that were never written, and `host` all that happens outside kernels.
 
 mod aborts;
+mod agents;
 mod context;
-mod control_flow;
 mod dispatch;
 #[cfg(feature = "cli")]
 mod flags;
+mod hazards;
 mod host;
 mod instrument;
 mod kind;
 mod memory;
+mod order;
+mod sites;
 mod stall;
+mod undefined;
 mod watch;
 
 use std::sync::{Arc, Mutex};
@@ -23,7 +27,7 @@ use std::sync::{Arc, Mutex};
 pub use flags::Flags;
 pub use kind::Kind;
 use wavetank_device::Running;
-use wavetank_device::tool::{DispatchTool, Lifting, Needs, Notice, Tool, ToolRegisters, Toolbox};
+use wavetank_device::tool::{Annotator, DispatchTool, Lifting, Needs, Notice, Tool, ToolRegisters, Toolbox};
 use wavetank_findings::Journal;
 use wavetank_ir::Block;
 
@@ -45,11 +49,15 @@ pub struct Checker {
     settings: Settings,
     journal: Arc<Journal>,
     shadow: memory::Shadow,
-    sites: Mutex<memory::Sites>,
-    history: Mutex<dispatch::History>,
+    sites: Mutex<sites::Sites>,
+    history: Mutex<agents::History>,
     host: host::Host,
     stall: Arc<stall::Stall>,
-    pending_states: Mutex<control_flow::PendingStates>,
+    pending_states: Mutex<hazards::PendingStates>,
+    literals: Mutex<memory::Literals>,
+    /// The instructions that have been reported for undefined values.
+    blamed: Mutex<rustc_hash::FxHashSet<u64>>,
+    threads: Mutex<Vec<Arc<memory::Running>>>,
     /// What threads keep from one dispatch to the next.
     idle_caches: Mutex<Vec<context::Caches>>,
 }
@@ -78,8 +86,12 @@ impl Tool for Checker {
         }
     }
 
+    fn annotator(&self, lifting: &Lifting) -> Option<Box<dyn Annotator + '_>> {
+        instrument::annotator(lifting)
+    }
+
     fn rewrite(&self, block: Block, lifting: &Lifting) -> Block {
-        instrument::add_checks(self, &block, lifting)
+        instrument::rewrite(self, block, lifting)
     }
 
     fn begin(self: Arc<Self>, running: &Arc<Running>, registers: ToolRegisters) -> Option<Arc<dyn DispatchTool>> {

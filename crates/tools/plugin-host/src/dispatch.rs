@@ -113,7 +113,7 @@ impl ToolContext for Context {
         self.0.tell(wave.id, lanes, registers, |listener, wave| listener.wave_begin(wave));
     }
 
-    fn wave_stopped(&mut self, wave: &mut machine::Wave, outcome: &Outcome) {
+    fn wave_stopped(&mut self, wave: &mut machine::Wave, outcome: &Outcome, _: &Pinned) {
         self.0.tell(wave.id, (wave.lanes() as u32, wave.exec()), Default::default(), |listener, wave| match *outcome {
             Outcome::Ended => listener.wave_end(wave),
             Outcome::Event { event: Event::Barrier | Event::BarrierWait, pc, .. } => listener.barrier(wave, pc),

@@ -11,8 +11,6 @@ use crate::run::WAVETANK;
 const TARGETS: &str = "gfx900 gfx906 gfx908 gfx90a gfx942 gfx950 gfx1010 gfx1030 gfx1100 gfx1150 gfx1200 gfx1250";
 /// The kernels, and how many barriers each has.
 const KERNELS: [(&str, usize); 5] = [("reduction", 2), ("transpose", 2), ("gemm", 2), ("scan", 3), ("histogram", 2)];
-/// This barrier parts atomic updates from loads, and in LDS a plain load is the same instruction as an atomic one.
-const UNSEEN: (&str, usize) = ("histogram", 1);
 
 fn compile(target: &str) -> String {
     let flags = format!("--target=amdgcn-amd-amdhsa -mcpu={target} -nogpulib -O2 -S -o - tests/check/barriers.cl");
@@ -62,7 +60,7 @@ fn removed_barriers_are_found_and_the_originals_are_silent() {
             assert_eq!(mutants.len(), barriers, "{target} {kernel}");
             for (barrier, mutant) in mutants.iter().enumerate() {
                 let kinds = findings(mutant, kernel);
-                if kinds.iter().any(|kind| kind == "lds-race") == ((kernel, barrier) == UNSEEN) {
+                if !kinds.iter().any(|kind| kind == "lds-race") {
                     wrong.push(format!("{target} {kernel} without barrier {barrier}: {kinds:?}"));
                 }
             }

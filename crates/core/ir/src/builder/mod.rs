@@ -82,6 +82,11 @@ impl Builder {
         self.block.instructions.push(instruction);
     }
 
+    /// How many guest instructions there are so far.
+    pub fn instruction_count(&self) -> usize {
+        self.block.instructions.len()
+    }
+
     /// How many nodes there are so far.
     pub fn node_count(&self) -> usize {
         self.block.nodes.len()

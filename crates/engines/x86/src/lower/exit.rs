@@ -119,7 +119,7 @@ impl Lowering<'_> {
             links: self.translator.links(to),
             exec_is_full: leaves_exec_full(self.block, self.variant.full_exec),
             lanes: self.lanes,
-            kind: if to.pc <= furthest.unwrap_or(self.block.location.pc) {
+            kind: if to.pc <= furthest.unwrap_or(self.block.location.pc) && to.stage() == 0 {
                 EdgeKind::Backward
             } else {
                 EdgeKind::Forward

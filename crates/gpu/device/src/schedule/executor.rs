@@ -75,6 +75,13 @@ impl<'a> Executor<'a> {
         }
     }
 
+    pub fn announce_stop(&mut self, wave: &mut Wave, outcome: &Outcome) {
+        let memory = self.pin.get_or_insert_with(|| self.job.running.device.memory().pin());
+        for tool in self.tools.each().rev() {
+            tool.wave_stopped(wave, outcome, memory);
+        }
+    }
+
     /// Lets go of guest memory, as anything must that blocks or changes mappings.
     pub fn unpin(&mut self) {
         self.pin = None;

@@ -31,12 +31,6 @@ impl Contexts {
     pub fn each(&mut self) -> impl DoubleEndedIterator<Item = &mut Box<dyn ToolContext>> {
         self.0.iter_mut().flatten()
     }
-
-    fn wave_stopped(&mut self, wave: &mut Wave, outcome: &Outcome) {
-        for tool in self.each().rev() {
-            tool.wave_stopped(wave, outcome);
-        }
-    }
 }
 
 impl ToolContexts for Contexts {
@@ -63,7 +57,7 @@ impl Executor<'_> {
         if !self.job.running.device.toolbox().needs().pauses {
             self.run_together(seats, lds);
             for seat in seats {
-                self.tools.wave_stopped(seat.wave, &seat.outcome);
+                self.announce_stop(seat.wave, &seat.outcome);
             }
             return Ok(());
         }
@@ -71,7 +65,7 @@ impl Executor<'_> {
             loop {
                 let outcome = self.run(wave, lds, budget);
                 let can_retry = wave.rewind(&outcome);
-                self.tools.wave_stopped(wave, &outcome);
+                self.announce_stop(wave, &outcome);
                 match self.pause(wave, lds, &outcome) {
                     Resume::Cancel => return Err(self.stop(Abort::Cancelled)),
                     Resume::Retry if can_retry => {}

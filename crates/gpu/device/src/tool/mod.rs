@@ -116,7 +116,7 @@ pub trait ToolContext: Any {
     fn start_wave(&mut self, _wave: &mut Wave, _memory: &Pinned) {}
 
     /// A wave has stopped, and the device has yet to serve its event. Others of its workgroup may have run since.
-    fn wave_stopped(&mut self, _wave: &mut Wave, _outcome: &Outcome) {}
+    fn wave_stopped(&mut self, _wave: &mut Wave, _outcome: &Outcome, _memory: &Pinned) {}
 
     /// A workgroup's last wave has ended.
     fn end_workgroup(&mut self, _position: [u32; 3]) {}

@@ -109,9 +109,8 @@ impl Frontend for Instrumenter {
     fn lift(&self, code: &[u8], builder: Builder) -> Block {
         let lifting = |registers| Lifting { target: self.target, code, builder: &builder, registers };
         let tools = self.toolbox.tools.iter();
-        let mut annotators: Vec<_> =
-            tools.clone().filter_map(|(tool, share)| tool.annotator(&lifting(*share))).collect();
-        let block = self.lifter.lift_with(code, builder.clone(), &mut annotators);
+        let annotators = || tools.clone().filter_map(|(tool, share)| tool.annotator(&lifting(*share))).collect();
+        let block = self.lifter.lift_with(code, builder.clone(), annotators);
         tools.fold(block, |block, (tool, share)| tool.rewrite(block, &lifting(*share)))
     }
 }

@@ -25,6 +25,11 @@ pub fn is_device_only(allocation: &Allocation) -> bool {
     allocation.is_device_memory && (allocation.is_claimed || !*HAS_HIP)
 }
 
+/// Whether the runtime has allocated it for its own ends.
+pub fn is_runtimes(allocation: &Allocation) -> bool {
+    !allocation.is_claimed && *HAS_HIP
+}
+
 pub fn is_device_only_at(toolbox: &Toolbox, address: u64) -> bool {
     holder(toolbox, address).as_ref().is_some_and(is_device_only)
 }

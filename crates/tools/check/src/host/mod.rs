@@ -21,11 +21,10 @@ use wavetank_device::{Program, Running};
 use wavetank_machine::lock;
 
 use self::allocations::is_device_only;
-pub use self::allocations::{Validity, holder, is_device_only_at, validity};
+pub use self::allocations::{Validity, holder, is_device_only_at, is_runtimes, validity};
 pub use self::clock::{Clock, Stamp};
 #[cfg(feature = "cli")]
 pub use self::pools::VARIABLES;
-#[allow(unused_imports, reason = "the kernel side has yet to call it")]
 pub use self::variables::variable_at;
 use crate::Checker;
 

@@ -1,43 +1,34 @@
-//! The tool registers through which probes take their operands. They follow the shadows of the guest's registers.
-//! A lane-shaped access uses vector ones, and a wave-shaped access scalar ones, up to [`MASK`]; the rest are scalar.
+//! The checker's share of the tool registers. First come the shadows of the guest's, then the slots through which
+//! probes take their operands and give their results.
 
 use wavetank_device::tool::ToolRegisters;
-use wavetank_ir::{Reg, SCALAR_REGISTERS, Shape, VECTOR_WORDS};
+use wavetank_ir::{Reg, SCALAR_REGISTERS, VECTOR_WORDS};
 
-/// Two words, before the displacement.
-pub const ADDRESS: usize = 0;
-pub const ROOM: usize = 2;
-/// Up to four words.
-pub const DATA: usize = 3;
-/// The undefined bits of each word of data, on the way in or out.
-pub const SHADOW: usize = 7;
-/// Two words: the lanes that take part.
-pub const MASK: usize = 24;
-/// Two words: the lanes whose address, or whether they take part, is undefined.
-pub const UNDEFINED: usize = 26;
-pub const STEP: usize = 28;
+use super::Files;
+
 /// The place of the wave's workgroup among those of its thread.
-pub const GROUP: usize = 29;
+pub const GROUP: usize = SCALAR_REGISTERS;
+/// Whether the block is to run with shadows.
+pub const VERDICT: usize = GROUP + 1;
+/// Up to 16 words: the undefined bits of what a scalar load reads.
+const SCALAR_RESULTS: usize = VERDICT + 1;
+pub const FIRST_SCALAR: usize = SCALAR_RESULTS + 16;
+pub const SCALARS: usize = FIRST_SCALAR + 72;
 
-/// The checker's share of the tool registers.
-pub const SCALARS: usize = SCALAR_REGISTERS + GROUP + 1;
-pub const WORDS: usize = VECTOR_WORDS + (SHADOW + 4) * 64;
+/// Vector slots count from the end of the shadows. The first four are the results of other loads.
+pub const FIRST_VECTOR: usize = 4;
+pub const VECTORS: usize = FIRST_VECTOR + 20;
+pub const WORDS: usize = VECTOR_WORDS + VECTORS * 64;
 
-/// The register of a slot.
-pub fn register(registers: ToolRegisters, slot: usize, shape: Shape, lanes: usize) -> Reg {
-    if shape == Shape::Wave {
-        registers.scalar(scalar(slot))
-    } else {
-        registers.vector(VECTOR_WORDS / lanes + slot, lanes)
-    }
+/// The number of a vector slot among the tool's vector registers.
+pub fn vector(slot: usize, lanes: usize) -> usize {
+    VECTOR_WORDS / lanes + slot
 }
 
-/// A slot's position among the tool's scalars.
-pub fn scalar(slot: usize) -> usize {
-    SCALAR_REGISTERS + slot
+pub fn result(registers: ToolRegisters, word: usize, has_lanes: bool, lanes: usize) -> Reg {
+    if has_lanes { registers.vector(vector(word, lanes), lanes) } else { registers.scalar(SCALAR_RESULTS + word) }
 }
 
-/// Two scalar slots as one number.
-pub fn pair(scalars: &[u32], slot: usize) -> u64 {
-    u64::from(scalars[scalar(slot)]) | u64::from(scalars[scalar(slot + 1)]) << 32
+pub fn results<'a>(files: &'a mut Files, has_lanes: bool, lanes: usize) -> &'a mut [u32] {
+    if has_lanes { &mut files.vectors[vector(0, lanes) * lanes..] } else { &mut files.scalars[SCALAR_RESULTS..] }
 }

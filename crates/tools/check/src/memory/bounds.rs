@@ -1,64 +1,205 @@
-//! Accesses outside their segment or allocation, and to freed memory.
+//! Accesses outside their segment or allocation, to freed memory, and to memory that can't take them.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use wavetank_device::tool::Life;
 use wavetank_findings::Bug;
-use wavetank_ir::Shape;
-use wavetank_machine::each_lane;
+use wavetank_ir::Space;
+use wavetank_machine::{each_lane, lock};
 
-use super::{Action, Visit};
+use super::{Access, Anchors, Lanes};
 use crate::Kind;
-use crate::host::{Validity, validity};
+use crate::host::{Validity, holder, is_device_only_at, validity, variable_at};
+use crate::sites::Action;
 use crate::watch::Watch;
 
-impl Visit<'_> {
-    /// The bytes from a lane's first to its last, if it touches any.
-    #[inline]
-    fn extent(&self, lane: usize) -> Option<(u64, u64)> {
-        let (start, last_word) = (self.address(lane), self.words(lane).checked_sub(1)? as u64);
-        Some((start, start.saturating_add(last_word * self.step + u64::from(self.probe.access.bytes.min(4)))))
+const WAYS: usize = 64;
+/// More than any GPU's LDS. Addresses this close below 0 are negative indices.
+const BEYOND_LDS: u32 = 1 << 19;
+/// How far from an access the code that parks its lanes may be.
+const CODE_REACH: u64 = 1 << 20;
+/// How far an index may stray from its variable and still be traced to it.
+const VARIABLE_REACH: u32 = 1 << 24;
+
+/// A range that a site may access.
+#[derive(Clone, Default)]
+struct Valid {
+    range: Range<u64>,
+    is_variable: bool,
+    is_device_only: bool,
+}
+
+/// One thread's recent look-ups, by site, to spare it the locks.
+pub struct Bounds {
+    /// That of the allocations.
+    generation: u64,
+    valid: [Valid; WAYS],
+    last_way: usize,
+    /// The last site that had parked lanes, and their literal.
+    parked: (u32, u32),
+}
+
+impl Default for Bounds {
+    fn default() -> Bounds {
+        Bounds { generation: 0, valid: std::array::from_fn(|_| Valid::default()), last_way: 0, parked: (0, 0) }
+    }
+}
+
+impl Bounds {
+    /// Of the memory that an access has just been checked against.
+    pub fn is_device_only(&self, access: &Access) -> bool {
+        self.valid[access.number as usize % WAYS].is_device_only
     }
 
-    pub(super) fn check_segment(&self, watch: &Watch<'_>, name: &str, size: u64) {
-        let outside = |lane| Some((lane, self.extent(lane).filter(|&(_, end)| end > size)?.0));
-        let Some((lane, offset)) = each_lane(self.mask).find_map(outside) else { return };
-        watch.wave.dispatch.report(Kind::OutOfBounds, [self.probe.site.pc, 0], || {
-            let summary =
-                format!("{} at byte {} of {name}, which has {size} bytes", self.probe.site.role(), offset as i32);
+    pub fn knows_device_only(&self, address: u64) -> bool {
+        self.valid[self.last_way].is_device_only && self.valid[self.last_way].range.contains(&address)
+    }
+}
+
+/// The literals in the code that could be addresses far beyond LDS, each with its instruction's address.
+#[derive(Default)]
+pub struct Literals(BTreeSet<(u32, u64)>);
+
+impl Literals {
+    pub fn could_park(literal: u32) -> bool {
+        (BEYOND_LDS..BEYOND_LDS.wrapping_neg()).contains(&literal)
+    }
+
+    pub fn add(&mut self, literal: u32, pc: u64) {
+        self.0.insert((literal, pc));
+    }
+
+    fn just_below(&self, address: u32, pc: u64) -> Option<u32> {
+        let mut near = self.0.range((address.saturating_sub(BEYOND_LDS), 0)..=(address, u64::MAX));
+        near.rfind(|(_, at)| at.abs_diff(pc) < CODE_REACH).map(|&(literal, _)| literal)
+    }
+}
+
+impl Watch<'_> {
+    /// Gives the lanes that lie within a segment of this size.
+    pub(super) fn check_segment(&mut self, access: &Access, lanes: &Lanes, size: u64) -> u64 {
+        if lanes.hull().end <= size {
+            return lanes.mask;
+        }
+        let outside = each_lane(lanes.mask).fold(0, |mask, lane| mask | u64::from(lanes.of(lane).end > size) << lane);
+        let is_lds = access.site.space == Space::Lds;
+        if let Some(lane) = each_lane(outside).find(|&lane| !(is_lds && self.is_parked(access, lanes.offsets[lane]))) {
+            self.report_outside_segment(
+                access,
+                lane,
+                lanes.of(lane).start,
+                if is_lds { "LDS" } else { "scratch" },
+                size,
+            );
+        }
+        lanes.mask & !outside
+    }
+
+    /// Generators switch a lane off with a literal address that no GPU's LDS has, since hardware drops the access.
+    fn is_parked(&mut self, access: &Access, address: u32) -> bool {
+        let (site, literal) = self.thread.bounds.parked;
+        if site == access.number && address.wrapping_sub(literal) < BEYOND_LDS {
+            return true;
+        }
+        let literal = lock(&self.dispatch.checker.literals).just_below(address, access.site.pc);
+        literal.map(|literal| self.thread.bounds.parked = (access.number, literal)).is_some()
+    }
+
+    pub(super) fn report_outside_segment(&self, access: &Access, lane: usize, offset: u64, name: &str, size: u64) {
+        self.dispatch.report(Kind::OutOfBounds, [access.site.pc, 0], || {
+            let summary = format!("{} at byte {} of {name}, which has {size} bytes", access.site.role(), offset as i32);
             let help = format!("check the index, or give the kernel more {name}");
-            Kind::OutOfBounds.bug(summary, vec![self.party(watch, lane)], help)
+            Kind::OutOfBounds.bug(summary, vec![self.party(access, Some(lane))], help)
         });
     }
 
-    pub(super) fn check_allocations(&self, watch: &mut Watch<'_>, contiguous: Option<&Range<u64>>) {
-        let toolbox = watch.wave.dispatch.toolbox();
-        let valid = watch.lookups.valid_range(self.probe.number, toolbox.allocations().generation());
-        let span = (self.probe.access.words() as u64 - 1) * self.step + u64::from(self.probe.access.bytes.min(4));
-        let starts = (valid.end - valid.start).saturating_sub(span - 1);
-        let is_whole_valid = contiguous.is_some_and(|whole| valid.start <= whole.start && whole.end <= valid.end);
-        if is_whole_valid || each_lane(self.mask).all(|lane| self.address(lane).wrapping_sub(valid.start) < starts) {
-            return;
+    /// Tells whether all lanes are within live allocations.
+    #[inline(always)]
+    pub(super) fn check_allocations(&mut self, access: &Access, lanes: &Lanes, anchors: Anchors) -> bool {
+        let (bounds, generation) = (&mut self.thread.bounds, self.dispatch.toolbox().allocations().generation());
+        if bounds.generation != generation {
+            *bounds = Bounds { generation, ..Bounds::default() };
         }
-        for (lane, (start, end)) in each_lane(self.mask).filter_map(|lane| Some((lane, self.extent(lane)?))) {
-            // Compilers widen aligned scalar loads, since those cannot reach another page.
-            let may_be_widened = self.probe.shape == Shape::Wave
-                && self.probe.site.action == Action::Read
-                && start.is_multiple_of(end - start);
-            let (mut next, end) = (start, if may_be_widened { start + 1 } else { end });
-            while next < end {
-                if !valid.contains(&next) {
-                    match validity(toolbox, next) {
-                        Validity::Valid(range) => *valid = range,
-                        invalid => return self.report_invalid(watch, lane, start, invalid),
-                    }
-                }
-                next = valid.end;
-            }
-        }
+        bounds.last_way = access.number as usize % WAYS;
+        let (valid, hull) = (&bounds.valid[bounds.last_way], lanes.hull());
+        let is_within = valid.range.start <= hull.start && hull.start < hull.end && hull.end <= valid.range.end;
+        is_within && !valid.is_variable && !access.needs_coarse_memory || self.check_lanes(access, lanes, anchors)
     }
 
-    fn report_invalid(&self, watch: &Watch<'_>, lane: usize, address: u64, invalid: Validity) {
+    #[inline(never)]
+    fn check_lanes(&mut self, access: &Access, lanes: &Lanes, anchors: Anchors) -> bool {
+        let (toolbox, way) = (self.dispatch.toolbox(), self.thread.bounds.last_way);
+        for lane in each_lane(lanes.mask) {
+            let Range { start, end } = lanes.of(lane);
+            // Compilers widen aligned scalar loads, since those cannot reach another page.
+            let may_be_widened =
+                !access.has_lanes && access.site.action == Action::Read && start.is_multiple_of(end - start);
+            let (mut next, end) = (start, if may_be_widened && access.site.bytes != 0 { start + 1 } else { end });
+            while next < end {
+                if !self.thread.bounds.valid[way].range.contains(&next) {
+                    let range = match validity(toolbox, next) {
+                        Validity::Valid(range) => range,
+                        invalid => {
+                            self.report_invalid(access, lane, start, invalid);
+                            return false;
+                        }
+                    };
+                    let (is_variable, is_device_only) =
+                        (variable_at(toolbox, next).is_some(), is_device_only_at(toolbox, next));
+                    self.thread.bounds.valid[way] = Valid { range, is_variable, is_device_only };
+                }
+                let valid = &self.thread.bounds.valid[way];
+                if valid.is_variable
+                    && let Some(intended) = self.intended_variable(&valid.range, next, anchors)
+                {
+                    self.report_invalid(access, lane, start, Validity::Outside(Some(intended)));
+                    return false;
+                }
+                next = valid.range.end;
+            }
+        }
+        if access.needs_coarse_memory {
+            self.check_coarse(access, lanes);
+        }
+        true
+    }
+
+    /// Variables lie side by side, so an overrun shows only in that its address comes from another one's start.
+    fn intended_variable(
+        &self,
+        hit: &Range<u64>,
+        address: u64,
+        anchors: Anchors,
+    ) -> Option<wavetank_device::tool::Allocation> {
+        let anchors = anchors();
+        let distances = anchors.iter().map(|anchor| anchor.wrapping_sub(address as u32) as i32);
+        let near =
+            distances.filter(|it| it.unsigned_abs() < VARIABLE_REACH).map(|it| address.wrapping_add_signed(it.into()));
+        if near.clone().any(|anchor| (hit.start..=hit.end).contains(&anchor)) {
+            return None;
+        }
+        near.clone()
+            .find_map(|anchor| variable_at(self.dispatch.toolbox(), anchor).filter(|it| it.range.start == anchor))
+    }
+
+    fn check_coarse(&self, access: &Access, lanes: &Lanes) {
+        let lane = lanes.mask.trailing_zeros() as usize;
+        let Some(fine) = holder(self.dispatch.toolbox(), lanes.of(lane).start).filter(|it| it.is_fine_grained) else {
+            return;
+        };
+        self.dispatch.report(Kind::DroppedAtomic, [access.site.pc, 0], || {
+            let summary = format!("{} drops a float atomic on fine-grained memory", self.dispatch.caches.target);
+            let help = "allocate coarse-grained memory (hipMalloc, hipHostMallocNonCoherent), or build without \
+                        -munsafe-fp-atomics and unsafeAtomicAdd";
+            Bug {
+                allocation: Some(fine),
+                ..Kind::DroppedAtomic.bug(summary, vec![self.party(access, Some(lane))], help)
+            }
+        });
+    }
+
+    fn report_invalid(&self, access: &Access, lane: usize, address: u64, invalid: Validity) {
         let (kind, allocation, help) = match invalid {
             Validity::Freed(freed) => {
                 (Kind::UseAfterFree, Some(freed), "free the memory only after the last dispatch that uses it")
@@ -68,7 +209,7 @@ impl Visit<'_> {
             }
             Validity::Valid(_) => return,
         };
-        watch.wave.dispatch.report(kind, [self.probe.site.pc, 0], || {
+        self.dispatch.report(kind, [access.site.pc, 0], || {
             let place = match allocation.as_ref().map(|near| (&near.range, &near.label, near.life != Life::Live)) {
                 Some((range, label, true)) => {
                     format!("is at offset {} of {label}, which was freed", address.saturating_sub(range.start))
@@ -80,8 +221,8 @@ impl Visit<'_> {
                 Some((range, label, _)) => format!("starts {} bytes past the end of {label}", address - range.end),
                 None => "is in no allocation".into(),
             };
-            let summary = format!("{} at {address:#x} {place}", self.probe.site.role());
-            Bug { allocation, ..kind.bug(summary, vec![self.party(watch, lane)], help) }
+            let summary = format!("{} at {address:#x} {place}", access.site.role());
+            Bug { allocation, ..kind.bug(summary, vec![self.party(access, Some(lane))], help) }
         });
     }
 }

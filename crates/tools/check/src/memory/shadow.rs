@@ -1,218 +1,318 @@
-//! The shadow of global memory: 16 bytes for each word of the pages that kernels touch.
+//! The shadow of global memory, by pages: which bytes are undefined, and who has accessed them.
+//!
+//! What is the same throughout a page or a region is kept once, so only the pages that kernels touch cost much.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::atomic::{AtomicU64, Ordering::*};
+use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use wavetank_machine::lock;
 
-const PAGE_BYTES: u64 = 4096;
-const PAGE_WORDS: usize = PAGE_BYTES as usize / 4;
+use super::lanes::cut;
+use super::marks::{GRANULE_BYTES, Marks};
+use crate::agents::Agent;
+
+pub const PAGE_BYTES: u64 = 4096;
+const PAGE_GRANULES: usize = (PAGE_BYTES / GRANULE_BYTES) as usize;
 const REGION_PAGES: usize = 512;
-pub const REGION_BYTES: u64 = PAGE_BYTES * REGION_PAGES as u64;
-pub const MOST_SITES: usize = (1 << 14) - 1;
+const REGION_BYTES: u64 = PAGE_BYTES * REGION_PAGES as u64;
+/// Once so many regions have gone, the allocator is asked to give their memory back.
+const REGIONS_TO_TRIM: u64 = 8;
+const WAYS: usize = 64;
 
-/// A bit for each byte of `bits` that is not 0.
-#[inline]
-pub fn bytes_of(bits: u32) -> u8 {
-    let tops = (((bits & 0x7f7f_7f7f) + 0x7f7f_7f7f) | bits) & 0x8080_8080;
-    (tops.wrapping_mul(0x0020_4081) >> 28) as u8
-}
-
-/// All the bits of some bytes.
-#[inline]
-pub fn bits_of(bytes: u8) -> u32 {
-    ((u32::from(bytes) * 0x0020_4081) & 0x0101_0101) * 0xff
-}
-
-/// An earlier access to a word, in the low 60 bits. With no bytes, it stands for none.
-#[derive(Clone, Copy, Default)]
-pub struct Mark(pub u64);
-
-impl Mark {
-    /// Counts that reach these tell nothing, so the access counts as ordered.
-    pub const MOST_SIGNALS: u32 = 127;
-    pub const MOST_RELEASES: u8 = 3;
-
-    pub fn new(wave: u32, site: u16, signals: u32, releases: u8, is_atomic: bool) -> Mark {
-        let counts =
-            u64::from(signals.min(Self::MOST_SIGNALS)) << 3 | u64::from(releases.min(Self::MOST_RELEASES)) << 1;
-        Mark(u64::from(wave) | u64::from(site) << 32 | (counts | u64::from(is_atomic)) << 46)
-    }
-
-    #[inline]
-    pub fn with_bytes(self, bytes: u8) -> Mark {
-        Mark(self.0 | u64::from(bytes) << 56)
-    }
-
-    #[inline]
-    pub fn wave(self) -> u32 {
-        self.0 as u32
-    }
-
-    pub fn site(self) -> u16 {
-        (self.0 >> 32) as u16 & MOST_SITES as u16
-    }
-
-    #[inline]
-    pub fn is_atomic(self) -> bool {
-        self.0 >> 46 & 1 != 0
-    }
-
-    /// How often its workgroup had released.
-    pub fn releases(self) -> u8 {
-        (self.0 >> 47) as u8 & Self::MOST_RELEASES
-    }
-
-    /// How often its wave had signalled the barrier.
-    pub fn signals(self) -> u32 {
-        (self.0 >> 49) as u32 & Self::MOST_SIGNALS
-    }
-
-    #[inline]
-    pub fn bytes(self) -> u8 {
-        (self.0 >> 56) as u8 & 15
-    }
-}
-
-/// One word's last writer, with its undefined bytes in the top 4 bits, and one of its readers.
+/// A page's undefined bytes.
 #[derive(Default)]
-pub struct Cell {
-    writer: AtomicU64,
-    pub reader: AtomicU64,
+pub enum Undefined {
+    #[default]
+    None,
+    All,
+    /// A bit for each.
+    Some(Box<[u64; PAGE_BYTES as usize / 64]>),
 }
 
-impl Cell {
-    /// The last writer, and a bit for each undefined byte.
-    #[inline]
-    pub fn writer(&self) -> (Mark, u8) {
-        let both = self.writer.load(Relaxed);
-        (Mark(both << 4 >> 4), (both >> 60) as u8)
-    }
+/// The words of [`Undefined::Some`] that hold a range, each with its bits there.
+#[inline(always)]
+fn bits_of(range: &Range<u64>) -> impl Iterator<Item = (usize, u64)> + use<> {
+    let place =
+        |part: Range<u64>| (part.start % PAGE_BYTES / 64, u64::MAX >> (64 - (part.end - part.start)), part.start);
+    cut(range.clone(), 64).map(place).map(|(index, bits, start)| (index as usize, bits << (start % 64)))
+}
 
-    /// Records a write of `bytes`, of which `undefined` stay undefined.
-    #[inline]
-    pub fn write(&self, mark: Mark, bytes: u8, undefined: u8) {
-        let fresh = mark.0 | u64::from(undefined) << 60;
-        if bytes == 15 {
-            return self.writer.store(fresh, Relaxed);
+impl Undefined {
+    #[inline(always)]
+    pub fn first_in(&self, range: &Range<u64>) -> Option<u64> {
+        match self {
+            Undefined::None => None,
+            Undefined::All => Some(range.start),
+            Undefined::Some(all) => {
+                bits_of(range).find(|&(index, bits)| all[index] & bits != 0).map(|(index, bits)| {
+                    range.start / PAGE_BYTES * PAGE_BYTES
+                        + index as u64 * 64
+                        + u64::from((all[index] & bits).trailing_zeros())
+                })
+            }
         }
-        // Another thread may be writing the word's other bytes.
-        self.writer.update(Relaxed, Relaxed, |old| fresh | old & u64::from(!bytes & 15) << 60);
+    }
+
+    #[inline]
+    pub fn has(&self, address: u64) -> bool {
+        self.first_in(&(address..address + 1)).is_some()
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, range: &Range<u64>, is_undefined: bool) {
+        if is_undefined || !matches!(self, Undefined::None) {
+            self.change(range, is_undefined);
+        }
+    }
+
+    fn change(&mut self, range: &Range<u64>, is_undefined: bool) {
+        match self {
+            Undefined::All if is_undefined => return,
+            _ if range.end - range.start == PAGE_BYTES => {
+                return *self = if is_undefined { Undefined::All } else { Undefined::None };
+            }
+            Undefined::None => *self = Undefined::Some(Box::new([0; _])),
+            Undefined::All => *self = Undefined::Some(Box::new([!0; _])),
+            Undefined::Some(_) => {}
+        }
+        let Undefined::Some(all) = self else { return };
+        for (index, bits) in bits_of(range) {
+            all[index] = if is_undefined { all[index] | bits } else { all[index] & !bits };
+        }
+        if range.end.is_multiple_of(PAGE_BYTES) && all.iter().all(|&bits| bits == 0) {
+            *self = Undefined::None;
+        }
     }
 }
 
-/// The shadow of 2 MiB.
-pub struct Region {
-    pages: [OnceLock<Box<[Cell]>>; REGION_PAGES],
-    /// For each page that has no cells yet.
-    undefined: [AtomicBool; REGION_PAGES],
+/// Part of a page that something other than a kernel has accessed.
+pub struct Span {
+    pub agent: Arc<Agent>,
+    pub offsets: Range<u16>,
+    pub is_write: bool,
 }
 
-fn page_of(address: u64) -> usize {
-    (address / PAGE_BYTES) as usize % REGION_PAGES
+impl Span {
+    #[inline]
+    pub fn offsets_of(range: &Range<u64>) -> Range<u16> {
+        (range.start % PAGE_BYTES) as u16..((range.end - 1) % PAGE_BYTES) as u16 + 1
+    }
+
+    /// The first byte that it shares with a range of its page.
+    #[inline]
+    pub fn first_in(&self, range: &Range<u64>) -> Option<u64> {
+        let Range { start, end } = Span::offsets_of(range);
+        let first = start.max(self.offsets.start);
+        (first < end.min(self.offsets.end)).then(|| range.start + u64::from(first - start))
+    }
 }
+
+#[derive(Default)]
+pub struct Page {
+    pub undefined: Undefined,
+    pub granules: Option<Box<[Marks; PAGE_GRANULES]>>,
+    pub spans: SmallVec<[Span; 1]>,
+}
+
+impl Page {
+    #[inline(always)]
+    pub fn marks(&mut self, address: u64) -> &mut Marks {
+        &mut self.granules.get_or_insert_with(Default::default)[Page::granule(address)]
+    }
+
+    #[inline(always)]
+    pub fn granule(address: u64) -> usize {
+        (address / GRANULE_BYTES) as usize % PAGE_GRANULES
+    }
+
+    /// Forgets kernels' accesses to a range.
+    pub fn forget_marks(&mut self, range: &Range<u64>) {
+        self.granules.take_if(|_| range.end - range.start == PAGE_BYTES);
+        if let Some(granules) = &mut self.granules {
+            cut(range.clone(), GRANULE_BYTES).for_each(|part| granules[Page::granule(part.start)].forget(&part));
+        }
+    }
+
+    fn forget_accesses(&mut self, range: &Range<u64>) {
+        self.forget_marks(range);
+        let Range { start, end } = Span::offsets_of(range);
+        for span in std::mem::take(&mut self.spans) {
+            let rests =
+                [span.offsets.start..span.offsets.end.min(start), span.offsets.start.max(end)..span.offsets.end];
+            let rests = rests.into_iter().filter(|rest| !rest.is_empty());
+            self.spans.extend(rests.map(|offsets| Span { agent: span.agent.clone(), offsets, ..span }));
+        }
+    }
+}
+
+pub struct Region(Box<[Mutex<Page>]>);
 
 impl Region {
-    /// The cell of an address in this region.
     #[inline(always)]
-    pub fn cell(&self, address: u64) -> &Cell {
-        &self.cells(address)[0]
-    }
-
-    /// The cells from an address to the end of its page.
-    #[inline(always)]
-    pub fn cells(&self, address: u64) -> &[Cell] {
-        let page = page_of(address);
-        let cells = self.pages[page].get_or_init(|| {
-            let writer = u64::from(self.undefined[page].load(Relaxed)) * (15 << 60);
-            (0..PAGE_WORDS).map(|_| Cell { writer: writer.into(), reader: 0.into() }).collect()
-        });
-        &cells[address as usize / 4 % PAGE_WORDS..]
+    pub fn page(&self, address: u64) -> &Mutex<Page> {
+        &self.0[(address / PAGE_BYTES) as usize % REGION_PAGES]
     }
 }
 
-/// Memory that has no region is defined.
+#[derive(Clone)]
+enum Entry {
+    /// Nobody has touched any of it.
+    Undefined,
+    Region(Arc<Region>),
+}
+
+/// Memory that has no entry is defined.
 #[derive(Default)]
 pub struct Shadow {
-    regions: Mutex<FxHashMap<u64, Arc<Region>>>,
-}
-
-/// Cuts a range at the multiples of `size`.
-fn cut(range: Range<u64>, size: u64) -> impl Iterator<Item = Range<u64>> {
-    let parts = range.start / size..range.end.div_ceil(size);
-    parts
-        .map(move |part| (part * size).max(range.start)..((part + 1) * size).min(range.end))
-        .filter(|part| !part.is_empty())
+    entries: Mutex<FxHashMap<u64, Entry>>,
+    /// Counts the regions that have gone.
+    generation: AtomicU64,
 }
 
 impl Shadow {
-    pub fn region(&self, address: u64) -> Arc<Region> {
-        let empty = || Region {
-            pages: std::array::from_fn(|_| OnceLock::new()),
-            undefined: std::array::from_fn(|_| false.into()),
+    fn region(&self, address: u64) -> Arc<Region> {
+        let (number, mut entries) = (address / REGION_BYTES, lock(&self.entries));
+        let is_undefined = match entries.get(&number) {
+            Some(Entry::Region(region)) => return region.clone(),
+            entry => entry.is_some(),
         };
-        lock(&self.regions).entry(address / REGION_BYTES).or_insert_with(|| Arc::new(empty())).clone()
+        let page =
+            |_| Page { undefined: if is_undefined { Undefined::All } else { Undefined::None }, ..Page::default() };
+        let region = Arc::new(Region((0..REGION_PAGES).map(page).map(Mutex::new).collect()));
+        entries.insert(number, Entry::Region(region.clone()));
+        region
     }
 
-    fn existing(&self, address: u64) -> Option<Arc<Region>> {
-        lock(&self.regions).get(&(address / REGION_BYTES)).cloned()
+    fn entry(&self, address: u64) -> Option<Entry> {
+        lock(&self.entries).get(&(address / REGION_BYTES)).cloned()
+    }
+
+    /// Visits each page's part of a range.
+    pub(super) fn each_page(&self, range: Range<u64>, mut visit: impl FnMut(&mut Page, Range<u64>)) {
+        for part in cut(range, REGION_BYTES) {
+            let region = self.region(part.start);
+            cut(part, PAGE_BYTES).for_each(|part| visit(&mut lock(region.page(part.start)), part));
+        }
     }
 
     /// Sets a range's definedness, and forgets who has accessed it.
-    pub fn reset(&self, range: Range<u64>, undefined: bool) {
+    pub fn reset(&self, range: Range<u64>, is_undefined: bool) {
+        let before = self.generation.load(Relaxed);
         for part in cut(range, REGION_BYTES) {
-            let Some(region) = (if undefined { Some(self.region(part.start)) } else { self.existing(part.start) })
-            else {
-                continue;
-            };
-            for part in cut(part, PAGE_BYTES) {
-                let (has_cells, flag) =
-                    (region.pages[page_of(part.start)].get().is_some(), &region.undefined[page_of(part.start)]);
-                if !has_cells && (part.end - part.start == PAGE_BYTES || flag.load(Relaxed) == undefined) {
-                    flag.store(undefined, Relaxed);
-                    continue;
-                }
-                for word in cut(part, 4) {
-                    let (cell, bytes) =
-                        (region.cell(word.start), ((1u8 << (word.end - word.start)) - 1) << (word.start % 4));
-                    cell.write(Mark::default(), bytes, if undefined { bytes } else { 0 });
-                    cell.reader.store(0, Relaxed);
-                }
+            if part.end - part.start == REGION_BYTES {
+                let (number, mut entries) = (part.start / REGION_BYTES, lock(&self.entries));
+                let old = if is_undefined { entries.insert(number, Entry::Undefined) } else { entries.remove(&number) };
+                self.generation.fetch_add(matches!(old, Some(Entry::Region(_))).into(), Release);
+            } else if is_undefined || self.entry(part.start).is_some() {
+                self.each_page(part, |page, part| {
+                    page.undefined.set(&part, is_undefined);
+                    page.forget_accesses(&part);
+                });
             }
+        }
+        if self.generation.load(Relaxed) / REGIONS_TO_TRIM != before / REGIONS_TO_TRIM {
+            // SAFETY: it only gives free memory back to the system.
+            #[allow(unsafe_code, reason = "pages' marks are too small for glibc to return by itself")]
+            unsafe {
+                libc::malloc_trim(0)
+            };
         }
     }
 
-    /// Makes a range defined, and gives back the shadow of the regions that lie wholly in it.
+    /// Makes a range defined, and gives its shadow back.
     pub fn forget(&self, range: Range<u64>) {
-        let whole = range.start.div_ceil(REGION_BYTES)..range.end / REGION_BYTES;
-        lock(&self.regions).retain(|number, _| !whole.contains(number));
         self.reset(range, false);
     }
 
-    pub fn copy(&self, from: u64, to: u64, bytes: u64) {
-        let mut undefined: Vec<Range<u64>> = vec![];
-        let mut note = |part: Range<u64>| match undefined.last_mut() {
+    /// Sets a range's definedness, and still knows who has accessed it.
+    pub fn define(&self, range: Range<u64>, is_undefined: bool) {
+        for part in cut(range, REGION_BYTES).filter(|part| is_undefined || self.entry(part.start).is_some()) {
+            self.each_page(part, |page, part| page.undefined.set(&part, is_undefined));
+        }
+    }
+
+    /// The runs of undefined bytes in a range, up to so many.
+    fn undefined_runs(&self, range: Range<u64>, most: usize) -> Vec<Range<u64>> {
+        let mut runs: Vec<Range<u64>> = vec![];
+        let note = |runs: &mut Vec<Range<u64>>, part: Range<u64>| match runs.last_mut() {
             Some(last) if last.end == part.start => last.end = part.end,
-            _ => undefined.push(part),
+            _ => runs.push(part),
         };
-        for part in cut(from..from + bytes, PAGE_BYTES) {
-            let Some(region) = self.existing(part.start) else { continue };
-            if region.pages[page_of(part.start)].get().is_some() {
-                for word in cut(part, 4).filter(|word| region.cell(word.start).writer().1 != 0) {
-                    for byte in word.filter(|&byte| region.cell(byte).writer().1 >> (byte % 4) & 1 != 0) {
-                        note(byte..byte + 1);
+        for part in cut(range, REGION_BYTES) {
+            match self.entry(part.start) {
+                _ if runs.len() >= most => break,
+                None => {}
+                Some(Entry::Undefined) => note(&mut runs, part),
+                Some(Entry::Region(_)) => self.each_page(part, |page, mut part| match page.undefined {
+                    Undefined::All => note(&mut runs, part),
+                    _ => {
+                        while let Some(byte) = page.undefined.first_in(&part).filter(|_| runs.len() < most) {
+                            note(&mut runs, byte..byte + 1);
+                            part.start = byte + 1;
+                        }
                     }
-                }
-            } else if region.undefined[page_of(part.start)].load(Relaxed) {
-                note(part);
+                }),
             }
         }
-        self.reset(to..to + bytes, false);
-        for part in undefined {
-            self.reset(to + (part.start - from)..to + (part.end - from), true);
+        runs
+    }
+
+    #[allow(dead_code, reason = "the host side has yet to call it")]
+    pub fn first_undefined(&self, range: Range<u64>) -> Option<u64> {
+        self.undefined_runs(range, 1).first().map(|run| run.start)
+    }
+
+    /// Copies definedness, and still knows who has accessed the destination.
+    pub fn copy(&self, from: u64, to: u64, bytes: u64) {
+        let undefined = self.undefined_runs(from..from + bytes, usize::MAX);
+        self.define(to..to + bytes, false);
+        for run in undefined {
+            self.define(to + (run.start - from)..to + (run.end - from), true);
+        }
+    }
+}
+
+/// The regions that one thread has used lately, to spare it the lock.
+pub struct Regions {
+    generation: u64,
+    ways: [Option<(u64, Arc<Region>)>; WAYS],
+}
+
+impl Default for Regions {
+    fn default() -> Regions {
+        Regions { generation: 0, ways: std::array::from_fn(|_| None) }
+    }
+}
+
+impl Regions {
+    /// Visits each page's part of some ranges.
+    #[inline(always)]
+    pub fn each_page(
+        &mut self,
+        shadow: &Shadow,
+        ranges: impl Iterator<Item = Range<u64>>,
+        mut visit: impl FnMut(&mut Page, Range<u64>),
+    ) {
+        let generation = shadow.generation.load(Acquire);
+        if self.generation != generation {
+            *self = Regions { generation, ..Regions::default() };
+        }
+        let mut ranges = ranges.filter(|range| range.start < range.end);
+        let mut next = ranges.next();
+        while let Some(first) = next.as_ref().map(|range| range.start) {
+            let (number, last) = (first / REGION_BYTES, first | (PAGE_BYTES - 1));
+            let way = &mut self.ways[number as usize % WAYS];
+            way.take_if(|(known, _)| *known != number);
+            let (_, region) = way.get_or_insert_with(|| (number, shadow.region(first)));
+            let mut page = lock(region.page(first));
+            while let Some(range) = next.take_if(|range| range.start | (PAGE_BYTES - 1) == last) {
+                let end = (range.end - 1).min(last) + 1;
+                visit(&mut page, range.start..end);
+                next = if end == range.end { ranges.next() } else { Some(end..range.end) };
+            }
         }
     }
 }

@@ -20,7 +20,7 @@ pub fn any(b: &mut Builder, bits: Value) -> Value {
 }
 
 /// All ones where `condition` holds.
-fn spread(b: &mut Builder, condition: Value, ty: Type) -> Value {
+pub fn spread(b: &mut Builder, condition: Value, ty: Type) -> Value {
     let ones = b.constant(ty, !0);
     b.select(condition, ones, 0)
 }

@@ -1,0 +1,315 @@
+//! A block's first stage, which checks its accesses before any of them runs.
+
+use arrayvec::ArrayVec;
+use wavetank_device::tool::{Lifting, Probed};
+use wavetank_ir::{Block, Builder, Exit, Location, Op, Reg, Rewriter, SCALAR_REGISTERS, Scope, Space, Value, operand};
+use wavetank_isa::{Generation, Instruction};
+use wavetank_lift::ordering::{acquires, program_scope, releases};
+use wavetank_machine::lock;
+
+use super::cut::Earliness;
+use super::listing::Listing;
+use super::operands::Operands;
+use super::{Files, Operand, Place, slot};
+use crate::context::Context;
+use crate::hazards::BlockHazards;
+use crate::memory::{Access, Literals, TensorCopy};
+use crate::order::{Invalidation, Queue};
+use crate::undefined::{Demand, RegisterSets, Wanted};
+use crate::watch::Watch;
+use crate::{Checker, Kind};
+
+const MOST_ANCHORS: usize = 6;
+/// The search for an address's anchors visits so many nodes.
+const ANCHOR_REACH: usize = 64;
+
+#[derive(Debug)]
+struct AccessStep {
+    /// The queues that its instruction joins, unless an earlier step has said so.
+    issues: Option<u8>,
+    access: Access,
+    place: Place,
+    /// The number under which what is worked out of its offsets is kept.
+    study: usize,
+    anchors: ArrayVec<Operand, MOST_ANCHORS>,
+}
+
+#[derive(Debug)]
+enum Step {
+    /// An instruction joins some queues, a bit each.
+    Issue(u8),
+    Access(Box<AccessStep>),
+    Wait(Queue, u8),
+    WriteBack,
+    Invalidate(Invalidation),
+    Tensor(Box<TensorCopy>),
+}
+
+/// What a block asks of a wave's registers, and does to them.
+#[derive(Debug, Default)]
+struct RegisterUse {
+    masks: Vec<[Operand; 2]>,
+    reads: RegisterSets,
+    writes: RegisterSets,
+    full: Vec<usize>,
+    is_impossible: bool,
+}
+
+/// One probe. A block has several if its operands don't fit the slots at once.
+#[derive(Debug, Default)]
+struct Batch {
+    is_first: bool,
+    is_last: bool,
+    hazards: Option<BlockHazards>,
+    registers: std::sync::Arc<RegisterUse>,
+    steps: Vec<Step>,
+    studies: usize,
+    has_lds: bool,
+}
+
+impl Batch {
+    fn run(&self, probed: Probed) {
+        Context::probe(
+            probed,
+            #[inline(always)]
+            |watch, files| {
+                if self.is_first {
+                    self.begin(watch, files);
+                }
+                if !self.steps.is_empty() {
+                    self.follow(watch, files);
+                }
+                if self.is_last {
+                    let is_plain = watch.thread.first_undefined == u32::MAX && watch.thread.questions.is_empty();
+                    if is_plain {
+                        let mask = |number: usize| Operand::pair(self.registers.masks[number], files);
+                        watch.wave.registers.define(&self.registers.writes, mask);
+                    }
+                    files.scalars[slot::VERDICT] = u32::from(!is_plain);
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn begin(&self, watch: &mut Watch, files: &Files) {
+        watch.begin_block();
+        if let Some(hazards) = &self.hazards {
+            hazards.check(watch);
+        }
+        let (registers, mask) = (&*self.registers, |number: usize| Operand::pair(self.registers.masks[number], files));
+        let is_defined = watch.wave.registers.are_defined(&registers.reads, mask)
+            && !registers.is_impossible
+            && registers.full.iter().all(|&number| mask(number).count_ones() as usize == files.lanes);
+        watch.thread.is_defined = is_defined && watch.dispatch.follows_bits;
+        watch.thread.first_undefined = if is_defined { u32::MAX } else { 0 };
+    }
+
+    #[inline(never)]
+    fn follow(&self, watch: &mut Watch, files: &Files) {
+        let (index, mut studies) = (watch.wave.index(), std::mem::take(&mut watch.thread.studies));
+        studies.clear();
+        studies.resize(self.studies, None);
+        if self.has_lds {
+            watch.lds.begin(watch.order);
+        }
+        for step in &self.steps {
+            match *step {
+                Step::Issue(queues) => watch.order.issue(index, queues),
+                Step::Access(ref step) => {
+                    let AccessStep { issues, access, place, study, anchors } = &**step;
+                    if let Some(queues) = *issues {
+                        watch.order.issue(index, queues);
+                    }
+                    place.each_part(
+                        files,
+                        &access.site,
+                        &mut studies[*study],
+                        #[inline(always)]
+                        |lanes, saved| match access.site.space {
+                            Space::Lds => watch.access_lds(access, lanes, saved),
+                            Space::Global => watch
+                                .access_global(access, lanes, &|| anchors.iter().map(|it| it.at(files, 0)).collect()),
+                            Space::Scratch => watch.access_scratch(access, lanes),
+                        },
+                    );
+                }
+                Step::Wait(queue, left) => {
+                    watch.order.wait(index, queue, left);
+                    if queue != Queue::Lds {
+                        watch.lds.note_wait(queue);
+                    }
+                }
+                Step::WriteBack => watch.order.write_back(index),
+                Step::Invalidate(caches) => {
+                    if caches.far && watch.dispatch.records_global {
+                        watch.acquire_before_fence();
+                    }
+                    watch.order.invalidate(index, caches);
+                }
+                Step::Tensor(ref copy) => copy.check(watch, files.guest_scalars),
+            }
+        }
+        watch.thread.studies = studies;
+    }
+}
+
+struct Surveyor<'a> {
+    listing: &'a Listing<'a>,
+    is_early: Vec<bool>,
+    /// It copies only what is asked for, into a block that has no instructions.
+    new: Rewriter<'a>,
+    operands: Operands,
+    batch: Batch,
+}
+
+/// `stages` are the plain one and the shadowed one.
+pub fn of(checker: &Checker, listing: &Listing, lifting: &Lifting, stages: [Location; 2]) -> Block {
+    let block = listing.block;
+    let wants_hazards =
+        [Kind::MissingWait, Kind::MissingNop, Kind::RegisterOverrun].iter().any(|&kind| checker.wants(kind));
+    let hazards =
+        wants_hazards.then(|| BlockHazards::new(lifting.target, block.location, &lifting.code[..block.code_bytes()]));
+    let mut surveyor = Surveyor {
+        listing,
+        is_early: Earliness::of(block),
+        new: Rewriter::new(block, lifting.builder.clone()),
+        operands: Operands::new(lifting.registers, true),
+        batch: Batch { is_first: true, hazards, ..Batch::default() },
+    };
+    if checker.wants(Kind::Uninitialized) {
+        surveyor.add_registers();
+    }
+    let mut accesses = block.values().filter(|(_, node)| node.op.access().is_some()).peekable();
+    for (position, (instruction, _)) in listing.instructions.iter().enumerate() {
+        note_literals(checker, instruction, block.instructions[position].pc);
+        let mut issues = surveyor.issues(instruction);
+        while let Some((value, _)) = accesses.next_if(|(_, node)| node.origin as usize == position) {
+            surveyor.add_access(value, issues.take());
+        }
+        surveyor.batch.steps.extend(issues.map(Step::Issue));
+        surveyor.add_fences(instruction);
+    }
+    if let Exit::Service { service, immediate, .. } = block.exit {
+        let like = listing.site_at(listing.instructions.len() - 1, Space::Lds);
+        let copy = TensorCopy::new(service, immediate, like, &mut lock(&checker.sites));
+        surveyor.operands.read((0..SCALAR_REGISTERS as u16).map(Reg::Scalar));
+        surveyor.batch.steps.push(Step::Tensor(Box::new(copy)));
+        surveyor.batch.has_lds = true;
+    }
+    let verdict = lifting.registers.scalar(slot::VERDICT);
+    surveyor.batch.is_last = true;
+    surveyor.call(vec![verdict]);
+    finish(surveyor.new.b, verdict, stages, block)
+}
+
+fn finish(mut b: Builder, verdict: Reg, [plain, shadowed]: [Location; 2], whole: &Block) -> Block {
+    let verdict = b.read(verdict);
+    let condition = b.not_equal(verdict, 0);
+    let mut block = b.finish(Exit::Branch { condition, taken: shadowed, not_taken: plain });
+    block.instructions.clear();
+    block.nodes.iter_mut().for_each(|node| node.origin = 0);
+    Block { bytes_ahead: whole.code_bytes(), ..block }
+}
+
+fn note_literals(checker: &Checker, instruction: &Instruction, pc: u64) {
+    let halves = instruction.components();
+    for operand in
+        halves.as_ref().map_or(std::slice::from_ref(instruction), |it| it).iter().flat_map(|it| it.operands())
+    {
+        if let wavetank_isa::Value::Literal(literal) = operand.value
+            && Literals::could_park(literal)
+        {
+            lock(&checker.literals).add(literal, pc);
+        }
+    }
+}
+
+impl Surveyor<'_> {
+    fn call(&mut self, writes: Vec<Reg>) {
+        let next = Batch { registers: self.batch.registers.clone(), ..Batch::default() };
+        let batch = std::mem::replace(&mut self.batch, next);
+        self.operands.call(&mut self.new.b, None, writes, move |probed| batch.run(probed));
+    }
+
+    fn add_registers(&mut self) {
+        let (listing, block) = (self.listing, self.listing.block);
+        let shuffled: Vec<Value> = block.nodes.iter().filter_map(|node| listing.active_in_shuffle(node)).collect();
+        let Demand { masks, reads, writes, full, is_impossible } =
+            Demand::of(block, &self.is_early, |reg| listing.is_followed(reg), &shuffled);
+        let masks = masks.into_iter().map(|mask| match mask {
+            Wanted::All => [Operand::Constant(!0); 2],
+            Wanted::Where(truth) => {
+                let truth = self.new.hoist(truth);
+                self.operands.mask(&mut self.new.b, truth, true)
+            }
+            Wanted::One(lane) => {
+                let (lane, b) = (self.new.hoist(lane), &mut self.new.b);
+                let (lane, one) = (b.and(lane, b.lanes() as u64 - 1), b.u64(1));
+                let bit = b.shl(one, lane);
+                self.operands.pair(b, bit)
+            }
+        });
+        self.batch.registers = RegisterUse { masks: masks.collect(), reads, writes, full, is_impossible }.into();
+        self.operands.keep();
+    }
+
+    /// The queues that an instruction joins, if it takes any time.
+    fn issues(&self, instruction: &Instruction) -> Option<u8> {
+        let queues = self.listing.queues(instruction).fold(0, |all, queue| all | 1 << queue as u8);
+        (queues != 0 || instruction.is_access()).then_some(queues)
+    }
+
+    fn add_fences(&mut self, instruction: &Instruction) {
+        let (target, steps) = (self.listing.target, &mut self.batch.steps);
+        for queue in Queue::ALL.into_iter().filter(|queue| queue.on(target) == *queue) {
+            steps.extend(instruction.count_left(queue.counter()).map(|left| Step::Wait(queue, left)));
+        }
+        if !instruction.class().has_lanes() {
+            return;
+        }
+        let reaches_device = |scope| program_scope(scope, target) >= Scope::Device;
+        steps.extend(releases(instruction).filter(|&scope| reaches_device(scope)).map(|_| Step::WriteBack));
+        // Before gfx12, RDNA has an instruction for each cache. gfx90a's for its L2 cache serves only the host's writes.
+        let is_by_cache = matches!(target.generation(), Generation::Gfx10 | Generation::Gfx11);
+        if let Some(scope) = acquires(instruction).filter(|_| instruction.name() != "buffer_invl2") {
+            let far = reaches_device(scope);
+            steps.push(Step::Invalidate(Invalidation { near: !(far && is_by_cache), far }));
+        }
+    }
+
+    fn add_access(&mut self, value: Value, issues: Option<u8>) {
+        let (node, access) = (&self.listing.block[value], self.listing.accesses[&value]);
+        let operands = &node.args[..operand::DATA];
+        assert!(operands.iter().all(|arg| self.is_early[arg.index()]), "blocks are cut before late addresses");
+        if !self.operands.has_room() {
+            self.call(vec![]);
+        }
+        let args: ArrayVec<Value, 6> = operands.iter().map(|&arg| self.new.hoist(arg)).collect();
+        let place = self.operands.place(&mut self.new.b, node.op.access().expect("it is one"), node.shape, &args);
+        let like = self.batch.steps.iter().rev().find_map(|step| match step {
+            Step::Access(other) if other.place.is_like(&place) => Some(other.study),
+            _ => None,
+        });
+        let study = like.unwrap_or(self.batch.studies);
+        self.batch.studies = self.batch.studies.max(study + 1);
+        self.batch.has_lds |= access.site.space == Space::Lds;
+        let anchors = if access.site.space == Space::Global { self.anchors(&args) } else { ArrayVec::new() };
+        self.batch.steps.push(Step::Access(Box::new(AccessStep { issues, access, place, study, anchors })));
+    }
+
+    /// The constants and scalar registers that an address is computed from. A variable's address may be among them.
+    fn anchors(&mut self, args: &[Value]) -> ArrayVec<Operand, MOST_ANCHORS> {
+        let (b, mut found) = (&mut self.new.b, ArrayVec::new());
+        let mut nodes = vec![args[operand::BASE]];
+        for position in 0..ANCHOR_REACH {
+            let Some(&value) = nodes.get(position) else { break };
+            match b.node(value).op {
+                Op::Const(bits @ 0x1000..) => _ = found.try_push(Operand::Constant(bits as u32)),
+                Op::Read(Reg::Scalar(_)) => _ = found.try_push(self.operands.word(b, value)),
+                _ => nodes.extend(b.node(value).args.iter().filter(|arg| !nodes.contains(arg)).collect::<Vec<_>>()),
+            }
+        }
+        found
+    }
+}

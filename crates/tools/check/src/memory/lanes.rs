@@ -1,0 +1,163 @@
+//! Where the lanes of an access go.
+
+use std::ops::Range;
+
+use wavetank_machine::each_lane;
+
+/// How some lanes' offsets lie.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Spread {
+    pub least: u32,
+    pub most: u32,
+    /// The step from each lane to the next, if they are neighbours and it is always the same.
+    pub stride: Option<u32>,
+}
+
+/// The active lanes' values, if those lanes are neighbours.
+#[inline(always)]
+fn neighbours(values: &[u32], mask: u64) -> Option<&[u32]> {
+    let (first, end) = (mask.trailing_zeros() as usize, 64 - mask.leading_zeros() as usize);
+    let run = mask >> first;
+    (run & run.wrapping_add(1) == 0).then(|| &values[first..end])
+}
+
+impl Spread {
+    /// The mask must have a lane.
+    #[inline]
+    pub fn of(offsets: &[u32], mask: u64) -> Spread {
+        let Some(active) = neighbours(offsets, mask) else {
+            let extremes = |(least, most): (u32, u32), lane: usize| (least.min(offsets[lane]), most.max(offsets[lane]));
+            let (least, most) = each_lane(mask).fold((!0, 0), extremes);
+            return Spread { least, most, stride: None };
+        };
+        let (first, last) = (active[0], active[active.len() - 1]);
+        let stride = active.get(1).map_or(0, |second| second.wrapping_sub(first));
+        if u64::from(first) + u64::from(stride) * (active.len() as u64 - 1) == u64::from(last) {
+            let deviation = |all, (this, next): (&u32, &u32)| all | next.wrapping_sub(*this) ^ stride;
+            if active.iter().zip(&active[1..]).fold(0, deviation) == 0 {
+                return Spread { least: first, most: last, stride: Some(stride) };
+            }
+        }
+        let (least, most) = active.iter().fold((!0, 0), |(least, most), &at| (at.min(least), at.max(most)));
+        Spread { least, most, stride: None }
+    }
+
+    /// The lanes of a mask whose value is that of its first lane.
+    #[inline]
+    pub fn like_first(values: &[u32], mask: u64) -> u64 {
+        let first = values[mask.trailing_zeros() as usize];
+        if neighbours(values, mask).is_some_and(|active| active.iter().fold(0, |all, value| all | value ^ first) == 0) {
+            return mask;
+        }
+        each_lane(mask).fold(0, |alike, lane| alike | u64::from(values[lane] == first) << lane)
+    }
+}
+
+/// At least one lane, each of which touches `bytes` from `base` plus its offset.
+#[derive(Clone, Copy)]
+pub struct Lanes<'a> {
+    pub base: u64,
+    pub offsets: &'a [u32],
+    pub mask: u64,
+    pub bytes: u32,
+    pub spread: Spread,
+}
+
+impl<'a> Lanes<'a> {
+    #[inline]
+    pub fn new(base: u64, offsets: &'a [u32], mask: u64, bytes: u32) -> Lanes<'a> {
+        Lanes { base, offsets, mask, bytes, spread: Spread::of(offsets, mask) }
+    }
+
+    /// One stretch of bytes.
+    pub fn whole(start: u64, bytes: u32) -> Lanes<'static> {
+        Lanes { base: start, offsets: &[0], mask: 1, bytes, spread: Spread { least: 0, most: 0, stride: Some(0) } }
+    }
+
+    #[inline(always)]
+    fn at(&self, offset: u32) -> Range<u64> {
+        let start = self.base.wrapping_add(offset.into());
+        start..start.saturating_add(self.bytes.into())
+    }
+
+    #[inline(always)]
+    pub fn of(&self, lane: usize) -> Range<u64> {
+        self.at(self.offsets[lane])
+    }
+
+    /// From its first byte to its last. If addresses wrap round, it ends before it starts.
+    #[inline(always)]
+    pub fn hull(&self) -> Range<u64> {
+        self.at(self.spread.least).start..self.at(self.spread.most).end
+    }
+
+    /// Whether it touches all of its hull.
+    #[inline(always)]
+    pub fn is_dense(&self) -> bool {
+        self.spread.stride.is_some_and(|stride| stride <= self.bytes)
+    }
+
+    /// Its bytes, with those of neighbouring lanes joined.
+    #[inline(always)]
+    pub fn runs(&self) -> impl Iterator<Item = Range<u64>> {
+        let mut left = self.mask;
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                if left == 0 || self.is_dense() {
+                    return (std::mem::take(&mut left) != 0).then(|| self.hull());
+                }
+                let mut run = self.of(left.trailing_zeros() as usize);
+                left &= left - 1;
+                while left != 0 {
+                    let next = self.of(left.trailing_zeros() as usize);
+                    if next.start.wrapping_sub(run.start) > run.end - run.start {
+                        break;
+                    }
+                    (run.end, left) = (run.end.max(next.end), left & (left - 1));
+                }
+                Some(run)
+            },
+        )
+    }
+
+    /// The first lane that touches a byte.
+    pub fn lane_at(&self, address: u64) -> Option<usize> {
+        each_lane(self.mask).find(|&lane| self.of(lane).contains(&address))
+    }
+
+    /// Whether two lanes may touch the same bytes.
+    pub fn may_collide(&self) -> bool {
+        if let Some(stride) = self.spread.stride {
+            return stride < self.bytes && self.mask.count_ones() > 1;
+        }
+        // Open addressing, with each lane's number plus 1.
+        let mut table = [0u8; 256];
+        each_lane(self.mask).any(|lane| {
+            let mut slot = (self.offsets[lane].wrapping_mul(0x9e37_79b1) >> 24) as u8;
+            while let Some(other) = table[usize::from(slot)].checked_sub(1) {
+                if self.offsets[usize::from(other)] == self.offsets[lane] {
+                    return true;
+                }
+                slot = slot.wrapping_add(1);
+            }
+            table[usize::from(slot)] = lane as u8 + 1;
+            false
+        })
+    }
+}
+
+/// Cuts a range at the multiples of `size`.
+#[inline(always)]
+pub fn cut(mut range: Range<u64>, size: u64) -> impl Iterator<Item = Range<u64>> {
+    std::iter::from_fn(move || {
+        let end = (range.start | (size - 1)).saturating_add(1).min(range.end);
+        (range.start < end).then(|| std::mem::replace(&mut range.start, end)..end)
+    })
+}
+
+/// A bit for each byte of a range that lies in one aligned word.
+#[inline(always)]
+pub fn bytes_in_word(part: &Range<u64>) -> u8 {
+    ((1 << (part.end - part.start)) - 1) << (part.start % 4)
+}

@@ -1,0 +1,293 @@
+//! The accesses that are remembered of each 128 bytes of global memory.
+//!
+//! A mark names one instruction of one wave, and the words that it touched. A streaming kernel leaves one or two for
+//! each granule. A write takes the place of all that it overwrites, and a read is left out if any later write must
+//! race with one that is there.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use smallvec::SmallVec;
+
+use super::lanes::bytes_in_word;
+use crate::agents::{Agent, WAVE_BITS};
+use crate::order::{Clock, Time};
+use crate::sites::{Class, SITE_BITS};
+
+pub const GRANULE_BYTES: u64 = 128;
+/// Merging writes loses flags, so it waits until they are more than whole words can be.
+const MOST_UNMERGED_WRITES: usize = 32;
+
+const CLASS: u32 = WAVE_BITS + SITE_BITS;
+const NARROW: u64 = 1 << (CLASS + 2);
+const MERGED: u64 = 1 << (CLASS + 3);
+const BYTES: u32 = CLASS + 4;
+const LAG: u32 = BYTES + 4;
+const MOST_LAG: u32 = 15;
+/// The bits that must be equal for two marks to merge.
+const LIKENESS: u64 = ((1 << LAG) - (1 << WAVE_BITS)) & !MERGED;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Mark {
+    fields: u64,
+    pub time: Time,
+    /// A bit for each word of the granule.
+    pub words: u32,
+}
+
+impl Mark {
+    /// The wave's stores before `stored` have finished.
+    #[inline]
+    pub fn new(wave: u64, site: u32, class: Class, is_narrow: bool, time: Time, stored: Time) -> Mark {
+        let lag = u64::from(time.saturating_sub(stored).min(MOST_LAG)) << LAG;
+        let narrow = if is_narrow { NARROW } else { 0 };
+        Mark { fields: wave | u64::from(site) << WAVE_BITS | (class as u64) << CLASS | narrow | lag, time, words: 0 }
+    }
+
+    #[inline]
+    pub fn wave(self) -> u64 {
+        self.fields % (1 << WAVE_BITS)
+    }
+
+    pub fn site(self) -> u32 {
+        (self.fields >> WAVE_BITS) as u32 % (1 << SITE_BITS)
+    }
+
+    #[inline]
+    pub fn class(self) -> Class {
+        Class::ALL[(self.fields >> CLASS) as usize % 4]
+    }
+
+    #[inline]
+    pub fn is_narrow(self) -> bool {
+        self.fields & NARROW != 0
+    }
+
+    /// Whether it stands for several workgroups that have ended. Its wave and time are then one of theirs.
+    pub fn is_merged(self) -> bool {
+        self.fields & MERGED != 0
+    }
+
+    /// A bit for each byte that it touched in each of its words.
+    #[inline]
+    pub fn bytes(self) -> u8 {
+        (self.fields >> BYTES) as u8 & 15
+    }
+
+    /// A time before which its wave's stores had finished, or a later one if that was long ago.
+    pub fn stored(self) -> Time {
+        self.time - (self.fields >> LAG) as u32
+    }
+
+    /// Whether it comes from the same instruction of the same wave.
+    pub fn is_from(self, other: Mark) -> bool {
+        (self.wave(), self.site(), self.time) == (other.wave(), other.site(), other.time)
+    }
+
+    #[inline(always)]
+    fn at(self, words: u32, bytes: u8) -> Mark {
+        Mark { fields: self.fields & !(15 << BYTES) | u64::from(bytes) << BYTES, words, ..self }
+    }
+
+    /// Its copies for a range within one granule: for whole words, and for parts of the first and the last.
+    #[inline(always)]
+    pub fn cover(self, range: &Range<u64>, mut each: impl FnMut(Mark)) {
+        let (start, end) = (range.start % GRANULE_BYTES, (range.end - 1) % GRANULE_BYTES + 1);
+        let (first, last) = (start.next_multiple_of(4).min(end), end / 4 * 4);
+        if start != first {
+            each(self.at(1 << (start / 4), bytes_in_word(&(start..first))));
+        }
+        if first < last {
+            each(self.at(((1u64 << (last / 4)) - (1 << (first / 4))) as u32, 15));
+        }
+        if first <= last && last != end {
+            each(self.at(1 << (last / 4), bytes_in_word(&(last..end))));
+        }
+    }
+
+    /// What it has in common with another.
+    #[inline(always)]
+    pub fn meet(self, other: Mark) -> Option<Mark> {
+        let (words, bytes) = (self.words & other.words, self.bytes() & other.bytes());
+        (words != 0 && bytes != 0).then(|| self.at(words, bytes))
+    }
+}
+
+/// An earlier access that needs a closer look, cut down to what it shares with the present one.
+#[derive(Clone, Copy)]
+pub struct Suspect {
+    pub granule: u64,
+    pub mark: Mark,
+}
+
+impl Suspect {
+    pub fn address(&self) -> u64 {
+        self.granule + u64::from(self.mark.words.trailing_zeros() * 4 + self.mark.bytes().trailing_zeros())
+    }
+}
+
+/// What the running wave knows at a glance.
+pub struct View<'a> {
+    pub agent: &'a Agent,
+    /// The numbers of its workgroup's waves, and what it has seen of those.
+    pub workgroup: Range<u64>,
+    pub seen: &'a Clock,
+    /// The waves of another dispatch that it follows.
+    pub followed: Range<u64>,
+    /// Whether a barrier alone doesn't make a write visible.
+    pub doubts_barriers: bool,
+    /// Whether even atomics are suspect.
+    pub doubts_atomics: bool,
+    /// Whether the access is a store, which leaves nothing of earlier values.
+    pub overwrites: bool,
+    /// For each workgroup, whether it has ended. Empty once the dispatch has acquired anything.
+    pub ended: &'a [AtomicBool],
+}
+
+#[derive(PartialEq)]
+enum Relation {
+    Before,
+    /// By a barrier or a flag in LDS.
+    BeforeInWorkgroup,
+    SameWorkgroup,
+    SameDispatch,
+    Unknown,
+}
+
+impl View<'_> {
+    #[inline(always)]
+    fn relation(&self, earlier: Mark, this: Mark) -> Relation {
+        let wave = earlier.wave();
+        if self.agent.waves.contains(&wave) {
+            match self.workgroup.contains(&wave) {
+                _ if wave == this.wave() => Relation::Before,
+                true if earlier.time < self.seen.of((wave - self.workgroup.start) as usize).issued => {
+                    Relation::BeforeInWorkgroup
+                }
+                true => Relation::SameWorkgroup,
+                false => Relation::SameDispatch,
+            }
+        } else if (self.agent.follows_from..self.agent.waves.start).contains(&wave) || self.followed.contains(&wave) {
+            Relation::Before
+        } else {
+            Relation::Unknown
+        }
+    }
+
+    #[inline]
+    fn has_ended(&self, mark: Mark) -> bool {
+        self.agent.waves.contains(&mark.wave())
+            && self.ended.get(self.agent.workgroup_of(mark.wave()) as usize).is_some_and(|it| it.load(Relaxed))
+    }
+
+    #[inline(always)]
+    fn suspects(&self, earlier: Mark, this: Mark, relation: &Relation) -> bool {
+        let (old, new) = (earlier.class(), this.class());
+        match relation {
+            Relation::Before => false,
+            Relation::BeforeInWorkgroup => self.doubts_barriers && old.writes() && old.conflicts_with(new),
+            _ if old.conflicts_with(new) => true,
+            _ if !old.writes() && !new.writes() => false,
+            Relation::SameWorkgroup => self.doubts_atomics,
+            _ => self.doubts_atomics || earlier.is_narrow() || this.is_narrow() || !new.writes(),
+        }
+    }
+}
+
+/// The words that earlier accesses like the present one have touched, by who made them.
+#[derive(Default)]
+struct Cover {
+    /// Words for which any later access that would race with the present one must race with an earlier one.
+    enough: u32,
+    own_workgroup: u32,
+    /// The first other workgroup, with its words.
+    other: Option<(u64, u32)>,
+}
+
+impl Cover {
+    #[inline(always)]
+    fn add(&mut self, earlier: Mark, relation: &Relation, view: &View) {
+        let others = self.other.map_or(0, |(_, words)| words);
+        if *relation == Relation::SameWorkgroup {
+            self.enough |= earlier.words & (self.own_workgroup | others);
+            self.own_workgroup |= earlier.words;
+        } else if *relation == Relation::SameDispatch {
+            let workgroup = view.agent.workgroup_of(earlier.wave());
+            let (first, words) = self.other.get_or_insert((workgroup, 0));
+            *words |= if *first == workgroup { earlier.words } else { 0 };
+            let twice = self.own_workgroup | if *first == workgroup { 0 } else { others };
+            self.enough |= earlier.words & if view.has_ended(earlier) { !0 } else { twice };
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Marks(SmallVec<[Mark; 3]>);
+
+impl Marks {
+    pub fn iter(&self) -> impl Iterator<Item = Mark> {
+        self.0.iter().copied().filter(|mark| mark.words != 0)
+    }
+
+    /// Records an access, and tells of the earlier ones that it may race with.
+    #[inline(always)]
+    pub fn enter(&mut self, mut this: Mark, view: &View, mut suspect: impl FnMut(Mark)) {
+        let (mut cover, mut free) = (Cover::default(), None);
+        for (position, earlier) in self.0.iter_mut().enumerate() {
+            if let Some(shared) = earlier.meet(this) {
+                let (relation, is_alike) = (view.relation(*earlier, this), earlier.class() == this.class());
+                if view.suspects(*earlier, this, &relation) {
+                    suspect(shared);
+                }
+                let is_before = matches!(relation, Relation::Before | Relation::BeforeInWorkgroup);
+                if this.class() == Class::Write || is_alike && (is_before || view.overwrites) {
+                    earlier.words &= if shared.bytes() == earlier.bytes() { !this.words } else { !0 };
+                } else if is_alike && shared.bytes() == this.bytes() && earlier.is_narrow() == this.is_narrow() {
+                    cover.add(*earlier, &relation, view);
+                }
+            }
+            if earlier.words == 0 {
+                free = Some(position);
+            } else if (earlier.fields, earlier.time) == (this.fields, this.time) {
+                earlier.words |= std::mem::take(&mut this.words);
+            }
+        }
+        this.words &= !cover.enough;
+        match free {
+            _ if this.words == 0 => {}
+            Some(position) => self.0[position] = this,
+            None => {
+                if self.0.len() == self.0.capacity() && !view.ended.is_empty() {
+                    self.merge(view);
+                }
+                self.0.push(this);
+            }
+        }
+    }
+
+    /// Joins like marks of workgroups that have ended, since all that is still to come races with them alike.
+    fn merge(&mut self, view: &View) {
+        let merges_writes = self.0.len() > MOST_UNMERGED_WRITES;
+        let mut position = 0;
+        while let Some(&mark) = self.0.get(position) {
+            let is_like = |other: &&mut Mark| (other.fields ^ mark.fields) & LIKENESS == 0 && view.has_ended(**other);
+            let may_merge = position != 0 && (merges_writes || !mark.class().writes()) && view.has_ended(mark);
+            match self.0[..if may_merge { position } else { 0 }].iter_mut().find(is_like) {
+                Some(other) => {
+                    (other.words, other.fields) = (other.words | mark.words, other.fields | MERGED);
+                    self.0.swap_remove(position);
+                }
+                None => position += 1,
+            }
+        }
+    }
+
+    /// Forgets the accesses to some bytes.
+    pub fn forget(&mut self, range: &Range<u64>) {
+        Mark::new(0, 0, Class::Write, false, 0, 0).cover(range, |gone| {
+            for mark in self.0.iter_mut().filter(|mark| mark.bytes() & !gone.bytes() == 0) {
+                mark.words &= !gone.words;
+            }
+        });
+    }
+}

@@ -1,0 +1,41 @@
+//! What a dispatch's instructions have been seen to do, where that tells synchronisation from a bug.
+
+use std::sync::Mutex;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use wavetank_machine::lock;
+
+use super::Polling;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Habit {
+    /// A plain read whose wave goes on to a compare-and-swap, minimum or maximum of the same bytes.
+    StartsUpdate,
+    /// A read that its wave repeats, with nothing in between, until another wave has written.
+    Repeats,
+    /// A store of a register that was never written, which is loaded again.
+    SavesRegister,
+}
+
+/// By the addresses of instructions.
+#[derive(Default)]
+pub struct Habits {
+    seen: Mutex<FxHashSet<(u64, Habit)>>,
+    polling: Mutex<FxHashMap<u64, Option<Polling>>>,
+}
+
+impl Habits {
+    pub fn note(&self, pc: u64, habit: Habit) {
+        lock(&self.seen).insert((pc, habit));
+    }
+
+    pub fn has(&self, pc: u64, habit: Habit) -> bool {
+        lock(&self.seen).contains(&(pc, habit))
+    }
+
+    /// How an instruction polls, if it does. `examine` looks at its code.
+    pub fn polling(&self, pc: u64, examine: impl FnOnce() -> Option<Polling>) -> Option<Polling> {
+        let by_code = *lock(&self.polling).entry(pc).or_insert_with(examine);
+        by_code.or_else(|| self.has(pc, Habit::Repeats).then_some(Polling { invalidates: true }))
+    }
+}

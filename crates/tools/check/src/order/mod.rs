@@ -1,0 +1,21 @@
+//! What orders the accesses of one dispatch, and what makes their values visible.
+//!
+//! A workgroup stays on one thread, so one counter gives all its accesses a [`Time`]. Each wave has a vector clock of
+//! the others' [`Progress`], which barriers and flags in LDS pass on. Between workgroups, [`Releases`] keeps who has
+//! released and acquired which addresses, and is searched only when two accesses meet.
+
+mod barriers;
+mod caches;
+mod habits;
+mod polling;
+mod progress;
+mod releases;
+mod workgroup;
+
+pub use barriers::Meeting;
+pub use caches::{Caches, Lack};
+pub use habits::{Habit, Habits};
+pub use polling::Polling;
+pub use progress::{Clock, Progress, Queue, Time};
+pub use releases::{Acquire, Knowledge, Release, Releases};
+pub use workgroup::{Invalidation, Workgroup};
