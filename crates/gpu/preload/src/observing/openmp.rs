@@ -13,8 +13,8 @@ pub const LIBRARY: &str = "libgomp";
 /// The low byte of a map's kind, as in GCC's `gomp-constants.h`. The four up to this are alloc, to, from and tofrom.
 const TO_FROM: u16 = 3;
 const IMPLICIT: u16 = 3 << 5;
-/// With these two, the size counts the members that follow.
-const STRUCTS: [u16; 2] = [0x1c, 0x5c];
+/// With these low five bits, the size counts the members that follow.
+const STRUCT: u16 = 0x1c;
 const NO_WAIT: usize = 1;
 
 /// A construct's device, and its maps' addresses, sizes and kinds.
@@ -46,7 +46,7 @@ impl Maps<'_> {
             let kind = kinds[index] & 0xff;
             let is_plain = |kind: u16| kind & 0xff <= TO_FROM || kind & 0xff & !TO_FROM == IMPLICIT;
             let is_alone = || (0..kinds.len()).all(|it| it == index || !is_plain(kinds[it]) || !overlaps(index, it));
-            if STRUCTS.contains(&kind) {
+            if kind & 0x1f == STRUCT {
                 index += sizes[index];
             } else if is_plain(kind) && sizes[index] != 0 && is_alone() {
                 let mut arguments = WideArguments::default();
