@@ -40,9 +40,11 @@ impl ToolFlags for Flags {
         let is_race = |kind| matches!(kind, Kind::LdsRace | Kind::GlobalRace);
         let has_race = Kind::NAMED.iter().any(|&(kind, name)| is_race(kind) && has(name));
         let implies_races = has(SAME_VALUE_RACE) && !has_race;
-        let wanted = Kind::NAMED.iter().filter(|&&(kind, name)| {
-            has("all") && !kind.is_on_request() || has(name) || implies_races && is_race(kind)
-        });
+        let implies =
+            |kind| is_race(kind) && implies_races || kind == Kind::Uninitialized && has(Kind::UninitializedCopy.name());
+        let wanted = Kind::NAMED
+            .iter()
+            .filter(|&&(kind, name)| has("all") && !kind.is_on_request() || has(name) || implies(kind));
         let settings =
             Settings { kinds: wanted.map(|&(kind, _)| kind).collect(), same_value_races: has(SAME_VALUE_RACE) };
         let journal = toolbox.find().context("the checker has no journal")?;

@@ -23,7 +23,7 @@ __global__ void copy(int* to, const int* from) { to[INDEX] = from[INDEX]; }
 static void launch_fill(int* data, int value, hipStream_t stream = nullptr) { fill<<<COUNT / 256, 256, 0, stream>>>(data, value); }
 static void launch_copy(int* to, int* from, hipStream_t stream = nullptr) { copy<<<COUNT / 256, 256, 0, stream>>>(to, from); }
 static int* device_array() { return to_device(ramp(COUNT)); }
-static int read_now(const int* data) { return *(const volatile int*)data; }  // early_read early_download device_pointer managed_variable other_part own_handler stale_event
+__attribute__((noinline)) static int read_now(const int* data) { return *(const volatile int*)data; }  // early_read early_download device_pointer managed_variable other_part own_handler stale_event
 
 static int* pinned_array() {
   int* data;
@@ -104,12 +104,18 @@ CASE(registered_overrun) {
 
 __device__ int table[64], other_table[64];
 __constant__ int factors[12];
-__global__ void look_up(int* result, int index, int factor) {
-  *result = table[index] + other_table[64 - index / 2] + other_table[index / 2 - 1];  // device_array_overrun
-  *result *= factors[factor];  // constant_overrun
+__global__ void look_up(int* result) { result[threadIdx.x] = table[threadIdx.x]; }  // device_array_overrun
+__global__ void look_up_factor(int* result) { result[threadIdx.x] = factors[threadIdx.x]; }  // constant_overrun
+CASE(device_array_overrun) { look_up<<<1, 64 + bug>>>(device_array()); }
+CASE(constant_overrun) { look_up_factor<<<1, 12 + bug>>>(device_array()); }
+
+// The compiler makes these start from outside their arrays.
+__global__ void from_the_end(int* result) { *result = table[64 - long(blockDim.x)]; }
+__global__ void from_one(int* result) { *result = other_table[long(blockDim.x) - 1]; }
+CASE(folded_indices) {
+  from_the_end<<<1, 1>>>(device_array());
+  from_one<<<1, 1>>>(device_array());
 }
-CASE(device_array_overrun) { look_up<<<1, 1>>>(device_array(), bug ? 64 : 63, 0); }
-CASE(constant_overrun) { look_up<<<1, 1>>>(device_array(), 2, bug ? 12 : 11); }
 
 #if HIP_VERSION_MAJOR >= 6
 static void with_mapping(void (*use)(int* data, size_t bytes)) {
@@ -348,17 +354,35 @@ CASE(own_handler) {
   signal(SIGSEGV, before);
 }
 
-__global__ void publish(int* data, int* flag) {
+template <bool IsAtomic> __global__ void publish(int* data, int* flag) {
   data[0] = 5;
+  if (IsAtomic) return __atomic_store_n(flag, 1, __ATOMIC_RELEASE);
   __threadfence_system();
   *(volatile int*)flag = 1;
 }
 CASE(polled_flag) {
-  int *data = pinned_array(), *result = device_array(), *flag = pinned_flag();
-  publish<<<1, 1, 0, new_stream()>>>(data, flag);
-  while (read_now(flag) == 0) {}
-  EXPECT(read_now(data) == 5);
+  for (auto kernel : {publish<false>, publish<true>}) {
+    int *data = pinned_array(), *result = device_array(), *flag = pinned_flag();
+    kernel<<<1, 1, 0, new_stream()>>>(data, flag);
+    while (read_now(flag) == 0) {}
+    EXPECT(read_now(data) == 5);
+    launch_copy(result, data, new_stream());
+  }
+}
+
+// The kernel still runs when the host acts on its flag.
+__global__ void converse(int* data, int* told, int* answered) {
+  data[0] = 5;
+  __atomic_store_n(told, 1, __ATOMIC_RELEASE);
+  while (__atomic_load_n(answered, __ATOMIC_ACQUIRE) == 0) {}
+}
+CASE(running_kernel) {
+  int *data = pinned_array(), *told = pinned_flag(), *answered = pinned_flag(), *result = device_array();
+  converse<<<1, 1, 0, new_stream()>>>(data, told, answered);
+  while (read_now(told) == 0) {}
   launch_copy(result, data, new_stream());
+  EXPECT(read_now(data) == 5);
+  __atomic_store_n(answered, 1, __ATOMIC_RELEASE);
 }
 
 // On request.

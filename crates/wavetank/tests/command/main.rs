@@ -5,6 +5,7 @@ mod assembly_cache;
 mod barriers;
 mod capture;
 mod check;
+mod check_host;
 mod counters;
 mod cuda;
 mod debug;

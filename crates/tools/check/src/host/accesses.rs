@@ -14,7 +14,9 @@ use super::allocations::overlap;
 use super::report::Other;
 use super::streams::Operation;
 use super::transfers::{accesses, verb};
+use super::usage::Usage;
 use super::{PAGE, Stamp, holder};
+use crate::agents::Agent;
 use crate::{Checker, Kind};
 
 /// Pages that the host can reach, and that a piece of work uses.
@@ -28,17 +30,23 @@ struct Flight {
 
 #[derive(Default)]
 pub(super) struct Watched {
-    /// The whole pages of the program's live allocations that the host can reach.
-    reachable: RangeMap<u64, ()>,
+    /// The program's live allocations that the host can reach, each with the pages that hold nothing else.
+    reachable: RangeMap<u64, Range<u64>>,
+    /// Stands for the host in the shadow, until that learns more.
+    agent: Option<Arc<Agent>>,
     flights: Vec<Flight>,
     /// What the driver has been told of those pages.
     told: RangeMap<u64, Watch>,
 }
 
 impl Watched {
+    pub fn reachable(&self) -> Vec<Range<u64>> {
+        self.reachable.iter().map(|(range, _)| range.clone()).collect()
+    }
+
     fn add(&mut self, flight: Flight, host: &dyn Host) {
-        for pages in Vec::from_iter(self.reachable.overlapping(&flight.pages).map(|(it, _)| overlap(it, &flight.pages)))
-        {
+        let own_pages = self.reachable.overlapping(&flight.pages).map(|(_, own)| overlap(own, &flight.pages));
+        for pages in Vec::from_iter(own_pages.filter(|it| !it.is_empty())) {
             for raised in raise(&mut self.told, &pages, flight.watch) {
                 host.watch(raised, flight.watch);
             }
@@ -90,23 +98,30 @@ impl Checker {
     }
 
     pub(super) fn watch_allocation(&self, new: &Allocation, toolbox: &Toolbox) {
+        if !new.is_claimed || new.range.is_empty() || toolbox.host().is_none() {
+            return;
+        }
         let pages = own_pages(new, toolbox);
-        match self.watcher(toolbox).filter(|_| new.is_claimed && !pages.is_empty()) {
-            Some(host) if new.is_device_memory => host.watch(pages, Watch::Everything),
-            Some(_) => lock(&self.host.watched).reachable.insert(pages, ()),
-            None => {}
+        if !new.is_device_memory {
+            let mut watched = lock(&self.host.watched);
+            // A block of a pool is searched with that.
+            if watched.reachable.gaps(&new.range).next().is_some() {
+                watched.reachable.insert(new.range.clone(), pages);
+            }
+        } else if let Some(host) = self.watcher(toolbox) {
+            host.watch(pages, Watch::Everything);
         }
     }
 
     pub(super) fn unwatch_allocation(&self, old: &Allocation, toolbox: &Toolbox) {
-        let Some(host) = self.watcher(toolbox).filter(|_| !old.range.is_empty()) else { return };
+        let Some(host) = toolbox.host().filter(|_| !old.range.is_empty()) else { return };
         // A block's pages are watched for as long as its pool's.
         let whole = toolbox.allocations().around(old.range.start);
         if whole.is_some_and(|it| it.is_claimed && it.life == Life::Live && it != *old) {
             return;
         }
         let (pages, mut watched) = (pages_around(&old.range), lock(&self.host.watched));
-        watched.reachable.remove(pages.clone());
+        watched.reachable.remove(old.range.clone());
         watched.retain(|flight| overlap(&flight.pages, &pages).is_empty(), host);
         host.watch(pages, Watch::Nothing);
     }
@@ -123,11 +138,20 @@ impl Checker {
         }
     }
 
+    pub(super) fn watch_dispatch(&self, stamp: Stamp, usage: Usage, toolbox: &Toolbox) {
+        let Some(host) = self.watcher(toolbox) else { return };
+        for (range, watch) in usage.pages {
+            lock(&self.host.watched).add(Flight { stamp, pages: pages_around(&range), watch, operation: None }, host);
+        }
+    }
+
     /// Stops watching for the work that the host now follows.
     pub(super) fn update_watch(&self, toolbox: &Toolbox) {
         if let Some(host) = self.watcher(toolbox).filter(|_| !lock(&self.host.watched).flights.is_empty()) {
             let known = lock(&self.host.streams).known_to_host();
-            lock(&self.host.watched).retain(|flight| !known.has(flight.stamp), host);
+            let mut watched = lock(&self.host.watched);
+            watched.agent = None;
+            watched.retain(|flight| !known.has(flight.stamp), host);
         }
     }
 
@@ -146,6 +170,7 @@ impl Checker {
                 (range.start, None, "which is in a GPU's own memory".into(), help)
             }
             _ => {
+                self.hear_signals();
                 let Some((address, other, what)) = self.conflict_of_host(range, is_write) else { return };
                 let help = "wait for its stream, or for an event recorded after it, first";
                 (address, Some(other), format!("but has not waited for {what} it"), help)
@@ -166,14 +191,21 @@ impl Checker {
     /// The first address at which the host meets work that it hasn't waited for, that work, and what it is in words.
     fn conflict_of_host(&self, range: &Range<u64>, is_write: bool) -> Option<(u64, Other, String)> {
         let known = lock(&self.host.streams).known_to_host();
-        let watched = lock(&self.host.watched);
+        let mut watched = lock(&self.host.watched);
         let flights = watched.flights.iter().filter(|it| !overlap(&it.pages, range).is_empty() && !known.has(it.stamp));
-        flights.filter_map(|flight| flight.operation.as_ref()).find_map(|operation| {
+        let of_copy = flights.filter_map(|flight| flight.operation.as_ref()).find_map(|operation| {
             let mut touched = operation.transfers().iter().flat_map(accesses);
             let (bytes, writes) =
                 touched.find(|(it, writes)| (is_write || *writes) && !overlap(it, range).is_empty())?;
             let other = Other::Call(operation.stack.clone(), format!("{} {}", operation.name, verb(writes)));
             Some((bytes.start.max(range.start), other, format!("the {} that {}", operation.name, verb(writes))))
+        });
+        of_copy.or_else(|| {
+            let agent =
+                watched.agent.get_or_insert_with(|| self.agent("the host".into(), Stamp::default(), known.clone()));
+            let earlier = self.access(agent, range.clone(), is_write).filter(|it| !known.has(it.stamp))?;
+            let other = earlier.other.filter(|it| matches!(it, Other::Kernel(..)))?;
+            Some((earlier.address, other, format!("the {}", earlier.what)))
         })
     }
 }

@@ -7,7 +7,7 @@ use rangemap::RangeMap;
 use wavetank_device::tool::{Allocation, Life, Toolbox};
 
 /// Under HIP, an allocation that none of its observed calls claims is the runtime's own, or holds a pool.
-pub(super) static HAS_HIP: LazyLock<bool> = LazyLock::new(|| {
+static HAS_HIP: LazyLock<bool> = LazyLock::new(|| {
     std::fs::read("/proc/self/maps").map_or(true, |maps| String::from_utf8_lossy(&maps).contains("libamdhip64"))
 });
 

@@ -19,7 +19,15 @@ impl Checker {
         let Some(host) = toolbox.host().filter(|_| !call.steps.is_empty()) else { return };
         let may_be_named = |step: &Step| matches!(step, Step::Enqueue(_, Work::Transfer(_) | Work::Free(_)));
         let stack = if call.steps.iter().any(may_be_named) { host.stack() } else { Vec::new() };
+        // Later work can race only with what the host doesn't wait for.
+        if !stack.is_empty()
+            && self.wants(Kind::GlobalRace)
+            && !call.steps.iter().any(|it| matches!(it, Step::Await(_)))
+        {
+            lock(&self.host.names).locate(call.name, &stack, host);
+        }
         self.host.pace.look(host);
+        self.hear_signals();
         lock(&self.host.streams).calling(call, &stack);
     }
 
@@ -29,7 +37,7 @@ impl Checker {
         if let Some(operation) = &operation {
             self.check_bounds_of(operation, toolbox);
             self.watch_transfers(operation, toolbox);
-            if self.wants(Kind::HostAccess) {
+            if self.wants(Kind::HostAccess) || self.wants(Kind::UninitializedCopy) {
                 self.wait_for_gpu(toolbox);
             }
         }
@@ -51,7 +59,10 @@ impl Checker {
                 Step::Own(start) => own(holder(toolbox, start)),
                 Step::Disown(start) => _ = lock(&self.host.owned).remove(&start),
                 Step::Reset => lock(&self.host.owned).clear(),
-                Step::Unload => self.forget_variables(toolbox),
+                Step::Unload => {
+                    lock(&self.host.names).forget_kernels();
+                    self.forget_variables(toolbox);
+                }
                 _ => {}
             }
         }

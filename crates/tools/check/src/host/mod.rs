@@ -1,5 +1,4 @@
 //! What happens outside the kernels: allocations, and the order of dispatches, copies and the host's own work.
-#![allow(dead_code, reason = "parts wait for the kernel side's shadow")]
 
 mod accesses;
 mod allocations;
@@ -11,8 +10,10 @@ mod queues;
 mod report;
 mod streams;
 mod transfers;
+mod usage;
 mod variables;
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
@@ -39,11 +40,22 @@ pub struct Host {
     queues: Mutex<queues::Queues>,
     streams: Mutex<streams::Streams>,
     watched: Mutex<accesses::Watched>,
+    names: Mutex<report::Names>,
+    /// The dispatches that may yet set a flag for the host.
+    running: Mutex<Vec<Arc<Underway>>>,
     owned: Mutex<calls::Owned>,
     pub pace: Arc<pace::Pace>,
     /// Whether the program's calls of HIP are heard of.
     has_calls: AtomicBool,
     has_noted_bounds: AtomicBool,
+}
+
+/// One of the program's dispatches, with the allocations that the host can reach and that it may use.
+struct Underway {
+    stamp: Stamp,
+    after: Clock,
+    ranges: Vec<Range<u64>>,
+    running: Arc<Running>,
 }
 
 /// A dispatch's place among all other work.
@@ -55,16 +67,18 @@ pub struct Turn {
     pub runtime_work: Option<RuntimeWork>,
     queue: u64,
     orders_by_memory: bool,
+    underway: Option<Arc<Underway>>,
 }
 
 /// What a kernel of the runtime's own does for the program.
 pub struct RuntimeWork {
     /// The call that asked for a copy or fill, such as "hipMemcpyAsync".
+    #[allow(dead_code, reason = "no finding names a kernel of the runtime's")]
     pub label: Option<Arc<str>>,
 }
 
 impl Host {
-    pub fn begin_dispatch(&self, running: &Running) -> Turn {
+    pub fn begin_dispatch(&self, running: &Arc<Running>) -> Turn {
         let (dispatch, toolbox) = (&running.dispatch, running.device.toolbox());
         let checker = toolbox.find::<Checker>().expect("it is in the toolbox that it hears from");
         let queue = dispatch.queue.filter(|_| lock(&self.queues).has_runtime);
@@ -72,9 +86,10 @@ impl Host {
         let is_stream_operation = |name: &String| STREAM_OPERATIONS.iter().any(|it| name.starts_with(it));
         let packet = if let Program::Descriptor(call) = &dispatch.program { Some(call.dispatch_id) } else { None };
         let orders_by_memory = queue.is_none() || packet.is_none() || own.as_ref().is_some_and(is_stream_operation);
-        if own.is_none() {
+        let arguments = own.is_none().then(|| usage::argument_words(running).unwrap_or_default());
+        if let Some(arguments) = &arguments {
             checker.learn_variables(running, self.has_calls.load(Relaxed));
-            checker.note_unknown_bounds(running);
+            checker.note_unknown_bounds(running, arguments);
         }
 
         let (queue, mut queues) = (queue.unwrap_or(0), lock(&self.queues));
@@ -97,17 +112,41 @@ impl Host {
         });
         let transfer = |operation: Option<Arc<streams::Operation>>| operation.filter(|it| !it.transfers().is_empty());
         let runtime_work = operation.map(|it| RuntimeWork { label: transfer(it).map(|it| it.name.into()) });
-        Turn { stamp, after, runtime_work, queue, orders_by_memory }
+        let underway = arguments.filter(|_| self.has_calls.load(Relaxed)).map(|arguments| {
+            lock(&self.names).add_dispatch(stamp, running);
+            let ranges = usage::candidates(lock(&self.watched).reachable(), &arguments);
+            lock(&self.running)
+                .push_mut(Arc::new(Underway { stamp, after: after.clone(), ranges, running: running.clone() }))
+                .clone()
+        });
+        Turn { stamp, after, runtime_work, queue, orders_by_memory, underway }
     }
 
     pub fn end_dispatch(&self, turn: &Turn, toolbox: &Toolbox) {
         if turn.orders_by_memory {
             lock(&self.queues).meet_all(turn.queue, toolbox);
         }
+        let Some((checker, underway)) = toolbox.find::<Checker>().zip(turn.underway.as_ref()) else { return };
+        let usage = checker.usage(underway);
+        if usage.has_signalled {
+            lock(&self.streams).assume_dispatch(turn.stamp, &turn.after);
+        } else {
+            checker.watch_dispatch(turn.stamp, usage, toolbox);
+        }
+        lock(&self.running).retain(|it| !Arc::ptr_eq(it, underway));
     }
 }
 
 impl Checker {
+    /// The host may have polled a flag of a dispatch that still runs.
+    fn hear_signals(&self) {
+        let running = lock(&self.host.running).clone();
+        for underway in running.iter().filter(|it| self.usage(it).has_signalled) {
+            lock(&self.host.streams).assume_dispatch(underway.stamp, &underway.after);
+            lock(&self.host.running).retain(|it| !Arc::ptr_eq(it, underway));
+        }
+    }
+
     pub(crate) fn hear_of_host(&self, notice: &Notice, toolbox: &Toolbox) {
         match *notice {
             Notice::Allocated(new) => {
@@ -139,7 +178,12 @@ impl Checker {
             Notice::Calling(call) => self.calling(call, toolbox),
             Notice::Called(call, status) => self.called(call, status, toolbox),
             Notice::Accessing { ref range, is_write } => self.host_accessing(range, is_write, toolbox),
-            Notice::Ended => self.report_leaks(toolbox),
+            Notice::Ended => {
+                if !lock(&self.host.streams).returned().is_empty() {
+                    self.wait_for_gpu(toolbox);
+                }
+                self.report_leaks(toolbox);
+            }
             Notice::Transferred { .. } => {}
         }
     }

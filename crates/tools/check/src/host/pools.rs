@@ -4,10 +4,10 @@ use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 use wavetank_device::tool::{Allocation, Life, Stream, Toolbox};
-use wavetank_device::{Program, Running, say};
+use wavetank_device::{Running, say};
 use wavetank_machine::lock;
 
-use super::allocations::{HAS_HIP, is_device_only};
+use super::allocations::is_device_only;
 use crate::{Checker, Kind};
 
 /// Switch off the pools that hide bounds: PyTorch's under both of its names, JAX's and libomptarget's.
@@ -18,10 +18,6 @@ pub const VARIABLES: &[(&str, &str)] = &[
     ("XLA_PYTHON_CLIENT_ALLOCATOR", "platform"),
     ("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0"),
 ];
-
-/// The offset of `kernarg_size` in a kernel descriptor.
-const KERNARG_SIZE: u64 = 8;
-const MOST_ARGUMENT_BYTES: u32 = 4096;
 
 impl Checker {
     pub(super) fn carve(&self, stream: Option<Stream>, mut block: Allocation, toolbox: &Toolbox) {
@@ -59,7 +55,7 @@ impl Checker {
     }
 
     /// Says once that a kernel has been given memory whose blocks are unknown.
-    pub(super) fn note_unknown_bounds(&self, running: &Running) {
+    pub(super) fn note_unknown_bounds(&self, running: &Running, arguments: &[u64]) {
         static HAS_CUPY: LazyLock<bool> = LazyLock::new(|| {
             std::fs::read("/proc/self/maps")
                 .is_ok_and(|maps| String::from_utf8_lossy(&maps).contains("/cupy/cuda/memory."))
@@ -67,7 +63,7 @@ impl Checker {
         if !self.wants(Kind::OutOfBounds) || self.host.has_noted_bounds.load(Relaxed) {
             return;
         }
-        let note = match unknown_argument(running) {
+        let note = match unknown_argument(running, arguments) {
             _ if *HAS_CUPY => "CuPy's pool hides the bounds of its arrays, unless the program calls \
                                `cupy.cuda.set_allocator(None)`"
                 .into(),
@@ -85,17 +81,13 @@ impl Checker {
 }
 
 /// An argument that points to a GPU's own memory, but to no allocation and no variable.
-fn unknown_argument(running: &Running) -> Option<u64> {
-    let (Program::Descriptor(call), device) = (&running.dispatch.program, &running.device) else { return None };
-    let (memory, mut size) = (device.memory().pin(), [0; 4]);
-    memory.read(call.descriptor + KERNARG_SIZE, &mut size).ok()?;
-    let mut bytes = vec![0; u32::from_le_bytes(size).min(MOST_ARGUMENT_BYTES) as usize];
-    memory.read(call.kernarg, &mut bytes).ok()?;
+fn unknown_argument(running: &Running, arguments: &[u64]) -> Option<u64> {
+    let device = &running.device;
+    let memory = device.memory().pin();
     let is_on_gpu =
         |&word: &u64| memory.look_up(word).is_some_and(|it| matches!(&*it.label, "device memory" | "mapped memory"));
-    let pointers: Vec<_> = bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).filter(is_on_gpu).collect();
+    let pointers: Vec<_> = arguments.iter().copied().filter(is_on_gpu).collect();
     drop(memory);
-    let is_known =
-        |address| device.toolbox().allocations().innermost(address).is_some_and(|it| it.is_claimed || !*HAS_HIP);
+    let is_known = |address| device.toolbox().allocations().innermost(address).is_some();
     pointers.into_iter().find(|&address| !is_known(address) && device.image_around(address).is_none())
 }

@@ -5,7 +5,6 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use wavetank_device::tool::{Awaited, Call, Frame, Status, Step, Stream, Transfer, Work};
@@ -25,8 +24,6 @@ pub(super) struct Operation {
     pub stack: Vec<Frame>,
     /// Whether the host waits for it in the same call.
     pub is_awaited: bool,
-    /// Whether its source has been searched for undefined bytes.
-    pub is_searched: AtomicBool,
 }
 
 impl Operation {
@@ -216,9 +213,9 @@ impl Streams {
         let lane = self.lane(stream);
         let (stamp, mut after) = (self.lines.next_on(lane.line).into(), self.submitted.before(lane));
         after.join(&self.host);
-        let (name, serial, stack, is_searched) = (call.name, call.serial, stack.to_vec(), AtomicBool::new(false));
+        let (name, serial, stack) = (call.name, call.serial, stack.to_vec());
         let is_awaited = call.steps.iter().any(|step| matches!(step, Step::Await(_)));
-        let operation = Arc::new(Operation { stamp, after, lane, work, serial, name, stack, is_awaited, is_searched });
+        let operation = Arc::new(Operation { stamp, after, lane, work, serial, name, stack, is_awaited });
         self.submitted.advance(lane, &operation.clock());
         match operation.work {
             Work::Transfer(_) | Work::Free(_) | Work::AwaitValue(_) => self.pending.push_back(operation.clone()),
@@ -279,7 +276,14 @@ impl Streams {
         }
     }
 
-    pub fn assume(&mut self, clock: &Clock) {
+    /// The host may have seen a dispatch set a flag.
+    pub fn assume_dispatch(&mut self, stamp: Stamp, after: &Clock) {
+        let mut clock = after.clone();
+        clock.add(stamp);
+        self.assume(&clock);
+    }
+
+    fn assume(&mut self, clock: &Clock) {
         self.assumed.join(clock);
         // What follows them could begin before they are recorded, and would seem to race.
         self.pending.retain(|it| !clock.has(it.stamp) || matches!(it.work, Work::AwaitValue(_)));
@@ -289,7 +293,7 @@ impl Streams {
         self.take_due(|it| clock.has(it.stamp))
     }
 
-    /// Stands for this moment, for [`Self::due_when_idle`].
+    /// The calls that have returned, and whose operations are pending.
     pub fn returned(&self) -> Vec<u64> {
         self.pending.iter().map(|it| it.serial).filter(|serial| !self.calls.contains_key(serial)).collect()
     }
@@ -338,12 +342,6 @@ impl Streams {
         self.begun.advance(operation.lane, &operation.clock());
         after.join(&self.assumed);
         after.without(operation.stamp)
-    }
-
-    /// The pending copy to the host that reads an address.
-    pub fn download_from(&self, address: u64) -> impl Iterator<Item = &Arc<Operation>> {
-        let reads = move |it: &Transfer| it.is_to_host && it.from.is_some_and(|from| from.start == address);
-        self.pending.iter().filter(move |it| it.transfers().iter().any(reads))
     }
 
     pub fn reserved(&mut self, serial: u64, queue: u64, indices: std::ops::Range<u64>) {

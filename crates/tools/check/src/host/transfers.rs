@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
-use wavetank_device::tool::{Toolbox, Transfer};
+use wavetank_device::tool::{Allocation, Toolbox, Transfer, Work};
 use wavetank_findings::HostBug;
+use wavetank_machine::lock;
 
+use super::report::Conflict;
 use super::streams::{Due, Operation, Streams};
-use super::{Validity, validity};
+use super::{Clock, Validity, holder, validity};
 use crate::{Checker, Kind};
 
 /// Each range that a transfer reads or writes, and whether it writes.
@@ -21,8 +23,60 @@ pub(super) fn verb(is_write: bool) -> &'static str {
 
 impl Checker {
     /// Changes the order, and records the operations whose turn has then come before anything can follow them.
-    pub(super) fn in_order<T>(&self, _toolbox: &Toolbox, change: impl FnOnce(&mut Streams) -> (T, Due)) -> T {
-        change(&mut wavetank_machine::lock(&self.host.streams)).0
+    pub(super) fn in_order<T>(&self, toolbox: &Toolbox, change: impl FnOnce(&mut Streams) -> (T, Due)) -> T {
+        let mut streams = lock(&self.host.streams);
+        let (result, due) = change(&mut streams);
+        let found =
+            due.into_iter().map(|(it, after)| (self.record(&it, after, toolbox), self.undefined_download(&it), it));
+        let found = Vec::from_iter(found);
+        drop(streams);
+        for (race, undefined, operation) in found {
+            race.inspect(|(earlier, is_write)| self.report_race(&operation, earlier, *is_write, toolbox));
+            undefined.inspect(|&address| self.report_undefined(&operation, address, toolbox));
+        }
+        result
+    }
+
+    /// Gives the first access that it races with, and whether its own is a write.
+    fn record(&self, operation: &Operation, after: Clock, toolbox: &Toolbox) -> Option<(Conflict, bool)> {
+        self.wants(Kind::GlobalRace).then_some(())?;
+        let label = lock(&self.host.names).label(operation.name, &operation.stack);
+        let agent = self.agent(label, operation.stamp, after);
+        let freed = if let Work::Free(start) = operation.work { holder(toolbox, start) } else { None };
+        let all = operation.transfers().iter().flat_map(accesses).chain(freed.map(|it| (it.range, true)));
+        all.fold(None, |first, (range, is_write)| {
+            first.or(self.access(&agent, range, is_write).map(|it| (it, is_write)))
+        })
+    }
+
+    fn report_race(&self, operation: &Operation, earlier: &Conflict, is_write: bool, toolbox: &Toolbox) {
+        let action = if matches!(operation.work, Work::Free(_)) { "frees" } else { verb(is_write) };
+        let Conflict { address, ref what, ref other, .. } = *earlier;
+        let role = format!("{} {action}", operation.name);
+        self.report_on_host(Kind::GlobalRace, toolbox, (&operation.stack, &role), other.as_ref(), 1, || HostBug {
+            summary: format!("{role} {address:#x} in no fixed order with a {what} it"),
+            allocation: holder(toolbox, address),
+            help: "put both on one stream, or order them with an event or a synchronisation".into(),
+            ..HostBug::default()
+        });
+    }
+
+    /// The first byte that an operation copies to the host, though nothing has written it.
+    fn undefined_download(&self, operation: &Operation) -> Option<u64> {
+        let downloads = operation.transfers().iter().filter(|it| it.is_to_host && self.wants(Kind::UninitializedCopy));
+        downloads.filter_map(|it| it.from).flat_map(|rows| rows.ranges()).find_map(|it| self.shadow.first_undefined(it))
+    }
+
+    fn report_undefined(&self, operation: &Operation, address: u64, toolbox: &Toolbox) {
+        let (role, allocation) = (format!("{} reads", operation.name), holder(toolbox, address));
+        let place = |it: &Allocation| format!("offset {} of {}", address - it.range.start, it.label);
+        let place = allocation.as_ref().map_or(format!("{address:#x}"), place);
+        self.report_on_host(Kind::UninitializedCopy, toolbox, (&operation.stack, &role), None, 1, || HostBug {
+            summary: format!("{} copies memory to the host that was never written, from {place}", operation.name),
+            allocation,
+            help: "check that the grid covers it, or clear it first".into(),
+            ..HostBug::default()
+        });
     }
 
     /// HIP itself refuses a transfer that leaves one of its allocations, but knows no blocks and no freed memory.
