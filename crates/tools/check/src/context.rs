@@ -36,7 +36,8 @@ pub struct Caches {
 
 pub struct Context {
     dispatch: Arc<CheckedDispatch>,
-    caches: Caches,
+    /// Absent once it has been handed back.
+    caches: Option<Box<Caches>>,
     /// The workgroup that started last, with its place, and the others.
     newest: Option<([u32; 3], usize)>,
     older: FxHashMap<[u32; 3], usize>,
@@ -44,22 +45,27 @@ pub struct Context {
     watcher: Option<Watcher>,
 }
 
+#[inline(always)]
+fn held(caches: &mut Option<Box<Caches>>) -> &mut Caches {
+    caches.as_mut().expect("they are handed back only at the end")
+}
+
 impl Context {
     pub fn new(dispatch: Arc<CheckedDispatch>) -> Self {
         let checker = &dispatch.checker;
         let caches = lock(&checker.idle_caches).pop().unwrap_or_else(|| {
-            let caches = Caches::default();
+            let caches = Box::<Caches>::default();
             lock(&checker.threads).push(caches.thread.running.clone());
             caches
         });
         let watcher = checker.wants(Kind::Deadlock).then(|| checker.stall.watch());
         let free_places = (0..caches.places.len()).rev().collect();
-        Self { dispatch, caches, newest: None, older: FxHashMap::default(), free_places, watcher }
+        Self { dispatch, caches: Some(caches), newest: None, older: FxHashMap::default(), free_places, watcher }
     }
 
     #[inline(always)]
     fn watch<'a>(&'a mut self, place: u32, wave: u32, memory: &'a Pinned<'a>) -> Watch<'a> {
-        let Caches { places, thread } = &mut self.caches;
+        let Caches { places, thread } = held(&mut self.caches);
         let Place { order, lds, lds_bits, waves } = &mut places[place as usize];
         Watch { dispatch: &self.dispatch, thread, order, lds, lds_bits, wave: &mut waves[wave as usize], memory }
     }
@@ -76,7 +82,7 @@ impl Context {
 
 impl ToolContext for Context {
     fn start_workgroup(&mut self, position: [u32; 3], _: &mut [u8]) {
-        let (places, plan) = (&mut self.caches.places, self.dispatch.running.planned());
+        let (places, plan) = (&mut held(&mut self.caches).places, self.dispatch.running.planned());
         let (number, waves) = (self.free_places.pop().unwrap_or(places.len()), plan.waves_per_workgroup() as usize);
         places.resize_with(places.len().max(number + 1), Default::default);
         let place = &mut places[number];
@@ -90,20 +96,26 @@ impl ToolContext for Context {
     fn start_wave(&mut self, wave: &mut Wave, _: &Pinned) {
         let newest = self.newest.filter(|&(position, _)| position == wave.id.workgroup);
         let place = newest.map_or_else(|| self.older[&wave.id.workgroup], |(_, place)| place);
-        self.dispatch.registers.of(wave).0[slot::GROUP] = place as u32;
-        self.caches.places[place].waves[wave.id.wave as usize].reset(&self.dispatch, wave);
+        let (scalars, _) = self.dispatch.registers.of(wave);
+        (scalars[slot::GROUP], scalars[slot::PENDING]) = (place as u32, self.dispatch.pending_at_entry);
+        slot::forget_shortcuts(scalars);
+        held(&mut self.caches).places[place].waves[wave.id.wave as usize].reset(&self.dispatch, wave);
     }
 
     fn wave_stopped(&mut self, wave: &mut Wave, outcome: &Outcome, memory: &Pinned) {
-        let (exec, place) = (wave.exec(), self.dispatch.registers.of(wave).0[slot::GROUP]);
-        let mut watch = self.watch(place, wave.id.wave, memory);
+        let (exec, index, (scalars, _)) = (wave.exec(), wave.id.wave, self.dispatch.registers.of(wave));
+        if matches!(outcome, Outcome::Event { .. }) {
+            // Its next probe has to take it past a barrier.
+            slot::forget_shortcuts(scalars);
+        }
+        let mut watch = self.watch(scalars[slot::GROUP], index, memory);
         watch.thread.running.set(0);
         if !watch.wave.acquiring.is_empty() {
             watch.finish_acquires();
         }
         match *outcome {
             Outcome::Event { event, operand, pc } => watch.event(event, operand, pc, exec),
-            Outcome::Ended => watch.order.end(wave.id.wave as usize),
+            Outcome::Ended => watch.order.end(index as usize),
             _ => {}
         }
     }
@@ -111,7 +123,7 @@ impl ToolContext for Context {
     fn end_workgroup(&mut self, position: [u32; 3]) {
         let newest = self.newest.take_if(|(newest, _)| *newest == position);
         let Some(place) = newest.map(|(_, place)| place).or_else(|| self.older.remove(&position)) else { return };
-        if self.caches.places[place].order.is_exhausted() {
+        if held(&mut self.caches).places[place].order.is_exhausted() {
             self.dispatch.note_limit("has a workgroup that makes over 3 billion accesses");
         }
         self.dispatch.end_workgroup(position);
@@ -134,8 +146,9 @@ impl ToolContext for Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        self.caches.thread.end_dispatch();
-        self.caches.places.truncate(MOST_KEPT);
-        lock(&self.dispatch.checker.idle_caches).push(std::mem::take(&mut self.caches));
+        let Some(mut caches) = self.caches.take() else { return };
+        caches.thread.end_dispatch();
+        caches.places.truncate(MOST_KEPT);
+        lock(&self.dispatch.checker.idle_caches).push(caches);
     }
 }

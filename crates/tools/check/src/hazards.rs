@@ -63,16 +63,16 @@ impl BlockHazards {
         }
     }
 
+    /// Gives the state after the block, and whether that is known to be all there is to it.
     #[inline(always)]
-    pub fn check(&self, watch: &mut Watch) {
-        let pending = watch.wave.pending;
+    pub fn check(&self, watch: &Watch, pending: u32) -> (u32, bool) {
         let known = self.harmless[pending as usize % self.harmless.len()].load(Relaxed);
-        watch.wave.pending = if known >> 32 == u64::from(pending) + 1 { known as u32 } else { self.examine(watch) };
+        if known >> 32 == u64::from(pending) + 1 { (known as u32, true) } else { (self.examine(watch, pending), false) }
     }
 
     #[inline(never)]
-    fn examine(&self, watch: &Watch) -> u32 {
-        let (pending, states) = (watch.wave.pending, &watch.dispatch.checker.pending_states);
+    fn examine(&self, watch: &Watch, pending: u32) -> u32 {
+        let states = &watch.dispatch.checker.pending_states;
         let advance = || {
             let mut state = lock(states).states[pending as usize].clone();
             let hazards = hazards::advance(self.target, self.location, &self.code, &mut state);

@@ -54,12 +54,15 @@ pub struct Checker {
     host: host::Host,
     stall: Arc<stall::Stall>,
     pending_states: Mutex<hazards::PendingStates>,
+    /// How many blocks have been surveyed.
+    surveys: std::sync::atomic::AtomicU32,
     literals: Mutex<memory::Literals>,
     /// The instructions that have been reported for undefined values.
     blamed: Mutex<rustc_hash::FxHashSet<u64>>,
     threads: Mutex<Vec<Arc<memory::Running>>>,
     /// What threads keep from one dispatch to the next.
-    idle_caches: Mutex<Vec<context::Caches>>,
+    #[allow(clippy::vec_box, reason = "they are large, and move to a thread for every dispatch")]
+    idle_caches: Mutex<Vec<Box<context::Caches>>>,
 }
 
 impl Checker {

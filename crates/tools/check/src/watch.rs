@@ -31,8 +31,6 @@ pub struct WaveWatch {
     launched: u64,
     /// The lanes that were masked off at a barrier, and the last such barrier.
     absent: (u64, u64),
-    /// Its outstanding loads and hazards, as a number in [`PendingStates`](crate::hazards::PendingStates).
-    pub pending: u32,
     pub registers: Registers,
     /// All of its scratch, and a lane's share.
     pub scratch_range: Range<u64>,
@@ -53,7 +51,7 @@ impl WaveWatch {
     pub fn reset(&mut self, dispatch: &CheckedDispatch, wave: &Wave) {
         let (scratch, (scalars, vectors)) = (wave.scratch, dispatch.running.planned().defined_registers());
         (self.id, self.workgroup, self.lanes) = (wave.id, dispatch.agent.waves_at(wave.id.workgroup), wave.lanes());
-        (self.launched, self.absent, self.pending) = (wave.exec(), (0, 0), dispatch.pending_at_entry);
+        (self.launched, self.absent) = (wave.exec(), (0, 0));
         self.registers.reset(self.lanes, scalars, vectors);
         self.scratch_range = scratch.base..scratch.base + u64::from(scratch.bytes_per_lane) * self.lanes as u64;
         (self.scratch_bytes, self.has_used_scratch, self.has_worked) = (scratch.bytes_per_lane, false, false);
@@ -99,6 +97,7 @@ pub struct ThreadWatch {
     pub followed_waves: Range<u64>,
     pub followed_outsider: Option<Arc<Agent>>,
     pub searches: Searches,
+    pub spent: crate::memory::Spent,
     /// The last sites that it has told the dispatch of.
     pub update_starter: u32,
     pub undefined_reader: u32,
@@ -111,6 +110,8 @@ pub struct ThreadWatch {
     pub questions: Vec<Question>,
     pub studies: Vec<Option<Studied>>,
     pub origins: Origins,
+    /// The lanes of registers that it leaves undefined.
+    pub blanks: Vec<(wavetank_ir::Reg, u64)>,
 
     // For one access.
     pub suspects: Vec<Suspect>,
@@ -120,6 +121,7 @@ pub struct ThreadWatch {
 impl ThreadWatch {
     pub fn end_dispatch(&mut self) {
         self.running.set(0);
+        self.spent.clear();
         (self.regions, self.followed_waves, self.followed_outsider, self.searches) = Default::default();
         (self.update_starter, self.undefined_reader) = (0, 0);
     }

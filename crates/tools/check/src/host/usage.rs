@@ -67,7 +67,7 @@ impl Checker {
             own.contains(&wave)
         };
         Regions::default().each_page(&self.shadow, ranges.iter().cloned(), |page, part| {
-            let marks = page.granules.iter().flat_map(|granules| granules.iter()).flat_map(|marks| marks.iter());
+            let marks = page.granules.iter().flat_map(|granules| granules.marks());
             let mut watch = Watch::Nothing;
             for mark in marks.filter(|mark| is_own(mark.wave())) {
                 let class = mark.class();

@@ -252,9 +252,9 @@ impl Place {
             return self.each_odd_part(files, site, mask, &mut visit);
         }
         let (base, offsets) = self.base_and_offsets(files, mask);
-        let Studied { spread, saved } =
-            studied.get_or_insert_with(|| Studied { spread: Spread::of(offsets, mask), saved: None });
-        visit(&Lanes { base, offsets, mask, bytes, spread: *spread }, saved);
+        let spread = studied.as_ref().map_or_else(|| Spread::of(offsets, mask), |studied| studied.spread);
+        let Studied { saved, .. } = studied.get_or_insert(Studied { spread, saved: None });
+        visit(&Lanes { base, offsets, mask, bytes, spread }, saved);
     }
 
     #[inline(always)]

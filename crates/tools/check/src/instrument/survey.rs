@@ -1,7 +1,9 @@
 //! A block's first stage, which checks its accesses before any of them runs.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use arrayvec::ArrayVec;
-use wavetank_device::tool::{Lifting, Probed};
+use wavetank_device::tool::{Lifting, Probed, ToolRegisters};
 use wavetank_ir::{Block, Builder, Exit, Location, Op, Reg, Rewriter, SCALAR_REGISTERS, Scope, Space, Value, operand};
 use wavetank_isa::{Generation, Instruction};
 use wavetank_lift::ordering::{acquires, program_scope, releases};
@@ -51,6 +53,7 @@ struct RegisterUse {
     masks: Vec<[Operand; 2]>,
     reads: RegisterSets,
     writes: RegisterSets,
+    carries: Vec<(Reg, Reg, usize)>,
     full: Vec<usize>,
     is_impossible: bool,
 }
@@ -65,6 +68,8 @@ struct Batch {
     steps: Vec<Step>,
     studies: usize,
     has_lds: bool,
+    /// For a block with no steps: its number, and its way among the wave's [shortcuts](slot::SHORTCUTS).
+    shortcut: Option<(u32, usize)>,
 }
 
 impl Batch {
@@ -80,29 +85,56 @@ impl Batch {
                     self.follow(watch, files);
                 }
                 if self.is_last {
-                    let is_plain = watch.thread.first_undefined == u32::MAX && watch.thread.questions.is_empty();
-                    if is_plain {
-                        let mask = |number: usize| Operand::pair(self.registers.masks[number], files);
-                        watch.wave.registers.define(&self.registers.writes, mask);
-                    }
-                    files.scalars[slot::VERDICT] = u32::from(!is_plain);
+                    self.end(watch, files);
                 }
             },
         );
     }
 
     #[inline(always)]
-    fn begin(&self, watch: &mut Watch, files: &Files) {
+    fn begin(&self, watch: &mut Watch, files: &mut Files) {
         watch.begin_block();
-        if let Some(hazards) = &self.hazards {
-            hazards.check(watch);
-        }
-        let (registers, mask) = (&*self.registers, |number: usize| Operand::pair(self.registers.masks[number], files));
-        let is_defined = watch.wave.registers.are_defined(&registers.reads, mask)
-            && !registers.is_impossible
-            && registers.full.iter().all(|&number| mask(number).count_ones() as usize == files.lanes);
+        let before = files.scalars[slot::PENDING];
+        let (after, is_harmless) = self.hazards.as_ref().map_or((before, true), |hazards| hazards.check(watch, before));
+        files.scalars[slot::PENDING] = after;
+        let (needs, registers) = (&*self.registers, &watch.wave.registers);
+        let mask = |number: usize| Operand::pair(needs.masks[number], files);
+        let is_defined = registers.are_defined(&needs.reads, mask)
+            && !needs.is_impossible
+            && needs.carries.iter().all(|&(from, to, number)| registers.blank_lanes(from, to, mask(number)).is_some())
+            && needs.full.iter().all(|&number| mask(number).count_ones() as usize == files.lanes);
         watch.thread.is_defined = is_defined && watch.dispatch.follows_bits;
         watch.thread.first_undefined = if is_defined { u32::MAX } else { 0 };
+        if let Some((number, way)) = self.shortcut
+            && is_harmless
+            && [&needs.writes, &needs.reads].iter().all(|sets| registers.are_wholly_defined(sets))
+            && needs.carries.iter().all(|&(from, to, _)| registers.blank_lanes(from, to, !0) == Some(0))
+        {
+            for (row, word) in [number, before, after].into_iter().enumerate() {
+                files.scalars[slot::SHORTCUTS + row * slot::WAYS + way] = word;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn end(&self, watch: &mut Watch, files: &mut Files) {
+        let is_plain = watch.thread.first_undefined == u32::MAX && watch.thread.questions.is_empty();
+        let (needs, registers) = (&*self.registers, &mut watch.wave.registers);
+        let (mask, blanks) = (|number: usize| Operand::pair(needs.masks[number], files), &mut watch.thread.blanks);
+        blanks.clear();
+        if is_plain {
+            for &(from, to, number) in &needs.carries {
+                blanks.extend(
+                    registers.blank_lanes(from, to, mask(number)).filter(|&it| it != 0).map(|lanes| (to, lanes)),
+                );
+            }
+            registers.define(&needs.writes, mask);
+            blanks.iter().for_each(|&(reg, lanes)| registers.blank(reg, lanes));
+        }
+        if !is_plain || !blanks.is_empty() || !watch.wave.acquiring.is_empty() {
+            slot::forget_shortcuts(files.scalars);
+        }
+        files.scalars[slot::VERDICT] = u32::from(!is_plain);
     }
 
     #[inline(never)]
@@ -159,6 +191,7 @@ struct Surveyor<'a> {
     is_early: Vec<bool>,
     /// It copies only what is asked for, into a block that has no instructions.
     new: Rewriter<'a>,
+    registers: ToolRegisters,
     operands: Operands,
     batch: Batch,
 }
@@ -174,6 +207,7 @@ pub fn of(checker: &Checker, listing: &Listing, lifting: &Lifting, stages: [Loca
         listing,
         is_early: Earliness::of(block),
         new: Rewriter::new(block, lifting.builder.clone()),
+        registers: lifting.registers,
         operands: Operands::new(lifting.registers, true),
         batch: Batch { is_first: true, hazards, ..Batch::default() },
     };
@@ -197,10 +231,10 @@ pub fn of(checker: &Checker, listing: &Listing, lifting: &Lifting, stages: [Loca
         surveyor.batch.steps.push(Step::Tensor(Box::new(copy)));
         surveyor.batch.has_lds = true;
     }
-    let verdict = lifting.registers.scalar(slot::VERDICT);
+    let condition = surveyor.add_shortcut(checker);
     surveyor.batch.is_last = true;
-    surveyor.call(vec![verdict]);
-    finish(surveyor.new.b, verdict, stages, block)
+    surveyor.call(condition);
+    finish(surveyor.new.b, lifting.registers.scalar(slot::VERDICT), stages, block)
 }
 
 fn finish(mut b: Builder, verdict: Reg, [plain, shadowed]: [Location; 2], whole: &Block) -> Block {
@@ -226,16 +260,42 @@ fn note_literals(checker: &Checker, instruction: &Instruction, pc: u64) {
 }
 
 impl Surveyor<'_> {
-    fn call(&mut self, writes: Vec<Reg>) {
+    /// Has generated code take a shortcut if the wave has one for this block. Gives whether it must call the probe.
+    fn add_shortcut(&mut self, checker: &Checker) -> Option<Value> {
+        let Batch { is_first, steps, registers, .. } = &self.batch;
+        if !is_first || !steps.is_empty() || !registers.full.is_empty() || registers.is_impossible {
+            return None;
+        }
+        let number = checker.surveys.fetch_add(1, Relaxed) + 1;
+        // The blocks of a loop mostly get different ways, and each block's two variants the same.
+        let way = ((self.listing.block.location.pc as u32 / 4).wrapping_mul(0x9e37_79b1) as usize * slot::WAYS) >> 32;
+        self.batch.shortcut = Some((number, way));
+        let (b, scalar) = (&mut self.new.b, |position| self.registers.scalar(position));
+        let [known, before, after] = [0, 1, 2].map(|row| b.read(scalar(slot::SHORTCUTS + row * slot::WAYS + way)));
+        let pending = b.read(scalar(slot::PENDING));
+        let differences = [b.xor(known, u64::from(number)), b.xor(before, pending)];
+        let difference = b.or(differences[0], differences[1]);
+        let (misses, plain) = (b.not_equal(difference, 0), b.u32(0));
+        let next = b.select(misses, pending, after);
+        b.write(scalar(slot::PENDING), next);
+        b.write(scalar(slot::VERDICT), plain);
+        Some(misses)
+    }
+
+    fn call(&mut self, condition: Option<Value>) {
+        let written =
+            [slot::VERDICT, slot::PENDING].into_iter().chain(slot::SHORTCUTS..slot::SHORTCUTS + 3 * slot::WAYS);
+        let written: Vec<Reg> = written.map(|position| self.registers.scalar(position)).collect();
+        self.operands.read(written[..2].to_vec());
         let next = Batch { registers: self.batch.registers.clone(), ..Batch::default() };
         let batch = std::mem::replace(&mut self.batch, next);
-        self.operands.call(&mut self.new.b, None, writes, move |probed| batch.run(probed));
+        self.operands.call(&mut self.new.b, condition, written, move |probed| batch.run(probed));
     }
 
     fn add_registers(&mut self) {
         let (listing, block) = (self.listing, self.listing.block);
         let shuffled: Vec<Value> = block.nodes.iter().filter_map(|node| listing.active_in_shuffle(node)).collect();
-        let Demand { masks, reads, writes, full, is_impossible } =
+        let Demand { masks, reads, writes, carries, full, is_impossible } =
             Demand::of(block, &self.is_early, |reg| listing.is_followed(reg), &shuffled);
         let masks = masks.into_iter().map(|mask| match mask {
             Wanted::All => [Operand::Constant(!0); 2],
@@ -250,7 +310,8 @@ impl Surveyor<'_> {
                 self.operands.pair(b, bit)
             }
         });
-        self.batch.registers = RegisterUse { masks: masks.collect(), reads, writes, full, is_impossible }.into();
+        self.batch.registers =
+            RegisterUse { masks: masks.collect(), reads, writes, carries, full, is_impossible }.into();
         self.operands.keep();
     }
 
@@ -283,7 +344,7 @@ impl Surveyor<'_> {
         let operands = &node.args[..operand::DATA];
         assert!(operands.iter().all(|arg| self.is_early[arg.index()]), "blocks are cut before late addresses");
         if !self.operands.has_room() {
-            self.call(vec![]);
+            self.call(None);
         }
         let args: ArrayVec<Value, 6> = operands.iter().map(|&arg| self.new.hoist(arg)).collect();
         let place = self.operands.place(&mut self.new.b, node.op.access().expect("it is one"), node.shape, &args);

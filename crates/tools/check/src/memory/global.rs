@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use super::lanes::cut;
 use super::marks::{GRANULE_BYTES, Mark, Suspect, View};
-use super::shadow::Page;
+use super::shadow::{PAGE_BYTES, Page};
 use super::{Access, Anchors, Lanes};
 use crate::agents::Agent;
 use crate::sites::{Action, Class};
 use crate::watch::Watch;
 
 impl Watch<'_> {
+    #[inline(always)]
     pub fn access_global(&mut self, access: &Access, lanes: &Lanes, anchors: Anchors) {
         let hull = lanes.hull();
         if self.wave.scratch_range.contains(&hull.start) {
@@ -26,7 +27,10 @@ impl Watch<'_> {
             // What it reads there is no better for being reported twice.
             return;
         }
-        if self.dispatch.records_global && !self.order.is_exhausted() {
+        if access.class == Class::Read && self.is_spent(lanes) {
+            self.note_habits(access, lanes);
+            self.note_plain(access);
+        } else if self.dispatch.records_global && !self.order.is_exhausted() {
             self.record(access, lanes);
         } else if self.thread.is_defined {
             let is_defined = self.follow_global(access.site.action, lanes);
@@ -72,6 +76,18 @@ impl Watch<'_> {
     }
 
     #[inline(always)]
+    fn is_spent(&self, lanes: &Lanes) -> bool {
+        let spent = &self.thread.spent;
+        !spent.is_empty && self.dispatch.releases.ticket_to_release() == 0 && lanes.runs().all(|run| spent.has(&run))
+    }
+
+    #[inline(always)]
+    fn note_plain(&mut self, access: &Access) {
+        let fills_caches = access.has_lanes && access.class == Class::Read && self.thread.bounds.is_device_only(access);
+        (self.wave.has_worked, self.order.has_clean_caches) = (true, self.order.has_clean_caches && !fills_caches);
+    }
+
+    #[inline(never)]
     fn record(&mut self, access: &Access, lanes: &Lanes) {
         let (Watch { thread, dispatch, order, wave, .. }, site) = (&mut *self, &access.site);
         let (index, is_store) = (wave.index(), site.action == Action::Write);
@@ -89,6 +105,9 @@ impl Watch<'_> {
             ended: if dispatch.releases.ticket_to_release() == 0 { &dispatch.ended } else { &[] },
         };
         let (follows_bits, mut is_defined) = (thread.is_defined, true);
+        if lanes.hull().end - lanes.hull().start > 16 * PAGE_BYTES {
+            lanes.runs().for_each(|run| thread.regions.prefetch(run.start));
+        }
         let mut outsider: Option<(u64, Arc<Agent>, bool)> = None;
         thread.regions.each_page(
             &dispatch.checker.shadow,
@@ -111,13 +130,21 @@ impl Watch<'_> {
                         }
                     }
                 }
+                let granules = page.granules.get_or_insert_default();
                 for part in cut(part, GRANULE_BYTES) {
-                    let (granule, marks) = (part.start / GRANULE_BYTES * GRANULE_BYTES, page.marks(part.start));
-                    this.cover(
-                        &part,
-                        #[inline(always)]
-                        |this| marks.enter(this, &view, |mark| thread.suspects.push(Suspect { granule, mark })),
-                    );
+                    let (granule, number) = (part.start / GRANULE_BYTES * GRANULE_BYTES, Page::granule(part.start));
+                    let mut is_covered = false;
+                    for this in this.copies(&part) {
+                        let suspect = |mark| thread.suspects.push(Suspect { granule, mark });
+                        is_covered = granules.enter(number, this, &view, suspect);
+                    }
+                    if is_covered
+                        && granules.is_spent(number, &view)
+                        && page.undefined.first_in(&(granule..granule + GRANULE_BYTES)).is_none()
+                        && page.spans.iter().all(|span| !span.is_write || dispatch.agent.after.has(span.agent.stamp))
+                    {
+                        thread.spent.add(granule);
+                    }
                 }
             },
         );
@@ -132,15 +159,17 @@ impl Watch<'_> {
         if access.class.is_atomic() {
             self.synchronise(access, lanes);
         } else {
-            self.wave.has_worked = true;
-            let fills_caches = access.has_lanes && !is_store && self.thread.bounds.is_device_only(access);
-            self.order.has_clean_caches &= !fills_caches;
+            self.note_plain(access);
         }
     }
 }
 
 /// Whether a lane's bytes are too far out of line to be accessed in one step.
+#[inline]
 pub fn is_misaligned(lanes: &Lanes) -> bool {
-    let is_off = |lane| !lanes.of(lane).start.is_multiple_of(lanes.bytes.into());
-    matches!(lanes.bytes, 2 | 4 | 8) && wavetank_machine::each_lane(lanes.mask).any(is_off)
+    let bits = |offset: &u32| offset.wrapping_add(lanes.base as u32);
+    let is_off = |bits: u32| bits & (lanes.bytes - 1) != 0;
+    matches!(lanes.bytes, 2 | 4 | 8)
+        && is_off(lanes.offsets.iter().map(bits).fold(0, |all, bits| all | bits))
+        && wavetank_machine::each_lane(lanes.mask).any(|lane| is_off(bits(&lanes.offsets[lane])))
 }

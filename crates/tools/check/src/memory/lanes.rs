@@ -9,8 +9,26 @@ use wavetank_machine::each_lane;
 pub struct Spread {
     pub least: u32,
     pub most: u32,
-    /// The step from each lane to the next, if they are neighbours and it is always the same.
-    pub stride: Option<u32>,
+    stride: u32,
+}
+
+const UNEVEN: u32 = u32::MAX;
+
+/// Whether each value is `stride` more than the one before.
+#[inline(always)]
+fn is_progression(values: &[u32], stride: u32) -> bool {
+    // Whole waves take this form, which is unrolled and vectorised.
+    let (rows, rest) = values.as_chunks::<32>();
+    let (mut expected, mut deviation) =
+        ([0, 1, 2, 3].map(|lane| values[0].wrapping_add(stride.wrapping_mul(lane))), [0; 4]);
+    for row in rows {
+        for quad in row.as_chunks::<4>().0 {
+            deviation = std::array::from_fn(|at| deviation[at] | quad[at] ^ expected[at]);
+            expected = std::array::from_fn(|at| expected[at].wrapping_add(stride.wrapping_mul(4)));
+        }
+    }
+    deviation == [0; 4]
+        && (0..).zip(rest).all(|(lane, &value)| value == expected[0].wrapping_add(stride.wrapping_mul(lane)))
 }
 
 /// The active lanes' values, if those lanes are neighbours.
@@ -23,30 +41,37 @@ fn neighbours(values: &[u32], mask: u64) -> Option<&[u32]> {
 
 impl Spread {
     /// The mask must have a lane.
-    #[inline]
+    #[inline(always)]
     pub fn of(offsets: &[u32], mask: u64) -> Spread {
-        let Some(active) = neighbours(offsets, mask) else {
-            let extremes = |(least, most): (u32, u32), lane: usize| (least.min(offsets[lane]), most.max(offsets[lane]));
-            let (least, most) = each_lane(mask).fold((!0, 0), extremes);
-            return Spread { least, most, stride: None };
-        };
+        let Some(active) = neighbours(offsets, mask) else { return Spread::of_any(offsets, mask) };
         let (first, last) = (active[0], active[active.len() - 1]);
         let stride = active.get(1).map_or(0, |second| second.wrapping_sub(first));
-        if u64::from(first) + u64::from(stride) * (active.len() as u64 - 1) == u64::from(last) {
-            let deviation = |all, (this, next): (&u32, &u32)| all | next.wrapping_sub(*this) ^ stride;
-            if active.iter().zip(&active[1..]).fold(0, deviation) == 0 {
-                return Spread { least: first, most: last, stride: Some(stride) };
-            }
-        }
-        let (least, most) = active.iter().fold((!0, 0), |(least, most), &at| (at.min(least), at.max(most)));
-        Spread { least, most, stride: None }
+        let is_even = u64::from(first) + u64::from(stride) * (active.len() as u64 - 1) == u64::from(last)
+            && stride != UNEVEN
+            && is_progression(active, stride);
+        if is_even { Spread { least: first, most: last, stride } } else { Spread::of_any(offsets, mask) }
+    }
+
+    fn of_any(offsets: &[u32], mask: u64) -> Spread {
+        let extremes = |(least, most): (u32, u32), at: u32| (least.min(at), most.max(at));
+        let (least, most) = match neighbours(offsets, mask) {
+            Some(active) => active.iter().copied().fold((!0, 0), extremes),
+            None => each_lane(mask).map(|lane| offsets[lane]).fold((!0, 0), extremes),
+        };
+        Spread { least, most, stride: UNEVEN }
+    }
+
+    /// The step from each lane to the next, if they are neighbours and it is always the same.
+    #[inline(always)]
+    pub fn stride(self) -> Option<u32> {
+        (self.stride != UNEVEN).then_some(self.stride)
     }
 
     /// The lanes of a mask whose value is that of its first lane.
     #[inline]
     pub fn like_first(values: &[u32], mask: u64) -> u64 {
         let first = values[mask.trailing_zeros() as usize];
-        if neighbours(values, mask).is_some_and(|active| active.iter().fold(0, |all, value| all | value ^ first) == 0) {
+        if neighbours(values, mask).is_some_and(|active| is_progression(active, 0)) {
             return mask;
         }
         each_lane(mask).fold(0, |alike, lane| alike | u64::from(values[lane] == first) << lane)
@@ -71,7 +96,7 @@ impl<'a> Lanes<'a> {
 
     /// One stretch of bytes.
     pub fn whole(start: u64, bytes: u32) -> Lanes<'static> {
-        Lanes { base: start, offsets: &[0], mask: 1, bytes, spread: Spread { least: 0, most: 0, stride: Some(0) } }
+        Lanes { base: start, offsets: &[0], mask: 1, bytes, spread: Spread { least: 0, most: 0, stride: 0 } }
     }
 
     #[inline(always)]
@@ -94,7 +119,7 @@ impl<'a> Lanes<'a> {
     /// Whether it touches all of its hull.
     #[inline(always)]
     pub fn is_dense(&self) -> bool {
-        self.spread.stride.is_some_and(|stride| stride <= self.bytes)
+        self.spread.stride <= self.bytes
     }
 
     /// Its bytes, with those of neighbouring lanes joined.
@@ -128,7 +153,7 @@ impl<'a> Lanes<'a> {
 
     /// Whether two lanes may touch the same bytes.
     pub fn may_collide(&self) -> bool {
-        if let Some(stride) = self.spread.stride {
+        if let Some(stride) = self.spread.stride() {
             return stride < self.bytes && self.mask.count_ones() > 1;
         }
         // Open addressing, with each lane's number plus 1.

@@ -122,7 +122,7 @@ impl Watch<'_> {
             return;
         }
         let mut is_defined = true;
-        let (bits, is_uniform) = (self.wave.scratch_bits(), lanes.spread.stride == Some(0));
+        let (bits, is_uniform) = (self.wave.scratch_bits(), lanes.spread.stride() == Some(0));
         let first = u64::from(offsets[inside.trailing_zeros() as usize]);
         if is_uniform && (first | u64::from(lanes.bytes)).is_multiple_of(4) {
             let (lane, width) = (u64::from(inside.trailing_zeros()), 4 * inside.count_ones());

@@ -4,10 +4,8 @@
 //! each granule. A write takes the place of all that it overwrites, and a read is left out if any later write must
 //! race with one that is there.
 
-use std::ops::Range;
+use std::ops::{Index, Range};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-use smallvec::SmallVec;
 
 use super::lanes::bytes_in_word;
 use crate::agents::{Agent, WAVE_BITS};
@@ -15,6 +13,7 @@ use crate::order::{Clock, Time};
 use crate::sites::{Class, SITE_BITS};
 
 pub const GRANULE_BYTES: u64 = 128;
+pub const PAGE_GRANULES: usize = 32;
 /// Merging writes loses flags, so it waits until they are more than whole words can be.
 const MOST_UNMERGED_WRITES: usize = 32;
 
@@ -27,7 +26,7 @@ const MOST_LAG: u32 = 15;
 /// The bits that must be equal for two marks to merge.
 const LIKENESS: u64 = ((1 << LAG) - (1 << WAVE_BITS)) & !MERGED;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Mark {
     fields: u64,
     pub time: Time,
@@ -91,18 +90,20 @@ impl Mark {
 
     /// Its copies for a range within one granule: for whole words, and for parts of the first and the last.
     #[inline(always)]
-    pub fn cover(self, range: &Range<u64>, mut each: impl FnMut(Mark)) {
-        let (start, end) = (range.start % GRANULE_BYTES, (range.end - 1) % GRANULE_BYTES + 1);
-        let (first, last) = (start.next_multiple_of(4).min(end), end / 4 * 4);
-        if start != first {
-            each(self.at(1 << (start / 4), bytes_in_word(&(start..first))));
-        }
-        if first < last {
-            each(self.at(((1u64 << (last / 4)) - (1 << (first / 4))) as u32, 15));
-        }
-        if first <= last && last != end {
-            each(self.at(1 << (last / 4), bytes_in_word(&(last..end))));
-        }
+    pub fn copies(self, range: &Range<u64>) -> impl Iterator<Item = Mark> + use<> {
+        let (mut start, end) = (range.start % GRANULE_BYTES, (range.end - 1) % GRANULE_BYTES + 1);
+        std::iter::from_fn(move || {
+            let (first, is_whole) = (start, start % 4 == 0 && end - start >= 4);
+            start = if is_whole { end / 4 * 4 } else { end.min(start / 4 * 4 + 4) };
+            match is_whole {
+                true => Some(self.at(((1u64 << (start / 4)) - (1 << (first / 4))) as u32, 15)),
+                false => (first < end).then(|| self.at(1 << (first / 4), bytes_in_word(&(first..start)))),
+            }
+        })
+    }
+
+    pub fn cover(self, range: &Range<u64>, each: impl FnMut(Mark)) {
+        self.copies(range).for_each(each);
     }
 
     /// What it has in common with another.
@@ -221,19 +222,77 @@ impl Cover {
     }
 }
 
-#[derive(Default)]
-pub struct Marks(SmallVec<[Mark; 3]>);
+/// The marks of a page. Each granule has as many places as the fullest needs, and its empty ones come last.
+pub struct Granules(Box<[Mark]>);
 
-impl Marks {
-    pub fn iter(&self) -> impl Iterator<Item = Mark> {
+impl Default for Granules {
+    fn default() -> Granules {
+        Granules(Box::new([Mark::default(); PAGE_GRANULES]))
+    }
+}
+
+impl Index<usize> for Granules {
+    type Output = [Mark];
+
+    fn index(&self, granule: usize) -> &[Mark] {
+        &self.0[granule * self.depth()..][..self.depth()]
+    }
+}
+
+/// Moves the marks that have lost all their words behind the others, and counts those.
+fn close_gaps(marks: &mut [Mark]) -> usize {
+    let mut count = 0;
+    for position in 0..marks.len() {
+        if marks[position].words != 0 {
+            marks.swap(count, position);
+            count += 1;
+        }
+    }
+    count
+}
+
+impl Granules {
+    #[inline(always)]
+    fn depth(&self) -> usize {
+        self.0.len() / PAGE_GRANULES
+    }
+
+    #[inline(always)]
+    fn of(&mut self, granule: usize) -> &mut [Mark] {
+        let depth = self.depth();
+        &mut self.0[granule * depth..][..depth]
+    }
+
+    pub fn marks(&self) -> impl Iterator<Item = Mark> {
         self.0.iter().copied().filter(|mark| mark.words != 0)
     }
 
-    /// Records an access, and tells of the earlier ones that it may race with.
+    /// Where its first granule's marks are, and how many bytes each granule's take.
+    #[inline]
+    pub fn layout(&self) -> (usize, usize) {
+        (self.0.as_ptr().addr(), self.depth() * size_of::<Mark>())
+    }
+
+    /// Whether reads of a granule have nothing more to show in this dispatch: workgroups that have ended have read all
+    /// of it, and all its writes come before the dispatch.
+    pub fn is_spent(&self, granule: usize, view: &View) -> bool {
+        let (mut read, earlier) = (0, view.agent.follows_from..view.agent.waves.start);
+        for &mark in self[granule].iter().take_while(|mark| mark.words != 0) {
+            if mark.class().writes() && !earlier.contains(&mark.wave()) && !view.followed.contains(&mark.wave()) {
+                return false;
+            }
+            read |=
+                if mark.class() == Class::Read && mark.bytes() == 15 && view.has_ended(mark) { mark.words } else { 0 };
+        }
+        read == !0
+    }
+
+    /// Records an access, and tells of the earlier ones that it may race with. Gives whether those stand in for it.
     #[inline(always)]
-    pub fn enter(&mut self, mut this: Mark, view: &View, mut suspect: impl FnMut(Mark)) {
-        let (mut cover, mut free) = (Cover::default(), None);
-        for (position, earlier) in self.0.iter_mut().enumerate() {
+    pub fn enter(&mut self, granule: usize, mut this: Mark, view: &View, mut suspect: impl FnMut(Mark)) -> bool {
+        let (marks, mut cover, mut count, mut has_gaps) = (self.of(granule), Cover::default(), 0, false);
+        for earlier in marks.iter_mut().take_while(|earlier| earlier.words != 0) {
+            count += 1;
             if let Some(shared) = earlier.meet(this) {
                 let (relation, is_alike) = (view.relation(*earlier, this), earlier.class() == this.class());
                 if view.suspects(*earlier, this, &relation) {
@@ -246,48 +305,60 @@ impl Marks {
                     cover.add(*earlier, &relation, view);
                 }
             }
-            if earlier.words == 0 {
-                free = Some(position);
-            } else if (earlier.fields, earlier.time) == (this.fields, this.time) {
+            if (earlier.fields, earlier.time) == (this.fields, this.time) {
                 earlier.words |= std::mem::take(&mut this.words);
+            } else if earlier.words == 0 {
+                (*earlier, this.words, has_gaps) = (this, 0, has_gaps || this.words == 0);
             }
+        }
+        if has_gaps {
+            count = close_gaps(&mut marks[..count]);
         }
         this.words &= !cover.enough;
-        match free {
+        match marks.get_mut(count) {
             _ if this.words == 0 => {}
-            Some(position) => self.0[position] = this,
-            None => {
-                if self.0.len() == self.0.capacity() && !view.ended.is_empty() {
-                    self.merge(view);
-                }
-                self.0.push(this);
-            }
+            Some(free) => *free = this,
+            None => self.add_to_full(granule, this, view),
         }
+        this.words == 0 && cover.enough != 0
     }
 
-    /// Joins like marks of workgroups that have ended, since all that is still to come races with them alike.
-    fn merge(&mut self, view: &View) {
-        let merges_writes = self.0.len() > MOST_UNMERGED_WRITES;
-        let mut position = 0;
-        while let Some(&mark) = self.0.get(position) {
-            let is_like = |other: &&mut Mark| (other.fields ^ mark.fields) & LIKENESS == 0 && view.has_ended(**other);
-            let may_merge = position != 0 && (merges_writes || !mark.class().writes()) && view.has_ended(mark);
-            match self.0[..if may_merge { position } else { 0 }].iter_mut().find(is_like) {
-                Some(other) => {
-                    (other.words, other.fields) = (other.words | mark.words, other.fields | MERGED);
-                    self.0.swap_remove(position);
-                }
-                None => position += 1,
-            }
+    #[inline(never)]
+    fn add_to_full(&mut self, granule: usize, this: Mark, view: &View) {
+        let (depth, count) = (self.depth(), merge(self.of(granule), view));
+        if count == depth {
+            let deeper = if depth < 4 { depth + 1 } else { 2 * depth };
+            let mut marks = vec![Mark::default(); deeper * PAGE_GRANULES];
+            marks.chunks_mut(deeper).zip(self.0.chunks(depth)).for_each(|(new, old)| new[..depth].copy_from_slice(old));
+            self.0 = marks.into();
         }
+        self.of(granule)[count] = this;
     }
 
-    /// Forgets the accesses to some bytes.
-    pub fn forget(&mut self, range: &Range<u64>) {
+    /// Forgets the accesses to some bytes of one granule.
+    pub fn forget(&mut self, granule: usize, range: &Range<u64>) {
         Mark::new(0, 0, Class::Write, false, 0, 0).cover(range, |gone| {
-            for mark in self.0.iter_mut().filter(|mark| mark.bytes() & !gone.bytes() == 0) {
+            for mark in self.of(granule).iter_mut().filter(|mark| mark.bytes() & !gone.bytes() == 0) {
                 mark.words &= !gone.words;
             }
         });
+        close_gaps(self.of(granule));
     }
+}
+
+/// Joins like marks of workgroups that have ended, since all that is still to come races with them alike. Gives how
+/// many marks are left.
+fn merge(marks: &mut [Mark], view: &View) -> usize {
+    let merges_writes = marks.len() > MOST_UNMERGED_WRITES;
+    for position in 1..if view.ended.is_empty() { 0 } else { marks.len() } {
+        let (earlier, [mark, ..]) = marks.split_at_mut(position) else { continue };
+        let is_like = |other: &&mut Mark| (other.fields ^ mark.fields) & LIKENESS == 0 && view.has_ended(**other);
+        if (merges_writes || !mark.class().writes())
+            && view.has_ended(*mark)
+            && let Some(other) = earlier.iter_mut().find(is_like)
+        {
+            (other.words, other.fields) = (other.words | std::mem::take(&mut mark.words), other.fields | MERGED);
+        }
+    }
+    close_gaps(marks)
 }

@@ -10,6 +10,7 @@ mod marks;
 mod outside;
 mod races;
 mod shadow;
+mod spent;
 mod synchronise;
 mod tensor;
 
@@ -19,6 +20,7 @@ pub use lds_shadow::{LdsShadow, Mark as LdsMark};
 pub use marks::Suspect;
 pub use races::{Question, Running, Stores};
 pub use shadow::{Regions, Shadow};
+pub use spent::Spent;
 pub use synchronise::{Reading, Reads, Searches};
 pub use tensor::TensorCopy;
 

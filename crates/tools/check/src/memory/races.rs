@@ -100,7 +100,7 @@ impl Watch<'_> {
         if access.has_lanes {
             self.check_absent(lanes.mask, access.site.pc, "store");
         }
-        if access.varies && lanes.spread.stride.is_none_or(|stride| stride < lanes.bytes) && lanes.may_collide() {
+        if access.varies && lanes.spread.stride().is_none_or(|stride| stride < lanes.bytes) && lanes.may_collide() {
             self.thread.questions.push(Question { position: access.position, conflict: None });
         } else if access.site.is_update() && access.site.space == Space::Lds && super::global::is_misaligned(lanes) {
             self.dispatch.report(Kind::MisalignedAtomic, [access.site.pc, 0], || {

@@ -11,11 +11,10 @@ use smallvec::SmallVec;
 use wavetank_machine::lock;
 
 use super::lanes::cut;
-use super::marks::{GRANULE_BYTES, Marks};
+use super::marks::{GRANULE_BYTES, Granules, PAGE_GRANULES};
 use crate::agents::Agent;
 
-pub const PAGE_BYTES: u64 = 4096;
-const PAGE_GRANULES: usize = (PAGE_BYTES / GRANULE_BYTES) as usize;
+pub const PAGE_BYTES: u64 = PAGE_GRANULES as u64 * GRANULE_BYTES;
 const REGION_PAGES: usize = 512;
 const REGION_BYTES: u64 = PAGE_BYTES * REGION_PAGES as u64;
 /// Once so many regions have gone, the allocator is asked to give their memory back.
@@ -113,16 +112,11 @@ impl Span {
 #[derive(Default)]
 pub struct Page {
     pub undefined: Undefined,
-    pub granules: Option<Box<[Marks; PAGE_GRANULES]>>,
+    pub granules: Option<Granules>,
     pub spans: SmallVec<[Span; 1]>,
 }
 
 impl Page {
-    #[inline(always)]
-    pub fn marks(&mut self, address: u64) -> &mut Marks {
-        &mut self.granules.get_or_insert_with(Default::default)[Page::granule(address)]
-    }
-
     #[inline(always)]
     pub fn granule(address: u64) -> usize {
         (address / GRANULE_BYTES) as usize % PAGE_GRANULES
@@ -132,7 +126,7 @@ impl Page {
     pub fn forget_marks(&mut self, range: &Range<u64>) {
         self.granules.take_if(|_| range.end - range.start == PAGE_BYTES);
         if let Some(granules) = &mut self.granules {
-            cut(range.clone(), GRANULE_BYTES).for_each(|part| granules[Page::granule(part.start)].forget(&part));
+            cut(range.clone(), GRANULE_BYTES).for_each(|part| granules.forget(Page::granule(part.start), &part));
         }
     }
 
@@ -148,12 +142,26 @@ impl Page {
     }
 }
 
-pub struct Region(Box<[Mutex<Page>]>);
+/// It is held for nanoseconds, and letting go of it is a plain store.
+type PageLock = spin::mutex::SpinMutex<Page, spin::Yield>;
+
+pub struct Region {
+    pages: Box<[PageLock]>,
+    /// Where each page's marks were last seen, with the bytes of one granule's above that. It is only for prefetching.
+    layouts: Box<[AtomicU64]>,
+}
+
+const ADDRESS_BITS: u32 = 48;
 
 impl Region {
     #[inline(always)]
-    pub fn page(&self, address: u64) -> &Mutex<Page> {
-        &self.0[(address / PAGE_BYTES) as usize % REGION_PAGES]
+    pub fn page(&self, address: u64) -> &PageLock {
+        &self.pages[(address / PAGE_BYTES) as usize % REGION_PAGES]
+    }
+
+    #[inline(always)]
+    fn layout(&self, address: u64) -> &AtomicU64 {
+        &self.layouts[(address / PAGE_BYTES) as usize % REGION_PAGES]
     }
 }
 
@@ -181,7 +189,8 @@ impl Shadow {
         };
         let page =
             |_| Page { undefined: if is_undefined { Undefined::All } else { Undefined::None }, ..Page::default() };
-        let region = Arc::new(Region((0..REGION_PAGES).map(page).map(Mutex::new).collect()));
+        let layouts = (0..REGION_PAGES).map(|_| 0.into()).collect();
+        let region = Arc::new(Region { pages: (0..REGION_PAGES).map(page).map(PageLock::new).collect(), layouts });
         entries.insert(number, Entry::Region(region.clone()));
         region
     }
@@ -194,7 +203,7 @@ impl Shadow {
     pub(super) fn each_page(&self, range: Range<u64>, mut visit: impl FnMut(&mut Page, Range<u64>)) {
         for part in cut(range, REGION_BYTES) {
             let region = self.region(part.start);
-            cut(part, PAGE_BYTES).for_each(|part| visit(&mut lock(region.page(part.start)), part));
+            cut(part, PAGE_BYTES).for_each(|part| visit(&mut region.page(part.start).lock(), part));
         }
     }
 
@@ -288,6 +297,17 @@ impl Default for Regions {
 }
 
 impl Regions {
+    /// Taking a page's lock waits for all earlier loads, so without this a gather's cache misses would come one by one.
+    #[inline(always)]
+    pub fn prefetch(&self, address: u64) {
+        if let Some((_, region)) = &self.ways[(address / REGION_BYTES) as usize % WAYS] {
+            let layout = region.layout(address).load(Relaxed);
+            let marks = layout % (1 << ADDRESS_BITS) + (layout >> ADDRESS_BITS) * Page::granule(address) as u64;
+            prefetch(std::ptr::from_ref(region.page(address)).addr());
+            prefetch(marks as usize);
+        }
+    }
+
     /// Visits each page's part of some ranges.
     #[inline(always)]
     pub fn each_page(
@@ -307,12 +327,25 @@ impl Regions {
             let way = &mut self.ways[number as usize % WAYS];
             way.take_if(|(known, _)| *known != number);
             let (_, region) = way.get_or_insert_with(|| (number, shadow.region(first)));
-            let mut page = lock(region.page(first));
+            let mut page = region.page(first).lock();
             while let Some(range) = next.take_if(|range| range.start | (PAGE_BYTES - 1) == last) {
                 let end = (range.end - 1).min(last) + 1;
                 visit(&mut page, range.start..end);
                 next = if end == range.end { ranges.next() } else { Some(end..range.end) };
             }
+            if let Some((start, step)) = page.granules.as_ref().map(Granules::layout) {
+                region.layout(first).store(start as u64 | (step as u64) << ADDRESS_BITS, Relaxed);
+            }
         }
+    }
+}
+
+#[inline(always)]
+#[allow(unsafe_code, reason = "there is no safe prefetch")]
+fn prefetch(_address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it has no effect but on the caches, whatever the address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::without_provenance(_address));
     }
 }

@@ -9,7 +9,7 @@ use wavetank_machine::each_lane;
 use super::RegisterSets;
 
 /// Further masks count as all lanes.
-const MOST_MASKS: usize = 16;
+const MOST_MASKS: usize = 12;
 /// A set of masks has a bit for each. The first stands for all lanes.
 const ALL: u64 = 1;
 
@@ -26,6 +26,8 @@ pub struct Demand {
     pub masks: Vec<Wanted>,
     pub reads: RegisterSets,
     pub writes: RegisterSets,
+    /// Writes whose result is undefined just where one register is: that register, the one written, and the mask.
+    pub carries: Vec<(Reg, Reg, usize)>,
     /// The masks that must have every lane, since a shuffle makes the others' values undefined.
     pub full: Vec<usize>,
     /// Whether the block can't run without shadows.
@@ -38,20 +40,25 @@ struct Analysis<'a> {
     masks: Vec<Wanted>,
     /// For each node, the set of masks in which it is used.
     used: Vec<u64>,
+    /// For each `B64`, whether its high word is. Compilers leave that of a 64-bit addend unwritten if they need only the
+    /// low word of the sum.
+    is_high_used: Vec<bool>,
+    carries: Vec<(Value, Reg, usize)>,
 }
 
 impl Demand {
     /// `is_early` marks the values that are known before the block runs, `is_followed` the registers that have
     /// shadows, and `shuffled` the masks of lanes that offer their values to shuffles.
     pub fn of(block: &Block, is_early: &[bool], is_followed: impl Fn(Reg) -> bool, shuffled: &[Value]) -> Demand {
-        let mut analysis = Analysis { block, is_early, masks: vec![Wanted::All], used: vec![0; block.nodes.len()] };
+        let (used, is_high_used) = (vec![0; block.nodes.len()], vec![false; block.nodes.len()]);
+        let mut analysis = Analysis { block, is_early, masks: vec![Wanted::All], used, is_high_used, carries: vec![] };
         let (mut reads, mut writes, mut whole) =
             (RegisterSets::default(), RegisterSets::default(), FxHashSet::default());
         let (mut inputs, mut is_impossible) = (vec![], false);
         for (value, node) in block.values() {
             match node.op {
                 Op::Write(reg) if is_followed(reg) => {
-                    let masks = analysis.write(reg, node.args[0]);
+                    let masks = analysis.write(reg, node.args[0], block.matrices.is_empty() && block.probes.is_empty());
                     each_lane(masks).for_each(|mask| writes.add(reg, mask));
                     whole.extend((masks == ALL).then_some(reg));
                 }
@@ -75,7 +82,7 @@ impl Demand {
                 _ => {}
             }
         }
-        block.exit.values().for_each(|value| analysis.used[value.index()] = ALL);
+        block.exit.values().for_each(|value| analysis.add_use(value, ALL));
         block.values().rev().for_each(|(value, _)| analysis.pass_on(value));
         for (reg, value) in inputs {
             let used = analysis.used[value.index()];
@@ -84,7 +91,10 @@ impl Demand {
         }
         let full: Vec<_> = shuffled.iter().filter_map(|&mask| analysis.number(Wanted::Where(mask))).collect();
         let is_impossible = is_impossible || full.len() < shuffled.len();
-        Demand { masks: analysis.masks, reads, writes, full, is_impossible }
+        let source =
+            |value: Value| if let Op::Read(reg) = block[value].op { reg } else { unreachable!("it is a read") };
+        let carries = analysis.carries.iter().map(|&(from, to, mask)| (source(from), to, mask)).collect();
+        Demand { masks: analysis.masks, reads, writes, carries, full, is_impossible }
     }
 }
 
@@ -109,25 +119,51 @@ impl Analysis<'_> {
         is_predicate.then(|| self.only(Wanted::Where(condition)))?
     }
 
-    /// Gives the masks in which a register gets a new value.
-    fn write(&mut self, reg: Reg, value: Value) -> u64 {
+    fn add_use(&mut self, value: Value, masks: u64) {
+        self.used[value.index()] |= masks;
+        self.is_high_used[value.index()] = true;
+    }
+
+    /// Gives the masks in which a register gets a new value. `is_final` says that nothing in the block reads it back.
+    fn write(&mut self, reg: Reg, value: Value, is_final: bool) -> u64 {
         let (block, mut merges, mut rest) = (self.block, vec![], value);
         while block[rest].op == Op::Select && block[block[rest].args[0]].shape == Shape::Lane {
             merges.push(&block[rest].args);
             rest = block[rest].args[2];
         }
         let is_merge = block[rest].op == Op::Read(reg) && !merges.is_empty();
-        let masks: Option<Vec<u64>> =
-            merges.iter().map(|args| is_merge.then(|| self.only(Wanted::Where(args[0])))?).collect();
-        let Some(masks) = masks.filter(|_| is_merge) else {
-            self.used[value.index()] = ALL;
-            return ALL;
-        };
-        for (args, mask) in merges.iter().zip(&masks) {
-            self.used[args[0].index()] = ALL;
-            self.used[args[1].index()] |= mask;
+        let parts: Option<Vec<(usize, Value)>> = merges
+            .iter()
+            .map(|args| Some((is_merge.then(|| self.number(Wanted::Where(args[0])))??, args[1])))
+            .collect();
+        let parts = parts.filter(|_| is_merge).inspect(|_| merges.iter().for_each(|args| self.add_use(args[0], ALL)));
+        let (parts, mut masks) = (parts.unwrap_or_else(|| vec![(0, value)]), 0);
+        for &(mask, part) in &parts {
+            // A later write has hidden one under the same mask.
+            if masks >> mask & 1 == 0 && !(is_final && parts.len() == 1 && self.carry(part, reg, mask)) {
+                self.add_use(part, 1 << mask);
+            }
+            masks |= 1 << mask;
         }
-        masks.into_iter().fold(0, |all, mask| all | mask)
+        masks
+    }
+
+    /// Tells whether a value is a vector register, or that plus a carry as the high word of a sum. It is then no use of
+    /// that register to write the value to another.
+    fn carry(&mut self, value: Value, to: Reg, mask: usize) -> bool {
+        let block = self.block;
+        let is_register = |value: Value| matches!(block[value].op, Op::Read(Reg::Vector(_)));
+        let operand = |value: Value, op: Op| (block[value].op == op).then(|| &block[value].args);
+        if is_register(value) {
+            self.carries.push((value, to, mask));
+            return true;
+        }
+        let Some(sum) = operand(value, Op::High).and_then(|args| operand(args[0], Op::Add)) else { return false };
+        let packed = |side: usize| Some((side, operand(sum[side], Op::Pack).filter(|halves| is_register(halves[1]))?));
+        let Some((side, halves)) = packed(0).or_else(|| packed(1)) else { return false };
+        [halves[0], sum[1 - side]].into_iter().for_each(|other| self.add_use(other, 1 << mask));
+        self.carries.push((halves[1], to, mask));
+        true
     }
 
     /// Hands a node's uses on to its operands.
@@ -150,9 +186,15 @@ impl Analysis<'_> {
             Op::And if is_mask && let Some(mask) = self.if_predicate(node.args[0]) => uses[1] = mask,
             Op::And if is_mask && let Some(mask) = self.if_predicate(node.args[1]) => uses[0] = mask,
             Op::Words => {}
+            Op::Pack if !self.is_high_used[value.index()] => uses[1] = 0,
             op if !op.is_elementwise() => uses = [ALL; 6],
             _ => {}
         }
-        node.args.iter().zip(uses).for_each(|(arg, uses)| self.used[arg.index()] |= uses);
+        let is_low = node.op == Op::Low
+            || matches!(node.op, Op::Add | Op::Sub | Op::Mul | Op::Shl) && !self.is_high_used[value.index()];
+        for (arg, uses) in node.args.iter().zip(uses) {
+            self.used[arg.index()] |= uses;
+            self.is_high_used[arg.index()] |= !is_low;
+        }
     }
 }

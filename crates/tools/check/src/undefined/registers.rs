@@ -106,6 +106,29 @@ impl Registers {
         }
     }
 
+    /// Whether some registers are defined in every lane.
+    pub fn are_wholly_defined(&self, sets: &RegisterSets) -> bool {
+        sets.0.iter().all(|&(row, _, bits)| bits & !self.rows[row].defined == 0)
+    }
+
+    /// The lanes of a mask in which a register is undefined, if that can pass to another with no look at its bits.
+    #[inline]
+    pub fn blank_lanes(&self, from: Reg, to: Reg, mask: u64) -> Option<u64> {
+        let has_bits =
+            |index: usize| (self.rows[index / 64].has_bits & !self.rows[index / 64].defined) >> (index % 64) & 1 != 0;
+        let lanes = self.undefined_lanes(index(from)) & mask;
+        let keeps_bits = || has_bits(index(to)) && self.undefined_lanes(index(to)) & !mask != 0;
+        (lanes == 0 || !has_bits(index(from)) && !keeps_bits()).then_some(lanes)
+    }
+
+    /// Makes such lanes undefined.
+    pub fn blank(&mut self, reg: Reg, lanes: u64) {
+        self.lanes[index(reg)] = self.undefined_lanes(index(reg)) | lanes;
+        let (row, bit) = (&mut self.rows[index(reg) / 64], 1 << (index(reg) % 64));
+        (row.defined, row.written) = (row.defined & !bit, row.written | bit);
+        (row.has_bits, row.is_current) = (row.has_bits & !bit, row.is_current & !bit);
+    }
+
     /// Makes a register's shadow right, and gives its origin if it has undefined bits.
     pub fn spell_out(&mut self, reg: Reg, shadow: &mut [u32]) -> Option<Origin> {
         let (index, lanes) = (index(reg), self.undefined_lanes(index(reg)));
@@ -136,6 +159,10 @@ impl Registers {
             let lanes = shadow.iter().rev().fold(0, |lanes, &bits| lanes << 1 | u64::from(bits != 0));
             (self.lanes[index], self.origins[index]) =
                 (if shadow.len() == 1 { self.all_lanes } else { lanes }, origin());
+            if self.origins[index] <= Origin::REGISTER.computed() && shadow.iter().all(|&bits| bits == 0 || bits == !0)
+            {
+                row.has_bits ^= bit;
+            }
         }
     }
 }
