@@ -281,6 +281,15 @@ CASE(early_read) {
   EXPECT(read_now(data + COUNT - 1) == 1);
 }
 
+// Only from gfx940 on does an atomic say whether it is meant for the host.
+__global__ void count(int* total) { atomicAdd(total, 1); }
+__global__ void count_for_host(int* total) { atomicAdd_system(total, 1); }
+CASE(early_sum) {
+  int* total = pinned_flag();
+  (bug ? count : count_for_host)<<<2, 64>>>(total);
+  while (read_now(total) != 128) {}
+}
+
 __managed__ int shared_array[COUNT] = {1};
 __global__ void fill_shared() { shared_array[INDEX] = 1; }
 CASE(managed_variable) {

@@ -193,6 +193,7 @@ impl Checker {
         let known = lock(&self.host.streams).known_to_host();
         let mut watched = lock(&self.host.watched);
         let flights = watched.flights.iter().filter(|it| !overlap(&it.pages, range).is_empty() && !known.has(it.stamp));
+        let stamps = Vec::from_iter(flights.clone().map(|flight| flight.stamp));
         let of_copy = flights.filter_map(|flight| flight.operation.as_ref()).find_map(|operation| {
             let mut touched = operation.transfers().iter().flat_map(accesses);
             let (bytes, writes) =
@@ -200,7 +201,11 @@ impl Checker {
             let other = Other::Call(operation.stack.clone(), format!("{} {}", operation.name, verb(writes)));
             Some((bytes.start.max(range.start), other, format!("the {} that {}", operation.name, verb(writes))))
         });
-        of_copy.or_else(|| {
+        let of_update = || {
+            let (address, stamp, party) = self.update_by(&stamps, range)?;
+            Some((address, lock(&self.host.names).kernel(stamp, party)?, "the kernel that updates".into()))
+        };
+        of_copy.or_else(of_update).or_else(|| {
             let agent =
                 watched.agent.get_or_insert_with(|| self.agent("the host".into(), Stamp::default(), known.clone()));
             let earlier = self.access(agent, range.clone(), is_write).filter(|it| !known.has(it.stamp))?;

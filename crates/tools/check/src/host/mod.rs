@@ -5,6 +5,7 @@ mod allocations;
 mod calls;
 mod clock;
 mod pace;
+mod polling;
 mod pools;
 mod queues;
 mod report;

@@ -47,6 +47,10 @@ impl Names {
         self.dispatches.insert(stamp, like.clone());
     }
 
+    pub fn kernel(&self, stamp: Stamp, party: Party) -> Option<Other> {
+        Some(Other::Kernel(self.dispatches.get(&stamp)?.clone(), party))
+    }
+
     pub fn forget_kernels(&mut self) {
         self.kernels.clear();
     }
@@ -75,7 +79,7 @@ impl Checker {
         let name = earlier.agent.label.as_ref().and_then(|label| label.split(' ').next()).unwrap_or("kernel");
         let other = match &earlier.agent.label {
             Some(label) => names.stacks.get(label).map(|stack| Other::Call(stack.clone(), format!("{name} {verb}"))),
-            None => names.dispatches.get(&stamp).zip(earlier.party).map(|(it, party)| Other::Kernel(it.clone(), party)),
+            None => earlier.party.and_then(|party| names.kernel(stamp, party)),
         };
         Some(Conflict { address: earlier.address, what: format!("{name} that {verb}"), stamp, other })
     }

@@ -5,14 +5,14 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 use wavetank_device::tool::Watch;
 use wavetank_device::{Program, Running};
-use wavetank_ir::Scope;
-use wavetank_isa::{Generation, Instruction, LONGEST_INSTRUCTION, decode};
-use wavetank_lift::ordering::{completes_stores, releases};
+use wavetank_findings::Party;
 use wavetank_machine::lock;
 
-use super::Underway;
+use super::polling::may_set_flag;
+use super::{PAGE, Stamp, Underway};
 use crate::Checker;
-use crate::memory::Regions;
+use crate::memory::{Regions, cut};
+use crate::sites::{Class, Site};
 
 /// The offset of `kernarg_size` in a kernel descriptor.
 const KERNARG_SIZE: u64 = 8;
@@ -20,8 +20,7 @@ const MOST_ARGUMENT_BYTES: u32 = 4096;
 /// How much is searched, smallest first, of the allocations that no argument points to.
 const MOST_UNNAMED_BYTES: u64 = 4 << 20;
 const MOST_FLAG_WORDS: u32 = 2;
-/// How many bytes of code may lie between a release and the store of its flag.
-const RELEASE_REACH: u64 = 96;
+const WORD: u64 = 4;
 
 #[derive(Default)]
 pub(super) struct Usage {
@@ -47,17 +46,14 @@ pub(super) fn candidates(mut all: Vec<Range<u64>>, arguments: &[u64]) -> Vec<Ran
     all.sort_unstable_by_key(|it| it.end - it.start);
     all.retain(|it| {
         arguments.iter().any(|word| (it.start..=it.end).contains(word))
-            || left
-                .checked_sub((it.end - it.start).next_multiple_of(super::PAGE))
-                .inspect(|&rest| left = rest)
-                .is_some()
+            || left.checked_sub((it.end - it.start).next_multiple_of(PAGE)).inspect(|&rest| left = rest).is_some()
     });
     all
 }
 
 impl Checker {
     pub(super) fn usage(&self, &Underway { stamp, ref ranges, ref running, .. }: &Underway) -> Usage {
-        let mut small_stores = FxHashSet::default();
+        let mut writes = FxHashSet::default();
         let (mut usage, mut own, mut other) = (Usage::default(), 0..0, 0..0);
         let mut is_own = |wave: u64| {
             if !own.contains(&wave) && own.is_empty() && !other.contains(&wave) {
@@ -71,35 +67,47 @@ impl Checker {
             let mut watch = Watch::Nothing;
             for mark in marks.filter(|mark| is_own(mark.wave())) {
                 let class = mark.class();
-                if class.writes() && mark.words.count_ones() <= MOST_FLAG_WORDS {
-                    small_stores.extend(mark.site().checked_sub(1));
+                if class.writes() && (class.is_atomic() || mark.words.count_ones() <= MOST_FLAG_WORDS) {
+                    writes.insert(mark.site());
                 }
-                match (class.is_atomic(), class.writes()) {
-                    (true, writes) => usage.has_signalled |= writes,
-                    (false, writes) => watch = watch.max(if writes { Watch::Everything } else { Watch::Writes }),
-                }
+                watch = watch.max(match (class.writes(), class.is_atomic()) {
+                    (true, _) => Watch::Everything,
+                    (false, false) => Watch::Writes,
+                    (false, true) => Watch::Nothing,
+                });
             }
             match usage.pages.last_mut() {
                 Some((last, same)) if last.end == part.start && *same == watch => last.end = part.end,
                 _ => usage.pages.extend((watch != Watch::Nothing).then_some((part, watch))),
             }
         });
-        let sites = Vec::from_iter(small_stores.into_iter().map(|site| lock(&self.sites).all()[site as usize]));
-        usage.has_signalled |= sites.iter().any(|site| may_set_flag(site.pc, running));
+        usage.has_signalled =
+            writes.into_iter().any(|it| self.site(it).is_none_or(|site| may_set_flag(&site, running)));
         usage
     }
-}
 
-/// Before gfx940 an atomic or volatile store has no bits of its own. What tells is a release shortly before it, or a
-/// wait for it straight after.
-fn may_set_flag(pc: u64, running: &Running) -> bool {
-    let (target, memory) = (running.device.gpu().target, running.device.memory().pin());
-    let decode = |at| decode(target, running.planned().wave_size, &memory.code(at, LONGEST_INSTRUCTION)?).ok();
-    let marks_scopes = target.is_gfx94x() || target.generation() == Generation::Gfx12;
-    let waits = |it: &Instruction| !marks_scopes && completes_stores(it) >= Some(Scope::Device);
-    // gfx90a, which came with unified registers, has a write-back in every release to the host.
-    let only_waits = !target.has_unified_vgprs();
-    let mut before = (pc.saturating_sub(RELEASE_REACH)..pc).step_by(4).filter_map(decode);
-    before.any(|it| releases(&it).is_some() || only_waits && waits(&it))
-        || decode(pc).and_then(|store| decode(pc + u64::from(store.size))).is_some_and(|it| waits(&it))
+    fn site(&self, number: u32) -> Option<Site> {
+        Some(lock(&self.sites).all()[number.checked_sub(1)? as usize])
+    }
+
+    /// The first atomic update of a range by one of some dispatches, with its address and that dispatch.
+    pub(super) fn update_by(&self, stamps: &[Stamp], range: &Range<u64>) -> Option<(u64, Stamp, Party)> {
+        let mut first = None;
+        Regions::default().each_page(&self.shadow, std::iter::once(range.clone()), |page, part| {
+            let Some(granules) = page.granules.as_ref().filter(|_| first.is_none()) else { return };
+            first = cut(part, WORD).find_map(|word| {
+                let (index, granule_words) = (word.start % PAGE / WORD, PAGE / WORD / granules.len() as u64);
+                let marks = granules[(index / granule_words) as usize].iter();
+                let mut updates =
+                    marks.filter(|it| it.class() == Class::AtomicWrite && it.words >> (index % granule_words) & 1 != 0);
+                updates.find_map(|mark| {
+                    let (agent, site) = (lock(&self.history).of_wave(mark.wave()), self.site(mark.site())?);
+                    let party =
+                        Party { pc: site.pc, role: site.role(), wave: agent.id_of(mark.wave()), ..Party::default() };
+                    stamps.contains(&agent.stamp).then_some((word.start, agent.stamp, party))
+                })
+            });
+        });
+        first
+    }
 }
