@@ -48,8 +48,9 @@ pub(crate) struct Queues {
     /// Whether the poller's naps have grown long, and what ends such a nap.
     poller_dozing: AtomicBool,
     poller_wake: Beacon,
-    /// Announces that a queue has run out of work.
-    rested: Beacon,
+    /// Announces that a queue has run out of work. It lies outside the driver's state, because a thread that sleeps
+    /// there counts as waiting for the GPU for good.
+    rested: Box<Beacon>,
 }
 
 impl Queues {
@@ -60,7 +61,7 @@ impl Queues {
             poller: Once::new(),
             poller_dozing: AtomicBool::new(false),
             poller_wake: Beacon::default(),
-            rested: Beacon::default(),
+            rested: Box::default(),
         }
     }
 

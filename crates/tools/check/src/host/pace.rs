@@ -16,7 +16,9 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(2);
 /// How long kernels may run with no workgroup ending, at first and at least.
 const MOST_PATIENCE: Duration = Duration::from_secs(4);
 const LEAST_PATIENCE: Duration = Duration::from_millis(32);
-/// Queues that only wait, and kernels that only spin, get this part of it.
+/// Kernels that only spin get this part of it, since a loop that waits for the clock looks the same.
+const SPINNING_SHARE: u32 = 4;
+/// Queues that only wait get this part.
 const WAITING_SHARE: u32 = 32;
 
 /// A tool of its own, to hear how far each dispatch has got.
@@ -41,12 +43,14 @@ impl Pace {
                 return false;
             }
             let (progress, now) = (self.progress.load(Relaxed), Instant::now());
+            let has_dispatch = self.dispatches.load(Relaxed) != 0;
             if progress != seen {
                 (seen, progressed, worked) = (progress, now, now);
-            } else if self.dispatches.load(Relaxed) != 0 && !stall.do_all_spin() {
+            } else if has_dispatch && !stall.do_all_spin() {
                 worked = now;
             }
-            if now - progressed > patience || now - worked > patience / WAITING_SHARE {
+            let share = if has_dispatch { SPINNING_SHARE } else { WAITING_SHARE };
+            if now - progressed > patience || now - worked > patience / share {
                 self.give_ups.fetch_add(1, Relaxed);
                 self.is_ahead.store(true, Relaxed);
                 return false;

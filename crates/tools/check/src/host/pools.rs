@@ -19,6 +19,9 @@ pub const VARIABLES: &[(&str, &str)] = &[
     ("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0"),
 ];
 
+/// The hidden arguments that follow the explicit ones, from code object version 5 on.
+const HIDDEN_WORDS: usize = 32;
+
 impl Checker {
     pub(super) fn carve(&self, stream: Option<Stream>, mut block: Allocation, toolbox: &Toolbox) {
         if !self.wait_for_gpu(toolbox) {
@@ -82,11 +85,14 @@ impl Checker {
 
 /// An argument that points to a GPU's own memory, but to no allocation and no variable.
 fn unknown_argument(running: &Running, arguments: &[u64]) -> Option<u64> {
+    // The runtime leaves old bytes in those of its own that the kernel doesn't use.
+    let (explicit, _) = arguments.split_last_chunk::<HIDDEN_WORDS>().unwrap_or((arguments, &[0; _]));
     let device = &running.device;
     let memory = device.memory().pin();
+    // An integer beside stale padding can look like a pointer, but seldom like an aligned one.
     let is_on_gpu =
         |&word: &u64| memory.look_up(word).is_some_and(|it| matches!(&*it.label, "device memory" | "mapped memory"));
-    let pointers: Vec<_> = arguments.iter().copied().filter(is_on_gpu).collect();
+    let pointers: Vec<_> = explicit.iter().copied().filter(|word| word.is_multiple_of(16)).filter(is_on_gpu).collect();
     drop(memory);
     let is_known = |address| device.toolbox().allocations().innermost(address).is_some();
     pointers.into_iter().find(|&address| !is_known(address) && device.image_around(address).is_none())
