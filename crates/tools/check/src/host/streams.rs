@@ -113,6 +113,10 @@ pub(super) struct Streams {
     /// What the host has waited for.
     host: Clock,
     assumed: Clock,
+    /// The same for dispatches that no call accounts for, which keep their queues' order among themselves.
+    strangers: Clock,
+    /// Whether they can no longer be told apart even so.
+    strangers_are_linked: bool,
     /// The streams and events that belong to a capture, with the stream that began it.
     captured_streams: FxHashMap<Stream, Stream>,
     captured_events: FxHashMap<u64, Stream>,
@@ -151,6 +155,7 @@ impl Streams {
     pub fn known_to_host(&self) -> Clock {
         let mut known = self.host.clone();
         known.join(&self.assumed);
+        known.join(&self.strangers);
         known
     }
 
@@ -219,7 +224,11 @@ impl Streams {
         self.submitted.advance(lane, &operation.clock());
         match operation.work {
             Work::Transfer(_) | Work::Free(_) | Work::AwaitValue(_) => self.pending.push_back(operation.clone()),
-            Work::Announce => self.assume(&operation.clock()),
+            // The strangers before it are on no stream's line, and may not even have begun.
+            Work::Announce => {
+                self.strangers_are_linked |= self.submits_later;
+                self.assume(&operation.clock());
+            }
             Work::Graph if self.graphs_are_linked => self.assume(&self.submitted.all(None)),
             Work::Marker | Work::Kernel | Work::Graph => {}
         }
@@ -341,6 +350,7 @@ impl Streams {
         after.join(&operation.after);
         self.begun.advance(operation.lane, &operation.clock());
         after.join(&self.assumed);
+        after.join(&self.strangers);
         after.without(operation.stamp)
     }
 
@@ -380,6 +390,7 @@ impl Streams {
             after.extend(line, queued.end(queue));
         }
         after.join(&self.assumed);
+        after.join(&self.strangers);
         let stamp = Stamp { own: Point { line, ..point }, whole: operation.stamp.own };
         (stamp, after.without(stamp), due)
     }
@@ -388,8 +399,12 @@ impl Streams {
     pub fn begin_stranger(&mut self, stamp: Stamp, mut queued: Clock) -> Clock {
         let mut clock = self.begun.all(None);
         queued.join(&clock);
+        queued.join(&self.assumed);
+        if self.strangers_are_linked {
+            queued.join(&self.strangers);
+        }
         clock.add(stamp);
-        self.assumed.join(&clock);
+        self.strangers.join(&clock);
         queued
     }
 }

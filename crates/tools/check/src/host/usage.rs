@@ -96,8 +96,9 @@ impl Checker {
         Regions::default().each_page(&self.shadow, std::iter::once(range.clone()), |page, part| {
             let Some(granules) = page.granules.as_ref().filter(|_| first.is_none()) else { return };
             first = cut(part, WORD).find_map(|word| {
-                let (index, granule_words) = (word.start % PAGE / WORD, PAGE / WORD / granules.len() as u64);
-                let marks = granules[(index / granule_words) as usize].iter();
+                // A mark has a bit for each word of its granule.
+                let (index, granule_words) = (word.start % PAGE / WORD, u64::from(u32::BITS));
+                let marks = granules[(index / granule_words) as usize].iter().copied();
                 let mut updates =
                     marks.filter(|it| it.class() == Class::AtomicWrite && it.words >> (index % granule_words) & 1 != 0);
                 updates.find_map(|mark| {
