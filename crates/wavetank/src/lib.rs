@@ -23,6 +23,7 @@ mod generate;
 mod gpus;
 mod inspect;
 mod launch;
+mod lint;
 mod manual;
 mod outputs;
 mod replay;
@@ -55,6 +56,8 @@ enum Command {
     Disasm(disasm::Args),
     /// Show each kernel's arguments, registers, LDS, scratch and occupancy
     Inspect(inspect::Args),
+    /// Find missing waits and wait states on all paths of some files, without running them
+    Lint(lint::Args),
     /// Write a GEMM, contraction or convolution kernel as source, assembly or a code object
     Generate(generate::Args),
     /// Make a code object for another AMD GPU
@@ -76,6 +79,7 @@ pub fn main() -> ExitCode {
         Command::Replay(args) => replay::main(args),
         Command::Disasm(args) => disasm::main(args),
         Command::Inspect(args) => inspect::main(args),
+        Command::Lint(args) => lint::main(args),
         Command::Generate(args) => generate::main(args),
         Command::Translate(args) => translate::main(args),
         Command::Gpus(args) => gpus::main(args),

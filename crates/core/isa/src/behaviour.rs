@@ -111,11 +111,13 @@ pub(crate) struct Behaviour {
 
 impl Instruction {
     /// The kind of work that it does.
+    #[inline]
     pub fn class(&self) -> Class {
         self.opcode.behaviour().class
     }
 
     /// Whether it has a property. A VOPD pair has none: ask its [components](Self::components).
+    #[inline]
     pub fn has(&self, property: Property) -> bool {
         self.opcode.has(property)
     }

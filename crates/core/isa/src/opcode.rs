@@ -91,6 +91,7 @@ impl Opcode {
     }
 
     /// Whether it has a property.
+    #[inline]
     pub fn has(self, property: Property) -> bool {
         self.behaviour().properties >> property as u32 & 1 == 1
     }
@@ -113,10 +114,12 @@ impl Opcode {
         &SHAPES[usize::from(self.row().shape)]
     }
 
+    #[inline]
     pub(crate) fn behaviour(self) -> &'static Behaviour {
         &BEHAVIOURS[usize::from(self.row().behaviour)]
     }
 
+    #[inline]
     fn row(self) -> &'static Row {
         &ROWS[usize::from(self.0)]
     }

@@ -17,7 +17,7 @@ mod vector;
 pub mod whole;
 
 use context::Context;
-pub use context::mode::{GPR_INDEXING, VECTOR_SKIP, banks, mode_after};
+pub use context::mode::{BANKS_SHIFT, GPR_INDEXING, VECTOR_SKIP, banks, mode_after};
 pub use lifter::{Annotator, Lifter};
 use wavetank_isa::{Opcode, Property, Target};
 

@@ -101,6 +101,12 @@ impl CodeObject {
         self.version >= 4 && self.flags & SRAMECC == SRAMECC_OFF
     }
 
+    /// Whether it was built with `xnack+`, for a GPU that replays accesses after page faults.
+    pub fn needs_xnack(&self) -> bool {
+        let xnack_on = if self.version >= 4 { 0x300 } else { 0x100 };
+        self.flags & xnack_on == xnack_on
+    }
+
     /// The kernels in metadata order, then any that have only a descriptor.
     pub fn kernels(&self) -> &[Kernel] {
         &self.kernels
@@ -136,6 +142,13 @@ impl CodeObject {
     /// If `memory` is shorter than [`Self::image_size`].
     pub fn load(&self, base: u64, memory: &mut [u8]) -> Result<()> {
         Image::parse(&self.bytes)?.load(base, memory)
+    }
+
+    /// The image at address 0, if the file has yet to be linked and can be, so that its calls have their offsets.
+    pub fn link(&self) -> Option<Vec<u8>> {
+        let image = Image::parse(&self.bytes).ok().filter(|image| !image.is_linked())?;
+        let mut memory = vec![0; self.image_size.try_into().ok().filter(|_| self.image_size <= 1 << 30)?];
+        image.load(0, &mut memory).ok().map(|()| memory)
     }
 
     /// The source line of an instruction, then those of the calls that it was inlined through. Empty without DWARF.
@@ -220,11 +233,22 @@ fn identify(image: &Image) -> Result<(Target, u8)> {
         return Err(Error::Unsupported(problem));
     }
     let flags = header.e_flags(LE);
-    let target = Target::from_elf_flags(flags).ok_or_else(|| {
-        let machine = flags & 0xff;
-        Error::Unsupported(format!("wavetank doesn't know its target (ELF machine {machine:#x}); see `wavetank gpus`"))
-    })?;
+    let unknown = || format!("wavetank doesn't know its target ({}); see `wavetank gpus`", processor_name(flags));
+    let target = Target::from_elf_flags(flags).ok_or_else(|| Error::Unsupported(unknown()))?;
     Ok((target, version))
+}
+
+/// The name of the processor in an ELF header's flags, also of the older ones that libraries still ship code for.
+pub(crate) fn processor_name(flags: u32) -> String {
+    match Target::from_elf_flags(flags).map(Target::name).ok_or(flags & 0xff) {
+        Ok(name) => name.into(),
+        Err(0x28) => "gfx801".into(),
+        Err(0x29) => "gfx802".into(),
+        Err(0x2a) => "gfx803".into(),
+        Err(0x40) => "gfx940".into(),
+        Err(0x4b) => "gfx941".into(),
+        Err(machine) => format!("ELF machine {machine:#x}"),
+    }
 }
 
 fn read_symbols(image: &Image) -> Result<Symbols> {

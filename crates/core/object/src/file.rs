@@ -11,6 +11,7 @@ use wavetank_isa::Target;
 
 use crate::assemble::assemble_file;
 use crate::bundle::{self, Bundle};
+use crate::code_object::processor_name;
 use crate::image::Header;
 use crate::{CodeObject, Error, LARGEST_CODE_OBJECT, Result};
 
@@ -70,30 +71,61 @@ impl File {
 
     /// The code objects for exactly one target, or for all that wavetank knows. It is an error if there are none.
     pub fn code_objects(self, target: Option<Target>) -> Result<Vec<CodeObject>> {
-        let present = self.target_names();
-        let wanted = |found: Target| target.is_none_or(|target| target == found);
-        let mut objects = Vec::new();
-        match self.0 {
-            Contents::Single(object) => objects.extend(wanted(object.target()).then_some(object)),
-            Contents::Bundles(file, bundles) => {
-                let mut file = BufReader::new(file);
-                for bundle in bundles {
-                    for bytes in bundle.extract(&mut file, |name| Target::from_name(name).is_some_and(wanted))? {
-                        objects.push(CodeObject::parse(bytes)?);
-                    }
-                }
-            }
-        }
-        let list = present.join(", ");
-        match target {
-            _ if !objects.is_empty() => Ok(objects),
-            _ if present.is_empty() => Err(Error::WrongKind("its offload bundles hold no AMD GPU code")),
-            Some(target) => Err(Error::Unsupported(format!("it has code for {list}, but none for {}", target.name()))),
-            None => {
-                Err(Error::Unsupported(format!("it has code only for {list}; build it for one of `wavetank gpus`")))
-            }
-        }
+        self.into_code_objects(target)?.collect()
     }
+
+    /// As [`Self::code_objects`], with only one bundle in memory at a time.
+    pub fn into_code_objects(self, target: Option<Target>) -> Result<impl Iterator<Item = Result<CodeObject>> + Send> {
+        let wanted = move |found: Target| target.is_none_or(|target| target == found);
+        if !self.targets().into_iter().any(wanted) {
+            let list = self.target_names().join(", ");
+            return Err(match target {
+                _ if list.is_empty() => Error::WrongKind("its offload bundles hold no AMD GPU code"),
+                Some(target) => Error::Unsupported(format!("it has code for {list}, but none for {}", target.name())),
+                None => Error::Unsupported(format!("it has code only for {list}; build it for one of `wavetank gpus`")),
+            });
+        }
+        let (single, bundles) = match self.0 {
+            Contents::Single(object) => (Some(Ok(object)), None),
+            Contents::Bundles(file, bundles) => (None, Some((BufReader::new(file), bundles))),
+        };
+        let bundled = bundles.into_iter().flat_map(move |(mut file, bundles)| {
+            bundles.into_iter().flat_map(move |bundle| {
+                match bundle.extract(&mut file, |name| Target::from_name(name).is_some_and(wanted)) {
+                    Ok(entries) => entries.into_iter().map(CodeObject::parse).collect(),
+                    Err(error) => vec![Err(error)],
+                }
+            })
+        });
+        Ok(single.into_iter().chain(bundled))
+    }
+}
+
+/// The names of the targets that a file has code for, without parsing or assembling it. Text has one only if it says so.
+pub fn target_names_in(path: &Path) -> Result<Vec<String>> {
+    let (mut file, kind) = identify(path)?;
+    let mut bytes = Vec::new();
+    match kind {
+        Kind::Bundles(start, end) => Ok(names(&Bundle::read_all(&mut BufReader::new(file), start, end, usize::MAX)?)),
+        Kind::CodeObject => Ok(vec![processor_name(Header::parse(&ReadCache::new(&file))?.e_flags(LE))]),
+        Kind::Text if path.extension().is_some_and(|it| it == "s" || it == "S" || it == "asm") => {
+            file.read_to_end(&mut bytes)?;
+            Ok(Vec::from_iter(named_target(&bytes)))
+        }
+        Kind::Text => Ok(Vec::new()),
+    }
+}
+
+/// The first processor that follows the target triple, as in `.amdgcn_target` and in metadata.
+fn named_target(bytes: &[u8]) -> Option<String> {
+    const TRIPLE: &[u8] = b"amdgcn-amd-amdhsa--";
+    let name = &bytes[bytes.windows(TRIPLE.len()).position(|window| window == TRIPLE)? + TRIPLE.len()..];
+    Some(
+        name.iter()
+            .take_while(|&&byte| byte.is_ascii_alphanumeric() || byte == b'-')
+            .map(|&byte| char::from(byte))
+            .collect(),
+    )
 }
 
 /// What an entry of an offload bundle was built for.
@@ -131,6 +163,7 @@ fn identify(path: &Path) -> Result<(fs::File, Kind)> {
     (&file).take(512).read_to_end(&mut head)?;
     let kind = match head.as_slice() {
         [] => return Err(Error::WrongKind("it is empty")),
+        [0x7f, b'E', b'L', b'F', elf::ELFCLASS32, ..] => return Err(Error::WrongKind("it is a 32-bit ELF file")),
         head if head.starts_with(&elf::ELFMAG) => identify_elf(&file, metadata.len())?,
         head if head.starts_with(bundle::MAGIC) || head.starts_with(bundle::COMPRESSED_MAGIC) => {
             Kind::Bundles(0, metadata.len())

@@ -104,7 +104,7 @@ impl<'a> Image<'a> {
         Ok(())
     }
 
-    fn is_linked(&self) -> bool {
+    pub fn is_linked(&self) -> bool {
         self.header.e_type(LE) != elf::ET_REL
     }
 

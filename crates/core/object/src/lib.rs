@@ -22,7 +22,7 @@ pub use assemble::{assemble, assemble_for, clang};
 pub use code_object::{CodeObject, CodeSection};
 pub use descriptor::KernelDescriptor;
 pub use error::{Error, Result};
-pub use file::{Build, File, builds_in};
+pub use file::{Build, File, builds_in, target_names_in};
 pub use host_file::HostFile;
 pub use lines::{LineRow, SourceLine};
 pub use loaded::LoadedImage;

@@ -4,8 +4,8 @@
 //! memory when first asked about, and its debug information is fetched from wherever the runtime got it.
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, HashMap};
-use std::fs::{self, File};
+use std::collections::BTreeMap;
+use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
@@ -14,9 +14,8 @@ use wavetank_machine::Memory;
 use wavetank_object::{CodeObject, LoadedImage, SourceLine, SymbolKind, Symbols};
 
 use crate::loader_list::LoaderList;
-use crate::lock;
+use crate::{SourceFiles, lock};
 
-const LARGEST_SOURCE_FILE: u64 = 16 << 20;
 const LARGEST_IMAGE_READ_FOR_VARIABLES: u64 = 8 << 20;
 
 /// A code object in guest memory.
@@ -58,8 +57,7 @@ pub(crate) struct Place {
 pub(crate) struct CodeMap {
     images: Mutex<BTreeMap<u64, Arc<Image>>>,
     loader_list: Mutex<LoaderList>,
-    /// The lines of the source files that diagnostics have quoted.
-    sources: Mutex<HashMap<String, Vec<String>>>,
+    pub sources: SourceFiles,
 }
 
 impl CodeMap {
@@ -158,18 +156,4 @@ impl CodeMap {
             lines: (offset..=offset + reach).step_by(4).find_map(lines_at).unwrap_or_default(),
         }
     }
-
-    /// The text of a line, if its file is still where it was compiled.
-    pub fn text_of(&self, line: &SourceLine) -> Option<String> {
-        let mut sources = lock(&self.sources);
-        let lines = sources.entry(line.file.clone()).or_insert_with(|| read_source(&line.file).unwrap_or_default());
-        lines.get((line.line as usize).checked_sub(1)?).cloned()
-    }
-}
-
-/// The lines of a source file.
-pub(crate) fn read_source(path: &str) -> Option<Vec<String>> {
-    fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= LARGEST_SOURCE_FILE)?;
-    let bytes = fs::read(path).ok()?;
-    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().map(String::from).collect())
 }

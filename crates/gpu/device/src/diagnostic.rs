@@ -5,7 +5,7 @@ use std::fmt;
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Padding, Renderer, Snippet};
 use wavetank_object::SourceLine;
 
-use crate::code_map::read_source;
+use crate::source_files::read_source;
 
 /// A message about a kernel.
 #[derive(Clone, Debug, Default)]

@@ -137,7 +137,7 @@ impl Running {
             Some((name, offset)) => format!("{}+{offset:#x}: {text}", short_name(name)),
             None => format!("{pc:#x}: {text}"),
         };
-        let lines = place.lines.iter().map(|line| (line.clone(), code.text_of(line))).collect();
+        let lines = place.lines.iter().map(|line| (line.clone(), code.sources.text_of(line))).collect();
         Spot { label, instruction, lines }
     }
 

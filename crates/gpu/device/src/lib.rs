@@ -22,6 +22,7 @@ mod plan;
 mod schedule;
 mod services;
 mod shapes;
+mod source_files;
 pub mod tool;
 
 pub use buffer::{Buffer, Contents};
@@ -36,6 +37,7 @@ pub use loan::Loan;
 pub use output::{EXIT_FOUND, EXIT_UNABLE, lose, output_is_incomplete, say, say_once};
 pub use plan::Plan;
 pub use schedule::Scheduler;
+pub use source_files::SourceFiles;
 pub use wavetank_ir::{LDS_APERTURE, SCRATCH_APERTURE, Space};
 use wavetank_machine::lock;
 pub use wavetank_machine::{Mapping, WaveId};

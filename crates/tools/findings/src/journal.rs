@@ -121,24 +121,43 @@ impl Journal {
             logged.unwrap_or_else(|error| lose("the summary", &error));
         }
         if is_new {
-            // Saved first, so that whatever has been printed is also in the files.
-            self.save(finding, &mut state.report_gap);
-            let earlier = state.per_kernel.entry((finding.kind.clone(), finding.kernel.clone())).or_default();
-            match std::mem::replace(earlier, *earlier + 1) {
-                _ if !self.settings.prints => {}
-                ..MOST_PRINTED_A_KIND => say(format!("{}\n", finding.message)),
-                MOST_PRINTED_A_KIND => {
-                    say(format!("note: this kernel's further {} findings go only to --report\n", finding.kind));
-                }
-                _ => {}
-            }
+            self.announce(finding, &mut state.report_gap, &mut state.per_kernel);
         }
         true
     }
 
+    /// Adds a finding that no dispatch has shown, with its count.
+    pub fn add_described(&self, finding: Finding) {
+        let (state, count) = (&mut *lock(&self.state), finding.count);
+        let Some(finding) = self.enter(state, finding).map(|index| &mut state.findings[index]) else { return };
+        finding.count += count;
+        if finding.count == count {
+            self.announce(finding, &mut state.report_gap, &mut state.per_kernel);
+        }
+    }
+
+    /// Whether a rule of `--suppress` covers a finding.
+    pub fn suppresses(&self, finding: &Finding) -> bool {
+        self.settings.suppressions.iter().any(|rule| rule.covers(finding))
+    }
+
+    fn announce(&self, finding: &Finding, report_gap: &mut u64, per_kernel: &mut HashMap<(String, String), usize>) {
+        // Saved first, so that whatever has been printed is also in the files.
+        self.save(finding, report_gap);
+        let earlier = per_kernel.entry((finding.kind.clone(), finding.kernel.clone())).or_default();
+        match std::mem::replace(earlier, *earlier + 1) {
+            _ if !self.settings.prints => {}
+            ..MOST_PRINTED_A_KIND => say(format!("{}\n", finding.message)),
+            MOST_PRINTED_A_KIND => {
+                say(format!("note: this kernel's further {} findings go only to --report\n", finding.kind));
+            }
+            _ => {}
+        }
+    }
+
     /// The index of a finding, unless it is suppressed.
     fn enter(&self, state: &mut State, finding: Finding) -> Option<usize> {
-        if self.settings.suppressions.iter().any(|rule| rule.covers(&finding)) {
+        if self.suppresses(&finding) {
             return None;
         }
         let index = *state.by_key.entry(finding.key()).or_insert(state.findings.len());

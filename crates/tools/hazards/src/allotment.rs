@@ -1,9 +1,10 @@
 //! The registers that hardware gives a wave. A read beyond them gets register 0, and a write is dropped.
 
-use wavetank_isa::{Family, Generation, Target, WaveSize, sgpr};
+use wavetank_isa::{Family, Generation, Role, Target, WaveSize, sgpr};
 use wavetank_object::KernelDescriptor;
 
-use crate::step::{File, Span, Step};
+use crate::span::{File, Span};
+use crate::step::Step;
 use crate::{Hazard, HazardKind};
 
 /// The processors with half as many vector registers again, which they hand out in blocks of 24 and not 16.
@@ -39,6 +40,7 @@ impl Allotment {
         if step.name == "s_alloc_vgpr" {
             self.0[File::Vector as usize] = None;
         }
+        self.check_shift(step, hazards);
         for access in &step.accesses {
             let (span, file) = (access.span, access.span.file);
             let is_special = file == File::Scalar && span.last() >= sgpr::VCC_LO.into();
@@ -63,6 +65,30 @@ impl Allotment {
                 });
             }
         }
+    }
+
+    /// gfx90a checks the range of a 64-bit shift's count as if that were two registers.
+    fn check_shift(&self, step: &Step, hazards: &mut Vec<Hazard>) {
+        let [_, Some(vectors), Some(0)] = self.0 else { return };
+        if step.family() == Family::Gfx90a
+            && matches!(step.name, "v_lshlrev_b64" | "v_lshrrev_b64" | "v_ashrrev_i64")
+            && let Some(count) = step.source(Role::Src0).filter(|it| *it == Span::new(File::Vector, vectors - 1, 1))
+        {
+            hazards.push(Hazard {
+                kind: HazardKind::Register,
+                pc: step.pc,
+                earlier_pc: step.pc,
+                summary: format!("a 64-bit shift misreads its count from {count}, the wave's last register"),
+                role: format!("reads {count}"),
+                earlier_role: String::new(),
+                help: "keep the count in another register, or raise `.amdhsa_next_free_vgpr`".into(),
+            });
+        }
+    }
+
+    /// A limit that one path has lifted stays lifted.
+    pub(crate) fn join(&mut self, other: Allotment) {
+        self.0 = std::array::from_fn(|file| self.0[file].min(other.0[file]));
     }
 }
 

@@ -1,6 +1,6 @@
 //! Each generation's counters of outstanding memory instructions: what raises them, and what waits for them.
 
-use wavetank_isa::{Counter, Generation, Target};
+use wavetank_isa::{Class, Counter, Encoding, Generation, Target};
 
 use crate::step::Step;
 
@@ -22,9 +22,18 @@ pub(crate) enum Queue {
 impl Queue {
     /// The queues that an instruction joins.
     pub(crate) fn joined_by(step: &Step) -> &'static [Queue] {
+        match step.class {
+            Class::Matrix | Class::VectorAlu | Class::Branch | Class::Wait => return &[],
+            Class::Barrier if step.name == "s_barrier_signal_isfirst" => return &[Queue::Scalar],
+            _ => {}
+        }
         let (instruction, raises) = (step.instruction, |counter| step.instruction.raises(counter));
         let is_gfx9 = instruction.target.generation() == Generation::Gfx9;
         match (raises(Counter::Load) || is_gfx9 && raises(Counter::Store), raises(Counter::Ds)) {
+            // The tables give images no counters. gfx12 has others for sampling and ray tracing.
+            _ if instruction.encoding == Encoding::Image && instruction.opcode.is_graphics_only() => {
+                if is_gfx9 || step.result().is_some() { &[Queue::Vector] } else { &[] }
+            }
             (true, true) => &[Queue::Vector, Queue::Lds],
             (true, false) => &[Queue::Vector],
             (false, true) if instruction.modifiers.gds => &[Queue::Gds],
@@ -64,5 +73,63 @@ impl Queue {
             (Queue::Scalar, true) => format!("s_wait_kmcnt {count}"),
             (Queue::Async, true) => format!("s_wait_asynccnt {count}"),
         }
+    }
+}
+
+/// A field of `s_waitcnt_depctr`, which gfx12 calls `s_wait_alu`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Dependency {
+    /// The scalar ALU's results.
+    SaSdst,
+    /// The vector ALU's writes to VCC.
+    VaVcc,
+    /// Memory instructions that have yet to read their registers.
+    VmVsrc,
+    /// The vector ALU's writes to other scalar registers.
+    VaSdst,
+    /// The vector ALU's writes to vector registers.
+    VaVdst,
+}
+
+impl Dependency {
+    /// Its name in assembly, its first bit and its width.
+    fn field(self) -> (&'static str, u8, u8) {
+        [("sa_sdst", 0, 1), ("va_vcc", 1, 1), ("vm_vsrc", 2, 3), ("va_sdst", 9, 3), ("va_vdst", 12, 4)][self as usize]
+    }
+
+    /// The instruction that waits until none are left.
+    pub(crate) fn wait(self, target: Target) -> String {
+        let name = if target.generation() == Generation::Gfx12 { "s_wait_alu" } else { "s_waitcnt_depctr" };
+        format!("{name} depctr_{}(0)", self.field().0)
+    }
+}
+
+/// Whether an instruction waits for an earlier one that has `younger` others after it on a counter.
+impl Step<'_> {
+    pub(crate) fn awaits(&self, counter: Counter, younger: u8) -> bool {
+        self.class == Class::Wait && self.instruction.count_left(counter).is_some_and(|it| it <= younger)
+    }
+
+    pub(crate) fn awaits_alu(&self, dependency: Dependency, younger: u8) -> bool {
+        let (_, first, width) = dependency.field();
+        let left = self.instruction.modifiers.simm16 >> first & ((1 << width) - 1);
+        self.name == "s_waitcnt_depctr" && left <= younger.into() || self.name == "s_wait_idle"
+    }
+
+    pub(crate) fn awaits_xcnt(&self, younger: u8) -> bool {
+        self.name == "s_wait_xcnt" && self.instruction.modifiers.simm16 & 63 <= younger.into()
+            || self.name == "s_wait_idle"
+    }
+
+    pub(crate) fn awaits_expcnt(&self, younger: u8) -> bool {
+        let immediate = self.instruction.modifiers.simm16;
+        let left = match self.name {
+            _ if self.instruction.encoding == Encoding::Vinterp => (self.instruction.words()[0] >> 8) as u16,
+            "s_waitcnt" if self.family().generation() < Generation::Gfx11 => immediate >> 4,
+            "s_waitcnt" | "s_waitcnt_expcnt" | "s_wait_expcnt" => immediate,
+            "s_wait_idle" => 0,
+            _ => return false,
+        };
+        left & 7 <= younger.into()
     }
 }

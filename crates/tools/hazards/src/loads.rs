@@ -1,9 +1,10 @@
 //! Loads that no wait has covered yet, and what touches their results too early.
 
-use wavetank_isa::{Class, Encoding, Property, Role, Special, Value};
+use wavetank_isa::{Class, Encoding, Generation, Property, Role, Special};
 
 use crate::counters::Queue;
-use crate::step::{Span, Step};
+use crate::span::Span;
+use crate::step::{RegisterUse, Step, hwreg};
 use crate::{Hazard, HazardKind};
 
 /// Where an outstanding instruction will put its data.
@@ -24,7 +25,23 @@ struct Outstanding {
     /// How many instructions are known to finish after it, which is the largest count that waits for it.
     younger: u8,
     destination: Destination,
+    /// Whether EXEC has been written since, so that a later load may be for other lanes. Only gfx12 needs to know.
+    lanes_may_differ: bool,
     pc: u64,
+}
+
+impl Outstanding {
+    /// Whether a 16-bit load can undo what this instruction puts in the register's other half. AMD has seen it from
+    /// gfx11 on with loads from memory, and LLVM allows for it with those from LDS too.
+    fn writes_back_other_half(&self, step: &Step) -> bool {
+        step.instruction.target.has_true16() && step.is_valu() && (self.queue == Queue::Vector || step.is_pedantic())
+    }
+
+    /// Whether its data is sure to be in place before that of a later load to the same registers.
+    fn lands_before(&self, step: &Step, later_queues: &[Queue]) -> bool {
+        let is_unordered = self.queue == Queue::Vector && step.family().generation() == Generation::Gfx12;
+        later_queues == [self.queue] && self.queue.is_in_order() && (!is_unordered || self.lanes_may_differ)
+    }
 }
 
 /// A wave's outstanding instructions.
@@ -33,29 +50,37 @@ pub(crate) struct InFlight {
     /// Sorted. A flat load has an entry in each of its queues.
     entries: Vec<Outstanding>,
     /// Whether any write of this wave to LDS may have finished. From then on a read may be of older bytes, as in
-    /// double buffering, which only addresses could tell; so writes to LDS are no longer followed.
+    /// double buffering, which only addresses could tell; so writes to LDS are no longer followed. Nor are they without
+    /// [`Options::lds`](crate::Options::lds).
     lds_is_filled: bool,
-    /// Whether the wave has used LDS or asked where it is, so that its flat addresses may point there.
+    /// Whether the wave has asked where LDS is. Until then, none of its flat addresses can point there.
     knows_lds: bool,
 }
 
 impl InFlight {
     pub(crate) fn advance(&mut self, step: &Step, hazards: &mut Vec<Hazard>) {
-        if step.instruction.class() == Class::Wait {
+        if step.class == Class::Wait {
             self.retire(|entry| entry.queue.left_by(step).is_some_and(|left| entry.younger >= left));
         }
         let queues = Queue::joined_by(step);
-        self.knows_lds |= reveals_lds(step);
+        self.knows_lds |= step.reads_special(Special::SharedBase) || step.gets(&[hwreg::SH_MEM_BASES]);
         // Assembly whose flat addresses are all global, as in the runtime's copy kernels, waits on memory alone.
-        // A flat access with coherence bits is taken to be global too, since those mean nothing to LDS.
-        let cache = step.instruction.modifiers.cache;
-        let may_reach_lds = self.knows_lds && !(cache.glc || cache.dlc || cache.scc || cache.scope != 0);
-        let is_global = step.instruction.encoding == Encoding::Flat && !may_reach_lds;
+        let is_global = step.instruction.encoding == Encoding::Flat && !self.knows_lds;
         let result_queues = if is_global { &queues[..1] } else { queues };
         self.check_registers(step, result_queues, hazards);
+        self.lds_is_filled |= !step.conditions.options.lds;
         self.check_lds(step, hazards);
         if !queues.is_empty() {
             self.issue(step, queues, result_queues);
+        }
+        if step.family().generation() == Generation::Gfx12 && step.writes(Span::EXEC) {
+            for entry in self.entries.iter_mut().filter(|entry| entry.queue == Queue::Vector) {
+                entry.lanes_may_differ = true;
+            }
+        }
+        // A barrier has answered its signal by the time that it lets the wave go.
+        if step.name == "s_barrier_wait" {
+            self.retire(|entry| entry.destination == Destination::Registers(Span::SCC));
         }
         if step.name == "tensor_load_to_lds" {
             self.lds_is_filled = true;
@@ -68,6 +93,17 @@ impl InFlight {
         }
     }
 
+    pub(crate) fn after_unknown_code(&self) -> InFlight {
+        InFlight { entries: Vec::new(), lds_is_filled: true, knows_lds: self.knows_lds }
+    }
+
+    pub(crate) fn join(&mut self, other: &InFlight) {
+        crate::merge(&mut self.entries, &other.entries, |entry| (entry.queue, entry.destination));
+        self.lds_is_filled |= other.lds_is_filled;
+        self.knows_lds |= other.knows_lds;
+        self.retire(|_| false);
+    }
+
     fn retire(&mut self, is_done: impl Fn(&Outstanding) -> bool) {
         let writes_lds = |entry: &Outstanding| !matches!(entry.destination, Destination::Registers(_));
         self.lds_is_filled |= self.entries.iter().any(|entry| writes_lds(entry) && is_done(entry));
@@ -77,11 +113,22 @@ impl InFlight {
     /// Reports the youngest load that is touched in each queue, and goes on as if the wait for it were there. So one
     /// missing wait is one finding.
     fn check_registers(&mut self, step: &Step, result_queues: &[Queue], hazards: &mut Vec<Hazard>) {
+        let is_touched = |entry: &Outstanding| match entry.destination {
+            Destination::Registers(loaded) => step.accesses.iter().any(|access| access.span.overlaps(loaded.whole())),
+            _ => false,
+        };
+        if !self.entries.iter().any(is_touched) {
+            return;
+        }
         let conflict = |entry: &Outstanding| {
             let Destination::Registers(loaded) = entry.destination else { return None };
-            let follows_in_order = result_queues == [entry.queue] && entry.queue.is_in_order();
-            let mut accesses = step.accesses.iter().filter(|access| !(access.writes && follows_in_order));
-            accesses.find_map(|access| Some((*entry, loaded, *access, access.span.shared(loaded)?)))
+            let reach = |it: &RegisterUse| {
+                if it.writes && entry.writes_back_other_half(step) { loaded.whole() } else { loaded }
+            };
+            let touching = step.accesses.iter().filter_map(|it| Some((it, it.span.shared(reach(it))?)));
+            let early = touching.filter(|(it, _)| !(it.writes && entry.lands_before(step, result_queues)));
+            let (access, shared) = early.min_by_key(|(it, _)| it.writes)?;
+            Some((*entry, loaded, *access, shared))
         };
         while let Some((entry, loaded, access, shared)) = self.entries.iter().find_map(conflict) {
             let parts: Vec<Outstanding> = self.entries.iter().filter_map(conflict).map(|found| found.0).collect();
@@ -89,6 +136,10 @@ impl InFlight {
             let waited: Vec<Outstanding> = [entry].into_iter().chain(other_queue).collect();
             let waits: Vec<String> = waited.iter().map(|entry| format!("`{}`", wait_for(entry, step))).collect();
             let reason = match (entry.queue, other_queue) {
+                _ if !shared.overlaps(loaded) => "; a 16-bit load may write back the other half's old value",
+                (Queue::Vector, None) if access.writes && result_queues == [Queue::Vector] => {
+                    "; gfx12's loads may write their registers in any order"
+                }
                 (Queue::Scalar, _) => "; scalar loads return in any order, so only 0 will do",
                 (_, Some(_)) => "; a flat load is on both counters",
                 _ => "",
@@ -109,7 +160,7 @@ impl InFlight {
 
     /// Reports a read of LDS when all that the wave has ever put there is still outstanding.
     fn check_lds(&mut self, step: &Step, hazards: &mut Vec<Hazard>) {
-        let reads_lds = step.instruction.class() == Class::Lds && step.has(Property::Load);
+        let reads_lds = step.class == Class::Lds && step.has(Property::Load);
         let may_be_own_store = || self.entries.iter().any(|entry| entry.destination == Destination::LdsByStore);
         if !reads_lds || step.instruction.modifiers.gds || may_be_own_store() {
             return;
@@ -148,9 +199,10 @@ impl InFlight {
         for entry in self.entries.iter_mut().filter(|entry| entry.queue.is_in_order()) {
             entry.younger += u8::from(queues.contains(&entry.queue));
         }
-        let mut add =
-            |queue, destination| self.entries.push(Outstanding { queue, younger: 0, destination, pc: step.pc });
-        if let Some(result) = step.result() {
+        let mut add = |queue, destination| {
+            self.entries.push(Outstanding { queue, younger: 0, destination, lanes_may_differ: false, pc: step.pc })
+        };
+        if let Some(result) = step.result().or((step.name == "s_barrier_signal_isfirst").then_some(Span::SCC)) {
             for &queue in result_queues {
                 add(queue, Destination::Registers(result));
             }
@@ -176,14 +228,6 @@ impl InFlight {
         self.entries.sort_unstable();
         self.entries.dedup();
     }
-}
-
-fn reveals_lds(step: &Step) -> bool {
-    const SH_MEM_BASES: u16 = 15;
-    let instruction = step.instruction;
-    instruction.encoding == Encoding::Ds
-        || instruction.operands().iter().any(|operand| operand.value == Value::Special(Special::SharedBase))
-        || step.name == "s_getreg_b32" && instruction.modifiers.simm16 & 0x3f == SH_MEM_BASES
 }
 
 fn wait_for(entry: &Outstanding, step: &Step) -> String {

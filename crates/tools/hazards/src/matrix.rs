@@ -5,7 +5,7 @@ use wavetank_isa::{Family, ValueType};
 use crate::step::Step;
 
 /// The part of the matrix core that runs an instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Unit {
     /// Narrow inputs; before gfx942, f32 too.
     Xdl,
@@ -14,7 +14,7 @@ pub(crate) enum Unit {
 }
 
 /// An MFMA or SMFMAC, as far as timing goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Mfma {
     pub(crate) unit: Unit,
     /// How many issue slots of four cycles it holds the matrix core for.

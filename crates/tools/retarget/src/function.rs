@@ -9,7 +9,7 @@ use std::fmt::Write;
 
 use wavetank_flow::{FlowGraph as Flow, LaneStart, Lanes, Program};
 use wavetank_ir::{Block, Exit, FIRST_ACCUMULATOR, Op, Reg, Shape, Space, operand, scalar};
-use wavetank_isa::{Generation, WaveSize};
+use wavetank_isa::{Family, Generation, WaveSize};
 use wavetank_lift::Lifter;
 use wavetank_lift::whole::{Destination, FIRST_LANE, LOAD_ADDRESS};
 use wavetank_object::Kernel;
@@ -115,6 +115,10 @@ pub fn module(source: &Source, kernel: &Kernel, options: &Options) -> Result<Mod
     // Sums that the original kept in accumulation registers may not fit beside the others.
     if blocks().flat_map(|block| &block.matrices).any(|matrix| matrix.d.register >= FIRST_ACCUMULATOR) {
         flags.extend(["-mllvm", "-amdgpu-mfma-vgpr-form=false"]);
+    }
+    // clang 22 lets a dual instruction overwrite the registers of a product that is still running.
+    if to.family() == Family::Gfx1250 && blocks().any(|block| !block.matrices.is_empty()) {
+        flags.extend(["-mllvm", "-amdgpu-enable-vopd=false"]);
     }
     let dynamic_scratch =
         if kernel.descriptor.uses_dynamic_stack() { kernel.descriptor.private_segment_size } else { 0 };

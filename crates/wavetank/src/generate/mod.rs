@@ -149,6 +149,8 @@ impl Output {
         let version = self.code_object_version.unwrap_or(if target_id.contains("generic") { 6 } else { 5 });
         let stage = if form == Form::Assembly { "-S" } else { "-c --no-gpu-bundle-output" };
         let flags = format!("-x hip --cuda-device-only -nogpulib -nogpuinc -O3 {stage} --offload-arch={target_id}");
+        // clang 22 lets a dual instruction overwrite the registers of a product that is still running.
+        let flags = flags + if target_id.starts_with("gfx125") { " -mllvm -amdgpu-enable-vopd=false" } else { "" };
         flags.split(' ').map(String::from).chain([format!("-mcode-object-version={version}")]).collect()
     }
 }

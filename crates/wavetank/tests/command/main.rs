@@ -15,6 +15,7 @@ mod hip;
 mod inspect;
 mod launch;
 mod links;
+mod lint;
 mod log;
 mod manual;
 mod outputs;

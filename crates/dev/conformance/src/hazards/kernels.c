@@ -85,3 +85,21 @@ PRODUCT(deep_16, half_x8, float_x4, __builtin_amdgcn_mfma_f32_16x16x32_f16)
 PRODUCT(deep_32, half_x8, float_x16, __builtin_amdgcn_mfma_f32_32x32x16_f16)
 #endif
 #endif
+
+KERNEL softmax(const GLOBAL float_x4 *in, GLOBAL float_x4 *out) {
+  float_x4 x = in[ITEM];
+  for (int k = 0; k < 4; k++) x[k] = __builtin_amdgcn_exp2f(x[k]);
+  out[ITEM] = x * __builtin_amdgcn_rcpf(x.x + x.y + x.z + x.w);
+}
+
+#ifdef __gfx1250__
+typedef float float_x8 __attribute__((ext_vector_type(8)));
+typedef _Float16 half_x16 __attribute__((ext_vector_type(16)));
+
+KERNEL beside_a_product(const GLOBAL half_x16 *in, GLOBAL float_x8 *out, int n) {
+  float_x8 sum = out[ITEM];
+  for (int k = 0; k < n; k++)
+    sum = __builtin_amdgcn_wmma_f32_16x16x32_f16(0, in[k * n + ITEM], 0, in[k + ITEM], 0, sum, 0, 0) * 3;
+  out[ITEM] = sum;
+}
+#endif

@@ -1,19 +1,18 @@
-//! The rules for missing waits and wait states, tried on whole code objects without running them.
+//! The mutation test of the rules for missing waits and wait states.
 //!
 //! Compiled code must have no hazard on any path, and a mutant with one wait taken out or weakened should have one.
 
-mod blocks;
 mod mutants;
-mod walk;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use wavetank_isa::Family;
+use wavetank_lint::{Code, Routine};
 use wavetank_object::CodeObject;
 
+use self::mutants::Original;
 pub use self::mutants::{Mutation, Outcome};
-use self::walk::Graph;
 use crate::{code, programs};
 
 /// What came of some code objects' mutants.
@@ -32,30 +31,26 @@ impl Tally {
 
     /// Tries every mutant of an object. It is an error if the object has a hazard as it is.
     pub fn add(&mut self, object: &CodeObject) -> Result<()> {
-        let (graph, target) = (Graph::walk(object), object.target());
-        ensure!(graph.hazards.is_empty(), "{target}: {}", describe(&graph).join("\n"));
-        for (&pc, block) in &graph.blocks {
-            for (mutation, word) in mutants::mutations(&block.first) {
-                let outcome = mutants::judge(&graph, pc, mutation, word);
-                *self.counts.entry((mutation, outcome)).or_default() += 1;
-                if outcome == Outcome::Missed {
-                    let code: Vec<_> = graph.instructions_from(pc).take(4).map(|(_, it)| it.to_string()).collect();
-                    self.misses.push(format!("{target} {mutation:?} at {pc:#x}: {}", code.join("; ")));
+        let (code, target) = (Code::new(object), object.target());
+        for routine in Routine::kernels(object) {
+            let original = Original::new(object, &code, &routine);
+            if let Some(hazard) = original.hazards().first() {
+                let [later, earlier] = [hazard.pc, hazard.earlier_pc]
+                    .map(|pc| original.around(original.instructions.partition_point(|it| it.0 < pc)));
+                bail!("{target} {}: {}:\n{later}\nafter\n{earlier}", routine.name, hazard.summary);
+            }
+            for (index, (pc, instruction)) in original.instructions.iter().enumerate() {
+                for (mutation, replacement) in mutants::mutations(instruction) {
+                    let outcome = original.judge(index, mutation, replacement);
+                    *self.counts.entry((mutation, outcome)).or_default() += 1;
+                    if outcome == Outcome::Missed {
+                        self.misses.push(format!("{target} {mutation:?} at {pc:#x}: {}", original.around(index)));
+                    }
                 }
             }
         }
         Ok(())
     }
-}
-
-/// A line for each hazard on any path of an object. No wave may be able to take that path.
-pub fn find(object: &CodeObject) -> Vec<String> {
-    describe(&Graph::walk(object))
-}
-
-fn describe(graph: &Graph) -> Vec<String> {
-    let at = |pc| graph.instructions_from(pc).next().map_or_else(String::new, |(_, it)| format!("{pc:#x} `{it}`"));
-    graph.hazards.iter().map(|it| format!("{} after {}: {}", at(it.pc), at(it.earlier_pc), it.summary)).collect()
 }
 
 /// The mutants of `kernels.c`, and of that many batches of random programs, all compiled at -O2 for a family.

@@ -1,61 +1,126 @@
 //! Takes out or weakens one wait at a time, and sorts the mutants by what came of them.
 
-use wavetank_isa::{Encoding, Generation, Instruction, Role, ValueType};
-
-use super::walk::Graph;
+use wavetank_hazards::{Hazard, Options, Pending};
+use wavetank_isa::{Generation, Instruction, decode};
+use wavetank_lint::{Code, Graph, Routine};
+use wavetank_object::CodeObject;
 
 const S_NOP_0: u32 = 0xbf80_0000;
 
 /// What was done to the code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mutation {
-    /// A wait became `s_nop 0`.
+    /// A wait for memory became `s_nop 0`.
     RemovedWait,
-    /// One count of a wait grew by one.
+    /// One count of such a wait grew by one.
     WeakenedWait,
-    /// An `s_nop` lost one wait state.
+    /// An `s_nop` lost one wait state, or a `v_nop` went.
     ShortenedNop,
+    /// An `s_waitcnt_depctr`, `s_wait_alu` or `s_wait_xcnt` went.
+    RemovedAluWait,
+}
+
+impl Mutation {
+    /// Every kind.
+    pub const ALL: [Mutation; 4] = [Self::RemovedWait, Self::WeakenedWait, Self::ShortenedNop, Self::RemovedAluWait];
 }
 
 /// Whether a mutant was found, or why not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
     Found,
-    /// The same loads are outstanding after it. It waited for stores, or for nothing, as at a function's entry.
+    /// Found only with `--pedantic`, or where the code is built for XNACK.
+    Precaution,
+    /// The same things are outstanding after it. It waited for stores, or for nothing.
     Equivalent,
     /// It orders memory at a barrier, fence, call or return; no register is used early.
     Ordering,
-    /// An `s_nop` that the manuals' tables do not ask for: it ends a memory clause in case of an XNACK replay, or on
-    /// gfx942 and gfx950 it comes before the use of a lane mask.
-    Padding,
     /// None of those.
     Missed,
 }
 
-/// What comes of putting `word` in place of the instruction at `pc`, in code that has no hazard as it is.
-pub fn judge(graph: &Graph, pc: u64, mutation: Mutation, word: Option<u32>) -> Outcome {
-    let block = &graph.blocks[&pc];
-    let (original, rest) = block.code.split_at(block.first.size.into());
-    let changed: Vec<u8> = word.into_iter().flat_map(u32::to_le_bytes).collect();
-    if graph.finds_with(pc, &[&changed, rest].concat()) {
-        Outcome::Found
-    } else if !graph.differ(pc, [original, &changed]) {
-        Outcome::Equivalent
-    } else if mutation != Mutation::ShortenedNop && orders_memory(graph, pc) {
-        Outcome::Ordering
-    } else if mutation == Mutation::ShortenedNop && is_padding(graph, pc) {
-        Outcome::Padding
-    } else {
-        Outcome::Missed
+/// A kernel as it was compiled.
+pub struct Original {
+    graph: Graph,
+    pub instructions: Vec<(u64, Instruction)>,
+    functions: Vec<u64>,
+    /// A wave at its start under the usual rules, and under all.
+    starts: [Pending; 2],
+}
+
+impl Original {
+    pub fn new(object: &CodeObject, code: &Code, routine: &Routine) -> Original {
+        let (graph, start) = (Graph::new(code, routine), routine.start(object, false));
+        // clang allows for XNACK unless it is told that it is off.
+        let strict = start.clone().with(Options { pedantic: true, xnack: true, lds: true });
+        let functions = Routine::functions(object).iter().map(|function| function.entry).collect();
+        Original { instructions: graph.instructions().copied().collect(), graph, functions, starts: [start, strict] }
+    }
+
+    pub fn hazards(&self) -> Vec<Hazard> {
+        self.starts.iter().flat_map(|start| self.graph.flow(start).hazards()).collect()
+    }
+
+    /// An instruction, marked, among its neighbours.
+    pub fn around(&self, index: usize) -> String {
+        let near = self.instructions.iter().enumerate().take(index + 3).skip(index.saturating_sub(3));
+        Vec::from_iter(near.map(|(at, (_, it))| if at == index { format!("`{it}`") } else { it.to_string() }))
+            .join("; ")
+    }
+
+    /// What comes of replacing the instruction with that index.
+    pub fn judge(&self, index: usize, mutation: Mutation, replacement: Option<Instruction>) -> Outcome {
+        let mut mutant = self.graph.clone();
+        mutant.replace(self.instructions[index].0, replacement);
+        let is_found = |start| !mutant.flow(start).hazards().is_empty();
+        if is_found(&self.starts[0]) {
+            Outcome::Found
+        } else if is_found(&self.starts[1]) {
+            Outcome::Precaution
+        } else if mutation != Mutation::ShortenedNop && self.is_equivalent(index, replacement) {
+            Outcome::Equivalent
+        } else if mutation != Mutation::ShortenedNop && self.orders_memory(index) {
+            Outcome::Ordering
+        } else {
+            Outcome::Missed
+        }
+    }
+
+    /// Whether a wait starts a function, or comes before an instruction that compilers drain the counters for.
+    fn orders_memory(&self, index: usize) -> bool {
+        let mut from_wait = self.instructions[index..].iter().map(|(_, instruction)| instruction.name());
+        let is_wait = |name: &&str| name.starts_with("s_wait") || *name == "s_nop";
+        let mut waits = self.instructions[..=index].iter().rev().take_while(|(_, it)| is_wait(&it.name()));
+        waits.any(|(pc, _)| self.functions.contains(pc))
+            || from_wait.find(|name| !is_wait(name)).is_some_and(|name| {
+                ["s_barrier", "pc_", "inv", "_wb", "_atomic_", "ds_cmpst"].iter().any(|part| name.contains(part))
+            })
+    }
+
+    fn is_equivalent(&self, index: usize, replacement: Option<Instruction>) -> bool {
+        let (pc, original) = self.instructions[index];
+        self.graph.flow(&self.starts[0]).before(pc).all(|(before, mode)| {
+            let [first, second] = [Some(original), replacement].map(|instruction| {
+                let mut pending = before.clone();
+                instruction.iter().for_each(|it| pending.step(it, pc, mode, &mut Vec::new()));
+                pending
+            });
+            first == second
+        })
     }
 }
 
 /// What an instruction can become; `None` is no instruction.
-pub fn mutations(instruction: &Instruction) -> Vec<(Mutation, Option<u32>)> {
+pub fn mutations(instruction: &Instruction) -> Vec<(Mutation, Option<Instruction>)> {
     let word = instruction.words()[0];
+    let decoded = |word: u32| decode(instruction.target, instruction.wave_size, &word.to_le_bytes()).ok();
     // The masks of the counts that cover loads, from the manuals' descriptions of the instructions.
     let counts: &[u32] = match (instruction.name(), instruction.target.generation()) {
-        ("s_nop", Generation::Gfx9) => return vec![(Mutation::ShortenedNop, (word != S_NOP_0).then(|| word - 1))],
+        ("s_nop", Generation::Gfx9) => {
+            return vec![(Mutation::ShortenedNop, (word != S_NOP_0).then(|| decoded(word - 1)).flatten())];
+        }
+        ("v_nop", _) => return vec![(Mutation::ShortenedNop, None)],
+        ("s_waitcnt_depctr" | "s_wait_xcnt", _) => return vec![(Mutation::RemovedAluWait, None)],
         ("s_waitcnt", Generation::Gfx9) => &[0xc00f, 0x0f00],
         ("s_waitcnt", Generation::Gfx10) => &[0xc00f, 0x3f00],
         ("s_waitcnt", Generation::Gfx11) => &[0xfc00, 0x03f0],
@@ -66,27 +131,7 @@ pub fn mutations(instruction: &Instruction) -> Vec<(Mutation, Option<u32>)> {
     };
     let weakened = counts.iter().filter(|&&mask| word & mask != mask).map(|&mask| {
         let next = ((word | !mask) + 1) & mask;
-        (Mutation::WeakenedWait, Some(word & !mask | next))
+        (Mutation::WeakenedWait, decoded(word & !mask | next))
     });
-    weakened.chain([(Mutation::RemovedWait, Some(S_NOP_0))]).collect()
-}
-
-/// Whether the first instruction after a run of waits is one that compilers drain the counters for.
-fn orders_memory(graph: &Graph, pc: u64) -> bool {
-    let mut names = graph.instructions_from(pc).map(|(_, instruction)| instruction.name());
-    names.find(|name| !name.starts_with("s_wait") && *name != "s_nop").is_some_and(|name| {
-        ["s_barrier", "pc_", "inv", "_wb", "_atomic_", "ds_cmpst"].iter().any(|part| name.contains(part))
-    })
-}
-
-fn is_padding(graph: &Graph, pc: u64) -> bool {
-    graph.instructions_from(pc).nth(1).is_some_and(|(_, next)| {
-        let reads_mask = next.operand(Role::Src2).is_some_and(|operand| operand.ty == ValueType::LaneMask);
-        let continues_clause = graph.previous(pc).is_some_and(|previous| is_memory(&previous)) && is_memory(&next);
-        continues_clause || reads_mask && next.target.is_gfx94x()
-    })
-}
-
-fn is_memory(instruction: &Instruction) -> bool {
-    instruction.encoding == Encoding::Smem || instruction.encoding >= Encoding::Flat
+    weakened.chain([(Mutation::RemovedWait, decoded(S_NOP_0))]).collect()
 }
