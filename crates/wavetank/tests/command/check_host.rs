@@ -102,6 +102,22 @@ fn the_hosts_accesses_are_named() {
 }
 
 #[test]
+fn findings_of_the_host_go_to_sarif_and_can_be_suppressed() {
+    let folder = tempfile::tempdir().unwrap();
+    let (sarif, rules) = (folder.path().join("out.sarif"), folder.path().join("rules"));
+    outcome(&format!("--check=leak --sarif {}", sarif.display()), "leak");
+    let written: Value = serde_json::from_slice(&fs::read(sarif).unwrap()).unwrap();
+    let result = &written["runs"][0]["results"][0];
+    assert_eq!(result["message"]["text"], "hipMalloc(16384) is never freed, in function leak()");
+    assert!(
+        result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"].as_str().unwrap().ends_with("host.hip")
+    );
+    fs::write(&rules, "leak host.hip").unwrap();
+    let (output, _) = outcome(&format!("--check=leak --suppress {}", rules.display()), "leak");
+    assert!(output.status.success(), "{output:#?}");
+}
+
+#[test]
 fn three_kinds_come_only_on_request() {
     expect_bugs(ON_REQUEST, "leak", &[("leak", "hipMalloc(16384) is never freed")]);
     expect_bugs("--check=uninitialized-copy", "uninitialized-copy", &[("undefined_copy", "offset 15360 of")]);

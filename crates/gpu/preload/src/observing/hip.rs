@@ -3,7 +3,7 @@
 use core::ffi::{CStr, c_char, c_void};
 use core::sync::atomic::AtomicPtr;
 
-use crate::link::{find, load_driver, no_runtime, session};
+use crate::link::{find, load_driver, loaded_driver, no_runtime, session};
 use crate::{HipCall, WideArguments, invoke_wide};
 
 pub const LIBRARY: &str = "libamdhip64";
@@ -30,7 +30,9 @@ pub unsafe fn observe(name: &'static str, real: *mut c_void, arguments: &WideArg
     }
     // SAFETY: the caller's promise.
     unsafe {
-        let Some(observer) = session().map(|session| &load_driver(session).observer) else {
+        // Every program that links HIP makes this call as it ends, whether or not it has used a GPU.
+        let is_needless = name.starts_with("__hipUnregister") && loaded_driver().is_none();
+        let Some(observer) = session().filter(|_| !is_needless).map(|session| &load_driver(session).observer) else {
             return invoke_wide(real, arguments);
         };
         super::signals::take_over(observer);

@@ -50,6 +50,10 @@ impl Watched {
             for raised in raise(&mut self.told, &pages, flight.watch) {
                 host.watch(raised, flight.watch);
             }
+            // Whoever waits for a kernel has waited for the earlier ones of its stream.
+            let is_like = |old: &Flight| old.stamp.own.line == flight.stamp.own.line && old.operation.is_none();
+            let is_replaced = |old: &Flight| is_like(old) && old.pages == pages && old.watch <= flight.watch;
+            self.flights.retain(|old| flight.operation.is_some() || !is_replaced(old));
             self.flights.push(Flight { pages, operation: flight.operation.clone(), ..flight });
         }
     }
@@ -81,6 +85,11 @@ fn raise(watches: &mut RangeMap<u64, Watch>, pages: &Range<u64>, watch: Watch) -
     raised
 }
 
+/// A program asks for fine-grained device memory in order to share it.
+fn is_for_host(allocation: &Allocation) -> bool {
+    !allocation.is_device_memory || allocation.is_fine_grained
+}
+
 fn pages_around(range: &Range<u64>) -> Range<u64> {
     range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE)
 }
@@ -102,7 +111,7 @@ impl Checker {
             return;
         }
         let pages = own_pages(new, toolbox);
-        if !new.is_device_memory {
+        if is_for_host(new) {
             let mut watched = lock(&self.host.watched);
             // A block of a pool is searched with that.
             if watched.reachable.gaps(&new.range).next().is_some() {
@@ -165,7 +174,7 @@ impl Checker {
         let Some(host) = self.watcher(toolbox) else { return };
         let (allocation, role) = (holder(toolbox, range.start), format!("the host {}", verb(is_write)));
         let (address, other, problem, help) = match toolbox.allocations().innermost(range.start) {
-            Some(holder) if holder.is_device_memory => {
+            Some(holder) if !is_for_host(&holder) => {
                 let help = "copy it with hipMemcpy, or allocate it with hipMallocManaged or hipHostMalloc";
                 (range.start, None, "which is in a GPU's own memory".into(), help)
             }
