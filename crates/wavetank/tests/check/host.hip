@@ -23,7 +23,7 @@ __global__ void copy(int* to, const int* from) { to[INDEX] = from[INDEX]; }
 static void launch_fill(int* data, int value, hipStream_t stream = nullptr) { fill<<<COUNT / 256, 256, 0, stream>>>(data, value); }
 static void launch_copy(int* to, int* from, hipStream_t stream = nullptr) { copy<<<COUNT / 256, 256, 0, stream>>>(to, from); }
 static int* device_array() { return to_device(ramp(COUNT)); }
-__attribute__((noinline)) static int read_now(const int* data) { return *(const volatile int*)data; }  // early_read early_download device_pointer managed_variable other_part own_handler stale_event
+__attribute__((noinline)) static int read_now(const int* data) { return *(const volatile int*)data; }  // early_read early_download early_graph device_pointer managed_variable other_part own_handler stale_event
 
 static int* pinned_array() {
   int* data;
@@ -304,6 +304,22 @@ CASE(early_download) {
   HIP(hipMemcpyAsync(result, device_array(), BYTES, hipMemcpyDeviceToHost, stream));
   if (!bug) HIP(hipStreamSynchronize(stream));
   EXPECT(read_now(result + 5) == 5);
+}
+
+CASE(early_graph) {
+  int *data = device_array(), *result = pinned_array();
+  hipStream_t stream = new_stream();
+  hipGraph_t graph;
+  hipGraphExec_t executable;
+  HIP(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  HIP(hipMemsetAsync(data, 0, BYTES, stream));
+  add<<<1, 64, 0, stream>>>(data, 3);
+  HIP(hipMemcpyAsync(result, data, BYTES, hipMemcpyDeviceToHost, stream));
+  HIP(hipStreamEndCapture(stream, &graph));
+  HIP(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+  for (int round = 0; round < 2; round++) HIP(hipGraphLaunch(executable, stream));
+  if (!bug) HIP(hipStreamSynchronize(stream));
+  EXPECT(read_now(result + 5) == 3);
 }
 
 CASE(stale_event) {

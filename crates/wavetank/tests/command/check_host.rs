@@ -90,6 +90,7 @@ fn the_hosts_accesses_are_named() {
         ("early_read", "the kernel that writes it"),
         ("managed_variable", "variable `shared_array`"),
         ("early_download", "the hipMemcpyAsync that writes it"),
+        ("early_graph", "the hipGraphLaunch that writes it"),
         ("stale_event", "the kernel that writes it"),
         ("reused_buffer", "the hipMemcpyAsync that reads it"),
         ("reused_input", "the kernel that reads it"),

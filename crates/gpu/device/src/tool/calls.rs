@@ -65,6 +65,12 @@ pub enum Step {
     DestroyEvent(u64),
     /// Another process may record an event.
     ShareEvent(u64),
+    /// The capture that a stream began has given the graph with this handle.
+    Captured(Stream, u64),
+    /// The second graph, or executable, is a copy of the first.
+    CopyGraph(u64, u64),
+    /// This graph or executable is new or gone, or else any may have changed.
+    ForgetGraph(Option<u64>),
     /// A graph has got a node that the host or other streams can wait for, or that waits for them.
     LinkGraph,
     /// The allocation at this address is the program's to free.
@@ -101,8 +107,8 @@ pub enum Work {
     Marker,
     /// A kernel.
     Kernel,
-    /// A graph's nodes.
-    Graph,
+    /// The nodes of the executable graph with this handle.
+    Graph(u64),
     /// Copies or fills.
     Transfer(Vec<Transfer>),
     /// It frees the block at this address.

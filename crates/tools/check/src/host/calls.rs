@@ -17,7 +17,8 @@ impl Checker {
     pub(super) fn calling(&self, call: &Call, toolbox: &Toolbox) {
         self.host.has_calls.store(true, Relaxed);
         let Some(host) = toolbox.host().filter(|_| !call.steps.is_empty()) else { return };
-        let may_be_named = |step: &Step| matches!(step, Step::Enqueue(_, Work::Transfer(_) | Work::Free(_)));
+        let may_be_named =
+            |step: &Step| matches!(step, Step::Enqueue(_, Work::Transfer(_) | Work::Free(_) | Work::Graph(_)));
         let stack = if call.steps.iter().any(may_be_named) { host.stack() } else { Vec::new() };
         // Later work can race only with what the host doesn't wait for.
         if !stack.is_empty()

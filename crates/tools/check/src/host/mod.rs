@@ -103,7 +103,7 @@ impl Host {
             drop(queues);
             let operation = packet.and_then(|packet| streams.operation_of(queue, packet));
             let (stamp, after, due) = match &operation {
-                Some(it) if matches!(it.work, Work::Kernel | Work::Graph | Work::Transfer(_)) => {
+                Some(it) if matches!(it.work, Work::Kernel | Work::Graph(_) | Work::Transfer(_)) => {
                     streams.begin_dispatch(it, point, &queued)
                 }
                 _ if own.is_some() => (point.into(), queued, Vec::new()),

@@ -95,6 +95,8 @@ impl Frontier {
 #[derive(Default)]
 struct OpenCall {
     operation: Option<Arc<Operation>>,
+    /// If that launches a graph, one that stands for the graph's copies and fills, as if they came last.
+    transfers: Option<Arc<Operation>>,
     has_packets: bool,
     awaited: Clock,
 }
@@ -120,6 +122,9 @@ pub(super) struct Streams {
     /// The streams and events that belong to a capture, with the stream that began it.
     captured_streams: FxHashMap<Stream, Stream>,
     captured_events: FxHashMap<u64, Stream>,
+    /// The copies and fills of each capture by its stream, and of each graph or executable by its handle.
+    captured_transfers: FxHashMap<Stream, Vec<Transfer>>,
+    graph_transfers: FxHashMap<u64, Vec<Transfer>>,
     graphs_are_linked: bool,
     /// For each stream's line, the graph that it runs and what that follows, and a line for each queue's part in it.
     graphs: FxHashMap<usize, (Stamp, Clock)>,
@@ -163,12 +168,20 @@ impl Streams {
         let mut open = OpenCall::default();
         for step in &call.steps {
             match *step {
-                Step::Enqueue(stream, ref work) if self.is_capturing(stream) => {
+                Step::Enqueue(stream, ref work) if let Some(&origin) = self.captured_streams.get(&stream) => {
+                    if let Work::Transfer(transfers) = work {
+                        self.captured_transfers.entry(origin).or_default().extend_from_slice(transfers);
+                    }
                     self.graphs_are_linked |= matches!(work, Work::Announce | Work::AwaitValue(_));
                 }
                 Step::Enqueue(stream, ref work) => {
                     let operation = self.enqueue(stream, work.clone(), call, stack);
                     open.operation = Some(operation).filter(|_| !matches!(work, Work::Marker)).or(open.operation);
+                    if let Work::Graph(graph) = work
+                        && let Some(transfers) = self.graph_transfers.get(graph).filter(|_| !self.graphs_are_linked)
+                    {
+                        open.transfers = Some(self.enqueue(stream, Work::Transfer(transfers.clone()), call, stack));
+                    }
                 }
                 Step::Record(stream, event) if let Some(&origin) = self.captured_streams.get(&stream) => {
                     self.captured_events.insert(event, origin);
@@ -229,15 +242,16 @@ impl Streams {
                 self.strangers_are_linked |= self.submits_later;
                 self.assume(&operation.clock());
             }
-            Work::Graph if self.graphs_are_linked => self.assume(&self.submitted.all(None)),
-            Work::Marker | Work::Kernel | Work::Graph => {}
+            Work::Graph(_) if self.graphs_are_linked => self.assume(&self.submitted.all(None)),
+            Work::Marker | Work::Kernel | Work::Graph(_) => {}
         }
         operation
     }
 
     /// Gives the call's operation, if it has succeeded in submitting one.
     pub fn called(&mut self, call: &Call, status: Status) -> (Option<Arc<Operation>>, Due) {
-        let OpenCall { operation, has_packets, awaited } = self.calls.remove(&call.serial).unwrap_or_default();
+        let OpenCall { operation, transfers, has_packets, awaited } =
+            self.calls.remove(&call.serial).unwrap_or_default();
         match status {
             Status::Success => self.host.join(&awaited),
             Status::NotReady => return (None, Vec::new()),
@@ -270,11 +284,24 @@ impl Streams {
                     self.shared_events.insert(event);
                     self.assume(&self.events.get(&event).cloned().unwrap_or_default());
                 }
-                Step::BeginCapture(stream) => _ = self.captured_streams.insert(stream, stream),
+                Step::BeginCapture(stream) => {
+                    self.captured_streams.insert(stream, stream);
+                    self.captured_transfers.remove(&stream);
+                }
+                Step::Captured(stream, graph) => {
+                    self.graph_transfers.remove(&graph);
+                    self.graph_transfers.extend(self.captured_transfers.remove(&stream).map(|it| (graph, it)));
+                }
+                Step::CopyGraph(from, to) => {
+                    self.graph_transfers.remove(&to);
+                    self.graph_transfers.extend(self.graph_transfers.get(&from).cloned().map(|it| (to, it)));
+                }
+                Step::ForgetGraph(Some(graph)) => _ = self.graph_transfers.remove(&graph),
+                Step::ForgetGraph(None) => self.graph_transfers.clear(),
                 _ => {}
             }
         }
-        (operation, self.due_before(&awaited))
+        (transfers.or(operation), self.due_before(&awaited))
     }
 
     /// HIP gives a stream a block that another has freed only once it has ordered the two.
@@ -375,7 +402,7 @@ impl Streams {
     /// A dispatch begins for an operation. By its queue, it is at `point` and follows `queued`.
     pub fn begin_dispatch(&mut self, operation: &Operation, point: Point, queued: &Clock) -> (Stamp, Clock, Due) {
         let due = self.due_before(&operation.after);
-        if !matches!(operation.work, Work::Graph) {
+        if !matches!(operation.work, Work::Graph(_)) {
             return (operation.stamp, self.begin(operation), due);
         }
         // Among themselves, a graph's kernels have the order that HIP has given their packets.

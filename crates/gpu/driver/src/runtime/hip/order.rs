@@ -26,7 +26,7 @@ impl Request<'_> {
                 let launch = |[.., stream]: [u64; 5]| Step::Enqueue(self.stream_of(stream), Work::Kernel);
                 Vec::from_iter(self.pointee(0).map(launch))
             }
-            "hipGraphLaunch" => vec![enqueue(1, Work::Graph)],
+            "hipGraphLaunch" => vec![enqueue(1, Work::Graph(self.word(0)))],
             "hipGraphAddHostNode"
             | "hipGraphAddEventRecordNode"
             | "hipGraphAddEventWaitNode"
@@ -103,6 +103,15 @@ impl Request<'_> {
             "hipStreamCreateWithFlags" | "hipStreamCreateWithPriority" => create(self.word(1) & NON_BLOCKING == 0),
             "hipStreamBeginCapture" | "hipStreamBeginCaptureToGraph" => Some(Step::BeginCapture(self.stream(0))),
             "hipStreamDestroy" => Some(Step::Destroy(self.word(0))),
+            "hipStreamEndCapture" => self.pointee(1).map(|graph| Step::Captured(self.stream(0), graph)),
+            name if name.starts_with("hipGraphInstantiate") || name == "hipGraphClone" => {
+                self.pointee(0).map(|copy| Step::CopyGraph(self.word(1), copy))
+            }
+            "hipGraphCreate" => self.pointee(0).map(|graph| Step::ForgetGraph(Some(graph))),
+            "hipGraphDestroy" | "hipGraphExecDestroy" => Some(Step::ForgetGraph(Some(self.word(0)))),
+            "hipGraphExecUpdate" => Some(Step::CopyGraph(self.word(1), self.word(0))),
+            "hipGraphDestroyNode" | "hipGraphNodeSetEnabled" => Some(Step::ForgetGraph(None)),
+            name if name.contains("SetParams") && !name.contains("Kernel") => Some(Step::ForgetGraph(None)),
             "hipEventDestroy" => Some(Step::DestroyEvent(self.word(0))),
             "hipIpcGetEventHandle" => Some(Step::ShareEvent(self.word(1))),
             "hipIpcOpenEventHandle" => self.pointee(0).map(Step::ShareEvent),
