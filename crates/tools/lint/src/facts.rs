@@ -29,6 +29,12 @@ pub(crate) struct Facts {
     values: Values,
 }
 
+impl Facts {
+    pub(crate) fn without_answers(self) -> Facts {
+        Facts { values: self.values, ..Facts::default() }
+    }
+}
+
 /// A block's conditional branch.
 #[derive(Clone, Copy)]
 struct Branch {

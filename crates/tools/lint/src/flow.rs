@@ -7,7 +7,7 @@ use wavetank_hazards::{Hazard, Pending, mode_after};
 use crate::facts::{Effects, Facts};
 use crate::graph::{Graph, Way};
 
-/// How many sets of facts a block keeps apart. Further paths are joined, and their facts forgotten.
+/// How many sets of facts a block keeps apart. Further paths forget their answers, and after as many again, all.
 const MOST_FACTS: usize = 32;
 
 /// The paths into a block that agree on their facts and their MODE.
@@ -81,7 +81,9 @@ impl Flow<'_> {
     fn arrive(&mut self, index: usize, facts: Facts, mode: u32, pending: &Pending) -> Option<(usize, usize)> {
         let arrivals = &mut self.arrivals[index];
         let find = |facts: &Facts| arrivals.iter().position(|arrival| arrival.facts == *facts && arrival.mode == mode);
-        let facts = if arrivals.len() >= MOST_FACTS && find(&facts).is_none() { Facts::default() } else { facts };
+        let fits = |facts: &Facts, most| arrivals.len() < most || find(facts).is_some();
+        let facts = if fits(&facts, MOST_FACTS) { facts } else { facts.without_answers() };
+        let facts = if fits(&facts, 2 * MOST_FACTS) { facts } else { Facts::default() };
         match find(&facts) {
             Some(known) => arrivals[known].pending.join(pending).then_some((index, known)),
             None => {

@@ -64,15 +64,26 @@ pub(super) const RULES: &[Rule] = &[
         ..RULE
     },
     Rule {
-        first: (|step| step.is_lds(), NoRegisters),
-        second: (is_never_lds, NoRegisters),
-        waits: |step, _| step.awaits(Counter::Ds, 0) && !step.is_pedantic(),
+        first: (|step| step.is_lds(), Read(File::Vector)),
+        second: (is_never_lds, Written(File::Vector)),
+        waits: |step, _| step.awaits(Counter::Ds, 0) || step.awaits_alu(VmVsrc, 0),
         ..ACROSS_A_BRANCH
     },
     Rule {
-        first: (is_never_lds, NoRegisters),
+        first: (is_never_lds, Read(File::Vector)),
+        second: (|step| step.is_lds(), Written(File::Vector)),
+        waits: |step, _| step.awaits(Counter::Load, 0) || step.awaits_alu(VmVsrc, 0),
+        ..ACROSS_A_BRANCH
+    },
+    // LLVM looks at neither the registers nor the waits, but misses rocPRIM's inline assembly.
+    Rule {
+        first: (|step| step.is_pedantic() && step.is_lds(), NoRegisters),
+        second: (is_never_lds, NoRegisters),
+        ..ACROSS_A_BRANCH
+    },
+    Rule {
+        first: (|step| step.is_pedantic() && is_never_lds(step), NoRegisters),
         second: (|step| step.is_lds(), NoRegisters),
-        waits: |step, _| step.awaits(Counter::Load, 0) && !step.is_pedantic(),
         ..ACROSS_A_BRANCH
     },
     Rule {
