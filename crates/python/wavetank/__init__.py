@@ -7,7 +7,7 @@ assert not run.findings
 
 from . import _native
 from ._module import Kernel, Module, Options
-from ._results import Access, Counters, Estimate, Fault, Finding, Flops, Run, Traffic
+from ._results import Access, Counters, Estimate, Fault, Finding, Flops, Run, Site, Traffic
 from ._triton import TritonFunction, TritonKernel
 
 __version__ = _native.VERSION
@@ -22,6 +22,7 @@ __all__ = [
     "Module",
     "Options",
     "Run",
+    "Site",
     "Traffic",
     "TritonFunction",
     "TritonKernel",

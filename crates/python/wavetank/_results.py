@@ -16,9 +16,17 @@ class Access:
     lane: int | None
 
 
+@dataclass(frozen=True)
+class Site:
+    """A further place at which a finding's cause shows."""
+
+    kernel: str
+    accesses: list[Access]
+
+
 @dataclass(frozen=True, repr=False)
 class Finding:
-    """One bug at one place. As a string it is the whole diagnostic."""
+    """One bug, at the place where it first showed. As a string it is the whole diagnostic."""
 
     kind: str
     kernel: str
@@ -27,6 +35,8 @@ class Finding:
     summary: str
     accesses: list[Access]
     message: str
+    cause: str
+    other_sites: list[Site]
 
     def __str__(self) -> str:
         return self.message
@@ -133,9 +143,18 @@ class Fault(Exception):
         return str(self.args[0])
 
 
+def _accesses(site: dict[str, Any]) -> list[Access]:
+    return [Access(**access) for access in site["accesses"]]
+
+
+def _finding(fields: dict[str, Any]) -> Finding:
+    others = [Site(site["kernel"], _accesses(site)) for site in fields.get("other_sites", [])]
+    return Finding(**fields | {"accesses": _accesses(fields), "other_sites": others})
+
+
 def conclude(outcome: dict[str, Any], is_checked: bool) -> Run:
     """Takes what `Loaded.launch` gives."""
-    findings = [Finding(**it | {"accesses": [Access(**one) for one in it["accesses"]]}) for it in outcome["findings"]]
+    findings = [_finding(it) for it in outcome["findings"]]
     if "fault" in outcome:
         raise Fault(outcome["message"], outcome["fault"], findings)
     counters = None

@@ -37,8 +37,8 @@ use std::process::ExitCode;
 use clap::Parser;
 pub use wavetank_api::{
     AccessKind, Arg, Cancel, Counters, DispatchEvent, EngineKind, Error, Estimate, Failure, FailureKind, Finding,
-    FindingAccess, Flops, Gpu, Instruction, InstructionEvent, Kernel, Kind, MemoryEvent, Module, Observer, Parameter,
-    Pod, Run, Sampling, Settings, Shape, Space, Stats, Traffic, WaveId, check_elements,
+    FindingAccess, FindingSite, Flops, Gpu, Instruction, InstructionEvent, Kernel, Kind, KnownBug, MemoryEvent, Module,
+    Observer, Parameter, Pod, Run, Sampling, Settings, Shape, Space, Stats, Traffic, WaveId, check_elements,
 };
 use wavetank_device::EXIT_UNABLE;
 

@@ -14,8 +14,9 @@ use wavetank_machine::lock;
 
 use crate::agents::Agent;
 use crate::context::Context;
-use crate::host::Turn;
-use crate::order::{Caches, Habit, Habits, Releases};
+use crate::host::{Stamp, Turn};
+use crate::order::{Caches, Habit, Habits, Polling, Releases};
+use crate::sites::Site;
 use crate::{Checker, Kind, aborts};
 
 /// A larger grid goes without a note of which workgroups have ended, which only saves memory.
@@ -51,6 +52,8 @@ pub(crate) struct CheckedDispatch {
     pub ended: Box<[AtomicBool]>,
     /// For each site that has read undefined bytes of global memory, where it first did.
     pub undefined_reads: Mutex<FxHashMap<u32, u64>>,
+    /// The reads of other GPUs that its writes have met, each with its dispatch.
+    pub foreign_reads: Mutex<FxHashMap<Site, Stamp>>,
     turn: Turn,
     /// The other work that any of its waves has acquired from through memory.
     followed: Mutex<Vec<Arc<Agent>>>,
@@ -99,6 +102,7 @@ impl CheckedDispatch {
             habits: Habits::default(),
             ended: (0..if workgroups > MOST_NOTED_WORKGROUPS { 0 } else { workgroups }).map(|_| false.into()).collect(),
             undefined_reads: Mutex::default(),
+            foreign_reads: Mutex::default(),
             followed: Mutex::default(),
             follows_host: false.into(),
             has_met_limit: false.into(),
@@ -161,13 +165,28 @@ impl CheckedDispatch {
 
     /// Whether an instruction has been reported for storing undefined bits.
     pub fn has_blamed(&self, pc: u64) -> bool {
-        lock(&self.bugs).contains_key(&(Kind::Uninitialized, [pc, 0])) || lock(&self.checker.blamed).contains(&pc)
+        let stands = |suspicion: &Suspicion| !self.habits.has_any(&suspicion.excuses);
+        lock(&self.bugs).get(&(Kind::Uninitialized, [pc, 0])).is_some_and(stands)
+            || lock(&self.checker.blamed).contains(&pc)
+    }
+
+    /// Finds which of those are loops that poll. That takes the other GPU's memory, so it waits until no pin is held.
+    fn examine_foreign_reads(&self) {
+        let reads = std::mem::take(&mut *lock(&self.foreign_reads));
+        for (site, stamp) in reads {
+            let Some(other) = self.checker.host.running_like(stamp) else { continue };
+            let (target, lanes) = (other.device.gpu().target, other.planned().wave_size.lanes() as usize);
+            if Polling::of(&site, target, lanes, &other.device.memory().pin()).is_some() {
+                self.habits.note(site.pc, Habit::Repeats);
+            }
+        }
     }
 
     /// Hands the bugs so far to the journal.
     pub fn flush(&self) {
+        self.examine_foreign_reads();
         for ((kind, [pc, _]), Suspicion { bug, excuses }) in std::mem::take(&mut *lock(&self.bugs)) {
-            if !excuses.into_iter().any(|(pc, habit)| self.habits.has(pc, habit)) {
+            if !self.habits.has_any(&excuses) {
                 lock(&self.checker.blamed).extend((kind == Kind::Uninitialized).then_some(pc));
                 self.checker.journal.add(&self.running, &bug);
             }

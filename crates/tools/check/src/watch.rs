@@ -14,7 +14,7 @@ use crate::instrument::Studied;
 use crate::memory::{
     Access, Bounds, LdsMark, LdsShadow, Question, Reading, Reads, Regions, Running, Searches, Suspect,
 };
-use crate::order::{Time, Workgroup};
+use crate::order::{Habit, Time, Workgroup, sets_lanes_outright};
 use crate::sites::Site;
 use crate::undefined::{Bits, Origins, Registers};
 
@@ -45,6 +45,10 @@ pub struct WaveWatch {
     /// When it last fenced or released, and last wrote or met a barrier.
     pub last_fence: Time,
     pub last_write: Time,
+    /// The instruction of its last store to global memory, until it writes the L2 cache back.
+    pub last_store: Option<u64>,
+    /// The instructions by which one lane has stored undefined bits since its last atomic store or fence.
+    pub unannounced: arrayvec::ArrayVec<u64, 16>,
 }
 
 impl WaveWatch {
@@ -55,7 +59,8 @@ impl WaveWatch {
         self.registers.reset(self.lanes, scalars, vectors);
         self.scratch_range = scratch.base..scratch.base + u64::from(scratch.bytes_per_lane) * self.lanes as u64;
         (self.scratch_bytes, self.has_used_scratch, self.has_worked) = (scratch.bytes_per_lane, false, false);
-        (self.reads, self.last_fence, self.last_write) = Default::default();
+        (self.reads, self.last_fence, self.last_write, self.last_store) = Default::default();
+        self.unannounced.clear();
         self.acquiring.clear();
     }
 
@@ -178,7 +183,10 @@ impl Watch<'_> {
         if matches!(event, Event::Barrier | Event::BarrierSignal) && operand as i32 == WORKGROUP_BARRIER {
             self.check_absent(exec, pc, "barrier");
             let absent = self.wave.launched & !exec;
-            if absent != 0 {
+            if exec == 0 {
+                // A barrier ignores EXEC, so compilers may restore that only after it.
+                self.dispatch.habits.note(pc, Habit::IsUnguarded);
+            } else if absent != 0 {
                 self.wave.absent = (self.wave.absent.0 | absent, pc);
             }
         }
@@ -202,7 +210,10 @@ impl Watch<'_> {
     fn report_absent(&mut self, active: u64, pc: u64, role: &str) {
         let (absent, barrier) = (self.wave.absent.0 & active, self.wave.absent.1);
         self.wave.absent.0 &= !active;
-        self.dispatch.report(Kind::BarrierDivergence, [barrier, 0], || Bug {
+        if sets_lanes_outright(barrier, self.dispatch.caches.target, self.wave.lanes, self.memory) {
+            return;
+        }
+        self.dispatch.report_unless(&[(barrier, Habit::IsUnguarded)], Kind::BarrierDivergence, [barrier, 0], || Bug {
             notes: vec![format!("the lanes {absent:#x} were masked off at the barrier, and had not returned")],
             ..Kind::BarrierDivergence.bug(
                 "a barrier is reached by only some of a wave's live lanes",

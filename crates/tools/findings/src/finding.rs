@@ -1,10 +1,11 @@
 //! A bug as a tool has seen it, and as a finding that has names and source lines in place of addresses.
 
-use std::collections::HashMap;
-
 use serde::{Deserialize, Serialize};
 use wavetank_device::tool::{Allocation, Life};
 use wavetank_device::{Diagnostic, Running, WaveId};
+
+use crate::KnownBug;
+use crate::name::shown_name;
 
 /// One bug at one site, with the details of the first time that it happened in a dispatch.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +16,8 @@ pub struct Bug {
     pub summary: String,
     /// The instruction at which it showed, then the earlier one that it conflicts with, if any.
     pub parties: Vec<Party>,
+    /// The party that all sites of one mistake share, if the others may differ: where an undefined value came from.
+    pub root: Option<usize>,
     /// The global allocation that it concerns, or the nearest one.
     pub allocation: Option<Allocation>,
     /// Further facts.
@@ -43,7 +46,7 @@ pub struct Party {
 }
 
 /// One entry of the report's `findings`. The details are those of the first time that it happened.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Finding {
     /// The kind's name.
     pub kind: String,
@@ -59,6 +62,15 @@ pub struct Finding {
     pub accesses: Vec<FindingAccess>,
     /// The whole diagnostic.
     pub message: String,
+    /// Equal for the sites of one mistake, in any run.
+    #[serde(default)]
+    pub cause: String,
+    /// The sites that have been folded into it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_sites: Vec<FindingSite>,
+    /// Present if it is a known bug of a library, and so doesn't fail the command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known: Option<KnownBug>,
 }
 
 /// An instruction that a [`Finding`] involves.
@@ -78,30 +90,13 @@ pub struct FindingAccess {
     pub lane: Option<u32>,
 }
 
-impl Finding {
-    /// Equal for findings at the same source lines, or without those, at the same instructions.
-    pub fn key(&self) -> String {
-        let place = |access: &FindingAccess| match &access.source[..] {
-            [] => access.instruction.clone(),
-            lines => lines.join("\n"),
-        };
-        let mut places: Vec<String> = self.accesses.iter().map(place).collect();
-        places.sort();
-        format!("{}\n{}\n{}", self.kind, self.kernel, places.join("\n\n"))
-    }
-
-    /// Adds up the counts of equal findings, and keeps the order in which they first came.
-    pub fn merge(findings: impl IntoIterator<Item = Self>) -> Vec<Self> {
-        let (mut merged, mut indices) = (Vec::<Self>::new(), HashMap::new());
-        for finding in findings {
-            let index = *indices.entry(finding.key()).or_insert(merged.len());
-            match merged.get_mut(index) {
-                Some(first) => first.count += finding.count,
-                None => merged.push(finding),
-            }
-        }
-        merged
-    }
+/// A further site of a [`Finding`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FindingSite {
+    /// The kernel's mangled name.
+    pub kernel: String,
+    /// The instructions involved.
+    pub accesses: Vec<FindingAccess>,
 }
 
 impl Bug {
@@ -129,10 +124,12 @@ impl Bug {
         let allocation = self.allocation.as_ref().map(allocation_in_words);
         let times = (self.count > 1).then(|| format!("seen {} times in this dispatch", self.count));
         diagnostic.help.extend((!self.help.is_empty()).then(|| self.help.clone()));
-        let diagnostic = diagnostic.notes([format!("in {}", running.kernel_in_words())]).notes(allocation);
+        let diagnostic = diagnostic.notes([format!("in kernel `{}`", shown_name(running.kernel()))]).notes(allocation);
         let message = diagnostic.notes(self.notes.clone()).notes(times).to_string();
         let (kind, kernel, summary) = (self.kind.clone(), running.kernel().into(), self.summary.clone());
-        Finding { kind, kernel, count: self.count, source, summary, accesses, message }
+        let finding =
+            Finding { kind, kernel, count: self.count, source, summary, accesses, message, ..Finding::default() };
+        Finding { cause: finding.cause_in_kernel(self.root), ..finding }
     }
 }
 

@@ -1,6 +1,5 @@
-//! Findings on the command line: the flags, and the summary at the end.
+//! Findings on the command line: the flags, and what becomes of the findings at the end.
 
-use std::fmt::Write;
 use std::fs::{self, File, Permissions};
 use std::hash::{BuildHasher, RandomState};
 use std::os::unix::fs::PermissionsExt;
@@ -14,15 +13,13 @@ use wavetank_cli::{Invocation, OutputKind, ToolFlags, Writing};
 use wavetank_device::say;
 use wavetank_device::tool::Toolbox;
 use wavetank_machine::lock;
-use wavetank_object::short_name;
 use wavetank_shared_file::log;
 
 use crate::sarif::Sarif;
+use crate::summary::summary;
 use crate::{Finding, Journal, Settings, Suppression};
 
-const MOST_LISTED: usize = 20;
-
-/// `--suppress` and `--sarif`. The flags of the tools that have findings are in the group `finder`.
+/// `--suppress`, `--library-bugs` and `--sarif`. The flags of the tools that have findings are in the group `finder`.
 #[derive(clap::Args, Serialize, Deserialize)]
 #[group(skip)]
 #[command(group(clap::ArgGroup::new("finder").multiple(true)))]
@@ -31,6 +28,10 @@ pub struct Flags {
     #[arg(long, value_name = "FILE", requires = "finder")]
     #[serde(skip)]
     suppress: Vec<PathBuf>,
+    /// Treat the known bugs of libraries as any others: print them in full, and exit with 66
+    #[arg(long, requires = "finder")]
+    #[serde(skip)]
+    library_bugs: bool,
     /// Write the findings as SARIF, for annotations in CI
     #[arg(long, value_name = "FILE", requires = "finder")]
     #[serde(skip)]
@@ -50,6 +51,7 @@ impl ToolFlags for Flags {
     fn prepare(&mut self, invocation: &Invocation) -> Result<()> {
         let settings = &mut self.settings;
         (settings.kinds, settings.prints) = (invocation.kinds.clone(), invocation.seeks_findings);
+        settings.marks_known_bugs = !self.library_bugs;
         // Random, since commands in different containers can have the same process number.
         settings.command = RandomState::new().hash_one(()) as u32;
         for path in &self.suppress {
@@ -115,19 +117,6 @@ impl ToolFlags for Flags {
     }
 
     fn has_findings(&self) -> bool {
-        self.found.get().is_some_and(|findings| !findings.is_empty())
+        self.found.get().is_some_and(|findings| findings.iter().any(|finding| finding.known.is_none()))
     }
-}
-
-fn summary(findings: &[Finding]) -> String {
-    let mut text = format!("wavetank: {} finding{}", findings.len(), if findings.len() == 1 { "" } else { "s" });
-    for finding in findings.iter().take(MOST_LISTED) {
-        let place = finding.accesses.first().map(|access| access.source.last().unwrap_or(&access.instruction));
-        let place = place.map(|place| format!(" at {place}")).unwrap_or_default();
-        _ = write!(text, "\n{:>10} x {} in `{}`{place}", finding.count, finding.kind, short_name(&finding.kernel));
-    }
-    if findings.len() > MOST_LISTED {
-        _ = write!(text, "\nand {} more; --report lists them all", findings.len() - MOST_LISTED);
-    }
-    text
 }

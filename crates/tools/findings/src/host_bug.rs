@@ -41,6 +41,7 @@ impl HostBug {
         let diagnostic = Diagnostic { code, spots, ..Diagnostic::new(&summary) };
         let message =
             diagnostic.notes(allocation.as_ref().map(allocation_in_words)).notes(notes).help(help).to_string();
-        Finding { kind: kind.into(), kernel: subject, count: 1, source, summary, accesses, message }
+        let (kind, kernel) = (kind.into(), subject);
+        Finding { kind, kernel, count: 1, source, summary, accesses, message, ..Finding::default() }
     }
 }

@@ -1,6 +1,6 @@
-//! Findings by site: each is printed the first time, counted after that, and logged for the command to sum up.
+//! Findings by site: the first of each cause is printed, and all are counted and logged for the command to sum up.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -13,8 +13,9 @@ use wavetank_machine::lock;
 use wavetank_report::Report;
 use wavetank_shared_file::log;
 
+use crate::cause::fingerprint;
 use crate::sarif::Sarif;
-use crate::{Bug, Finding, HostBug, Suppression};
+use crate::{Bug, Finding, HostBug, Suppression, known};
 
 /// One missing wait in an unrolled loop can show at hundreds of instructions.
 const MOST_PRINTED_A_KIND: usize = 20;
@@ -26,6 +27,7 @@ pub struct Settings {
     pub kinds: Vec<String>,
     pub(crate) prints: bool,
     pub(crate) suppressions: Vec<Suppression>,
+    pub(crate) marks_known_bugs: bool,
     /// An existing file that every process adds its findings to.
     pub(crate) log: Option<PathBuf>,
     /// Tells this command's findings from those of others that share its report or SARIF file.
@@ -49,10 +51,11 @@ type Addresses = (String, String, Vec<u64>);
 #[derive(Default)]
 struct State {
     findings: Vec<Finding>,
-    by_key: HashMap<String, usize>,
+    by_site: HashMap<String, usize>,
+    causes: HashSet<String>,
     /// Saves reading debug information again. `None` is a suppressed finding.
     by_addresses: HashMap<Addresses, Option<usize>>,
-    /// How many sites each kind has in each kernel.
+    /// How many causes each kind has in each kernel.
     per_kernel: HashMap<(String, String), usize>,
     /// Where the report last had room for a finding.
     report_gap: u64,
@@ -85,7 +88,7 @@ impl Journal {
     pub fn take(&self) -> Vec<Finding> {
         let mut state = lock(&self.state);
         self.has_findings.store(false, Relaxed);
-        std::mem::take(&mut *state).findings
+        Finding::merge(std::mem::take(&mut *state).findings)
     }
 
     /// The kinds of what has been added since the last call. They are kept only where waves pause.
@@ -93,7 +96,7 @@ impl Journal {
         std::mem::take(&mut lock(&self.state).recent_kinds)
     }
 
-    /// Returns false if the bug is suppressed. No pin may be held.
+    /// Returns false if the bug is suppressed, or is a known one of a library. No pin may be held.
     pub fn add(&self, running: &Running, bug: &Bug) -> bool {
         let addresses = (bug.kind.clone(), running.kernel().to_owned(), bug.parties.iter().map(|it| it.pc).collect());
         let keeps_kind = running.device.toolbox().needs().pauses;
@@ -107,14 +110,21 @@ impl Journal {
 
     fn count(&self, addresses: Addresses, count: u64, keeps_kind: bool, describe: impl FnOnce() -> Finding) -> bool {
         let state = &mut *lock(&self.state);
-        let known = state.by_addresses.get(&addresses).copied();
-        let index = known.unwrap_or_else(|| self.enter(state, describe()));
+        let seen = state.by_addresses.get(&addresses).copied();
+        let index = seen.unwrap_or_else(|| {
+            let mut finding = describe();
+            if self.settings.marks_known_bugs {
+                known::mark(&mut finding);
+            }
+            self.enter(state, finding)
+        });
         state.by_addresses.insert(addresses, index);
         let Some(finding) = index.map(|index| &mut state.findings[index]) else { return false };
-        let is_new = finding.count == 0;
+        let (is_new, counts) =
+            (finding.count == 0 && state.causes.insert(finding.cause.clone()), finding.known.is_none());
         finding.count += count;
-        self.has_findings.store(true, Relaxed);
-        state.recent_kinds.extend(keeps_kind.then(|| finding.kind.clone()));
+        self.has_findings.fetch_or(counts, Relaxed);
+        state.recent_kinds.extend((keeps_kind && counts).then(|| finding.kind.clone()));
         if let Some(path) = &self.settings.log {
             let message = if is_new { finding.message.clone() } else { String::new() };
             let logged = log::append(path, &[Finding { count, message, ..finding.clone() }]);
@@ -123,7 +133,7 @@ impl Journal {
         if is_new {
             self.announce(finding, &mut state.report_gap, &mut state.per_kernel);
         }
-        true
+        counts
     }
 
     /// Adds a finding that no dispatch has shown, with its count.
@@ -146,7 +156,7 @@ impl Journal {
         self.save(finding, report_gap);
         let earlier = per_kernel.entry((finding.kind.clone(), finding.kernel.clone())).or_default();
         match std::mem::replace(earlier, *earlier + 1) {
-            _ if !self.settings.prints => {}
+            _ if !self.settings.prints || finding.known.is_some() => {}
             ..MOST_PRINTED_A_KIND => say(format!("{}\n", finding.message)),
             MOST_PRINTED_A_KIND => {
                 say(format!("note: this kernel's further {} findings go only to --report\n", finding.kind));
@@ -155,12 +165,16 @@ impl Journal {
         }
     }
 
-    /// The index of a finding, unless it is suppressed.
-    fn enter(&self, state: &mut State, finding: Finding) -> Option<usize> {
+    /// The index of a finding, unless it is suppressed. One that comes with no cause has its site for that.
+    fn enter(&self, state: &mut State, mut finding: Finding) -> Option<usize> {
         if self.suppresses(&finding) {
             return None;
         }
-        let index = *state.by_key.entry(finding.key()).or_insert(state.findings.len());
+        let site = finding.site();
+        if finding.cause.is_empty() {
+            finding.cause = fingerprint(&site);
+        }
+        let index = *state.by_site.entry(site).or_insert(state.findings.len());
         if index == state.findings.len() {
             state.findings.push(Finding { count: 0, ..finding });
         }

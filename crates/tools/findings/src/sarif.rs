@@ -7,11 +7,10 @@ use std::{env, fs, io};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use twox_hash::XxHash64;
-use wavetank_object::abbreviated_name;
 use wavetank_shared_file::{Locked, SharedList, changed};
 
 use crate::Finding;
+use crate::name::shown_name;
 
 const RESULTS: &str = "\"results\": [";
 const LIST: SharedList = SharedList { tail: "\n]}]}\n" };
@@ -96,7 +95,7 @@ impl Sarif {
     }
 
     fn result(&self, finding: &Finding) -> Value {
-        let kernel = abbreviated_name(&finding.kernel);
+        let kernel = shown_name(&finding.kernel);
         let location = |text: &str, source: &[String]| {
             // An annotation belongs on the project's own line, and not in a header that was inlined there.
             let places: Vec<_> = source.iter().filter_map(|line| self.place(line)).collect();
@@ -120,15 +119,20 @@ impl Sarif {
         });
         let is_of_host = !finding.accesses.is_empty() && finding.accesses.iter().all(|it| it.workgroup.is_none());
         let noun = if is_of_host { "function" } else { "kernel" };
-        json!({
+        let mut result = json!({
             "ruleId": finding.kind,
-            "level": "error",
+            "level": if finding.known.is_some() { "note" } else { "error" },
             "message": {"text": plain(&format!("{}, in {noun} {kernel}", finding.summary))},
             "occurrenceCount": finding.count,
             "fingerprints": fingerprints(finding),
             "locations": [first],
             "relatedLocations": Vec::from_iter(related),
-        })
+        });
+        if let Some(bug) = &finding.known {
+            let justification = format!("a known bug of {}: {}", bug.library, bug.reason);
+            result["suppressions"] = json!([{"kind": "external", "justification": justification}]);
+        }
+        result
     }
 
     /// The URI and line of `path:line`.
@@ -160,7 +164,7 @@ fn head(kinds: &[String]) -> String {
 }
 
 fn fingerprints(finding: &Finding) -> Value {
-    json!({"wavetankSite/v1": format!("{:016x}", XxHash64::oneshot(0, finding.key().as_bytes()))})
+    json!({"wavetankSite/v2": finding.cause})
 }
 
 fn add_count(result: &mut Value, count: u64) {

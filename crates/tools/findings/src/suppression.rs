@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use wavetank_object::{demangle, fits_pattern, short_name};
 
 use crate::Finding;
+use crate::name::telling_name;
 
 /// How the kinds of plugins' findings start. A rule may name any, since not every run has the same plugins.
 pub const PLUGIN_PREFIX: &str = "plugin:";
@@ -36,7 +37,7 @@ impl Suppression {
     }
 
     pub(super) fn covers(&self, finding: &Finding) -> bool {
-        let names = [finding.kernel.clone(), demangle(&finding.kernel), short_name(&finding.kernel)];
+        let names = [str::to_owned, demangle, short_name, telling_name].map(|name| name(&finding.kernel));
         let files = finding.source.iter().filter_map(|line| Some(line.rsplit_once(':')?.0));
         let places = finding.source.iter().map(String::as_str).chain(files);
         // A path may be given from any of its folders on.

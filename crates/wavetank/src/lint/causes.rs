@@ -84,7 +84,7 @@ impl<'a> Causes<'a> {
             });
         }
         let (kernel, summary) = (routine.name.to_owned(), hazard.summary.clone());
-        (Finding { kind, kernel, count: 1, source, summary, accesses, message: String::new() }, diagnostic)
+        (Finding { kind, kernel, count: 1, source, summary, accesses, ..Finding::default() }, diagnostic)
     }
 
     /// Gives the journal a finding for each cause, in the order of the files.

@@ -6,6 +6,7 @@ mod barriers;
 mod capture;
 mod check;
 mod check_host;
+mod check_quiet;
 mod counters;
 mod cuda;
 mod debug;

@@ -79,6 +79,11 @@ pub struct RuntimeWork {
 }
 
 impl Host {
+    /// A dispatch with the code and the GPU of an earlier one.
+    pub fn running_like(&self, stamp: Stamp) -> Option<Arc<Running>> {
+        lock(&self.names).running(stamp)
+    }
+
     pub fn begin_dispatch(&self, running: &Arc<Running>) -> Turn {
         let (dispatch, toolbox) = (&running.dispatch, running.device.toolbox());
         let checker = toolbox.find::<Checker>().expect("it is in the toolbox that it hears from");

@@ -47,8 +47,13 @@ impl Names {
         self.dispatches.insert(stamp, like.clone());
     }
 
+    /// Some dispatch of the same kernel, on the same GPU.
+    pub fn running(&self, stamp: Stamp) -> Option<Arc<Running>> {
+        self.dispatches.get(&stamp).cloned()
+    }
+
     pub fn kernel(&self, stamp: Stamp, party: Party) -> Option<Other> {
-        Some(Other::Kernel(self.dispatches.get(&stamp)?.clone(), party))
+        Some(Other::Kernel(self.running(stamp)?, party))
     }
 
     pub fn forget_kernels(&mut self) {

@@ -297,12 +297,18 @@ impl Shadowing<'_> {
                 && other.args[address.clone()] == node.args[address]
         };
         let is_global_store = matches!(node.op, Op::Store(_)) && operation.space == Space::Global;
+        let announces = |(other, node): (Value, &Node)| match node.op {
+            Op::Store(_) => self.listing.accesses[&other].class.is_atomic(),
+            op => op == Op::Fence,
+        };
+        let is_announced = is_global_store && block.values().skip(value.index()).any(announces);
         let transfer = Transfer {
             access,
             place,
             stored,
             lost: self.lost_lanes(node, !data.is_empty()),
             source: self.new_source(),
+            is_announced,
             has_neighbour: is_global_store && block.nodes.iter().any(is_near),
             may_save: is_global_store && data.iter().all(|&word| matches!(block[word].op, Op::Read(_))),
         };

@@ -172,7 +172,7 @@ impl Batch {
                         watch.lds.note_wait(queue);
                     }
                 }
-                Step::WriteBack => watch.order.write_back(index),
+                Step::WriteBack => watch.write_back(),
                 Step::Invalidate(caches) => {
                     if caches.far && watch.dispatch.records_global {
                         watch.acquire_before_fence();

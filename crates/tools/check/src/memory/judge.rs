@@ -33,7 +33,9 @@ impl Watch<'_> {
             let verdict = known.map_or_else(|| self.judge(access, lanes, suspect), |(_, verdict)| verdict);
             last = Some((suspect.mark, verdict));
             match verdict {
-                Some((problem, other)) if self.may_be_same_value(access, &other) => {
+                Some((problem, other))
+                    if self.may_be_same_value(access, &other) || self.may_rewrite(access, lanes, &other) =>
+                {
                     let words = wavetank_machine::each_lane(suspect.mark.words.into());
                     for address in words.map(|word| suspect.granule + 4 * word as u64) {
                         self.ask(access, address, suspect.mark.bytes(), problem, other);
@@ -85,7 +87,12 @@ impl Watch<'_> {
             Some(Some(problem)) => Some(problem),
             Some(None) if whose == Whose::Workgroup => self.unfinished_payload(&pair),
             Some(None) => None,
-            None if !is_own => Some(Problem::Unordered),
+            None if !is_own => {
+                if earlier.class() == Class::Read && self.memory.code(earlier.pc, 4).is_none() {
+                    wavetank_machine::lock(&self.dispatch.foreign_reads).insert(earlier, agent.stamp);
+                }
+                Some(Problem::Unordered)
+            }
             // Which of the merged workgroups touched these bytes is lost, so any acquire may have been from that one.
             None if mark.is_merged() => self.knows_nothing().then_some(Problem::Unordered),
             None => match self.lack(&pair) {
@@ -200,9 +207,14 @@ impl Pair<'_> {
     fn is_released_by(&self, release: &Release, needs_write_back: bool) -> bool {
         let (progress, time) = (release.progress_of(self.member), self.mark.time);
         // Accesses to one address stay in order, so a release needs no fence for its own.
-        let is_itself = self.earlier.scope >= Scope::Device && release.overlaps(&(self.address..self.address + 1));
+        let is_same_address = release.overlaps(&(self.address..self.address + 1));
+        let is_itself = self.earlier.scope >= Scope::Device && is_same_address;
+        // Whoever follows a plain store that has served as a flag has seen it.
+        let is_flag =
+            self.earlier.class() == Class::Write && release.wave == self.member && progress.issued == time + 1;
         match needs_write_back {
             _ if !self.is_ordered_by(release) => false,
+            _ if is_flag && is_same_address => true,
             true => time < progress.written_back,
             false => is_itself || progress.has_stored(time, self.earlier.queue),
         }

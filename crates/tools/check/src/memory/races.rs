@@ -97,6 +97,9 @@ impl Watch<'_> {
     #[inline(always)]
     pub(super) fn check_store(&mut self, access: &Access, lanes: &Lanes) {
         self.wave.last_write = self.order.now;
+        if access.site.space == Space::Global {
+            self.wave.last_store = Some(access.site.pc);
+        }
         if access.has_lanes {
             self.check_absent(lanes.mask, access.site.pc, "store");
         }
@@ -113,6 +116,16 @@ impl Watch<'_> {
     pub(super) fn may_be_same_value(&self, access: &Access, other: &Other) -> bool {
         let both_store = access.site.action == Action::Write && other.site.action == Action::Write;
         both_store && access.site.bytes != 0 && !self.dispatch.checker.settings.same_value_races
+    }
+
+    /// A store that changes nothing can't disturb a read. Only one lane's store gets that credit, as when every
+    /// workgroup sets the same variable, since whole arrays are often constant in tests.
+    pub(super) fn may_rewrite(&self, access: &Access, lanes: &Lanes, other: &Other) -> bool {
+        access.class == Class::Write
+            && other.site.class() == Class::Read
+            && other.whose != Whose::Dispatch
+            && lanes.mask.count_ones() == 1
+            && !self.dispatch.checker.settings.same_value_races
     }
 
     pub(super) fn ask(&mut self, access: &Access, word: u64, bytes: u8, problem: Problem, other: Other) {
@@ -158,6 +171,9 @@ impl Watch<'_> {
             other.whose == Whose::Wave || others.all(|thread| thread.leaves(other.number))
         };
         let change = first_change().filter(|_| has_landed()).and_then(|_| first_change());
+        if access.site.space == Space::Global && stored.iter().all(|it| it.1 == stored[0].1) {
+            self.dispatch.habits.note(access.site.pc, if change.is_some() { Habit::Changes } else { Habit::Rewrites });
+        }
         change.inspect(|&&(address, lane, ..)| self.report_race(access, Some(lane), address, problem, &other)).is_some()
     }
 
@@ -197,10 +213,7 @@ impl Watch<'_> {
             Problem::Misaligned => Kind::MisalignedAtomic,
             _ => Kind::MissingFence,
         };
-        // A plain read may yet turn out to be part of some synchronisation.
-        let (read, write) = if this.class() == Class::Read { (this, earlier) } else { (earlier, this) };
-        let habits = [Habit::Repeats, Habit::StartsUpdate].map(|habit| (read.pc, habit));
-        let excuses = &habits[..if read.class() == Class::Read { 1 + usize::from(write.is_update()) } else { 0 }];
+        let excuses = &self.excuses(this, problem, other);
         self.dispatch.report_unless(excuses, kind, [this.pc.min(earlier.pc), this.pc.max(earlier.pc)], || {
             let (summary, help) = self.explain(access, &place(access, address), problem, other);
             let party = Party {
@@ -215,6 +228,21 @@ impl Watch<'_> {
             bug.notes.extend((other.whose == Whose::SomeWorkgroup).then(|| note.into()));
             self.in_allocation(access, address, bug)
         });
+    }
+
+    /// What the dispatch may yet show of two accesses, which would make them no bug.
+    fn excuses(&self, this: &Site, problem: Problem, other: &Other) -> arrayvec::ArrayVec<(u64, Habit), 4> {
+        let (read, write) = if this.class().writes() { (&other.site, this) } else { (this, &other.site) };
+        let (is_plain_read, is_plain_write) = (read.class() == Class::Read, write.class() == Class::Write);
+        let is_held_back = problem == Problem::NarrowScope && self.dispatch.caches.holds_back(write);
+        let is_own_race = problem == Problem::Unordered && other.whose != Whose::Dispatch;
+        let all = [
+            (is_plain_read, read.pc, Habit::Repeats),
+            (is_plain_read && write.is_update(), read.pc, Habit::StartsUpdate),
+            (is_plain_write && is_held_back, write.pc, Habit::WritesBack),
+            (is_plain_write && is_plain_read && is_own_race, write.pc, Habit::Rewrites),
+        ];
+        all.into_iter().filter(|it| it.0).map(|(_, pc, habit)| (pc, habit)).collect()
     }
 
     fn explain(&self, access: &Access, place: &str, problem: Problem, other: &Other) -> (String, String) {

@@ -57,6 +57,9 @@ impl Watch<'_> {
     /// Follows an atomic or coherent access.
     pub(super) fn synchronise(&mut self, access: &Access, lanes: &Lanes) {
         if access.class.writes() {
+            if access.site.action == Action::Write {
+                self.announce();
+            }
             self.release(lanes.hull());
             if !self.dispatch.agent.has_signalled_host() && !self.thread.bounds.is_device_only(access) {
                 self.dispatch.agent.signal_host();
@@ -64,6 +67,19 @@ impl Watch<'_> {
         }
         if access.returns {
             self.acquire_after(access, lanes);
+        }
+    }
+
+    /// An atomic store or a fence offers what the wave has stored to others. Undefined bits there are judged at their use.
+    pub fn announce(&mut self) {
+        self.wave.unannounced.drain(..).for_each(|pc| self.dispatch.habits.note(pc, Habit::Announces));
+    }
+
+    /// The instruction just issued writes the L2 cache back.
+    pub fn write_back(&mut self) {
+        self.order.write_back(self.wave.index());
+        if let Some(pc) = self.wave.last_store.take() {
+            self.dispatch.habits.note(pc, Habit::WritesBack);
         }
     }
 
@@ -88,6 +104,7 @@ impl Watch<'_> {
 
     /// A plain load may have read a flag that another thread stored just after its probe. A fence follows it then.
     pub fn acquire_before_fence(&mut self) {
+        self.announce();
         self.wave.last_fence = self.order.now;
         for read in std::mem::take(&mut self.wave.reads).ring {
             let site = self.site(read.site).filter(|site| site.space == wavetank_ir::Space::Global);

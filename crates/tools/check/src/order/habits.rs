@@ -15,7 +15,24 @@ pub enum Habit {
     Repeats,
     /// A store of a register that was never written, which is loaded again.
     SavesRegister,
+    /// A store of a register that no instruction has written.
+    StoresBlank,
+    /// Of the [`DISPATCH`]: it has loaded such a register back, so it keeps its stack in global memory.
+    KeepsStack,
+    /// One lane's store that is atomic, or that its wave follows with an atomic store or a fence, for others to read.
+    Announces,
+    /// A store whose wave writes the L2 cache back before it stores again.
+    WritesBack,
+    /// A barrier that a wave has reached with no lane on, so no branch guards it.
+    IsUnguarded,
+    /// One lane's store that has met unordered accesses, and has left the bytes as they were.
+    Rewrites,
+    /// One that has changed them, which cancels that.
+    Changes,
 }
+
+/// Stands for an instruction's address in a habit of all the code.
+pub const DISPATCH: u64 = 0;
 
 /// By the addresses of instructions.
 #[derive(Default)]
@@ -30,7 +47,12 @@ impl Habits {
     }
 
     pub fn has(&self, pc: u64, habit: Habit) -> bool {
-        lock(&self.seen).contains(&(pc, habit))
+        let seen = lock(&self.seen);
+        seen.contains(&(pc, habit)) && !(habit == Habit::Rewrites && seen.contains(&(pc, Habit::Changes)))
+    }
+
+    pub fn has_any(&self, habits: &[(u64, Habit)]) -> bool {
+        habits.iter().any(|&(pc, habit)| self.has(pc, habit))
     }
 
     /// How an instruction polls, if it does. `examine` looks at its code.

@@ -10,12 +10,14 @@ mod habits;
 mod polling;
 mod progress;
 mod releases;
+mod unmasking;
 mod workgroup;
 
 pub use barriers::Meeting;
 pub use caches::{Caches, Lack};
-pub use habits::{Habit, Habits};
+pub use habits::{DISPATCH, Habit, Habits};
 pub use polling::Polling;
 pub use progress::{Clock, Progress, Queue, Time};
 pub use releases::{Acquire, Knowledge, Release, Releases};
+pub use unmasking::sets_lanes_outright;
 pub use workgroup::{Invalidation, Workgroup};

@@ -2,7 +2,8 @@
 //!
 //! If the writer happened to run first, the load succeeds at once. So this looks at the code, for a way on which a
 //! branch that depends on the loaded value leads to the same load again, with no store or barrier in between.
-//! Compilers often peel the first load off such a loop, so a load that leads into one counts too.
+//! Compilers often peel the first load off such a loop, so a load that leads into one counts too. Where a wave is one
+//! thread, it may also wait at a barrier between two looks at its mailbox in global memory.
 
 use arrayvec::ArrayVec;
 use wavetank_ir::{Block, Builder, Event, Exit, Frontend, Location, Op, Reg, Rewriter, Space, Value, operand};
@@ -10,6 +11,7 @@ use wavetank_isa::Target;
 use wavetank_lift::Lifter;
 use wavetank_machine::Pinned;
 
+use super::sets_lanes_outright;
 use crate::sites::Site;
 
 const LONGEST_WAY: usize = 24;
@@ -44,6 +46,8 @@ struct Way {
     /// What it has put in scratch, where unoptimised code keeps every variable.
     spilled: Vec<((Value, Value, i32), Value)>,
     blocks: usize,
+    /// Whether it has turned out to have one lane, whose registers are written by `v_writelane`.
+    is_one_thread: bool,
 }
 
 enum Step {
@@ -57,7 +61,8 @@ impl Polling {
         let (lifter, start) = (Lifter::new(target), Location::entry(site.pc, lanes, site.mode));
         let mut b = Builder::new(start);
         b.assume_full_exec();
-        let first = Way { b, reads: ArrayVec::new(), sources: vec![], spilled: vec![], blocks: 0 };
+        let first =
+            Way { b, reads: ArrayVec::new(), sources: vec![], spilled: vec![], blocks: 0, is_one_thread: false };
         let mut open = std::collections::VecDeque::from([(first, start)]);
         for _ in 0..MOST_BLOCKS {
             let (mut way, location) = open.pop_front()?;
@@ -67,7 +72,14 @@ impl Polling {
             match step {
                 Step::Found(polling) => return Some(polling),
                 Step::Exit(exit) if way.blocks < LONGEST_WAY => {
-                    let next = way.leave(&exit);
+                    let is_mailbox = |pc| site.space == Space::Global && sets_lanes_outright(pc, target, lanes, memory);
+                    let next = match exit {
+                        Exit::Yield { event: Event::Barrier, next, .. } if is_mailbox(next.pc) => {
+                            way.is_one_thread = true;
+                            [Some(next), None]
+                        }
+                        _ => way.leave(&exit),
+                    };
                     open.extend(next.into_iter().flatten().map(|next| (way.clone(), next)));
                 }
                 _ => {}
@@ -89,6 +101,9 @@ impl Way {
                     if merged.op == Op::Select && matches!(block[merged.args[2]].op, Op::Read(Reg::Vector(_))) {
                         code.copy_as(value, node.op, &[code.get(merged.args[1])]);
                     }
+                }
+                Op::Select if self.is_one_thread && matches!(block[node.args[2]].op, Op::Read(Reg::Vector(_))) => {
+                    code.replace(value, code.get(node.args[1]));
                 }
                 Op::Fence => self.reads.iter_mut().for_each(|read| read.is_invalidated = true),
                 Op::Load(_) | Op::Store(_) | Op::Atomic(..) => step = self.access(&mut code, value, site),

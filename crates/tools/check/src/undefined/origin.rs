@@ -119,6 +119,6 @@ impl Watch<'_> {
         let address = origin.site().and_then(|number| lock(&self.dispatch.undefined_reads).get(&number).copied());
         let allocation = address.and_then(|address| holder(self.dispatch.toolbox(), address));
         let parties = [user].into_iter().chain(site.map(|site| self.wave.party(site.pc, role, None))).collect();
-        Bug { allocation, ..Kind::Uninitialized.bug(format!("{what} {value}"), parties, help) }
+        Bug { allocation, root: site.map(|_| 1), ..Kind::Uninitialized.bug(format!("{what} {value}"), parties, help) }
     }
 }

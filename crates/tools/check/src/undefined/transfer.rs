@@ -11,7 +11,7 @@ use crate::Kind;
 use crate::host::is_device_only_at;
 use crate::instrument::{Files, Operand, Place, slot};
 use crate::memory::{Access, Stores, cut};
-use crate::order::Habit;
+use crate::order::{DISPATCH, Habit};
 use crate::sites::Action;
 use crate::watch::Watch;
 
@@ -41,6 +41,8 @@ pub struct Transfer {
     pub has_neighbour: bool,
     /// Whether it stores registers just as the block found them.
     pub may_save: bool,
+    /// Whether the block goes on to an atomic store or a fence. Its survey meets those before this store has its bits.
+    pub is_announced: bool,
 }
 
 /// Where some bytes of one aligned word are.
@@ -146,26 +148,31 @@ impl Transfer {
         let (bits, origin) = match home {
             Home::Lds(part) => watch.lds_bits.get(part),
             Home::Scratch(part) => watch.wave.scratch_bits().get(part),
-            Home::Global(part) => (self.get_global(watch, part), Origin::default()),
+            Home::Global(part) => self.get_global(watch, part),
         };
         (bits, if origin == Origin::default() { Origin::of_site(self.access.number) } else { origin })
     }
 
-    fn get_global(&self, watch: &mut Watch, part: &Range<u64>) -> u32 {
-        let (bytes, writer) = watch.undefined_bytes(part.clone());
+    fn get_global(&self, watch: &mut Watch, part: &Range<u64>) -> (u32, Origin) {
+        let ((bytes, writer), mut origin) = (watch.undefined_bytes(part.clone()), Origin::default());
         if let Some((site, wave)) = writer.and_then(|(site, wave)| Some((watch.site(site)?, wave))) {
             if wave == watch.wave.number() {
-                watch.dispatch.habits.note(site.pc, Habit::SavesRegister);
+                let habits = &watch.dispatch.habits;
+                habits.note(site.pc, Habit::SavesRegister);
+                if habits.has(site.pc, Habit::StoresBlank) {
+                    habits.note(DISPATCH, Habit::KeepsStack);
+                    origin = Origin::REGISTER;
+                }
             } else if watch.dispatch.has_blamed(site.pc) {
                 // One mistake gives one finding.
-                return 0;
+                return (0, origin);
             }
         }
         if bytes != 0 && watch.thread.undefined_reader != self.access.number {
             watch.thread.undefined_reader = self.access.number;
             lock(&watch.dispatch.undefined_reads).entry(self.access.number).or_insert(part.start);
         }
-        u32::from_le_bytes(std::array::from_fn(|byte| 0u8.wrapping_sub(bytes >> byte & 1)))
+        (u32::from_le_bytes(std::array::from_fn(|byte| 0u8.wrapping_sub(bytes >> byte & 1))), origin)
     }
 
     fn follow_words(&self, watch: &mut Watch, files: &Files, loaded: &mut [u32], width: usize) {
@@ -227,20 +234,46 @@ impl Transfer {
             let computed = lane.iter().find(|it| it.origin.is_computed() && it.undefined & 1 != 0);
             computed.or((is_whole(lane) && !may_be_padding).then(|| &lane[0]))
         });
+        // The host may overwrite any other memory unseen.
+        let stays_undefined = is_device_only_at(watch.dispatch.toolbox(), left[0].bytes.start);
+        if left.iter().all(|it| it.origin == Origin::REGISTER) {
+            watch.dispatch.habits.note(site.pc, Habit::StoresBlank);
+        }
         if let Some(culprit) = culprit {
-            let excuses = &[(site.pc, Habit::SavesRegister)][..usize::from(self.may_save)];
-            watch.dispatch.report_unless(excuses, Kind::Uninitialized, [site.pc, 0], || {
+            let may_be_message = stays_undefined && mask.count_ones() == 1 && site.action == Action::Write;
+            if may_be_message {
+                // Where atomic stores look like any other, a defined word beside the value may be its flag.
+                let has_flag = left.len() < self.words() && watch.dispatch.caches.may_be_atomic(site, false);
+                self.offer(watch, has_flag);
+            }
+            let is_blank = culprit.origin == Origin::REGISTER && site.action == Action::Write;
+            let all = [
+                (self.may_save, site.pc, Habit::SavesRegister),
+                (is_blank, DISPATCH, Habit::KeepsStack),
+                (may_be_message, site.pc, Habit::Announces),
+            ];
+            let excuses: ArrayVec<_, 3> = all.into_iter().filter(|it| it.0).map(|(_, pc, habit)| (pc, habit)).collect();
+            watch.dispatch.report_unless(&excuses, Kind::Uninitialized, [site.pc, 0], || {
                 let what = format!("{} {}", site.role(), if is_update { "works on" } else { "stores" });
                 watch.undefined_bug(watch.party(&self.access, Some(culprit.lane)), &what, culprit.origin)
             });
             // Once it is reported, the value counts as defined, so that one mistake gives one finding.
-            if !self.may_save && !watch.dispatch.is_quiet {
+            if excuses.is_empty() && !watch.dispatch.is_quiet {
                 return loaded.fill(0);
             }
         }
-        // The host may overwrite any other memory unseen.
-        if is_device_only_at(watch.dispatch.toolbox(), left[0].bytes.start) {
+        if stays_undefined {
             left.iter().for_each(|it| watch.set_undefined_bytes(it.bytes.clone(), it.undefined));
+        }
+    }
+
+    /// One lane has stored undefined bits, which may be a message that nobody reads, such as a scan's last sum.
+    fn offer(&self, watch: &mut Watch, has_flag: bool) {
+        let site = &self.access.site;
+        if has_flag || site.class().is_atomic() || self.is_announced {
+            watch.dispatch.habits.note(site.pc, Habit::Announces);
+        } else if !watch.wave.unannounced.contains(&site.pc) {
+            _ = watch.wave.unannounced.try_push(site.pc);
         }
     }
 }

@@ -47,11 +47,13 @@ pub(super) const RULES: &[Rule] = &[
     Rule {
         families: GFX9,
         first: (
-            |step| step.writes(Span::VCC),
+            |step| step.writes(Span::VCC) && !completes_vcc(step),
             Where(|_, it| it.writes && Span::VCC.covers(it.span) && it.span != Span::VCC),
         ),
         second: (|step| step.name.starts_with("s_cbranch_vcc"), NoRegisters),
-        ages: |step, age| closed_if(step.accesses.iter().any(|it| it.writes && it.span.covers(Span::VCC)), age),
+        ages: |step, age| {
+            closed_if(completes_vcc(step) || step.accesses.iter().any(|it| it.writes && it.span.covers(Span::VCC)), age)
+        },
         summary: "a branch tests VCCZ, which a write to half of vcc does not update",
         earlier_role: "writes half of vcc",
         fix: Fix::Insert("`s_mov_b64 vcc, vcc`"),
@@ -89,4 +91,9 @@ fn is_f64_product(step: &Step) -> bool {
 /// Whether an `s_setreg` names a part of its register. Code that restores all of MODE leaves VSKIP as it was.
 fn is_narrow(step: &Step) -> bool {
     step.instruction.modifiers.simm16 >> 6 & 31 != 0
+}
+
+/// GCC writes VCC's low half and then its high one before a branch, even in the loop by which it divides.
+fn completes_vcc(step: &Step) -> bool {
+    !step.is_pedantic() && step.writes(Span::new(File::Scalar, u16::from(wavetank_isa::sgpr::VCC_LO) + 1, 1))
 }
