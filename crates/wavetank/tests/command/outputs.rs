@@ -77,7 +77,7 @@ fn overlapping_commands_share_their_files() {
 }
 
 #[test]
-fn many_findings_without_source_lines_all_have_a_place() {
+fn many_sites_without_source_lines_fold_and_have_a_place() {
     let workshop = Workshop::new();
     let loads = "global_load_dword v2, v0, s[0:1]\nv_add_u32 v1, v0, v2\n".repeat(300);
     let text = format!(
@@ -92,7 +92,9 @@ fn many_findings_without_source_lines_all_have_a_place() {
     workshop.run("launch many.o --grid 1 --block 64 --check --report r.json --sarif s.sarif", 66);
     let (report, sarif) = (json(&workshop.path("r.json")), json(&workshop.path("s.sarif")));
     let results = sarif["runs"][0]["results"].as_array().unwrap();
-    assert!(results.len() >= 300 && results.len() == report["findings"].as_array().unwrap().len());
+    let findings = report["findings"].as_array().unwrap();
+    let sites = findings.iter().map(|finding| 1 + finding["other_sites"].as_array().map_or(0, Vec::len));
+    assert!(sites.sum::<usize>() >= 300 && results.len() == findings.len() && findings.len() <= 2, "{findings:#?}");
     for location in results.iter().flat_map(|it| [&it["locations"][0], &it["relatedLocations"][0]]) {
         assert_eq!(location["physicalLocation"]["artifactLocation"]["uri"], "many.o");
         assert_eq!(location["physicalLocation"]["region"]["startLine"], 1);
