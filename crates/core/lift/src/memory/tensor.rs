@@ -129,17 +129,16 @@ fn run(wave: &mut dyn ServiceContext, groups: u64, service: &Service) -> Result<
     let (mut lds, mut corner) = (descriptor.bits(0, 32, 32), descriptor.bits(0, 64, 57));
     let mut tile = vec![0; tile_bytes as usize];
     for _ in 0..=repeats {
-        if !is_load {
-            let inside = bytes_in_lds(wave, lds, &tile);
-            tile[inside..].fill(0);
-            wave.read(Space::Lds, lds, &mut tile[..inside])?;
-        }
         for (row, bytes) in (0..).zip(tile.chunks_mut(row_bytes.max(1) as usize)) {
             let Some(start) = descriptor.row_start(&dimensions, row).filter(|_| inside_bytes != 0) else { continue };
             let (address, inside) = (corner.wrapping_add(start << element_shift), &mut bytes[..inside_bytes]);
             if is_load {
                 wave.read(Space::Global, address, inside)?
             } else {
+                let from = lds + row * row_bytes;
+                let in_lds = bytes_in_lds(wave, from, inside);
+                inside[in_lds..].fill(0);
+                wave.read(Space::Lds, from, &mut inside[..in_lds])?;
                 wave.write(Space::Global, address, inside)?
             }
         }

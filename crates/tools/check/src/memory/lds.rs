@@ -93,7 +93,9 @@ impl Watch<'_> {
             Action::CompareSwap => true,
             _ => this.polling_now(access, site).is_some(),
         };
-        if mark.wave() != index && mark.class().writes() && awaits(self, later) {
+        // A flag is garbage until some write to it is ordered before the wait.
+        let may_be_garbage = self.order.seen(index).is_empty() && (self.wave.last_write == 0 || later.is_update());
+        if mark.wave() != index && mark.class().writes() && !may_be_garbage && awaits(self, later) {
             match mark.class() {
                 Class::Write if mark.queue() == Queue::Lds => self.order.acquire_flag(index, mark.wave(), mark.time),
                 _ => self.order.acquire_in_lds(index, &(lanes.hull().start as u32..lanes.hull().end as u32)),

@@ -135,6 +135,10 @@ impl Clock {
         self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
     pub fn edit(&mut self, waves: usize) -> &mut [Progress] {
         Arc::make_mut(self.0.get_or_insert_with(|| std::iter::repeat_n(NOTHING, waves).collect()))
     }

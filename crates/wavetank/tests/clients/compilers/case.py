@@ -30,6 +30,7 @@ class Case:
     lds: int
     arguments: list[Array | Answer | str]
     cluster: int = 1
+    assembly: str = ""
 
     def write(self, folder: Path, wavetank: str) -> list[str]:
         """Saves the kernel, its inputs and a `launch.sh` in `folder`, and returns the command to run there."""

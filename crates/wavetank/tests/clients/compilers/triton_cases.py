@@ -63,7 +63,8 @@ def build(
     # Triton appends pointers to global and profiling scratch, which these kernels don't use.
     passed += ["u64:0", "u64:0"]
     groups = (grid[0] * facts.num_ctas, grid[1])
-    return Case(compiled.asm["hsaco"], groups, (facts.num_warps * lanes,), facts.shared, passed, facts.num_ctas)
+    block = (facts.num_warps * lanes,)
+    return Case(compiled.asm["hsaco"], groups, block, facts.shared, passed, facts.num_ctas, compiled.asm["amdgcn"])
 
 
 def matmul(
