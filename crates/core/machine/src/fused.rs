@@ -1,6 +1,6 @@
 //! What a back end must know to run all waves of a workgroup as one piece of code.
 
-use wavetank_ir::Location;
+use wavetank_ir::{Access, Location};
 
 use crate::{Fault, Wave};
 
@@ -36,6 +36,35 @@ pub trait Workgroup {
     fn grid_size(&self) -> u64;
     /// How many the thread has run since its last offer, without offering them.
     fn passed_over(&self) -> u64;
+    /// Whether a tool watches its waves. It may then be fused only from its blocks' [`UNWATCHED`] stage, and only
+    /// where the tool [admits](crate::ToolContexts::admit) it.
+    fn is_watched(&self) -> bool {
+        false
+    }
+}
+
+/// The [stage](Location::stage) at which such a tool leaves a block as it was lifted.
+pub const UNWATCHED: u16 = 1;
+
+/// All that a fused workgroup does to global memory. Its control flow, its lanes and its LDS addresses are fixed, and
+/// none of its accesses is atomic or coherent.
+#[derive(Debug, Default)]
+pub struct Outline {
+    /// The sizes of the ranges that it reaches. Only their starts differ between workgroups.
+    pub ranges: Vec<u64>,
+    pub touches: Vec<Touch>,
+}
+
+/// One access of one wave.
+#[derive(Debug)]
+pub struct Touch {
+    pub wave: u32,
+    pub pc: u64,
+    pub access: Access,
+    pub is_store: bool,
+    pub range: usize,
+    /// Each active lane's, from the start of that range.
+    pub offsets: Vec<u64>,
 }
 
 /// What came of [`Runner::run_fused`](crate::Runner::run_fused).

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use wavetank_ir::{ProbeCall, Reg, SCALAR_REGISTERS, TOOL_SCALARS, TOOL_VECTOR_WORDS, VECTOR_WORDS};
 
-use crate::{Pinned, Wave, WaveId};
+use crate::{Outline, Pinned, Wave, WaveId};
 
 /// Shares out the tool registers.
 #[derive(Default)]
@@ -104,6 +104,11 @@ impl ContextOf<'_> {
 pub trait ToolContexts {
     /// That of the tool with this number.
     fn of(&mut self, tool: usize) -> Option<&mut dyn Any>;
+
+    /// Whether a workgroup may run fused and unwatched, with its ranges at these addresses. If so, it does.
+    fn admit(&mut self, _position: [u32; 3], _outline: &Arc<Outline>, _starts: &[u64]) -> bool {
+        false
+    }
 }
 
 /// For runs with no tools.

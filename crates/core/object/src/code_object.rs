@@ -12,8 +12,8 @@ use wavetank_isa::Target;
 
 use crate::image::{Allowance, Image, is_allocated};
 use crate::lines::Lines;
+use crate::{Arrays, arrays, demangle, metadata, parameters, short_name};
 use crate::{Error, Kernel, KernelDescriptor, LineRow, Result, SourceLine, Symbol, SymbolKind, Symbols};
-use crate::{demangle, metadata, parameters, short_name};
 
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
 const NT_AMDGPU_METADATA: u32 = 32;
@@ -115,6 +115,13 @@ impl CodeObject {
     /// For each explicit argument of one of its kernels, the type as the source spells it, where that is known.
     pub fn parameter_types<'a>(&self, kernel: &'a Kernel) -> &'a [Option<String>] {
         kernel.parameter_types.get_or_init(|| parameters::types_of(kernel, &self.lines, &self.bytes))
+    }
+
+    /// Where the arrays of one of its kernels lie. There are none without debug information.
+    pub fn arrays(&self, kernel: &Kernel) -> Arc<Arrays> {
+        let (entry, lds_bytes) = (kernel.entry(), kernel.descriptor.group_segment_size.into());
+        let find = || self.lines.with_unit_at(&self.bytes, entry, |unit| arrays::of(unit, entry, lds_bytes));
+        kernel.arrays.get_or_init(|| find().unwrap_or_default().into()).clone()
     }
 
     /// The defined symbols.

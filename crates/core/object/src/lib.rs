@@ -4,6 +4,7 @@
 //! address, and maps addresses back to symbols and source lines. [`LoadedImage`] recovers the symbols of a code object
 //! that another loader has put in memory.
 
+mod arrays;
 mod assemble;
 mod bundle;
 mod code_object;
@@ -18,6 +19,7 @@ mod metadata;
 mod parameters;
 mod symbol;
 
+pub use arrays::{Array, Arrays};
 pub use assemble::{assemble, assemble_for, clang};
 pub use code_object::{CodeObject, CodeSection};
 pub use descriptor::KernelDescriptor;

@@ -60,6 +60,8 @@ pub struct Kernel {
     pub descriptor: KernelDescriptor,
     #[serde(skip)]
     pub(crate) parameter_types: OnceLock<Vec<Option<String>>>,
+    #[serde(skip)]
+    pub(crate) arrays: OnceLock<std::sync::Arc<crate::Arrays>>,
 }
 
 /// A kernel runs without these figures, so one that makes no sense is left out.

@@ -19,11 +19,11 @@ use crate::analysis::merge::merge_loads;
 use crate::analysis::patterns::{self, Misguess, Misguesses, Waiting};
 use crate::analysis::regions;
 use crate::analysis::tables::fold_tables;
-use crate::fuse::{self, Sample};
+use crate::fuse::{self, Fusion, Preview, Sample};
 use crate::host::{Assembler, CodeMemory, InstructionSet, assemble};
 use crate::listing;
 use crate::lower::{Draft, Source, lower};
-use crate::runtime::{Link, Stubs, Versions, layout};
+use crate::runtime::{Link, Stubs, Version, Versions, layout};
 
 /// A larger block, like one with matrix products, gains more from being optimised, so it waits less.
 const HEAVY_NODES: usize = 400;
@@ -239,19 +239,27 @@ impl Translator {
         attempt: u32,
         epoch: &Epoch<Translator>,
         reach: &Reach,
-    ) -> Option<Link> {
+    ) -> Option<Version> {
         if self.is_nearly_full() {
             return None;
         }
         let (lds_bytes, width) = (reach.lds.len() as u64, self.memory.set.lanes());
         let sample = &Sample { workgroup, memory: reach.memory, lds_bytes, width, is_cautious: attempt % 2 == 1 };
         let mut lifted = FxHashMap::<Variant, Option<Rc<Block>>>::default();
-        let (block, fusion) = fuse::fuse(sample, |variant| {
+        let (whole, preview) = fuse::fuse(sample, |variant| {
             let mut live = || self.lookahead.lift(variant, |variant| lift(variant, epoch, sample.memory));
             lifted.entry(variant).or_insert_with(|| Some(Rc::new(live()?.0))).clone()
         })?;
-        assert_eq!(wavetank_ir::verify(&block), Ok(()));
         let variant = Variant { location: sample.workgroup.key().entry, full_exec: true };
+        let preview = match preview {
+            Some(Preview { block, outline }) => Some((self.link_fused(variant, block)?, Arc::new(outline))),
+            None => None,
+        };
+        Some(Version { link: self.link_fused(variant, whole)?, preview })
+    }
+
+    fn link_fused(&mut self, variant: Variant, (block, fusion): (Block, Fusion)) -> Option<Link> {
+        assert_eq!(wavetank_ir::verify(&block), Ok(()));
         let patterns = &patterns::of_tables(&block, &fusion.tables);
         let source = Source {
             block: &block,

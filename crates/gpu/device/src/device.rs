@@ -118,6 +118,13 @@ impl Device {
         self.0.code.variables(self.memory(), address)
     }
 
+    /// The arrays in LDS and scratch of the kernel that starts at an address. No pin may be held.
+    pub fn arrays_at(&self, entry: u64) -> Option<Arc<wavetank_object::Arrays>> {
+        let image = self.0.code.image_at(self.memory(), entry)?;
+        let (object, offset) = (self.0.code.file_of(&image)?, entry - image.range().start);
+        object.kernels().iter().find(|kernel| kernel.entry() == offset).map(|kernel| object.arrays(kernel))
+    }
+
     /// Whether a runtime keeps a list of the code that it has loaded.
     pub fn has_loader(&self) -> bool {
         self.0.code.has_loader()

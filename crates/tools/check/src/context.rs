@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use wavetank_device::tool::{Paused, Probed, Resume, ToolContext};
-use wavetank_machine::{Outcome, Pinned, Wave, lock};
+use wavetank_machine::{Outcome, Outline, Pinned, Wave, lock};
 
 use crate::Kind;
 use crate::dispatch::CheckedDispatch;
 use crate::instrument::{Files, slot};
-use crate::memory::LdsShadow;
+use crate::memory::{LdsShadow, Templates};
 use crate::order::Workgroup;
 use crate::stall::Watcher;
 use crate::undefined::Bits;
@@ -42,6 +42,7 @@ pub struct Context {
     newest: Option<([u32; 3], usize)>,
     older: FxHashMap<[u32; 3], usize>,
     free_places: Vec<usize>,
+    templates: Templates,
     watcher: Option<Watcher>,
 }
 
@@ -60,7 +61,15 @@ impl Context {
         });
         let watcher = checker.wants(Kind::Deadlock).then(|| checker.stall.watch());
         let free_places = (0..caches.places.len()).rev().collect();
-        Self { dispatch, caches: Some(caches), newest: None, older: FxHashMap::default(), free_places, watcher }
+        Self {
+            dispatch,
+            caches: Some(caches),
+            newest: None,
+            older: FxHashMap::default(),
+            free_places,
+            templates: Templates::default(),
+            watcher,
+        }
     }
 
     #[inline(always)]
@@ -91,6 +100,19 @@ impl ToolContext for Context {
         place.lds_bits.reset(plan.lds_asked as usize);
         place.waves.resize_with(place.waves.len().max(waves), Default::default);
         self.older.extend(self.newest.replace((position, number)));
+    }
+
+    fn takes_outlines(&self) -> bool {
+        true
+    }
+
+    fn admit(&mut self, position: [u32; 3], outline: &Arc<Outline>, starts: &[u64]) -> bool {
+        let is_admitted =
+            self.templates.admit(&self.dispatch, &mut held(&mut self.caches).thread, position, outline, starts);
+        if is_admitted {
+            self.dispatch.end_workgroup(position);
+        }
+        is_admitted
     }
 
     fn start_wave(&mut self, wave: &mut Wave, _: &Pinned) {
@@ -126,6 +148,7 @@ impl ToolContext for Context {
         if held(&mut self.caches).places[place].order.is_exhausted() {
             self.dispatch.note_limit("has a workgroup that makes over 3 billion accesses");
         }
+        self.templates.end_workgroup(&self.dispatch, &held(&mut self.caches).thread, position);
         self.dispatch.end_workgroup(position);
         self.free_places.push(place);
     }

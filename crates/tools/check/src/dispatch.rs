@@ -11,12 +11,14 @@ use wavetank_device::{Diagnostic, Ending, Program, Running, say};
 use wavetank_findings::Bug;
 use wavetank_hazards::Pending;
 use wavetank_machine::lock;
+use wavetank_object::Arrays;
 
 use crate::agents::Agent;
 use crate::context::Context;
 use crate::host::{Stamp, Turn};
 use crate::order::{Caches, Habit, Habits, Polling, Releases};
 use crate::sites::Site;
+use crate::memory::Doubt;
 use crate::{Checker, Kind, aborts};
 
 /// A larger grid goes without a note of which workgroups have ended, which only saves memory.
@@ -45,7 +47,10 @@ pub(crate) struct CheckedDispatch {
     /// The number of the hazard state that its waves start in.
     pub pending_at_entry: u32,
     /// Its arguments and its packet.
-    pub constants: [Range<u64>; 2],
+    constants: [Range<u64>; 2],
+    /// Absent if debug information tells of none.
+    pub arrays: Option<Arc<Arrays>>,
+    pub doubts: Mutex<Vec<Doubt>>,
     pub releases: Releases,
     pub habits: Habits,
     /// For each workgroup.
@@ -85,6 +90,9 @@ impl CheckedDispatch {
             Program::Descriptor(call) => [(call.kernarg, MOST_ARGUMENT_BYTES), (call.packet, PACKET_BYTES)],
             Program::Registers(_) => [(0, 0); 2],
         };
+        let has_segments = (plan.lds_asked != 0 || plan.scratch_per_lane != 0) && wants_any(&[Kind::OutOfBounds]);
+        let arrays = has_segments.then(|| running.device.arrays_at(plan.entry.pc)).flatten();
+        let arrays = arrays.filter(|arrays| !arrays.shared.is_empty() || !arrays.private.is_empty());
         let pending_at_entry =
             lock(&checker.pending_states).number(Pending::at_entry(target, plan.wave_size, plan.rsrc));
         Self {
@@ -98,6 +106,8 @@ impl CheckedDispatch {
             records_global,
             pending_at_entry,
             constants: constants.map(|(start, bytes)| start..start.saturating_add(bytes)),
+            arrays,
+            doubts: Mutex::default(),
             releases: Releases::default(),
             habits: Habits::default(),
             ended: (0..if workgroups > MOST_NOTED_WORKGROUPS { 0 } else { workgroups }).map(|_| false.into()).collect(),
@@ -114,6 +124,16 @@ impl CheckedDispatch {
 
     pub fn toolbox(&self) -> &Toolbox {
         self.running.device.toolbox()
+    }
+
+    /// Whether some bytes are among those that every wave reads, and no kernel writes.
+    #[inline(always)]
+    pub fn is_constant(&self, bytes: &Range<u64>) -> bool {
+        self.constants.iter().any(|range| range.start <= bytes.start && bytes.end <= range.end)
+    }
+
+    pub fn has_bugs(&self) -> bool {
+        !lock(&self.bugs).is_empty()
     }
 
     pub fn follows(&self, earlier: &Agent) -> bool {
@@ -185,6 +205,10 @@ impl CheckedDispatch {
     /// Hands the bugs so far to the journal.
     pub fn flush(&self) {
         self.examine_foreign_reads();
+        for bug in std::mem::take(&mut *lock(&self.doubts)).into_iter().filter_map(|doubt| doubt.confirm(&self.running))
+        {
+            self.report(Kind::OutOfBounds, [bug.parties[0].pc, 0], || bug);
+        }
         for ((kind, [pc, _]), Suspicion { bug, excuses }) in std::mem::take(&mut *lock(&self.bugs)) {
             if !self.habits.has_any(&excuses) {
                 lock(&self.checker.blamed).extend((kind == Kind::Uninitialized).then_some(pc));

@@ -37,6 +37,7 @@ pub struct WaveWatch {
     pub scratch_bytes: u32,
     scratch: Bits,
     has_used_scratch: bool,
+    pub strides: crate::memory::Strides,
     pub reads: Reads,
     /// The acquires of its last block, which had yet to read memory.
     pub acquiring: Vec<Reading>,
@@ -62,6 +63,9 @@ impl WaveWatch {
         (self.reads, self.last_fence, self.last_write, self.last_store) = Default::default();
         self.unannounced.clear();
         self.acquiring.clear();
+        if dispatch.arrays.is_some() {
+            self.strides = Default::default();
+        }
     }
 
     /// Its number within its workgroup.
@@ -97,6 +101,8 @@ pub struct ThreadWatch {
     pub bounds: Bounds,
     pub regions: Regions,
     sites: Vec<Site>,
+    /// How many blocks have run in their shadowed stage.
+    pub shadowed_blocks: u64,
 
     // For one dispatch.
     pub followed_waves: Range<u64>,

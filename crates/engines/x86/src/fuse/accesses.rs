@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use wavetank_ir::{Access, Builder, Node, Op, Reg, Shape, Sign, Space, Type, Value, operand};
-use wavetank_machine::{Input, each_lane};
+use wavetank_machine::{Input, Outline, Touch, each_lane};
 
 use super::Sample;
 use super::forms::{Form, Forms, Lanes};
@@ -39,12 +39,36 @@ pub struct Accesses {
     early_loads: FxHashMap<(Value, i64, u8), Value>,
     /// Whether a later load of global memory could give something else if it came first.
     is_ordered: bool,
+    /// The placed accesses to global memory, with their offsets from their ranges' bases.
+    touches: Vec<Touch>,
+    /// Whether the trace does anything that an [`Outline`] can't tell.
+    pub is_opaque: bool,
 }
 
 impl Accesses {
     pub fn fence(&mut self, forms: &mut Forms) {
-        self.is_ordered = true;
+        (self.is_ordered, self.is_opaque) = (true, true);
         forms.code.b.fence();
+    }
+
+    pub fn outline(&mut self) -> Option<Outline> {
+        let mut touches = std::mem::take(&mut self.touches);
+        for Touch { range, offsets, .. } in &mut touches {
+            offsets.iter_mut().for_each(|offset| *offset = offset.wrapping_sub(self.ranges[*range].first as u64));
+        }
+        let ranges = self.ranges.iter().map(|range| range.end.abs_diff(range.first)).collect();
+        (!self.is_opaque).then_some(Outline { ranges, touches })
+    }
+
+    fn note_touch(&mut self, value: Value, op: Op, (wave, pc): (u32, u64)) {
+        let (access, is_store) = (op.access().expect("a memory operation"), matches!(op, Op::Store(_)));
+        match self.placed.get(&value).filter(|_| !access.is_coherent()) {
+            Some(&Placed { range: Some(range), offsets, lanes }) => {
+                let offsets = each_lane(lanes).map(|lane| offsets[lane] as u64).collect();
+                self.touches.push(Touch { wave, pc, access, is_store, range, offsets });
+            }
+            placed => self.is_opaque |= placed.is_none(),
+        }
     }
 
     /// Copies an access, given the copies of its operands.
@@ -67,6 +91,7 @@ impl Accesses {
         if let Some((address, lanes)) = placed.filter(|_| is_load && access.space == Space::Global)
             && let Some(load) = self.load_early(forms, access, address, lanes, sample)
         {
+            self.note_touch(load, old.op, origin);
             return load;
         }
         self.is_ordered |= access.space == Space::Global && (!is_load || access.is_coherent());
@@ -77,6 +102,7 @@ impl Accesses {
         let value = forms.code.b.access(old.op, old.shape, &args);
         self.placed.extend(placed.map(|placed| (value, placed)));
         self.origins.insert(value, origin);
+        self.note_touch(value, old.op, origin);
         value
     }
 

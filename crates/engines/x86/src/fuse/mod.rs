@@ -29,7 +29,7 @@ mod wide_sums;
 use std::rc::Rc;
 
 use wavetank_ir::Block;
-use wavetank_machine::{Pinned, Workgroup};
+use wavetank_machine::{Outline, Pinned, Workgroup};
 
 pub use self::trace::MOST_INSTRUCTIONS;
 use crate::analysis::Variant;
@@ -63,10 +63,25 @@ pub struct Sample<'a> {
     pub is_cautious: bool,
 }
 
+/// The most ranges whose starts a preview leaves in the scalar tool registers, at two words each.
+pub const MOST_PREVIEWED: usize = 32;
+
+/// For a workgroup that a tool watches: a block that only tests the guards and finds where the ranges start.
+pub struct Preview {
+    pub block: (Block, Fusion),
+    pub outline: Outline,
+}
+
 /// The fused block for workgroups like the sample, if they can have one and it is worth having. `lift` gives blocks
 /// without their dead writes.
-pub fn fuse(sample: &Sample<'_>, lift: impl FnMut(Variant) -> Option<Rc<Block>>) -> Option<(Block, Fusion)> {
+pub fn fuse(
+    sample: &Sample<'_>,
+    lift: impl FnMut(Variant) -> Option<Rc<Block>>,
+) -> Option<((Block, Fusion), Option<Preview>)> {
     let mut trace = trace::follow(sample, lift)?;
+    let outline = trace.accesses.outline().filter(|outline| outline.ranges.len() <= MOST_PREVIEWED);
+    let outline = if sample.workgroup.is_watched() { Some(outline?) } else { None };
     let needs = needs::find(&mut trace)?;
-    slices::write(&trace, &needs, sample)
+    let preview = outline.map(|outline| Preview { block: slices::write_preview(&trace, &needs, sample), outline });
+    Some((slices::write(&trace, &needs, sample)?, preview))
 }

@@ -2,7 +2,9 @@
 //! each other value. The builder takes that block for a wave32's, and the lanes past the slice mean nothing.
 
 use rustc_hash::FxHashMap;
-use wavetank_ir::{Access, Block, Builder, Exit, GuestInstruction, Location, Op, Shape, Sign, Type, Value, operand};
+use wavetank_ir::{
+    Access, Block, Builder, Exit, GuestInstruction, Location, Op, SCALAR_REGISTERS, Shape, Sign, Type, Value, operand,
+};
 use wavetank_machine::each_lane;
 
 use super::accesses::Placed;
@@ -31,6 +33,27 @@ struct Writer<'a> {
 }
 
 pub fn write(trace: &Trace, needs: &Needs, sample: &Sample) -> Option<(Block, Fusion)> {
+    let (mut writer, late) = begin(trace, needs, sample);
+    for value in late {
+        writer.write_late(value);
+        if writer.b.node_count() > MOST_NODES {
+            return None;
+        }
+    }
+    Some((writer.b.finish(Exit::End), writer.fusion))
+}
+
+pub fn write_preview(trace: &Trace, needs: &Needs, sample: &Sample) -> (Block, Fusion) {
+    let (mut writer, _) = begin(trace, needs, sample);
+    for range in 0..writer.ranges.len() {
+        let start = writer.range(range);
+        writer.b.write_scalars((SCALAR_REGISTERS + 2 * range) as u16, start);
+    }
+    (writer.b.finish(Exit::End), Fusion { wave_instructions: 0, ..writer.fusion })
+}
+
+/// Writes the early scalars and the guards, and gives the values that are left.
+fn begin<'a>(trace: &'a Trace, needs: &'a Needs, sample: &Sample) -> (Writer<'a>, Vec<Value>) {
     let entry = trace.forms.code.b.location();
     let fusion =
         Fusion { tables: vec![], origins: vec![], lds_bytes: sample.lds_bytes, wave_instructions: trace.instructions };
@@ -48,13 +71,7 @@ pub fn write(trace: &Trace, needs: &Needs, sample: &Sample) -> Option<(Block, Fu
     let needed = (0..).map(Value).zip(&needs.lanes).filter(|&(_, &lanes)| lanes != 0).map(|(value, _)| value);
     let (early, late): (Vec<Value>, Vec<Value>) = needed.partition(|&value| trace.forms.code.was_seen(value).is_some());
     writer.write_guards(&early);
-    for value in late {
-        writer.write_late(value);
-        if writer.b.node_count() > MOST_NODES {
-            return None;
-        }
-    }
-    Some((writer.b.finish(Exit::End), writer.fusion))
+    (writer, late)
 }
 
 impl Writer<'_> {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use wavetank_ir::{Block, Event, Exit, Location, Node, Op, Pace, Reg, Shape, Type, Value, scalar};
-use wavetank_machine::{Input, Wave};
+use wavetank_machine::{Input, UNWATCHED, Wave};
 
 use super::Sample;
 use super::accesses::Accesses;
@@ -103,7 +103,9 @@ impl<F: FnMut(Variant) -> Option<Rc<Block>>> Tracer<'_, F> {
     fn run(&mut self, wave: &mut TracedWave) -> Option<Stop> {
         loop {
             let exec = self.settle_exec(wave);
-            let variant = Variant { location: wave.location, full_exec: exec == Some(self.trace.forms.all) };
+            self.trace.accesses.is_opaque |= exec.is_none();
+            let location = wave.location.at_stage(if self.sample.workgroup.is_watched() { UNWATCHED } else { 0 });
+            let variant = Variant { location, full_exec: exec == Some(self.trace.forms.all) };
             let block = (self.lift)(variant)?;
             let (new, width) = (self.copy(&block, wave)?, self.sample.width);
             let is_busy = |first: &usize| exec.is_none_or(|exec| exec >> first & !(!0 << width) != 0);

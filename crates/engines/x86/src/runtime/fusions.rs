@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
-use wavetank_machine::{Workgroup, WorkgroupKey, lock};
+use wavetank_machine::{Outline, Workgroup, WorkgroupKey, lock};
 
 use super::Link;
 use crate::fuse::MOST_INSTRUCTIONS;
@@ -18,10 +18,17 @@ const MOST_VERSIONS: usize = 8;
 /// Threads share their counts of misses so many times between two attempts.
 const REPORTS: u64 = 32;
 
+/// The code for the workgroups that pass one set of guards.
+pub struct Version {
+    pub link: Link,
+    /// Under a tool: see [`Preview`](crate::fuse::Preview).
+    pub preview: Option<(Link, Arc<Outline>)>,
+}
+
 /// The fused code for one kind of workgroup, which all threads share.
 #[derive(Default)]
 pub struct Versions {
-    links: Mutex<Vec<Arc<Link>>>,
+    links: Mutex<Vec<Arc<Version>>>,
     attempts: AtomicU32,
     /// Since the last attempt.
     misses: AtomicU64,
@@ -31,7 +38,7 @@ pub struct Versions {
 pub struct Record {
     shared: Arc<Versions>,
     /// The last one that ran is first.
-    pub links: Vec<Arc<Link>>,
+    pub links: Vec<Arc<Version>>,
     /// Those that `links` came of.
     attempts: u32,
     /// Those that the other threads haven't been told of.
@@ -108,7 +115,7 @@ impl Record {
 
     /// Tries to make another version, unless some thread has tried meanwhile, and tells whether there is a new one.
     /// `fuse` is given the number of the attempt.
-    pub fn attempt(&mut self, fuse: impl FnOnce(u32) -> Option<Link>) -> bool {
+    pub fn attempt(&mut self, fuse: impl FnOnce(u32) -> Option<Version>) -> bool {
         let mut links = lock(&self.shared.links);
         if self.shared.attempts.load(Relaxed) == self.attempts {
             links.extend(fuse(self.attempts).map(Arc::new));

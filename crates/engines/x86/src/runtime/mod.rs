@@ -8,7 +8,7 @@ mod stubs;
 
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-pub use fusions::Versions;
+pub use fusions::{Version, Versions};
 pub use runner::JitRunner;
 pub use slow_path::{CallSite, Guesses, Operand, Task, WindowSpec, run_probe};
 pub use stubs::{Reason, Stubs};

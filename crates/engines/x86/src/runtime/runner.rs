@@ -7,19 +7,21 @@ use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
+use arrayvec::ArrayVec;
 use rustc_hash::FxHashMap;
 use wavetank_interp::Guest;
-use wavetank_ir::{Event, Exit, Location, scalar};
+use wavetank_ir::{Event, Exit, Location, SCALAR_REGISTERS, scalar};
 use wavetank_machine::{
     Cause, CodeCache, Counts, Epoch, Fault, Fused, MOST_WAVES, Outcome, Pinned, Reach, Runner, Seat, Wave, Workgroup,
 };
 
-use super::fusions::Records;
+use super::fusions::{Records, Version};
 use super::layout::{self, DEFAULT_MXCSR, Entry, Header, Window};
 use super::slow_path::Session;
 use super::{HostExit, Link, Reason};
 use crate::Policy;
 use crate::analysis::patterns::Waiting;
+use crate::fuse::MOST_PREVIEWED;
 use crate::host::InstructionSet;
 use crate::translator::Translator;
 
@@ -254,24 +256,49 @@ impl Attached {
         let key = workgroup.key();
         self.fusions.select(key, || self.epoch.translations().versions(key));
         for version in 0..self.fusions.present().links.len() {
-            match self.run_version(version, first, reach, counts) {
-                Fused::Declined => {}
-                ending => return ending,
+            if let Some(answer) = self.run_version(version, first, reach, counts) {
+                return answer;
             }
         }
         let (record, instructions) = (self.fusions.present(), self.working_memory.header().instructions);
         let fuse = |attempt| self.epoch.translations().fuse(workgroup, attempt, &self.epoch, reach);
         if record.note_miss(workgroup, instructions, is_eager) && record.attempt(fuse) {
-            return self.run_version(0, first, reach, counts);
+            return self.run_version(0, first, reach, counts).unwrap_or(Fused::Declined);
         }
         Fused::Declined
     }
 
+    /// There is no answer if the workgroup fails the version's guards.
     #[inline(always)]
-    fn run_version(&mut self, version: usize, first: &mut Wave, reach: &mut Reach, counts: &mut Counts) -> Fused {
+    fn run_version(
+        &mut self,
+        version: usize,
+        first: &mut Wave,
+        reach: &mut Reach,
+        counts: &mut Counts,
+    ) -> Option<Fused> {
         self.follow_mappings(reach.memory);
+        let Version { link, preview } = &*self.fusions.present().links[version];
+        let (whole, preview) =
+            (std::ptr::from_ref(link).addr(), preview.as_ref().map(|it| std::ptr::from_ref(&it.0).addr()));
+        if let Some(preview) = preview {
+            self.run_link(preview, first, reach, counts)?;
+            let (_, outline) = self.fusions.present().links[version].preview.as_ref()?;
+            let mut word = |position: usize| u64::from(*first.scalar_mut(SCALAR_REGISTERS + position));
+            let starts: ArrayVec<u64, MOST_PREVIEWED> =
+                (0..outline.ranges.len()).map(|range| word(2 * range) | word(2 * range + 1) << 32).collect();
+            if !reach.tools.admit(first.id.workgroup, outline, &starts) {
+                return Some(Fused::Declined);
+            }
+        }
+        let answer = self.run_link(whole, first, reach, counts)?;
+        self.fusions.present().note_hit(version);
+        Some(answer)
+    }
+
+    #[inline(always)]
+    fn run_link(&mut self, pointer: usize, first: &mut Wave, reach: &mut Reach, counts: &mut Counts) -> Option<Fused> {
         let history = (self.working_memory.0.addr() + layout::histories(0)) as u64;
-        let pointer = Arc::as_ptr(&self.fusions.present().links[version]).addr();
         let header = self.working_memory.header();
         (header.lds, header.lds_bytes) = (reach.lds.as_mut_ptr() as u64, reach.lds.len() as u64);
         let entry = &mut header.entries[0];
@@ -279,12 +306,9 @@ impl Attached {
         let entry = &raw mut *entry;
         // SAFETY: the link is this epoch's, and was made for the workgroup's key, which includes the size of LDS.
         match unsafe { self.call(entry, reach, counts) } {
-            Err((wave, fault)) => Fused::Fault(wave, fault),
-            Ok(Returned { reason: Reason::Declined, .. }) => Fused::Declined,
-            Ok(_) => {
-                self.fusions.present().note_hit(version);
-                Fused::Ended
-            }
+            Err((wave, fault)) => Some(Fused::Fault(wave, fault)),
+            Ok(Returned { reason: Reason::Declined, .. }) => None,
+            Ok(_) => Some(Fused::Ended),
         }
     }
 

@@ -43,14 +43,15 @@ pub(super) struct Offer<'a> {
     key: &'a WorkgroupKey,
     start: &'a WorkgroupStart,
     passed_over: u64,
+    is_watched: bool,
 }
 
 impl<'a> Offer<'a> {
     /// There is none for a partial workgroup, or one with scratch.
     #[inline]
-    pub fn of(plan: &'a Plan, start: &'a WorkgroupStart, passed_over: u64) -> Option<Self> {
+    pub fn of(plan: &'a Plan, start: &'a WorkgroupStart, passed_over: u64, is_watched: bool) -> Option<Self> {
         let key = plan.key.as_ref().filter(|_| plan.grid.partial_axes(start.position) == 0)?;
-        Some(Offer { plan, key, start, passed_over })
+        Some(Offer { plan, key, start, passed_over, is_watched })
     }
 }
 
@@ -74,6 +75,10 @@ impl Workgroup for Offer<'_> {
 
     fn passed_over(&self) -> u64 {
         self.passed_over
+    }
+
+    fn is_watched(&self) -> bool {
+        self.is_watched
     }
 
     fn grid_size(&self) -> u64 {

@@ -1,9 +1,10 @@
 //! The tools' side of one thread's work on a job.
 
 use std::any::Any;
+use std::sync::Arc;
 
 use wavetank_ir::Event;
-use wavetank_machine::{Outcome, Seat, ToolContexts, Wave, take_turns};
+use wavetank_machine::{Outcome, Outline, Seat, ToolContexts, Wave, take_turns};
 
 use super::Job;
 use super::executor::{Executor, Stopped};
@@ -22,6 +23,14 @@ impl Contexts {
         Self(if all.iter().any(Option::is_some) { all } else { Vec::new() })
     }
 
+    /// Whether workgroups may be fused though a tool follows their waves.
+    pub fn take_outlines(&self, job: &Job) -> bool {
+        let mut all = self.0.iter().flatten();
+        all.next().is_some_and(|tool| tool.takes_outlines())
+            && all.next().is_none()
+            && job.running.device.toolbox().count_wave_followers() == 1
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
@@ -36,6 +45,10 @@ impl Contexts {
 impl ToolContexts for Contexts {
     fn of(&mut self, tool: usize) -> Option<&mut dyn Any> {
         Some(&mut **self.0.get_mut(tool)?.as_mut()?)
+    }
+
+    fn admit(&mut self, position: [u32; 3], outline: &Arc<Outline>, starts: &[u64]) -> bool {
+        self.each().next().is_some_and(|tool| tool.admit(position, outline, starts))
     }
 }
 

@@ -37,8 +37,10 @@ impl Worker {
         job.tally().threads.fetch_add(1, Relaxed);
         self.spare.lds.fit(&job.plan);
         self.runner.expect(job.plan.wave_count());
+        let executor = Executor::new(job, &mut *self.runner, &mut self.free_slots, pool);
         let mut work = Work {
-            executor: Executor::new(job, &mut *self.runner, &mut self.free_slots, pool),
+            tools_take_outlines: executor.tools.take_outlines(job),
+            executor,
             incoming: &mut self.spare,
             residents: Vec::new(),
             straight: Vec::new(),
@@ -64,6 +66,7 @@ struct Work<'a> {
     straight: Vec<Slot>,
     claim: Claim,
     backoff: Backoff,
+    tools_take_outlines: bool,
     stats: Stats,
     clusters_done: u64,
 }
@@ -139,15 +142,17 @@ impl Work<'_> {
             let is_cautious = self.executor.pool.is_some() || job.has_stalled.load(Relaxed);
             let slice = if is_cautious { SHORT_SLICE } else { LONG_SLICE };
             let before = self.claim.remaining();
-            let needs_turns = if job.plan.grid.cluster_size() == 1
-                && job.scheduler.shuffle.is_none()
-                && self.executor.tools.is_empty()
-            {
+            let is_simple = job.plan.grid.cluster_size() == 1 && job.scheduler.shuffle.is_none();
+            let needs_turns = if is_simple && self.executor.tools.is_empty() {
                 self.run_straight(slice, most)?
             } else {
-                self.incoming.reset(&job.plan, self.claim.take_in_turn(job), slice);
-                self.incoming.prepare(&mut self.executor);
-                true
+                let position = self.claim.take_in_turn(job);
+                let has_run = is_simple && self.tools_take_outlines && self.run_admitted(position)?;
+                if !has_run {
+                    self.incoming.reset(&job.plan, position, slice);
+                    self.incoming.prepare(&mut self.executor);
+                }
+                !has_run
             };
             most -= before - self.claim.remaining();
             if needs_turns {
@@ -210,11 +215,36 @@ impl Work<'_> {
             let scratch = first.scratch();
             plan.start(&mut first.wave, workgroup, &starts[0], scratch);
         }
-        let offer = self.backoff.next().and_then(|passed_over| Offer::of(plan, workgroup, passed_over));
+        let offer = self.backoff.next().and_then(|passed_over| Offer::of(plan, workgroup, passed_over, false));
         let Some(offer) = offer else { return Fused::Declined };
         let answer = self.executor.run_fused(&mut first.wave, &offer, self.incoming.lds.of(plan, 0));
         self.backoff.note(&answer);
         answer
+    }
+
+    /// The same where a tool follows waves. Tells whether the workgroup has run.
+    fn run_admitted(&mut self, position: [u32; 3]) -> Result<bool, Stopped> {
+        let Some(passed_over) = self.backoff.next() else { return Ok(false) };
+        let plan: &Plan = &self.executor.job.plan;
+        let workgroup = plan.workgroup(position, 0);
+        let Some(offer) = Offer::of(plan, &workgroup, passed_over, true) else { return Ok(false) };
+        if self.straight.is_empty() {
+            self.straight.push(self.executor.take_slot()?);
+        }
+        let (starts, first) = (plan.waves_of(&workgroup), &mut self.straight[0].wave);
+        plan.start(first, &workgroup, &starts[0], 0);
+        first.id.workgroup = position;
+        let answer = self.executor.run_fused(first, &offer, self.incoming.lds.of(plan, 0));
+        self.backoff.note(&answer);
+        match answer {
+            Fused::Declined => return Ok(false),
+            Fused::Ended => self.executor.waves_started += starts.len() as u64,
+            Fused::Fault(wave, fault) => {
+                return Err(self.executor.stop(Abort::Fault(WaveId { workgroup: position, wave }, fault)));
+            }
+        }
+        self.clusters_done += 1;
+        self.executor.give_way().map(|()| true)
     }
 
     /// Starts the other waves, and runs them all for as long as they keep together. Unless all end, it fills `results`.

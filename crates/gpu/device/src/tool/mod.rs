@@ -16,7 +16,7 @@ use std::time::Duration;
 use wavetank_ir::{Block, Builder};
 use wavetank_isa::Target;
 pub use wavetank_lift::Annotator;
-use wavetank_machine::{Outcome, Pinned, Wave};
+use wavetank_machine::{Outcome, Outline, Pinned, Wave};
 pub use wavetank_machine::{Probed, ToolRegisters};
 
 pub use self::accesses::{AccessKind, Accessed, Accesses};
@@ -111,6 +111,17 @@ pub type DispatchTools = [Option<Arc<dyn DispatchTool>>];
 pub trait ToolContext: Any {
     /// A workgroup has got its LDS.
     fn start_workgroup(&mut self, _position: [u32; 3], _lds: &mut [u8]) {}
+
+    /// Whether it can take some workgroups whole, by [`Self::admit`].
+    fn takes_outlines(&self) -> bool {
+        false
+    }
+
+    /// Sees all that a workgroup would do to global memory, given the starts of its outline's ranges. If it answers
+    /// true, the workgroup runs fused, and it hears no more of that one. It is asked only if no other tool follows waves.
+    fn admit(&mut self, _position: [u32; 3], _outline: &Arc<Outline>, _starts: &[u64]) -> bool {
+        false
+    }
 
     /// A wave is ready to run. Setting its location's [`Pace`](wavetank_ir::Pace) makes its stops exact.
     fn start_wave(&mut self, _wave: &mut Wave, _memory: &Pinned) {}

@@ -52,6 +52,10 @@ impl Toolbox {
         self.tools.iter().find_map(|(tool, _)| (tool.clone() as Arc<dyn Any + Send + Sync>).downcast().ok())
     }
 
+    pub(crate) fn count_wave_followers(&self) -> usize {
+        self.tools.iter().filter(|(tool, _)| tool.needs().waves.is_some()).count()
+    }
+
     /// What any of them needs, registers aside.
     pub fn needs(&self) -> Needs {
         self.needs

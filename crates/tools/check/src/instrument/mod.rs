@@ -27,7 +27,7 @@ use crate::{Checker, Kind};
 
 /// A stage's number has its kind in the low bits, and above them the block's length if that was cut.
 const KINDS: u16 = 4;
-const PLAIN: u16 = 1;
+const PLAIN: u16 = wavetank_machine::UNWATCHED;
 const SHADOWED: u16 = 2;
 const MOST_INSTRUCTIONS: usize = (Location::STAGES / KINDS) as usize - 1;
 

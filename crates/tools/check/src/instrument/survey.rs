@@ -135,6 +135,7 @@ impl Batch {
             slot::forget_shortcuts(files.scalars);
         }
         files.scalars[slot::VERDICT] = u32::from(!is_plain);
+        watch.thread.shadowed_blocks += u64::from(!is_plain);
     }
 
     #[inline(never)]

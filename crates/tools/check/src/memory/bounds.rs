@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use wavetank_device::tool::Life;
+use wavetank_device::tool::{Allocation, Life, Toolbox};
 use wavetank_findings::Bug;
 use wavetank_ir::Space;
 use wavetank_machine::{each_lane, lock};
@@ -30,6 +30,18 @@ struct Valid {
     is_device_only: bool,
 }
 
+impl Valid {
+    fn at(toolbox: &Toolbox, address: u64) -> Result<Valid, Box<Validity>> {
+        match validity(toolbox, address) {
+            Validity::Valid(range) => {
+                let is_variable = variable_at(toolbox, address).is_some();
+                Ok(Valid { range, is_variable, is_device_only: is_device_only_at(toolbox, address) })
+            }
+            invalid => Err(invalid.into()),
+        }
+    }
+}
+
 /// One thread's recent look-ups, by site, to spare it the locks.
 pub struct Bounds {
     /// That of the allocations.
@@ -47,6 +59,25 @@ impl Default for Bounds {
 }
 
 impl Bounds {
+    #[inline(always)]
+    fn follow(&mut self, toolbox: &Toolbox) {
+        let generation = toolbox.allocations().generation();
+        if self.generation != generation {
+            *self = Bounds { generation, ..Bounds::default() };
+        }
+    }
+
+    /// Whether a range lies in one live allocation that is no variable. `way` tells it from the thread's other ranges.
+    pub fn is_in_one_allocation(&mut self, toolbox: &Toolbox, way: usize, bytes: &Range<u64>) -> bool {
+        self.follow(toolbox);
+        let valid = &mut self.valid[way % WAYS];
+        if !valid.range.contains(&bytes.start) {
+            let Ok(found) = Valid::at(toolbox, bytes.start) else { return false };
+            *valid = found;
+        }
+        bytes.end <= valid.range.end && !valid.is_variable
+    }
+
     /// Of the memory that an access has just been checked against.
     pub fn is_device_only(&self, access: &Access) -> bool {
         self.valid[access.number as usize % WAYS].is_device_only
@@ -117,10 +148,8 @@ impl Watch<'_> {
     /// Tells whether all lanes are within live allocations.
     #[inline(always)]
     pub(super) fn check_allocations(&mut self, access: &Access, lanes: &Lanes, anchors: Anchors) -> bool {
-        let (bounds, generation) = (&mut self.thread.bounds, self.dispatch.toolbox().allocations().generation());
-        if bounds.generation != generation {
-            *bounds = Bounds { generation, ..Bounds::default() };
-        }
+        let bounds = &mut self.thread.bounds;
+        bounds.follow(self.dispatch.toolbox());
         bounds.last_way = access.number as usize % WAYS;
         let (valid, hull) = (&bounds.valid[bounds.last_way], lanes.hull());
         let is_within = valid.range.start <= hull.start && hull.start < hull.end && hull.end <= valid.range.end;
@@ -138,16 +167,13 @@ impl Watch<'_> {
             let (mut next, end) = (start, if may_be_widened && access.site.bytes != 0 { start + 1 } else { end });
             while next < end {
                 if !self.thread.bounds.valid[way].range.contains(&next) {
-                    let range = match validity(toolbox, next) {
-                        Validity::Valid(range) => range,
-                        invalid => {
-                            self.report_invalid(access, lane, start, invalid);
+                    match Valid::at(toolbox, next) {
+                        Ok(valid) => self.thread.bounds.valid[way] = valid,
+                        Err(invalid) => {
+                            self.report_invalid(access, lane, start, *invalid);
                             return false;
                         }
-                    };
-                    let (is_variable, is_device_only) =
-                        (variable_at(toolbox, next).is_some(), is_device_only_at(toolbox, next));
-                    self.thread.bounds.valid[way] = Valid { range, is_variable, is_device_only };
+                    }
                 }
                 let valid = &self.thread.bounds.valid[way];
                 if valid.is_variable
@@ -166,12 +192,7 @@ impl Watch<'_> {
     }
 
     /// Variables lie side by side, so an overrun shows only in that its address comes from another one's start.
-    fn intended_variable(
-        &self,
-        hit: &Range<u64>,
-        address: u64,
-        anchors: Anchors,
-    ) -> Option<wavetank_device::tool::Allocation> {
+    fn intended_variable(&self, hit: &Range<u64>, address: u64, anchors: Anchors) -> Option<Allocation> {
         let anchors = anchors();
         let distances = anchors.iter().map(|anchor| anchor.wrapping_sub(address as u32) as i32);
         let near =

@@ -18,9 +18,7 @@ impl Watch<'_> {
         if self.wave.scratch_range.contains(&hull.start) {
             return self.access_scratch_by_address(access, lanes);
         }
-        // Every wave reads these, and no kernel writes them.
-        let is_constant = |range: &Range<u64>| range.start <= hull.start && hull.end <= range.end;
-        if !access.has_lanes && access.site.action == Action::Read && self.dispatch.constants.iter().any(is_constant) {
+        if !access.has_lanes && access.site.action == Action::Read && self.dispatch.is_constant(&hull) {
             return;
         }
         if !self.check_allocations(access, lanes, anchors) {

@@ -20,6 +20,9 @@ impl Watch<'_> {
         if hull.start >= hull.end || hull.end > self.lds.bytes {
             return self.access_lds_in_part(access, lanes);
         }
+        if let Some(arrays) = &self.dispatch.arrays {
+            self.check_arrays(arrays, access, lanes);
+        }
         if self.thread.is_defined {
             let is_defined = self.lds_bits.follow(access.site.action, lanes);
             self.note_definedness(access, is_defined);
@@ -120,6 +123,9 @@ impl Watch<'_> {
         let (size, count) = (u64::from(self.wave.scratch_bytes), self.wave.lanes as u64);
         let offsets = wrapped(lanes);
         let inside = self.check_segment(access, &Lanes::new(0, &offsets, lanes.mask, lanes.bytes), size);
+        if let Some(arrays) = self.dispatch.arrays.as_ref().filter(|_| inside != 0) {
+            self.check_arrays(arrays, access, &Lanes::new(0, &offsets, inside, lanes.bytes));
+        }
         if !self.thread.is_defined || inside == 0 {
             return;
         }
@@ -147,6 +153,12 @@ impl Watch<'_> {
     pub(super) fn access_scratch_by_address(&mut self, access: &Access, lanes: &Lanes) {
         let Range { start, end } = self.wave.scratch_range;
         let outside = each_lane(lanes.mask).find(|&lane| lanes.of(lane).end > end);
+        if let Some(arrays) = self.dispatch.arrays.as_ref().filter(|_| outside.is_none()) {
+            let row = 4 * self.wave.lanes as u64;
+            let private = |lane| (lanes.of(lane).start.wrapping_sub(start) / row * 4 + lanes.of(lane).start % 4) as u32;
+            let offsets: Vec<u32> = (0..lanes.offsets.len()).map(private).collect();
+            self.check_arrays(arrays, access, &Lanes::new(0, &offsets, lanes.mask, lanes.bytes));
+        }
         if let Some(lane) = outside {
             let offset = (lanes.of(lane).start - start) / (4 * self.wave.lanes as u64) * 4;
             self.report_outside_segment(access, lane, offset, "scratch", self.wave.scratch_bytes.into());

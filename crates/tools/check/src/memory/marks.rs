@@ -43,6 +43,13 @@ impl Mark {
         Mark { fields: wave | u64::from(site) << WAVE_BITS | (class as u64) << CLASS | narrow | lag, time, words: 0 }
     }
 
+    /// That of a workgroup which is checked whole. It has no time, and counts as merged.
+    #[inline]
+    pub fn of_whole_workgroup(wave: u64, site: u32, class: Class) -> Mark {
+        let mark = Mark::new(wave, site, class, false, 0, 0);
+        Mark { fields: mark.fields | MERGED, ..mark }
+    }
+
     #[inline]
     pub fn wave(self) -> u64 {
         self.fields % (1 << WAVE_BITS)
@@ -162,6 +169,7 @@ impl View<'_> {
         if self.agent.waves.contains(&wave) {
             match self.workgroup.contains(&wave) {
                 _ if wave == this.wave() => Relation::Before,
+                true if earlier.is_merged() => Relation::Before,
                 true if earlier.time < self.seen.of((wave - self.workgroup.start) as usize).issued => {
                     Relation::BeforeInWorkgroup
                 }
@@ -321,6 +329,24 @@ impl Granules {
             None => self.add_to_full(granule, this, view),
         }
         this.words == 0 && cover.enough != 0
+    }
+
+    /// Records an access only if it can race with nothing, and says so.
+    #[inline(always)]
+    pub fn enter_unless_suspect(&mut self, granule: usize, this: Mark, view: &View) -> bool {
+        let marks = self.of(granule);
+        if marks[0].words == 0 {
+            marks[0] = this;
+            return true;
+        }
+        let is_suspect = |&earlier: &Mark| {
+            earlier.meet(this).is_some() && view.suspects(earlier, this, &view.relation(earlier, this))
+        };
+        let is_clean = !marks.iter().take_while(|earlier| earlier.words != 0).any(is_suspect);
+        if is_clean {
+            self.enter(granule, this, view, |_| {});
+        }
+        is_clean
     }
 
     #[inline(never)]

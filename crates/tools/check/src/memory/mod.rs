@@ -1,5 +1,6 @@
 //! What is checked of each access before its block runs: its bounds, its races, and whether it meets undefined bytes.
 
+mod arrays;
 mod bounds;
 mod global;
 mod judge;
@@ -7,6 +8,7 @@ mod lanes;
 mod lds;
 mod lds_shadow;
 mod marks;
+mod outline;
 mod outside;
 mod races;
 mod shadow;
@@ -14,10 +16,12 @@ mod spent;
 mod synchronise;
 mod tensor;
 
+pub use arrays::{Doubt, Strides};
 pub use bounds::{Bounds, Literals};
 pub use lanes::{Lanes, Spread, cut};
 pub use lds_shadow::{LdsShadow, Mark as LdsMark};
 pub use marks::Suspect;
+pub use outline::Templates;
 pub use races::{Question, Running, Stores};
 pub use shadow::{Regions, Shadow};
 pub use spent::Spent;
@@ -42,6 +46,8 @@ pub struct Access {
     pub varies: bool,
     /// Whether it is a float atomic that this GPU can't do on fine-grained memory.
     pub needs_coarse_memory: bool,
+    /// In LDS or scratch: the constant that it adds a scaled index to, if that is all there is to its address.
+    pub indexed_from: Option<u32>,
 }
 
 /// Gives the low words of the scalars that an access's addresses are computed from.

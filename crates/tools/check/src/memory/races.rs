@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use wavetank_device::WaveId;
 use wavetank_findings::{Bug, Party};
 use wavetank_ir::Space;
-use wavetank_machine::{each_lane, lock};
+use wavetank_machine::{MOST_WAVES, each_lane, lock};
 
 use super::{Access, Lanes};
 use crate::Kind;
@@ -72,10 +72,10 @@ impl Running {
         self.0.store(((self.0.load(Relaxed) >> WAVE_BITS) + 1) << WAVE_BITS | wave, Release);
     }
 
-    /// Waits until it is past the block that it is running for a wave, and tells whether it got there.
+    /// Waits until it is past the block that it is running for a wave's workgroup, and tells whether it got there.
     fn leaves(&self, wave: u64) -> bool {
         let (first, start) = (self.0.load(Acquire), Instant::now());
-        while first % (1 << WAVE_BITS) == wave && self.0.load(Acquire) == first {
+        while (first % (1 << WAVE_BITS)).abs_diff(wave) < MOST_WAVES as u64 && self.0.load(Acquire) == first {
             if start.elapsed() > PATIENCE {
                 return false;
             }

@@ -316,22 +316,38 @@ impl Regions {
         ranges: impl Iterator<Item = Range<u64>>,
         mut visit: impl FnMut(&mut Page, Range<u64>),
     ) {
+        self.each_page_with(
+            shadow,
+            ranges.map(|range| (range, ())),
+            #[inline(always)]
+            |page, part, ()| visit(page, part),
+        );
+    }
+
+    /// The same for ranges that each come with something.
+    #[inline(always)]
+    pub fn each_page_with<T: Copy>(
+        &mut self,
+        shadow: &Shadow,
+        ranges: impl Iterator<Item = (Range<u64>, T)>,
+        mut visit: impl FnMut(&mut Page, Range<u64>, T),
+    ) {
         let generation = shadow.generation.load(Acquire);
         if self.generation != generation {
             *self = Regions { generation, ..Regions::default() };
         }
-        let mut ranges = ranges.filter(|range| range.start < range.end);
+        let mut ranges = ranges.filter(|(range, _)| range.start < range.end);
         let mut next = ranges.next();
-        while let Some(first) = next.as_ref().map(|range| range.start) {
+        while let Some(first) = next.as_ref().map(|(range, _)| range.start) {
             let (number, last) = (first / REGION_BYTES, first | (PAGE_BYTES - 1));
             let way = &mut self.ways[number as usize % WAYS];
             way.take_if(|(known, _)| *known != number);
             let (_, region) = way.get_or_insert_with(|| (number, shadow.region(first)));
             let mut page = region.page(first).lock();
-            while let Some(range) = next.take_if(|range| range.start | (PAGE_BYTES - 1) == last) {
+            while let Some((range, with)) = next.take_if(|(range, _)| range.start | (PAGE_BYTES - 1) == last) {
                 let end = (range.end - 1).min(last) + 1;
-                visit(&mut page, range.start..end);
-                next = if end == range.end { ranges.next() } else { Some(end..range.end) };
+                visit(&mut page, range.start..end, with);
+                next = if end == range.end { ranges.next() } else { Some((end..range.end, with)) };
             }
             if let Some((start, step)) = page.granules.as_ref().map(Granules::layout) {
                 region.layout(first).store(start as u64 | (step as u64) << ADDRESS_BITS, Relaxed);

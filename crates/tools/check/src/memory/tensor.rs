@@ -38,8 +38,8 @@ impl TensorCopy {
             let ordering = if action == Action::Update { Ordering::Relaxed } else { Ordering::Plain };
             let site = Site { space, action, ordering, ..like };
             let (number, class, position) = (sites.number(site), site.class(), u32::MAX);
-            let (has_lanes, returns, varies, needs_coarse_memory) = Default::default();
-            Access { site, number, class, position, has_lanes, returns, varies, needs_coarse_memory }
+            let (has_lanes, returns, varies, needs_coarse_memory, indexed_from) = Default::default();
+            Access { site, number, class, position, has_lanes, returns, varies, needs_coarse_memory, indexed_from }
         };
         TensorCopy { service, immediate, accesses: ROLES.map(access) }
     }
