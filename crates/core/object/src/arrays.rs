@@ -55,21 +55,27 @@ pub(crate) fn of<R: Reader>(unit: UnitRef<'_, R>, entry: u64, lds_bytes: u64) ->
         {
             if let Some(start) = frame_offset(unit, it) {
                 private.push(Array { name: variable.name, bytes: start..start.checked_add(variable.size)? });
-            } else if has(it, gimli::DW_AT_external) || is_array(unit, it) && !has(it, gimli::DW_AT_location) {
-                own.push((has(it, gimli::DW_AT_external), variable));
+            } else if is_marked_shared(unit, it) || is_array(unit, it) && !has(it, gimli::DW_AT_location) {
+                own.push((is_marked_shared(unit, it), variable));
             }
         }
     }
-    for callee in callees {
+    // If a callee is also compiled on its own, as every OpenCL kernel's body is, that copy has its static variables.
+    let (mut entries, mut copies) = (unit.entries(), vec![]);
+    while let Some((_, it)) = entries.next_dfs().ok()? {
+        let is_copy = reference(it, gimli::DW_AT_abstract_origin).is_some_and(|origin| callees.contains(&origin));
+        copies.extend((is_copy && it.tag() == gimli::DW_TAG_subprogram).then(|| it.offset()));
+    }
+    for callee in callees.into_iter().chain(copies) {
         let mut tree = unit.entries_tree(Some(callee)).ok()?;
         let mut children = tree.root().ok()?.children();
         while let Some(child) = children.next().ok()? {
             let it = child.entry();
-            let may_be_shared = it.tag() == gimli::DW_TAG_variable && is_array(unit, it);
+            let may_be_shared = it.tag() == gimli::DW_TAG_variable && (is_array(unit, it) || is_marked_shared(unit, it));
             inlined.extend(may_be_shared.then(|| describe(unit, it)).flatten());
         }
     }
-    // Only a template's `__shared__` variables are marked. Other arrays with no place may have been optimised away.
+    // Not all `__shared__` variables are marked. Other arrays with no place may have been optimised away.
     let marked = own.iter().filter(|it| it.0).map(|it| it.1.clone());
     let all = own.iter().map(|it| it.1.clone());
     let guesses: [Vec<Variable>; 4] = [
@@ -112,6 +118,17 @@ fn reference<R: Reader>(entry: &Entry<'_, '_, R>, attribute: gimli::DwAt) -> Opt
 fn is_array<R: Reader>(unit: UnitRef<'_, R>, variable: &Entry<'_, '_, R>) -> bool {
     let ty = reference(variable, gimli::DW_AT_type).and_then(|ty| unit.entry(ty).ok());
     ty.is_some_and(|ty| ty.tag() == gimli::DW_TAG_array_type)
+}
+
+/// A template's are external, and others may have an address in a space of their own, though never the right one.
+fn is_marked_shared<R: Reader>(unit: UnitRef<'_, R>, variable: &Entry<'_, '_, R>) -> bool {
+    let has_space = || {
+        let expression = variable.attr_value(gimli::DW_AT_location).ok()??.exprloc_value()?;
+        let mut operations = expression.operations(unit.encoding());
+        let is_static = matches!(operations.next().ok()??, Operation::Address { .. } | Operation::AddressIndex { .. });
+        Some(is_static && operations.next().ok()?.is_some())
+    };
+    has(variable, gimli::DW_AT_external) || has_space() == Some(true)
 }
 
 fn frame_offset<R: Reader>(unit: UnitRef<'_, R>, variable: &Entry<'_, '_, R>) -> Option<u64> {

@@ -7,6 +7,7 @@ mod capture;
 mod check;
 mod check_host;
 mod check_quiet;
+mod check_kernels;
 mod counters;
 mod cuda;
 mod debug;

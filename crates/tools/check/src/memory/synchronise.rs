@@ -272,12 +272,14 @@ impl Watch<'_> {
         let Some(shared) = holder(self.dispatch.toolbox(), address).filter(|it| !it.is_device_memory) else {
             return false;
         };
-        is_runtimes(&shared)
-            || self.knowledge(false).0.reaches(&shared.range)
-                && self
-                    .dispatch
-                    .releases
-                    .has(workgroup, None, |release| release.overlaps(&shared.range) && suits(release))
+        if is_runtimes(&shared) || !shared.is_fine_grained {
+            return is_runtimes(&shared);
+        }
+        let (releases, (knowledge, ..)) = (&self.dispatch.releases, self.knowledge(false));
+        // What both workgroups update, such as a counter, is no word from the host.
+        knowledge.reaches(&shared.range)
+            && !releases.has(workgroup, None, |release| knowledge.reaches(&release.addresses))
+            && releases.has(workgroup, None, |release| release.overlaps(&shared.range) && suits(release))
     }
 
     pub(super) fn agent_of(&mut self, wave: u64) -> Arc<Agent> {
