@@ -71,7 +71,8 @@ pub(crate) fn of<R: Reader>(unit: UnitRef<'_, R>, entry: u64, lds_bytes: u64) ->
         let mut children = tree.root().ok()?.children();
         while let Some(child) = children.next().ok()? {
             let it = child.entry();
-            let may_be_shared = it.tag() == gimli::DW_TAG_variable && (is_array(unit, it) || is_marked_shared(unit, it));
+            let may_be_shared =
+                it.tag() == gimli::DW_TAG_variable && (is_array(unit, it) || is_marked_shared(unit, it));
             inlined.extend(may_be_shared.then(|| describe(unit, it)).flatten());
         }
     }

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use wavetank_device::WaveId;
 
@@ -25,14 +24,13 @@ pub struct Agent {
     workgroups: [u32; 3],
     /// Each workgroup takes two to this power of the numbers.
     shift: u32,
-    has_signalled_host: AtomicBool,
 }
 
 impl Agent {
     /// A copy, a fill, or a stretch of the host's own accesses.
     pub fn outside_kernels(label: Arc<str>, stamp: Stamp, after: Clock) -> Agent {
-        let (waves, follows_from, workgroups, shift, has_signalled_host) = Default::default();
-        Agent { label: Some(label), stamp, after, waves, follows_from, workgroups, shift, has_signalled_host }
+        let (waves, follows_from, workgroups, shift) = Default::default();
+        Agent { label: Some(label), stamp, after, waves, follows_from, workgroups, shift }
     }
 
     /// The place of a wave's workgroup in the grid.
@@ -63,15 +61,6 @@ impl Agent {
         let first = self.waves.start + (((z * down + y) * across + x) << self.shift);
         first..first + (1 << self.shift)
     }
-
-    /// Whether it has made an atomic or coherent write to memory that the host can poll.
-    pub fn has_signalled_host(&self) -> bool {
-        self.has_signalled_host.load(Relaxed)
-    }
-
-    pub fn signal_host(&self) {
-        self.has_signalled_host.store(true, Relaxed);
-    }
 }
 
 /// Every dispatch so far, in order.
@@ -84,8 +73,8 @@ impl History {
         let count = workgroups.into_iter().map(u64::from).try_fold(1 << shift, u64::checked_mul);
         let end = count.and_then(|count| first.checked_add(count)).filter(|&end| end <= 1 << WAVE_BITS);
         let follows_from = self.0.last().filter(|last| after.has(last.stamp)).map_or(first, |last| last.follows_from);
-        let (waves, has_signalled_host) = (first..end.unwrap_or(first), false.into());
-        let agent = Agent { label: None, stamp, after, waves, follows_from, workgroups, shift, has_signalled_host };
+        let waves = first..end.unwrap_or(first);
+        let agent = Agent { label: None, stamp, after, waves, follows_from, workgroups, shift };
         self.0.push_mut(Arc::new(agent)).clone()
     }
 

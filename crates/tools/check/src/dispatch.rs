@@ -78,7 +78,7 @@ impl CheckedDispatch {
             plan.grid.workgroups,
             plan.waves_per_workgroup(),
         );
-        let wants_any = |kinds: &[Kind]| turn.runtime_work.is_none() && kinds.iter().any(|&kind| checker.wants(kind));
+        let wants_any = |kinds: &[Kind]| !turn.is_runtimes && kinds.iter().any(|&kind| checker.wants(kind));
         let needs_marks =
             wants_any(&[Kind::GlobalRace, Kind::MissingFence, Kind::MisalignedAtomic, Kind::Uninitialized]);
         if needs_marks && agent.waves.is_empty() {
@@ -100,7 +100,7 @@ impl CheckedDispatch {
             registers,
             agent,
             caches: Caches::new(target, plan.is_in_wgp_mode),
-            is_quiet: turn.runtime_work.is_some(),
+            is_quiet: turn.is_runtimes,
             follows_bits: checker.wants(Kind::Uninitialized),
             finds_lds_races: wants_any(&[Kind::LdsRace, Kind::MissingWait, Kind::GlobalRace, Kind::MissingFence]),
             records_global,

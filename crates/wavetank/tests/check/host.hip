@@ -109,6 +109,10 @@ __global__ void look_up_factor(int* result) { result[threadIdx.x] = factors[thre
 CASE(device_array_overrun) { look_up<<<1, 64 + bug>>>(device_array()); }
 CASE(constant_overrun) { look_up_factor<<<1, 12 + bug>>>(device_array()); }
 
+// One of the two arrays has the other behind it.
+__global__ void set_both(int first, int second) { table[first] = 7, other_table[second] += 1; }  // loaded_index_overrun
+CASE(loaded_index_overrun) { set_both<<<1, 1>>>(63 + bug, 63 + bug); }
+
 // The compiler makes these start from outside their arrays.
 __global__ void from_the_end(int* result) { *result = table[64 - long(blockDim.x)]; }
 __global__ void from_one(int* result) { *result = other_table[long(blockDim.x) - 1]; }
@@ -409,6 +413,19 @@ CASE(running_kernel) {
   EXPECT(read_now(data) == 5);
   __atomic_store_n(answered, 1, __ATOMIC_RELEASE);
 }
+
+// Atomics.
+
+__global__ void add_unsafely(float* sum) { __builtin_amdgcn_global_atomic_fadd_f32(sum, 1); }  // fine_grained_sum
+CASE(fine_grained_sum) {
+  float* sum;
+  HIP(hipHostMalloc(&sum, sizeof(float), bug ? hipHostMallocCoherent : hipHostMallocNonCoherent));
+  *sum = 0;
+  add_unsafely<<<1, 64>>>(sum);
+}
+
+__global__ void count_widely(int* words) { atomicAdd((unsigned long long*)words, 1); }  // odd_counter
+CASE(odd_counter) { count_widely<<<1, 64>>>(device_array() + 2 - bug); }
 
 // On request.
 

@@ -4,7 +4,7 @@
 #define ITEM __builtin_amdgcn_workitem_id_x()
 #define GROUP __builtin_amdgcn_workgroup_id_x()
 #define INDEX (GROUP * 128 + ITEM)
-#define ROLLED _Pragma("nounroll")
+#define ROLLED _Pragma("clang loop unroll(disable) vectorize(disable) interleave(disable)")
 #define ADD(address, value) __scoped_atomic_fetch_add(address, value, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE)
 #define SWAP_IF(address, old, new) \
     __scoped_atomic_compare_exchange_n(address, old, new, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE)
@@ -54,7 +54,9 @@ kernel void shared_by_index(global uint* data) {
     local uint wide[192], narrow[128];
     narrow[ITEM] = wide[ITEM] = ITEM;
     synchronize();
-    uint far = wide[data[0] + (BUG ? 200 : 100) * (data[1] + 1)];
+    uint at = data[ITEM] + (BUG ? 200 : 100);
+    __asm__("" : "+v"(at));
+    uint far = wide[at];
     data[256 + INDEX] = far + narrow[127 - ITEM];
 }
 

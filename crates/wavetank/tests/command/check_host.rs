@@ -53,6 +53,9 @@ fn blocks_and_variables_have_exact_bounds() {
         ("constant_overrun", "variable `factors`"),
     ];
     expect_bugs("--check", "out-of-bounds", &overruns);
+    let (output, findings) = outcome("--check", "loaded_index_overrun");
+    expect(&output, &output.stderr, &["variable `table`", "variable `other_table`"]);
+    assert!(findings.iter().all(|finding| finding["kind"] == "out-of-bounds"), "{findings:#?}");
     let stale = [("pool_stale", "hipMallocAsync(4000)"), ("block_stale", "wavetank_allocated(400)")];
     expect_bugs("--check", "use-after-free", &stale);
 }
@@ -116,6 +119,12 @@ fn findings_of_the_host_go_to_sarif_and_can_be_suppressed() {
     fs::write(&rules, "leak host.hip").unwrap();
     let (output, _) = outcome(&format!("--check=leak --suppress {}", rules.display()), "leak");
     assert!(output.status.success(), "{output:#?}");
+}
+
+#[test]
+fn atomics_that_hardware_cannot_do_are_found() {
+    expect_bugs("--check", "dropped-atomic", &[("fine_grained_sum", "gfx90a drops a float atomic")]);
+    expect_bugs("--check", "misaligned-atomic", &[("odd_counter", "multiple of its size")]);
 }
 
 #[test]

@@ -17,7 +17,8 @@ impl Built {
     fn new(source: &str, target: &str, definition: &str) -> Built {
         let folder = tempfile::tempdir().unwrap();
         let object = folder.path().join("kernels.o");
-        let flags = format!("--target=amdgcn-amd-amdhsa -mcpu={target} -nogpulib -cl-std=CL2.0 -O2 -g -w -c {definition}");
+        let flags =
+            format!("--target=amdgcn-amd-amdhsa -mcpu={target} -nogpulib -cl-std=CL2.0 -O2 -g -w -c {definition}");
         let mut clang = Command::new(wavetank_object::clang().unwrap());
         let output = clang.args(flags.split(' ')).arg(format!("tests/check/{source}")).arg("-o").arg(&object).output();
         let output = output.unwrap();

@@ -64,18 +64,11 @@ pub struct Turn {
     pub stamp: Stamp,
     /// The work that it follows.
     pub after: Clock,
-    /// Set if the kernel is the runtime's own.
-    pub runtime_work: Option<RuntimeWork>,
+    /// Whether the kernel is the runtime's own.
+    pub is_runtimes: bool,
     queue: u64,
     orders_by_memory: bool,
     underway: Option<Arc<Underway>>,
-}
-
-/// What a kernel of the runtime's own does for the program.
-pub struct RuntimeWork {
-    /// The call that asked for a copy or fill, such as "hipMemcpyAsync".
-    #[allow(dead_code, reason = "no finding names a kernel of the runtime's")]
-    pub label: Option<Arc<str>>,
 }
 
 impl Host {
@@ -103,7 +96,7 @@ impl Host {
             queues.follow_all(queue);
             queues.meet_all(queue, toolbox);
         }
-        let (stamp, after, operation) = checker.in_order(toolbox, move |streams| {
+        let (stamp, after, is_runtimes) = checker.in_order(toolbox, move |streams| {
             let (point, queued) = queues.begin(queue, &mut streams.lines);
             drop(queues);
             let operation = packet.and_then(|packet| streams.operation_of(queue, packet));
@@ -114,10 +107,8 @@ impl Host {
                 _ if own.is_some() => (point.into(), queued, Vec::new()),
                 _ => (point.into(), streams.begin_stranger(point.into(), queued), Vec::new()),
             };
-            ((stamp, after, own.map(|_| operation)), due)
+            ((stamp, after, own.is_some()), due)
         });
-        let transfer = |operation: Option<Arc<streams::Operation>>| operation.filter(|it| !it.transfers().is_empty());
-        let runtime_work = operation.map(|it| RuntimeWork { label: transfer(it).map(|it| it.name.into()) });
         let underway = arguments.filter(|_| self.has_calls.load(Relaxed)).map(|arguments| {
             lock(&self.names).add_dispatch(stamp, running);
             let ranges = usage::candidates(lock(&self.watched).reachable(), &arguments);
@@ -125,7 +116,7 @@ impl Host {
                 .push_mut(Arc::new(Underway { stamp, after: after.clone(), ranges, running: running.clone() }))
                 .clone()
         });
-        Turn { stamp, after, runtime_work, queue, orders_by_memory, underway }
+        Turn { stamp, after, is_runtimes, queue, orders_by_memory, underway }
     }
 
     pub fn end_dispatch(&self, turn: &Turn, toolbox: &Toolbox) {

@@ -63,7 +63,7 @@ impl Checker {
             own.contains(&wave)
         };
         Regions::default().each_page(&self.shadow, ranges.iter().cloned(), |page, part| {
-            let marks = page.granules.iter().flat_map(|granules| granules.marks());
+            let marks = page.granules().into_iter().flat_map(|granules| granules.marks());
             let mut watch = Watch::Nothing;
             for mark in marks.filter(|mark| is_own(mark.wave())) {
                 let class = mark.class();
@@ -94,7 +94,7 @@ impl Checker {
     pub(super) fn update_by(&self, stamps: &[Stamp], range: &Range<u64>) -> Option<(u64, Stamp, Party)> {
         let mut first = None;
         Regions::default().each_page(&self.shadow, std::iter::once(range.clone()), |page, part| {
-            let Some(granules) = page.granules.as_ref().filter(|_| first.is_none()) else { return };
+            let Some(granules) = page.granules().filter(|_| first.is_none()) else { return };
             first = cut(part, WORD).find_map(|word| {
                 // A mark has a bit for each word of its granule.
                 let (index, granule_words) = (word.start % PAGE / WORD, u64::from(u32::BITS));

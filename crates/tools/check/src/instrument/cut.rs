@@ -53,11 +53,14 @@ pub struct Cutter {
     earliness: Earliness,
     exec: Option<Value>,
     most: usize,
+    /// The first instruction since the last access that computes with a loaded value. A cut there keeps an index with
+    /// its access, which is then known to be meant for the array that the index is added to.
+    first_use: Option<usize>,
 }
 
 impl Default for Cutter {
     fn default() -> Cutter {
-        Cutter { earliness: Earliness::default(), exec: None, most: MOST_INSTRUCTIONS }
+        Cutter { earliness: Earliness::default(), exec: None, most: MOST_INSTRUCTIONS, first_use: None }
     }
 }
 
@@ -68,15 +71,22 @@ impl Annotator for Cutter {
 
     fn after(&mut self, b: &mut Builder, instruction: &Instruction, _: Location, nodes: Range<usize>) {
         self.earliness.catch_up(b);
-        let accesses = nodes.map(|index| b.node(Value(index as u32))).filter(|node| node.op.access().is_some());
+        let accesses = nodes.clone().map(|index| b.node(Value(index as u32))).filter(|node| node.op.access().is_some());
+        let has_accesses = accesses.clone().next().is_some();
         let mut needed = accesses.flat_map(|node| &node.args[..operand::DATA]).chain(&self.exec);
         // A tensor copy finds its addresses in scalar registers by itself.
         let is_late =
             instruction.raises(Counter::Tensor) || needed.any(|value| !self.earliness.is_early[value.index()]);
         if is_late && b.instruction_count() > 1 {
-            self.most = b.instruction_count() - 1;
+            self.most = self.first_use.unwrap_or(b.instruction_count() - 1);
         } else if self.earliness.has_indexed_write {
             self.most = b.instruction_count();
+        }
+        let is_use = |index: usize| !self.earliness.is_early[index] && !b.node(Value(index as u32)).op.has_effect();
+        if has_accesses {
+            self.first_use = None;
+        } else if b.instruction_count() > 1 && nodes.into_iter().any(is_use) {
+            self.first_use.get_or_insert(b.instruction_count() - 1);
         }
     }
 

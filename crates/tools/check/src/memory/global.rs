@@ -54,7 +54,7 @@ impl Watch<'_> {
         let (mut undefined, mut writer) = (0, None);
         self.thread.regions.each_page(&self.dispatch.checker.shadow, [bytes].into_iter(), |page, part| {
             undefined = part.clone().rev().fold(0, |all, byte| all << 1 | u8::from(page.undefined.has(byte)));
-            if let Some(granules) = page.granules.as_ref().filter(|_| undefined != 0) {
+            if let Some(granules) = page.granules().filter(|_| undefined != 0) {
                 Mark::new(0, 0, Class::Read, false, 0, 0).cover(&part, |this| {
                     let mut marks = granules[Page::granule(part.start)].iter().filter_map(|mark| mark.meet(this));
                     writer = marks.find(|mark| mark.class().writes()).map(|mark| (mark.site(), mark.wave()));
@@ -128,8 +128,8 @@ impl Watch<'_> {
                         }
                     }
                 }
-                let granules = page.granules.get_or_insert_default();
                 for part in cut(part, GRANULE_BYTES) {
+                    let granules = page.granules_to_enter();
                     let (granule, number) = (part.start / GRANULE_BYTES * GRANULE_BYTES, Page::granule(part.start));
                     let mut is_covered = false;
                     for this in this.copies(&part) {

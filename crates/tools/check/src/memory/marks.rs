@@ -50,6 +50,12 @@ impl Mark {
         Mark { fields: mark.fields | MERGED, ..mark }
     }
 
+    /// The same access by a later wave.
+    #[inline]
+    pub fn after(self, waves: u64) -> Mark {
+        Mark { fields: self.fields + waves, ..self }
+    }
+
     #[inline]
     pub fn wave(self) -> u64 {
         self.fields % (1 << WAVE_BITS)
@@ -181,6 +187,11 @@ impl View<'_> {
         } else {
             Relation::Unknown
         }
+    }
+
+    #[inline(always)]
+    pub fn follows(&self, earlier: Mark, this: Mark) -> bool {
+        self.relation(earlier, this) == Relation::Before
     }
 
     #[inline]
@@ -351,7 +362,13 @@ impl Granules {
 
     #[inline(never)]
     fn add_to_full(&mut self, granule: usize, this: Mark, view: &View) {
-        let (depth, count) = (self.depth(), merge(self.of(granule), view));
+        merge(self.of(granule), view);
+        self.add(granule, this);
+    }
+
+    /// Records an access that has been checked already.
+    pub fn add(&mut self, granule: usize, this: Mark) {
+        let (depth, count) = (self.depth(), self[granule].iter().take_while(|mark| mark.words != 0).count());
         if count == depth {
             let deeper = if depth < 4 { depth + 1 } else { 2 * depth };
             let mut marks = vec![Mark::default(); deeper * PAGE_GRANULES];
@@ -372,9 +389,8 @@ impl Granules {
     }
 }
 
-/// Joins like marks of workgroups that have ended, since all that is still to come races with them alike. Gives how
-/// many marks are left.
-fn merge(marks: &mut [Mark], view: &View) -> usize {
+/// Joins like marks of workgroups that have ended, since all that is still to come races with them alike.
+fn merge(marks: &mut [Mark], view: &View) {
     let merges_writes = marks.len() > MOST_UNMERGED_WRITES;
     for position in 1..if view.ended.is_empty() { 0 } else { marks.len() } {
         let (earlier, [mark, ..]) = marks.split_at_mut(position) else { continue };
@@ -386,5 +402,5 @@ fn merge(marks: &mut [Mark], view: &View) -> usize {
             (other.words, other.fields) = (other.words | std::mem::take(&mut mark.words), other.fields | MERGED);
         }
     }
-    close_gaps(marks)
+    close_gaps(marks);
 }

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod bounds;
+mod claims;
 mod global;
 mod judge;
 mod lanes;

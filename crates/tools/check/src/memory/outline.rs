@@ -11,26 +11,20 @@ use rangemap::RangeSet;
 use wavetank_ir::Space;
 use wavetank_machine::{Outline, Touch, lock};
 
-use super::lanes::cut;
-use super::marks::{GRANULE_BYTES, Mark, View};
-use super::shadow::Page;
+use super::claims::Stretch;
+use super::marks::{Mark, View};
+use super::shadow::Span;
 use crate::dispatch::CheckedDispatch;
 use crate::order::{Clock, Queue};
 use crate::sites::{Action, Class, Site};
 use crate::watch::ThreadWatch;
 
-/// Bytes that one instruction of one wave reaches, from the start of their range.
-struct Piece {
-    bytes: Range<u64>,
-    wave: u64,
-    site: u32,
-}
-
-/// The pieces of one range, in order. Where several instructions reach the same bytes, the first stands for all.
+/// The stretches of one range, in order, from its start and from the first wave. Where several instructions reach the
+/// same bytes, the first stands for all.
 struct Stream {
     range: usize,
     class: Class,
-    pieces: Vec<Piece>,
+    stretches: Vec<Stretch>,
 }
 
 /// The ranges that overlap one that is written, and by what distance.
@@ -62,19 +56,26 @@ pub struct Templates {
 
 impl Template {
     fn new(outline: &Arc<Outline>, dispatch: &CheckedDispatch) -> Template {
-        let stream = |range| (Stream { range, class: Class::Read, pieces: vec![] }, RangeSet::new());
+        let stream = |range| (Stream { range, class: Class::Read, stretches: vec![] }, RangeSet::new());
         let mut streams: Vec<_> = (0..outline.ranges.len()).map(stream).collect();
-        for touch in &outline.touches {
+        // One instruction's waves go together, so that neighbouring instructions don't cut its stretch to pieces.
+        let mut touches: Vec<&Touch> = outline.touches.iter().collect();
+        touches.sort_by_key(|touch| touch.pc);
+        for touch in touches {
             let (stream, reached) = &mut streams[touch.range];
             let (site, wave) = (lock(&dispatch.checker.sites).number(site_of(touch, dispatch)), touch.wave.into());
             let own: RangeSet<u64> = touch.offsets.iter().map(|&at| at..at + u64::from(touch.access.bytes)).collect();
             let new = own.iter().flat_map(|bytes| reached.gaps(bytes));
-            stream.pieces.extend(new.map(|bytes| Piece { bytes, wave, site }));
             stream.class = if touch.is_store { Class::Write } else { Class::Read };
+            let mark = Mark::of_whole_workgroup(wave, site, stream.class);
+            stream.stretches.extend(new.map(|bytes| Stretch { share: (bytes.end - bytes.start) as u32, bytes, mark }));
             reached.extend(own);
         }
         let mut streams: Vec<Stream> = streams.into_iter().map(|(stream, _)| stream).collect();
-        streams.iter_mut().for_each(|stream| stream.pieces.sort_by_key(|piece| piece.bytes.start));
+        for Stream { stretches, .. } in &mut streams {
+            stretches.sort_by_key(|stretch| stretch.bytes.start);
+            stretches.dedup_by(|next, kept| kept.extend(next));
+        }
         streams.sort_by_key(|stream| stream.class.writes());
         Template { outline: outline.clone(), streams, proven: vec![] }
     }
@@ -166,21 +167,17 @@ impl Stream {
             overwrites: is_store,
             ended: &dispatch.ended,
         };
-        let pieces = self.pieces.iter().map(|piece| (start + piece.bytes.start..start + piece.bytes.end, piece));
-        thread.regions.each_page_with(&dispatch.checker.shadow, pieces, |page, part, piece| {
-            let is_unordered = |span: &super::shadow::Span| {
+        let bytes_of = |stretch: &Stretch| start + stretch.bytes.start..start + stretch.bytes.end;
+        let stretches = self.stretches.iter().map(|stretch| (bytes_of(stretch), stretch));
+        thread.regions.each_page_with(&dispatch.checker.shadow, stretches, |page, part, stretch| {
+            let is_unordered = |span: &Span| {
                 (span.is_write || is_store) && span.first_in(&part).is_some() && !dispatch.follows(&span.agent)
             };
             is_clean &= is_store || !dispatch.follows_bits || page.undefined.first_in(&part).is_none();
             is_clean &= !dispatch.records_global || !page.spans.iter().any(is_unordered);
             if is_clean && dispatch.records_global {
-                let this = Mark::of_whole_workgroup(workgroup.start + piece.wave, piece.site, self.class);
-                let granules = page.granules.get_or_insert_default();
-                for part in cut(part.clone(), GRANULE_BYTES) {
-                    for this in this.copies(&part) {
-                        is_clean = is_clean && granules.enter_unless_suspect(Page::granule(part.start), this, &view);
-                    }
-                }
+                let own = Stretch { bytes: bytes_of(stretch), mark: stretch.mark.after(workgroup.start), ..*stretch };
+                is_clean = page.claim(&own, &part, &view);
             }
             if is_clean && is_store {
                 page.undefined.set(&part, false);

@@ -1,7 +1,5 @@
 //! Accesses to global memory by work that is no kernel: copies, fills and the host.
 
-#![allow(dead_code, reason = "the host side has yet to call it")]
-
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -73,12 +71,15 @@ impl Checker {
     fn racing_kernel(
         &self,
         agent: &Agent,
-        page: &Page,
+        page: &mut Page,
         range: &Range<u64>,
         is_write: bool,
         followed: &mut Range<u64>,
     ) -> Option<Earlier> {
-        let (granules, mut first) = (page.granules.as_ref()?, None);
+        if !page.has_marks() && page.claims.iter().all(|claim| followed.contains(&claim.wave())) {
+            return None;
+        }
+        let (granules, mut first) = (page.granules()?, None);
         let class = if is_write { Class::Write } else { Class::Read };
         for part in cut(range.clone(), GRANULE_BYTES) {
             Mark::new(0, 0, class, false, 0, 0).cover(&part, |this| {

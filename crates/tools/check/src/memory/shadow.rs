@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use wavetank_machine::lock;
 
+use super::claims::Claim;
 use super::lanes::cut;
 use super::marks::{GRANULE_BYTES, Granules, PAGE_GRANULES};
 use crate::agents::Agent;
@@ -112,7 +113,9 @@ impl Span {
 #[derive(Default)]
 pub struct Page {
     pub undefined: Undefined,
-    pub granules: Option<Granules>,
+    granules: Option<Granules>,
+    /// Only while it has no marks.
+    pub claims: Vec<Claim>,
     pub spans: SmallVec<[Span; 1]>,
 }
 
@@ -122,10 +125,30 @@ impl Page {
         (address / GRANULE_BYTES) as usize % PAGE_GRANULES
     }
 
+    #[inline(always)]
+    pub fn has_marks(&self) -> bool {
+        self.granules.is_some()
+    }
+
+    /// Kernels' accesses, if there are any.
+    pub fn granules(&mut self) -> Option<&mut Granules> {
+        (self.has_marks() || !self.claims.is_empty()).then(|| self.granules_to_enter())
+    }
+
+    #[inline(always)]
+    pub fn granules_to_enter(&mut self) -> &mut Granules {
+        self.granules.get_or_insert_with(|| {
+            let mut granules = Granules::default();
+            std::mem::take(&mut self.claims).iter().for_each(|claim| claim.add_to(&mut granules));
+            granules
+        })
+    }
+
     /// Forgets kernels' accesses to a range.
     pub fn forget_marks(&mut self, range: &Range<u64>) {
-        self.granules.take_if(|_| range.end - range.start == PAGE_BYTES);
-        if let Some(granules) = &mut self.granules {
+        if range.end - range.start == PAGE_BYTES {
+            (self.granules, self.claims) = (None, vec![]);
+        } else if let Some(granules) = self.granules() {
             cut(range.clone(), GRANULE_BYTES).for_each(|part| granules.forget(Page::granule(part.start), &part));
         }
     }
@@ -269,7 +292,6 @@ impl Shadow {
         runs
     }
 
-    #[allow(dead_code, reason = "the host side has yet to call it")]
     pub fn first_undefined(&self, range: Range<u64>) -> Option<u64> {
         self.undefined_runs(range, 1).first().map(|run| run.start)
     }

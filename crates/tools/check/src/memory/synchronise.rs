@@ -61,9 +61,6 @@ impl Watch<'_> {
                 self.announce();
             }
             self.release(lanes.hull());
-            if !self.dispatch.agent.has_signalled_host() && !self.thread.bounds.is_device_only(access) {
-                self.dispatch.agent.signal_host();
-            }
         }
         if access.returns {
             self.acquire_after(access, lanes);
@@ -144,7 +141,7 @@ impl Watch<'_> {
         thread.regions.each_page(&dispatch.checker.shadow, runs, |page, part| {
             let spans = page.spans.iter().filter(|span| span.is_write && span.first_in(&part).is_some());
             agents.extend(spans.filter(|span| !dispatch.follows(&span.agent)).map(|span| span.agent.clone()));
-            let Some(granules) = &page.granules else { return };
+            let Some(granules) = page.granules() else { return };
             for part in cut(part, GRANULE_BYTES) {
                 Mark::new(0, 0, Class::Read, false, 0, 0).cover(&part, |this| {
                     let is_news = |mark: &Mark| match own.waves.contains(&mark.wave()) {

@@ -13,6 +13,8 @@ pub struct Bits {
     words: Vec<u32>,
     /// For each word, once anything undefined has been stored.
     origins: Vec<Origin>,
+    /// Some words that have been seen to be defined, to spare scattered reads a look at each.
+    defined: Range<usize>,
 }
 
 /// The bits of a range that lies in one word.
@@ -27,6 +29,7 @@ impl Bits {
         self.words.clear();
         self.words.resize(bytes.div_ceil(4), !0);
         self.origins.clear();
+        self.defined = 0..0;
     }
 
     pub fn bytes(&self) -> u64 {
@@ -60,10 +63,16 @@ impl Bits {
 
     /// A quick test, which may fail for bytes that are defined.
     #[inline(always)]
-    fn are_whole_words_defined(&self, lanes: &Lanes) -> bool {
-        let hull = lanes.hull();
-        let all = &self.words[hull.start as usize / 4..hull.end.div_ceil(4) as usize];
+    fn are_whole_words_defined(&mut self, lanes: &Lanes) -> bool {
+        let (hull, known) = (lanes.hull(), self.defined.clone());
+        let (start, end) = (hull.start as usize / 4, hull.end.div_ceil(4) as usize);
+        if known.start <= start && end <= known.end {
+            return true;
+        }
+        let all = &self.words[start..end];
         if all.len() <= 8 * lanes.offsets.len() && all.iter().fold(0, |all, word| all | word) == 0 {
+            let adjoins = known.start <= end && start <= known.end;
+            self.defined = if adjoins { start.min(known.start)..end.max(known.end) } else { start..end };
             return true;
         }
         let of_lane = |lane| {
@@ -87,7 +96,7 @@ impl Bits {
         self.words[index] = self.words[index] & !bits_of(part) | undefined;
         if undefined != 0 {
             self.origins.resize(self.words.len(), Origin::default());
-            self.origins[index] = origin;
+            (self.origins[index], self.defined) = (origin, 0..0);
         }
     }
 }
