@@ -56,6 +56,7 @@ pub struct Checker {
     pending_states: Mutex<hazards::PendingStates>,
     /// How many blocks have been surveyed.
     surveys: std::sync::atomic::AtomicU32,
+    indices: Mutex<instrument::Indices>,
     literals: Mutex<memory::Literals>,
     /// The instructions that have been reported for undefined values.
     blamed: Mutex<rustc_hash::FxHashSet<u64>>,

@@ -53,10 +53,9 @@ kernel void shared_by_lanes(global uint* data) {
 kernel void shared_by_index(global uint* data) {
     local uint wide[192], narrow[128];
     narrow[ITEM] = wide[ITEM] = ITEM;
+    data[INDEX] = BUG ? 200 : 100;
     synchronize();
-    uint at = data[ITEM] + (BUG ? 200 : 100);
-    __asm__("" : "+v"(at));
-    uint far = wide[at];
+    uint far = wide[data[INDEX ^ 1]];
     data[256 + INDEX] = far + narrow[127 - ITEM];
 }
 

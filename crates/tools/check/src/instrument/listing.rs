@@ -43,7 +43,8 @@ impl<'a> Listing<'a> {
             instructions: instructions.collect(),
             accesses: Default::default(),
         };
-        let mut sites = lock(&checker.sites);
+        let (mut sites, mut indices) = (lock(&checker.sites), lock(&checker.indices));
+        indices.note_turn(block);
         for (position, (value, node)) in (0..).zip(block.values().filter(|(_, node)| node.op.access().is_some())) {
             let (site, instruction) = (listing.site(node), listing.instruction(node));
             let is_float = ["_f16", "_f32", "_f64"].iter().any(|suffix| instruction.name().ends_with(suffix));
@@ -56,7 +57,7 @@ impl<'a> Listing<'a> {
                 has_lanes: node.shape == Shape::Lane,
                 returns: site.action != Action::Write && instruction.operand(Role::Dst).is_some(),
                 varies: data.is_some_and(|&data| block[data].shape == Shape::Lane),
-                indexed_from: indexed_from(block, node),
+                indexed_from: indices.start_of(block, node),
                 needs_coarse_memory: is_float && matches!(listing.target.family(), Family::Gfx908 | Family::Gfx90a),
             };
             listing.accesses.insert(value, access);
@@ -106,18 +107,5 @@ impl<'a> Listing<'a> {
         let offered = &self.block[*node.args.first().filter(|_| node.op == Op::Shuffle && is_shuffle(node))?];
         (offered.op == Op::Select && is_shuffle(offered) && self.block.constant(offered.args[2]) == Some(0))
             .then(|| offered.args[0])
-    }
-}
-
-fn indexed_from(block: &Block, access: &Node) -> Option<u32> {
-    let mut start = access.op.access()?.displacement as u32;
-    let mut rest = &block[access.args[operand::OFFSET]];
-    loop {
-        match (rest.op, rest.args.get(1).and_then(|&second| block.constant(second))) {
-            (Op::Add, Some(addend)) => start = start.wrapping_add(addend as u32),
-            (Op::Shl | Op::Mul, Some(_)) => return Some(start),
-            _ => return None,
-        }
-        rest = &block[rest.args[0]];
     }
 }

@@ -10,12 +10,14 @@
 //! the block meets undefined bits, or if a race depends on the values that it stores.
 
 mod cut;
+mod indices;
 mod listing;
 mod operands;
 mod shadowed;
 pub mod slot;
 mod survey;
 
+pub use indices::Indices;
 pub use operands::{Files, Operand, Place, Studied};
 use wavetank_device::tool::{Annotator, Lifting};
 use wavetank_ir::{Block, Exit, Location, Op, Rewriter};

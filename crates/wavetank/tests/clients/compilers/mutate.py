@@ -164,7 +164,9 @@ def main() -> int:
                     counts.update(verdicts(f"{target} {name}", rig, case.assembly.splitlines()))
     for (kind, verdict), count in sorted(counts.items()):
         print(f"{count:5} {kind:8} {verdict}")
-    found, missed = (sum(count for (_, it), count in counts.items() if it == verdict) for verdict in ("found", "missed"))
+    found, missed = (
+        sum(count for (_, it), count in counts.items() if it == verdict) for verdict in ("found", "missed")
+    )
     print(f"{found} of {found + missed} mutants that may do harm are found")
     return 0 if found and found >= 0.95 * (found + missed) else 1
 
