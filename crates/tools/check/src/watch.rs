@@ -38,6 +38,7 @@ pub struct WaveWatch {
     scratch: Bits,
     has_used_scratch: bool,
     pub strides: crate::memory::Strides,
+    pub carried: crate::instrument::Carried,
     pub reads: Reads,
     /// The acquires of its last block, which had yet to read memory.
     pub acquiring: Vec<Reading>,
@@ -63,6 +64,7 @@ impl WaveWatch {
         (self.reads, self.last_fence, self.last_write, self.last_store) = Default::default();
         self.unannounced.clear();
         self.acquiring.clear();
+        self.carried.clear();
         if dispatch.arrays.is_some() {
             self.strides = Default::default();
         }

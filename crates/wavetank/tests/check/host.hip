@@ -110,7 +110,10 @@ CASE(device_array_overrun) { look_up<<<1, 64 + bug>>>(device_array()); }
 CASE(constant_overrun) { look_up_factor<<<1, 12 + bug>>>(device_array()); }
 
 // One of the two arrays has the other behind it.
-__global__ void set_both(int first, int second) { table[first] = 7, other_table[second] += 1; }  // loaded_index_overrun
+__global__ void set_both(int first, int second) {
+  table[first] = 7;
+  other_table[second] += 1;
+}
 CASE(loaded_index_overrun) { set_both<<<1, 1>>>(63 + bug, 63 + bug); }
 
 // The compiler makes these start from outside their arrays.
@@ -416,7 +419,7 @@ CASE(running_kernel) {
 
 // Atomics.
 
-__global__ void add_unsafely(float* sum) { __builtin_amdgcn_global_atomic_fadd_f32(sum, 1); }  // fine_grained_sum
+__global__ void add_unsafely(float* sum) { unsafeAtomicAdd(sum, 1.f); }  // fine_grained_sum
 CASE(fine_grained_sum) {
   float* sum;
   HIP(hipHostMalloc(&sum, sizeof(float), bug ? hipHostMallocCoherent : hipHostMallocNonCoherent));
@@ -424,8 +427,13 @@ CASE(fine_grained_sum) {
   add_unsafely<<<1, 64>>>(sum);
 }
 
-__global__ void count_widely(int* words) { atomicAdd((unsigned long long*)words, 1); }  // odd_counter
-CASE(odd_counter) { count_widely<<<1, 64>>>(device_array() + 2 - bug); }
+__global__ void count_widely(int* result, int word) {
+  __shared__ unsigned long long counters[2];
+  counters[threadIdx.x] = 0;
+  atomicAdd((unsigned long long*)((int*)counters + word), 1);  // odd_counter
+  result[threadIdx.x] = counters[threadIdx.x];
+}
+CASE(odd_counter) { count_widely<<<1, 2>>>(device_array(), 2 - bug); }
 
 // On request.
 

@@ -52,6 +52,12 @@ impl Checker {
         images.insert(image, entry);
     }
 
+    /// Whether the code object that holds some code has any of the program's.
+    pub(crate) fn has_variables_beside(&self, pc: u64) -> bool {
+        let images = lock(&self.host.images);
+        images.get(&pc).is_some_and(|(_, variables)| variables.iter().any(|(name, _)| !name.starts_with(UNIT_MARK)))
+    }
+
     pub(super) fn forget_variables(&self, toolbox: &Toolbox) {
         for (image, (_, variables)) in std::mem::take(&mut *lock(&self.host.images)) {
             toolbox.allocations().forget_parts(&image);

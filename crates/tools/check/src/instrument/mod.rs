@@ -9,6 +9,7 @@
 //! The survey computes only the block's addresses, and checks them all in one probe. It chooses the shadowed stage if
 //! the block meets undefined bits, or if a race depends on the values that it stores.
 
+mod anchors;
 mod cut;
 mod indices;
 mod listing;
@@ -17,6 +18,7 @@ mod shadowed;
 pub mod slot;
 mod survey;
 
+pub use anchors::Carried;
 pub use indices::Indices;
 pub use operands::{Files, Operand, Place, Studied};
 use wavetank_device::tool::{Annotator, Lifting};

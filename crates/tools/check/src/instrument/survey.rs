@@ -4,11 +4,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use arrayvec::ArrayVec;
 use wavetank_device::tool::{Lifting, Probed, ToolRegisters};
-use wavetank_ir::{Block, Builder, Exit, Location, Op, Reg, Rewriter, SCALAR_REGISTERS, Scope, Space, Value, operand};
+use wavetank_ir::{
+    Block, Builder, Event, Exit, Location, Op, Reg, Rewriter, SCALAR_REGISTERS, Scope, Space, Value, operand,
+};
 use wavetank_isa::{Generation, Instruction};
 use wavetank_lift::ordering::{acquires, program_scope, releases};
 use wavetank_machine::lock;
 
+use super::anchors::Anchors;
 use super::cut::Earliness;
 use super::listing::Listing;
 use super::operands::Operands;
@@ -21,10 +24,6 @@ use crate::undefined::{Demand, RegisterSets, Wanted};
 use crate::watch::Watch;
 use crate::{Checker, Kind};
 
-const MOST_ANCHORS: usize = 6;
-/// The search for an address's anchors visits so many nodes.
-const ANCHOR_REACH: usize = 64;
-
 #[derive(Debug)]
 struct AccessStep {
     /// The queues that its instruction joins, unless an earlier step has said so.
@@ -33,7 +32,7 @@ struct AccessStep {
     place: Place,
     /// The number under which what is worked out of its offsets is kept.
     study: usize,
-    anchors: ArrayVec<Operand, MOST_ANCHORS>,
+    anchors: Anchors,
 }
 
 #[derive(Debug)]
@@ -66,6 +65,8 @@ struct Batch {
     hazards: Option<BlockHazards>,
     registers: std::sync::Arc<RegisterUse>,
     steps: Vec<Step>,
+    /// The registers that a block leaves for the access after its turn.
+    carries: Vec<(Reg, Anchors)>,
     studies: usize,
     has_lds: bool,
     /// For a block with no steps: its number, and its way among the wave's [shortcuts](slot::SHORTCUTS).
@@ -118,6 +119,9 @@ impl Batch {
 
     #[inline(always)]
     fn end(&self, watch: &mut Watch, files: &mut Files) {
+        if !self.carries.is_empty() || !watch.wave.carried.is_empty() {
+            self.carry(watch, files);
+        }
         let is_plain = watch.thread.first_undefined == u32::MAX && watch.thread.questions.is_empty();
         let (needs, registers) = (&*self.registers, &mut watch.wave.registers);
         let (mask, blanks) = (|number: usize| Operand::pair(needs.masks[number], files), &mut watch.thread.blanks);
@@ -136,6 +140,14 @@ impl Batch {
         }
         files.scalars[slot::VERDICT] = u32::from(!is_plain);
         watch.thread.shadowed_blocks += u64::from(!is_plain);
+    }
+
+    #[inline(never)]
+    fn carry(&self, watch: &mut Watch, files: &Files) {
+        let earlier = std::mem::take(&mut watch.wave.carried);
+        for (reg, anchors) in &self.carries {
+            watch.wave.carried.extend(anchors.values(files, &earlier).into_iter().map(|anchor| (*reg, anchor)));
+        }
     }
 
     #[inline(never)]
@@ -161,8 +173,9 @@ impl Batch {
                         #[inline(always)]
                         |lanes, saved| match access.site.space {
                             Space::Lds => watch.access_lds(access, lanes, saved),
-                            Space::Global => watch
-                                .access_global(access, lanes, &|| anchors.iter().map(|it| it.at(files, 0)).collect()),
+                            Space::Global => {
+                                watch.access_global(access, lanes, &|carried| anchors.values(files, carried))
+                            }
                             Space::Scratch => watch.access_scratch(access, lanes),
                         },
                     );
@@ -232,6 +245,9 @@ pub fn of(checker: &Checker, listing: &Listing, lifting: &Lifting, stages: [Loca
         surveyor.batch.steps.push(Step::Tensor(Box::new(copy)));
         surveyor.batch.has_lds = true;
     }
+    if matches!(block.exit, Exit::Yield { event: Event::Turn, .. }) && checker.has_variables_beside(block.location.pc) {
+        surveyor.carry_anchors();
+    }
     let condition = surveyor.add_shortcut(checker);
     surveyor.batch.is_last = true;
     surveyor.call(condition);
@@ -263,8 +279,13 @@ fn note_literals(checker: &Checker, instruction: &Instruction, pc: u64) {
 impl Surveyor<'_> {
     /// Has generated code take a shortcut if the wave has one for this block. Gives whether it must call the probe.
     fn add_shortcut(&mut self, checker: &Checker) -> Option<Value> {
-        let Batch { is_first, steps, registers, .. } = &self.batch;
-        if !is_first || !steps.is_empty() || !registers.full.is_empty() || registers.is_impossible {
+        let Batch { is_first, steps, carries, registers, .. } = &self.batch;
+        if !is_first
+            || !steps.is_empty()
+            || !carries.is_empty()
+            || !registers.full.is_empty()
+            || registers.is_impossible
+        {
             return None;
         }
         let number = checker.surveys.fetch_add(1, Relaxed) + 1;
@@ -356,22 +377,27 @@ impl Surveyor<'_> {
         let study = like.unwrap_or(self.batch.studies);
         self.batch.studies = self.batch.studies.max(study + 1);
         self.batch.has_lds |= access.site.space == Space::Lds;
-        let anchors = if access.site.space == Space::Global { self.anchors(&args) } else { ArrayVec::new() };
+        let is_global = access.site.space == Space::Global;
+        let anchors = if is_global { self.anchors(operands[operand::BASE]) } else { Anchors::default() };
         self.batch.steps.push(Step::Access(Box::new(AccessStep { issues, access, place, study, anchors })));
     }
 
-    /// The constants and scalar registers that an address is computed from. A variable's address may be among them.
-    fn anchors(&mut self, args: &[Value]) -> ArrayVec<Operand, MOST_ANCHORS> {
-        let (b, mut found) = (&mut self.new.b, ArrayVec::new());
-        let mut nodes = vec![args[operand::BASE]];
-        for position in 0..ANCHOR_REACH {
-            let Some(&value) = nodes.get(position) else { break };
-            match b.node(value).op {
-                Op::Const(bits @ 0x1000..) => _ = found.try_push(Operand::Constant(bits as u32)),
-                Op::Read(Reg::Scalar(_)) => _ = found.try_push(self.operands.word(b, value)),
-                _ => nodes.extend(b.node(value).args.iter().filter(|arg| !nodes.contains(arg)).collect::<Vec<_>>()),
+    fn anchors(&mut self, address: Value) -> Anchors {
+        Anchors::of(self.listing.block, address, |register| {
+            let register = self.new.hoist(register);
+            self.operands.word(&mut self.new.b, register)
+        })
+    }
+
+    fn carry_anchors(&mut self) {
+        for node in &self.listing.block.nodes {
+            if let Op::Write(reg) = node.op
+                && self.operands.has_room()
+            {
+                let anchors = self.anchors(node.args[0]);
+                self.batch.carries.retain(|(earlier, _)| *earlier != reg);
+                self.batch.carries.push((reg, anchors));
             }
         }
-        found
     }
 }

@@ -193,7 +193,7 @@ impl Watch<'_> {
 
     /// Variables lie side by side, so an overrun shows only in that its address comes from another one's start.
     fn intended_variable(&self, hit: &Range<u64>, address: u64, anchors: Anchors) -> Option<Allocation> {
-        let anchors = anchors();
+        let anchors = anchors(&self.wave.carried);
         let distances = anchors.iter().map(|anchor| anchor.wrapping_sub(address as u32) as i32);
         let near =
             distances.filter(|it| it.unsigned_abs() < VARIABLE_REACH).map(|it| address.wrapping_add_signed(it.into()));

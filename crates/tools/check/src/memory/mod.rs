@@ -52,4 +52,4 @@ pub struct Access {
 }
 
 /// Gives the low words of the scalars that an access's addresses are computed from.
-pub type Anchors<'a> = &'a dyn Fn() -> Vec<u32>;
+pub type Anchors<'a> = &'a dyn Fn(&crate::instrument::Carried) -> Vec<u32>;

@@ -54,7 +54,7 @@ impl TensorCopy {
             watch.thread.is_defined = watch.dispatch.follows_bits;
             match space {
                 Space::Lds => watch.access_lds(access, &lanes, &mut None),
-                _ => watch.access_global(access, &lanes, &Vec::new),
+                _ => watch.access_global(access, &lanes, &|_| vec![]),
             }
         }
         (watch.thread.is_defined, watch.thread.first_undefined) = before;

@@ -136,8 +136,9 @@ fn is_plain_valu(step: &Step) -> bool {
 fn slots_beside(step: &Step) -> u8 {
     const FP4: u8 = 4;
     let formats = step.name.ends_with("f8f6f4").then_some(step.instruction.modifiers.matrix.format);
-    let is_long = step.name.ends_with("_iu8") || formats.is_some_and(|formats| formats.iter().any(|&it| it < 2));
-    // LLVM 22 has these at the usual length, as on the first stepping.
+    // LLVM 22 has the lengths of the first stepping: these are long there, and the short ones as long as the rest.
+    let has_8_bits = formats.is_some_and(|formats| formats.iter().any(|&it| it < 2));
+    let is_long = step.name.ends_with("_iu8") || has_8_bits && step.is_pedantic();
     let is_short =
         step.name.contains("16x16x64_fp8") || step.name.contains("16x16x64_bf8") || formats == Some([FP4; 2]);
     match (is_long, step.has(Property::Sparse)) {
