@@ -16,9 +16,9 @@ use wavetank_object::Arrays;
 use crate::agents::Agent;
 use crate::context::Context;
 use crate::host::{Stamp, Turn};
+use crate::memory::Doubt;
 use crate::order::{Caches, Habit, Habits, Polling, Releases};
 use crate::sites::Site;
-use crate::memory::Doubt;
 use crate::{Checker, Kind, aborts};
 
 /// A larger grid goes without a note of which workgroups have ended, which only saves memory.
