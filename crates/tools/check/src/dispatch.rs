@@ -92,7 +92,7 @@ impl CheckedDispatch {
         };
         let has_segments = (plan.lds_asked != 0 || plan.scratch_per_lane != 0) && wants_any(&[Kind::OutOfBounds]);
         let arrays = has_segments.then(|| running.device.arrays_at(plan.entry.pc)).flatten();
-        let arrays = arrays.filter(|arrays| !arrays.shared.is_empty() || !arrays.private.is_empty());
+        let arrays = arrays.filter(|arrays| arrays.shared.len() > 1 || !arrays.private.is_empty());
         let pending_at_entry =
             lock(&checker.pending_states).number(Pending::at_entry(target, plan.wave_size, plan.rsrc));
         Self {

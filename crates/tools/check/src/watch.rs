@@ -39,6 +39,7 @@ pub struct WaveWatch {
     has_used_scratch: bool,
     pub strides: crate::memory::Strides,
     pub carried: crate::instrument::Carried,
+    pub swept: crate::memory::Swept,
     pub reads: Reads,
     /// The acquires of its last block, which had yet to read memory.
     pub acquiring: Vec<Reading>,
@@ -65,6 +66,7 @@ impl WaveWatch {
         self.unannounced.clear();
         self.acquiring.clear();
         self.carried.clear();
+        self.swept.clear();
         if dispatch.arrays.is_some() {
             self.strides = Default::default();
         }

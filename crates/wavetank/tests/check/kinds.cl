@@ -67,6 +67,32 @@ kernel void private_by_loop(global uint* data) {
     data[256 + INDEX] = sum;
 }
 
+// Many reads through one register are checked as one. Only the last of them meets the other wave's write.
+kernel void many_reads(global uint* data) {
+    local uint tile[1024];
+    ROLLED for (uint at = ITEM; at < 1024; at += 128) tile[at] = at;
+    synchronize();
+    volatile local uint* column = tile + ITEM % 8;
+    uint sum = 0;
+    if (ITEM < 64) {
+        _Pragma("unroll") for (uint row = 0; row < 8; row++) sum += column[64 * row];
+    } else if (ITEM == 64) {
+        ROLLED for (uint turn = 0; turn < 50; turn++) sum += ((volatile global uint*)data)[1024 + turn];
+        tile[64 * 7 + (BUG ? 7 : 8)] = sum;
+    }
+    data[INDEX] = sum;
+}
+
+kernel void many_reads_of_too_little(global uint* data) {
+    local uint tile[1024];
+    ROLLED for (uint at = ITEM; at < 64 * 7 + 8 - BUG; at += 128) tile[at] = at;
+    synchronize();
+    volatile local uint* column = tile + ITEM % 8;
+    uint sum = 0;
+    _Pragma("unroll") for (uint row = 0; row < 8; row++) sum += column[64 * row];
+    data[INDEX] = sum;
+}
+
 kernel void inactive_lanes(global uint* data) {
     if (BUG && ITEM % 32 >= 20) return;
     int other = __builtin_amdgcn_ds_bpermute((ITEM ^ 16) * 4, data[INDEX] + 5);

@@ -69,6 +69,8 @@ fn each_bug_is_found_and_its_twin_is_silent() {
         ("shared_by_lanes", &["[out-of-bounds]", "at byte 512 of `first` in LDS"]),
         ("shared_by_index", &["[out-of-bounds]", "at byte 800 of `wide` in LDS"]),
         ("private_by_loop", &["[out-of-bounds]", "at byte 1200 of `", "in scratch"]),
+        ("many_reads", &["[lds-race]", "LDS byte 1820", "offset:1792"]),
+        ("many_reads_of_too_little", &["[uninitialized]", "LDS that was never written"]),
         ("inactive_lanes", &["[uninitialized]", "inactive lane", "ds_bpermute"]),
         ("through_lds_twice", &["[uninitialized]", "LDS that was never written", "= source[127 - ITEM]"]),
     ];

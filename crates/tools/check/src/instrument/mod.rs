@@ -17,6 +17,7 @@ mod operands;
 mod shadowed;
 pub mod slot;
 mod survey;
+mod sweeps;
 
 pub use anchors::Carried;
 pub use indices::Indices;

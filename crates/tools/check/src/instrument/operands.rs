@@ -212,6 +212,12 @@ impl Place {
         Operand::pair(self.mask, files)
     }
 
+    /// If that is all that they differ by.
+    pub fn distance_to(&self, other: &Place) -> Option<i32> {
+        let rest = |place: &Place| (place.base, place.offset, place.mask, place.room, place.step);
+        other.displacement.checked_sub(self.displacement).filter(|_| rest(self) == rest(other))
+    }
+
     /// Whether what is [`Studied`] of one holds for the other.
     pub fn is_like(&self, other: &Place) -> bool {
         (self.offset, self.mask) == (other.offset, other.mask)
@@ -239,9 +245,19 @@ impl Place {
         studied: &mut Option<Studied>,
         mut visit: impl FnMut(&Lanes, &mut Option<Range<u32>>),
     ) {
+        match (self.whole(files, site, studied), studied) {
+            (Some(lanes), Some(Studied { saved, .. })) => visit(&lanes, saved),
+            _ if self.mask(files) == 0 => {}
+            _ => self.each_odd_part(files, site, self.mask(files), &mut visit),
+        }
+    }
+
+    /// Its lanes, if it has any and they make one part.
+    #[inline(always)]
+    pub fn whole<'a>(&self, files: &'a Files, site: &Site, studied: &mut Option<Studied>) -> Option<Lanes<'a>> {
         let (mask, bytes) = (self.mask(files), u32::from(site.bytes));
         if mask == 0 {
-            return;
+            return None;
         }
         let has_one_base = self.base[1].lanes(files).is_none_or(|highs| Spread::like_first(highs, mask) == mask);
         let fits = match self.room.lanes(files) {
@@ -249,12 +265,14 @@ impl Place {
             None => self.room.at(files, 0) >= bytes,
         };
         if !has_one_base || !fits || bytes > 4 && self.step.at(files, 0) != 4 {
-            return self.each_odd_part(files, site, mask, &mut visit);
+            return None;
         }
         let (base, offsets) = self.base_and_offsets(files, mask);
-        let spread = studied.as_ref().map_or_else(|| Spread::of(offsets, mask), |studied| studied.spread);
-        let Studied { saved, .. } = studied.get_or_insert(Studied { spread, saved: None });
-        visit(&Lanes { base, offsets, mask, bytes, spread }, saved);
+        let spread = match studied {
+            Some(studied) => studied.spread,
+            None => studied.insert(Studied { spread: Spread::of(offsets, mask), saved: None }).spread,
+        };
+        Some(Lanes { base, offsets, mask, bytes, spread })
     }
 
     #[inline(always)]

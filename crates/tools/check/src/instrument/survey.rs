@@ -15,28 +15,31 @@ use super::anchors::Anchors;
 use super::cut::Earliness;
 use super::listing::Listing;
 use super::operands::Operands;
+use super::sweeps::find_sweeps;
 use super::{Files, Operand, Place, slot};
 use crate::context::Context;
 use crate::hazards::BlockHazards;
-use crate::memory::{Access, Literals, TensorCopy};
+use crate::memory::{Access, Literals, Sweep, TensorCopy};
 use crate::order::{Invalidation, Queue};
 use crate::undefined::{Demand, RegisterSets, Wanted};
 use crate::watch::Watch;
 use crate::{Checker, Kind};
 
 #[derive(Debug)]
-struct AccessStep {
+pub struct AccessStep {
     /// The queues that its instruction joins, unless an earlier step has said so.
-    issues: Option<u8>,
-    access: Access,
-    place: Place,
+    pub issues: Option<u8>,
+    pub access: Access,
+    pub place: Place,
     /// The number under which what is worked out of its offsets is kept.
     study: usize,
     anchors: Anchors,
+    /// The sweep that it belongs to, as a bit, and that sweep if it is the first read.
+    pub sweep: (u64, Option<Sweep>),
 }
 
 #[derive(Debug)]
-enum Step {
+pub enum Step {
     /// An instruction joins some queues, a bit each.
     Issue(u8),
     Access(Box<AccessStep>),
@@ -153,6 +156,7 @@ impl Batch {
     #[inline(never)]
     fn follow(&self, watch: &mut Watch, files: &Files) {
         let (index, mut studies) = (watch.wave.index(), std::mem::take(&mut watch.thread.studies));
+        let mut swept = 0;
         studies.clear();
         studies.resize(self.studies, None);
         if self.has_lds {
@@ -162,9 +166,18 @@ impl Batch {
             match *step {
                 Step::Issue(queues) => watch.order.issue(index, queues),
                 Step::Access(ref step) => {
-                    let AccessStep { issues, access, place, study, anchors } = &**step;
+                    let AccessStep { issues, access, place, study, anchors, sweep: (bit, sweep) } = &**step;
                     if let Some(queues) = *issues {
                         watch.order.issue(index, queues);
+                    }
+                    if let Some(sweep) = sweep
+                        && let Some(lanes) = place.whole(files, &access.site, &mut studies[*study])
+                        && watch.sweep(sweep, &lanes)
+                    {
+                        swept |= bit;
+                    }
+                    if swept & bit != 0 {
+                        continue;
                     }
                     place.each_part(
                         files,
@@ -310,7 +323,8 @@ impl Surveyor<'_> {
         let written: Vec<Reg> = written.map(|position| self.registers.scalar(position)).collect();
         self.operands.read(written[..2].to_vec());
         let next = Batch { registers: self.batch.registers.clone(), ..Batch::default() };
-        let batch = std::mem::replace(&mut self.batch, next);
+        let mut batch = std::mem::replace(&mut self.batch, next);
+        find_sweeps(&mut batch.steps);
         self.operands.call(&mut self.new.b, condition, written, move |probed| batch.run(probed));
     }
 
@@ -379,7 +393,14 @@ impl Surveyor<'_> {
         self.batch.has_lds |= access.site.space == Space::Lds;
         let is_global = access.site.space == Space::Global;
         let anchors = if is_global { self.anchors(operands[operand::BASE]) } else { Anchors::default() };
-        self.batch.steps.push(Step::Access(Box::new(AccessStep { issues, access, place, study, anchors })));
+        self.batch.steps.push(Step::Access(Box::new(AccessStep {
+            issues,
+            access,
+            place,
+            study,
+            anchors,
+            sweep: (0, None),
+        })));
     }
 
     fn anchors(&mut self, address: Value) -> Anchors {

@@ -4,9 +4,10 @@
 //! mostly dropped at a barrier. Where footprints do meet, the log is entered word by word.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::Lanes;
 use super::lanes::{bytes_in_word, cut};
+use super::{Lanes, Member};
 use crate::order::{Queue, Time, Workgroup};
 use crate::sites::{Class, SITE_BITS};
 use wavetank_machine::each_lane;
@@ -100,6 +101,8 @@ struct Logged {
     base: u32,
     bytes: u32,
     footprint: Footprint,
+    /// If it is a sweep, whose last read has the mark's time.
+    members: Option<Arc<[Member]>>,
 }
 
 /// The marks of each word. Those before the workgroup's settled time are stale.
@@ -173,7 +176,9 @@ impl Words {
     fn enter_run(&mut self, run: Range<u64>, this: Mark, settled: Time, meet: &mut impl FnMut(usize, Mark)) {
         if (run.start | run.end).is_multiple_of(4) {
             let this = this.with_bytes(15);
-            (run.start as usize / 4..run.end as usize / 4).for_each(|word| self.enter(word, this, settled, meet));
+            for word in run.start as usize / 4..run.end as usize / 4 {
+                self.enter(word, this, settled, meet);
+            }
         } else {
             for part in cut(run, 4) {
                 self.enter(part.start as usize / 4, this.with_bytes(bytes_in_word(&part)), settled, meet);
@@ -258,8 +263,7 @@ impl LdsShadow {
             self.view_from(this.wave(), order);
         }
         let (hull, class) = (lanes.hull(), this.class() as usize);
-        let [first, last] = [hull.start, hull.end - 1].map(|byte| (byte >> self.shift) as u32);
-        let footprint = Footprint::MAX << first & Footprint::MAX >> (Footprint::BITS - 1 - last);
+        let footprint = self.footprint(&hull);
         if self.dangers[class] & footprint == 0 {
             let entry = match lanes.is_dense() {
                 true => (0..0, hull.start, hull.end - hull.start),
@@ -271,6 +275,7 @@ impl LdsShadow {
                 base: entry.1 as u32,
                 bytes: entry.2 as u32,
                 footprint,
+                members: None,
             });
             self.logged[class] |= footprint;
         } else {
@@ -279,9 +284,42 @@ impl LdsShadow {
             if Class::ALL.into_iter().any(is_near) {
                 self.enter_log(footprint, Some(this.class()), order);
             }
-            lanes.runs().for_each(|run| self.words.enter_run(run, this, order.settled.1, &mut meet));
+            for run in lanes.runs() {
+                self.words.enter_run(run, this, order.settled.1, &mut meet);
+            }
         }
         self.extend_track(this, footprint, order);
+    }
+
+    /// Records a sweep that reads within `all`, unless it may meet something there. Says whether it did.
+    pub fn log_sweep(
+        &mut self,
+        first: Mark,
+        members: &Arc<[Member]>,
+        lanes: &Lanes,
+        all: Range<u64>,
+        order: &Workgroup,
+    ) -> bool {
+        if self.viewer != Some((first.wave(), order.version)) {
+            self.view_from(first.wave(), order);
+        }
+        let (footprint, class) = (self.footprint(&all), Class::Read as usize);
+        if self.dangers[class] & footprint != 0 {
+            return false;
+        }
+        let (mark, offsets) =
+            (Mark { time: first.time.saturating_add(members[members.len() - 1].delay), ..first }, self.save(lanes));
+        let (base, bytes, members) = (lanes.base as u32, lanes.bytes, Some(members.clone()));
+        self.log.push(Logged { mark, offsets, base, bytes, footprint, members });
+        self.logged[class] |= footprint;
+        self.extend_track(mark, footprint, order);
+        true
+    }
+
+    #[inline(always)]
+    fn footprint(&self, bytes: &Range<u64>) -> Footprint {
+        let [first, last] = [bytes.start, bytes.end - 1].map(|byte| (byte >> self.shift) as u32);
+        Footprint::MAX << first & Footprint::MAX >> (Footprint::BITS - 1 - last)
     }
 
     #[inline(always)]
@@ -316,11 +354,17 @@ impl LdsShadow {
         let is_near = |entry: &mut Logged| {
             entry.footprint & near != 0 && class.is_none_or(|class| class.conflicts_with(entry.mark.class()))
         };
-        for Logged { mark, offsets, base, bytes, .. } in self.log.extract_if(.., is_near) {
+        for Logged { mark, offsets, base, bytes, members, .. } in self.log.extract_if(.., is_near) {
             let offsets = &self.offsets[offsets.start as usize..offsets.end as usize];
-            for &offset in if offsets.is_empty() { &[0] } else { offsets } {
-                let start = u64::from(base.wrapping_add(offset));
-                self.words.enter_run(start..start + u64::from(bytes), mark, order.settled.1, &mut |_, _| {});
+            let alone = [Member { site: mark.site(), distance: 0, delay: 0 }];
+            let members = members.as_deref().unwrap_or(&alone);
+            for member in members {
+                let time = mark.time - members[members.len() - 1].delay + member.delay;
+                let mark = Mark::new(member.site, mark.wave(), mark.class(), mark.queue(), time);
+                for &offset in if offsets.is_empty() { &[0] } else { offsets } {
+                    let start = u64::from(base.wrapping_add(offset).wrapping_add_signed(member.distance));
+                    self.words.enter_run(start..start + u64::from(bytes), mark, order.settled.1, &mut |_, _| {});
+                }
             }
         }
         self.sum_up_log();

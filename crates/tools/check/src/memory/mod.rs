@@ -14,11 +14,13 @@ mod outside;
 mod races;
 mod shadow;
 mod spent;
+mod sweep;
 mod synchronise;
 mod tensor;
 
 pub use arrays::{Doubt, Strides};
 pub use bounds::{Bounds, Literals};
+pub use global::is_misaligned;
 pub use lanes::{Lanes, Spread, cut};
 pub use lds_shadow::{LdsShadow, Mark as LdsMark};
 pub use marks::Suspect;
@@ -26,6 +28,7 @@ pub use outline::Templates;
 pub use races::{Question, Running, Stores};
 pub use shadow::{Regions, Shadow};
 pub use spent::Spent;
+pub use sweep::{Member, Sweep, Swept};
 pub use synchronise::{Reading, Reads, Searches};
 pub use tensor::TensorCopy;
 

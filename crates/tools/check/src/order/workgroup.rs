@@ -129,6 +129,7 @@ impl Workgroup {
     }
 
     /// How far a wave has got by now.
+    #[inline]
     pub fn progress(&self, wave: usize) -> Progress {
         let (issued, finished) = (self.now + 1, Queue::ALL.map(|queue| self.finished(wave, queue)));
         Progress { issued, finished, stored: 0, ..*self.seen(wave).of(wave) }
@@ -180,6 +181,7 @@ impl Workgroup {
     }
 
     /// The atomic just issued lets whoever acquires these bytes of LDS follow the wave. LDS keeps each queue in order.
+    #[inline]
     pub fn release_in_lds(&mut self, wave: usize, bytes: Range<u32>, queue: Queue) {
         let mut progress = self.local_progress(wave);
         progress.finished[queue as usize] = progress.issued;

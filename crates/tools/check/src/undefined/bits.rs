@@ -5,7 +5,7 @@ use std::ops::Range;
 use wavetank_machine::each_lane;
 
 use super::Origin;
-use crate::memory::{Lanes, cut};
+use crate::memory::{Lanes, cut, is_misaligned};
 use crate::sites::Action;
 
 #[derive(Default)]
@@ -15,6 +15,8 @@ pub struct Bits {
     origins: Vec<Origin>,
     /// Some words that have been seen to be defined, to spare scattered reads a look at each.
     defined: Range<usize>,
+    /// How often undefined bits have been stored.
+    pub losses: u64,
 }
 
 /// The bits of a range that lies in one word.
@@ -40,6 +42,10 @@ impl Bits {
     #[inline(always)]
     pub fn follow(&mut self, action: Action, lanes: &Lanes) -> bool {
         if action != Action::Write && !lanes.is_dense() && self.are_whole_words_defined(lanes) {
+            return true;
+        }
+        if action == Action::Write && !lanes.is_dense() && lanes.bytes == 4 && !is_misaligned(lanes) {
+            each_lane(lanes.mask).for_each(|lane| self.words[lanes.of(lane).start as usize / 4] = 0);
             return true;
         }
         let mut undefined = 0;
@@ -75,11 +81,19 @@ impl Bits {
             self.defined = if adjoins { start.min(known.start)..end.max(known.end) } else { start..end };
             return true;
         }
-        let of_lane = |lane| {
+        let (mut undefined, mut last) = (0, None);
+        for lane in each_lane(lanes.mask) {
             let bytes = lanes.of(lane);
-            self.words[bytes.start as usize / 4..bytes.end.div_ceil(4) as usize].iter().any(|&word| word != 0)
-        };
-        !each_lane(lanes.mask).any(of_lane)
+            let (first, end) = (bytes.start as usize / 4, bytes.end.div_ceil(4) as usize);
+            undefined |= match self.words[first..end] {
+                _ if last.replace(bytes.start) == Some(bytes.start) => 0,
+                [a] => a,
+                [a, b] => a | b,
+                [a, b, c, d] => a | b | c | d,
+                _ => !0,
+            };
+        }
+        undefined == 0
     }
 
     /// The undefined bits of a range within one word, from its first byte on, and their origin if they were stored.
@@ -97,6 +111,7 @@ impl Bits {
         if undefined != 0 {
             self.origins.resize(self.words.len(), Origin::default());
             (self.origins[index], self.defined) = (origin, 0..0);
+            self.losses += 1;
         }
     }
 }
