@@ -417,6 +417,31 @@ CASE(running_kernel) {
   __atomic_store_n(answered, 1, __ATOMIC_RELEASE);
 }
 
+static long resident_mib() {
+  long size, pages;
+  FILE* file = fopen("/proc/self/statm", "r");
+  EXPECT(fscanf(file, "%ld %ld", &size, &pages) == 2);
+  fclose(file);
+  return pages >> 8;
+}
+
+__global__ void fill_all(int* data, int count) {
+  for (int at = INDEX; at < count; at += gridDim.x * blockDim.x) data[at] = at;
+}
+CASE(shadow_is_small_and_given_back) {
+  constexpr int MIB = 128;
+  fill_all<<<1, 256>>>(device_array(), COUNT);
+  HIP(hipDeviceSynchronize());
+  const long before = resident_mib();
+  int* data;
+  HIP(hipMalloc(&data, MIB << 20));
+  fill_all<<<256, 256>>>(data, MIB << 18);
+  HIP(hipDeviceSynchronize());
+  EXPECT(resident_mib() - before < MIB + MIB / 2);
+  HIP(hipFree(data));
+  EXPECT(resident_mib() - before < MIB / 16);
+}
+
 // Atomics.
 
 __global__ void add_unsafely(float* sum) { unsafeAtomicAdd(sum, 1.f); }  // fine_grained_sum

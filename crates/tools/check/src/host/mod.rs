@@ -18,7 +18,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use wavetank_device::tool::{Notice, QueueEvent, Toolbox, Work};
+use wavetank_device::tool::{Life, Notice, QueueEvent, Toolbox, Work};
 use wavetank_device::{Program, Running};
 use wavetank_machine::lock;
 
@@ -153,7 +153,13 @@ impl Checker {
                 }
                 self.watch_allocation(new, toolbox);
             }
-            Notice::Freed(old) => self.unwatch_allocation(old, toolbox),
+            Notice::Freed(old) => {
+                self.unwatch_allocation(old, toolbox);
+                // A pool's block keeps its shadow, since work that is still to come may race with its earlier use.
+                if toolbox.allocations().around(old.range.start).is_none_or(|whole| whole.life != Life::Live) {
+                    self.shadow.forget(old.pool.clone());
+                }
+            }
             Notice::Forgotten(range) => self.shadow.forget(range.clone()),
             // A copy carries definedness, unless the host can write to its destination.
             Notice::Copied { from, to, bytes } if is_device_only_at(toolbox, to) => self.shadow.copy(from, to, bytes),
