@@ -49,6 +49,17 @@ __global__ void set_and_read(int* setting, int* out, int step) {
 }
 CASE(same_setting) { set_and_read<<<4, 1>>>(zeroed(1), zeroed(4), faulty); }
 
+// The same, where a counter with no fences puts the others' stores before the read.
+__global__ void set_meet_and_read(int* setting, int* count, int* out, int step) {
+  *setting = 16 + step * blockIdx.x;
+  asm volatile("s_waitcnt vmcnt(0)" ::: "memory");
+  atomicAdd(count, 1);
+  while (atomicAdd(count, 0) < gridDim.x) {}
+  asm volatile("" ::: "memory");
+  out[blockIdx.x] = *setting;
+}
+CASE(same_setting_in_order) { set_meet_and_read<<<4, 1>>>(zeroed(1), zeroed(1), zeroed(4), faulty); }
+
 // Each wave is one thread. The second looks at its mailbox once between any two barriers, until there is mail.
 template <bool waits> __global__ void mail(int* box) {
   if (__builtin_amdgcn_readfirstlane(threadIdx.x) == 0) {

@@ -1,5 +1,6 @@
 //! `--check` is quiet: on correct code that looks wrong, on further sites of one cause, and on libraries' known bugs.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -57,11 +58,12 @@ impl Outcome {
 
 #[test]
 fn correct_code_passes_and_its_faulty_twin_does_not() {
-    for (case, kind) in [
+    for (case, kinds) in [
         ("unread_message", "uninitialized"),
         ("unread_packed_message", "uninitialized"),
         ("stack_in_global_memory", "uninitialized"),
         ("same_setting", "global-race"),
+        ("same_setting_in_order", "global-race missing-fence"),
         ("mailbox", "global-race"),
         ("other_gpu_polls", "global-race"),
         ("thread_a_wave", "barrier-divergence"),
@@ -70,7 +72,8 @@ fn correct_code_passes_and_its_faulty_twin_does_not() {
         println!("{case}");
         Outcome::of_case(&BARE, "--gpus 2", case).has(0, &[]);
         let twin = Outcome::of_case(&BARE, "--gpus 2", &format!("{case} bug"));
-        assert!(twin.status == 66 && twin.findings.iter().all(|finding| finding["kind"] == kind), "{twin:#?}");
+        let found: BTreeSet<_> = twin.findings.iter().map(|finding| finding["kind"].as_str().unwrap()).collect();
+        assert_eq!((twin.status, found), (66, kinds.split(' ').collect()), "{twin:#?}");
     }
 }
 

@@ -235,7 +235,8 @@ impl Watch<'_> {
         let (read, write) = if this.class().writes() { (&other.site, this) } else { (this, &other.site) };
         let (is_plain_read, is_plain_write) = (read.class() == Class::Read, write.class() == Class::Write);
         let is_held_back = problem == Problem::NarrowScope && self.dispatch.caches.holds_back(write);
-        let is_own_race = problem == Problem::Unordered && other.whose != Whose::Dispatch;
+        let may_be_stale = matches!(problem, Problem::Unordered | Problem::Fence(_) | Problem::StalePoll);
+        let is_own_race = may_be_stale && other.whose != Whose::Dispatch;
         let all = [
             (is_plain_read, read.pc, Habit::Repeats),
             (is_plain_read && write.is_update(), read.pc, Habit::StartsUpdate),
