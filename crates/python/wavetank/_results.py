@@ -149,7 +149,8 @@ def _accesses(site: dict[str, Any]) -> list[Access]:
 
 def _finding(fields: dict[str, Any]) -> Finding:
     others = [Site(site["kernel"], _accesses(site)) for site in fields.get("other_sites", [])]
-    return Finding(**fields | {"accesses": _accesses(fields), "other_sites": others})
+    parts: dict[str, Any] = {"accesses": _accesses(fields), "other_sites": others}
+    return Finding(**fields | parts)
 
 
 def conclude(outcome: dict[str, Any], is_checked: bool) -> Run:
