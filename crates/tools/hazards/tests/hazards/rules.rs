@@ -8,6 +8,8 @@ use crate::{code, run};
 
 const MIXED: &str = "v_wmma_bf16f32_16x16x32_bf16 v[48:51], v[16:23], v[24:31], v[32:39]";
 const SHORT: &str = "v_wmma_f32_16x16x64_fp8_fp8 v[32:39], v[16:23], v[24:31], v[32:39]";
+const FOUR_BY_EIGHT: &str =
+    "v_wmma_f32_16x16x128_f8f6f4 v[32:39], v[16:23], v[0:15], v[32:39] matrix_a_fmt:MATRIX_FMT_FP4";
 const CHAINED: &str = "v_wmma_f16_16x16x16_f16 v[0:7], v[8:15], v[16:23], v[0:7]; s_nop 7";
 
 /// What comes first, what cures the hazard, and what comes second.
@@ -24,6 +26,7 @@ const CASES: &[(Family, &str, &str, &str)] = &[
     (Gfx1250, "s_setreg_b32 hwreg(HW_REG_MODE, 0, 4), s0", "s_nop 0", "s_set_vgpr_msb 0"),
     // llvm-project's issue 222932, and its pull requests 183573 and 186269.
     (Gfx1250, MIXED, "4*v_nop", "v_mov_b32 v39, 0"),
+    (Gfx1250, FOUR_BY_EIGHT, "4*v_nop", "v_mov_b32 v0, 0"),
     (Gfx1250, MIXED, "4*v_nop", "v_dual_mov_b32 v0, 0 :: v_dual_mov_b32 v49, 0"),
     (Gfx1250, MIXED, "4*v_nop", "v_exp_f32 v0, v48"),
     (Gfx1250, SHORT, "v_nop", "v_mov_b32 v0, v32"),
