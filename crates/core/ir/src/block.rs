@@ -96,6 +96,12 @@ impl Block {
         }
     }
 
+    /// What the active lanes take, if a value leaves the other lanes what a vector register had.
+    pub fn in_active_lanes(&self, value: Value) -> Option<Value> {
+        let Node { op, args, .. } = &self[value];
+        (*op == Op::Select && matches!(self[args[2]].op, Op::Read(Reg::Vector(_)))).then(|| args[1])
+    }
+
     /// The registers that a matrix product or a probe reads by itself. Other operations have none.
     pub fn registers_read(&self, op: Op) -> Vec<Reg> {
         match op {

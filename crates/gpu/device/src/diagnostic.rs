@@ -5,7 +5,7 @@ use std::fmt;
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Padding, Renderer, Snippet};
 use wavetank_object::SourceLine;
 
-use crate::source_files::read_source;
+use crate::SourceFiles;
 
 /// A message about a kernel.
 #[derive(Clone, Debug, Default)]
@@ -71,8 +71,12 @@ impl Diagnostic {
 impl Spot {
     /// One whose lines' text is read from their files.
     pub fn of_lines(label: String, instruction: String, lines: Vec<SourceLine>) -> Self {
-        let text = |line: &SourceLine| read_source(&line.file)?.into_iter().nth((line.line as usize).checked_sub(1)?);
-        Self { label, instruction, lines: lines.into_iter().map(|line| (line.clone(), text(&line))).collect() }
+        let sources = SourceFiles::default();
+        Self {
+            label,
+            instruction,
+            lines: lines.into_iter().map(|line| (line.clone(), sources.text_of(&line))).collect(),
+        }
     }
 
     fn elements(&self) -> impl Iterator<Item = Element<'_>> {

@@ -24,7 +24,7 @@ impl SourceFiles {
 }
 
 /// The lines of a source file.
-pub(crate) fn read_source(path: &str) -> Option<Vec<String>> {
+fn read_source(path: &str) -> Option<Vec<String>> {
     fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= LARGEST_SOURCE_FILE)?;
     let bytes = fs::read(path).ok()?;
     Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().map(String::from).collect())

@@ -25,7 +25,7 @@ use crate::{Checker, Kind, aborts};
 const MOST_NOTED_WORKGROUPS: u64 = 1 << 27;
 const PACKET_BYTES: u64 = 64;
 /// No kernel has more arguments.
-const MOST_ARGUMENT_BYTES: u64 = 4096;
+pub const MOST_ARGUMENT_BYTES: u64 = 4096;
 
 /// A bug, and the habits that would show it to be none.
 struct Suspicion {

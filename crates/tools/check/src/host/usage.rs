@@ -11,12 +11,12 @@ use wavetank_machine::lock;
 use super::polling::may_set_flag;
 use super::{PAGE, Stamp, Underway};
 use crate::Checker;
+use crate::dispatch::MOST_ARGUMENT_BYTES;
 use crate::memory::{Regions, cut};
 use crate::sites::{Class, Site};
 
 /// The offset of `kernarg_size` in a kernel descriptor.
 const KERNARG_SIZE: u64 = 8;
-const MOST_ARGUMENT_BYTES: u32 = 4096;
 /// How much is searched, smallest first, of the allocations that no argument points to.
 const MOST_UNNAMED_BYTES: u64 = 4 << 20;
 const MOST_FLAG_WORDS: u32 = 2;
@@ -35,7 +35,7 @@ pub(super) fn argument_words(running: &Running) -> Option<Vec<u64>> {
     let Program::Descriptor(call) = &running.dispatch.program else { return None };
     let (memory, mut size) = (running.device.memory().pin(), [0; 4]);
     memory.read(call.descriptor + KERNARG_SIZE, &mut size).ok()?;
-    let mut bytes = vec![0; u32::from_le_bytes(size).min(MOST_ARGUMENT_BYTES) as usize];
+    let mut bytes = vec![0; u64::from(u32::from_le_bytes(size)).min(MOST_ARGUMENT_BYTES) as usize];
     memory.read(call.kernarg, &mut bytes).ok()?;
     Some(bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect())
 }

@@ -25,8 +25,7 @@ impl Anchors {
             let Some(&value) = nodes.get(position) else { break };
             let node = &block[value];
             let sources = match node.op {
-                // The other lanes keep what they had.
-                Op::Select if matches!(block[node.args[2]].op, Op::Read(Reg::Vector(_))) => &node.args[1..2],
+                _ if block.in_active_lanes(value).is_some() => &node.args[1..2],
                 op if op.has_effect() => &[],
                 _ => &node.args[..],
             };

@@ -29,8 +29,7 @@ impl Indices {
             let Node { op, args, .. } = &block[value];
             (value, sum) = match (*op, args.get(1).and_then(|&second| block.constant(second))) {
                 (Op::Add, Some(addend)) => (args[0], sum.wrapping_add(addend as u32)),
-                // The other lanes keep what they had.
-                (Op::Select, _) if matches!(block[args[2]].op, Op::Read(Reg::Vector(_))) => (args[1], sum),
+                (Op::Select, _) => (block.in_active_lanes(value)?, sum),
                 (Op::Shl | Op::Mul, Some(_)) => return Some(sum),
                 (Op::Read(reg), _) => {
                     let (_, start) = self.0.get(&block.location.pc)?.iter().rfind(|(known, _)| *known == reg)?;

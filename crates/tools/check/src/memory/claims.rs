@@ -60,7 +60,7 @@ impl Claim {
     #[inline(always)]
     fn each_mark(&self, mut visit: impl FnMut(usize, Mark)) {
         let (first, share) = (u64::from(self.offsets.start), u64::from(self.share));
-        for own in cut_evenly(self.lead..self.lead + self.offsets.len() as u64, share) {
+        for own in cut(self.lead..self.lead + self.offsets.len() as u64, share) {
             let (mark, start) = (self.mark.after(own.start / share), own.start - self.lead + first);
             for part in cut(start..start + (own.end - own.start), GRANULE_BYTES) {
                 mark.cover(&part, |mark| visit(Page::granule(part.start), mark));
@@ -71,14 +71,6 @@ impl Claim {
     pub fn add_to(&self, granules: &mut Granules) {
         self.each_mark(|granule, mark| granules.add(granule, mark));
     }
-}
-
-/// As [`cut`], for a size that needn't be a power of two.
-fn cut_evenly(mut range: Range<u64>, size: u64) -> impl Iterator<Item = Range<u64>> {
-    std::iter::from_fn(move || {
-        let end = (range.start + 1).next_multiple_of(size).min(range.end);
-        (range.start < end).then(|| std::mem::replace(&mut range.start, end)..end)
-    })
 }
 
 impl Page {

@@ -176,7 +176,7 @@ impl<'a> Lanes<'a> {
 #[inline(always)]
 pub fn cut(mut range: Range<u64>, size: u64) -> impl Iterator<Item = Range<u64>> {
     std::iter::from_fn(move || {
-        let end = (range.start | (size - 1)).saturating_add(1).min(range.end);
+        let end = (range.start / size * size).saturating_add(size).min(range.end);
         (range.start < end).then(|| std::mem::replace(&mut range.start, end)..end)
     })
 }

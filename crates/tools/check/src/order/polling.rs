@@ -97,12 +97,11 @@ impl Way {
             match node.op {
                 // The lanes that are still looping take the new value.
                 Op::Write(Reg::Vector(_)) => {
-                    let merged = &block[node.args[0]];
-                    if merged.op == Op::Select && matches!(block[merged.args[2]].op, Op::Read(Reg::Vector(_))) {
-                        code.copy_as(value, node.op, &[code.get(merged.args[1])]);
+                    if let Some(new) = block.in_active_lanes(node.args[0]) {
+                        code.copy_as(value, node.op, &[code.get(new)]);
                     }
                 }
-                Op::Select if self.is_one_thread && matches!(block[node.args[2]].op, Op::Read(Reg::Vector(_))) => {
+                Op::Select if self.is_one_thread && block.in_active_lanes(value).is_some() => {
                     code.replace(value, code.get(node.args[1]));
                 }
                 Op::Fence => self.reads.iter_mut().for_each(|read| read.is_invalidated = true),

@@ -19,7 +19,7 @@ pub fn sets_lanes_outright(pc: u64, target: Target, lanes: usize, memory: &Pinne
             return instruction.name().starts_with("s_mov_b")
                 && matches!(source, Some(Value::InlineInt(_) | Value::Literal(_)));
         }
-        rest = &rest[size_of_val(instruction.words())..];
+        rest = &rest[usize::from(instruction.size)..];
     }
     false
 }
