@@ -123,7 +123,7 @@ pub struct ThreadWatch {
     /// The position of the access from which the shadowed stage takes that over.
     pub first_undefined: u32,
     pub questions: Vec<Question>,
-    pub studies: Vec<Option<Studied>>,
+    pub studies: Vec<Studied>,
     pub origins: Origins,
     /// The lanes of registers that it leaves undefined.
     pub blanks: Vec<(wavetank_ir::Reg, u64)>,

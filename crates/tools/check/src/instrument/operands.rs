@@ -154,7 +154,9 @@ impl Operands {
             let (zero, high) = (b.u32(0), b.high(start));
             (base, offset) = (b.pack(zero, high), b.low(start));
         }
+        let [room, step] = [operand::ROOM, operand::STEP].map(|at| b.as_constant(args[at]));
         Place {
+            is_plain: room.is_some_and(|room| room >= access.bytes.into()) && (access.bytes <= 4 || step == Some(4)),
             base: self.pair(b, base),
             offset: self.word(b, offset),
             mask: self.mask(b, args[operand::MASK], shape == Shape::Lane),
@@ -190,12 +192,14 @@ pub struct Place {
     step: Operand,
     displacement: i32,
     has_lanes: bool,
+    /// Whether each lane always has room, and touches one run of bytes.
+    is_plain: bool,
 }
 
 /// What a probe has worked out of some offsets, for the next access that has them too.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Studied {
-    spread: Spread,
+    spread: Option<Spread>,
     /// Where LDS's log has them.
     saved: Option<Range<u32>>,
 }
@@ -242,36 +246,41 @@ impl Place {
         &self,
         files: &Files,
         site: &Site,
-        studied: &mut Option<Studied>,
+        studied: &mut Studied,
         mut visit: impl FnMut(&Lanes, &mut Option<Range<u32>>),
     ) {
-        match (self.whole(files, site, studied), studied) {
-            (Some(lanes), Some(Studied { saved, .. })) => visit(&lanes, saved),
-            _ if self.mask(files) == 0 => {}
-            _ => self.each_odd_part(files, site, self.mask(files), &mut visit),
+        match self.whole(files, site, studied) {
+            Some(lanes) => visit(&lanes, &mut studied.saved),
+            None if self.mask(files) == 0 => {}
+            None => self.each_odd_part(files, site, self.mask(files), &mut visit),
         }
     }
 
     /// Its lanes, if it has any and they make one part.
     #[inline(always)]
-    pub fn whole<'a>(&self, files: &'a Files, site: &Site, studied: &mut Option<Studied>) -> Option<Lanes<'a>> {
+    pub fn whole<'a>(&self, files: &'a Files, site: &Site, studied: &mut Studied) -> Option<Lanes<'a>> {
         let (mask, bytes) = (self.mask(files), u32::from(site.bytes));
         if mask == 0 {
             return None;
         }
+        if !self.has_lanes && self.is_plain {
+            let start = Operand::pair(self.base, files).wrapping_add(self.offset.at(files, 0).into());
+            return Some(Lanes::whole(start.wrapping_add_signed(self.displacement.into()), bytes));
+        }
         let has_one_base = self.base[1].lanes(files).is_none_or(|highs| Spread::like_first(highs, mask) == mask);
-        let fits = match self.room.lanes(files) {
+        let fits = || match self.room.lanes(files) {
             Some(rooms) => rooms.iter().fold(true, |all, &room| all & (room >= bytes)),
             None => self.room.at(files, 0) >= bytes,
         };
-        if !has_one_base || !fits || bytes > 4 && self.step.at(files, 0) != 4 {
+        if !has_one_base || !self.is_plain && (!fits() || bytes > 4 && self.step.at(files, 0) != 4) {
             return None;
         }
         let (base, offsets) = self.base_and_offsets(files, mask);
-        let spread = match studied {
-            Some(studied) => studied.spread,
-            None => studied.insert(Studied { spread: Spread::of(offsets, mask), saved: None }).spread,
-        };
+        let spread = studied.spread.unwrap_or_else(
+            #[inline(always)]
+            || Spread::of(offsets, mask),
+        );
+        studied.spread = Some(spread);
         Some(Lanes { base, offsets, mask, bytes, spread })
     }
 

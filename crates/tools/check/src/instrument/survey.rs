@@ -16,12 +16,12 @@ use super::cut::Earliness;
 use super::listing::Listing;
 use super::operands::Operands;
 use super::sweeps::find_sweeps;
-use super::{Files, Operand, Place, slot};
+use super::{Files, Operand, Place, Studied, slot};
 use crate::context::Context;
 use crate::hazards::BlockHazards;
 use crate::memory::{Access, Literals, Sweep, TensorCopy};
 use crate::order::{Invalidation, Queue};
-use crate::undefined::{Demand, RegisterSets, Wanted};
+use crate::undefined::{Demand, RegisterSets, RegisterUnion, Wanted};
 use crate::watch::Watch;
 use crate::{Checker, Kind};
 
@@ -60,6 +60,14 @@ struct RegisterUse {
     is_impossible: bool,
 }
 
+impl RegisterUse {
+    /// Absent if the block asks for more than defined registers.
+    fn all(&self) -> Option<RegisterUnion> {
+        let carried = self.carries.iter().map(|&(from, ..)| from);
+        (self.full.is_empty() && !self.is_impossible).then(|| RegisterUnion::of([&self.reads, &self.writes], carried))
+    }
+}
+
 /// One probe. A block has several if its operands don't fit the slots at once.
 #[derive(Debug, Default)]
 struct Batch {
@@ -67,6 +75,8 @@ struct Batch {
     is_last: bool,
     hazards: Option<BlockHazards>,
     registers: std::sync::Arc<RegisterUse>,
+    /// If it is the only probe: some registers that, once wholly defined, leave it nothing to ask or do about any.
+    all_registers: Option<RegisterUnion>,
     steps: Vec<Step>,
     /// The registers that a block leaves for the access after its turn.
     carries: Vec<(Reg, Anchors)>,
@@ -82,37 +92,42 @@ impl Batch {
             probed,
             #[inline(always)]
             |watch, files| {
+                let is_settled =
+                    self.all_registers.as_ref().is_some_and(|all| watch.wave.registers.are_wholly_defined(all));
                 if self.is_first {
-                    self.begin(watch, files);
+                    self.begin(watch, files, is_settled);
                 }
                 if !self.steps.is_empty() {
                     self.follow(watch, files);
                 }
                 if self.is_last {
-                    self.end(watch, files);
+                    self.end(watch, files, is_settled);
                 }
             },
         );
     }
 
     #[inline(always)]
-    fn begin(&self, watch: &mut Watch, files: &mut Files) {
+    fn begin(&self, watch: &mut Watch, files: &mut Files, is_settled: bool) {
         watch.begin_block();
         let before = files.scalars[slot::PENDING];
         let (after, is_harmless) = self.hazards.as_ref().map_or((before, true), |hazards| hazards.check(watch, before));
         files.scalars[slot::PENDING] = after;
         let (needs, registers) = (&*self.registers, &watch.wave.registers);
         let mask = |number: usize| Operand::pair(needs.masks[number], files);
-        let is_defined = registers.are_defined(&needs.reads, mask)
-            && !needs.is_impossible
-            && needs.carries.iter().all(|&(from, to, number)| registers.blank_lanes(from, to, mask(number)).is_some())
-            && needs.full.iter().all(|&number| mask(number).count_ones() as usize == files.lanes);
+        let is_defined = is_settled
+            || registers.are_defined(&needs.reads, mask)
+                && !needs.is_impossible
+                && needs
+                    .carries
+                    .iter()
+                    .all(|&(from, to, number)| registers.blank_lanes(from, to, mask(number)).is_some())
+                && needs.full.iter().all(|&number| mask(number).count_ones() as usize == files.lanes);
         watch.thread.is_defined = is_defined && watch.dispatch.follows_bits;
         watch.thread.first_undefined = if is_defined { u32::MAX } else { 0 };
         if let Some((number, way)) = self.shortcut
             && is_harmless
-            && [&needs.writes, &needs.reads].iter().all(|sets| registers.are_wholly_defined(sets))
-            && needs.carries.iter().all(|&(from, to, _)| registers.blank_lanes(from, to, !0) == Some(0))
+            && is_settled
         {
             for (row, word) in [number, before, after].into_iter().enumerate() {
                 files.scalars[slot::SHORTCUTS + row * slot::WAYS + way] = word;
@@ -121,7 +136,7 @@ impl Batch {
     }
 
     #[inline(always)]
-    fn end(&self, watch: &mut Watch, files: &mut Files) {
+    fn end(&self, watch: &mut Watch, files: &mut Files, is_settled: bool) {
         if !self.carries.is_empty() || !watch.wave.carried.is_empty() {
             self.carry(watch, files);
         }
@@ -129,7 +144,7 @@ impl Batch {
         let (needs, registers) = (&*self.registers, &mut watch.wave.registers);
         let (mask, blanks) = (|number: usize| Operand::pair(needs.masks[number], files), &mut watch.thread.blanks);
         blanks.clear();
-        if is_plain {
+        if is_plain && !is_settled {
             for &(from, to, number) in &needs.carries {
                 blanks.extend(
                     registers.blank_lanes(from, to, mask(number)).filter(|&it| it != 0).map(|lanes| (to, lanes)),
@@ -158,7 +173,7 @@ impl Batch {
         let (index, mut studies) = (watch.wave.index(), std::mem::take(&mut watch.thread.studies));
         let mut swept = 0;
         studies.clear();
-        studies.resize(self.studies, None);
+        studies.resize(self.studies, Studied::default());
         if self.has_lds {
             watch.lds.begin(watch.order);
         }
@@ -261,6 +276,7 @@ pub fn of(checker: &Checker, listing: &Listing, lifting: &Lifting, stages: [Loca
     if matches!(block.exit, Exit::Yield { event: Event::Turn, .. }) && checker.has_variables_beside(block.location.pc) {
         surveyor.carry_anchors();
     }
+    surveyor.batch.all_registers = surveyor.batch.registers.all().filter(|_| surveyor.batch.is_first);
     let condition = surveyor.add_shortcut(checker);
     surveyor.batch.is_last = true;
     surveyor.call(condition);
@@ -292,13 +308,8 @@ fn note_literals(checker: &Checker, instruction: &Instruction, pc: u64) {
 impl Surveyor<'_> {
     /// Has generated code take a shortcut if the wave has one for this block. Gives whether it must call the probe.
     fn add_shortcut(&mut self, checker: &Checker) -> Option<Value> {
-        let Batch { is_first, steps, carries, registers, .. } = &self.batch;
-        if !is_first
-            || !steps.is_empty()
-            || !carries.is_empty()
-            || !registers.full.is_empty()
-            || registers.is_impossible
-        {
+        let Batch { all_registers, steps, carries, .. } = &self.batch;
+        if all_registers.is_none() || !steps.is_empty() || !carries.is_empty() {
             return None;
         }
         let number = checker.surveys.fetch_add(1, Relaxed) + 1;

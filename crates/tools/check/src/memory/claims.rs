@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::lanes::cut;
-use super::marks::{GRANULE_BYTES, Granules, Mark, View};
+use super::marks::{GRANULE_BYTES, Granules, Mark, ShortMark, View};
 use super::shadow::{Page, Span};
 use crate::sites::Class;
 
@@ -19,16 +19,18 @@ pub struct Stretch {
     pub bytes: Range<u64>,
     /// That of the first wave.
     pub mark: Mark,
-    pub share: u32,
+    /// At most what one instruction moves.
+    pub share: u16,
 }
 
 /// One page's part of a [`Stretch`].
 pub struct Claim {
-    mark: Mark,
+    /// That of its own first wave.
+    mark: ShortMark,
     offsets: Range<u16>,
-    share: u32,
-    /// How many bytes of the stretch lie before it.
-    lead: u64,
+    share: u16,
+    /// How many bytes of that wave's share lie before it.
+    lead: u16,
 }
 
 impl Stretch {
@@ -42,26 +44,23 @@ impl Stretch {
     }
 
     fn within(&self, part: &Range<u64>) -> Claim {
-        Claim {
-            mark: self.mark,
-            offsets: Span::offsets_of(part),
-            share: self.share,
-            lead: part.start - self.bytes.start,
-        }
+        let (lead, share) = (part.start - self.bytes.start, u64::from(self.share));
+        let (waves, lead) = if lead == 0 { (0, 0) } else { (lead / share, (lead % share) as u16) };
+        Claim { mark: ShortMark::of(self.mark.after(waves)), offsets: Span::offsets_of(part), share: self.share, lead }
     }
 }
 
 impl Claim {
     pub fn wave(&self) -> u64 {
-        self.mark.wave()
+        self.mark.whole().wave()
     }
 
     /// Visits its marks, each with its granule.
     #[inline(always)]
     fn each_mark(&self, mut visit: impl FnMut(usize, Mark)) {
-        let (first, share) = (u64::from(self.offsets.start), u64::from(self.share));
-        for own in cut(self.lead..self.lead + self.offsets.len() as u64, share) {
-            let (mark, start) = (self.mark.after(own.start / share), own.start - self.lead + first);
+        let [first, share, lead] = [self.offsets.start, self.share, self.lead].map(u64::from);
+        for own in cut(lead..lead + self.offsets.len() as u64, share) {
+            let (mark, start) = (self.mark.whole().after(own.start / share), own.start - lead + first);
             for part in cut(start..start + (own.end - own.start), GRANULE_BYTES) {
                 mark.cover(&part, |mark| visit(Page::granule(part.start), mark));
             }
@@ -83,18 +82,24 @@ impl Page {
             this.each_mark(|granule, mark| is_clean = is_clean && granules.enter_unless_suspect(granule, mark, view));
             return is_clean;
         }
-        let (Range { start, end }, class, mut is_clean) = (this.offsets, this.mark.class(), true);
-        self.claims.retain(|earlier| {
-            if earlier.offsets.end <= start || end <= earlier.offsets.start {
-                return true;
+        let (Range { start, end }, mark, mut position) = (this.offsets.clone(), this.mark.whole(), 0);
+        let (is_write, mut is_clean) = (mark.class() == Class::Write, true);
+        while let Some(claim) = self.claims.get(position) {
+            let (earlier, offsets) = (claim.mark.whole(), &claim.offsets);
+            if !is_write && earlier.class() == Class::Read && view.agent.waves.contains(&earlier.wave()) {
+                break;
             }
-            let is_before = view.follows(earlier.mark, this.mark);
-            is_clean &= is_before || !earlier.mark.class().conflicts_with(class);
-            let is_covered = start <= earlier.offsets.start && earlier.offsets.end <= end;
-            !(is_before && is_covered && (class == Class::Write || earlier.mark.class() == class))
-        });
+            let (meets, is_before) = (start < offsets.end && offsets.start < end, view.follows(earlier, mark));
+            is_clean &= !meets || is_before || !earlier.class().conflicts_with(mark.class());
+            let is_covered = start <= offsets.start && offsets.end <= end;
+            match is_before && is_covered && (is_write || earlier.class() == Class::Read) {
+                true => _ = self.claims.remove(position),
+                false => position += 1,
+            }
+        }
         if is_clean {
-            self.claims.push(Claim { offsets: start..end, ..this });
+            // Writes stay ahead of reads, so a read needs no look past the first of its own dispatch.
+            self.claims.insert(if is_write { 0 } else { self.claims.len() }, this);
         }
         is_clean
     }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::lanes::cut;
 use super::marks::{GRANULE_BYTES, Mark, Suspect, View};
-use super::shadow::{PAGE_BYTES, Page};
+use super::scatter::gather;
+use super::shadow::{PAGE_BYTES, Page, prefetch};
 use super::{Access, Anchors, Lanes};
 use crate::agents::Agent;
 use crate::sites::{Action, Class};
@@ -76,7 +77,9 @@ impl Watch<'_> {
     #[inline(always)]
     fn is_spent(&self, lanes: &Lanes) -> bool {
         let spent = &self.thread.spent;
-        !spent.is_empty && self.dispatch.releases.ticket_to_release() == 0 && lanes.runs().all(|run| spent.has(&run))
+        !spent.is_empty
+            && self.dispatch.releases.ticket_to_release() == 0
+            && if lanes.is_dense() { spent.has(&lanes.hull()) } else { lanes.runs().all(|run| spent.has(&run)) }
     }
 
     #[inline(always)]
@@ -103,13 +106,19 @@ impl Watch<'_> {
             ended: if dispatch.releases.ticket_to_release() == 0 { &dispatch.ended } else { &[] },
         };
         let (follows_bits, mut is_defined) = (thread.is_defined, true);
-        if lanes.hull().end - lanes.hull().start > 16 * PAGE_BYTES {
-            lanes.runs().for_each(|run| thread.regions.prefetch(run.start));
+        let mut left = *lanes;
+        if lanes.is_dense() {
+            // A block is cut after a load that gives addresses, and then nothing else hides its miss or the next wave's.
+            prefetch(lanes.hull().start, 2 * GRANULE_BYTES as usize);
+        } else if lanes.hull().end - lanes.hull().start > 16 * PAGE_BYTES {
+            let is_gather = access.class == Class::Read && lanes.spread.stride().is_none() && !view.ended.is_empty();
+            left.mask = if is_gather { gather(&mut thread.regions, dispatch, lanes, this, &view) } else { left.mask };
+            left.runs().for_each(|run| thread.regions.prefetch(run.start));
         }
         let mut outsider: Option<(u64, Arc<Agent>, bool)> = None;
         thread.regions.each_page(
             &dispatch.checker.shadow,
-            lanes.runs(),
+            left.runs(),
             #[inline(always)]
             |page, part| {
                 if follows_bits && is_store {

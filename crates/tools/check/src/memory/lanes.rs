@@ -39,6 +39,27 @@ fn neighbours(values: &[u32], mask: u64) -> Option<&[u32]> {
     (run & run.wrapping_add(1) == 0).then(|| &values[first..end])
 }
 
+/// The least and the greatest of the active lanes' values.
+#[inline(never)]
+fn extremes(values: &[u32], mask: u64) -> (u32, u32) {
+    let widen = |(least, most): (u32, u32), at: u32| (least.min(at), most.max(at));
+    let Some(active) = neighbours(values, mask) else {
+        return each_lane(mask).map(|lane| values[lane]).fold((!0, 0), widen);
+    };
+    // Addresses in LDS mostly fit 16 bits, the only size for which every x86-64 has vector minima.
+    let (rows, rest) = active.as_chunks::<32>();
+    let (mut bits, mut least, mut most) = (0, i16::MAX, i16::MIN);
+    for &value in rows.as_flattened() {
+        let half = value as i16 ^ i16::MIN;
+        (bits, least, most) = (bits | value, least.min(half), most.max(half));
+    }
+    let unsigned = |half: i16| u32::from((half ^ i16::MIN) as u16);
+    match rest.is_empty() && bits >> 16 == 0 {
+        true => (unsigned(least), unsigned(most)),
+        false => active.iter().copied().fold((!0, 0), widen),
+    }
+}
+
 impl Spread {
     /// The mask must have a lane.
     #[inline(always)]
@@ -52,12 +73,9 @@ impl Spread {
         if is_even { Spread { least: first, most: last, stride } } else { Spread::of_any(offsets, mask) }
     }
 
+    #[inline(always)]
     fn of_any(offsets: &[u32], mask: u64) -> Spread {
-        let extremes = |(least, most): (u32, u32), at: u32| (least.min(at), most.max(at));
-        let (least, most) = match neighbours(offsets, mask) {
-            Some(active) => active.iter().copied().fold((!0, 0), extremes),
-            None => each_lane(mask).map(|lane| offsets[lane]).fold((!0, 0), extremes),
-        };
+        let (least, most) = extremes(offsets, mask);
         Spread { least, most, stride: UNEVEN }
     }
 
@@ -95,6 +113,7 @@ impl<'a> Lanes<'a> {
     }
 
     /// One stretch of bytes.
+    #[inline(always)]
     pub fn whole(start: u64, bytes: u32) -> Lanes<'static> {
         Lanes { base: start, offsets: &[0], mask: 1, bytes, spread: Spread { least: 0, most: 0, stride: 0 } }
     }

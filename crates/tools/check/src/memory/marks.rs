@@ -46,8 +46,23 @@ impl Mark {
     /// That of a workgroup which is checked whole. It has no time, and counts as merged.
     #[inline]
     pub fn of_whole_workgroup(wave: u64, site: u32, class: Class) -> Mark {
-        let mark = Mark::new(wave, site, class, false, 0, 0);
-        Mark { fields: mark.fields | MERGED, ..mark }
+        Mark::new(wave, site, class, false, 0, 0).merged()
+    }
+
+    #[inline]
+    pub fn merged(self) -> Mark {
+        Mark { fields: self.fields | MERGED, ..self }
+    }
+
+    #[inline]
+    pub fn with_words(self, words: u32) -> Mark {
+        Mark { words, ..self }
+    }
+
+    /// Whether the two could merge, once their workgroups have ended.
+    #[inline]
+    pub fn is_like(self, other: Mark) -> bool {
+        (self.fields ^ other.fields) & LIKENESS == 0
     }
 
     /// The same access by a later wave.
@@ -127,6 +142,22 @@ impl Mark {
     }
 }
 
+/// A mark [of a whole workgroup](Mark::of_whole_workgroup), in half the room.
+#[derive(Clone, Copy)]
+pub struct ShortMark(u64);
+
+impl ShortMark {
+    #[inline]
+    pub fn of(mark: Mark) -> ShortMark {
+        ShortMark(mark.fields)
+    }
+
+    #[inline]
+    pub fn whole(self) -> Mark {
+        Mark { fields: self.0, ..Mark::default() }
+    }
+}
+
 /// An earlier access that needs a closer look, cut down to what it shares with the present one.
 #[derive(Clone, Copy)]
 pub struct Suspect {
@@ -195,7 +226,7 @@ impl View<'_> {
     }
 
     #[inline]
-    fn has_ended(&self, mark: Mark) -> bool {
+    pub fn has_ended(&self, mark: Mark) -> bool {
         self.agent.waves.contains(&mark.wave())
             && self.ended.get(self.agent.workgroup_of(mark.wave()) as usize).is_some_and(|it| it.load(Relaxed))
     }
@@ -378,6 +409,16 @@ impl Granules {
         self.of(granule)[count] = this;
     }
 
+    /// The same for a read, which stands in for those of all waves before some number.
+    pub fn add_read(&mut self, granule: usize, this: Mark, follows_until: u64) {
+        for mark in self.of(granule).iter_mut().filter(|mark| mark.wave() < follows_until) {
+            let is_covered = mark.class() == this.class() && mark.bytes() & !this.bytes() == 0;
+            mark.words &= if is_covered { !this.words } else { !0 };
+        }
+        close_gaps(self.of(granule));
+        self.add(granule, this);
+    }
+
     /// Forgets the accesses to some bytes of one granule.
     pub fn forget(&mut self, granule: usize, range: &Range<u64>) {
         Mark::new(0, 0, Class::Write, false, 0, 0).cover(range, |gone| {
@@ -394,7 +435,7 @@ fn merge(marks: &mut [Mark], view: &View) {
     let merges_writes = marks.len() > MOST_UNMERGED_WRITES;
     for position in 1..if view.ended.is_empty() { 0 } else { marks.len() } {
         let (earlier, [mark, ..]) = marks.split_at_mut(position) else { continue };
-        let is_like = |other: &&mut Mark| (other.fields ^ mark.fields) & LIKENESS == 0 && view.has_ended(**other);
+        let is_like = |other: &&mut Mark| other.is_like(*mark) && view.has_ended(**other);
         if (merges_writes || !mark.class().writes())
             && view.has_ended(*mark)
             && let Some(other) = earlier.iter_mut().find(is_like)

@@ -12,6 +12,7 @@ mod marks;
 mod outline;
 mod outside;
 mod races;
+mod scatter;
 mod shadow;
 mod spent;
 mod sweep;

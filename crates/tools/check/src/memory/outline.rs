@@ -68,7 +68,7 @@ impl Template {
             let new = own.iter().flat_map(|bytes| reached.gaps(bytes));
             stream.class = if touch.is_store { Class::Write } else { Class::Read };
             let mark = Mark::of_whole_workgroup(wave, site, stream.class);
-            stream.stretches.extend(new.map(|bytes| Stretch { share: (bytes.end - bytes.start) as u32, bytes, mark }));
+            stream.stretches.extend(new.map(|bytes| Stretch { share: (bytes.end - bytes.start) as u16, bytes, mark }));
             reached.extend(own);
         }
         let mut streams: Vec<Stream> = streams.into_iter().map(|(stream, _)| stream).collect();

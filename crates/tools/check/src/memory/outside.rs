@@ -62,7 +62,7 @@ impl Checker {
             if page.spans.len() >= MOST_SPANS {
                 page.spans.remove(0);
             }
-            page.spans.push(Span { agent: agent.clone(), offsets, is_write });
+            page.add_span(Span { agent: agent.clone(), offsets, is_write });
         });
         first
     }

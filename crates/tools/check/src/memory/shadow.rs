@@ -13,6 +13,7 @@ use wavetank_machine::lock;
 use super::claims::Claim;
 use super::lanes::cut;
 use super::marks::{GRANULE_BYTES, Granules, PAGE_GRANULES};
+use super::scatter::Scatter;
 use crate::agents::Agent;
 
 pub const PAGE_BYTES: u64 = PAGE_GRANULES as u64 * GRANULE_BYTES;
@@ -21,6 +22,7 @@ const REGION_BYTES: u64 = PAGE_BYTES * REGION_PAGES as u64;
 /// Once so many regions have gone, the allocator is asked to give their memory back.
 const REGIONS_TO_TRIM: u64 = 8;
 const WAYS: usize = 64;
+const CACHE_LINE: usize = 64;
 
 /// A page's undefined bytes.
 #[derive(Default)]
@@ -110,12 +112,18 @@ impl Span {
     }
 }
 
+/// What a gather needs comes first, beside the lock.
 #[derive(Default)]
+#[repr(C)]
 pub struct Page {
+    /// Only while it has no claims, and no span that its dispatch doesn't follow.
+    pub(super) scatter: Option<Box<Scatter>>,
     pub undefined: Undefined,
     granules: Option<Granules>,
     /// Only while it has no marks.
     pub claims: Vec<Claim>,
+    /// The first wave of the last dispatch that wanted one.
+    pub(super) last_scatterer: u64,
     pub spans: SmallVec<[Span; 1]>,
 }
 
@@ -127,7 +135,7 @@ impl Page {
 
     #[inline(always)]
     pub fn has_marks(&self) -> bool {
-        self.granules.is_some()
+        self.granules.is_some() || self.scatter.is_some()
     }
 
     /// Kernels' accesses, if there are any.
@@ -137,17 +145,28 @@ impl Page {
 
     #[inline(always)]
     pub fn granules_to_enter(&mut self) -> &mut Granules {
-        self.granules.get_or_insert_with(|| {
+        let granules = self.granules.get_or_insert_with(|| {
             let mut granules = Granules::default();
             std::mem::take(&mut self.claims).iter().for_each(|claim| claim.add_to(&mut granules));
             granules
-        })
+        });
+        if let Some(scatter) = self.scatter.take() {
+            scatter.add_to(granules);
+        }
+        granules
+    }
+
+    pub fn add_span(&mut self, span: Span) {
+        if self.scatter.is_some() {
+            self.granules_to_enter();
+        }
+        self.spans.push(span);
     }
 
     /// Forgets kernels' accesses to a range.
     pub fn forget_marks(&mut self, range: &Range<u64>) {
         if range.end - range.start == PAGE_BYTES {
-            (self.granules, self.claims) = (None, vec![]);
+            (self.granules, self.claims, self.scatter) = (None, vec![], None);
         } else if let Some(granules) = self.granules() {
             cut(range.clone(), GRANULE_BYTES).for_each(|part| granules.forget(Page::granule(part.start), &part));
         }
@@ -170,7 +189,8 @@ type PageLock = spin::mutex::SpinMutex<Page, spin::Yield>;
 
 pub struct Region {
     pages: Box<[PageLock]>,
-    /// Where each page's marks were last seen, with the bytes of one granule's above that. It is only for prefetching.
+    /// Where each page's marks were last seen, with the bytes of one granule's above that, or where its scatter
+    /// was. It is only for prefetching.
     layouts: Box<[AtomicU64]>,
 }
 
@@ -180,6 +200,14 @@ impl Region {
     #[inline(always)]
     pub fn page(&self, address: u64) -> &PageLock {
         &self.pages[(address / PAGE_BYTES) as usize % REGION_PAGES]
+    }
+
+    #[inline(always)]
+    pub fn note_layout(&self, address: u64, page: &Page) {
+        let scatter = page.scatter.as_deref().map(|scatter| (std::ptr::from_ref(scatter).addr(), 0));
+        if let Some((start, step)) = scatter.or_else(|| page.granules.as_ref().map(Granules::layout)) {
+            self.layout(address).store(start as u64 | (step as u64) << ADDRESS_BITS, Relaxed);
+        }
     }
 
     #[inline(always)]
@@ -325,8 +353,16 @@ impl Regions {
         if let Some((_, region)) = &self.ways[(address / REGION_BYTES) as usize % WAYS] {
             let layout = region.layout(address).load(Relaxed);
             let marks = layout % (1 << ADDRESS_BITS) + (layout >> ADDRESS_BITS) * Page::granule(address) as u64;
-            prefetch(std::ptr::from_ref(region.page(address)).addr());
-            prefetch(marks as usize);
+            let is_scatter = layout >> ADDRESS_BITS == 0;
+            prefetch(
+                std::ptr::from_ref(region.page(address)).addr() as u64,
+                if is_scatter { 32 } else { size_of::<PageLock>() },
+            );
+            prefetch(marks, 1);
+            if is_scatter {
+                prefetch(marks, size_of::<Scatter>());
+            }
+            prefetch(address, 1);
         }
     }
 
@@ -354,36 +390,48 @@ impl Regions {
         ranges: impl Iterator<Item = (Range<u64>, T)>,
         mut visit: impl FnMut(&mut Page, Range<u64>, T),
     ) {
-        let generation = shadow.generation.load(Acquire);
-        if self.generation != generation {
-            *self = Regions { generation, ..Regions::default() };
-        }
+        self.follow(shadow);
         let mut ranges = ranges.filter(|(range, _)| range.start < range.end);
         let mut next = ranges.next();
         while let Some(first) = next.as_ref().map(|(range, _)| range.start) {
-            let (number, last) = (first / REGION_BYTES, first | (PAGE_BYTES - 1));
-            let way = &mut self.ways[number as usize % WAYS];
-            way.take_if(|(known, _)| *known != number);
-            let (_, region) = way.get_or_insert_with(|| (number, shadow.region(first)));
+            let (region, last) = (self.region(shadow, first), first | (PAGE_BYTES - 1));
             let mut page = region.page(first).lock();
             while let Some((range, with)) = next.take_if(|(range, _)| range.start | (PAGE_BYTES - 1) == last) {
                 let end = (range.end - 1).min(last) + 1;
                 visit(&mut page, range.start..end, with);
                 next = if end == range.end { ranges.next() } else { Some((end..range.end, with)) };
             }
-            if let Some((start, step)) = page.granules.as_ref().map(Granules::layout) {
-                region.layout(first).store(start as u64 | (step as u64) << ADDRESS_BITS, Relaxed);
-            }
+            region.note_layout(first, &page);
         }
+    }
+
+    /// Call it before [`Self::region`].
+    #[inline(always)]
+    pub fn follow(&mut self, shadow: &Shadow) {
+        let generation = shadow.generation.load(Acquire);
+        if self.generation != generation {
+            *self = Regions { generation, ..Regions::default() };
+        }
+    }
+
+    #[inline(always)]
+    pub fn region(&mut self, shadow: &Shadow, address: u64) -> &Region {
+        let number = address / REGION_BYTES;
+        let way = &mut self.ways[number as usize % WAYS];
+        way.take_if(|(known, _)| *known != number);
+        &way.get_or_insert_with(|| (number, shadow.region(address))).1
     }
 }
 
 #[inline(always)]
 #[allow(unsafe_code, reason = "there is no safe prefetch")]
-fn prefetch(_address: usize) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: it has no effect but on the caches, whatever the address.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::without_provenance(_address));
+pub fn prefetch(start: u64, bytes: usize) {
+    for offset in (0..bytes + CACHE_LINE - 1).step_by(CACHE_LINE).map(|offset| offset.min(bytes - 1)) {
+        let _address = std::ptr::without_provenance::<i8>((start as usize).wrapping_add(offset));
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: it has no effect but on the caches, whatever the address.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address);
+        }
     }
 }

@@ -53,8 +53,8 @@ impl Queue {
 #[derive(Clone)]
 pub(super) struct Line {
     times: [Time; 64],
-    issued: u8,
-    outstanding: u8,
+    issued: u32,
+    outstanding: u32,
 }
 
 impl Default for Line {
@@ -66,19 +66,19 @@ impl Default for Line {
 impl Line {
     #[inline]
     pub fn issue(&mut self, time: Time, capacity: u8) {
-        self.times[usize::from(self.issued % 64)] = time;
-        (self.issued, self.outstanding) = (self.issued.wrapping_add(1), capacity.min(self.outstanding + 1));
+        self.times[self.issued as usize % 64] = time;
+        (self.issued, self.outstanding) = (self.issued.wrapping_add(1), (self.outstanding + 1).min(capacity.into()));
     }
 
     #[inline]
     pub fn wait(&mut self, left: u8) {
-        self.outstanding = self.outstanding.min(left);
+        self.outstanding = self.outstanding.min(left.into());
     }
 
     /// The time of the oldest that is outstanding.
     #[inline]
     pub fn oldest(&self) -> Option<Time> {
-        (self.outstanding != 0).then(|| self.times[usize::from(self.issued.wrapping_sub(self.outstanding) % 64)])
+        (self.outstanding != 0).then(|| self.times[self.issued.wrapping_sub(self.outstanding) as usize % 64])
     }
 }
 

@@ -129,13 +129,17 @@ impl Workgroup {
     }
 
     /// How far a wave has got by now.
-    #[inline]
+    #[inline(always)]
     pub fn progress(&self, wave: usize) -> Progress {
-        let (issued, finished) = (self.now + 1, Queue::ALL.map(|queue| self.finished(wave, queue)));
+        let (issued, mut finished) = (self.now + 1, [0; 5]);
+        for (finished, line) in finished.iter_mut().zip(&self.waves[wave].lines) {
+            *finished = line.oldest().unwrap_or(issued);
+        }
         Progress { issued, finished, stored: 0, ..*self.seen(wave).of(wave) }
     }
 
     /// The same, as the other waves of its workgroup may take it.
+    #[inline(always)]
     pub(super) fn local_progress(&self, wave: usize) -> Progress {
         Progress { stored: if self.keeps_order { self.now + 1 } else { 0 }, ..self.progress(wave) }
     }

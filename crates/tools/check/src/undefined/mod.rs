@@ -14,5 +14,5 @@ pub use bits::Bits;
 pub use demand::{Demand, Wanted};
 pub use matrix::{ProductShadow, Replicas};
 pub use origin::{Origin, Origins, Sources};
-pub use registers::{RegisterSets, Registers};
+pub use registers::{RegisterSets, RegisterUnion, Registers};
 pub use transfer::{Stored, Transfer};

@@ -3,6 +3,7 @@
 //! Blocks that meet none keep only this summary up to date. The bits themselves, in the tool's shadow registers, are
 //! made to agree with it when a block needs them.
 
+use smallvec::SmallVec;
 use wavetank_ir::{Reg, SCALAR_REGISTERS, VECTOR_WORDS, scalar};
 use wavetank_machine::each_lane;
 
@@ -29,6 +30,19 @@ impl RegisterSets {
             Some(set) => set.2 |= bit,
             None => self.0.push((row, mask, bit)),
         }
+    }
+}
+
+/// All the registers of some sets, whatever their lanes, kept in place so that a look at them is quick.
+#[derive(Debug, Default)]
+pub struct RegisterUnion(SmallVec<[(usize, u64); 4]>);
+
+impl RegisterUnion {
+    pub fn of(sets: [&RegisterSets; 2], others: impl Iterator<Item = Reg>) -> RegisterUnion {
+        let mut rows = [0; COUNT / 64];
+        sets.iter().flat_map(|sets| &sets.0).for_each(|&(row, _, bits)| rows[row] |= bits);
+        others.for_each(|reg| rows[index(reg) / 64] |= 1 << (index(reg) % 64));
+        RegisterUnion(rows.into_iter().enumerate().filter(|&(_, bits)| bits != 0).collect())
     }
 }
 
@@ -107,8 +121,9 @@ impl Registers {
     }
 
     /// Whether some registers are defined in every lane.
-    pub fn are_wholly_defined(&self, sets: &RegisterSets) -> bool {
-        sets.0.iter().all(|&(row, _, bits)| bits & !self.rows[row].defined == 0)
+    #[inline(always)]
+    pub fn are_wholly_defined(&self, union: &RegisterUnion) -> bool {
+        union.0.iter().all(|&(row, bits)| bits & !self.rows[row].defined == 0)
     }
 
     /// The lanes of a mask in which a register is undefined, if that can pass to another with no look at its bits.

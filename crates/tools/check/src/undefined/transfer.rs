@@ -114,7 +114,7 @@ impl Transfer {
         let (site, mask) = (&self.access.site, self.place.mask(files));
         let mut is_defined =
             self.stored.iter().all(|word| each_lane(mask).all(|lane| word.undefined.at(files, lane) == 0));
-        self.place.each_part(files, site, &mut None, |lanes, _| {
+        self.place.each_part(files, site, &mut Default::default(), |lanes, _| {
             let hull = lanes.hull();
             is_defined = is_defined
                 && match site.space {
