@@ -227,3 +227,22 @@ kernel void correct_padding(global uint* data) {
 }
 
 kernel void correct_equal_stores(global uint* data) { data[data[1 + ITEM]] = 7 + data[256 + INDEX]; }
+
+// These run as 64 workgroups. Each work-item has an even word of its own, far from its neighbours'.
+#define SCATTERED(index) (16384 + (index) * 40503 % 32768 * 2)
+
+kernel void gather_then_store(global uint* data) {
+    data[INDEX] = data[SCATTERED(INDEX)];
+    if (INDEX == 8191) data[SCATTERED(5) + !BUG] = 1;
+}
+
+kernel void store_then_gather(global uint* data) {
+    if (INDEX == 0) data[SCATTERED(8000) + !BUG] = 1;
+    data[INDEX] = data[SCATTERED(INDEX)];
+}
+
+kernel void gather_then_scatter(global uint* data) {
+    uint old = data[SCATTERED(INDEX)];
+    if (!BUG || GROUP != 0) synchronize();
+    data[SCATTERED(GROUP * 128 + 127 - ITEM)] = old + 1;
+}

@@ -104,6 +104,16 @@ fn bugs_among_fused_workgroups_are_found() {
 }
 
 #[test]
+fn races_with_gathers_are_found() {
+    let cases: &[(&str, &[&str])] = &[
+        ("gather_then_store", &["[global-race]", "(63, 0, 0)", "= data[SCATTERED(INDEX)]"]),
+        ("store_then_gather", &["[global-race]", "(62, 0, 0)", "(0, 0, 0)"]),
+        ("gather_then_scatter", &["[global-race]", "two waves"]),
+    ];
+    check_pairs("gfx1100", 64, 16384 + 65536, cases);
+}
+
+#[test]
 fn correct_idioms_raise_no_alarm() {
     for target in ["gfx90a", "gfx942", "gfx1201"] {
         let built = Built::new("kinds.cl", target, "-DBUG=0");

@@ -1,6 +1,6 @@
 //! Reports two accesses that conflict. Where both write, that waits until the values are known.
 
-use std::sync::atomic::{AtomicU64, Ordering::*};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 use std::time::{Duration, Instant};
 
 use wavetank_device::WaveId;
@@ -16,8 +16,8 @@ use crate::order::{Habit, Lack, Queue};
 use crate::sites::{Action, Class, Site};
 use crate::watch::Watch;
 
-/// How long another thread may take to get from its probe to its store. It may be waiting for this one.
-const PATIENCE: Duration = Duration::from_millis(20);
+/// How long another thread may take to get from its probe to its store, on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Problem {
@@ -61,27 +61,35 @@ pub struct Question {
     conflict: Option<(u64, u8, Problem, Other)>,
 }
 
-/// The wave whose block a thread is running, and a count of blocks above that. Its marks are ahead of its stores.
+/// What a thread is running. Its marks are ahead of its stores.
 #[derive(Default)]
 #[repr(align(64))]
-pub struct Running(AtomicU64);
+pub struct Running {
+    /// The wave, and a count of blocks above that.
+    block: AtomicU64,
+    /// Whether it is waiting for another thread's stores.
+    is_waiting: AtomicBool,
+}
 
 impl Running {
     #[inline]
     pub fn set(&self, wave: u64) {
-        self.0.store(((self.0.load(Relaxed) >> WAVE_BITS) + 1) << WAVE_BITS | wave, Release);
+        self.block.store(((self.block.load(Relaxed) >> WAVE_BITS) + 1) << WAVE_BITS | wave, Release);
     }
 
-    /// Waits until it is past the block that it is running for a wave's workgroup, and tells whether it got there.
-    fn leaves(&self, wave: u64) -> bool {
-        let (first, start) = (self.0.load(Acquire), Instant::now());
-        while (first % (1 << WAVE_BITS)).abs_diff(wave) < MOST_WAVES as u64 && self.0.load(Acquire) == first {
-            if start.elapsed() > PATIENCE {
-                return false;
-            }
+    /// Waits until another thread is past the block that it is running for a wave's workgroup, and tells whether it got
+    /// there. Of threads that wait for each other, one gives way.
+    fn outwait(&self, other: &Running, wave: u64) -> bool {
+        let (first, start) = (other.block.load(Acquire), Instant::now());
+        let is_there =
+            || (first % (1 << WAVE_BITS)).abs_diff(wave) < MOST_WAVES as u64 && other.block.load(Acquire) == first;
+        let gives_way = || other.is_waiting.load(Relaxed) && std::ptr::from_ref(self) < other;
+        self.is_waiting.store(true, Relaxed);
+        while is_there() && !gives_way() && start.elapsed() < PATIENCE {
             std::thread::yield_now();
         }
-        true
+        self.is_waiting.store(false, Relaxed);
+        !is_there()
     }
 }
 
@@ -168,9 +176,13 @@ impl Watch<'_> {
         let has_landed = || {
             let threads = lock(&self.dispatch.checker.threads).clone();
             let mut others = threads.iter().filter(|thread| !std::sync::Arc::ptr_eq(thread, &self.thread.running));
-            other.whose == Whose::Wave || others.all(|thread| thread.leaves(other.number))
+            others.all(|thread| self.thread.running.outwait(thread, other.number))
         };
-        let change = first_change().filter(|_| has_landed()).and_then(|_| first_change());
+        let may_be_underway = other.whose != Whose::Wave && other.site.class().writes();
+        if may_be_underway && first_change().is_some() && !has_landed() {
+            return false;
+        }
+        let change = first_change();
         if access.site.space == Space::Global && stored.iter().all(|it| it.1 == stored[0].1) {
             self.dispatch.habits.note(access.site.pc, if change.is_some() { Habit::Changes } else { Habit::Rewrites });
         }
