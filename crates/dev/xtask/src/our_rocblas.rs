@@ -1,4 +1,4 @@
-//! Runs rocBLAS 6.4's `rocblas-test`, unmodified, on our `librocblas`, and counts the cases of each family of routines.
+//! Runs the `rocblas-test` of ROCm 6.4 or 7.2, unmodified, on our `librocblas`, and counts each family's cases.
 //!
 //! The cases are records of the program's own data file, given back to it through its `--data` flag.
 
@@ -17,9 +17,13 @@ use crate::rocblas::{PASSED, SKIPPED, STARTED, cases_marked, sample};
 pub struct Args {
     /// Families such as gemm, dot_ex or set_get_vector, each with its batched forms [default: all]
     families: Vec<String>,
-    /// The GPU to emulate. Debian's rocBLAS has no kernels for gfx942 or gfx1201, so there it can't be doing the work
+    /// The GPU to emulate. Debian's rocBLAS 4 has no kernels for gfx942 or gfx1201, and its 5 none for gfx950, so there
+    /// it can't be doing the work
     #[arg(long)]
     gpu: String,
+    /// The major release of rocBLAS, which also chooses the paths below: 4 for ROCm 6.4, and 5 for ROCm 7.2
+    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u8).range(4..=5))]
+    release: u8,
     /// The most cases of each family that compute something. A fifth as many empty or invalid ones are added, and all
     /// of its bad_arg cases except under --check
     #[arg(long, default_value_t = 100)]
@@ -36,15 +40,19 @@ pub struct Args {
     seed: u64,
     /// Our library
     #[arg(long, default_value = "target/release/librocblas.so")]
+    #[arg(default_value_if("release", "5", "target/release/librocblas5.so"))]
     library: PathBuf,
     /// AMD's library, for the private C++ symbols that the program imports
     #[arg(long, default_value = "/usr/lib/x86_64-linux-gnu/librocblas.so.4")]
+    #[arg(default_value_if("release", "5", "/usr/lib/x86_64-linux-gnu/librocblas.so.5"))]
     amd_library: PathBuf,
     /// The `rocblas-test` program
     #[arg(long, default_value = "/usr/libexec/rocm/librocblas4-tests/rocblas-test")]
+    #[arg(default_value_if("release", "5", "/usr/libexec/rocm/librocblas5-tests/rocblas-test"))]
     program: PathBuf,
     /// Its data file
     #[arg(long, default_value = "/usr/share/librocblas4-tests/data/rocblas_gtest.data")]
+    #[arg(default_value_if("release", "5", "/usr/share/librocblas5-tests/data/rocblas_gtest.data"))]
     data: PathBuf,
     /// Where the program's output goes. The chosen cases go beside it, with the extension .data
     #[arg(long, default_value = "target/our-rocblas.log")]
@@ -57,7 +65,7 @@ pub struct Args {
     flags: Vec<String>,
 }
 
-/// The size of rocBLAS 6.4's record, and the offsets of the fields that we read.
+/// The size of a record, and the offsets of the fields that we read. Two matter only for release 4's `gemm_ex3`.
 const RECORD: usize = 576;
 const CATEGORY: usize = 128;
 const SIZES: [usize; 3] = [344, 352, 360];
@@ -65,16 +73,22 @@ const LDA: usize = 384;
 const BATCH_COUNT: usize = 432;
 const TYPES: [usize; 3] = [472, 476, 484];
 const GPU_PATTERN: usize = 508;
-const API: usize = 512;
 const DEVICES: usize = 548;
 
 /// Bits of the field `api`: the case calls the `_64` function, or a private one.
 const WIDE: u8 = 1;
 const PRIVATE: u8 = 4;
 
+impl Args {
+    /// The offset of the field `api`.
+    fn api(&self) -> usize {
+        if self.release == 4 { 512 } else { 516 }
+    }
+}
+
 const LEVEL_1: &str = "asum axpy copy dot dotc iamax iamin nrm2 rot rotg rotm rotmg scal swap set_get_vector";
 /// Families that have no `_64` functions.
-const NARROW: &str = "trtri trsm_ex geam_ex gemm_ex3 gemm_ex_get_solutions";
+const NARROW: &str = "trtri trsm_ex syrk_ex geam_ex gemm_ex3 gemm_ex_get_solutions";
 /// Tests of AMD's private code, of the format of its logs, or of several GPUs. They run only when named.
 const LEFT_OUT: &str = "check_numerics_matrix check_numerics_vector complex_operators f8_operators half_operators \
     helper_utilities logging multiheaded ostream_threadsafety trsm_internal_interfaces tmpv";
@@ -126,7 +140,7 @@ pub fn main(args: Args) -> Result<()> {
 /// A data file with a pseudo-random choice of each family's records.
 fn excerpt(args: &Args) -> Result<Vec<u8>> {
     let (mut data, chosen) = sample(&args.data, args.seed, |record, rank| {
-        ensure!(record.len() == RECORD, "it isn't the test data of rocBLAS 6.4");
+        ensure!(record.len() == RECORD, "it isn't the test data of ROCm 6.4 or 7.2");
         let family = family_of(text(record, 0));
         let wanted = if args.families.is_empty() { !lists(LEFT_OUT, &family) } else { args.families.contains(&family) };
         let Some(kind) = wanted.then(|| kind_of(record, &family, args)).flatten() else { return Ok(None) };
@@ -137,7 +151,7 @@ fn excerpt(args: &Args) -> Result<Vec<u8>> {
         };
         // The file has few small cases of the `_64` functions, so a third of ours are switched to them.
         let widen = kind != Kind::BadArguments && (rank >> 20) % 3 == 0 && !lists(NARROW, &family);
-        record[API] |= if widen { WIDE } else { 0 };
+        record[args.api()] |= if widen { WIDE } else { 0 };
         if args.fp8_anywhere && family == "gemm_ex3" {
             record[GPU_PATTERN..][..4].fill(0);
         }
@@ -148,7 +162,7 @@ fn excerpt(args: &Args) -> Result<Vec<u8>> {
     for ((family, kind), kept) in &chosen {
         let has_twins = *kind == Kind::Computes && !lists(NARROW, family);
         for record in kept.values().take(if has_twins { args.each - kept.len() } else { 0 }) {
-            let api = data.len() + API;
+            let api = data.len() + args.api();
             data.extend(record);
             data[api] ^= WIDE;
         }
@@ -160,7 +174,7 @@ fn excerpt(args: &Args) -> Result<Vec<u8>> {
 /// What a record tests, unless it is too large or not for us.
 fn kind_of(record: &[u8], family: &str, args: &Args) -> Option<Kind> {
     let number = |offset: usize| i64::from_le_bytes(std::array::from_fn(|byte| record[offset + byte]));
-    if record[API] & PRIVATE != 0 || record[DEVICES] > 1 {
+    if record[args.api()] & PRIVATE != 0 || record[DEVICES] > 1 {
         return None;
     }
     let is_forced_fp8 = family == "gemm_ex3" && args.fp8_anywhere;

@@ -6,8 +6,9 @@ use crate::table::{Batching, Kind, Parameter, Pointee, Precision, Row, element_t
 pub fn write(rows: &[Row]) -> String {
     let mut text =
         String::from("/* Generated from wavetank's table of routines. Include <rocblas/rocblas.h> instead. */\n");
-    for row in rows {
+    for row in rows.iter().filter(|row| !row.is_internal) {
         text.push('\n');
+        text.extend(row.release.map(|release| format!("#if ROCBLAS_VERSION_MAJOR == {release}\n")));
         for precision in &row.precisions {
             for &batching in &row.batchings {
                 for &wide in &row.widths {
@@ -18,6 +19,7 @@ pub fn write(rows: &[Row]) -> String {
                 }
             }
         }
+        text.extend(row.release.map(|_| "#endif\n"));
     }
     text
 }

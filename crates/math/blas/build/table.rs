@@ -53,6 +53,10 @@ pub struct Row {
     /// `false` for the 32-bit functions, then `true` if there are `_64` ones.
     pub widths: Vec<bool>,
     pub takes_handle: bool,
+    /// Whether its functions are C++ templates, for rocSOLVER.
+    pub is_internal: bool,
+    /// The one major release of rocBLAS that has it, if not both do.
+    pub release: Option<u32>,
     /// The variant of `Handler`.
     pub role: &'static str,
     pub handler: String,
@@ -73,12 +77,16 @@ impl Row {
         let has = |form: &str| forms.split_whitespace().any(|word| word == form);
         let batchings = [("p", Batching::Plain), ("b", Batching::Pointers), ("s", Batching::Strided)];
         let roles = [("no-handle", "WithoutHandle"), ("setting", "Setting"), ("workspace", "RoutineWithWorkspace")];
+        let releases = [("only-4", 4), ("only-5", 5), ("internal", 5)];
+        let ending = if has("internal") { "_template" } else { "" };
         Row {
-            pattern: if pattern.contains('*') { pattern.into() } else { format!("{pattern}*") },
+            pattern: if pattern.contains('*') { pattern.into() } else { format!("{pattern}*{ending}") },
             precisions: prefixes.split_whitespace().map(Precision::parse).collect(),
             batchings: batchings.into_iter().filter(|(form, _)| has(form)).map(|(_, batching)| batching).collect(),
             widths: if has("64") { vec![false, true] } else { vec![false] },
             takes_handle: !has("no-handle"),
+            is_internal: has("internal"),
+            release: releases.into_iter().find(|(form, _)| has(form)).map(|(_, release)| release),
             role: roles.into_iter().find(|(form, _)| has(form)).map_or("Routine", |(_, role)| role),
             handler: handler.into(),
             arguments: arguments.into(),
@@ -88,12 +96,12 @@ impl Row {
     /// The name of one of the row's functions.
     pub fn name(&self, precision: &Precision, batching: Batching, wide: bool) -> String {
         let batched = match batching {
-            Batching::Plain => "",
             Batching::Pointers => "_batched",
-            Batching::Strided => "_strided_batched",
+            Batching::Strided if !self.is_internal => "_strided_batched",
+            Batching::Plain | Batching::Strided => "",
         };
         let stem = self.pattern.replace('?', &precision.prefix).replace('*', batched);
-        format!("rocblas_{stem}{}", if wide { "_64" } else { "" })
+        format!("rocblas_{}{stem}{}", if self.is_internal { "internal_" } else { "" }, if wide { "_64" } else { "" })
     }
 
     /// The parameters of one form, after the handle.
@@ -111,22 +119,24 @@ impl Row {
                 datatype: datatypes.first().map(|name| name.to_string()),
             };
             let is_array = !name.starts_with('*') && argument.contains('[');
+            let step = steps.iter().find(|word| **word != "offset").map(|name| name.to_string());
             match name.strip_prefix('*') {
                 Some(name) => push(name, Kind::Pointer(pointee)),
-                None if is_array => push(name, Kind::Array(pointee, steps.first().map(|name| name.to_string()))),
+                None if is_array => push(name, Kind::Array(pointee, step)),
                 None if name == "batch_count" && batching == Batching::Plain => {}
                 None if ty.is_empty() => push(name, Kind::Int),
-                None if ty.ends_with("_t") => push(name, Kind::Value(ty.into())),
+                None if ty.ends_with("_t") || ty == "bool" => push(name, Kind::Value(ty.into())),
                 None => push(name, Kind::Value(format!("rocblas_{ty}"))),
             }
             for name in &datatypes {
                 push(name, Kind::Value("rocblas_datatype".into()));
             }
-            for name in &steps {
-                push(name, Kind::Int);
+            let distance = || Kind::Value("rocblas_stride".into());
+            for &word in &steps {
+                if word == "offset" { push(&format!("offset_{name}"), distance()) } else { push(word, Kind::Int) }
             }
-            if is_array && batching == Batching::Strided {
-                push(&format!("stride_{name}"), Kind::Value("rocblas_stride".into()));
+            if is_array && (batching == Batching::Strided || steps.contains(&"offset")) {
+                push(&format!("stride_{name}"), distance());
             }
         }
         // Pointers may share a type, as `c` and `s` of `rot_ex` do. The parameter stands where it is named last.

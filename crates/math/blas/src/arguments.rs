@@ -23,6 +23,9 @@ pub struct Entry {
 pub struct Form {
     pub handler: Handler,
     pub batching: Batching,
+    /// Whether these are `rocblas_internal_` functions. rocBLAS checks none of their arguments, and rocSOLVER ignores
+    /// their statuses.
+    pub is_internal: bool,
     pub parameters: &'static [Parameter],
 }
 
@@ -48,6 +51,7 @@ pub enum Batching {
 pub struct Parameter {
     pub name: &'static str,
     pub element: Element,
+    pub offset: Option<u8>,
     pub step: Option<u8>,
     pub stride: Option<u8>,
 }
@@ -74,7 +78,7 @@ pub struct Arguments<'a> {
 }
 
 impl Arguments<'_> {
-    /// The C function's name.
+    /// The function's name.
     pub fn name(&self) -> &'static str {
         self.entry.name
     }
@@ -86,6 +90,10 @@ impl Arguments<'_> {
 
     pub fn batching(&self) -> Batching {
         self.entry.form.batching
+    }
+
+    pub fn is_internal(&self) -> bool {
+        self.entry.form.is_internal
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -135,11 +143,16 @@ impl Arguments<'_> {
         Array {
             address: address as u64,
             ty: self.element_type(name),
-            offset: 0,
+            offset: parameter.offset.map_or(0, word),
             step: parameter.step.map_or(1, word),
             stride: parameter.stride.map_or(0, word),
             indirect: self.batching() == Batching::Pointers,
         }
+    }
+
+    /// The distance between the values that a scalar has for the problems of the batch.
+    pub fn stride(&self, name: &str) -> i64 {
+        self.parameter(name).0.stride.map_or(0, |position| self.words[usize::from(position)])
     }
 
     /// The type that a pointer points to.

@@ -1,6 +1,7 @@
 //! One call of an exported function: what a handler is given, and what happens around it.
 
 use std::ops::Deref;
+use std::sync::MutexGuard;
 use std::sync::atomic::Ordering::Relaxed;
 
 use wavetank_hip_client::{Stream, lock};
@@ -11,6 +12,7 @@ use crate::host;
 use crate::operands::Scalar;
 use crate::status::{Result, Status, guarded, log};
 use crate::types::Type;
+use crate::workspace::Workspace;
 
 /// The arguments of a call, with its handle. The handle's device is current.
 pub struct Call<'a> {
@@ -22,7 +24,7 @@ pub struct Call<'a> {
 #[inline(never)]
 pub fn enter(entry: &'static Entry, handle: Option<&Handle>, words: &[i64]) -> Status {
     let arguments = Arguments { entry, words };
-    guarded(|| match (entry.form.handler, handle) {
+    let status = guarded(|| match (entry.form.handler, handle) {
         (Handler::WithoutHandle(handler), _) => handler(&arguments),
         (_, None) => Err(Status::InvalidHandle),
         (
@@ -35,7 +37,12 @@ pub fn enter(entry: &'static Entry, handle: Option<&Handle>, words: &[i64]) -> S
             }
             handle.device.while_current(|| Ok(Call { arguments, handle }.run(handler)))?
         }
-    })
+    });
+    if arguments.is_internal() && !matches!(status, Status::Success | Status::SizeUnchanged) {
+        log(format_args!("{arguments} failed with {status:?}. rocSOLVER would ignore that and give wrong results"));
+        std::process::abort();
+    }
+    status
 }
 
 impl Call<'_> {
@@ -71,7 +78,7 @@ impl Call<'_> {
     pub fn scalar_of(&self, name: &str, ty: Type) -> Scalar {
         // A size query may pass any pointer.
         let unreadable = self.has_device_pointers() || self.is_size_query();
-        Scalar::at(self.address(name), ty, unreadable)
+        Scalar::at(self.address(name), ty, unreadable).with_stride(self.stride(name))
     }
 
     /// Whether the caller only asks how much workspace the call needs.
@@ -83,11 +90,20 @@ impl Call<'_> {
     ///
     /// In a size query this notes the need, and ends the call with the query's status.
     pub fn workspace(&self, bytes: i64) -> Result<u64> {
-        let mut workspace = self.handle.workspace();
+        let mut workspace = self.own_workspace();
         match workspace.query {
             Some(_) => Err(workspace.note(bytes as usize)),
             None => workspace.reserve(bytes as usize, self.stream()),
         }
+    }
+
+    /// The most that [`Self::workspace`] can give.
+    pub fn available_workspace(&self) -> usize {
+        if self.is_size_query() { usize::MAX } else { self.own_workspace().available() }
+    }
+
+    fn own_workspace(&self) -> MutexGuard<'_, Workspace> {
+        if self.is_internal() { lock(&self.handle.internal_workspace) } else { self.handle.workspace() }
     }
 }
 

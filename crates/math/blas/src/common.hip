@@ -66,9 +66,10 @@ struct Array {
 };
 
 struct Scalar {
-    unsigned long address, bits[2];
-    template <class T> INLINE T get() const {
-        if (address) return *global<T>(address);
+    unsigned long address;
+    long stride, bits[2];
+    template <class T> INLINE T get(long batch = 0) const {
+        if (address) return global<T>(address)[batch * stride];
         T value;
         __builtin_memcpy(&value, bits, sizeof value);
         return value;

@@ -48,6 +48,8 @@ pub struct Scalar {
     pub ty: Type,
     /// Its bytes, if the host knows them. A null pointer gives zero.
     bits: Option<[u8; 16]>,
+    /// From one problem's value to the next one's, on the device. Only the kernels of levels 1 and 2 follow it.
+    pub stride: i64,
 }
 
 impl Scalar {
@@ -58,7 +60,7 @@ impl Scalar {
             // SAFETY: in host pointer mode, a scalar argument points to one value of its type.
             unsafe { host::read(address, &mut bits[..ty.bytes() as usize]) };
         }
-        Scalar { address, ty, bits: (address == 0 || !on_device).then_some(bits) }
+        Scalar { address, ty, bits: (address == 0 || !on_device).then_some(bits), stride: 0 }
     }
 
     /// A small whole number.
@@ -70,12 +72,17 @@ impl Scalar {
             Type::F64 => f64::from(value).to_bits().into(),
             _ => u128::from(i64::from(value) as u64),
         };
-        Scalar { address: 0, ty, bits: Some(bits.to_le_bytes()) }
+        Scalar { address: 0, ty, bits: Some(bits.to_le_bytes()), stride: 0 }
     }
 
     /// The same scalar, now that the host has its bytes.
     pub fn with_bytes(self, bytes: [u8; 16]) -> Scalar {
         Scalar { bits: Some(bytes), ..self }
+    }
+
+    /// On the device, each problem has a value of its own. As in rocBLAS, one on the host serves them all.
+    pub fn with_stride(self, stride: i64) -> Scalar {
+        Scalar { stride: if self.bits.is_some() { 0 } else { stride }, ..self }
     }
 
     /// Whether the caller passed a null pointer.
@@ -147,6 +154,7 @@ impl Argument for Array {
 impl Argument for Scalar {
     fn append_to(&self, words: &mut Vec<u64>) {
         let bits = u128::from_le_bytes(self.bits.unwrap_or_default());
-        words.extend([if self.bits.is_some() { 0 } else { self.address }, bits as u64, (bits >> 64) as u64]);
+        let address = if self.bits.is_some() { 0 } else { self.address };
+        words.extend([address, self.stride as u64, bits as u64, (bits >> 64) as u64]);
     }
 }

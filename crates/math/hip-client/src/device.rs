@@ -11,6 +11,7 @@ pub struct Device(&'static State);
 
 struct State {
     ordinal: i32,
+    properties: runtime::DeviceProp,
     target_id: String,
     compute_units: u32,
     wave_size: u32,
@@ -32,11 +33,13 @@ impl Device {
         if let Some(device) = known.iter().find(|device| device.ordinal() == ordinal) {
             return Ok(*device);
         }
+        let (properties, target_id) = runtime::properties(ordinal)?;
         let device = Self(Box::leak(Box::new(State {
             ordinal,
             compute_units: runtime::attribute(ordinal, runtime::MULTIPROCESSOR_COUNT)?,
             wave_size: runtime::attribute(ordinal, runtime::WARP_SIZE)?,
-            target_id: runtime::target_id(ordinal)?,
+            properties,
+            target_id,
             kernels: KernelCache::default(),
         })));
         known.push(device);
@@ -56,6 +59,11 @@ impl Device {
     /// The processor with its features, such as `gfx90a:sramecc+:xnack-`.
     pub fn target_id(self) -> &'static str {
         &self.0.target_id
+    }
+
+    /// The `hipDeviceProp_t` of the process's HIP, aligned for C code to read.
+    pub fn properties(self) -> &'static [u8] {
+        &self.0.properties.0
     }
 
     /// HIP's count of multiprocessors: compute units, or pairs of them on RDNA.

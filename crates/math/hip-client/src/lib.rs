@@ -28,7 +28,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use device::Device;
 pub use kernel::{Compiled, Launch, Source};
-pub use runtime::{Buffer, Event, LoadedKernel, Stream, is_device_address, runtime_version};
+pub use runtime::{Buffer, Direction, Event, LoadedKernel, Stream, is_device_address, runtime_version};
 
 /// What can go wrong between here and the GPU.
 #[derive(Clone, Debug, thiserror::Error)]

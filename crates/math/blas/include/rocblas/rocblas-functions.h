@@ -62,6 +62,14 @@ rocblas_status rocblas_get_version_string(char* buf, size_t len);
 
 rocblas_status rocblas_get_version_string_size(size_t* len);
 
+#if ROCBLAS_VERSION_MAJOR == 5
+rocblas_status rocblas_get_commit_hash_string(char* buf, size_t len);
+#endif
+
+#if ROCBLAS_VERSION_MAJOR == 5
+rocblas_status rocblas_get_commit_hash_string_size(size_t* len);
+#endif
+
 rocblas_status rocblas_haxpy(rocblas_handle handle, rocblas_int n, const rocblas_half* alpha, const rocblas_half* x, rocblas_int incx, rocblas_half* y, rocblas_int incy);
 rocblas_status rocblas_haxpy_64(rocblas_handle handle, int64_t n, const rocblas_half* alpha, const rocblas_half* x, int64_t incx, rocblas_half* y, int64_t incy);
 rocblas_status rocblas_haxpy_batched(rocblas_handle handle, rocblas_int n, const rocblas_half* alpha, const rocblas_half* const x[], rocblas_int incx, rocblas_half* const y[], rocblas_int incy, rocblas_int batch_count);
@@ -1275,11 +1283,17 @@ rocblas_status rocblas_gemm_batched_ex_64(rocblas_handle handle, rocblas_operati
 rocblas_status rocblas_gemm_strided_batched_ex(rocblas_handle handle, rocblas_operation transA, rocblas_operation transB, rocblas_int m, rocblas_int n, rocblas_int k, const void* alpha, const void* A, rocblas_datatype a_type, rocblas_int lda, rocblas_stride stride_A, const void* B, rocblas_datatype b_type, rocblas_int ldb, rocblas_stride stride_B, const void* beta, const void* C, rocblas_datatype c_type, rocblas_int ldc, rocblas_stride stride_C, void* D, rocblas_datatype d_type, rocblas_int ldd, rocblas_stride stride_D, rocblas_int batch_count, rocblas_datatype compute_type, rocblas_gemm_algo algo, int32_t solution_index, uint32_t flags);
 rocblas_status rocblas_gemm_strided_batched_ex_64(rocblas_handle handle, rocblas_operation transA, rocblas_operation transB, int64_t m, int64_t n, int64_t k, const void* alpha, const void* A, rocblas_datatype a_type, int64_t lda, rocblas_stride stride_A, const void* B, rocblas_datatype b_type, int64_t ldb, rocblas_stride stride_B, const void* beta, const void* C, rocblas_datatype c_type, int64_t ldc, rocblas_stride stride_C, void* D, rocblas_datatype d_type, int64_t ldd, rocblas_stride stride_D, int64_t batch_count, rocblas_datatype compute_type, rocblas_gemm_algo algo, int32_t solution_index, uint32_t flags);
 
+#if ROCBLAS_VERSION_MAJOR == 4
 rocblas_status rocblas_gemm_ex3(rocblas_handle handle, rocblas_operation transA, rocblas_operation transB, rocblas_int m, rocblas_int n, rocblas_int k, const void* alpha, const void* A, rocblas_datatype a_type, rocblas_int lda, const void* B, rocblas_datatype b_type, rocblas_int ldb, const void* beta, const void* C, rocblas_datatype c_type, rocblas_int ldc, void* D, rocblas_datatype d_type, rocblas_int ldd, rocblas_computetype compute_type, rocblas_gemm_algo algo, int32_t solution_index, uint32_t flags);
 rocblas_status rocblas_gemm_batched_ex3(rocblas_handle handle, rocblas_operation transA, rocblas_operation transB, rocblas_int m, rocblas_int n, rocblas_int k, const void* alpha, const void* A, rocblas_datatype a_type, rocblas_int lda, const void* B, rocblas_datatype b_type, rocblas_int ldb, const void* beta, const void* C, rocblas_datatype c_type, rocblas_int ldc, void* D, rocblas_datatype d_type, rocblas_int ldd, rocblas_int batch_count, rocblas_computetype compute_type, rocblas_gemm_algo algo, int32_t solution_index, uint32_t flags);
 rocblas_status rocblas_gemm_strided_batched_ex3(rocblas_handle handle, rocblas_operation transA, rocblas_operation transB, rocblas_int m, rocblas_int n, rocblas_int k, const void* alpha, const void* A, rocblas_datatype a_type, rocblas_int lda, rocblas_stride stride_A, const void* B, rocblas_datatype b_type, rocblas_int ldb, rocblas_stride stride_B, const void* beta, const void* C, rocblas_datatype c_type, rocblas_int ldc, rocblas_stride stride_C, void* D, rocblas_datatype d_type, rocblas_int ldd, rocblas_stride stride_D, rocblas_int batch_count, rocblas_computetype compute_type, rocblas_gemm_algo algo, int32_t solution_index, uint32_t flags);
+#endif
 
 rocblas_status rocblas_geam_ex(rocblas_handle handle, rocblas_operation transA, rocblas_operation transB, rocblas_int m, rocblas_int n, rocblas_int k, const void* alpha, const void* A, rocblas_datatype a_type, rocblas_int lda, const void* B, rocblas_datatype b_type, rocblas_int ldb, const void* beta, const void* C, rocblas_datatype c_type, rocblas_int ldc, void* D, rocblas_datatype d_type, rocblas_int ldd, rocblas_datatype compute_type, rocblas_geam_ex_operation geam_ex_op);
+
+#if ROCBLAS_VERSION_MAJOR == 5
+rocblas_status rocblas_syrk_ex(rocblas_handle handle, rocblas_fill uplo, rocblas_operation trans, rocblas_int n, rocblas_int k, const void* alpha, const void* A, rocblas_datatype a_type, rocblas_int lda, const void* beta, void* C, rocblas_datatype c_type, rocblas_int ldc, rocblas_datatype execution_type);
+#endif
 
 rocblas_status rocblas_trsm_ex(rocblas_handle handle, rocblas_side side, rocblas_fill uplo, rocblas_operation transA, rocblas_diagonal diag, rocblas_int m, rocblas_int n, const void* alpha, const void* A, rocblas_int lda, void* B, rocblas_int ldb, const void* invA, rocblas_int invA_size, rocblas_datatype compute_type);
 rocblas_status rocblas_trsm_batched_ex(rocblas_handle handle, rocblas_side side, rocblas_fill uplo, rocblas_operation transA, rocblas_diagonal diag, rocblas_int m, rocblas_int n, const void* alpha, const void* A, rocblas_int lda, void* B, rocblas_int ldb, rocblas_int batch_count, const void* invA, rocblas_int invA_size, rocblas_datatype compute_type);
@@ -1292,6 +1306,8 @@ rocblas_status rocblas_gemm_strided_batched_ex_get_solutions(rocblas_handle hand
 rocblas_status rocblas_gemm_ex_get_solutions_by_type(rocblas_handle handle, rocblas_datatype input_type, rocblas_datatype output_type, rocblas_datatype compute_type, uint32_t flags, rocblas_int* list_array, rocblas_int* list_size);
 rocblas_status rocblas_gemm_batched_ex_get_solutions_by_type(rocblas_handle handle, rocblas_datatype input_type, rocblas_datatype output_type, rocblas_datatype compute_type, uint32_t flags, rocblas_int* list_array, rocblas_int* list_size);
 
+#if ROCBLAS_VERSION_MAJOR == 4
 rocblas_status rocblas_sgemm_kernel_name(rocblas_handle handle, rocblas_operation transA, rocblas_operation transB, rocblas_int m, rocblas_int n, rocblas_int k, const float* alpha, const float* A, rocblas_int lda, rocblas_stride stride_a, const float* B, rocblas_int ldb, rocblas_stride stride_b, const float* beta, float* C, rocblas_int ldc, rocblas_stride stride_c, rocblas_int count);
 rocblas_status rocblas_dgemm_kernel_name(rocblas_handle handle, rocblas_operation transA, rocblas_operation transB, rocblas_int m, rocblas_int n, rocblas_int k, const double* alpha, const double* A, rocblas_int lda, rocblas_stride stride_a, const double* B, rocblas_int ldb, rocblas_stride stride_b, const double* beta, double* C, rocblas_int ldc, rocblas_stride stride_c, rocblas_int count);
 rocblas_status rocblas_hgemm_kernel_name(rocblas_handle handle, rocblas_operation transA, rocblas_operation transB, rocblas_int m, rocblas_int n, rocblas_int k, const rocblas_half* alpha, const rocblas_half* A, rocblas_int lda, rocblas_stride stride_a, const rocblas_half* B, rocblas_int ldb, rocblas_stride stride_b, const rocblas_half* beta, rocblas_half* C, rocblas_int ldc, rocblas_stride stride_c, rocblas_int count);
+#endif

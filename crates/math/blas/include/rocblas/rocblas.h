@@ -1,4 +1,4 @@
-/* wavetank's librocblas: the C interface of rocBLAS 4.4 (ROCm 6.4). */
+/* wavetank's librocblas: the C interface of rocBLAS. */
 #ifndef ROCBLAS_H
 #define ROCBLAS_H
 
@@ -6,9 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define ROCBLAS_VERSION_MAJOR 4
-#define ROCBLAS_VERSION_MINOR 4
-#define ROCBLAS_VERSION_PATCH 1
+#include <rocblas/rocblas-version.h>
 
 #ifdef __cplusplus
 extern "C" {

@@ -1,6 +1,6 @@
-//! `set_vector`, `get_matrix` and their kin. HIP tells the direction from the addresses.
+//! `set_vector`, `get_matrix` and their kin.
 
-use wavetank_hip_client::Stream;
+use wavetank_hip_client::{Direction, Stream};
 
 use crate::arguments::Arguments;
 use crate::host;
@@ -24,11 +24,13 @@ fn copy(call: &Arguments, rows: i64, columns: i64, from: Array, to: Array) -> Re
     Status::InvalidPointer.when(from.is_null() || to.is_null())?;
     let bytes = |elements: i64| elements.checked_mul(size).map(|bytes| bytes as usize).ok_or(Status::InvalidSize);
     let stream = if call.has("stream") { host::stream(call.address("stream")) } else { Stream::DEFAULT };
+    let direction = if call.name().starts_with("rocblas_set_") { Direction::ToDevice } else { Direction::ToHost };
     if columns == 1 || from.step == rows && to.step == rows {
-        stream.copy(to.address, from.address, bytes(rows.checked_mul(columns).ok_or(Status::InvalidSize)?)?)?;
+        let elements = rows.checked_mul(columns).ok_or(Status::InvalidSize)?;
+        stream.copy(to.address, from.address, bytes(elements)?, direction)?;
     } else {
         let (to, from) = ((to.address, bytes(to.step)?), (from.address, bytes(from.step)?));
-        stream.copy_rows(to, from, bytes(rows)?, columns as usize)?;
+        stream.copy_rows(to, from, bytes(rows)?, columns as usize, direction)?;
     }
     if !call.has("stream") {
         stream.synchronize()?;

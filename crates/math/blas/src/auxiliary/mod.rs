@@ -4,6 +4,8 @@ mod copies;
 mod exports;
 mod loans;
 mod settings;
+#[cfg(rocblas5)]
+mod solver;
 
 pub use copies::*;
 pub use settings::*;

@@ -8,8 +8,10 @@ use crate::call::Call;
 use crate::host;
 use crate::status::{Result, Status};
 
-/// The release of rocBLAS whose interface this is; its fourth field names the build.
-const VERSION: &str = concat!("4.4.1.wavetank-", env!("CARGO_PKG_VERSION"), "\0");
+/// The release of rocBLAS whose interface this is.
+const RELEASE: &str = if cfg!(rocblas5) { "5.2.0" } else { "4.4.1" };
+/// The version's fourth field, and its terminator.
+const BUILD: &str = concat!("wavetank-", env!("CARGO_PKG_VERSION"), "\0");
 
 pub fn set_stream(call: &Call) -> Result<()> {
     let stream = call.address("stream");
@@ -74,15 +76,13 @@ pub fn start_size_query(call: &Call) -> Result<()> {
 
 pub fn stop_size_query(call: &Call) -> Result<()> {
     let query = &mut call.handle.workspace().query;
-    // SAFETY: the interface has this argument point to a value of this type.
-    unsafe { host::write(call.address("size"), &query.ok_or(Status::SizeQueryMismatch)?.to_ne_bytes()) }?;
+    give_size(call.address("size"), query.ok_or(Status::SizeQueryMismatch)?)?;
     *query = None;
     Ok(())
 }
 
 pub fn get_memory_size(call: &Call) -> Result<()> {
-    // SAFETY: the interface has this argument point to a value of this type.
-    unsafe { host::write(call.address("size"), &call.handle.workspace().size.to_ne_bytes()) }
+    give_size(call.address("size"), call.handle.workspace().size)
 }
 
 pub fn set_memory_size(call: &Call) -> Result<()> {
@@ -94,13 +94,36 @@ pub fn set_workspace(call: &Call) -> Result<()> {
 }
 
 pub fn get_version(call: &Arguments) -> Result<()> {
-    Status::InvalidPointer.when(call.address("buf") == 0)?;
-    Status::InvalidSize.when((call.int("len") as usize) < VERSION.len())?;
-    // SAFETY: the interface has this argument point to a value of this type.
-    unsafe { host::write(call.address("buf"), VERSION.as_bytes()) }
+    give_text(call, &format!("{RELEASE}.{BUILD}"))
 }
 
 pub fn get_version_size(call: &Arguments) -> Result<()> {
-    // SAFETY: the interface has this argument point to a value of this type.
-    unsafe { host::write(call.address("len"), &VERSION.len().to_ne_bytes()) }
+    give_size(call.address("len"), format!("{RELEASE}.{BUILD}").len())
+}
+
+/// What rocBLAS calls its commit hash.
+pub fn get_build(call: &Arguments) -> Result<()> {
+    give_text(call, BUILD)
+}
+
+pub fn get_build_size(call: &Arguments) -> Result<()> {
+    give_size(call.address("len"), BUILD.len())
+}
+
+/// Answers how much scratch memory to pass to an internal function: none of any kind.
+pub fn no_scratch(call: &Arguments) -> Result<()> {
+    let sizes = ["scratch", "scratch_array", "least_scratch", "inverses", "inverses_array"];
+    sizes.into_iter().filter(|name| call.has(name)).try_for_each(|name| give_size(call.address(name), 0))
+}
+
+fn give_text(call: &Arguments, text: &str) -> Result<()> {
+    Status::InvalidPointer.when(call.address("buf") == 0)?;
+    Status::InvalidSize.when((call.int("len") as usize) < text.len())?;
+    // SAFETY: the interface has this argument point to `len` bytes.
+    unsafe { host::write(call.address("buf"), text.as_bytes()) }
+}
+
+fn give_size(address: u64, size: usize) -> Result<()> {
+    // SAFETY: callers pass an argument that the interface has point to a `size_t`.
+    unsafe { host::write(address, &size.to_ne_bytes()) }
 }

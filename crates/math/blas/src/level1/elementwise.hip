@@ -12,13 +12,17 @@ struct Vectors {
 };
 
 KERNEL(256) blas_axpy(Vectors vectors, Scalar factor) {
-    Wide<S> alpha = factor.get<S>();
-    if (!is_zero(alpha)) vectors.each([=](T& x, T& y) { y = T(Wide<T>(y) + alpha * Wide<T>(x)); });
+    EACH_PROBLEM(batch, vectors.batches) {
+        Wide<S> alpha = factor.get<S>(batch);
+        if (!is_zero(alpha)) vectors.each_of(batch, [=](T& x, T& y) { y = T(Wide<T>(y) + alpha * Wide<T>(x)); });
+    }
 }
 
 KERNEL(256) blas_scal(Vectors vectors, Scalar factor) {
-    Wide<S> alpha = factor.get<S>();
-    if (!is_one(alpha)) vectors.each([=](T& x, T&) { x = T(alpha * Wide<T>(x)); });
+    EACH_PROBLEM(batch, vectors.batches) {
+        Wide<S> alpha = factor.get<S>(batch);
+        if (!is_one(alpha)) vectors.each_of(batch, [=](T& x, T&) { x = T(alpha * Wide<T>(x)); });
+    }
 }
 
 KERNEL(256) blas_copy(Vectors vectors) {

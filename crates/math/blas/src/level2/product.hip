@@ -94,11 +94,11 @@ KERNEL(threads) blas_multiply(
     Operator op, Range outputs, Range inputs, long batches, Scalar alpha_given, Array x, Scalar beta_given, Array y,
     Array partials) {
     __shared__ Exchange lds;
-    T alpha = alpha_given.get<T>(), beta = beta_given.get<T>();
-    if (is_zero(alpha) && is_one(beta)) return;
     Share share = {blockIdx.y, gridDim.y};
     long stride = (long)gridDim.x * tile;
     EACH_PROBLEM(batch, batches) {
+        T alpha = alpha_given.get<T>(batch), beta = beta_given.get<T>(batch);
+        if (is_zero(alpha) && is_one(beta)) continue;
         for (long first = outputs.begin + (long)blockIdx.x * tile; first < outputs.end; first += stride) {
             long i = first + threadIdx.x;
             bool has_output = threadIdx.x < tile && i < outputs.end;
@@ -123,9 +123,9 @@ KERNEL(threads) blas_multiply(
 // y = alpha (the sum of the rows of `partials`) + beta y.
 KERNEL(threads) blas_finish(
     long n, long shares, long batches, Scalar alpha_given, Array partials, Scalar beta_given, Array y) {
-    T alpha = alpha_given.get<T>(), beta = beta_given.get<T>();
-    if (is_zero(alpha) && is_one(beta)) return;
     EACH_PROBLEM(batch, batches) {
+        T alpha = alpha_given.get<T>(batch), beta = beta_given.get<T>(batch);
+        if (is_zero(alpha) && is_one(beta)) continue;
         const T* rows = partials.of<T>(batch);
         for (long i = (long)blockIdx.x * threads + threadIdx.x; i < n; i += (long)gridDim.x * threads) {
             T sum = rows[i];

@@ -93,7 +93,7 @@ impl Product<'_> {
         let tiles = groups(self.operator.outputs, TILE).saturating_mul(self.call.batch_count());
         let inputs = self.operator.inputs.min(self.operator.bandwidth());
         let wanted = (ENOUGH_WORKGROUPS / tiles).min(inputs / SMALLEST_SHARE);
-        let room = if self.call.is_size_query() { usize::MAX } else { self.call.handle.workspace().available() };
+        let room = self.call.available_workspace();
         wanted.min((room / self.bytes_of_a_share() as usize).try_into().unwrap_or(i64::MAX)).max(1)
     }
 

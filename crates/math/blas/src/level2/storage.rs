@@ -49,12 +49,11 @@ impl Matrix {
         let band = given("kl").zip(given("ku")).or(given("k").map(by_fill));
 
         let least_step = band.map_or(rows.max(1).into(), |(below, above)| i128::from(below) + i128::from(above) + 1);
-        Status::InvalidSize.when(
-            ["m", "n", "k", "kl", "ku", "batch_count"].into_iter().filter_map(given).any(i64::is_negative)
-                || ["incx", "incy"].into_iter().filter_map(given).any(|increment| increment == 0)
-                || given("lda").is_some_and(|lda| i128::from(lda) < least_step),
-        )?;
-        if rows == 0 || columns == 0 || call.batch_count() == 0 {
+        let is_invalid = ["m", "n", "k", "kl", "ku", "batch_count"].into_iter().filter_map(given).any(i64::is_negative)
+            || ["incx", "incy"].into_iter().filter_map(given).any(|increment| increment == 0)
+            || given("lda").is_some_and(|lda| i128::from(lda) < least_step);
+        Status::InvalidSize.when(is_invalid && !call.is_internal())?;
+        if rows <= 0 || columns <= 0 || call.batch_count() <= 0 {
             return Ok(None);
         }
         // rocBLAS defines larger sides for gemv and ger alone, and its tests expect the others to refuse them.

@@ -6,11 +6,11 @@ constexpr int threads = 256, groups = threads / TILE_ROWS;
 KERNEL(threads) blas_update(
     Storage storage, Range diagonals, long m, long n, long batches, Scalar alpha_given, long alpha_is_real,
     Array x, Array y, long conjugated, long rank_two, long hermitian) {
-    T alpha = alpha_is_real ? T(alpha_given.get<decltype(real_part(T()))>()) : alpha_given.get<T>();
-    // With an alpha of 0, all operands may be null.
-    if (is_zero(alpha)) return;
     long stride = (long)gridDim.y * TILE_COLUMNS;
     EACH_PROBLEM(batch, batches) {
+        T alpha = alpha_is_real ? T(alpha_given.get<decltype(real_part(T()))>(batch)) : alpha_given.get<T>(batch);
+        // With an alpha of 0, all operands may be null.
+        if (is_zero(alpha)) continue;
         T* a = storage.array.of<T>(batch);
         const T *xs = x.of<T>(batch), *ys = y.of<T>(batch);
         for (long i = (long)blockIdx.x * TILE_ROWS + threadIdx.x % TILE_ROWS; i < m; i += (long)gridDim.x * TILE_ROWS) {

@@ -15,7 +15,7 @@ const STOCHASTIC_ROUNDING: i64 = 0x20;
 
 pub fn gemm_ex3(call: &Call) -> Result<()> {
     // These formats are those of gfx94x. Elsewhere, rocBLAS's callers count on this status.
-    let is_native = (940..1000).contains(&call.handle.architecture[0]);
+    let is_native = (940..1000).contains(&call.handle.gpu.architecture[0]);
     Status::ArchMismatch.when(!is_native && !call.handle.has_fp8_anywhere)?;
     let product = general(call, call.int("m"), call.scalar_of("alpha", F32), call.scalar_of("beta", F32))?;
     if product.d.is_empty() {

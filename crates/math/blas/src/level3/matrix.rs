@@ -28,7 +28,7 @@ impl Call<'_> {
     pub(super) fn matrix(&self, name: &str, operation: Operation, rows: i64, columns: i64) -> Result<Matrix> {
         let (array, batches) = (self.array(name), self.batch_count());
         let (rows, columns) = if operation == Operation::None { (rows, columns) } else { (columns, rows) };
-        Status::InvalidSize.when(rows < 0 || columns < 0 || batches < 0 || array.step < rows)?;
+        Status::InvalidSize.when(rows < 0 || columns < 0 || batches < 0 || array.step < rows && !self.is_internal())?;
         Ok(Matrix::new(array, [batches, rows, columns]).after(operation))
     }
 
@@ -70,7 +70,7 @@ impl Matrix {
 
     /// Whether the caller passed one pointer for both.
     pub fn is_at(&self, other: &Matrix) -> bool {
-        self.array.address == other.array.address
+        (self.array.address, self.array.offset) == (other.array.address, other.array.offset)
     }
 
     pub fn is_lower(&self) -> bool {

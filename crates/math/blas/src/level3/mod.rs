@@ -13,5 +13,5 @@ pub use elementwise::{dgmm, geam};
 pub use float8::gemm_ex3;
 pub use general::{geam_ex, gemm, gemm_ex, gemmt};
 pub use solutions::{kernel_name, solutions, solutions_by_type};
-pub use symmetric::{hemm, rank_2k, rank_k, symm};
+pub use symmetric::{hemm, rank_2k, rank_k, symm, syrk_ex};
 pub use triangular::{trmm, trsm, trtri};

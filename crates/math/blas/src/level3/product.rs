@@ -71,8 +71,7 @@ impl Product {
     /// Queues the product, with as much of the workspace as splitting K wants and the handle can give.
     pub fn run_with_workspace(mut self, call: &Call) -> Result<()> {
         let wanted = if self.halves().is_some() { 0 } else { self.ask_core(call, Gemm::workspace_wanted)? };
-        let available = if call.is_size_query() { usize::MAX } else { call.handle.workspace().available() };
-        let bytes = wanted.min(available as u64);
+        let bytes = wanted.min(call.available_workspace() as u64);
         if bytes > 0 {
             self.workspace = Workspace { address: call.workspace(bytes as i64)?, bytes };
         }
@@ -104,7 +103,9 @@ impl Product {
     }
 
     fn for_core(&self) -> wavetank_kernels::Result<Gemm> {
+        let plain = Gemm::new(core_matrix(&self.a)?, core_matrix(&self.b)?, core_matrix(&self.d)?);
         Ok(Gemm {
+            compute: plain.compute.common(self.alpha.ty.element()),
             c: Some(core_matrix(&self.c)?),
             alpha: core_scalar(&self.alpha, self.conjugate_alpha),
             beta: core_scalar(&self.beta, false),
@@ -112,7 +113,7 @@ impl Product {
             semiring: self.semiring,
             tile: self.tile,
             workspace: self.workspace,
-            ..Gemm::new(core_matrix(&self.a)?, core_matrix(&self.b)?, core_matrix(&self.d)?)
+            ..plain
         })
     }
 

@@ -2,11 +2,13 @@
 
 use wavetank_kernels::gemm::{Structure, Triangle};
 
+use super::general::unsupported;
 use super::product::Product;
 use crate::call::Call;
 use crate::operands::Scalar;
 use crate::status::{Result, Status};
 use crate::types::Operation;
+use crate::types::Type::{Bf16, F16, F32, F64};
 
 pub fn symm(call: &Call) -> Result<()> {
     mirrored_factor(call, Structure::Symmetric)
@@ -32,6 +34,15 @@ pub fn rank_k(call: &Call) -> Result<()> {
     update(call, "A", if call.has("B") { "B" } else { "A" })?.check_and_run(call)
 }
 
+/// `syrk` whose sums have a wider type than A.
+pub fn syrk_ex(call: &Call) -> Result<()> {
+    let Some(product) = update(call, "A", "A")?.checked(call)? else { return Ok(()) };
+    match (product.a.ty(), product.c.ty(), product.alpha.ty) {
+        (F16, F16 | F32, F32) | (Bf16, Bf16 | F32, F32) | (F32, F32 | F64, F64) => product.run(call),
+        _ => Err(unsupported(call, &product)),
+    }
+}
+
 /// `syr2k` and `her2k`, which also add the mirror image of that product.
 pub fn rank_2k(call: &Call) -> Result<()> {
     let Some(first) = update(call, "A", "B")?.checked(call)? else { return Ok(()) };
@@ -45,7 +56,7 @@ pub fn rank_2k(call: &Call) -> Result<()> {
 
 /// The Hermitian routines are those whose beta is real while their matrices are complex.
 fn is_hermitian(call: &Call) -> bool {
-    call.element_type("beta") != call.ty()
+    call.ty().is_complex() && !call.element_type("beta").is_complex()
 }
 
 fn update(call: &Call, left: &str, right: &str) -> Result<Product> {

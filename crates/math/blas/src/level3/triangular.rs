@@ -27,6 +27,9 @@ pub fn trmm(call: &Call) -> Result<()> {
     }
     let alpha = call.scalar("alpha");
     Status::InvalidPointer.when(c.is_null() || alpha.is_null())?;
+    if alpha.stride != 0 && c.batches > 1 {
+        return Err(call.not_implemented("an alpha for each problem"));
+    }
     let alpha = call.factor_of(alpha, &[a, b])?;
     Status::InvalidValue.when(b.is_at(&c) && call.int("ldb") != call.int("ldc"))?;
     if b.is_at(&c) && !alpha.is_zero() {
@@ -61,6 +64,9 @@ pub fn trtri(call: &Call) -> Result<()> {
         return Ok(());
     }
     Status::InvalidPointer.when(a.is_null() || inverse.is_null())?;
+    if call.is_internal() && call.int("sub_batch_count") != 1 {
+        return Err(call.not_implemented("a batch within each problem"));
+    }
     let [a, inverse] = [a, inverse].map(|matrix| matrix.with(structure)).map(|it| it.transposed_if(!it.is_lower()));
     let (program, strip) = (program(a.ty()), Matrix { columns: 1, ..a });
     call.launch_tiles(&program, "invert_blocks", &strip, &[&strip, &a, &is_unit(&a), &inverse])?;

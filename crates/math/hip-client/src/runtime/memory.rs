@@ -6,8 +6,16 @@ use super::stream::outside_capture;
 use super::{Stream, call};
 use crate::Result;
 
-/// `hipMemcpyDefault`: HIP tells from the addresses which side each is on.
-const ANY_DIRECTION: c_int = 4;
+/// A `hipMemcpyKind`. HIP 7 refuses a copy whose device side is memory that it doesn't know.
+#[derive(Clone, Copy)]
+pub enum Direction {
+    /// From the host.
+    ToDevice = 1,
+    /// From the device.
+    ToHost = 2,
+    /// Whatever HIP tells from the addresses.
+    Any = 4,
+}
 
 /// An allocation of device memory. Dropping it waits for the device, as `hipFree` does.
 #[derive(Debug)]
@@ -62,32 +70,39 @@ pub fn is_device_address(address: u64) -> bool {
 impl Stream {
     /// Copies device memory to `bytes` after the work queued so far, and waits for that.
     pub fn read(self, from: u64, bytes: &mut [u8]) -> Result<()> {
-        self.copy(bytes.as_mut_ptr() as u64, from, bytes.len())?;
+        self.copy(bytes.as_mut_ptr() as u64, from, bytes.len(), Direction::Any)?;
         self.synchronize()
     }
 
     /// Copies `bytes` to device memory after the work queued so far, and waits for that.
     pub fn write(self, to: u64, bytes: &[u8]) -> Result<()> {
-        self.copy(to, bytes.as_ptr() as u64, bytes.len())?;
+        self.copy(to, bytes.as_ptr() as u64, bytes.len(), Direction::Any)?;
         self.synchronize()
     }
 
     /// Queues a copy of `size` bytes.
-    pub fn copy(self, to: u64, from: u64, size: usize) -> Result<()> {
+    pub fn copy(self, to: u64, from: u64, size: usize, direction: Direction) -> Result<()> {
         if size == 0 {
             return Ok(());
         }
         // SAFETY: the stream is alive, and the addresses are HIP's to interpret.
-        unsafe { call!(hipMemcpyAsync(to, from, size, ANY_DIRECTION, self)) }
+        unsafe { call!(hipMemcpyAsync(to, from, size, direction as c_int, self)) }
     }
 
     /// Queues a copy of `rows` rows of `width` bytes. Each side is an address and the bytes from one row to the next.
-    pub fn copy_rows(self, to: (u64, usize), from: (u64, usize), width: usize, rows: usize) -> Result<()> {
+    pub fn copy_rows(
+        self,
+        to: (u64, usize),
+        from: (u64, usize),
+        width: usize,
+        rows: usize,
+        direction: Direction,
+    ) -> Result<()> {
         if width == 0 || rows == 0 {
             return Ok(());
         }
         // SAFETY: as in `copy`.
-        unsafe { call!(hipMemcpy2DAsync(to.0, to.1, from.0, from.1, width, rows, ANY_DIRECTION, self)) }
+        unsafe { call!(hipMemcpy2DAsync(to.0, to.1, from.0, from.1, width, rows, direction as c_int, self)) }
     }
 
     /// Queues the setting of `size` bytes to `value`.

@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 
 pub(crate) use compiler::{compile, compiler_identity};
 use library::{Library, functions};
-pub use memory::{Buffer, is_device_address};
+pub use memory::{Buffer, Direction, is_device_address};
 pub use module::LoadedKernel;
 pub(crate) use module::Module;
 pub use stream::{Event, Stream};
@@ -102,10 +102,12 @@ pub(crate) fn attribute(ordinal: i32, which: c_int) -> Result<u32> {
     unsafe { call!(hipDeviceGetAttribute(&mut value, which, ordinal)) }.map(|()| value as u32)
 }
 
-/// `gcnArchName` of `hipDeviceProp_t`. HIP 6 changed that struct, and gave the function a new name to match.
-pub(crate) fn target_id(ordinal: i32) -> Result<String> {
-    #[repr(C, align(8))]
-    struct DeviceProp([u8; 1472]);
+/// `hipDeviceProp_t`. HIP 6 changed that struct, and gave the function a new name to match.
+#[repr(C, align(8))]
+pub(crate) struct DeviceProp(pub [u8; 1472]);
+
+/// A device's properties, and the `gcnArchName` among them.
+pub(crate) fn properties(ordinal: i32) -> Result<(DeviceProp, String)> {
     type Getter = unsafe extern "C" fn(*mut DeviceProp, c_int) -> c_int;
 
     let library = Library::runtime()?;
@@ -119,5 +121,7 @@ pub(crate) fn target_id(ordinal: i32) -> Result<String> {
         (get(&mut properties, ordinal), offset)
     };
     hip()?.check("hipGetDeviceProperties", status)?;
-    Ok(CStr::from_bytes_until_nul(&properties.0[offset..]).unwrap_or_default().to_string_lossy().into_owned())
+    let target_id =
+        CStr::from_bytes_until_nul(&properties.0[offset..]).unwrap_or_default().to_string_lossy().into_owned();
+    Ok((properties, target_id))
 }
