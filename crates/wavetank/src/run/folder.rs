@@ -59,6 +59,11 @@ impl SessionFolder {
         Ok(own_folder().join(format!("fd/{}", file.as_raw_fd())))
     }
 
+    /// A folder for the program's own files, which goes with this one.
+    pub fn scratch(&self) -> &Path {
+        self.path.parent().expect("the session lies inside the temporary folder")
+    }
+
     pub fn fill(&self, session: &Session) -> io::Result<()> {
         session.write(&self.path, [&own_folder().join("exe"), &std::env::current_exe()?])
     }
@@ -68,11 +73,20 @@ fn own_folder() -> PathBuf {
     Path::new("/proc").join(process::id().to_string())
 }
 
-#[allow(unsafe_code, reason = "the standard library has no `access`")]
 fn may_execute(path: &Path) -> bool {
+    permits(path, libc::X_OK)
+}
+
+/// Whether this user may add files to `folder`, once it has been made.
+pub fn may_fill(folder: &Path) -> bool {
+    folder.ancestors().find(|it| it.exists()).is_some_and(|it| it.is_dir() && permits(it, libc::W_OK | libc::X_OK))
+}
+
+#[allow(unsafe_code, reason = "the standard library has no `access`")]
+fn permits(path: &Path, mode: libc::c_int) -> bool {
     let path = CString::new(path.as_os_str().as_encoded_bytes());
     // SAFETY: it is a C string.
-    path.is_ok_and(|path| unsafe { libc::access(path.as_ptr(), libc::X_OK) } == 0)
+    path.is_ok_and(|path| unsafe { libc::access(path.as_ptr(), mode) } == 0)
 }
 
 fn allow(path: &Path, mode: u32) -> io::Result<()> {

@@ -1,5 +1,6 @@
 //! `wavetank run`: a program, unchanged, on the preloaded driver.
 
+mod defaults;
 mod folder;
 #[cfg(loadable)]
 mod library;
@@ -72,9 +73,7 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     let mut command = Command::new(&program);
     command.arg0(&args.command[0]).args(&args.command[1..]);
     command.env(session_variable(), &folder.path);
-    for (name, value) in args.flags.environment().filter(|(name, _)| env::var_os(name).is_none()) {
-        command.env(name, value);
-    }
+    command.envs(defaults::variables(args.flags.environment(), folder.scratch()));
     extend_list(&mut command, "LD_PRELOAD", session.preload.as_os_str(), outer_preload.as_deref());
     // AddressSanitizer otherwise refuses to start behind any preloaded library.
     extend_list(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref(), None);

@@ -137,3 +137,36 @@ fn wrong_input_gets_one_message() {
         expect(&output, &output.stderr, &[message]);
     }
 }
+
+/// What a program finds in one variable, when the user's environment is `given`.
+fn variable(name: &str, given: &[(&str, &str)]) -> String {
+    let mut command = shell("", &format!("printf %s \"${name}\""));
+    wavetank_test_support::stdout_of(command.env_remove(name).envs(given.iter().copied()))
+}
+
+#[test]
+fn tuning_is_switched_off_unless_the_user_has_chosen() {
+    assert_eq!(variable("MIOPEN_FIND_MODE", &[]), "FAST");
+    assert_eq!(variable("MIOPEN_FIND_MODE", &[("MIOPEN_FIND_MODE", "NORMAL")]), "NORMAL");
+    assert_eq!(variable("XLA_FLAGS", &[]), "--xla_gpu_autotune_level=0");
+    let flags = |given| variable("XLA_FLAGS", &[("XLA_FLAGS", given)]);
+    assert_eq!(flags("--xla_dump_to=d"), "--xla_dump_to=d --xla_gpu_autotune_level=0");
+    for kept in ["--xla_dump_to=d --xla_gpu_autotune_level=4", "flags.txt"] {
+        assert_eq!(flags(kept), kept);
+    }
+}
+
+#[test]
+fn what_autotuners_store_is_kept_apart() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path().canonicalize().unwrap().into_os_string().into_string().unwrap();
+    let place = |name, cache| variable(name, &[("WAVETANK_CACHE_DIR", cache), ("TMPDIR", &folder)]);
+    let (cache, scratch) = (format!("{folder}/cache"), format!("{folder}/wavetank-"));
+    assert_eq!(place("TRITON_CACHE_DIR", &cache), format!("{cache}/triton"));
+    // Triton fails if it can't write to its cache.
+    for (name, cache) in [("MIOPEN_USER_DB_PATH", &*cache), ("TRITON_CACHE_DIR", ""), ("TRITON_CACHE_DIR", "/dev/null")]
+    {
+        assert!(place(name, cache).starts_with(&scratch), "{name} with the cache in '{cache}'");
+    }
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+}
