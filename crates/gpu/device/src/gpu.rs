@@ -46,6 +46,9 @@ pub struct Gpu {
     pub clock_mhz: u32,
     /// The peak bandwidth of device memory, for the estimates of `--profile`.
     pub memory_gb_per_s: u32,
+    /// Whether it is an APU, whose memory the host uses directly.
+    #[serde(default)]
+    pub integrated: bool,
 }
 
 /// Why a name or file describes no GPU.
@@ -74,6 +77,7 @@ const BUILT_IN: &[Row] = &[
     ("mi100",     "AMD Instinct MI100",      "gfx908",  0x738c, 0x01, [120, 1, 8,  32, 8192, 1502,  1229]),
     ("mi210",     "AMD Instinct MI210",      "gfx90a",  0x740f, 0x02, [104, 1, 8,  64, 8192, 1700,  1638]),
     ("mi300x",    "AMD Instinct MI300X",     "gfx942",  0x74a1, 0x00, [304, 8, 4, 192, 4096, 2100,  5325]),
+    ("mi300a",    "AMD Instinct MI300A",     "gfx942",  0x74a0, 0x00, [228, 6, 4, 128, 4096, 2100,  5325]),
     ("mi350x",    "AMD Instinct MI350X",     "gfx950",  0x75a0, 0x00, [256, 8, 4, 288, 4096, 2200,  8000]),
     ("mi355x",    "AMD Instinct MI355X",     "gfx950",  0x75a3, 0x00, [256, 8, 4, 288, 4096, 2400,  8000]),
     ("rx5700xt",  "AMD Radeon RX 5700 XT",   "gfx1010", 0x731f, 0xc1, [ 40, 1, 2,   8, 4096, 1905,   448]),
@@ -94,6 +98,12 @@ const BUILT_IN: &[Row] = &[
     ("mi450",     "AMD Instinct MI450",      "gfx1250", 0x75c1, 0x00, [256, 8, 2, 432, 4096, 2400, 19600]),
 ];
 
+/// The APUs, by name or by processor.
+const INTEGRATED: [&str; 13] = [
+    "mi300a", "gfx902", "gfx909", "gfx90c", "gfx1013", "gfx1033", "gfx1035", "gfx1036", "gfx1103", "gfx1150",
+    "gfx1151", "gfx1152", "gfx1153",
+];
+
 impl Gpu {
     /// The GPUs that have names.
     pub fn built_in() -> Vec<Self> {
@@ -108,7 +118,8 @@ impl Gpu {
         }
         let relative = gpus.into_iter().find(|gpu| gpu.target.family() == target.family());
         let relative = relative.expect("every family has a built-in GPU");
-        Self { name: target.name().into(), product: format!("AMD {target}"), target, ..relative }
+        let integrated = INTEGRATED.contains(&target.name());
+        Self { name: target.name().into(), product: format!("AMD {target}"), target, integrated, ..relative }
     }
 
     /// Looks up a product or target in any letter case, or else reads a TOML file.
@@ -156,6 +167,16 @@ impl Gpu {
         self.compute_units * self.simds_per_cu * self.waves_per_simd
     }
 
+    /// Whether Linux lets a process switch XNACK on, with which kernels reach all of its memory.
+    pub fn has_xnack(&self) -> bool {
+        matches!(self.target.family(), Family::Gfx90a | Family::Gfx942 | Family::Gfx950 | Family::Gfx1250)
+    }
+
+    /// Says that it has none.
+    pub fn lack_of_xnack(&self) -> String {
+        format!("{} has no XNACK mode (gfx90a, gfx942, gfx950 and gfx1250 have)", self.target)
+    }
+
     fn named(name: &str) -> Option<Self> {
         let plain: String = name.chars().filter(|c| !" -_".contains(*c)).map(|c| c.to_ascii_lowercase()).collect();
         let row = BUILT_IN.iter().find(|row| row.0 == plain || row.1.eq_ignore_ascii_case(name));
@@ -188,6 +209,7 @@ impl Gpu {
             l2_kib,
             clock_mhz,
             memory_gb_per_s,
+            integrated: INTEGRATED.contains(&name) || INTEGRATED.contains(&target.name()),
         }
     }
 

@@ -31,3 +31,10 @@ fn a_file_changes_only_what_it_names() {
         assert!(Gpu::from_toml(text).unwrap_err().to_string().contains(cause), "{text}");
     }
 }
+
+#[test]
+fn apus_are_integrated() {
+    let is_integrated = |name| Gpu::find(name).unwrap().integrated;
+    assert!(["mi300a", "890m", "gfx1151", "gfx1103", "gfx90c"].into_iter().all(is_integrated));
+    assert!(!["gfx942", "gfx1100", "gfx1034"].into_iter().any(is_integrated));
+}
