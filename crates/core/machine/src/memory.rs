@@ -8,7 +8,8 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard};
 
 use rangemap::RangeSet;
 
-use crate::{Denial, Intent, RemoteMemory};
+use crate::pageable::Pageable;
+use crate::{Denial, Intent, PAGEABLE, PagedIn, Pager, RemoteMemory};
 
 /// A range of host memory that the GPU may reach.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +29,7 @@ pub struct Memory {
     table: RwLock<Table>,
     waiting_changes: AtomicUsize,
     remote: OnceLock<Arc<dyn RemoteMemory>>,
+    pageable: OnceLock<Pageable>,
 }
 
 #[derive(Default)]
@@ -45,7 +47,6 @@ impl Table {
     }
 
     fn remove(&mut self, range: &Range<u64>) {
-        static GENERATIONS: AtomicU64 = AtomicU64::new(1);
         while let Some((&start, last)) = self.mappings.range(..range.end).next_back()
             && last.range.end > range.start
             && let Some(old) = self.mappings.remove(&start)
@@ -56,6 +57,12 @@ impl Table {
                 }
             }
         }
+        self.start_generation();
+    }
+
+    /// Makes engines let go of the mappings that they have looked up.
+    fn start_generation(&mut self) {
+        static GENERATIONS: AtomicU64 = AtomicU64::new(1);
         self.generation = GENERATIONS.fetch_add(1, Ordering::Relaxed);
     }
 }
@@ -125,8 +132,7 @@ impl Memory {
     /// Gives `work` guest memory to itself. What others have [fetched](Self::fetch) they must then fetch again.
     pub fn exclusively<T>(&self, work: impl FnOnce(&Mappings) -> T) -> T {
         self.change(|table| {
-            // This starts a generation, so engines let go of the mappings that they have looked up.
-            table.remove(&(0..0));
+            table.start_generation();
             work(&table.mappings)
         })
     }
@@ -134,6 +140,23 @@ impl Memory {
     /// Names the engine that entrusted ranges go to. Only the first call counts.
     pub fn set_remote(&self, remote: Arc<dyn RemoteMemory>) {
         _ = self.remote.set(remote);
+    }
+
+    /// Lets the GPU also reach the host's ordinary memory. Only the first call counts.
+    pub fn set_pager(&self, pager: Box<dyn Pager>) {
+        _ = self.pageable.set(Pageable::new(pager));
+    }
+
+    /// Whether the GPU may reach more than its mappings.
+    pub fn has_pager(&self) -> bool {
+        self.pageable.get().is_some()
+    }
+
+    /// Takes note of what the host has unmapped or protected since the GPU first touched it. Hold no pin.
+    pub fn review_pageable(&self) {
+        if self.pageable.get().is_some_and(|pageable| !pageable.is_current()) {
+            self.paused(|| {});
+        }
     }
 
     /// Lets the engine keep a range elsewhere, if it is one that does so.
@@ -162,7 +185,12 @@ impl Memory {
 
     fn change<T>(&self, change: impl FnOnce(&mut Table) -> T) -> T {
         self.waiting_changes.fetch_add(1, Ordering::Relaxed);
-        let result = change(&mut self.table.write().unwrap_or_else(PoisonError::into_inner));
+        let mut table = self.table.write().unwrap_or_else(PoisonError::into_inner);
+        if self.pageable.get().is_some_and(Pageable::forget) {
+            table.start_generation();
+        }
+        let result = change(&mut table);
+        drop(table);
         self.waiting_changes.fetch_sub(1, Ordering::Relaxed);
         result
     }
@@ -194,12 +222,40 @@ impl Pinned<'_> {
 
     /// The mapping that holds `address`. All of it may be touched for as long as the generation lasts.
     pub fn mapping(&self, address: u64) -> Option<&Mapping> {
-        self.look_up(address).inspect(|mapping| self.memory.fetch(mapping.range.clone(), Intent::Update))
+        self.reach(address).inspect(|mapping| self.memory.fetch(mapping.range.clone(), Intent::Update))
     }
 
     /// The same, for a caller that touches nothing, or [fetches](Memory::fetch) what it does.
+    pub fn reach(&self, address: u64) -> Option<&Mapping> {
+        self.look_up(address).or_else(|| Some(&self.pageable_at(address)?.mapping))
+    }
+
+    /// The same, among the GPU's own mappings alone.
     pub fn look_up(&self, address: u64) -> Option<&Mapping> {
         self.at_or_below(address).filter(|mapping| mapping.range.contains(&address))
+    }
+
+    /// The host's ordinary memory at an address, if the GPU has a [`Pager`] and no mapping there.
+    pub fn pageable_at(&self, address: u64) -> Option<&PagedIn> {
+        let pageable = self.memory.pageable.get().filter(|_| self.look_up(address).is_none())?;
+        let gap = || {
+            let above = self.table.mappings.range(address..).next().map_or(u64::MAX, |(&start, _)| start);
+            self.at_or_below(address).map_or(0, |below| below.range.end)..above
+        };
+        // SAFETY: only a change forgets, and that waits for this pin.
+        unsafe { pageable.reach(address, gap) }
+    }
+
+    /// All such memory, in address order.
+    pub fn pageable(&self) -> Vec<Mapping> {
+        let Some(pageable) = self.memory.pageable.get() else { return Vec::new() };
+        let mapped = RangeSet::from_iter(self.mappings().map(|mapping| mapping.range.clone()));
+        let mut all = Vec::new();
+        for pages in pageable.pager.pages(0..u64::MAX) {
+            let as_mapping = |range| Mapping { range, writable: pages.writable, label: PAGEABLE.into() };
+            all.extend(mapped.gaps(&pages.range).map(as_mapping));
+        }
+        all
     }
 
     /// The mapping that holds `address`, or else lies closest to it.
@@ -218,7 +274,7 @@ impl Pinned<'_> {
         let end = address.checked_add(bytes as u64).ok_or(Denial::Unmapped)?;
         let mut next = address;
         while next < end {
-            let mapping = self.look_up(next).ok_or(Denial::Unmapped)?;
+            let mapping = self.reach(next).ok_or(Denial::Unmapped)?;
             if write && !mapping.writable {
                 return Err(Denial::ReadOnly);
             }

@@ -89,6 +89,8 @@ impl Cuda {
             return Ok(Ending { stats, ..Ending::default() });
         } else if plan.grid.cluster_size() > 1 {
             return Err(Error::Unfit("it is launched in clusters".into()));
+        } else if device.memory().has_pager() {
+            return Err(Error::Unfit("with XNACK on, it may touch any of the host's memory".into()));
         }
         let began = Instant::now();
         let grid = Grid::new(device, &running.dispatch, plan);

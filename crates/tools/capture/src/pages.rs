@@ -31,6 +31,12 @@ impl HostReader {
     }
 }
 
+/// An address among the program's own constants.
+pub(super) fn executable_address() -> u64 {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::getauxval(libc::AT_PHDR) }
+}
+
 /// Zero-filled pages at a chosen address, which a GPU can reach until they are dropped.
 pub(super) struct FixedPages {
     range: Range<u64>,

@@ -9,7 +9,7 @@ use wavetank_machine::Mapping;
 
 use crate::UNCLAIMED;
 use crate::format::{self, PAGE, Region, covers, pieces};
-use crate::pages::HostReader;
+use crate::pages::{HostReader, executable_address};
 
 /// Buffer descriptors and tagged pointers use the bits above these.
 const ADDRESS_BITS: u64 = (1 << 48) - 1;
@@ -17,6 +17,8 @@ const ADDRESS_BITS: u64 = (1 << 48) - 1;
 pub(super) struct Reach<'a> {
     host: &'a HostReader,
     mappings: Vec<Mapping>,
+    /// The host's ordinary memory, with XNACK on, and whether each part has been pointed to.
+    pageable: Vec<(Mapping, bool)>,
     /// The mappings, with those that touch joined.
     extents: RangeSet<u64>,
     /// Those that lie in this GPU's memory, in order, and the code's image among them.
@@ -36,13 +38,19 @@ fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
 }
 
 impl<'a> Reach<'a> {
-    pub fn new(host: &'a HostReader, mappings: Vec<Mapping>, mut allocations: Vec<Region>) -> Self {
+    pub fn new(
+        host: &'a HostReader,
+        mappings: Vec<Mapping>,
+        pageable: Vec<Mapping>,
+        mut allocations: Vec<Region>,
+    ) -> Self {
         let extents = mappings.iter().map(|mapping| mapping.range.clone()).collect();
         allocations.retain(|allocation| covers(&extents, &allocation.range()));
         let (found, runtime_pages) = (BTreeMap::new(), RangeSet::new());
         Self {
             host,
             mappings,
+            pageable: pageable.into_iter().map(|mapping| (mapping, false)).collect(),
             extents,
             allocations,
             image: None,
@@ -83,7 +91,7 @@ impl<'a> Reach<'a> {
 
     /// Follows hidden arguments. What only they lead to is saved but not compared, since the host works on it too.
     pub fn follow_runtime(&mut self, pointers: &[u64]) {
-        self.search();
+        self.search_with_host();
         self.buffers = Some(self.found.values().cloned().collect());
         self.follow_all(pointers.iter().copied());
     }
@@ -99,6 +107,9 @@ impl<'a> Reach<'a> {
         if self.found.range(..=address).next_back().is_some_and(|(_, region)| region.range().contains(&address)) {
             return;
         }
+        if self.buffers.is_none() {
+            self.note_pageable(address);
+        }
         // A pointer to the end of an array is as good as one into it.
         for address in [address, address.wrapping_sub(1)] {
             let Some(region) = self.region_at(address) else { continue };
@@ -108,6 +119,27 @@ impl<'a> Reach<'a> {
                 self.unsearched.push(range);
             }
             return;
+        }
+    }
+
+    fn note_pageable(&mut self, address: u64) {
+        let place = self.pageable.partition_point(|(mapping, _)| mapping.range.end <= address);
+        if let Some((mapping, is_wanted)) = self.pageable.get_mut(place) {
+            *is_wanted |= mapping.range.contains(&address);
+        }
+    }
+
+    fn uses_host(&self) -> bool {
+        self.pageable.iter().any(|(_, is_wanted)| *is_wanted)
+    }
+
+    /// A heap leads everywhere, so it isn't searched: a dispatch that is given any of it may use all that is allocated.
+    fn search_with_host(&mut self) {
+        self.search();
+        if self.uses_host() && self.buffers.is_none() {
+            self.note_pageable(executable_address());
+            self.follow_program_allocations();
+            self.search();
         }
     }
 
@@ -126,7 +158,8 @@ impl<'a> Reach<'a> {
 
     fn search(&mut self) {
         let (Some(first), Some(last)) = (self.extents.first(), self.extents.last()) else { return };
-        let (plausible, mut bytes) = (first.start..=last.end, Vec::new());
+        let plausible = if self.pageable.is_empty() { first.start..=last.end } else { PAGE..=ADDRESS_BITS };
+        let mut bytes = Vec::new();
         while let Some(range) = self.unsearched.pop() {
             for (address, size) in pieces(range.clone()) {
                 // A pointer may straddle two pieces.
@@ -144,11 +177,12 @@ impl<'a> Reach<'a> {
 
     /// The mappings to save, the allocations in them, and the buffers to compare.
     pub fn finish(mut self, all_memory: bool) -> (Vec<format::Mapping>, Vec<Region>, Vec<Region>) {
-        self.search();
+        self.search_with_host();
+        let uses_host = self.uses_host();
         // Whole mappings, so that a kernel that strays into a neighbour does the same when replayed.
         let is_used = |mapping: &&Mapping| {
             let last = self.found.range(..mapping.range.end).next_back();
-            all_memory || last.is_some_and(|(_, region)| overlap(&region.range(), &mapping.range))
+            all_memory || uses_host || last.is_some_and(|(_, region)| overlap(&region.range(), &mapping.range))
         };
         let used = self.mappings.iter().filter(is_used).map(|mapping| mapping.range.clone());
         let wanted = RangeSet::from_iter(used.chain(self.runtime_pages));
@@ -162,6 +196,16 @@ impl<'a> Reach<'a> {
         }
         self.allocations
             .retain(|allocation| Some(allocation.start) != self.image && covers(&wanted, &allocation.range()));
-        (mappings, self.allocations, self.buffers.unwrap_or_else(|| self.found.into_values().collect()))
+        let mut buffers = self.buffers.unwrap_or_else(|| self.found.into_values().collect());
+        for (Mapping { range, writable, label }, is_wanted) in self.pageable {
+            if all_memory || is_wanted || uses_host && writable {
+                let region = Region { start: range.start, size: range.end - range.start, label };
+                buffers.extend(writable.then(|| region.clone()));
+                mappings.push(format::Mapping { region, writable });
+            }
+        }
+        mappings.sort_by_key(|mapping| mapping.region.start);
+        buffers.sort_by_key(|buffer| buffer.start);
+        (mappings, self.allocations, buffers)
     }
 }

@@ -116,10 +116,12 @@ impl Recorder {
 
     fn draft(&self, running: &Running) -> format::Result<Draft> {
         let (device, dispatch, host) = (&running.device, &running.dispatch, HostReader::open()?);
-        let mappings = device.memory().pin().mappings().cloned().collect();
+        let memory = device.memory().pin();
+        let (mappings, pageable) = (memory.mappings().cloned().collect(), memory.pageable());
+        drop(memory);
         let allocations =
             device.toolbox().allocations().read(|all| all.iter().filter_map(|(_, it)| region(it)).collect());
-        let mut reach = Reach::new(&host, mappings, allocations);
+        let mut reach = Reach::new(&host, mappings, pageable, allocations);
         let start = dispatch.program.code_address();
         if let Some(image) = device.image_range(start) {
             reach.add_image(image);

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use anyhow::{Result, anyhow};
 use wavetank_device::tool::Allocation;
 use wavetank_device::{Cancel, Device, Failure, FailureKind, Gpu, KernelCall, Program, Stats};
-use wavetank_machine::{Mapping, Memory};
+use wavetank_machine::{Mapping, Memory, PAGEABLE};
 use wavetank_object::{CodeObject, abbreviated_name};
 
 use crate::format::{self, Capture, Description, Moment, Region, pieces};
@@ -117,6 +117,14 @@ impl Replay {
                 self.device.memory().pin().read(address, &mut replayed).expect("buffers lie in the mappings");
                 if recorded == replayed {
                     continue;
+                }
+                // The program has gone on using its heap and stacks, so there only the replay's own stores count.
+                if region.label == PAGEABLE {
+                    let mut before = vec![0; size];
+                    self.capture.read(Moment::Before, address, &mut before)?;
+                    for (index, _) in before.iter().zip(&replayed).enumerate().filter(|(_, (old, new))| old == new) {
+                        recorded[index] = replayed[index];
+                    }
                 }
                 let pairs = (address - region.start..).step_by(4).zip(recorded.chunks(4).zip(replayed.chunks(4)));
                 for (offset, (old, new)) in pairs.filter(|(_, (old, new))| old != new) {

@@ -24,6 +24,8 @@ pub struct Allocation {
     pub is_claimed: bool,
     /// Whether it lies in the GPU's own memory.
     pub is_device_memory: bool,
+    /// Whether the host may use that memory directly, as on an APU.
+    pub is_open_to_host: bool,
     /// Whether it stays coherent with the host while kernels run.
     pub is_fine_grained: bool,
     /// Whether it is part of a code object. Those come and go unannounced.
@@ -57,6 +59,7 @@ impl Allocation {
             life,
             is_claimed: true,
             is_device_memory,
+            is_open_to_host: false,
             is_fine_grained,
             is_variable,
             is_mapping,

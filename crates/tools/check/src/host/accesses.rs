@@ -87,7 +87,7 @@ fn raise(watches: &mut RangeMap<u64, Watch>, pages: &Range<u64>, watch: Watch) -
 
 /// A program asks for fine-grained device memory in order to share it.
 fn is_for_host(allocation: &Allocation) -> bool {
-    !allocation.is_device_memory || allocation.is_fine_grained
+    !allocation.is_device_memory || allocation.is_fine_grained || allocation.is_open_to_host
 }
 
 fn pages_around(range: &Range<u64>) -> Range<u64> {

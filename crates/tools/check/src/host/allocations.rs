@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use rangemap::RangeMap;
 use wavetank_device::tool::{Allocation, Life, Toolbox};
+use wavetank_machine::{PagedIn, Pinned};
 
 /// Under HIP, an allocation that none of its observed calls claims is the runtime's own, or holds a pool.
 static HAS_HIP: LazyLock<bool> = LazyLock::new(|| {
@@ -22,7 +23,7 @@ pub enum Validity {
 
 /// Whether every write to it is seen. Elsewhere the host may overwrite undefined bytes at any time.
 pub fn is_device_only(allocation: &Allocation) -> bool {
-    allocation.is_device_memory && (allocation.is_claimed || !*HAS_HIP)
+    allocation.is_device_memory && !allocation.is_open_to_host && (allocation.is_claimed || !*HAS_HIP)
 }
 
 /// Whether the runtime has allocated it for its own ends.
@@ -37,6 +38,15 @@ pub fn is_device_only_at(toolbox: &Toolbox, address: u64) -> bool {
 /// The allocation that holds `address`.
 pub fn holder(toolbox: &Toolbox, address: u64) -> Option<Allocation> {
     toolbox.allocations().innermost(address).filter(|around| around.range.contains(&address))
+}
+
+/// The same, or else the host's ordinary memory that a GPU with XNACK has there.
+pub fn holder_or_pages(toolbox: &Toolbox, memory: &Pinned, address: u64) -> Option<Allocation> {
+    holder(toolbox, address).or_else(|| {
+        let PagedIn { mapping, whole } = memory.pageable_at(address)?;
+        let pages = Allocation::new(mapping.range.clone(), mapping.range.clone(), &mapping.label);
+        Some(Allocation { is_fine_grained: whole.is_fine_grained, ..pages })
+    })
 }
 
 pub fn validity(toolbox: &Toolbox, address: u64) -> Validity {

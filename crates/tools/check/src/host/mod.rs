@@ -23,7 +23,7 @@ use wavetank_device::{Program, Running};
 use wavetank_machine::lock;
 
 use self::allocations::is_device_only;
-pub use self::allocations::{Validity, holder, is_device_only_at, is_runtimes, validity};
+pub use self::allocations::{Validity, holder, holder_or_pages, is_device_only_at, is_runtimes, validity};
 pub use self::clock::{Clock, Stamp};
 #[cfg(feature = "cli")]
 pub use self::pools::VARIABLES;

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use wavetank_device::tool::{Allocation, Life, Stream, Toolbox};
 use wavetank_device::{Running, say};
-use wavetank_machine::lock;
+use wavetank_machine::{PAGEABLE, lock};
 
 use super::allocations::is_device_only;
 use crate::{Checker, Kind};
@@ -83,15 +83,16 @@ impl Checker {
     }
 }
 
-/// An argument that points to a GPU's own memory, but to no allocation and no variable.
+/// An argument that points to a GPU's own memory or to pageable memory, but to no allocation and no variable.
 fn unknown_argument(running: &Running, arguments: &[u64]) -> Option<u64> {
     // The runtime leaves old bytes in those of its own that the kernel doesn't use.
     let (explicit, _) = arguments.split_last_chunk::<HIDDEN_WORDS>().unwrap_or((arguments, &[0; _]));
     let device = &running.device;
     let memory = device.memory().pin();
     // An integer beside stale padding can look like a pointer, but seldom like an aligned one.
-    let is_on_gpu =
-        |&word: &u64| memory.look_up(word).is_some_and(|it| matches!(&*it.label, "device memory" | "mapped memory"));
+    let is_on_gpu = |&word: &u64| {
+        memory.reach(word).is_some_and(|it| matches!(&*it.label, "device memory" | "mapped memory" | PAGEABLE))
+    };
     let pointers: Vec<_> = explicit.iter().copied().filter(|word| word.is_multiple_of(16)).filter(is_on_gpu).collect();
     drop(memory);
     let is_known = |address| device.toolbox().allocations().innermost(address).is_some();

@@ -10,7 +10,7 @@ use wavetank_machine::{each_lane, lock};
 
 use super::{Access, Anchors, Lanes};
 use crate::Kind;
-use crate::host::{Validity, holder, is_device_only_at, validity, variable_at};
+use crate::host::{Validity, holder_or_pages, is_device_only_at, validity, variable_at};
 use crate::sites::Action;
 use crate::watch::Watch;
 
@@ -206,7 +206,9 @@ impl Watch<'_> {
 
     fn check_coarse(&self, access: &Access, lanes: &Lanes) {
         let lane = lanes.mask.trailing_zeros() as usize;
-        let Some(fine) = holder(self.dispatch.toolbox(), lanes.of(lane).start).filter(|it| it.is_fine_grained) else {
+        let Some(fine) =
+            holder_or_pages(self.dispatch.toolbox(), self.memory, lanes.of(lane).start).filter(|it| it.is_fine_grained)
+        else {
             return;
         };
         self.dispatch.report(Kind::DroppedAtomic, [access.site.pc, 0], || {

@@ -10,7 +10,7 @@ use super::marks::{GRANULE_BYTES, Mark};
 use super::shadow::Page;
 use super::{Access, Lanes};
 use crate::agents::Agent;
-use crate::host::{holder, is_device_only_at, is_runtimes};
+use crate::host::{holder_or_pages, is_device_only_at, is_runtimes};
 use crate::order::{Acquire, Clock, Habit, Knowledge, Meeting, Polling, Progress, Release, Time};
 use crate::sites::{Action, Class, Site};
 use crate::watch::Watch;
@@ -166,7 +166,8 @@ impl Watch<'_> {
         let address = readings[0].bytes.start;
         if !self.dispatch.follows_host() && !self.thread.bounds.knows_device_only(address) {
             // The host's own stores may go unseen, so any that could have been there counts.
-            let is_host_memory = holder(self.dispatch.toolbox(), address).is_some_and(|it| it.is_claimed);
+            let is_host_memory =
+                holder_or_pages(self.dispatch.toolbox(), self.memory, address).is_some_and(|it| it.is_claimed);
             if is_host_memory && !is_device_only_at(self.dispatch.toolbox(), address) {
                 self.dispatch.follow_host();
             }
@@ -255,7 +256,8 @@ impl Watch<'_> {
     /// Whether data needs fences at an address. Fine-grained memory bypasses the caches that aren't coherent, and how
     /// the runtime manages its own heap is not the program's doing.
     pub(super) fn needs_fences(&self, address: u64) -> bool {
-        !holder(self.dispatch.toolbox(), address).is_some_and(|it| it.is_fine_grained || is_runtimes(&it))
+        !holder_or_pages(self.dispatch.toolbox(), self.memory, address)
+            .is_some_and(|it| it.is_fine_grained || is_runtimes(&it))
     }
 
     /// Whether the host may have passed a workgroup's release on to this wave. In the runtime's own buffers, such as
@@ -266,7 +268,9 @@ impl Watch<'_> {
         address: u64,
         suits: impl Fn(&Release) -> bool,
     ) -> bool {
-        let Some(shared) = holder(self.dispatch.toolbox(), address).filter(|it| !it.is_device_memory) else {
+        let Some(shared) =
+            holder_or_pages(self.dispatch.toolbox(), self.memory, address).filter(|it| !it.is_device_memory)
+        else {
             return false;
         };
         if is_runtimes(&shared) || !shared.is_fine_grained {
