@@ -15,6 +15,8 @@ fn compile(variant: &str) {
     let mut rustc = Command::new(variable("RUSTC"));
     rustc.args(["src/lib.rs", "--crate-name=wavetank_preload", "--crate-type=cdylib", "--edition=2024"]);
     rustc.args(["--cfg=standalone", "--cfg", variant, "-Copt-level=s", "-Cpanic=abort", "-Clto", "-Cstrip=symbols"]);
+    // One hook that calls another, or passes it on, means that very one.
+    rustc.arg("-Clink-arg=-Wl,-Bsymbolic-functions");
     // A cancelled thread unwinds through the hooks.
     rustc.arg("-Cforce-unwind-tables");
     rustc.arg("--target").arg(variable("TARGET"));

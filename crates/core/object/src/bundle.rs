@@ -28,6 +28,8 @@ pub(crate) struct Entry {
     pub target: String,
     /// See [`Build::unmet`](crate::Build::unmet). Another build for the same processor is preferred to one with this.
     pub unmet: Option<&'static str>,
+    /// See [`Build::xnack`](crate::Build::xnack). Of builds for both modes, this is the one without XNACK.
+    pub xnack: Option<bool>,
     offset: u64,
     size: u64,
 }
@@ -150,11 +152,14 @@ fn read_table(reader: &mut impl Read) -> Result<(Vec<Entry>, u64)> {
         end = offset.saturating_add(size).max(end);
         let Some(at) = id.find("-gfx").or(id.find("-amdgcnspirv")).filter(|_| size != 0) else { continue };
         let target = id[at + 1..].split(':').next().unwrap_or_default().to_owned();
-        let unmet = ["xnack+", "sramecc-"].into_iter().find(|feature| id.split(':').any(|part| part == *feature));
-        let entry = Entry { target, unmet, offset, size };
+        let has = |feature: &str| id.split(':').any(|part| part == feature);
+        let xnack = (has("xnack+") || has("xnack-")).then(|| has("xnack+"));
+        let entry = Entry { target, unmet: has("sramecc-").then_some("sramecc-"), xnack, offset, size };
         match entries.iter_mut().find(|other| other.target == entry.target) {
             Some(other) if other.unmet.is_some() => *other = entry,
-            Some(_) => {}
+            Some(other) if entry.unmet.is_some() || other.xnack == xnack => {}
+            Some(other) if other.xnack == Some(true) => *other = Entry { xnack: None, ..entry },
+            Some(other) => other.xnack = None,
             None => entries.push(entry),
         }
     }

@@ -133,8 +133,10 @@ fn named_target(bytes: &[u8]) -> Option<String> {
 pub struct Build {
     /// Such as `gfx90a` or `amdgcnspirv`.
     pub processor: String,
-    /// A feature that it asks for and no emulated GPU has: `xnack+` or `sramecc-`.
+    /// A feature that it asks for and no emulated GPU has: `sramecc-`.
     pub unmet: Option<&'static str>,
+    /// Whether XNACK must be on or off, unless there is code for both.
+    pub xnack: Option<bool>,
 }
 
 /// What the first few bundles of a HIP program were built for. Only their tables are read. Any other kind of file
@@ -144,7 +146,10 @@ pub fn builds_in(path: &Path, bundles: usize) -> Result<Vec<Build>> {
     let entries =
         Bundle::read_all(&mut BufReader::new(file), start, end, bundles)?.into_iter().flat_map(|it| it.entries);
     let mut seen = HashSet::new();
-    Ok(entries.map(|it| Build { processor: it.target, unmet: it.unmet }).filter(|it| seen.insert(it.clone())).collect())
+    Ok(entries
+        .map(|it| Build { processor: it.target, unmet: it.unmet, xnack: it.xnack })
+        .filter(|it| seen.insert(it.clone()))
+        .collect())
 }
 
 fn names(bundles: &[Bundle]) -> Vec<String> {

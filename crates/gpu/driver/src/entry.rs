@@ -17,12 +17,13 @@ use crate::host::{log, os, pages};
 use crate::lifecycle::{after_fork, is_refused_after_fork, process, start_process};
 use crate::observer::OBSERVER;
 use crate::process::{DeviceFile, Process};
-use crate::session::{MakeDevices, Session};
+use crate::session::{self, MakeDevices, Session};
 use crate::{drm, kfd, runtime, verdict, watch};
 
 static DRIVER: Driver = Driver {
     open,
     device_of,
+    refresh_files,
     ioctl,
     map,
     unmapping,
@@ -49,7 +50,7 @@ pub unsafe fn attach(folder: *const c_char, make_devices: MakeDevices) -> &'stat
         let folder = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(folder) }.to_bytes()));
         // SAFETY: the handler only stores to atomics, and this library is never unloaded.
         unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
-        verdict::FOLDER.get_or_init(|| folder.into());
+        session::FOLDER.get_or_init(|| folder.into());
         let session = Session::read(folder).unwrap_or_else(|error| {
             say(format_args!("wavetank: this process can't read the session in {}: {error}", folder.display()));
             std::process::abort()
@@ -70,6 +71,13 @@ extern "C" fn open(device: u64, flags: c_int) -> c_int {
 
 extern "C" fn device_of(file_system: u64, inode: u64) -> u64 {
     process().and_then(|process| process.device_file((file_system, inode))).map_or(0, DeviceFile::number)
+}
+
+extern "C" fn refresh_files() {
+    let folder = session::folder().expect("`attach` came first");
+    if let Err(error) = in_driver(|| attached().0.refresh(folder)) {
+        say_once(format!("warning: the GPU's use of memory and its processes may be out of date: {error}"));
+    }
 }
 
 fn device_behind(fd: c_int) -> Option<(&'static Process, DeviceFile)> {
@@ -113,7 +121,13 @@ extern "C" fn unmapping(address: usize, length: usize) -> bool {
         process.toolbox().allocations().unmapped(&range);
         watch::set(range.clone(), Watch::Nothing);
         process.space.host_unmapping(range.clone());
-        process.locks.unmap_registered(&range)
+        let unmap = || {
+            pages::unmap(&range);
+            true
+        };
+        // A running kernel may be using the pages, and must fault at its next access. A GPU's own threads may hold pins.
+        let must_pause = || process.space.is_unified() && !os::is_gpu_thread();
+        process.locks.unmap_registered(&range) || must_pause() && process.space.paused(unmap)
     })
 }
 
@@ -134,7 +148,8 @@ extern "C" fn using_kernel(kernel: usize, is_launch: bool) -> c_int {
     if is_refused_after_fork() {
         return HIP_NOT_INITIALISED;
     }
-    let Some(Err(mismatch)) = process().map(|it| in_driver(|| it.kernel_files.check(it.session, kernel))) else {
+    let Some(Err(mismatch)) = process().map(|it| in_driver(|| it.kernel_files.check(it.session, it.xnack(), kernel)))
+    else {
         return 0;
     };
     if is_launch {
@@ -147,6 +162,9 @@ extern "C" fn using_kernel(kernel: usize, is_launch: bool) -> c_int {
 extern "C" fn exiting(status: c_int) -> c_int {
     // After `vfork`, a child still shares its parent's memory.
     let process = process().filter(|process| process.id == std::process::id());
+    if let Some(process) = process {
+        in_driver(|| runtime::openmp::warn_of_host_fallback(process));
+    }
     verdict::amend(status, attached().0.allows_faults, process.map(|process| &process.devices[0]))
 }
 

@@ -135,7 +135,7 @@ impl Events {
         let take_mail = |id: u32| {
             let mailbox = page.filter(|_| id <= count).map(|page| page + u64::from(id) * 8);
             mailbox.is_some_and(|mailbox| {
-                guest.update(mailbox, |_| EMPTY_MAILBOX).is_ok_and(|mail| mail as u32 == id && id != 0)
+                guest.update(mailbox, 8, |_| EMPTY_MAILBOX).is_ok_and(|mail| mail as u32 == id && id != 0)
             })
         };
         if !take_mail(id) {

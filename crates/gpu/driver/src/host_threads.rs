@@ -4,7 +4,9 @@ use std::fs;
 use std::ops::Range;
 use std::path::Path;
 
+use crate::host::areas::{self, Area};
 use crate::memory::AddressSpace;
+use crate::memory::unified::is_the_programs;
 
 /// The driver's threads that only run kernels or watch doorbells. The device accounts for those.
 const OWN_THREADS: [&str; 3] = ["wavetank", "wavetank queue", "wavetank poll"];
@@ -35,18 +37,11 @@ fn is_waiting(thread: &Path, driver: &Range<u64>) -> Option<bool> {
 }
 
 fn shares_memory(space: &AddressSpace) -> Option<bool> {
-    let maps = fs::read("/proc/self/maps").ok()?;
-    for line in String::from_utf8_lossy(&maps).lines() {
-        let (range, details) = line.split_once(' ')?;
-        let is_device_node = ["wavetank kfd", "wavetank renderD"].iter().any(|name| details.contains(name));
-        if details.as_bytes().get(3) == Some(&b's') && !is_device_node {
-            let (start, end) = range.split_once('-')?;
-            if space.is_reachable(&(hex(start)?..hex(end)?)) {
-                return Some(true);
-            }
-        }
-    }
-    Some(false)
+    let is_for_gpu = |area: &Area| {
+        let is_device_node = ["wavetank kfd", "wavetank renderD"].iter().any(|name| area.name.contains(name));
+        !is_device_node && space.is_reachable(&area.range) || space.is_unified() && is_the_programs(area)
+    };
+    Some(areas::overlapping(&(0..u64::MAX)).ok()?.iter().any(|area| area.is_shared && is_for_gpu(area)))
 }
 
 fn hex(text: &str) -> Option<u64> {

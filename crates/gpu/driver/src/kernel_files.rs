@@ -19,35 +19,40 @@ pub(crate) struct KernelFiles(Mutex<Known>);
 struct Known {
     /// The kernels that have code. Those that lack it are asked about anew, as their library may be unloaded.
     fit: FxHashSet<usize>,
-    files: FxHashMap<PathBuf, Result<(), String>>,
+    files: FxHashMap<(PathBuf, bool), Result<(), String>>,
 }
 
 impl KernelFiles {
     /// `kernel` is the host address by which HIP knows it.
-    pub fn check(&self, session: &Session, kernel: usize) -> Result<(), String> {
+    pub fn check(&self, session: &Session, xnack: bool, kernel: usize) -> Result<(), String> {
         if lock(&self.0).fit.contains(&kernel) {
             return Ok(());
         }
         let file = loaded_files().into_iter().find(|file| file.range.contains(&(kernel as u64)));
-        file.map_or(Ok(()), |file| self.check_file(session, file.path))?;
+        file.map_or(Ok(()), |file| self.check_file(session, xnack, file.path))?;
         lock(&self.0).fit.insert(kernel);
         Ok(())
     }
 
     /// Warns of a program that lacks code. HIP 5.2 aborts for any library that does, used or not, so there those too.
-    pub fn warn_of_loaded(&self, session: &Session) {
+    pub fn warn_of_loaded(&self, session: &Session, xnack: bool) {
         let files = loaded_files();
         let is_hip_5 = files.iter().any(|file| file.path.to_string_lossy().contains("libamdhip64.so.5"));
         for file in files.into_iter().take(if is_hip_5 { usize::MAX } else { 1 }) {
-            self.check_file(session, file.path).unwrap_or_else(|mismatch| say_once(format!("warning: {mismatch}")));
+            self.check_file(session, xnack, file.path)
+                .unwrap_or_else(|mismatch| say_once(format!("warning: {mismatch}")));
         }
     }
 
-    fn check_file(&self, session: &Session, path: PathBuf) -> Result<(), String> {
+    fn check_file(&self, session: &Session, xnack: bool, path: PathBuf) -> Result<(), String> {
         // With this, the runtime takes the GPU for another.
         if std::env::var_os("HSA_OVERRIDE_GFX_VERSION").is_some() {
             return Ok(());
         }
-        lock(&self.0).files.entry(path).or_insert_with_key(|path| session.check_program(path)).clone()
+        lock(&self.0)
+            .files
+            .entry((path, xnack))
+            .or_insert_with_key(|(path, _)| session.check_program(path, Some(xnack)))
+            .clone()
     }
 }

@@ -26,6 +26,8 @@ mod process;
 mod queue;
 mod runtime;
 mod session;
+mod sync_objects;
+mod usage;
 mod verdict;
 mod watch;
 

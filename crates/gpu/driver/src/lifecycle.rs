@@ -16,7 +16,7 @@ use crate::host_threads::host_may_write;
 use crate::memory::Guest;
 use crate::process::Process;
 use crate::session::{MakeDevices, Session};
-use crate::{observer, verdict, watch};
+use crate::{observer, runtime, verdict, watch};
 
 /// Null until a device is opened, and again in a forked child, which has none of its parent's threads.
 static PROCESS: AtomicPtr<Process> = AtomicPtr::new(null_mut());
@@ -102,7 +102,8 @@ pub(crate) fn start_process(session: &'static Session, make_devices: MakeDevices
 pub(crate) fn begin_use(process: &'static Process) {
     process.in_use.call_once(|| {
         // `run` has checked its own program, but not those that a launcher starts.
-        process.kernel_files.warn_of_loaded(process.session);
+        process.kernel_files.warn_of_loaded(process.session, process.xnack());
+        runtime::openmp::note_runtime();
         watch_ending();
         for device in process.devices.iter() {
             device.on_interrupt(move |event| in_driver(|| process.events.interrupt(&process.devices, event)));

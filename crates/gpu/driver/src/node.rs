@@ -59,6 +59,11 @@ impl Node {
         format!("{PCI_DOMAIN:04x}:{:02x}:00.0", self.pci_bus())
     }
 
+    /// Its folder in `/sys`.
+    pub fn pci_folder(self) -> String {
+        format!("devices/pci{PCI_DOMAIN:04x}:{:02x}/{}", self.pci_bus(), self.pci_address())
+    }
+
     pub fn unique_id(self) -> u64 {
         u64::from_be_bytes(*b"wavetan0") + self.0 as u64
     }

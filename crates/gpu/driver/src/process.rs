@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::fs::File;
 use std::os::fd::{AsRawFd, RawFd};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Once};
 
 use wavetank_device::tool::{HostEvent, Life, Notice, Toolbox};
@@ -22,6 +22,7 @@ use crate::memory::{AddressSpace, Buffers, Locks, Quarantine};
 use crate::node::Node;
 use crate::queue::Queues;
 use crate::session::{MakeDevices, Session};
+use crate::sync_objects::SyncObjects;
 
 /// A device node that the client can open.
 #[derive(Clone, Copy)]
@@ -54,6 +55,7 @@ pub(crate) struct Process {
     buffers: Mutex<Buffers>,
     pub events: Events,
     pub queues: Queues,
+    pub sync_objects: SyncObjects,
     /// Whether the runtime takes queue errors through the save area.
     pub runtime_enabled: AtomicBool,
     /// Whether the runtime has accepted a GPU, which it shows by setting up its scratch.
@@ -106,6 +108,7 @@ impl Process {
             space,
             events: Events::default(),
             queues: Queues::new(),
+            sync_objects: SyncObjects::default(),
             runtime_enabled: AtomicBool::new(false),
             has_agent: AtomicBool::new(false),
             quarantine: Mutex::default(),
@@ -138,6 +141,12 @@ impl Process {
 
     pub fn is_in_use(&self) -> bool {
         self.in_use.is_completed()
+    }
+
+    /// Whether XNACK is on, or will be when the runtime has started.
+    pub fn xnack(&self) -> bool {
+        let is_asked_for = || self.session.gpu.has_xnack() && std::env::var_os("HSA_XNACK").is_some_and(|it| it == "1");
+        self.space.is_unified() || !self.has_agent.load(Ordering::Relaxed) && is_asked_for()
     }
 
     pub fn node(&self, gpu_id: u32) -> Result<Node> {

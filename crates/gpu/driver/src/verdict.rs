@@ -1,21 +1,19 @@
 //! The exit status of a process. HIP 7 goes on after a GPU error, and many programs never ask, so the driver has a say.
 
 use std::ffi::{OsStr, c_int};
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use wavetank_device::{Device, EXIT_FOUND, EXIT_UNABLE, output_is_incomplete, say};
 use wavetank_shared_file::log;
+
+use crate::session;
 
 const EXIT_FAILED: c_int = 1;
 const FAILED: &str =
     "its GPU work failed\nhelp: for a test that provokes faults on purpose, use `wavetank run --allow-faults`";
 /// The log in a session's folder that has the id of each process whose GPU work has failed.
 pub(crate) const FAILED_LIST: &str = "failed";
-
-/// The folder of this process's session.
-pub(crate) static FOLDER: OnceLock<PathBuf> = OnceLock::new();
 
 /// The process whose GPU work has failed. A forked child doesn't answer for its parent's.
 static FAILED_IN: AtomicU32 = AtomicU32::new(0);
@@ -24,7 +22,7 @@ static FAILED_IN: AtomicU32 = AtomicU32::new(0);
 pub(crate) fn note_failure() {
     let process = std::process::id();
     if FAILED_IN.swap(process, Ordering::SeqCst) != process
-        && let Some(folder) = FOLDER.get()
+        && let Some(folder) = session::folder()
     {
         _ = log::append(&folder.join(FAILED_LIST), &[process]);
     }

@@ -3,15 +3,9 @@
 //! The driver's descriptors are real memory files, told apart by inode, so `dup`, `fcntl` and `close` need no hook.
 
 use crate::link::{failure, loaded_driver};
-use core::ffi::{c_int, c_long, c_ulong, c_void};
+use crate::system::{SYS_MMAP, SYS_MUNMAP, unhooked};
+use core::ffi::{c_int, c_ulong, c_void};
 use core::sync::atomic::{AtomicBool, Ordering};
-
-const SYS_MMAP: c_long = 9;
-const SYS_MUNMAP: c_long = 11;
-
-unsafe extern "C" {
-    fn syscall(number: c_long, ...) -> c_long;
-}
 
 /// The start of x86-64's `struct stat`.
 #[repr(C)]
@@ -30,8 +24,11 @@ pub struct Stat {
 pub struct Statx {
     before_mode: [u32; 7],
     mode: u16,
-    before_device: [u16; 49],
+    inode: u64,
+    size: u64,
+    before_device: [u64; 10],
     major_and_minor: [u32; 2],
+    file_system: [u32; 2],
 }
 
 const CHARACTER_DEVICE_FOR_ALL: u16 = 0o020_666;
@@ -39,18 +36,47 @@ const CHARACTER_DEVICE_FOR_ALL: u16 = 0o020_666;
 pub trait FileStatus {
     /// Makes a file look like a character device that anyone can use.
     fn describe_device(&mut self, device: u64);
+
+    /// Its `st_dev` and `st_ino`.
+    fn identity(&self) -> (u64, u64);
 }
 
 impl FileStatus for Stat {
     fn describe_device(&mut self, device: u64) {
         (self.mode, self.device, self.size) = (CHARACTER_DEVICE_FOR_ALL.into(), device, 0);
     }
+
+    fn identity(&self) -> (u64, u64) {
+        (self.file_system, self.inode)
+    }
 }
 
 impl FileStatus for Statx {
     fn describe_device(&mut self, device: u64) {
         (self.mode, self.major_and_minor) = (CHARACTER_DEVICE_FOR_ALL, [device as u32 >> 8, device as u32 & 0xff]);
+        self.size = 0;
     }
+
+    fn identity(&self) -> (u64, u64) {
+        let [major, minor] = self.file_system.map(u64::from);
+        (minor >> 8 << 20 | major << 8 | minor & 0xff, self.inode)
+    }
+}
+
+/// Amends the result of a call that has examined a descriptor, and passes its status on.
+///
+/// # Safety
+/// If `status` is 0, `result` has been filled.
+pub unsafe fn describe_descriptor(status: c_int, result: *mut impl FileStatus) -> c_int {
+    if let (0, Some(driver)) = (status, loaded_driver()) {
+        // SAFETY: the caller's promise.
+        let result = unsafe { &mut *result };
+        let (file_system, inode) = result.identity();
+        if let device @ 1.. = (driver.device_of)(file_system, inode) {
+            result.describe_device(device);
+        }
+    }
+    status
 }
 
 macro_rules! fstat_hooks {
@@ -58,16 +84,7 @@ macro_rules! fstat_hooks {
         #[cfg_attr(standalone, unsafe(no_mangle))]
         unsafe extern "C" fn $name($($argument: $type),+) -> c_int {
             // SAFETY: this is the function's signature in libc, and a call that succeeds has filled the result.
-            unsafe {
-                let status = real!($name: unsafe extern "C" fn($($type),+) -> c_int)($($argument),+);
-                if let (0, Some(driver)) = (status, loaded_driver()) {
-                    match (driver.device_of)((*$result).file_system, (*$result).inode) {
-                        0 => {}
-                        device => (*$result).describe_device(device),
-                    }
-                }
-                status
-            }
+            unsafe { describe_descriptor(real!($name: unsafe extern "C" fn($($type),+) -> c_int)($($argument),+), $result) }
         }
     )+};
 }
@@ -79,15 +96,26 @@ fstat_hooks! { result:
     __fxstat64(version: c_int, fd: c_int, result: *mut Stat);
 }
 
+/// The result of an `ioctl`, if that is for the driver.
+///
+/// # Safety
+/// The arguments keep `ioctl`'s contract.
+pub unsafe fn answer_ioctl(fd: c_int, request: c_ulong, argument: *mut c_void) -> Option<c_int> {
+    // SAFETY: the caller's promise.
+    match unsafe { (loaded_driver()?.ioctl)(fd, request, argument) } {
+        -1 => None,
+        0 => Some(0),
+        errno => Some(failure(errno)),
+    }
+}
+
 #[cfg_attr(standalone, unsafe(no_mangle))]
 unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, argument: *mut c_void) -> c_int {
-    // SAFETY: the caller keeps `ioctl`'s contract, which is the driver's too.
+    // SAFETY: this is its signature in libc, and the caller keeps its contract.
     unsafe {
-        match loaded_driver().map_or(-1, |driver| (driver.ioctl)(fd, request, argument)) {
-            -1 => real!(ioctl: unsafe extern "C" fn(c_int, c_ulong, *mut c_void) -> c_int)(fd, request, argument),
-            0 => 0,
-            errno => failure(errno),
-        }
+        answer_ioctl(fd, request, argument).unwrap_or_else(|| {
+            real!(ioctl: unsafe extern "C" fn(c_int, c_ulong, *mut c_void) -> c_int)(fd, request, argument)
+        })
     }
 }
 
@@ -111,18 +139,26 @@ fn real_munmap() -> unsafe extern "C" fn(usize, usize) -> c_int {
     unsafe { real!(munmap: unsafe extern "C" fn(usize, usize) -> c_int) }
 }
 
+/// The result of an `mmap`, if that is of a GPU's buffer.
+///
+/// # Safety
+/// The arguments keep `mmap`'s contract.
+pub unsafe fn map_buffer(at: usize, length: usize, flags: c_int, fd: c_int, offset: i64) -> Option<usize> {
+    // SAFETY: the caller's promise.
+    Some(unsafe { (loaded_driver().filter(|_| fd >= 0)?.map)(at, length, flags, fd, offset) }).filter(|&it| it != 0)
+}
+
 #[cfg_attr(standalone, unsafe(no_mangle))]
 unsafe extern "C" fn mmap(at: usize, length: usize, access: c_int, flags: c_int, fd: c_int, offset: i64) -> usize {
     // SAFETY: the caller keeps `mmap`'s contract, which is the driver's too.
     unsafe {
-        let driver = loaded_driver().filter(|_| fd >= 0);
-        if let Some(address @ 1..) = driver.map(|driver| (driver.map)(at, length, flags, fd, offset)) {
+        if let Some(address) = map_buffer(at, length, flags, fd, offset) {
             return address;
         }
         if MAPPING_FUNCTIONS_FOUND.load(Ordering::Acquire) {
             real_mmap()(at, length, access, flags, fd, offset)
         } else {
-            syscall(SYS_MMAP, at, length, access as c_long, flags as c_long, fd as c_long, offset) as usize
+            unhooked(SYS_MMAP, [at, length, access as _, flags as _, fd as _, offset as _]) as usize
         }
     }
 }
@@ -143,7 +179,7 @@ unsafe extern "C" fn munmap(at: usize, length: usize) -> c_int {
         if MAPPING_FUNCTIONS_FOUND.load(Ordering::Acquire) {
             real_munmap()(at, length)
         } else {
-            syscall(SYS_MUNMAP, at, length) as c_int
+            unhooked(SYS_MUNMAP, [at, length, 0, 0, 0, 0]) as c_int
         }
     }
 }

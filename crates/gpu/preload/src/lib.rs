@@ -1,6 +1,6 @@
 //! The library that `wavetank run` preloads into every process.
 //!
-//! It is a few kilobytes with no `std`, so a shell or a compiler doesn't notice it. It sends the paths of the amdgpu
+//! It is small and has no `std`, so a shell or a compiler doesn't notice it. It sends the paths of the amdgpu
 //! driver to the session's folder, and loads the real driver only when a process opens a GPU.
 //!
 //! The build script compiles this crate as that shared library (`cfg(standalone)`), once `plain` and once
@@ -15,10 +15,16 @@ mod calls;
 mod descriptors;
 mod exit;
 mod kernels;
+mod listings;
+mod lookup;
 mod observer;
 #[cfg(not(plain))]
 mod observing;
 mod paths;
+mod place;
+mod searches;
+mod system;
+mod thread_local;
 
 use core::ffi::{CStr, c_char, c_int, c_ulong, c_void};
 
@@ -115,6 +121,8 @@ pub struct Driver {
     pub open: extern "C" fn(device: u64, flags: c_int) -> c_int,
     /// The device number that a file stands for, from its `st_dev` and `st_ino`; 0 for any other file.
     pub device_of: extern "C" fn(file_system: u64, inode: u64) -> u64,
+    /// Brings the files that tell of the GPUs' use up to date.
+    pub refresh_files: extern "C" fn(),
     /// Answers a request with 0 or an `errno`; -1 if the descriptor is not the driver's.
     pub ioctl: unsafe extern "C" fn(fd: c_int, request: c_ulong, argument: *mut c_void) -> c_int,
     /// Maps a GPU buffer, as `mmap` would; 0 if the descriptor and offset name none.

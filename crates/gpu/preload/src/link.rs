@@ -139,6 +139,7 @@ static INITIALISER: extern "C" fn() = {
         // Before the program can clear its environment.
         session();
         crate::descriptors::find_mapping_functions();
+        crate::system::find_next();
         crate::exit::watch();
         #[cfg(observing)]
         crate::observing::initialise();
@@ -159,10 +160,9 @@ pub fn load_driver(session: &CStr) -> &'static Driver {
     if let Some(driver) = loaded_driver() {
         return driver;
     }
-    let mut buffer = [0; crate::paths::PATH_MAX];
-    let open = |link: &str| match crate::paths::join(&mut buffer, &[session.to_bytes(), b"/", link.as_bytes()]) {
+    let open = |link: &str| match crate::place::Text::of(&[session.to_bytes(), b"/", link.as_bytes()]) {
         // SAFETY: the path is a C string.
-        Some(path) => Some(unsafe { dlopen(path, RTLD_NOW) }).filter(|library| !library.is_null()),
+        Some(path) => Some(unsafe { dlopen(path.path(), RTLD_NOW) }).filter(|library| !library.is_null()),
         None => fail(c"the path of the temporary folder is too long".as_ptr()),
     };
     let Some(library) = DRIVER_LINKS.into_iter().find_map(open) else {

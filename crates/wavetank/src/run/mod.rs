@@ -97,7 +97,7 @@ fn session_variable() -> &'static OsStr {
 fn choose_session(args: &Args, program: &Path, outer: Option<&Session>) -> Result<Session> {
     let gpu = match (&args.gpu, &outer) {
         (Some(name), _) => Gpu::find(name)?,
-        (None, Some(outer)) if outer.check_program(program).is_ok() => outer.gpu.clone(),
+        (None, Some(outer)) if outer.check_program(program, None).is_ok() => outer.gpu.clone(),
         (None, _) => {
             let builds = wavetank_object::builds_in(program, 1).unwrap_or_default();
             let held: Vec<_> = builds
@@ -117,7 +117,7 @@ fn choose_session(args: &Args, program: &Path, outer: Option<&Session>) -> Resul
     let session = Session { gpu, gpus, flags, allows_faults, preload, is_observed, log };
     // A program that calls a library may never launch its own kernels. The driver warns it, and lets it try.
     if !program::links_gpu_library(program) {
-        session.check_program(program).map_err(Error::msg)?;
+        session.check_program(program, None).map_err(Error::msg)?;
     }
     Ok(session)
 }

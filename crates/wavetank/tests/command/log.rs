@@ -28,7 +28,7 @@ fn each_ioctl_has_a_line_with_its_arguments_and_result() {
     for (line, name) in lines[1..].iter().zip(names) {
         assert_line(line, &format!("ioctl: KFD {name} "), refused);
     }
-    assert!(lines[1].contains("size: 1000,"), "{lines:#?}");
+    assert!(lines[1].contains("size: 10000,"), "{lines:#?}");
 }
 
 #[test]

@@ -50,11 +50,6 @@ fn the_process_that_has_a_finding_exits_with_66() {
 #[test]
 fn code_that_the_gpu_lacks_is_named_and_fails_the_process() {
     let library = build("tests/clients/back_end.hip", &["-shared", "-fPIC"]);
-    let xnack = build("tests/clients/back_end.hip", &["--offload-arch=gfx90a:xnack+", "-DPROGRAM"]);
-    let refused = run("").arg(&xnack).output().unwrap();
-    assert_eq!(refused.status.code(), Some(2));
-    expect(&refused, &refused.stderr, &["gfx90a:xnack+", "has no XNACK mode"]);
-
     let script = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).compute()";
     let load = |gpu| run(gpu).args(["python3", "-c", script]).arg(&library).output().unwrap();
     assert!(load("--gpu gfx90a").status.success());

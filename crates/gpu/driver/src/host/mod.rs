@@ -1,6 +1,7 @@
 //! The host process and its kernel. Most of the driver's `unsafe` is here.
 #![allow(unsafe_code, reason = "system calls, and pointers that the client passes")]
 
+pub mod areas;
 pub mod client;
 pub mod crash;
 pub mod loaded;

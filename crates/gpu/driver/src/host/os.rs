@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{FromRawFd, IntoRawFd, RawFd};
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, RawFd};
 use std::thread::JoinHandle;
 
 use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
@@ -55,6 +55,31 @@ pub fn hand_over(file: &File, flags: c_int) -> io::Result<RawFd> {
 /// Frees the pages of part of a memory file. Mappings of the range stay valid, and read as zero.
 pub fn discard(file: &File, offset: u64, length: u64) {
     _ = fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, length);
+}
+
+fn ask_of_byte(file: &File, command: c_int, offset: u64) -> io::Result<libc::flock> {
+    let (l_type, l_whence) = (libc::F_WRLCK as _, libc::SEEK_SET as _);
+    let mut lock = libc::flock { l_type, l_whence, l_start: offset as _, l_len: 1, l_pid: 0 };
+    // SAFETY: the descriptor is open, and the commands for locks touch only the `flock`.
+    if unsafe { libc::fcntl(file.as_raw_fd(), command, &mut lock) } == 0 {
+        Ok(lock)
+    } else {
+        Err(io::Error::last_os_error())
+    }
+}
+
+/// Locks a byte for this process and not for its children, unless another has it.
+pub fn try_lock_byte(file: &File, offset: u64) -> io::Result<bool> {
+    match ask_of_byte(file, libc::F_SETLK, offset) {
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => Ok(false),
+        result => result.map(|_| true),
+    }
+}
+
+/// The process that has locked a byte, which may be this one; 0 if it is outside this PID namespace.
+pub fn holder_of_byte(file: &File, offset: u64) -> Option<u32> {
+    let lock = ask_of_byte(file, libc::F_OFD_GETLK, offset).ok()?;
+    (c_int::from(lock.l_type) != libc::F_UNLCK).then_some(lock.l_pid.max(0) as u32)
 }
 
 /// Has `work` done when the process calls `exit`, before what has been registered so far.

@@ -148,10 +148,8 @@ pub fn access_at(address: u64) -> Access {
 
 /// A range cut into pieces that each have one access.
 pub fn access_within(range: &Range<u64>) -> Vec<(Range<u64>, Access)> {
-    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
-    let maps = String::from_utf8_lossy(&maps);
-    let edges = maps.lines().flat_map(|line| line.split([' ', '-']).take(2));
-    let mut cuts: Vec<u64> = edges.filter_map(|edge| u64::from_str_radix(edge, 16).ok()).collect();
+    let areas = super::areas::overlapping(range).unwrap_or_default();
+    let mut cuts: Vec<u64> = areas.iter().flat_map(|area| [area.range.start, area.range.end]).collect();
     cuts.retain(|cut| range.contains(cut));
     cuts.extend([range.start, range.end]);
     cuts.sort_unstable();

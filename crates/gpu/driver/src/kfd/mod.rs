@@ -21,6 +21,7 @@ use crate::memory::SharedFile;
 use crate::node::{Chip, Node};
 use crate::process::{DeviceFile, Process};
 use crate::queue::Services;
+use crate::usage::{self, Figure};
 
 /// The letter in the code of every KFD request.
 pub(crate) const KIND: u8 = b'K';
@@ -58,7 +59,7 @@ pub(crate) fn answer(process: &'static Process, request: Request) -> Result<()> 
         0x1d => request.handle("IMPORT_DMABUF", |arguments| import_dmabuf(process, arguments)),
         0x1e => request.handle("ALLOC_QUEUE_GWS", |arguments| process.queues.give_gws(arguments)),
         0x20 => svm::answer(&process.space, process.session.gpus, request).inspect(|()| process.queues.expect_work()),
-        0x21 => request.handle("SET_XNACK_MODE", xnack_mode),
+        0x21 => request.handle("SET_XNACK_MODE", |mode| xnack_mode(process, mode)),
         0x23 => request.handle("AVAILABLE_MEMORY", |arguments: &mut AvailableMemory| {
             arguments.available = process.buffers().available(process.node(arguments.gpu_id)?);
             Ok(())
@@ -74,9 +75,9 @@ pub(crate) fn answer(process: &'static Process, request: Request) -> Result<()> 
 }
 
 fn create_queue(process: &'static Process, arguments: &mut CreateQueue) -> Result<()> {
-    let Process { devices, events, locks, runtime_enabled, queues, doorbells, .. } = process;
+    let Process { devices, events, locks, space, runtime_enabled, queues, doorbells, .. } = process;
     let node = process.node(arguments.gpu_id)?;
-    queues.create(Services { devices, events, locks, runtime_enabled }, node, doorbells[node.0], arguments)
+    queues.create(Services { devices, events, locks, space, runtime_enabled }, node, doorbells[node.0], arguments)
 }
 
 fn clock_counters(counters: &mut ClockCounters) {
@@ -133,16 +134,22 @@ fn acquire_vm(process: &'static Process, arguments: &mut AcquireVm) -> Result<()
         Some(DeviceFile::Render(opened)) if opened == node => lifecycle::begin_use(process),
         _ => return Err(Errno::INVALID),
     }
+    usage::own(node, Figure::RenderNode).store(arguments.drm_fd as u64 + 1, Ordering::Relaxed);
     Ok(())
 }
 
-/// XNACK would let kernels touch any host memory, which is what the device checks that they don't.
-fn xnack_mode(enabled: &mut i32) -> Result<()> {
-    if *enabled > 0 {
-        say("wavetank: the emulated GPU has no XNACK mode, so HSA_XNACK=1 is ignored");
-        return Err(Errno(libc::EPERM));
+/// A negative mode only asks.
+fn xnack_mode(process: &Process, mode: &mut i32) -> Result<()> {
+    let gpu = &process.session.gpu;
+    match *mode {
+        asked if asked < 0 => *mode = process.space.is_unified().into(),
+        _ if !process.queues.is_empty() => return Err(Errno(libc::EBUSY)),
+        1.. if !gpu.has_xnack() => {
+            say(format_args!("warning: HSA_XNACK=1 is ignored, as {}", gpu.lack_of_xnack()));
+            return Err(Errno(libc::EPERM));
+        }
+        wanted => process.space.set_unified(wanted != 0),
     }
-    *enabled = 0;
     Ok(())
 }
 

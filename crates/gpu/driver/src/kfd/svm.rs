@@ -35,7 +35,7 @@ pub(super) fn answer(space: &AddressSpace, gpus: usize, mut request: Request) ->
             GET => {
                 let parts: Vec<_> = space.parts(&range).map(|pages| pages.svm).collect();
                 for (attribute, node) in attributes.iter_mut().zip(nodes) {
-                    svm::get(&parts, attribute, node);
+                    svm::get(&parts, attribute, node, space.is_unified());
                 }
                 list.write_array(&attributes)?;
             }

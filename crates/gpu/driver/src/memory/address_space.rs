@@ -4,6 +4,7 @@
 //! in a GPU's map for as long as one reason is left.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use rangemap::RangeMap;
@@ -12,6 +13,7 @@ use wavetank_machine::lock;
 
 use super::guest::Guest;
 use super::svm::Attributes;
+use super::unified::Unified;
 use crate::host::pages::PAGE;
 use crate::node::{Node, Nodes};
 
@@ -41,6 +43,8 @@ pub(super) struct Grant {
 pub(crate) struct Pages {
     pub(super) grants: Vec<Grant>,
     pub svm: Attributes,
+    /// Whether the driver has backed them for a buffer, which only grants make reachable.
+    pub(super) is_buffer: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -75,11 +79,27 @@ pub(crate) struct AddressSpace {
     pages: Mutex<RangeMap<u64, Pages>>,
     /// Keeps the devices' maps changing in the same order as `pages`.
     changing: Mutex<()>,
+    /// Whether XNACK is on.
+    is_unified: AtomicBool,
 }
 
 impl AddressSpace {
     pub fn new(devices: Arc<[Device]>) -> Self {
-        Self { devices, pages: Mutex::default(), changing: Mutex::default() }
+        Self { devices, pages: Mutex::default(), changing: Mutex::default(), is_unified: AtomicBool::new(false) }
+    }
+
+    /// Whether the GPUs also reach the program's ordinary memory.
+    pub fn is_unified(&self) -> bool {
+        self.is_unified.load(Ordering::Relaxed)
+    }
+
+    pub fn set_unified(self: &Arc<Self>, is_unified: bool) {
+        if is_unified {
+            for node in Node::all(self.devices.len()) {
+                self.devices[node.0].memory().set_pager(Box::new(Unified { space: self.clone(), node }));
+            }
+        }
+        self.paused(|| self.is_unified.store(is_unified, Ordering::Relaxed));
     }
 
     /// Changes the reasons for a range, and brings the GPUs' maps in line.
@@ -115,7 +135,12 @@ impl AddressSpace {
 
     /// The reasons for each part of a range.
     pub fn parts(&self, range: &Range<u64>) -> impl Iterator<Item = Pages> + use<> {
-        pieces(&lock(&self.pages), range).into_iter().map(|(_, pages)| pages)
+        self.pieces(range).into_iter().map(|(_, pages)| pages)
+    }
+
+    /// The same, each with its addresses.
+    pub(super) fn pieces(&self, range: &Range<u64>) -> Vec<(Range<u64>, Pages)> {
+        pieces(&lock(&self.pages), range)
     }
 
     /// Whether some GPU can reach some of a range.
@@ -125,7 +150,8 @@ impl AddressSpace {
 
     /// The same for one address, from a signal handler. It is false if this thread may be changing the map.
     pub fn is_reachable_now(&self, address: u64) -> bool {
-        self.pages.try_lock().is_ok_and(|all| self.any_is_mapped(&all, &(address..address.saturating_add(1))))
+        self.is_unified()
+            || self.pages.try_lock().is_ok_and(|all| self.any_is_mapped(&all, &(address..address.saturating_add(1))))
     }
 
     fn any_is_mapped(&self, all: &RangeMap<u64, Pages>, range: &Range<u64>) -> bool {
@@ -150,7 +176,7 @@ impl AddressSpace {
     }
 
     /// Runs `work` while no GPU touches memory.
-    pub(super) fn paused<T>(&self, work: impl FnOnce() -> T) -> T {
+    pub fn paused<T>(&self, work: impl FnOnce() -> T) -> T {
         let _changing = lock(&self.changing);
         Guest::paused(&self.devices, work)
     }

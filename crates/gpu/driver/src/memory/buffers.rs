@@ -7,6 +7,7 @@ use std::ffi::c_int;
 use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 use wavetank_device::tool::Watch;
@@ -20,6 +21,7 @@ use crate::errno::{Errno, Result};
 use crate::host::os;
 use crate::host::pages::{self, PAGE};
 use crate::node::{Node, Nodes};
+use crate::usage::{self, Counted, Figure};
 use crate::watch;
 
 struct Buffer {
@@ -30,8 +32,8 @@ struct Buffer {
     mapped: Nodes,
     /// Its place in the render node's file, or 0.
     offset: u64,
-    /// The heap that it counts against.
-    heap: Option<usize>,
+    /// Its share of a heap.
+    _counted: Option<Counted>,
     shared: Option<Arc<SharedFile>>,
 }
 
@@ -57,8 +59,8 @@ pub(crate) struct Buffers {
     objects: FxHashMap<u32, Object>,
     /// The end and the flags of each mapping of an object, by its GPU and start.
     windows: FxHashMap<(Node, u64), (u64, u32)>,
-    /// The bytes left on each GPU, and last on the host.
-    free: Vec<u64>,
+    /// The bytes that each GPU has.
+    device_memory: u64,
     handles_made: u64,
     next_offset: u64,
 }
@@ -68,7 +70,6 @@ impl Buffers {
     pub const OFFSETS: u64 = 1 << 62;
 
     pub fn new(space: Arc<AddressSpace>, render_files: Vec<File>, device_memory: u64) -> Self {
-        let free = render_files.iter().map(|_| device_memory).chain([os::host_memory()]).collect();
         Self {
             space,
             render_files,
@@ -76,14 +77,20 @@ impl Buffers {
             offsets: FxHashMap::default(),
             objects: FxHashMap::default(),
             windows: FxHashMap::default(),
-            free,
+            device_memory,
             handles_made: 0,
             next_offset: 1 << 32,
         }
     }
 
+    /// What all processes together have left of a GPU's memory.
     pub fn available(&self, node: Node) -> u64 {
-        self.free[node.0]
+        self.device_memory.saturating_sub(usage::total(&usage::of_all(), node, Figure::DeviceBytes))
+    }
+
+    fn available_on_host(&self) -> u64 {
+        let used = Node::all(self.render_files.len()).map(|node| usage::own(node, Figure::HostBytes).load(Relaxed));
+        os::host_memory().saturating_sub(used.sum())
     }
 
     pub fn range(&self, handle: u64) -> Result<Range<u64>> {
@@ -109,15 +116,17 @@ impl Buffers {
         // The GPU uses host memory at the host's address, whichever one the client has reserved for it.
         let range = page_range(if is(allocation::USERPTR) { request.offset } else { address }, size)?;
         let heap = match () {
-            () if is(allocation::VRAM) => Some(node.0),
-            () if is(allocation::GTT | allocation::USERPTR) => Some(self.free.len() - 1),
+            () if is(allocation::VRAM) => Some((Figure::DeviceBytes, self.available(node))),
+            () if is(allocation::GTT | allocation::USERPTR) => Some((Figure::HostBytes, self.available_on_host())),
             () if is(allocation::DOORBELL | allocation::MMIO_REMAP) => None,
             () => return Err(Errno::INVALID),
         };
-        let mut buffer = Buffer { node, flags, range, mapped: Nodes::NONE, offset: 0, heap, shared: None };
-        if heap.is_some_and(|heap| buffer.size() > self.free[heap]) {
+        let bytes = range.end - range.start;
+        if heap.is_some_and(|(_, left)| bytes > left) {
             return Err(Errno::NO_MEMORY);
         }
+        let _counted = heap.map(|(figure, _)| Counted::new(node, figure, bytes));
+        let mut buffer = Buffer { node, flags, range, mapped: Nodes::NONE, offset: 0, _counted, shared: None };
         if is(allocation::USERPTR) && !pages::are_mapped(&buffer.range) {
             return Err(Errno(libc::EFAULT));
         } else if is(allocation::DOORBELL) {
@@ -130,16 +139,14 @@ impl Buffers {
             } else {
                 // The C library frees memory without a hook noticing, so its old attributes may still be there.
                 self.space.host_unmapping(buffer.range.clone());
-                pages::back(&buffer.range)?;
+                self.space.update(&buffer.range, |pages| pages.is_buffer = true);
+                pages::back(&buffer.range).inspect_err(|_| self.release(&buffer.range))?;
                 if let Some(gpu) = self.space.lone_gpu().filter(|_| is(allocation::VRAM) && !is(allocation::PUBLIC)) {
                     gpu.entrust(buffer.range.clone());
                 }
             }
             buffer.offset = self.new_offset(buffer.size());
             request.offset = buffer.offset;
-        }
-        if let Some(heap) = heap {
-            self.free[heap] -= buffer.size();
         }
         // Where freed host memory is still pinned, ROCm 5.2 may map that old buffer and never this one.
         let mut heirs = Vec::new();
@@ -158,15 +165,13 @@ impl Buffers {
         let buffer = self.buffers.remove(&handle).ok_or(Errno::INVALID)?;
         if buffer.flags & (allocation::VRAM | allocation::GTT) != 0 {
             watch::set(buffer.range.clone(), Watch::Nothing);
+            self.release(&buffer.range);
         }
         if !buffer.mapped.is_empty() {
             self.space.revoke(&buffer.range, Holder::Buffer(handle));
         }
         if let Some(gpu) = self.space.lone_gpu().filter(|_| buffer.flags & allocation::VRAM != 0) {
             gpu.0.memory().take_back(buffer.range.start);
-        }
-        if let Some(heap) = buffer.heap {
-            self.free[heap] += buffer.size();
         }
         // A client that went around the `mmap` hook has used the file itself.
         if self.offsets.remove(&buffer.offset).is_some() {
@@ -240,7 +245,7 @@ impl Buffers {
             pages::back_with_file(&range, &shared.file, 0)?;
         }
         let (flags, offset, shared) = (shared.flags, self.new_offset(shared.size), Some(Arc::new(shared)));
-        Ok((self.insert(Buffer { node, flags, range, mapped: Nodes::NONE, offset, heap: None, shared }), offset))
+        Ok((self.insert(Buffer { node, flags, range, mapped: Nodes::NONE, offset, _counted: None, shared }), offset))
     }
 
     /// A render node's handle for a file: the same one each time, until it is closed.
@@ -311,6 +316,13 @@ impl Buffers {
             pages::reserve(&range)?;
         }
         Ok(())
+    }
+
+    /// A buffer's addresses are the host's again. One that has none starts at 0.
+    fn release(&self, range: &Range<u64>) {
+        if range.start != 0 {
+            self.space.update(range, |pages| pages.is_buffer = false);
+        }
     }
 
     fn new_offset(&mut self, size: u64) -> u64 {

@@ -67,9 +67,9 @@ impl Guest<'_> {
         self.0.memory().pin().write(address, value.as_bytes()).map_err(|_| BadAddress { address, write: true })
     }
 
-    /// Changes 8 bytes atomically, and returns what they were.
-    pub fn update(self, address: u64, change: impl Fn(u64) -> u64) -> Result<u64, BadAddress> {
-        self.0.memory().pin().update(address, 8, change).map_err(|_| BadAddress { address, write: true })
+    /// Changes 4 or 8 bytes atomically, and returns what they were.
+    pub fn update(self, address: u64, bytes: usize, change: impl Fn(u64) -> u64) -> Result<u64, BadAddress> {
+        self.0.memory().pin().update(address, bytes, change).map_err(|_| BadAddress { address, write: true })
     }
 
     pub fn copy(self, to: u64, from: u64, bytes: u64) -> Result<(), BadAddress> {
@@ -84,6 +84,25 @@ impl Guest<'_> {
             unsafe { std::ptr::copy(from as *const u8, to as *mut u8, length as usize) };
         }
         self.0.toolbox().announce(Notice::Copied { from, to, bytes });
+        Ok(())
+    }
+
+    /// Gives each of two ranges the other's bytes. Tools then take both for defined.
+    pub fn exchange(self, first: u64, second: u64, bytes: u64) -> Result<(), BadAddress> {
+        let mut blocks = [[0; 4096]; 2];
+        for done in (0..bytes).step_by(blocks[0].len()) {
+            let (places, length) = ([first, second].map(|it| it.wrapping_add(done)), 4096.min(bytes - done));
+            let pinned = self.0.memory().pin();
+            for (address, block) in places.into_iter().zip(&mut blocks) {
+                check(&pinned, address, length, true)?;
+                pinned.read(address, &mut block[..length as usize]).expect("it has been checked");
+            }
+            for (address, block) in places.into_iter().rev().zip(&blocks) {
+                pinned.write(address, &block[..length as usize]).expect("it has been checked");
+            }
+        }
+        self.define(first, bytes);
+        self.define(second, bytes);
         Ok(())
     }
 
@@ -106,7 +125,7 @@ impl Guest<'_> {
 fn check(pinned: &Pinned, start: u64, length: u64, write: bool) -> Result<(), BadAddress> {
     let mut address = start;
     while address - start < length {
-        let mapping = pinned.look_up(address).filter(|mapping| mapping.writable || !write);
+        let mapping = pinned.reach(address).filter(|mapping| mapping.writable || !write);
         address = mapping.ok_or(BadAddress { address, write })?.range.end;
     }
     Ok(())

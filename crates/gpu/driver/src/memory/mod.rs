@@ -7,6 +7,7 @@ mod locks;
 mod quarantine;
 mod shared;
 pub(crate) mod svm;
+pub(crate) mod unified;
 
 pub(crate) use address_space::AddressSpace;
 pub(crate) use buffers::Buffers;

@@ -28,14 +28,16 @@ pub(crate) struct Attributes {
     locations: [u32; 2],
     access: Nodes,
     in_place: Nodes,
+    /// The GPUs that have been told `NO_ACCESS`, which is not the default with XNACK on.
+    denied: Nodes,
     flags: u32,
     granularity: u32,
 }
 
 impl Default for Attributes {
     fn default() -> Self {
-        let (access, in_place) = (Nodes::NONE, Nodes::NONE);
-        Self { locations: [NO_LOCATION; 2], access, in_place, flags: HOST_ACCESS | COHERENT, granularity: 9 }
+        let [access, in_place, denied] = [Nodes::NONE; 3];
+        Self { locations: [NO_LOCATION; 2], access, in_place, denied, flags: HOST_ACCESS | COHERENT, granularity: 9 }
     }
 }
 
@@ -45,11 +47,22 @@ impl Attributes {
         (self.access.has(node) || self.in_place.has(node)).then_some(self.flags & GPU_READ_ONLY == 0)
     }
 
+    /// The same for a page fault under XNACK, which Linux serves wherever the pages prefer to be.
+    pub fn writable_on_demand(&self, node: Node) -> Option<bool> {
+        let is_welcome = !self.denied.has(node) || [0, node.gpu_id()].contains(&self.locations[0]);
+        is_welcome.then_some(self.flags & GPU_READ_ONLY == 0)
+    }
+
+    pub fn is_coherent(&self) -> bool {
+        self.flags & COHERENT != 0
+    }
+
     pub fn set(&mut self, SvmAttribute { kind, value }: SvmAttribute, node: Option<Node>) {
         match (kind, node) {
             (_, Some(node)) => {
                 self.access = self.access.with(node, kind == ACCESS);
                 self.in_place = self.in_place.with(node, kind == ACCESS_IN_PLACE);
+                self.denied = self.denied.with(node, kind == NO_ACCESS);
             }
             (PREFERRED_LOCATION | PREFETCH_LOCATION, _) => self.locations[kind as usize] = value,
             (SET_FLAGS, _) => self.flags |= value,
@@ -60,9 +73,11 @@ impl Attributes {
 }
 
 /// What holds for all parts of a range.
-pub(crate) fn get(parts: &[Attributes], attribute: &mut SvmAttribute, node: Option<Node>) {
+pub(crate) fn get(parts: &[Attributes], attribute: &mut SvmAttribute, node: Option<Node>, xnack: bool) {
+    let has_access =
+        |part: &Attributes, node| part.access.has(node) || xnack && !part.in_place.has(node) && !part.denied.has(node);
     match (attribute.kind, node) {
-        (_, Some(node)) if parts.iter().all(|part| part.access.has(node)) => attribute.kind = ACCESS,
+        (_, Some(node)) if parts.iter().all(|part| has_access(part, node)) => attribute.kind = ACCESS,
         (_, Some(node)) if parts.iter().all(|part| part.in_place.has(node)) => attribute.kind = ACCESS_IN_PLACE,
         (_, Some(_)) => attribute.kind = NO_ACCESS,
         (kind @ (PREFERRED_LOCATION | PREFETCH_LOCATION), _) => {

@@ -26,11 +26,17 @@ operations! {
 
 const VENDOR_PM4: u32 = 1;
 const VENDOR_BARRIER_VALUE: u32 = 2;
+/// `hsa_amd_ext_kernel_dispatch_packet_t`, which counts its grid in clusters and may wait for a signal first.
+const VENDOR_DISPATCH: u32 = 3;
+/// Which 8 bytes of that packet hold the signal.
+const DEPENDENCY: usize = 6;
 
 /// The type, the barrier bit and the two fence scopes; then a dispatch's dimensions, or a vendor packet's format.
 const DISPATCH_HEADER: Word =
     Word { name: "AQL dispatch header", understood: span(0, 12) | span(16, 17), lacking: &[] };
 const VENDOR_HEADER: Word = Word { name: "AQL vendor header", understood: span(0, 12) | span(16, 23), lacking: &[] };
+const EXTENDED_HEADER: Word =
+    Word { name: "AQL extended dispatch header", understood: span(0, 12) | span(16, 25), lacking: &[] };
 const BARRIER_HEADER: Word = Word { name: "AQL barrier header", understood: span(0, 12) | span(16, 31), lacking: &[] };
 
 /// Offsets in `amd_queue_t`.
@@ -62,9 +68,6 @@ pub(super) fn run(queue: &Queue, pm4: &mut pm4::Processor, next: &mut u64, doorb
         let start = gpu_clock();
         queue.announce(QueueEvent::Packet(*next));
         execute(queue, pm4, &packet, address, *next)?;
-        for signal in awaited(&packet) {
-            queue.announce(QueueEvent::Acquired(signal.wrapping_add(SIGNAL_VALUE)));
-        }
         guest.write(address, packet[0] & !0xff | INVALID)?;
         *next += 1;
         guest.write(queue.read_pointer, *next)?;
@@ -81,29 +84,19 @@ pub(super) fn run(queue: &Queue, pm4: &mut pm4::Processor, next: &mut u64, doorb
 fn execute(queue: &Queue, pm4: &mut pm4::Processor, packet: &[u32; 16], address: u64, index: u64) -> Result<(), Halt> {
     let quad = |index: usize| pair(packet[2 * index], packet[2 * index + 1]);
     let value_of = |signal: u64| queue.guest().read::<i64>(signal.wrapping_add(SIGNAL_VALUE));
-    let mut dependencies = (1..=5).map(quad).filter(|signal| *signal != 0);
     let (kind, format) = (bits(packet[0], 0, 8), bits(packet[0], 16, 8));
     match (kind, format) {
         (KERNEL_DISPATCH, _) => DISPATCH_HEADER.check(packet[0], address)?,
         (BARRIER_AND | BARRIER_OR, _) => BARRIER_HEADER.check(packet[0], address)?,
         (VENDOR, VENDOR_PM4 | VENDOR_BARRIER_VALUE) => VENDOR_HEADER.check(packet[0], address)?,
+        (VENDOR, VENDOR_DISPATCH) => EXTENDED_HEADER.check(packet[0], address)?,
         _ => {}
     }
+    let mut dependencies = awaited(packet);
     match (kind, format) {
-        (KERNEL_DISPATCH, _) => {
-            let call = KernelCall {
-                descriptor: quad(4),
-                kernarg: quad(5),
-                packet: address,
-                queue: amd_queue(queue),
-                dispatch_id: index,
-            };
-            let workgroup = [bits(packet[1], 0, 16), bits(packet[1], 16, 16), bits(packet[2], 0, 16)];
-            let mut dispatch = Dispatch::new(Program::Descriptor(call), [packet[3], packet[4], packet[5]], workgroup);
-            (dispatch.private_segment_size, dispatch.group_segment_size) = (packet[6], packet[7]);
-            queue.dispatch(dispatch)
+        (KERNEL_DISPATCH | BARRIER_AND, _) | (VENDOR, VENDOR_DISPATCH) => {
+            dependencies.try_for_each(|signal| queue.wait_until(|| Ok(value_of(signal)? == 0)))
         }
-        (BARRIER_AND, _) => dependencies.try_for_each(|signal| queue.wait_until(|| Ok(value_of(signal)? == 0))),
         (BARRIER_OR, _) if dependencies.clone().next().is_none() => Ok(()),
         (BARRIER_OR, _) => {
             queue.wait_until(|| dependencies.clone().try_fold(false, |any, signal| Ok(any || value_of(signal)? == 0)))
@@ -120,17 +113,51 @@ fn execute(queue: &Queue, pm4: &mut pm4::Processor, packet: &[u32; 16], address:
         }
         (VENDOR, format) => Err(Halt::unknown("AQL vendor packet", format, address)),
         (kind, _) => Err(Halt::unknown("AQL packet type", kind, address)),
+    }?;
+    for signal in awaited(packet) {
+        queue.announce(QueueEvent::Acquired(signal.wrapping_add(SIGNAL_VALUE)));
     }
+    if !matches!((kind, format), (KERNEL_DISPATCH, _) | (VENDOR, VENDOR_DISPATCH)) {
+        return Ok(());
+    }
+    let call = KernelCall {
+        descriptor: quad(4),
+        kernarg: quad(5),
+        packet: address,
+        queue: amd_queue(queue),
+        dispatch_id: index,
+    };
+    let workgroup = [bits(packet[1], 0, 16), bits(packet[1], 16, 16), bits(packet[2], 0, 16)];
+    let mut dispatch = Dispatch::new(Program::Descriptor(call), [packet[3], packet[4], packet[5]], workgroup);
+    (dispatch.private_segment_size, dispatch.group_segment_size) = (packet[6], packet[7]);
+    if kind == VENDOR {
+        count_in_clusters(&mut dispatch, packet, address)?;
+    }
+    queue.dispatch(dispatch)
+}
+
+/// Takes the grid from an extended dispatch packet. The byte after the cluster's size is only a hint.
+fn count_in_clusters(dispatch: &mut Dispatch, packet: &[u32; 16], address: u64) -> Result<(), Halt> {
+    let counts = [packet[3], bits(packet[4], 0, 16), bits(packet[4], 16, 16)];
+    let cluster = [0, 8, 16].map(|low| bits(packet[5], low, 8));
+    for axis in 0..3 {
+        let work_items = counts[axis].checked_mul(cluster[axis] * dispatch.workgroup[axis]);
+        dispatch.grid[axis] =
+            work_items.ok_or_else(|| Halt::unknown("an AQL grid of 2^32 work-items, axis", axis as u32, address))?;
+    }
+    dispatch.cluster = (cluster != [1; 3]).then_some(cluster);
+    Ok(())
 }
 
 /// The signals that a packet waits for.
-fn awaited(packet: &[u32; 16]) -> impl Iterator<Item = u64> {
-    let count = match (bits(packet[0], 0, 8), bits(packet[0], 16, 8)) {
-        (BARRIER_AND | BARRIER_OR, _) => 5,
-        (VENDOR, VENDOR_BARRIER_VALUE) => 1,
-        _ => 0,
+fn awaited(packet: &[u32; 16]) -> impl Iterator<Item = u64> + Clone {
+    let places = match (bits(packet[0], 0, 8), bits(packet[0], 16, 8)) {
+        (BARRIER_AND | BARRIER_OR, _) => 1..6,
+        (VENDOR, VENDOR_BARRIER_VALUE) => 1..2,
+        (VENDOR, VENDOR_DISPATCH) => DEPENDENCY..DEPENDENCY + 1,
+        _ => 0..0,
     };
-    (1..=count).map(|index| pair(packet[2 * index], packet[2 * index + 1])).filter(|signal| *signal != 0)
+    places.map(|index| pair(packet[2 * index], packet[2 * index + 1])).filter(|signal| *signal != 0)
 }
 
 /// The queue's `amd_queue_t`, which holds its read pointer.
@@ -144,7 +171,7 @@ fn change_signal(queue: &Queue, signal: u64, change: impl Fn(u64) -> u64) -> Res
     // Read first: whoever sees the change may destroy the signal.
     let mailbox: u64 = guest.read(signal.wrapping_add(SIGNAL_MAILBOX))?;
     let event: u32 = guest.read(signal.wrapping_add(SIGNAL_EVENT))?;
-    guest.update(signal.wrapping_add(SIGNAL_VALUE), change)?;
+    guest.update(signal.wrapping_add(SIGNAL_VALUE), 8, change)?;
     if mailbox != 0 {
         // The interrupt would only read the mailbox and empty it again. The event may be gone by now.
         let _ = queue.services.events.set(event);

@@ -8,9 +8,9 @@ use wavetank_device::{Failure, FailureKind, say};
 
 use super::aql;
 use super::halt::Halt;
-use super::state::{Format, Queue};
+use super::state::{Format, Queue, Services};
 use crate::events::EventKind;
-use crate::memory::BadAddress;
+use crate::memory::{BadAddress, unified};
 use crate::verdict;
 
 /// A queue's error, as a `kfd_dbg_trap_exception_code` and as a value of the queue's inactive signal.
@@ -70,8 +70,13 @@ pub(super) fn deliver(halt: Halt, queue: &Queue) {
 }
 
 fn memory_fault(queue: &Queue, BadAddress { address, write }: BadAddress) -> bool {
-    if let Some(reason) = queue.services.locks.why_out_of_reach(address) {
+    let Services { space, locks, .. } = queue.services;
+    if space.is_unified() {
+        say(format_args!("  = note: {}", unified::why_out_of_reach(space, address, write)));
+    } else if let Some(reason) = locks.why_out_of_reach(address) {
         say(format_args!("  = note: {reason}"));
+    } else if queue.gpu().has_xnack() && unified::is_pageable(space, address) {
+        say("  = note: this is the host's ordinary memory, which kernels reach only with HSA_XNACK=1");
     }
     let read_only = write && queue.guest().read::<u8>(address).is_ok();
     let page = address & !0xfff;
@@ -84,7 +89,7 @@ fn queue_error(queue: &Queue, QueueError(code, inactive_value): QueueError) -> b
     let guest = queue.guest();
     let through_save_area = || {
         let payload: u64 = guest.read(queue.save_area.wrapping_add(ERROR_PAYLOAD)).ok()?;
-        guest.update(payload, |errors| errors | 1 << (code - 1)).ok()?;
+        guest.update(payload, 8, |errors| errors | 1 << (code - 1)).ok()?;
         queue.services.events.set(guest.read(queue.save_area + ERROR_EVENT).ok()?).ok()
     };
     queue.services.runtime_enabled.load(Ordering::Relaxed) && through_save_area().is_some()

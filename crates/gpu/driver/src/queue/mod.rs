@@ -4,6 +4,7 @@
 //! For the rest, one more thread polls, less and less often while nothing happens.
 
 mod aql;
+mod atomic;
 mod condition;
 mod errors;
 mod fields;
@@ -34,6 +35,7 @@ use crate::errno::{Errno, Result, refuse};
 use crate::host::os::Affinity;
 use crate::host::reentry::in_driver;
 use crate::node::Node;
+use crate::usage::{Counted, Figure};
 
 /// A queue and its thread.
 type Served = (Arc<Queue>, JoinHandle<()>);
@@ -110,6 +112,7 @@ impl Queues {
             cu_mask: Mutex::default(),
             cancel: Cancel::default(),
             wake: Beacon::default(),
+            _counted: Counted::new(node, Figure::Queues, 1),
         });
         let served = queue.clone();
         let serve = move || in_driver(|| self.serve(&served).unwrap_or_else(|halt| errors::deliver(halt, &served)));
@@ -225,6 +228,15 @@ impl Queues {
             queue.wake.announce();
         }
         !rung.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        lock(&self.slots).iter().all(Option::is_none)
+    }
+
+    /// Whether there has ever been one.
+    pub fn were_used(&self) -> bool {
+        self.poller.is_completed()
     }
 
     pub fn are_busy(&self) -> bool {

@@ -3,21 +3,25 @@
 use wavetank_device::{ComputeRegisters, Dispatch, Program};
 use wavetank_isa::Generation;
 
+use super::atomic::Atomic;
 use super::condition::Condition;
 use super::fields::{Word, bit, operations, span};
 use super::halt::Halt;
 use super::ring::{Ring, bits, pair};
-use super::state::Queue;
+use super::state::{Format, Queue};
 use crate::clock::gpu_clock;
+use crate::host::os;
 
 operations! {
     "PM4", u32;
     NOP = 0x10,
     DISPATCH_DIRECT = 0x15,
+    ATOMIC_MEM = 0x1e,
     PRED_EXEC = 0x23,
     WRITE_DATA = 0x37,
     WAIT_REG_MEM = 0x3c,
     pub(super) INDIRECT_BUFFER = 0x3f,
+    COPY_DATA = 0x40,
     EVENT_WRITE = 0x46,
     RELEASE_MEM = 0x49,
     ACQUIRE_MEM = 0x58,
@@ -58,6 +62,16 @@ const WRITE_CONTROL: Word = Word {
     understood: span(8, 11) | bit(16) | span(19, 20) | span(25, 26) | span(30, 31),
     lacking: &[],
 };
+const COPY_CONTROL: Word = Word {
+    name: "PM4 copy's control",
+    understood: span(0, 3) | span(8, 11) | span(13, 14) | bit(16) | bit(20) | span(25, 26) | span(30, 31),
+    lacking: &[(bit(29), "pq_exe_status")],
+};
+const ATOMIC_CONTROL: Word = Word {
+    name: "PM4 atomic's control",
+    understood: span(0, 6) | span(8, 9) | span(23, 26) | span(30, 31),
+    lacking: &[],
+};
 /// `CACHE_FLUSH_TS`, `CACHE_FLUSH`, `CS_PARTIAL_FLUSH` and `CACHE_FLUSH_AND_INV_EVENT`.
 const FLUSH_EVENTS: [u32; 4] = [0x04, 0x06, 0x07, 0x16];
 
@@ -66,18 +80,20 @@ pub(super) struct Processor<'a> {
     registers: [u32; 0x100],
     /// Set while only some of the dies run the packets.
     predicated: Option<Predicated>,
+    /// What the last `ATOMIC_MEM` found.
+    atomic_result: u64,
 }
 
-/// The bytes of packets that are left, and whether die 0 runs them.
+/// The bytes of packets that are left, and a bit for each die that runs them.
 #[derive(Clone, Copy)]
 struct Predicated {
     bytes: u64,
-    on_first_die: bool,
+    dies: u32,
 }
 
 impl<'a> Processor<'a> {
     pub fn new(queue: &'a Queue) -> Self {
-        Self { queue, registers: [0; 0x100], predicated: None }
+        Self { queue, registers: [0; 0x100], predicated: None, atomic_result: 0 }
     }
 
     /// Runs a queue's ring from byte `position`. Its doorbell and read pointer count words.
@@ -111,8 +127,8 @@ impl<'a> Processor<'a> {
     fn step(&mut self, ring: Ring, position: u64, depth: u32) -> Result<u64, Halt> {
         let predicated = self.predicated.take();
         let length = self.execute(ring, position, depth, predicated)?;
-        if let Some(Predicated { bytes, on_first_die }) = predicated.filter(|it| it.bytes > length) {
-            self.predicated = Some(Predicated { bytes: bytes - length, on_first_die });
+        if let Some(Predicated { bytes, dies }) = predicated.filter(|it| it.bytes > length) {
+            self.predicated = Some(Predicated { bytes: bytes - length, dies });
         }
         Ok(length)
     }
@@ -134,13 +150,16 @@ impl<'a> Processor<'a> {
         let mut words = vec![header; count as usize + 2];
         ring.read(guest, position + 4, &mut words[1..])?;
         queue.log(name_of(opcode), address, &words);
+        if [WRITE_DATA, COPY_DATA, ATOMIC_MEM, RELEASE_MEM, WAIT_REG_MEM].contains(&opcode) {
+            guest.0.memory().review_pageable();
+        }
 
         match (opcode, &words[1..]) {
             (DISPATCH_DIRECT | INDIRECT_BUFFER | PRED_EXEC, _) if predicated.is_some() => {
                 return Err(Halt::unknown("for only some of the dies, the PM4 packet", header, address));
             }
             // Die 0's registers stand for those of all.
-            (SET_SH_REG, _) if predicated.is_some_and(|it| !it.on_first_die) => {}
+            (SET_SH_REG, _) if predicated.is_some_and(|it| it.dies & 1 == 0) => {}
             (SET_SH_REG, [first, values @ ..]) => {
                 for (number, value) in (bits(*first, 0, 16) as usize..).zip(values) {
                     self.set_register(number, *value, address)?;
@@ -154,7 +173,7 @@ impl<'a> Processor<'a> {
                 match control >> 24 & all {
                     0 => length += bytes,
                     dies if dies == all || bytes == 0 => {}
-                    dies => self.predicated = Some(Predicated { bytes, on_first_die: dies & 1 != 0 }),
+                    dies => self.predicated = Some(Predicated { bytes, dies }),
                 }
             }
             // Dispatches have ended before the next packet is read.
@@ -205,9 +224,72 @@ impl<'a> Processor<'a> {
                 }
                 queue.services.events.progress.announce();
             }
+            (COPY_DATA, &[control, from_low, from_high, low, high]) => {
+                self.copy_data(control, pair(from_low, from_high), pair(low, high), address)?;
+            }
+            (ATOMIC_MEM, &[control, low, high, data_low, data_high, expected_low, expected_high, _]) => {
+                // Each die of an AQL queue would make its own update.
+                if queue.format == Format::Aql && predicated.map_or(queue.gpu().dies, |it| it.dies.count_ones()) > 1 {
+                    return Err(Halt::unknown("for several dies at once, the PM4 packet", header, address));
+                }
+                let operands = [pair(data_low, data_high), pair(expected_low, expected_high)];
+                self.update(control, pair(low, high), operands, address)?;
+            }
             _ => return Err(Halt::unknown("PM4 packet", header, address)),
         }
         Ok(length)
+    }
+
+    /// `source` is an address, or the data itself.
+    fn copy_data(&self, control: u32, source: u64, target: u64, address: u64) -> Result<(), Halt> {
+        COPY_CONTROL.check(control, address)?;
+        let (guest, bytes) = (self.queue.guest(), 4 << bits(control, 16, 1));
+        let aligned = |address: u64| address & !(bytes - 1);
+        let refused = |side, selection| {
+            let what = match selection {
+                0 => "a register",
+                3 => "GDS",
+                4 => "a performance counter",
+                _ => "this selection",
+            };
+            Err(Halt::unknown(&format!("a PM4 copy {side} {what}, with the control"), control, address))
+        };
+        let value = match bits(control, 0, 4) {
+            1 | 2 if bytes == 4 => guest.read::<u32>(aligned(source))?.into(),
+            1 | 2 => guest.read(aligned(source))?,
+            5 => source,
+            6 => self.atomic_result,
+            9 => gpu_clock(),
+            10 => os::monotonic_nanoseconds(),
+            other => return refused("from", other),
+        };
+        match bits(control, 8, 4) {
+            2 | 5 if bytes == 4 => guest.write(aligned(target), value as u32)?,
+            2 | 5 => guest.write(aligned(target), value)?,
+            other => return refused("to", other),
+        }
+        guest.define(aligned(target), bytes);
+        self.queue.services.events.progress.announce();
+        Ok(())
+    }
+
+    fn update(&mut self, control: u32, target: u64, [operand, expected]: [u64; 2], address: u64) -> Result<(), Halt> {
+        const UNTIL_EQUAL: u32 = 1;
+        ATOMIC_CONTROL.check(control, address)?;
+        let (queue, atomic) = (self.queue, Atomic::new(bits(control, 0, 7), address)?);
+        let (repeats, mut old) = (bits(control, 8, 2) == UNTIL_EQUAL, 0);
+        if repeats && !atomic.compares() {
+            return Err(Halt::unknown("a PM4 atomic that loops and is no compare-and-swap,", control, address));
+        }
+        queue.wait_until(|| {
+            old = atomic.apply(queue.guest(), target, operand, expected)?;
+            Ok(!repeats || old == expected & atomic.mask())
+        })?;
+        if atomic.returns() {
+            self.atomic_result = old;
+        }
+        queue.services.events.progress.announce();
+        Ok(())
     }
 
     /// A register that no dispatch reads here may only be given the value that has no effect.

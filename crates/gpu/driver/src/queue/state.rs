@@ -11,14 +11,16 @@ use wavetank_machine::{Beacon, lock, stay_awake};
 use super::halt::Halt;
 use super::ring::Ring;
 use crate::events::Events;
-use crate::memory::{Guest, Locks};
+use crate::memory::{AddressSpace, Guest, Locks, unified};
 use crate::node::Node;
+use crate::usage::{Counted, Figure};
 
 /// What a queue uses of the rest of the driver.
 pub(crate) struct Services {
     pub devices: &'static [Device],
     pub events: &'static Events,
     pub locks: &'static Locks,
+    pub space: &'static AddressSpace,
     /// Whether the runtime takes queue errors through the save area.
     pub runtime_enabled: &'static AtomicBool,
 }
@@ -56,6 +58,7 @@ pub(super) struct Queue {
     /// Set when the queue is destroyed, which also ends the running dispatch.
     pub cancel: Cancel,
     pub wake: Beacon,
+    pub _counted: Counted,
 }
 
 impl Queue {
@@ -85,6 +88,11 @@ impl Queue {
         dispatch.queue = Some(self.read_pointer);
         let device = self.guest().0;
         let _pins = self.services.locks.for_work(|| device.name_in_runtime(&dispatch).is_some());
+        if self.services.space.is_unified() {
+            device.memory().review_pageable();
+            unified::note_reused_addresses(device.toolbox());
+        }
+        let _running = Counted::new(self.node, Figure::RunningKernels, 1);
         device.run_until(&dispatch, &self.cancel).map(drop).map_err(Halt::Kernel)
     }
 

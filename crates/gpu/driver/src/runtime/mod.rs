@@ -8,6 +8,7 @@ mod function;
 pub(crate) mod hip;
 mod host_memory;
 mod observed;
+pub(crate) mod openmp;
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -53,7 +54,7 @@ pub(crate) unsafe fn call(process: &'static Process, call: Call, real: Function,
             original()
         }
         Call::RegisterCode => {
-            in_driver(|| process.kernel_files.warn_of_loaded(process.session));
+            in_driver(|| process.kernel_files.warn_of_loaded(process.session, process.xnack()));
             original()
         }
         Call::ShutDown => {

@@ -114,6 +114,7 @@ unsafe fn allocate(process: &Process, real: Function, arguments: &Arguments, res
             let label =
                 if is_device_memory { "an allocation of device memory" } else { "an allocation of host memory" };
             let new = Allocation::new(start..start + size, start..start + size + margin, label);
+            let new = Allocation { is_open_to_host: process.session.gpu.integrated, ..new };
             allocations.add(Allocation { is_claimed: false, is_device_memory, is_fine_grained, margin, ..new });
         });
     }

@@ -6,10 +6,23 @@ use wavetank_device::Gpu;
 use wavetank_preload::{DRM_MAJOR, PCI_DOMAIN};
 
 use super::tree::Tree;
+use super::{pci, sensors};
+use crate::host::os;
 use crate::node::{Chip, Node};
 
 /// The hardware ids of the blocks in [`Chip::blocks`].
 const BLOCK_IDS: [u32; 3] = [11, 42, 108];
+/// The Linux whose interface KFD has here.
+const MODULE_VERSION: &str = "6.10.0";
+/// Those that compute clients read, with Linux's defaults.
+const PARAMETERS: [(&str, i32); 6] = [
+    ("noretry", -1),
+    ("cwsr_enable", 1),
+    ("sched_policy", 0),
+    ("hws_max_conc_proc", -1),
+    ("gttsize", -1),
+    ("vm_size", -1),
+];
 
 pub(super) fn write(root: &Tree, gpu: &Gpu, gpus: usize) -> io::Result<()> {
     root.file("dev/kfd", "")?;
@@ -18,17 +31,24 @@ pub(super) fn write(root: &Tree, gpu: &Gpu, gpus: usize) -> io::Result<()> {
     sys.file("module/amdgpu/coresize", 0)?;
     sys.file("module/amdgpu/refcnt", 0)?;
     sys.folder("module/amdgpu/holders")?;
+    sys.file("module/amdgpu/version", MODULE_VERSION)?;
+    for (name, value) in PARAMETERS {
+        sys.file(format!("module/amdgpu/parameters/{name}"), value)?;
+    }
     // The `rocminfo` of ROCm 5.2 asks `lsmod`. A kernel built without modules has no list.
     let modules = std::fs::read_to_string("/proc/modules").unwrap_or_default();
     let others = modules.lines().filter(|line| !line.starts_with("amdgpu "));
     root.file("proc/modules", others.chain(["amdgpu 0 0 - Live 0x0"]).collect::<Vec<_>>().join("\n"))?;
-    sys.folder("bus/pci/drivers/amdgpu")?;
+    sys.link("bus/pci/drivers/amdgpu/module", "../../../../module/amdgpu")?;
     for node in Node::all(gpus) {
         let address = node.pci_address();
         let bus = format!("{PCI_DOMAIN:04x}:{:02x}", node.pci_bus());
         let host_bridge = format!("devices/pci{bus}");
-        let device = format!("{host_bridge}/{address}");
-        write_pci_device(&sys.at(&device), gpu, node)?;
+        let device = node.pci_folder();
+        for write in [pci::write, write_gpu, sensors::write] {
+            write(&sys.at(&device), gpu, node)?;
+        }
+        sys.link(format!("bus/pci/drivers/amdgpu/{address}"), format!("../../../../{device}"))?;
         sys.link(format!("bus/pci/devices/{address}"), format!("../../../{device}"))?;
         sys.folder(&format!("{host_bridge}/pci_bus/{bus}"))?;
         sys.link(format!("class/pci_bus/{bus}"), format!("../../{host_bridge}/pci_bus/{bus}"))?;
@@ -47,29 +67,19 @@ pub(super) fn write(root: &Tree, gpu: &Gpu, gpus: usize) -> io::Result<()> {
     Ok(())
 }
 
-fn write_pci_device(tree: &Tree, gpu: &Gpu, node: Node) -> io::Result<()> {
-    let (id, address) = (gpu.pci_id, node.pci_address());
-    let uevent = format!("DRIVER=amdgpu\nPCI_CLASS=38000\nPCI_ID=1002:{id:04X}\nPCI_SLOT_NAME={address}");
+/// What amdgpu adds to a PCI device's folder.
+fn write_gpu(tree: &Tree, gpu: &Gpu, node: Node) -> io::Result<()> {
+    let memory = gpu.memory_mib << 20;
     let files = [
-        ("vendor", "0x1002".into()),
-        ("device", format!("{id:#06x}")),
-        ("subsystem_vendor", "0x1002".into()),
-        ("subsystem_device", format!("{id:#06x}")),
-        ("revision", format!("{:#04x}", gpu.pci_revision)),
-        ("class", "0x038000".into()),
-        ("uevent", uevent),
-        ("numa_node", "0".into()),
-        ("max_link_speed", "16.0 GT/s PCIe".into()),
-        ("max_link_width", "16".into()),
         ("product_name", gpu.product.clone()),
         ("unique_id", format!("{:016x}", node.unique_id())),
         // RCCL on ROCm 7 refuses to start on older firmware. The runtimes go by the topology's version instead.
         ("fw_version/mec_fw_version", format!("{:#010x}", 177)),
-        ("mem_info_vram_total", (gpu.memory_mib << 20).to_string()),
+        ("mem_info_vram_total", memory.to_string()),
+        ("mem_info_vis_vram_total", if gpu.integrated { memory } else { 0 }.to_string()),
+        ("mem_info_gtt_total", os::host_memory().to_string()),
     ];
     files.into_iter().try_for_each(|(name, line)| tree.file(name, line))?;
-    tree.link("subsystem", "../../../bus/pci")?;
-    tree.link("driver", "../../../bus/pci/drivers/amdgpu")?;
     for (id, version) in BLOCK_IDS.into_iter().zip(Chip::of(gpu).blocks) {
         for (part, number) in ["major", "minor", "revision"].into_iter().zip(version) {
             tree.file(format!("ip_discovery/die/0/{id}/0/{part}"), number)?;

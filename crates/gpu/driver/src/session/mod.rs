@@ -1,11 +1,15 @@
 //! What all processes under one `wavetank run` share: a folder with their settings and a stand-in for sysfs.
 
 mod devices;
+mod live;
+mod pci;
+mod sensors;
 mod topology;
 mod tree;
 
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
@@ -16,9 +20,17 @@ use wavetank_preload::{DRIVER_LINKS, ROOT_FOLDER};
 
 use self::tree::Tree;
 use crate::host::log::LogTopics;
+use crate::usage::{self, LEDGER};
 use crate::verdict::FAILED_LIST;
 
 const SETTINGS: &str = "session.json";
+
+/// The folder of this process's session.
+pub(crate) static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+
+pub(crate) fn folder() -> Option<&'static Path> {
+    FOLDER.get().map(PathBuf::as_path)
+}
 
 /// Makes a process's GPUs, which share one toolbox, or says why it can't.
 pub type MakeDevices = fn(&Session) -> Result<Vec<Device>, String>;
@@ -50,13 +62,25 @@ impl Session {
     pub fn write(&self, folder: &Path, driver: [&Path; 2]) -> io::Result<()> {
         fs::write(folder.join(SETTINGS), serde_json::to_vec(self)?)?;
         // A child may have become another user.
-        fs::File::create(folder.join(FAILED_LIST))?.set_permissions(fs::Permissions::from_mode(0o666))?;
+        for name in [FAILED_LIST, LEDGER] {
+            fs::File::create(folder.join(name))?.set_permissions(fs::Permissions::from_mode(0o666))?;
+        }
         for (path, name) in driver.iter().zip(DRIVER_LINKS) {
             symlink(path, folder.join(name))?;
         }
         let root = Tree(folder.join(ROOT_FOLDER));
         topology::write(&root, &self.gpu, self.gpus)?;
-        devices::write(&root, &self.gpu, self.gpus)
+        devices::write(&root, &self.gpu, self.gpus)?;
+        live::write(&root, &self.gpu, self.gpus, &[])
+    }
+
+    /// Brings the files that tell of the GPUs' use up to date.
+    pub(crate) fn refresh(&self, folder: &Path) -> io::Result<()> {
+        let turn = fs::File::open(folder.join(SETTINGS))?;
+        turn.lock()?;
+        let written = live::write(&Tree(folder.join(ROOT_FOLDER)), &self.gpu, self.gpus, &usage::of_all());
+        // Closing isn't enough, as another thread may have forked.
+        turn.unlock().and(written)
     }
 
     /// Reads the settings back from a session's folder.
@@ -65,11 +89,15 @@ impl Session {
     }
 
     /// Explains why the kernels of a program or library can't run on this GPU. A file that holds none passes.
-    pub fn check_program(&self, program: &Path) -> Result<(), String> {
-        let ours = self.gpu.target;
+    /// Without `xnack`, any mode that the GPU has will do, since a program may choose one itself.
+    pub fn check_program(&self, program: &Path, xnack: Option<bool>) -> Result<(), String> {
+        let (ours, xnack) = (self.gpu.target, if self.gpu.has_xnack() { xnack } else { Some(false) });
+        let has_mode = |build: &Build| build.xnack.zip(xnack).is_none_or(|(wanted, mode)| wanted == mode);
         let is_ours = |build: &Build| Target::from_name(&build.processor).is_some_and(|target| target.runs_on(ours));
         // Any other entry is an intermediate language, which the runtime compiles for the GPU at hand.
-        let fits = |build: &Build| !build.processor.starts_with("gfx") || is_ours(build) && build.unmet.is_none();
+        let fits = |build: &Build| {
+            !build.processor.starts_with("gfx") || is_ours(build) && build.unmet.is_none() && has_mode(build)
+        };
         // A library may have built each source file for other targets. The first mostly settles it.
         let builds = |bundles| wavetank_object::builds_in(program, bundles).unwrap_or_default();
         if builds(1).iter().any(fits) {
@@ -78,13 +106,16 @@ impl Session {
         let (builds, shown) = (builds(usize::MAX), program.display());
         if builds.is_empty() || builds.iter().any(fits) {
             return Ok(());
-        } else if let Some((processor, feature)) =
-            builds.iter().filter(|it| is_ours(it)).find_map(|it| Some((&it.processor, it.unmet?)))
-        {
-            let state = if feature == "xnack+" { "has no XNACK mode" } else { "has ECC on" };
+        } else if let Some(Build { processor, unmet, .. }) = builds.iter().find(|it| is_ours(it)) {
+            let (feature, state, remedy) = match unmet {
+                Some(feature) => (*feature, "the emulated GPU has ECC on".into(), ""),
+                None if !self.gpu.has_xnack() => ("xnack+", self.gpu.lack_of_xnack(), ""),
+                None if xnack == Some(true) => ("xnack-", "XNACK is on".into(), "unset HSA_XNACK, or "),
+                None => ("xnack+", "XNACK is off".into(), "set HSA_XNACK=1, or "),
+            };
             return Err(format!(
-                "{shown} was built for {processor}:{feature}, but the emulated GPU {state}\n\
-                 help: build it with `--offload-arch={ours}`"
+                "{shown} was built for {processor}:{feature}, but {state}\n\
+                 help: {remedy}build it with `--offload-arch={ours}`"
             ));
         }
         let names: Vec<&str> = builds.iter().map(|build| &*build.processor).collect();

@@ -1,7 +1,7 @@
 //! Writing a tree of small files.
 
 use std::fmt::Display;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -24,7 +24,45 @@ impl Tree {
     }
 
     pub fn file(&self, path: impl AsRef<Path>, line: impl Display) -> io::Result<()> {
-        fs::write(self.place(path)?, format!("{line}\n"))
+        self.bytes(path, format!("{line}\n").as_bytes())
+    }
+
+    pub fn bytes(&self, path: impl AsRef<Path>, bytes: &[u8]) -> io::Result<()> {
+        fs::write(self.place(path)?, bytes)
+    }
+
+    /// A folder whose files any of the session's users may replace.
+    pub fn open_folder(&self, path: impl AsRef<Path>) -> io::Result<Tree> {
+        let folder = self.at(path);
+        fs::create_dir_all(&folder.0)?;
+        if fs::metadata(&folder.0)?.mode() & 0o777 != 0o777 {
+            fs::set_permissions(&folder.0, fs::Permissions::from_mode(0o777))?;
+        }
+        Ok(folder)
+    }
+
+    /// Changes a file that other processes may be reading.
+    pub fn update(&self, name: &str, bytes: impl AsRef<[u8]>) -> io::Result<()> {
+        let (path, draft) = (self.0.join(name), self.0.join(".draft"));
+        if fs::read(&path).is_ok_and(|old| old == bytes.as_ref()) {
+            return Ok(());
+        }
+        // A process may have died before its rename.
+        _ = fs::remove_file(&draft);
+        fs::write(&draft, bytes)?;
+        fs::set_permissions(&draft, fs::Permissions::from_mode(0o444))?;
+        fs::rename(draft, path)
+    }
+
+    /// Removes the entries that have numbers for names, unless they are wanted.
+    pub fn keep_numbered(&self, is_wanted: impl Fn(u64) -> bool) -> io::Result<()> {
+        for entry in fs::read_dir(&self.0)? {
+            let entry = entry?;
+            if entry.file_name().to_str().and_then(|name| name.parse().ok()).is_some_and(|number| !is_wanted(number)) {
+                fs::remove_dir_all(entry.path())?;
+            }
+        }
+        Ok(())
     }
 
     pub fn link(&self, path: impl AsRef<Path>, target: impl AsRef<Path>) -> io::Result<()> {

@@ -6,7 +6,7 @@ use core::sync::atomic::AtomicPtr;
 use crate::link::{find, load_driver, loaded_driver, no_runtime, session};
 use crate::{HipCall, WideArguments, invoke_wide};
 
-pub const LIBRARY: &str = "libamdhip64";
+const LIBRARY: &str = "libamdhip64";
 
 /// With `in MODULE`, the calls go on to that module's hooks, and else to the runtime.
 macro_rules! hip_hooks {

@@ -35,7 +35,6 @@ macro_rules! wide_hook {
 mod hip;
 mod hip_functions;
 mod io;
-mod lookup;
 mod openmp;
 mod signals;
 
@@ -52,6 +51,5 @@ extern "C" fn wavetank_annotate(what: core::ffi::c_int, address: usize, bytes: u
 /// Called before the program starts. A signal handler can't look a function up.
 pub fn initialise() {
     io::find_functions();
-    openmp::initialise();
     signals::find_functions();
 }

@@ -3,12 +3,11 @@
 //! libgomp packs all maps of a construct into one allocation, where an overrun of one lands in the next. So each plain
 //! map first gets a data region to itself, in which the construct then finds it present.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::c_void;
 use core::ptr::NonNull;
 
+use crate::thread_local::ThreadLocal;
 use crate::{WideArguments, invoke_wide};
-
-pub const LIBRARY: &str = "libgomp";
 
 /// The low byte of a map's kind, as in GCC's `gomp-constants.h`. The four up to this are alloc, to, from and tofrom.
 const TO_FROM: u16 = 3;
@@ -70,11 +69,8 @@ unsafe fn close(regions: usize) {
 }
 
 unsafe extern "C" {
-    fn pthread_key_create(key: &mut u32, destructor: usize) -> c_int;
-    fn pthread_getspecific(key: u32) -> *mut Region;
-    fn pthread_setspecific(key: u32, value: *mut Region) -> c_int;
     fn malloc(bytes: usize) -> *mut Region;
-    fn free(region: *mut Region);
+    fn free(block: *mut c_void);
 }
 
 /// One of the program's open data regions on this thread.
@@ -84,16 +80,7 @@ struct Region {
     outer: *mut Region,
 }
 
-static mut REGIONS: u32 = 0;
-
-pub fn initialise() {
-    let mut key = 0;
-    // SAFETY: no other thread has started.
-    unsafe {
-        pthread_key_create(&mut key, 0);
-        REGIONS = key;
-    }
-}
+static REGIONS: ThreadLocal = ThreadLocal::new();
 
 wide_hook!(GOMP_target_ext, |arguments| {
     let real = runtime!(GOMP_target_ext in "libgomp": NonNull<c_void>).as_ptr();
@@ -112,17 +99,17 @@ wide_hook!(GOMP_target_data_ext, |arguments| {
         crate::link::fail(c"out of memory".as_ptr());
     }
     let added = Maps::new(arguments[0], &arguments[1..]).separate();
-    region.write(Region { added, outer: pthread_getspecific(REGIONS) });
-    pthread_setspecific(REGIONS, region);
+    region.write(Region { added, outer: REGIONS.get().cast() });
+    REGIONS.set(region.cast());
     invoke_wide(real, arguments)
 });
 
 wide_hook!(GOMP_target_end_data, |_arguments| {
-    let region = pthread_getspecific(REGIONS);
+    let region = REGIONS.get().cast::<Region>();
     close(1 + region.as_ref().map_or(0, |region| region.added));
     if !region.is_null() {
-        pthread_setspecific(REGIONS, (*region).outer);
-        free(region);
+        REGIONS.set((*region).outer.cast());
+        free(region.cast());
     }
     0
 });

@@ -162,7 +162,7 @@ fn as_mapped(process: &Process, part: Allocation) -> Allocation {
             (flags & VRAM != 0, flags & COHERENT != 0)
         }
     };
-    Allocation { is_device_memory, is_fine_grained, ..part }
+    Allocation { is_device_memory, is_open_to_host: process.session.gpu.integrated, is_fine_grained, ..part }
 }
 
 /// The program has called a function of `wavetank/annotate.h`, whose numbers these are.

@@ -1,6 +1,8 @@
 //! The requests of a render node, as in the kernel's `drm.h` and `amdgpu_drm.h`: what libdrm asks when it opens a
 //! GPU, and the buffer objects behind HIP's virtual memory.
 
+mod sync;
+
 use zerocopy::{FromZeros, IntoBytes};
 
 use crate::abi::allocation;
@@ -11,6 +13,7 @@ use crate::host::os;
 use crate::memory::{Metadata, SharedFile};
 use crate::node::{Chip, Node};
 use crate::process::Process;
+use crate::usage::{self, Figure};
 
 /// The letter in the code of every DRM request.
 pub(crate) const KIND: u8 = b'd';
@@ -42,8 +45,7 @@ pub(crate) fn answer(process: &Process, node: Node, request: Request) -> Result<
         0x00 => request.handle("VERSION", version),
         0x05 => request.fill("GET_CLIENT", |client: &mut Client| client.authenticated = 1),
         0x09 => request.handle("GEM_CLOSE", |&mut Handle { handle, .. }| process.buffers().close_object(node, handle)),
-        // None of the optional features.
-        0x0c => request.fill("GET_CAP", |[_, value]: &mut [u64; 2]| *value = 0),
+        0x0c => request.fill("GET_CAP", |[which, value]: &mut [u64; 2]| *value = capability(*which)),
         0x2d => request.handle("PRIME_HANDLE_TO_FD", |prime: &mut Prime| {
             prime.fd = os::hand_over(&process.buffers().object(node, prime.handle)?.1.file, prime.flags)?;
             Ok(())
@@ -60,7 +62,18 @@ pub(crate) fn answer(process: &Process, node: Node, request: Request) -> Result<
         0x46 => request.handle("GEM_METADATA", |arguments| gem_metadata(process, node, arguments)),
         0x48 => request.handle("GEM_VA", |arguments| gem_va(process, node, arguments)),
         0x50 => request.handle("GEM_OP", |arguments| gem_operation(process, node, arguments)),
+        0xbf..=0xc5 | 0xca..=0xcd | 0xcf => sync::answer(&process.sync_objects, node, request),
         number => request.reject(refuse(format_args!("the GPU is for compute only, so the DRM request {number:#04x}"))),
+    }
+}
+
+fn capability(which: u64) -> u64 {
+    match which {
+        // PRIME: both import and export.
+        0x05 => 3,
+        // SYNCOBJ and SYNCOBJ_TIMELINE
+        0x13 | 0x14 => 1,
+        _ => 0,
     }
 }
 
@@ -76,7 +89,9 @@ fn version(version: &mut Version) -> Result<()> {
 fn info(process: &Process, node: Node, info: &mut Info) -> Result<()> {
     const GB_ADDR_CONFIG: u32 = 0x263e;
     let total = process.session.gpu.memory_mib << 20;
-    let used = total - process.buffers().available(node);
+    let all = usage::of_all();
+    let [used, used_of_host] = [Figure::DeviceBytes, Figure::HostBytes].map(|it| usage::total(&all, node, it));
+    let (visible, used_of_visible) = if process.session.gpu.integrated { (total, used) } else { (0, 0) };
     let host = os::host_memory();
     let mut answer = match info.query {
         // ACCEL_WORKING
@@ -85,14 +100,21 @@ fn info(process: &Process, node: Node, info: &mut Info) -> Result<()> {
         0x05 => gpu_clock().as_bytes().to_vec(),
         // VRAM_USAGE
         0x10 => used.as_bytes().to_vec(),
+        // GTT_USAGE
+        0x11 => used_of_host.as_bytes().to_vec(),
         // VRAM_GTT: the sizes of device memory, its part that the CPU sees, and host memory.
-        0x14 => [total, 0, host].as_bytes().to_vec(),
+        0x14 => [total, visible, host].as_bytes().to_vec(),
         // READ_MMR_REG
         0x15 if info.first == GB_ADDR_CONFIG => Chip::ADDRESS_CONFIG.as_bytes().to_vec(),
         0x15 => return Err(refuse(format_args!("reading the register {:#x}", info.first))),
         0x16 => device_info(process).as_bytes().to_vec(),
+        // VIS_VRAM_USAGE
+        0x17 => used_of_visible.as_bytes().to_vec(),
         // MEMORY: size, usable size, usage and largest allocation of the same three heaps.
-        0x19 => [[total, total, used, total], [0; 4], [host, host, 0, host]].as_bytes().to_vec(),
+        0x19 => [(total, used), (visible, used_of_visible), (host, used_of_host)]
+            .map(|(size, used)| [size, size, used, size])
+            .as_bytes()
+            .to_vec(),
         // Callers do without sensors, firmware and video blocks on real GPUs too.
         _ => return Err(Errno::INVALID),
     };
@@ -113,6 +135,8 @@ fn device_info(process: &Process) -> DeviceInfo {
         counter_khz: (GPU_CLOCK_HZ / 1000) as u32,
         engine_khz: u64::from(gpu.clock_mhz) * 1000,
         compute_units: gpu.compute_units,
+        // `AMDGPU_IDS_FLAGS_FUSION`
+        flags: gpu.integrated.into(),
         first_address: 0x20_0000,
         last_address: 1 << 47,
         address_alignment: 4096,
@@ -131,8 +155,12 @@ fn gem_va(process: &Process, node: Node, arguments: &mut GemVa) -> Result<()> {
     /// The others below bit 10 are about timing, code and caches.
     const KNOWN: u32 = 0x3ff;
     let GemVa { handle, operation, flags, address, offset, size, .. } = *arguments;
+    let objects = &process.sync_objects;
+    for handle in arguments.fences.read_array(arguments.fence_count)? {
+        objects.find(node, handle)?.point().ok_or(Errno::INVALID)?;
+    }
+    let timeline = (arguments.timeline != 0).then(|| objects.find(node, arguments.timeline)).transpose()?;
     match operation {
-        _ if arguments.timeline != 0 || arguments.fence_count != 0 => Err(refuse("`GEM_VA` with sync objects")),
         _ if flags & PARTLY_RESIDENT != 0 => Err(refuse("`GEM_VA` with `AMDGPU_VM_PAGE_PRT`")),
         _ if flags & !KNOWN != 0 => Err(refuse(format_args!("the `GEM_VA` flag {:#x}", flags & !KNOWN))),
         MAP => {
@@ -141,7 +169,11 @@ fn gem_va(process: &Process, node: Node, arguments: &mut GemVa) -> Result<()> {
         }
         UNMAP => process.buffers().close_window(node, address),
         other => Err(refuse(format_args!("the `GEM_VA` operation {other}"))),
+    }?;
+    if let Some(timeline) = timeline {
+        objects.signal(&timeline, Some(arguments.timeline_point).filter(|&point| point != 0));
     }
+    Ok(())
 }
 
 fn gem_metadata(process: &Process, node: Node, arguments: &mut GemMetadata) -> Result<()> {

@@ -1,5 +1,5 @@
-//! `dlsym`, so that a program which opens its runtime by hand gets the hooks too. A tool that heard of only some calls
-//! would miss the waits among the others.
+//! `dlsym`, so that a program which opens its runtime by hand gets the hooks too, and one that asks whether it has a
+//! runtime doesn't take the hooks for one.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ptr::null_mut;
@@ -8,11 +8,13 @@ use core::sync::atomic::AtomicPtr;
 use crate::link::{RTLD_LAZY, RTLD_NEXT, RTLD_NOLOAD, dlopen, find, loaded_driver, real_dlsym};
 
 /// How each runtime's names start, and its library.
-const RUNTIMES: [(&str, &str); 4] = [
-    ("hip", super::hip::LIBRARY),
-    ("_Z24hip", super::hip::LIBRARY),
+const RUNTIMES: [(&str, &str); 6] = [
+    ("hip", "libamdhip64"),
+    ("__hip", "libamdhip64"),
+    ("_Z24hip", "libamdhip64"),
+    ("hsaKmt", "libhsakmt"),
     ("hsa_", "libhsa-runtime64"),
-    ("GOMP_target", super::openmp::LIBRARY),
+    ("GOMP_target", "libgomp"),
 ];
 
 type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
@@ -23,7 +25,7 @@ unsafe extern "C" {
 }
 
 /// It jumps to the function that [`choose`] gives, since the C library searches relative to its caller.
-#[cfg(observing)]
+#[cfg(all(standalone, target_arch = "x86_64"))]
 #[unsafe(no_mangle)]
 #[unsafe(naked)]
 unsafe extern "C" fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void {
@@ -58,8 +60,9 @@ unsafe extern "C" fn look_up(library: *mut c_void, name: *const c_char) -> *mut 
     unsafe {
         let (hook, function) = hook_and_function(name).unwrap_or((null_mut(), null_mut()));
         match real_dlsym()(library, name) {
-            // The program may be asking whether its runtime has the function.
-            found if found == hook && function.is_null() => real_dlsym()(RTLD_NEXT, name),
+            // The program may be asking whether its runtime has the function. As a tail call, this would search from the
+            // program on, and find the hook.
+            found if found == hook && function.is_null() => core::hint::black_box(real_dlsym()(RTLD_NEXT, name)),
             found if found == function && !found.is_null() => hook,
             found => found,
         }
