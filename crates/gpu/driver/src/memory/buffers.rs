@@ -141,7 +141,8 @@ impl Buffers {
                 self.space.host_unmapping(buffer.range.clone());
                 self.space.update(&buffer.range, |pages| pages.is_buffer = true);
                 pages::back(&buffer.range).inspect_err(|_| self.release(&buffer.range))?;
-                if let Some(gpu) = self.space.lone_gpu().filter(|_| is(allocation::VRAM) && !is(allocation::PUBLIC)) {
+                let is_hidden = is(allocation::VRAM) && !is(allocation::PUBLIC);
+                if let Some(gpu) = self.space.lone_gpu().filter(|gpu| is_hidden && !gpu.0.gpu().integrated) {
                     gpu.entrust(buffer.range.clone());
                 }
             }
