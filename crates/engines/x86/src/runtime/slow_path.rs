@@ -193,9 +193,17 @@ impl CallSite {
                 return Ok(Verdict::Done);
             }
             Task::Evaluate(op, ty) => {
+                let args_in =
+                    |lane| std::array::from_fn(|n| self.operands.get(n).map_or(0, |&arg| frame.read(arg, lane)));
+                let is_uniform = |arg: &_| matches!(arg, Operand::Constant(_) | Operand::Word(_) | Operand::Quad(_));
+                let (varies, mut args) = (!self.operands.iter().all(is_uniform), args_in(0));
+                let mut result = evaluate(op, ty, args);
                 for lane in 0..self.lanes {
-                    let args = std::array::from_fn(|n| self.operands.get(n).map_or(0, |&arg| frame.read(arg, lane)));
-                    frame.write(self.results[0], lane, evaluate(op, ty, args));
+                    // Neighbours often ask the same, as for an image's level.
+                    if varies && std::mem::replace(&mut args, args_in(lane)) != args {
+                        result = evaluate(op, ty, args);
+                    }
+                    frame.write(self.results[0], lane, result);
                 }
             }
             Task::Access { op, shape, window, guesses } => {
