@@ -10,7 +10,7 @@ pub enum Class {
     Matrix,
     /// All other arithmetic, moves and comparisons in lanes.
     VectorAlu,
-    /// Global, buffer, flat and scratch instructions, and tensor copies.
+    /// Global, buffer, flat, scratch and image instructions, and tensor copies.
     VectorMemory,
     /// DS instructions, permutations included.
     Lds,
@@ -48,6 +48,8 @@ pub enum Counter {
     Async,
     /// gfx1250's tensor copies.
     Tensor,
+    /// gfx12's samples and gathers. Earlier generations count them as loads.
+    Sample,
 }
 
 /// A fact that holds for some instructions.

@@ -1,4 +1,6 @@
-//! Typed buffer formats.
+//! The formats of typed buffers and of images.
+
+use std::sync::LazyLock;
 
 use crate::Generation;
 
@@ -35,16 +37,46 @@ pub fn split_buffer_format(generation: Generation, field: u8) -> Option<(u8, u8)
     if generation == Generation::Gfx9 {
         return (field < 128).then_some((field & 15, field >> 4));
     }
-    let mut formats = (0..).zip(&LAYOUTS).flat_map(|(layout, &(_, _, gfx10, gfx11))| {
-        let numbers = if generation == Generation::Gfx10 { gfx10 } else { gfx11 };
+    // Code asks each time that it meets a descriptor.
+    static UNIFIED: LazyLock<[Vec<(u8, u8)>; 2]> = LazyLock::new(|| [false, true].map(unified_formats));
+    UNIFIED[usize::from(generation > Generation::Gfx10)].get(usize::from(field)).copied()
+}
+
+fn unified_formats(from_gfx11: bool) -> Vec<(u8, u8)> {
+    let formats = (0..).zip(&LAYOUTS).flat_map(|(layout, &(_, _, gfx10, gfx11))| {
+        let numbers = if from_gfx11 { gfx11 } else { gfx10 };
         (0..8).filter(move |number| numbers >> number & 1 == 1).map(move |number| (layout, number))
     });
-    formats.nth(field.into())
+    formats.collect()
+}
+
+/// gfx9's number format for sRGB, which only images have.
+pub const SRGB: u8 = 9;
+
+/// The components of the data formats that only images have, which follow the buffers'.
+const PACKED: [&[u32]; 4] = [&[5, 6, 5], &[5, 5, 5, 1], &[1, 5, 5, 5], &[4, 4, 4, 4]];
+
+/// The same for the format of an image descriptor, which on gfx9 has the number format from bit 6. `None` for the
+/// compressed, video, depth-stencil and other formats of graphics.
+pub fn split_image_format(generation: Generation, field: u16) -> Option<(u8, u8)> {
+    if generation == Generation::Gfx9 {
+        let (layout, number) = ((field & 63) as u8, (field >> 6) as u8);
+        return match (layout, number) {
+            (0..=14, 0..=5 | 7) | (16..=19, 0) | (1 | 3 | 10, SRGB) => Some((layout, number)),
+            _ => None,
+        };
+    }
+    let (first_srgb, first_packed) = if generation == Generation::Gfx10 { (128, 133) } else { (64, 68) };
+    match u8::try_from(field).ok()? {
+        field if field < first_srgb => split_buffer_format(generation, field),
+        field if field < first_srgb + 3 => Some(([1, 3, 10][usize::from(field - first_srgb)], SRGB)),
+        field => (first_packed..first_packed + 4).contains(&field).then(|| (16 + (field - first_packed), 0)),
+    }
 }
 
 /// The widths of a data format's components, lowest first. Its name lists them highest first.
 pub fn component_widths(data_format: u8) -> &'static [u32] {
-    LAYOUTS[usize::from(data_format)].1
+    LAYOUTS.get(usize::from(data_format)).map_or_else(|| PACKED[usize::from(data_format) - LAYOUTS.len()], |it| it.1)
 }
 
 /// The names of a data format and a number format: `8_8_8_8` and `UNORM`.

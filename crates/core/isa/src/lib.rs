@@ -17,7 +17,8 @@ mod shape;
 mod target;
 
 pub use behaviour::{Class, Counter, Property};
-pub use buffer_format::{component_widths, split_buffer_format};
+pub use buffer_format::{SRGB, component_widths, split_buffer_format, split_image_format};
+pub use decode::image::ImageAddress;
 pub use decode::{DecodeError, decode, decode_strictly};
 pub use instruction::{Encoding, Instruction, LONGEST_INSTRUCTION};
 pub use modifiers::{Cache, Dpp, DppControl, Image, Matrix, Modifiers, OutputModifier, Sdwa, SdwaSelect, SdwaUnused};

@@ -199,11 +199,23 @@ pub struct Matrix {
     pub reuse: [bool; 2],
 }
 
-/// The modifiers of image instructions that compute code has no use for.
+/// The modifiers of image instructions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Image {
     /// The channels that are read or written.
     pub dmask: u8,
-    /// The image's dimensionality, from gfx10.
+    /// From gfx10: 1D, 2D, 3D, cube, 1D array, 2D array, multisampled, or an array of those.
     pub dim: u8,
+    /// Coordinates count texels, whatever the sampler says.
+    pub unorm: bool,
+    /// The descriptor has four words, and not eight.
+    pub r128: bool,
+    /// Coordinates have 16 bits.
+    pub a16: bool,
+    /// It asks for a warning about its level of detail.
+    pub lwe: bool,
+    /// gfx9: the address has a layer.
+    pub da: bool,
+    /// Channels have 16 bits in registers.
+    pub d16: bool,
 }

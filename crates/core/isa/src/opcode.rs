@@ -96,7 +96,8 @@ impl Opcode {
         self.behaviour().properties >> property as u32 & 1 == 1
     }
 
-    /// Whether only graphics shaders use it: export, interpolation, image and ray tracing.
+    /// Whether only graphics shaders use it: export, interpolation, ray tracing, multisampling, and sampling that takes
+    /// its level of detail from neighbouring pixels.
     pub fn is_graphics_only(self) -> bool {
         self.shape().has(Flag::Graphics)
     }

@@ -18,6 +18,11 @@ pub enum Generation {
     Gfx12,
 }
 
+impl Generation {
+    /// Oldest first.
+    pub const ALL: [Generation; 4] = [Generation::Gfx9, Generation::Gfx10, Generation::Gfx11, Generation::Gfx12];
+}
+
 /// The number of lanes in a wave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WaveSize {

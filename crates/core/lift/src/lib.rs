@@ -12,6 +12,7 @@ mod matrix;
 mod memory;
 pub mod ordering;
 mod scalar;
+mod term;
 mod turns;
 mod vector;
 pub mod whole;

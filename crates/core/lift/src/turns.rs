@@ -53,7 +53,9 @@ impl Effect {
     fn of(instruction: &Instruction) -> Effect {
         let awaits = |counter| instruction.count_left(counter).is_some();
         match instruction.class() {
-            Class::Wait if [Counter::Load, Counter::Ds, Counter::Km].into_iter().any(awaits) => Effect::Waits,
+            Class::Wait if [Counter::Load, Counter::Ds, Counter::Km, Counter::Sample].into_iter().any(awaits) => {
+                Effect::Waits
+            }
             _ if !instruction.is_access() || instruction.encoding == Encoding::Scratch => Effect::None,
             _ if !instruction.has(Property::Load) || instruction.loads_to_lds() => Effect::Writes,
             Class::Lds => Effect::ReadsLds,

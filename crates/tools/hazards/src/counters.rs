@@ -17,6 +17,8 @@ pub(crate) enum Queue {
     Scalar,
     /// gfx1250's loads to LDS: `asynccnt`.
     Async,
+    /// gfx12's samples and gathers, in order: `samplecnt`.
+    Sample,
 }
 
 impl Queue {
@@ -30,18 +32,21 @@ impl Queue {
         let (instruction, raises) = (step.instruction, |counter| step.instruction.raises(counter));
         let is_gfx9 = instruction.target.generation() == Generation::Gfx9;
         match (raises(Counter::Load) || is_gfx9 && raises(Counter::Store), raises(Counter::Ds)) {
-            // The tables give images no counters. gfx12 has others for sampling and ray tracing.
-            _ if instruction.encoding == Encoding::Image && instruction.opcode.is_graphics_only() => {
-                if is_gfx9 || step.result().is_some() { &[Queue::Vector] } else { &[] }
-            }
+            // The tables give ray tracing no counters. gfx12 has one of its own for that.
+            _ if step.name.starts_with("image_bvh") => &[Queue::Vector],
             (true, true) => &[Queue::Vector, Queue::Lds],
             (true, false) => &[Queue::Vector],
             (false, true) if instruction.modifiers.gds => &[Queue::Gds],
             (false, true) => &[Queue::Lds],
+            _ if raises(Counter::Sample) => &[Queue::Sample],
             _ if raises(Counter::Km) => &[Queue::Scalar],
             _ if raises(Counter::Async) => &[Queue::Async],
             _ => &[],
         }
+    }
+
+    pub(crate) fn is_vector_load(self) -> bool {
+        matches!(self, Queue::Vector | Queue::Sample)
     }
 
     pub(crate) fn is_in_order(self) -> bool {
@@ -60,6 +65,7 @@ impl Queue {
             Queue::Lds | Queue::Gds => Counter::Ds,
             Queue::Scalar => Counter::Km,
             Queue::Async => Counter::Async,
+            Queue::Sample => Counter::Sample,
         })
     }
 
@@ -72,6 +78,7 @@ impl Queue {
             (Queue::Lds | Queue::Gds, true) => format!("s_wait_dscnt {count}"),
             (Queue::Scalar, true) => format!("s_wait_kmcnt {count}"),
             (Queue::Async, true) => format!("s_wait_asynccnt {count}"),
+            (Queue::Sample, true) => format!("s_wait_samplecnt {count}"),
         }
     }
 }

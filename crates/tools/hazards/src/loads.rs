@@ -27,6 +27,8 @@ struct Outstanding {
     destination: Destination,
     /// Whether EXEC has been written since, so that a later load may be for other lanes. Only gfx12 needs to know.
     lanes_may_differ: bool,
+    /// Whether it uses a sampler. On RDNA, such a load and another kind may write their registers in either order.
+    samples: bool,
     pc: u64,
 }
 
@@ -39,7 +41,9 @@ impl Outstanding {
 
     /// Whether its data is sure to be in place before that of a later load to the same registers.
     fn lands_before(&self, step: &Step, later_queues: &[Queue]) -> bool {
-        let is_unordered = self.queue == Queue::Vector && step.family().generation() == Generation::Gfx12;
+        let generation = step.family().generation();
+        let is_mixed = generation != Generation::Gfx9 && self.samples != step.samples();
+        let is_unordered = self.queue.is_vector_load() && (generation == Generation::Gfx12 || is_mixed);
         later_queues == [self.queue] && self.queue.is_in_order() && (!is_unordered || self.lanes_may_differ)
     }
 }
@@ -74,7 +78,7 @@ impl InFlight {
             self.issue(step, queues, result_queues);
         }
         if step.family().generation() == Generation::Gfx12 && step.writes(Span::EXEC) {
-            for entry in self.entries.iter_mut().filter(|entry| entry.queue == Queue::Vector) {
+            for entry in self.entries.iter_mut().filter(|entry| entry.queue.is_vector_load()) {
                 entry.lanes_may_differ = true;
             }
         }
@@ -137,7 +141,10 @@ impl InFlight {
             let waits: Vec<String> = waited.iter().map(|entry| format!("`{}`", wait_for(entry, step))).collect();
             let reason = match (entry.queue, other_queue) {
                 _ if !shared.overlaps(loaded) => "; a 16-bit load may write back the other half's old value",
-                (Queue::Vector, None) if access.writes && result_queues == [Queue::Vector] => {
+                (Queue::Vector, None) if access.writes && entry.samples != step.samples() && step.is_vmem() => {
+                    "; samples and other loads may write their registers in any order"
+                }
+                (queue, None) if access.writes && queue.is_vector_load() && result_queues == [queue] => {
                     "; gfx12's loads may write their registers in any order"
                 }
                 (Queue::Scalar, _) => "; scalar loads return in any order, so only 0 will do",
@@ -199,8 +206,9 @@ impl InFlight {
         for entry in self.entries.iter_mut().filter(|entry| entry.queue.is_in_order()) {
             entry.younger += u8::from(queues.contains(&entry.queue));
         }
+        let (samples, pc) = (step.samples(), step.pc);
         let mut add = |queue, destination| {
-            self.entries.push(Outstanding { queue, younger: 0, destination, lanes_may_differ: false, pc: step.pc })
+            self.entries.push(Outstanding { queue, younger: 0, destination, lanes_may_differ: false, samples, pc })
         };
         if let Some(result) = step.result().or((step.name == "s_barrier_signal_isfirst").then_some(Span::SCC)) {
             for &queue in result_queues {

@@ -2,8 +2,8 @@
 
 use arrayvec::ArrayVec;
 use wavetank_isa::{
-    Class, Counter, Encoding, Family, Generation, Instruction, Operand, Property, Role, SdwaSelect, Special, Value,
-    ValueType, sgpr,
+    Class, Counter, Encoding, Family, Generation, ImageAddress, Instruction, Operand, Property, Role, SdwaSelect,
+    Special, Value, ValueType, sgpr,
 };
 use wavetank_lift::{GPR_INDEXING, VECTOR_SKIP, banks};
 
@@ -109,6 +109,7 @@ impl<'a> Step<'a> {
         if is_gfx9 && mode & GPR_INDEXING != 0 && step.is_valu() {
             step.accesses.retain(|access| access.span.file == File::Scalar);
         }
+        step.add_scattered_address();
         step.add_unnamed();
         step
     }
@@ -132,6 +133,15 @@ impl<'a> Step<'a> {
             if instruction.has(Property::Swaps) || writes && is_smfmac(instruction) {
                 self.accesses.push(RegisterUse { writes: !writes, ..access });
             }
+        }
+    }
+
+    /// An image instruction's address operand is only its first run of registers.
+    fn add_scattered_address(&mut self) {
+        let Some(address) = ImageAddress::of(self.instruction) else { return };
+        for &(first, length) in &address.parts()[1..] {
+            let span = Span::new(File::Vector, first.into(), length.into());
+            self.accesses.push(RegisterUse { span, writes: false, role: Some(Role::Addr), is_mask: false });
         }
     }
 
@@ -184,6 +194,10 @@ impl<'a> Step<'a> {
     /// Whether it goes through the vector memory unit or LDS.
     pub(crate) fn is_memory(&self) -> bool {
         self.is_vmem() || self.is_lds()
+    }
+
+    pub(crate) fn samples(&self) -> bool {
+        self.instruction.operand(Role::Ssamp).is_some()
     }
 
     pub(crate) fn is_lds(&self) -> bool {

@@ -101,6 +101,12 @@ fn an_instruction_with_no_translation_is_named() {
         ("gfx906", "gfx1200", "ds_gws_barrier v0 gds", "gfx1200 has no global wave sync"),
         ("gfx906", "gfx942", "ds_rsub_u32 v0, v0", "LLVM has no such atomic operation"),
         ("gfx906", "gfx942", "buffer_store_format_x v0, off, s[4:7], 0", "buffer formats have no translation"),
+        (
+            "gfx1100",
+            "gfx1201",
+            "image_store v0, v0, s[4:11] dmask:0x1 dim:SQ_RSRC_IMG_1D",
+            "image_store has no translation",
+        ),
         ("gfx942", "gfx950", "scratch_store_dword v0, v0, off", "it uses scratch, but its descriptor declares none"),
     ] {
         let refusal = refusal(from, to, "", &format!("s_load_dwordx4 s[4:7], s[0:1], 0; {instruction}"));

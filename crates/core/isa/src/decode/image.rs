@@ -3,57 +3,34 @@
 use super::{Decoded, Decoder, Reject, require};
 use crate::opcode::Table;
 use crate::shape::{Flag, Shape, Slot};
-use crate::{Cache, Encoding, Generation, Instruction, Role, ValueType};
-
-/// The single-bit modifiers that only the printer needs.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Switches {
-    pub unorm: bool,
-    pub r128: bool,
-    pub a16: bool,
-    pub tfe: bool,
-    pub lwe: bool,
-    pub da: bool,
-    pub d16: bool,
-}
-
-impl Switches {
-    pub fn of(instruction: &Instruction) -> Switches {
-        const NONE: u32 = u32::MAX;
-        let positions = match instruction.target.generation() {
-            Generation::Gfx9 if instruction.target.has_unified_vgprs() => [12, NONE, 15, NONE, 17, 14, 63],
-            Generation::Gfx9 => [12, NONE, 15, 16, 17, 14, 63],
-            Generation::Gfx10 => [12, 15, 62, 16, 17, NONE, 63],
-            Generation::Gfx11 => [7, 15, 16, 53, 54, NONE, 17],
-            Generation::Gfx12 if instruction.encoding == Encoding::Sample => [13, 4, 6, 3, 40, NONE, 5],
-            Generation::Gfx12 => [NONE, 4, 6, 55, NONE, NONE, 5],
-        };
-        let [unorm, r128, a16, tfe, lwe, da, d16] = positions.map(|bit| bit != NONE && instruction.bit(bit));
-        Switches { unorm, r128, a16, tfe, lwe, da, d16 }
-    }
-}
+use crate::{Cache, Encoding, Generation, Image, Instruction, Operand, Property, Role, ValueType};
 
 /// The most address fields that any encoding has.
 const MAX_PARTS: usize = 13;
 const DIM_3D: u8 = 2;
 
-/// An image address: one run of registers, or several scattered ones.
-pub(crate) struct ImageAddress {
+/// An image address: one run of registers, or several scattered ones. gfx9's encoding doesn't say how long the run is,
+/// so it is the shortest possible.
+pub struct ImageAddress {
     /// First register and length.
     parts: [(u8, u8); MAX_PARTS],
     count: usize,
 }
 
 impl ImageAddress {
+    /// Each run's first register and length.
     pub fn parts(&self) -> &[(u8, u8)] {
         &self.parts[..self.count]
     }
 
-    /// `None` if the encoding has too few or too many fields for the address.
+    /// `None` for other instructions, or if the encoding has too few or too many fields for the address.
     pub fn of(instruction: &Instruction) -> Option<ImageAddress> {
         let shape = instruction.opcode.shape();
+        if !matches!(instruction.encoding, Encoding::Image | Encoding::Sample) || shape.has(Flag::Tensor) {
+            return None;
+        }
         let generation = instruction.target.generation();
-        let a16 = Switches::of(instruction).a16;
+        let a16 = instruction.modifiers.image.a16;
         let mut registers = [instruction.bits(32, 8) as u8; MAX_PARTS];
         let field = |index: usize| instruction.bits(64 + 8 * index as u32, 8) as u8;
         let fields = if generation == Generation::Gfx12 {
@@ -128,10 +105,9 @@ impl Decoder {
         if self.has(Flag::Tensor) {
             return self.tensor_descriptors();
         }
-        let switches = Switches::of(&self.instruction);
-        require(!switches.d16 || self.has(Flag::D16))?;
-        require(self.shape.ray.is_empty() || !switches.a16 || self.has(Flag::A16))?;
-        self.instruction.modifiers.tfe = switches.tfe;
+        let image = self.instruction.modifiers.image;
+        require(!image.d16 || self.has(Flag::D16))?;
+        require(self.shape.ray.is_empty() || !image.a16 || self.has(Flag::A16))?;
         let address = ImageAddress::of(&self.instruction).ok_or(Reject::Field)?;
         require(address.parts().iter().all(|&(first, length)| first.checked_add(length - 1).is_some()))?;
         let (vdata, srsrc, ssamp) = match self.generation {
@@ -144,7 +120,7 @@ impl Decoder {
         for &slot in self.shape.slots {
             match slot.role {
                 Role::Dst | Role::Data => {
-                    let dwords = self.image_data_dwords(slot, switches)?;
+                    let dwords = self.image_data_dwords(slot)?;
                     require(dwords == 1 || vdata % 2 == 0 || !self.instruction.target.has_unified_vgprs())?;
                     self.push_vector(slot.with_dwords(dwords), vdata, self.data_in_agprs(16))?.ty = ValueType::B32;
                     let (first, length) = address.parts()[0];
@@ -155,7 +131,19 @@ impl Decoder {
                 _ => {}
             }
         }
+        self.image_atomic_result();
         Ok(())
+    }
+
+    /// The old value replaces the first operand.
+    fn image_atomic_result(&mut self) {
+        let cache = self.instruction.modifiers.cache;
+        if self.instruction.has(Property::Atomic) && (cache.glc || cache.th & 1 == 1) {
+            let data = self.instruction.operands()[0];
+            let values = self.shape.slots[0].dwords;
+            let dwords = (data.dwords - u8::from(self.instruction.modifiers.tfe)) / values;
+            self.instruction.push(Operand { role: Role::Dst, dwords, implicit: true, ..data });
+        }
     }
 
     fn image_modifiers(&mut self) {
@@ -166,19 +154,30 @@ impl Decoder {
             Generation::Gfx11 => (self.cache_bits(14, 12, Some(13)), self.bits(8, 4), self.bits(2, 3)),
             Generation::Gfx12 => (self.wide_cache_policy(), self.bits(22, 4), self.bits(0, 3)),
         };
-        self.instruction.modifiers.cache = cache;
-        self.instruction.modifiers.image = crate::Image { dmask: dmask as u8, dim: dim as u8 };
+        const NONE: u32 = u32::MAX;
+        let positions = match self.generation {
+            Generation::Gfx9 if self.instruction.target.has_unified_vgprs() => [12, NONE, 15, NONE, 17, 14, 63],
+            Generation::Gfx9 => [12, NONE, 15, 16, 17, 14, 63],
+            Generation::Gfx10 => [12, 15, 62, 16, 17, NONE, 63],
+            Generation::Gfx11 => [7, 15, 16, 53, 54, NONE, 17],
+            Generation::Gfx12 if self.instruction.encoding == Encoding::Sample => [13, 4, 6, 3, 40, NONE, 5],
+            Generation::Gfx12 => [NONE, 4, 6, 55, NONE, NONE, 5],
+        };
+        let [unorm, r128, a16, tfe, lwe, da, d16] = positions.map(|bit| bit != NONE && self.bit(bit));
+        let modifiers = &mut self.instruction.modifiers;
+        (modifiers.cache, modifiers.tfe) = (cache, tfe && !self.shape.has(Flag::Tensor));
+        modifiers.image = Image { dmask: dmask as u8, dim: dim as u8, unorm, r128, a16, lwe, da, d16 };
     }
 
-    fn image_data_dwords(&self, slot: Slot, switches: Switches) -> Decoded<u8> {
-        let crate::Modifiers { image, cache, .. } = self.instruction.modifiers;
+    fn image_data_dwords(&self, slot: Slot) -> Decoded<u8> {
+        let crate::Modifiers { image, cache, tfe, .. } = self.instruction.modifiers;
         if !self.shape.ray.is_empty() {
-            let fixed = image.dmask == 0xf && image.dim == 0 && switches.r128 && cache == Cache::default();
-            let unnormalized = switches.unorm || self.generation == Generation::Gfx12;
-            return require(fixed && unnormalized && !switches.tfe && !switches.lwe).map(|()| slot.dwords);
+            let fixed = image.dmask == 0xf && image.dim == 0 && image.r128 && cache == Cache::default();
+            let unnormalized = image.unorm || self.generation == Generation::Gfx12;
+            return require(fixed && unnormalized && !tfe && !image.lwe).map(|()| slot.dwords);
         }
         let channels = if self.has(Flag::Gather4) { 4 } else { image.dmask.count_ones().max(1) as u8 };
-        let dwords = if switches.d16 { channels.div_ceil(2) } else { channels } + u8::from(switches.tfe);
+        let dwords = if image.d16 { channels.div_ceil(2) } else { channels } + u8::from(tfe);
         require(self.shape.sizes.contains(&dwords)).map(|()| dwords)
     }
 
@@ -186,7 +185,7 @@ impl Decoder {
     fn tensor_descriptors(&mut self) -> Decoded {
         let null = self.null_code();
         // The fields that images use have fixed values.
-        require(self.instruction.modifiers.image == crate::Image { dmask: 1, dim: 1 } && self.bits(5, 2) == 0)?;
+        require(matches!(self.instruction.modifiers.image, Image { dmask: 1, dim: 1, .. }) && self.bits(5, 2) == 0)?;
         require(self.bits(32, 8) == 0 && self.bits(41, 9) == 0 && self.bits(55, 9) == null << 1)?;
         let groups = if self.bits(80, 16) == null << 8 | null { 2 } else { 4 };
         for (index, &slot) in (0..groups).zip(self.shape.slots) {

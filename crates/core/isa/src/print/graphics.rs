@@ -1,26 +1,26 @@
 //! Image, export and interpolation instructions.
 
 use super::Printer;
-use crate::decode::image::{ImageAddress, Switches};
 use crate::shape::Flag;
 use crate::{Generation, Role};
+use crate::{Image, ImageAddress};
 
 const DIMENSIONS: [&str; 8] = ["1D", "2D", "3D", "CUBE", "1D_ARRAY", "2D_ARRAY", "2D_MSAA", "2D_MSAA_ARRAY"];
 
 impl Printer<'_> {
     pub(super) fn image(&mut self) {
         let instruction = self.instruction;
-        let switches = Switches::of(instruction);
+        let image = instruction.modifiers.image;
         if self.has(Flag::Tensor) {
             self.operands();
-            self.switch("r128", switches.r128);
+            self.switch("r128", image.r128);
             return self.cache_policy();
         }
         // LLVM has one more space in a sampling instruction with scattered addresses.
         if self.has_slot(Role::Ssamp) && self.generation != Generation::Gfx12 && instruction.size > 8 {
             self.text(" ");
         }
-        for operand in instruction.operands() {
+        for operand in instruction.operands().iter().filter(|operand| !operand.implicit) {
             match ImageAddress::of(instruction)
                 .filter(|address| operand.role == Role::Addr && address.parts().len() > 1)
             {
@@ -29,18 +29,17 @@ impl Printer<'_> {
             }
         }
         if !self.shape.ray.is_empty() {
-            return self.switch("a16", switches.a16);
+            return self.switch("a16", image.a16);
         }
-        let image = instruction.modifiers.image;
         if image.dmask != 0 {
             self.text(" dmask:").hex(image.dmask);
         }
         if self.generation != Generation::Gfx9 {
             self.text(" dim:SQ_RSRC_IMG_").text(DIMENSIONS[usize::from(image.dim)]);
         }
-        self.switch("unorm", switches.unorm);
+        self.switch("unorm", image.unorm);
         self.cache_policy();
-        let Switches { r128, a16, tfe, lwe, da, d16, .. } = switches;
+        let (Image { r128, a16, lwe, da, d16, .. }, tfe) = (image, instruction.modifiers.tfe);
         for (word, set) in [("r128", r128), ("a16", a16), ("tfe", tfe), ("lwe", lwe), ("da", da), ("d16", d16)] {
             self.switch(word, set);
         }

@@ -6,8 +6,8 @@ use wavetank_ir::eval::float::exact::Format;
 use wavetank_ir::{Builder, FloatMode, FloatOp, Rounding, Value, relation};
 use wavetank_isa::{Generation, OutputModifier};
 
-use super::term::{Bits, Real, SharedBuilder};
 use crate::Context;
+use crate::term::{Bits, Real, SharedBuilder};
 
 /// A format of operands and results. The 16-bit ones are computed in f32.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -4,8 +4,8 @@ use wavetank_ir::{Rounding, Value};
 use wavetank_isa::SdwaSelect;
 
 use super::alu::{Alu, Precision};
-use super::term::{Bits, Real, two_to};
 use super::{cube, division, exponent, extremes, transcendental, trig_preop};
+use crate::term::{Bits, Real, two_to};
 use crate::{Context, Semantic, semantic};
 
 /// It may change the controls that apply to its result.

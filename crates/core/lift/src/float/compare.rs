@@ -5,7 +5,7 @@ use wavetank_ir::eval::float::exact::Format;
 use wavetank_ir::relation::{EQUAL, GREATER, LESS, UNORDERED};
 
 use super::alu::{Alu, Precision};
-use super::term::Bits;
+use crate::term::Bits;
 use crate::{Semantic, semantic};
 
 const ANY: u8 = LESS | EQUAL | GREATER | UNORDERED;

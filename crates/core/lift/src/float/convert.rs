@@ -6,7 +6,7 @@ use wavetank_isa::Role;
 use super::alu::Alu;
 use super::alu::Precision::{self, Bfloat, Double, Half, Single};
 use super::exponent::frexp;
-use super::term::{Bits, Real, two_to};
+use crate::term::{Bits, Real, two_to};
 use crate::{Context, Semantic, semantic};
 
 /// From the sources to the result's bits.

@@ -1,7 +1,7 @@
 //! Cube-map coordinates of a direction (x, y, z).
 
 use super::arithmetic::Operation;
-use super::term::Real;
+use crate::term::Real;
 
 pub(super) fn operation(stem: &str) -> Option<Operation> {
     Some(match stem {

@@ -6,7 +6,7 @@ use wavetank_isa::{Encoding, Family, Generation, Operand, ValueType};
 use super::alu::Precision::{self, Bfloat, Half, Single};
 use super::arithmetic::unfused;
 use super::minifloat::Minifloat;
-use super::term::Real;
+use crate::term::Real;
 use crate::{Context, Semantic, semantic};
 
 pub(super) fn lookup(name: &'static str) -> Option<Semantic> {

@@ -4,7 +4,7 @@ use wavetank_ir::eval::float::exact::Format;
 use wavetank_ir::{Op, Type};
 
 use super::alu::{Alu, Precision};
-use super::term::{Bits, Real, signed, two_to};
+use crate::term::{Bits, Real, signed, two_to};
 
 pub(super) fn lift_ldexp(alu: Alu) -> Real {
     let (x, power) = (alu.input(0), alu.raw(1));

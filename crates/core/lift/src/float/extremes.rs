@@ -5,7 +5,7 @@ use wavetank_ir::eval::float::exact::Format;
 
 use super::alu::Alu;
 use super::arithmetic::Operation;
-use super::term::{Bits, Real};
+use crate::term::{Bits, Real};
 
 /// Which NaN operands make the result a NaN. Any other loses to a number.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use wavetank_ir::eval::float::exact::Format;
 use wavetank_ir::{FloatMode, FloatOp, Rounding, Sign};
 
-use super::term::{Bits, Real, signed, two_to};
+use crate::term::{Bits, Real, signed, two_to};
 
 /// Which codes are not finite numbers.
 #[derive(Clone, Copy, PartialEq, Eq)]

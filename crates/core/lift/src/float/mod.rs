@@ -14,7 +14,6 @@ mod exponent;
 mod extremes;
 mod minifloat;
 mod small_convert;
-mod term;
 mod transcendental;
 mod trig_preop;
 

@@ -8,7 +8,7 @@ use wavetank_isa::{Family, Generation, Role, Target};
 use super::alu::{Alu, Precision};
 use super::exponent::power_of_two;
 use super::minifloat::{Minifloat, Overflow};
-use super::term::{Bits, Real};
+use crate::term::{Bits, Real};
 use crate::{Context, Semantic, semantic};
 
 /// Where the shared exponent, in E8M0, comes from. It is the last source.

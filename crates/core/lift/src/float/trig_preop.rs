@@ -3,7 +3,7 @@
 use wavetank_ir::eval::float::exact::{Exact, Format};
 use wavetank_ir::{Op, Rounding, Routine, Type};
 
-use super::term::{Bits, Real};
+use crate::term::{Bits, Real};
 
 /// The first 1201 bits of 2/pi, which are all that the hardware has.
 const TWO_OVER_PI: [u64; 19] = [

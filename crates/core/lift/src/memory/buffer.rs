@@ -7,7 +7,7 @@ use wavetank_ir::{Address, Shape, Sign, Value};
 use wavetank_isa::{Family, Generation, Property, Role};
 
 use super::descriptor::Descriptor;
-use super::{Places, common, format, only};
+use super::{Places, common, formatted, only};
 use crate::{Context, Semantic, semantic};
 
 /// `operation` is what follows `buffer_` or `tbuffer_`.
@@ -18,7 +18,7 @@ pub(super) fn lookup(operation: &str) -> Option<Semantic> {
             let words = c.load(Shape::Lane, from, 4);
             c.store_to(&to, 4, &words);
         }),
-        _ if operation.contains("_format_") => format::lookup(operation),
+        _ if operation.contains("_format_") => formatted::lookup(operation),
         _ => common(operation, untyped),
     }
 }

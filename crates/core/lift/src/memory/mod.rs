@@ -1,4 +1,4 @@
-//! Scalar, LDS, flat and buffer memory instructions.
+//! Scalar, LDS, flat, buffer and image memory instructions.
 //!
 //! A name has two parts. Its prefix (`global_`, `buffer_`) picks a [`Locate`] function, which says where the lanes'
 //! bytes are. The rest (`load_d16_hi_u8`, `atomic_add_f32`) means the same under every prefix.
@@ -9,6 +9,8 @@ mod descriptor;
 mod flat;
 pub(crate) mod float_atomic;
 mod format;
+mod formatted;
+mod image;
 mod lds;
 mod permute;
 mod scalar;
@@ -41,6 +43,7 @@ pub(crate) fn lookup(name: &'static str, target: Target) -> Option<Semantic> {
         ("global" | "cluster", operation) => flat::lookup(operation, flat::global),
         ("scratch", operation) => flat::lookup(operation, flat::scratch),
         ("buffer" | "tbuffer", operation) => buffer::lookup(operation),
+        ("image", operation) => image::lookup(operation),
         ("tensor", operation) => tensor::lookup(operation),
         _ => None,
     }

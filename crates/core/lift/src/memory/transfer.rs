@@ -1,7 +1,8 @@
 //! Plain loads and stores: how many bytes move, and which part of a register they come from or go to.
 
+use arrayvec::ArrayVec;
 use wavetank_ir::{Address, Shape, Sign, Space, Value};
-use wavetank_isa::{Family, Role};
+use wavetank_isa::{Family, Generation, Role};
 
 use super::Locate;
 use crate::Context;
@@ -90,6 +91,32 @@ impl Context<'_> {
                 self.set_field(place, word, last.first_bit(), 16);
             }
         }
+    }
+
+    /// Hands over converted channels: one a register, or else two, where `part` is the place of an odd one.
+    pub(super) fn deliver_channels(&mut self, channels: &[Value], part: Part) {
+        if part == Part::Whole {
+            return self.deliver(channels, part);
+        }
+        let join = |pair: &[Value]| if let [low, high] = *pair { self.join_halves(low, high) } else { pair[0] };
+        let pairs: ArrayVec<Value, 2> = channels.chunks(2).map(join).collect();
+        self.deliver(&pairs, if channels.len() % 2 == 1 { part } else { Part::Whole });
+    }
+
+    /// The four channels of a store that supplies those in `mask`. The rest are 0, or on gfx12 like the first.
+    pub(super) fn stored_channels(&mut self, mask: u8, part: Part) -> [Value; 4] {
+        let registers = self.words(Role::Data);
+        std::array::from_fn(|channel| {
+            let index = match mask >> channel & 1 {
+                1 => (mask & !(u8::MAX << channel)).count_ones() as usize,
+                _ if self.generation() == Generation::Gfx12 => 0,
+                _ => return self.u32(0),
+            };
+            match part {
+                Part::Whole => registers[index],
+                _ => self.half_of(registers[index / 2], part == Part::HighHalf || index % 2 == 1),
+            }
+        })
     }
 
     /// The LDS end of a transfer that bypasses the registers: the lanes lie `pitch` bytes apart, from M0 on.

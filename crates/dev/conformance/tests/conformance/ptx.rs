@@ -50,6 +50,15 @@ fn a_kernel_that_calls_the_host_is_left_to_the_cpu() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn images_are_left_to_the_cpu() -> Result<()> {
+    let translations =
+        collect(|sink| cases::translate(&cases::sources("memory/sampling")?, Settings::parse("gfx90a")?, sink))?;
+    let is_refused = |text: &Result<String, String>| text.as_ref().is_err_and(|reason| reason.contains("`image_"));
+    ensure!(!translations.is_empty() && translations.values().all(is_refused), "{translations:?}");
+    Ok(())
+}
+
 /// Each instruction of PTX is compiled in the first translation that has it.
 #[test]
 fn ptxas_accepts_every_kind_of_instruction() -> Result<()> {

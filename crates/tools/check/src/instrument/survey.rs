@@ -7,7 +7,7 @@ use wavetank_device::tool::{Lifting, Probed, ToolRegisters};
 use wavetank_ir::{
     Block, Builder, Event, Exit, Location, Op, Reg, Rewriter, SCALAR_REGISTERS, Scope, Space, Value, operand,
 };
-use wavetank_isa::{Generation, Instruction};
+use wavetank_isa::{Counter, Generation, Instruction};
 use wavetank_lift::ordering::{acquires, program_scope, releases};
 use wavetank_machine::lock;
 
@@ -266,7 +266,9 @@ pub fn of(checker: &Checker, listing: &Listing, lifting: &Lifting, stages: [Loca
         surveyor.batch.steps.extend(issues.map(Step::Issue));
         surveyor.add_fences(instruction);
     }
-    if let Exit::Service { service, immediate, .. } = block.exit {
+    if let Exit::Service { service, immediate, .. } = block.exit
+        && listing.instructions.last().is_some_and(|(last, _)| last.raises(Counter::Tensor))
+    {
         let like = listing.site_at(listing.instructions.len() - 1, Space::Lds);
         let copy = TensorCopy::new(service, immediate, like, &mut lock(&checker.sites));
         surveyor.operands.read((0..SCALAR_REGISTERS as u16).map(Reg::Scalar));

@@ -29,7 +29,7 @@ pub(super) const RULES: &[Rule] = &[
         ages: |step, age| age + u8::from(step.is_memory()),
         waits: |step, age| {
             step.awaits_alu(VmVsrc, age)
-                || [Counter::Load, Counter::Store, Counter::Ds].iter().any(|&it| step.awaits(it, age))
+                || [Counter::Load, Counter::Store, Counter::Ds, Counter::Sample].iter().any(|&it| step.awaits(it, age))
         },
         summary: "in expert scheduling mode, {} is overwritten before a memory instruction has read it",
         earlier_role: "reads {}",

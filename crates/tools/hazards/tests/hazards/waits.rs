@@ -40,6 +40,15 @@ const WAITS: &[(&[Family], &str, &str)] = &[
     // Images are in the same queue.
     (&[Gfx900], "LOAD1; image_load v2, v8, s[8:15] dmask:1; s_waitcnt vmcnt(1); USE1", ""),
     (&[Gfx900], "image_load v[0:1], v8, s[8:15] dmask:3; USE1", "`s_waitcnt vmcnt(0)`"),
+    (GFX10_11, "image_atomic_swap v1, v8, s[8:15] dmask:1 dim:1D glc; USE1", "`s_waitcnt vmcnt(0)`"),
+    (GFX10_11, "image_atomic_swap v1, v8, s[8:15] dmask:1 dim:1D; USE1", ""),
+    (GFX10_11, "LOAD1; image_store v2, v8, s[8:15] dmask:1 dim:1D; s_waitcnt vmcnt(1); USE1", "`s_waitcnt vmcnt(0)`"),
+    (GFX10_11, "LOAD1; image_load v2, [v8, v1], s[8:15] dmask:1 dim:2D", "`s_waitcnt vmcnt(0)`"),
+    // RDNA's samples and other loads may write in either order, and gfx12 counts them apart.
+    (GFX10_11, "LOAD1; image_sample_lz v1, v8, s[8:15], s[4:7] dmask:1 dim:1D", "`s_waitcnt vmcnt(0)`"),
+    (&[Gfx120x], "image_sample_lz v1, v8, s[8:15], s[4:7] dmask:1 dim:1D; s_wait_loadcnt 0; USE1", "`s_wait_samplecnt 0`"),
+    (&[Gfx120x], "image_sample_lz v1, v8, s[8:15], s[4:7] dmask:1 dim:1D; s_wait_samplecnt 0; USE1", ""),
+    (&[Gfx120x], "image_load v1, v8, s[8:15] dmask:1 dim:1D; s_wait_samplecnt 0; USE1", "`s_wait_loadcnt 0`"),
     // A full counter stalls the wave.
     (GFX9, "READ1; 14*READ2; USE1", "`s_waitcnt lgkmcnt(14)`"),
     (GFX9, "READ1; 15*READ2; USE1", ""),

@@ -197,7 +197,7 @@ impl Annotator for Pass {
         nodes: Range<usize>,
     ) {
         let (work, nodes) = (Work::of(instruction), nodes.map(|index| Value(index as u32)));
-        self.is_loading &= instruction.count_left(Counter::Load).is_none();
+        self.is_loading &= [Counter::Load, Counter::Sample].iter().all(|&it| instruction.count_left(it).is_none());
         self.make_room(b, 0);
         let exec = self.exec.filter(|_| work.class.has_lanes());
         let exec = exec.map(|exec| self.draft.mask(b, exec, Shape::Lane));

@@ -116,7 +116,7 @@ impl Lowering<'_> {
             Exit::End => self.body.line(format_args!("ret void")),
             Exit::Stop(Stop::Illegal(_)) if self.may_be_padding() => self.body.trap(),
             Exit::Stop(ref stop) => return Err(stop.to_string()),
-            Exit::Service { service, .. } => return Err(format!("{} has no translation", service.name)),
+            Exit::Service { .. } => unreachable!("a kernel with a service is refused before it is lowered"),
         }
         Ok(())
     }

@@ -19,7 +19,7 @@ mod whole;
 
 use rustc_hash::FxHashMap;
 use wavetank_flow::{FlowGraph as Flow, LaneStart, Lanes};
-use wavetank_ir::{Block, Op, Reg, Shape, Type, Value};
+use wavetank_ir::{Block, Exit, Op, Reg, Shape, Type, Value};
 use wavetank_isa::Target;
 use wavetank_lift::whole::{BUFFER, Destination, FLAT};
 use wavetank_object::Kernel;
@@ -91,6 +91,13 @@ struct Lowering<'a> {
 
 /// Adds one version of a kernel to `body`, and gives its first block.
 pub fn lower(body: &mut Body, setting: &Setting, version: Version, flow: &Flow) -> Result<Label, Refusal> {
+    // A service may read any scalar register, so the wave's start would be refused first, for a misleading reason.
+    for block in &flow.blocks {
+        if let Exit::Service { service, .. } = block.code.exit {
+            let reason = format!("{} has no translation", service.name);
+            return Err(setting.source.refusal(setting.kernel, Some(block.code.last_pc()), reason));
+        }
+    }
     let first = body.new_block();
     body.enter(first);
     let mut lowering = Lowering {

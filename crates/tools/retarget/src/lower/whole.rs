@@ -43,6 +43,7 @@ impl Lowering<'_> {
     pub(super) fn routine(&mut self, name: &str) -> Outcome<Term> {
         match name {
             "ten_nanoseconds" => Ok(self.body.call(I64, "readsteadycounter", &[])),
+            _ if name.starts_with("image_") => Err("images have no translation".into()),
             _ if name.starts_with("buffer_") => Err("buffer formats have no translation".into()),
             _ => Err(format!("its `{name}` has no translation")),
         }
