@@ -162,14 +162,17 @@ impl<'a> Reach<'a> {
         let mut bytes = Vec::new();
         while let Some(range) = self.unsearched.pop() {
             for (address, size) in pieces(range.clone()) {
-                // A pointer may straddle two pieces.
-                bytes.resize((size + 4).min((range.end - address) as usize), 0);
+                // A pointer or a descriptor may straddle two pieces.
+                bytes.resize((size + 28).min((range.end - address) as usize), 0);
                 self.host.read(address, &mut bytes);
                 for &[low, high] in bytes.as_chunks::<4>().0.array_windows() {
                     let word = u64::from(u32::from_le_bytes(high)) << 32 | u64::from(u32::from_le_bytes(low));
                     if plausible.contains(&(word & ADDRESS_BITS)) {
                         self.follow_address(word);
                     }
+                }
+                for texels in bytes.as_chunks::<4>().0.array_windows().filter_map(image_address) {
+                    self.follow_address(texels);
                 }
             }
         }
@@ -208,4 +211,10 @@ impl<'a> Reach<'a> {
         buffers.sort_by_key(|buffer| buffer.start);
         (mappings, self.allocations, buffers)
     }
+}
+
+/// Where an image's texels are, if the words look like its descriptor: with an image's type, and no compression.
+fn image_address(words: &[[u8; 4]; 8]) -> Option<u64> {
+    let word = |index: usize| u64::from(u32::from_le_bytes(words[index]));
+    (word(3) >> 31 == 1 && word(6) | word(7) == 0).then(|| ((word(1) & 0xff) << 32 | word(0)) << 8)
 }

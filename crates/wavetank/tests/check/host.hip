@@ -479,6 +479,23 @@ CASE(undefined_copy) {
   HIP(hipFree(data));
 }
 
+__global__ void sample(float* to, hipTextureObject_t texture) { to[INDEX] = tex2D<float>(texture, 3.f, INDEX); }  // unfilled_array
+
+// The last row is sampled too.
+CASE(unfilled_array) {
+  hipResourceDesc resource = {};
+  hipTextureDesc settings = {};
+  hipTextureObject_t texture;
+  hipChannelFormatDesc format = hipCreateChannelDesc<float>();
+  float *results, texels[64] = {};
+  HIP(hipMalloc(&results, 8 * sizeof(float)));
+  HIP(hipMallocArray(&resource.res.array.array, &format, 8, 8));
+  HIP(hipMemcpy2DToArray(resource.res.array.array, 0, 0, texels, 32, 32, 8 - bug, hipMemcpyHostToDevice));
+  HIP(hipCreateTextureObject(&texture, &resource, &settings, nullptr));
+  sample<<<1, 8>>>(results, texture);
+  HIP(hipFree(results));
+}
+
 CASE(failed_call) {
   nothing<<<1, bug ? 2048 : 1024>>>();  // failed_call
   while (hipStreamQuery(nullptr) == hipErrorNotReady) {}

@@ -139,6 +139,11 @@ fn three_kinds_come_only_on_request() {
 }
 
 #[test]
+fn an_arrays_texels_start_out_undefined() {
+    expect_bugs("--check", "uninitialized", &[("unfilled_array", "an array from hipMallocArray")]);
+}
+
+#[test]
 fn the_correct_twins_raise_no_alarm() {
     for flags in ["--check", "--check=global-race,out-of-bounds,use-after-free"] {
         let (output, findings) = outcome(flags, "twins");

@@ -116,6 +116,9 @@ unsafe fn allocate(process: &Process, real: Function, arguments: &Arguments, res
             let new = Allocation::new(start..start + size, start..start + size + margin, label);
             let new = Allocation { is_open_to_host: process.session.gpu.integrated, ..new };
             allocations.add(Allocation { is_claimed: false, is_device_memory, is_fine_grained, margin, ..new });
+            if is_device_memory {
+                super::hip::note_device_memory(start, size);
+            }
         });
     }
     status

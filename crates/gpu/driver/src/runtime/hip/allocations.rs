@@ -1,5 +1,6 @@
 //! The exact bounds of what HIP allocates, and of the blocks that a program's own allocator announces.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::Mutex;
 
@@ -27,6 +28,15 @@ struct ManagedVariable {
 }
 
 static UNPLACED: Mutex<Vec<ManagedVariable>> = Mutex::new(Vec::new());
+
+thread_local! {
+    /// The start and size of the device memory that this thread last got from HSA, and in which of HIP's calls.
+    static LAST_DEVICE_MEMORY: Cell<(u64, u64, Option<u64>)> = const { Cell::new((0, 0, None)) };
+}
+
+pub(crate) fn note_device_memory(start: u64, size: u64) {
+    LAST_DEVICE_MEMORY.set((start, size, super::current_call()));
+}
 
 impl Request<'_> {
     fn margin(&self) -> u64 {
@@ -65,6 +75,13 @@ impl Request<'_> {
             "hipMalloc3D" if let Some([start, pitch]) = self.pointee::<[u64; 2]>(0) => {
                 // The extent is on the stack.
                 return own(start, pitch.saturating_mul(self.word(7)).saturating_mul(self.word(8)));
+            }
+            // An array's handle doesn't say where its texels are.
+            "hipMallocArray" | "hipMalloc3DArray" | "hipArrayCreate" | "hipArray3DCreate" => {
+                let (start, size, call) = LAST_DEVICE_MEMORY.get();
+                if call == super::current_call() {
+                    enter(self.process, start, size, &format!("an array from {name}"), false);
+                }
             }
             "hipMallocAsync" if size != 0 => return block(2),
             "hipMallocFromPoolAsync" if size != 0 => return block(3),

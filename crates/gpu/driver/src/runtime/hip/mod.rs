@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use wavetank_device::tool::{Call, Notice, Status, Stream};
 use wavetank_preload::{HipCall, WideArguments, invoke_wide};
 
-pub(crate) use self::allocations::annotated;
+pub(crate) use self::allocations::{annotated, note_device_memory};
 use super::function::SUCCESS;
 use crate::host::reentry::{in_driver, is_in_driver};
 use crate::process::Process;
