@@ -14,6 +14,7 @@ mod debug;
 mod disasm;
 mod generate;
 mod hip;
+mod images;
 mod inspect;
 mod launch;
 mod links;
