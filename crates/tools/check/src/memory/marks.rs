@@ -339,8 +339,10 @@ impl Granules {
 
     /// Records an access, and tells of the earlier ones that it may race with. Gives whether those stand in for it.
     #[inline(always)]
-    pub fn enter(&mut self, granule: usize, mut this: Mark, view: &View, mut suspect: impl FnMut(Mark)) -> bool {
+    pub fn enter(&mut self, granule: usize, this: Mark, view: &View, mut suspect: impl FnMut(Mark)) -> bool {
         let (marks, mut cover, mut count, mut has_gaps) = (self.of(granule), Cover::default(), 0, false);
+        // It must meet the later marks whole, even once it has a place.
+        let mut unplaced = this;
         for earlier in marks.iter_mut().take_while(|earlier| earlier.words != 0) {
             count += 1;
             if let Some(shared) = earlier.meet(this) {
@@ -356,21 +358,21 @@ impl Granules {
                 }
             }
             if (earlier.fields, earlier.time) == (this.fields, this.time) {
-                earlier.words |= std::mem::take(&mut this.words);
+                earlier.words |= std::mem::take(&mut unplaced.words);
             } else if earlier.words == 0 {
-                (*earlier, this.words, has_gaps) = (this, 0, has_gaps || this.words == 0);
+                (*earlier, unplaced.words, has_gaps) = (unplaced, 0, has_gaps || unplaced.words == 0);
             }
         }
         if has_gaps {
             count = close_gaps(&mut marks[..count]);
         }
-        this.words &= !cover.enough;
+        unplaced.words &= !cover.enough;
         match marks.get_mut(count) {
-            _ if this.words == 0 => {}
-            Some(free) => *free = this,
-            None => self.add_to_full(granule, this, view),
+            _ if unplaced.words == 0 => {}
+            Some(free) => *free = unplaced,
+            None => self.add_to_full(granule, unplaced, view),
         }
-        this.words == 0 && cover.enough != 0
+        unplaced.words == 0 && cover.enough != 0
     }
 
     /// Records an access only if it can race with nothing, and says so.
