@@ -2,7 +2,7 @@
 //!
 //! On RDNA 4 any read counts, of either register of a pair. On RDNA 3 only a wave64's read of a lane mask does.
 
-use wavetank_isa::{Generation, Value, sgpr};
+use wavetank_isa::{Class, Generation, Value, sgpr};
 
 use crate::counters::Dependency;
 use crate::span::{File, Span};
@@ -62,7 +62,11 @@ impl ScalarReads {
         }
         for &RegisterUse { span, .. } in followed.filter(|access| access.writes) {
             self.writes.retain(|write| !write.span.overlaps(span));
-            if self.read & span.bits() != 0 && (is_rdna4 || step.is_salu() || step.is_pedantic()) {
+            // LLVM never waits for a call's own write of the return address.
+            if self.read & span.bits() != 0
+                && step.class != Class::Branch
+                && (is_rdna4 || step.is_salu() || step.is_pedantic())
+            {
                 let dependency = if step.is_salu() { Dependency::SaSdst } else { by_vector_alu(span) };
                 self.writes.push(Write { span, dependency, pc: step.pc });
                 self.writes.sort_unstable();
