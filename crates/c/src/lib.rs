@@ -2,6 +2,7 @@
 #![allow(unsafe_code, reason = "it is the C boundary")]
 #![allow(clippy::missing_safety_doc, reason = "the header has each function's contract")]
 
+mod stdio;
 mod types;
 
 use std::cell::RefCell;
@@ -51,6 +52,7 @@ unsafe fn create(
         // SAFETY: the caller's promise, which covers the strings in the options.
         let settings = unsafe { options.as_ref().map(|options| options.settings()) }.transpose()?;
         let inner = load(&settings.unwrap_or_default())?;
+        inner.on_print(stdio::print);
         let names = inner.kernels().map(|kernel| for_c(&kernel.name)).collect();
         *result = Box::into_raw(Box::new(Module { inner, names }));
         Ok(())

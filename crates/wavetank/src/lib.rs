@@ -38,7 +38,7 @@ use clap::Parser;
 pub use wavetank_api::{
     AccessKind, Arg, Cancel, Counters, DispatchEvent, EngineKind, Error, Estimate, Failure, FailureKind, Finding,
     FindingAccess, FindingSite, Flops, Gpu, Instruction, InstructionEvent, Kernel, Kind, KnownBug, MemoryEvent, Module,
-    Observer, Parameter, Pod, Run, Sampling, Settings, Shape, Space, Stats, Traffic, WaveId, check_elements,
+    Observer, Parameter, Pod, Run, Sampling, Settings, Shape, Space, Stats, Stream, Traffic, WaveId, check_elements,
 };
 use wavetank_device::EXIT_UNABLE;
 

@@ -12,7 +12,8 @@ use wavetank_isa::Target;
 
 use crate::image::{Allowance, Image, is_allocated};
 use crate::lines::Lines;
-use crate::{Arrays, arrays, demangle, metadata, parameters, short_name};
+use crate::metadata::Metadata;
+use crate::{Arrays, arrays, demangle, parameters, short_name};
 use crate::{Error, Kernel, KernelDescriptor, LineRow, Result, SourceLine, Symbol, SymbolKind, Symbols};
 
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
@@ -26,7 +27,7 @@ pub struct CodeObject {
     version: u8,
     flags: u32,
     image_size: u64,
-    kernels: Vec<Kernel>,
+    metadata: Metadata,
     symbols: Symbols,
     code: Vec<(String, u64, Range<usize>)>,
     lines: Arc<Lines>,
@@ -54,7 +55,7 @@ impl CodeObject {
         let image = Image::parse(&bytes)?;
         let (target, version) = identify(&image)?;
         let symbols = read_symbols(&image)?;
-        let kernels = read_kernels(&image, &symbols)?;
+        let metadata = read_metadata(&image, &symbols)?;
         let (mut code, mut names) = (Vec::new(), Allowance::of(&bytes));
         for (index, section) in image.sections.enumerate() {
             let is_code = section.sh_flags(LE) & u64::from(elf::SHF_EXECINSTR) != 0;
@@ -71,7 +72,7 @@ impl CodeObject {
             version,
             flags,
             image_size,
-            kernels,
+            metadata,
             symbols,
             code,
             lines: Arc::default(),
@@ -109,7 +110,12 @@ impl CodeObject {
 
     /// The kernels in metadata order, then any that have only a descriptor.
     pub fn kernels(&self) -> &[Kernel] {
-        &self.kernels
+        &self.metadata.kernels
+    }
+
+    /// The metadata's entries for buffered `printf`.
+    pub fn printf_formats(&self) -> impl Iterator<Item = &[u8]> {
+        self.metadata.printf_formats.iter().map(|entry| entry.as_slice())
     }
 
     /// For each explicit argument of one of its kernels, the type as the source spells it, where that is known.
@@ -188,7 +194,7 @@ impl CodeObject {
     /// Picks a kernel by index or by name: mangled, demangled, or without parameters and template arguments.
     /// Indices count on from one code object to the next. With no choice there must be just one kernel.
     pub fn choose_kernel<'a>(objects: &'a [Self], choice: Option<&str>) -> Result<(&'a Self, &'a Kernel)> {
-        let kernels = objects.iter().flat_map(|object| object.kernels.iter().map(move |kernel| (object, kernel)));
+        let kernels = objects.iter().flat_map(|object| object.kernels().iter().map(move |kernel| (object, kernel)));
         let all: Vec<_> = kernels.collect();
         let matching = |test: &dyn Fn(usize, &Kernel) -> bool| -> Vec<usize> {
             (0..all.len()).filter(|&index| test(index, all[index].1)).collect()
@@ -274,17 +280,18 @@ fn read_symbols(image: &Image) -> Result<Symbols> {
     Ok(Symbols::new(symbols))
 }
 
-fn read_kernels(image: &Image, symbols: &Symbols) -> Result<Vec<Kernel>> {
-    let mut kernels = Vec::new();
+fn read_metadata(image: &Image, symbols: &Symbols) -> Result<Metadata> {
+    let mut metadata = Metadata::default();
     for section in image.sections.iter().filter(|section| is_allocated(section)) {
         let Some(notes) = section.notes(LE, image.data)? else { continue };
         for note in notes {
             let note = note?;
             if note.name() == b"AMDGPU" && note.n_type(LE) == NT_AMDGPU_METADATA {
-                kernels.extend(metadata::parse(note.desc())?.into_iter().map(|it| Kernel { has_metadata: true, ..it }));
+                metadata.add(note.desc())?;
             }
         }
     }
+    let kernels = &mut metadata.kernels;
     let described: HashSet<String> = kernels.iter().map(|kernel| kernel.symbol.clone()).collect();
     for symbol in symbols.iter().filter(|symbol| !described.contains(&symbol.name)) {
         if let Some(name) = symbol.name.strip_suffix(".kd") {
@@ -294,7 +301,7 @@ fn read_kernels(image: &Image, symbols: &Symbols) -> Result<Vec<Kernel>> {
 
     let addresses: HashMap<&str, u64> = symbols.iter().map(|symbol| (symbol.name.as_str(), symbol.address)).collect();
     let entry_offsets = image.entry_offsets()?;
-    for kernel in &mut kernels {
+    for kernel in kernels {
         let found = addresses
             .get(kernel.symbol.as_str())
             .and_then(|&address| Some((address, image.bytes_at(address, KernelDescriptor::SIZE)?.first_chunk()?)));
@@ -311,5 +318,5 @@ fn read_kernels(image: &Image, symbols: &Symbols) -> Result<Vec<Kernel>> {
             kernel.kernarg_size = kernel.descriptor.kernarg_size;
         }
     }
-    Ok(kernels)
+    Ok(metadata)
 }

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use serde::Deserialize;
+use serde_bytes::ByteBuf;
 
 use crate::{Error, KernelDescriptor, Result, abbreviated_name};
 
@@ -122,14 +123,22 @@ impl Argument {
     }
 }
 
-/// The kernels that one metadata note lists.
-pub(crate) fn parse(note: &[u8]) -> Result<Vec<Kernel>> {
-    #[derive(Deserialize)]
-    struct Document {
-        #[serde(rename = "amdhsa.kernels", default)]
-        kernels: Vec<Kernel>,
+/// What the metadata notes list.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Metadata {
+    #[serde(rename = "amdhsa.kernels")]
+    pub kernels: Vec<Kernel>,
+    #[serde(rename = "amdhsa.printf")]
+    pub printf_formats: Vec<ByteBuf>,
+}
+
+impl Metadata {
+    pub fn add(&mut self, note: &[u8]) -> Result<()> {
+        let Self { kernels, printf_formats } =
+            rmp_serde::from_slice(note).map_err(|error| Error::corrupt(format!("in its metadata: {error}")))?;
+        self.kernels.extend(kernels.into_iter().map(|it| Kernel { has_metadata: true, ..it }));
+        self.printf_formats.extend(printf_formats);
+        Ok(())
     }
-    let document: Document =
-        rmp_serde::from_slice(note).map_err(|error| Error::corrupt(format!("in its metadata: {error}")))?;
-    Ok(document.kernels)
 }

@@ -18,6 +18,10 @@ pub struct Arg<'a> {
     pub(super) memory: Option<(Range<u64>, bool)>,
     /// The type of the elements, if they are known to be plain numbers.
     pub(super) element: Option<Element>,
+    /// False if it only lends its memory.
+    pub(super) is_passed: bool,
+    /// Whether kernels may write the rest of its last word.
+    pub(super) is_padded: bool,
     /// As a cell, so that two threads can't launch with one argument at once.
     borrow: PhantomData<&'a mut Cell<u8>>,
 }
@@ -30,7 +34,14 @@ impl<'a> Arg<'a> {
 
     /// A value as its bytes, in memory order.
     pub fn bytes(bytes: &[u8]) -> Self {
-        Self { bytes: bytes.into(), memory: None, element: None, borrow: PhantomData }
+        Self {
+            bytes: bytes.into(),
+            memory: None,
+            element: None,
+            is_passed: true,
+            is_padded: false,
+            borrow: PhantomData,
+        }
     }
 
     /// A pointer to memory that the kernel reads. A store to it is a fault.
@@ -63,6 +74,20 @@ impl<'a> Arg<'a> {
             () => return self,
         };
         Self { element: Element::from_numpy(kind, size_of::<T>()), ..self }
+    }
+
+    /// Lends the memory but takes no parameter's place, for a kernel that finds it through a pointer in memory.
+    pub fn indirect(self) -> Self {
+        Self { is_passed: false, ..self }
+    }
+
+    /// Lets kernels write on to the next multiple of 4 bytes, as an atomic on a last element of 8 or 16 bits does.
+    /// The checker still reports other accesses there.
+    ///
+    /// # Safety
+    /// Those bytes must be writable, and nothing may rely on them.
+    pub unsafe fn padded(self) -> Self {
+        Self { is_padded: true, ..self }
     }
 
     /// Makes a pointer point `offset` bytes into its memory, for a kernel that also reaches below it.

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 pub use wavetank_check::Kind;
 pub use wavetank_device::tool::AccessKind;
-pub use wavetank_device::{Cancel, Failure, FailureKind, Gpu, Space, Stats, WaveId};
+pub use wavetank_device::{Cancel, Failure, FailureKind, Gpu, Space, Stats, Stream, WaveId};
 pub use wavetank_findings::{Finding, FindingAccess, FindingSite, KnownBug};
 pub use wavetank_isa::Instruction;
 pub use wavetank_object::{Argument as Parameter, Kernel};

@@ -15,7 +15,7 @@ use wavetank_plugin_host::PluginTool;
 use wavetank_poison::Poison;
 use wavetank_profile::Profiler;
 
-use super::{Arg, Cancel, Error, Failure, FailureKind, Gpu, Kernel, Run, Settings, Shape};
+use super::{Arg, Cancel, Error, Failure, FailureKind, Gpu, Kernel, Run, Settings, Shape, Stream};
 use crate::declared;
 use crate::observer::Observing;
 use crate::setup::{self, Engines};
@@ -77,6 +77,12 @@ impl Module {
         self.device.gpu()
     }
 
+    /// Sets what takes the text of each `printf` and failed `assert`, in place of this process's standard streams.
+    /// Any of the launch's threads may call it, one at a time.
+    pub fn on_print(&self, printer: impl Fn(Stream, &[u8]) + Send + Sync + 'static) {
+        self.device.on_print(printer);
+    }
+
     /// Its kernels, in the order of their indices.
     pub fn kernels(&self) -> impl Iterator<Item = &Kernel> {
         self.objects.iter().flat_map(CodeObject::kernels)
@@ -125,8 +131,9 @@ impl Module {
         cancel: &Cancel,
     ) -> Result<Run, Error> {
         let (index, kernel) = self.choose(kernel)?;
+        let (arguments, indirect): (Vec<_>, Vec<_>) = arguments.iter().partition(|argument| argument.is_passed);
         let in_launch = || format!("cannot launch `{}`", kernel.display_name());
-        check_arguments(&self.objects[index], kernel, arguments).with_context(in_launch).map_err(Error::input)?;
+        check_arguments(&self.objects[index], kernel, &arguments).with_context(in_launch).map_err(Error::input)?;
         let Shape { grid, block, cluster, dynamic_lds } = *shape;
         let values = arguments.iter().map(|argument| argument.bytes.clone()).collect();
         let launch = Launch { grid, block, cluster, dynamic_lds, arguments: values };
@@ -141,12 +148,19 @@ impl Module {
                 vacant.insert(module)
             }
         };
-        let lent = arguments.iter().enumerate().filter_map(|(index, argument)| {
+        let labels = (0..arguments.len()).map(|index| format!("argument {index}"));
+        let labels = labels.chain(std::iter::repeat("an array that is no argument".into()));
+        let lent = arguments.iter().chain(&indirect).zip(labels).filter_map(|(argument, label)| {
             let (range, writable) = argument.memory.clone()?;
-            Some(Mapping { range, writable, label: format!("argument {index}") })
+            Some(Mapping { range, writable, label })
+        });
+        let padding = arguments.iter().chain(&indirect).filter(|argument| argument.is_padded).filter_map(|argument| {
+            let (range, writable) = argument.memory.clone().filter(|(range, _)| !range.is_empty())?;
+            let range = range.end..range.end.next_multiple_of(4);
+            (!range.is_empty()).then(|| Mapping { range, writable, label: "the padding after an array".into() })
         });
         // SAFETY: the arguments borrow their memory for longer than this call, and the lock keeps other loans away.
-        let _loan = unsafe { Loan::new(&self.device, lent.collect()) };
+        let _loan = unsafe { Loan::new(&self.device, lent.collect(), padding.collect()) };
         let result = module.launch_until(kernel, &launch, cancel);
         if let Some(observing) = &self.observing {
             observing.resume_panic();
@@ -188,7 +202,7 @@ fn gpu_of(settings: &Settings) -> Result<Option<Gpu>, Error> {
     settings.gpu.as_deref().map(Gpu::find).transpose().map_err(Error::input)
 }
 
-fn check_arguments(object: &CodeObject, kernel: &Kernel, arguments: &[Arg<'_>]) -> anyhow::Result<()> {
+fn check_arguments(object: &CodeObject, kernel: &Kernel, arguments: &[&Arg<'_>]) -> anyhow::Result<()> {
     let (wanted, given) = (kernel.explicit_arguments().count(), arguments.len());
     let plural = if wanted == 1 { "" } else { "s" };
     ensure!(!kernel.has_metadata || wanted == given, "it takes {wanted} argument{plural}, but got {given}");

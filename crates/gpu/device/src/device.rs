@@ -11,13 +11,16 @@ use crate::code_map::{CodeMap, Image};
 use crate::placement::Placement;
 use crate::schedule::Gws;
 use crate::tool::Toolbox;
-use crate::{Cancel, Dispatch, Ending, Engine, Failure, FailureKind, Gpu, Plan, Program, Running, Stats, lock};
+use crate::{
+    Cancel, Dispatch, Ending, Engine, Failure, FailureKind, Gpu, Plan, Program, Running, Services, Stats, Stream, lock,
+};
 
 /// An emulated GPU. Clones are handles to the same one, and any number of threads may dispatch at once.
 #[derive(Clone)]
 pub struct Device(Arc<Inner>);
 
 type InterruptHandler = Arc<dyn Fn(u32) + Send + Sync>;
+type Printer = Arc<dyn Fn(Stream, &[u8]) + Send + Sync>;
 
 struct Inner {
     gpu: Gpu,
@@ -29,6 +32,7 @@ struct Inner {
     placement: Placement,
     gws: Gws,
     interrupt: Mutex<Option<InterruptHandler>>,
+    printer: Mutex<Printer>,
     /// The process that last checked the translations, unless code has changed since.
     checked_by: Mutex<Option<u32>>,
 }
@@ -53,6 +57,7 @@ impl Device {
             code: CodeMap::default(),
             gws: Gws::default(),
             interrupt: Mutex::default(),
+            printer: Mutex::new(Arc::new(Stream::write)),
             checked_by: Mutex::default(),
         }))
     }
@@ -135,6 +140,11 @@ impl Device {
         *lock(&self.0.interrupt) = Some(Arc::new(handler));
     }
 
+    /// Sets what takes the text of each `printf` that [`Services`] serve, in place of this process's streams.
+    pub fn on_print(&self, printer: impl Fn(Stream, &[u8]) + Send + Sync + 'static) {
+        *lock(&self.0.printer) = Arc::new(printer);
+    }
+
     /// Says that any code in a range has been freed or rewritten. It is cheap: the next dispatch does the work.
     pub fn invalidate_code(&self, range: Range<u64>) {
         self.0.code.forget_found(&range);
@@ -153,17 +163,32 @@ impl Device {
 
     /// As [`Self::run`], but another thread can stop it.
     pub fn run_until(&self, dispatch: &Dispatch, cancel: &Cancel) -> Result<Stats, Failure> {
+        self.run_served(dispatch, cancel, None)
+    }
+
+    /// As [`Self::run_until`], with what stands in for a runtime.
+    pub fn run_served(
+        &self,
+        dispatch: &Dispatch,
+        cancel: &Cancel,
+        services: Option<Arc<Services>>,
+    ) -> Result<Stats, Failure> {
         // Helper threads start from this one, and so inherit its environment.
         let _floats = DefaultFloats::enter();
         let planned = self.plan(dispatch);
         let (device, dispatch, plan) = (self.clone(), dispatch.clone(), planned.clone().ok());
-        let running = Arc::new(Running { device, dispatch, plan, cancel: cancel.clone(), kernel: OnceLock::new() });
+        let running =
+            Arc::new(Running { device, dispatch, plan, cancel: cancel.clone(), services, kernel: OnceLock::new() });
         let tools = self.0.toolbox.begin(&running);
         let mut ending = match planned {
             Ok(_) => {
                 let ending = self.0.engines.iter().find_map(|engine| engine.run(&running, &tools));
                 let ending = ending.expect("the last engine takes every dispatch");
-                Ending { failure: running.explain(&ending), ..ending }
+                let unprinted = running.services.as_ref().and_then(|it| it.finish(self).err()).map(|problem| {
+                    let title = format!("cannot print for {}: {problem}", running.kernel_in_words());
+                    Failure::new(FailureKind::OutOfResources, title)
+                });
+                Ending { failure: running.explain(&ending).or(unprinted), ..ending }
             }
             Err(problem) => {
                 let title = format!("cannot launch `{}`: {problem}", abbreviated_name(running.kernel()));
@@ -193,6 +218,11 @@ impl Device {
 
     pub(crate) fn code_map(&self) -> &CodeMap {
         &self.0.code
+    }
+
+    pub(crate) fn print(&self, stream: Stream, text: &[u8]) {
+        let printer = lock(&self.0.printer).clone();
+        printer(stream, text);
     }
 
     pub(crate) fn interrupt(&self, data: u32) {

@@ -7,7 +7,7 @@ use wavetank_machine::{Fault, Pinned, WaveId};
 use wavetank_object::abbreviated_name;
 
 use crate::tool::DispatchTools;
-use crate::{Cancel, Device, Dispatch, Failure, Plan, Program, Stats};
+use crate::{Cancel, Device, Dispatch, Failure, Plan, Program, Services, Stats};
 
 /// Runs whole dispatches.
 pub trait Engine: Send + Sync {
@@ -30,6 +30,7 @@ pub struct Running {
     /// How its waves start. There is none if the dispatch is refused, which only tools see.
     pub plan: Option<Arc<Plan>>,
     pub(crate) cancel: Cancel,
+    pub(crate) services: Option<Arc<Services>>,
     pub(crate) kernel: OnceLock<String>,
 }
 

@@ -4,7 +4,8 @@ use wavetank_ir::Stop;
 use wavetank_machine::{Cause, Denial, Fault, WaveId};
 use wavetank_object::short_name;
 
-use crate::{Abort, Diagnostic, Ending, Failure, FailureKind, Running, Spot, services};
+use crate::services::stand_in;
+use crate::{Abort, Diagnostic, Ending, Failure, FailureKind, Running, Spot};
 
 const MOST_PLACES_LISTED: usize = 12;
 /// An address below this is taken for a null pointer plus an offset.
@@ -19,6 +20,7 @@ impl Running {
             Abort::Trap { wave, pc, exec } => {
                 let spot = self.spot(pc, 0, self.who(wave, (exec != 0).then(|| exec.trailing_zeros())));
                 let diagnostic = Diagnostic::new(format!("{kernel} trapped")).at(spot);
+                let diagnostic = diagnostic.notes(self.services.as_ref().and_then(|services| services.complaint()));
                 (FailureKind::Trap, diagnostic.help("a failed assert, abort() or __builtin_trap() does this"))
             }
             Abort::Timeout => {
@@ -48,9 +50,9 @@ impl Running {
     fn explain_fault(&self, kernel: &str, wave: WaveId, &Fault { pc, ref cause }: &Fault) -> (FailureKind, Diagnostic) {
         let at = |title: String, lane| Diagnostic::new(title).at(self.spot(pc, 0, self.who(wave, lane)));
         match *cause {
-            Cause::Memory { address, lane, .. } if let Some(doing) = services::wanted_at(&self.device, address) => {
+            Cause::Memory { address, lane, .. } if let Some(doing) = stand_in::wanted_at(&self.device, address) => {
                 let title = format!("{kernel} {doing}, which needs a GPU runtime, and this launch has none");
-                let help = "run the whole program with `wavetank run`, which also shows a print's or an assert's text";
+                let help = "run the whole program with `wavetank run`";
                 (FailureKind::Trap, at(title, lane).help(help))
             }
             Cause::Memory { denial, address, bytes, write, lane } => {
@@ -86,7 +88,7 @@ impl Running {
     pub fn call_for_runtime(&self, ending: &Ending) -> Option<u64> {
         let Some(Abort::Fault(_, fault)) = &ending.abort else { return None };
         let Cause::Memory { address, .. } = fault.cause else { return None };
-        services::wanted_at(&self.device, address).map(|_| fault.pc)
+        stand_in::wanted_at(&self.device, address).map(|_| fault.pc)
     }
 
     /// Why an address was refused, and what lies near it. The title goes on from the name of an access.

@@ -7,8 +7,9 @@ use wavetank_isa::Family;
 use wavetank_object::{Argument, CodeObject, Kernel};
 
 use crate::grid::{each, shape, volume};
+use crate::services::stand_in;
 use crate::{Buffer, Cancel, Device, Dispatch, Failure, FailureKind, KernelCall, Program, Stats};
-use crate::{LDS_APERTURE, SCRATCH_APERTURE, services};
+use crate::{LDS_APERTURE, SCRATCH_APERTURE, Services};
 
 /// The stack that each work-item gets when the compiler couldn't bound it. Only the pages in use cost memory.
 const DYNAMIC_STACK: u32 = 16 << 10;
@@ -100,9 +101,11 @@ impl Module {
         };
         let mut dispatch = shape_dispatch(kernel, launch).map_err(refuse)?;
         let size = kernarg_size(kernel, launch).map_err(refuse)?;
+        let lacking = |error: anyhow::Error| Failure::new(FailureKind::OutOfResources, error.to_string());
+        let services = Services::allocate(&self.device, &self.object, kernel, most_waves(launch)).map_err(lacking)?;
         // Compilers round their last load of arguments up.
-        let mut buffer = Buffer::internal(&self.device, (KERNARG + 64) as u64 + size, "the kernel's arguments")
-            .map_err(|error| Failure::new(FailureKind::OutOfResources, error.to_string()))?;
+        let mut buffer =
+            Buffer::internal(&self.device, (KERNARG + 64) as u64 + size, "the kernel's arguments").map_err(lacking)?;
         let call = KernelCall {
             descriptor: self.base() + kernel.descriptor_address,
             kernarg: buffer.address() + KERNARG as u64,
@@ -112,14 +115,14 @@ impl Module {
         };
         dispatch.program = Program::Descriptor(call);
         let mut bytes = buffer.bytes_mut();
-        write_arguments(&mut bytes[KERNARG..], kernel, launch, &call, &mut dispatch.group_segment_size)
+        write_arguments(&mut bytes[KERNARG..], kernel, launch, &call, &services, &mut dispatch.group_segment_size)
             .map_err(refuse)?;
         write_packet(&mut bytes[PACKET..], &dispatch, &call);
         // `amd_queue_t::group_segment_aperture_base_hi` and `private_segment_aperture_base_hi`.
         put(&mut bytes, QUEUE + 0x40, 4, LDS_APERTURE >> 32);
         put(&mut bytes, QUEUE + 0x44, 4, SCRATCH_APERTURE >> 32);
         drop(bytes);
-        self.device.run_until(&dispatch, cancel).map_err(|mut failure| {
+        self.device.run_served(&dispatch, cancel, Some(services.into())).map_err(|mut failure| {
             let syncs = kernel.arguments.iter().any(|argument| argument.kind == "hidden_multigrid_sync_arg");
             if syncs && matches!(failure.kind, FailureKind::Memory { address: ..0x100, .. }) {
                 let help = "if the kernel syncs its grid, that needs the HIP runtime; use `wavetank run`";
@@ -164,6 +167,11 @@ fn shape_dispatch(kernel: &Kernel, launch: &Launch) -> Result<Dispatch, String> 
     })
 }
 
+fn most_waves(launch: &Launch) -> u64 {
+    let [groups, items] = [launch.grid, launch.block].map(|sizes| volume(sizes).unwrap_or(u64::MAX));
+    groups.saturating_mul(items.div_ceil(32))
+}
+
 /// Where each argument goes when there is no metadata, and where the last one ends.
 fn natural_offsets(arguments: &[Vec<u8>]) -> (Vec<usize>, usize) {
     let mut end = 0usize;
@@ -200,6 +208,7 @@ fn write_arguments(
     kernel: &Kernel,
     launch: &Launch,
     call: &KernelCall,
+    services: &Services,
     lds_size: &mut u32,
 ) -> Result<(), String> {
     if !kernel.has_metadata {
@@ -221,7 +230,9 @@ fn write_arguments(
     }
     let dynamic_lds = *lds_size - kernel.descriptor.group_segment_size;
     for argument in kernel.arguments.iter().filter(|argument| argument.is_hidden()) {
-        let value = hidden_value(argument, launch, call, dynamic_lds)
+        let value = services
+            .argument(&argument.kind)
+            .or_else(|| hidden_value(argument, launch, call, dynamic_lds))
             .ok_or_else(|| format!("it takes the hidden argument `{}`, which wavetank doesn't know", argument.kind))?;
         put(kernarg, argument.offset as usize, argument.size.min(8) as usize, value);
     }
@@ -242,7 +253,7 @@ fn hidden_value(argument: &Argument, launch: &Launch, call: &KernelCall, dynamic
         ("remainder" | "global_offset" | "none", _) => 0,
         // Kernels test these for null. The launch isn't cooperative, and has no parent.
         ("multigrid_sync_arg" | "completion_action", _) => 0,
-        (other, _) => services::stand_in(other)?,
+        (other, _) => stand_in::address_for(other)?,
     })
 }
 

@@ -21,12 +21,12 @@ pub struct Loan {
 }
 
 impl Loan {
-    /// Maps `ranges`, which may overlap.
+    /// Maps `ranges`, which may overlap. The `padding` after some of them is writable, but no part of an allocation.
     ///
     /// # Safety
     /// As for [`Memory::map`](wavetank_machine::Memory::map). A device must have only one loan at a time, and the
     /// ranges must not be in its [`Buffer`](crate::Buffer)s.
-    pub unsafe fn new(device: &Device, mut ranges: Vec<Mapping>) -> Self {
+    pub unsafe fn new(device: &Device, mut ranges: Vec<Mapping>, padding: Vec<Mapping>) -> Self {
         ranges.retain(|lent| !lent.range.is_empty());
         ranges.sort_by_key(|lent| lent.range.start);
         let around = |range: &Range<u64>| range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE);
@@ -38,7 +38,7 @@ impl Loan {
         let after = ranges.iter().map(|lent| margin(lent.range.end..around(&lent.range).end, "past the end of", lent));
         let (writable, read_only): (Vec<_>, Vec<_>) = ranges.iter().cloned().partition(|lent| lent.writable);
         // Each mapping takes the place of earlier ones.
-        for mapping in before.chain(after).chain(read_only).chain(writable) {
+        for mapping in before.chain(after).chain(padding).chain(read_only).chain(writable) {
             // SAFETY: the caller vouches for the ranges, and a page is readable if any of its bytes is.
             unsafe { device.memory().map(mapping) };
         }

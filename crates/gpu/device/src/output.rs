@@ -25,6 +25,28 @@ pub fn lose(what: &str, error: &io::Error) {
     say_once(format!("error: {what} is incomplete: {error}{hint}"));
 }
 
+/// Where a kernel's `printf` writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    /// The standard output.
+    Output,
+    /// The standard error, as for a failed `assert`.
+    Error,
+}
+
+impl Stream {
+    /// Writes to this process's. A reader that has left is no loss.
+    pub(crate) fn write(self, text: &[u8]) {
+        let result = match self {
+            Self::Output => io::stdout().write_all(text).and_then(|()| io::stdout().flush()),
+            Self::Error => io::stderr().write_all(text),
+        };
+        if let Some(error) = result.err().filter(|error| error.kind() != ErrorKind::BrokenPipe) {
+            lose("the text of printf", &error);
+        }
+    }
+}
+
 /// Writes to standard error in one piece. The program may have closed it, which is no reason to panic.
 pub fn say(message: impl Display) {
     _ = io::stderr().write_all(format!("{message}\n").as_bytes());

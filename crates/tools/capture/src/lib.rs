@@ -6,7 +6,6 @@
 mod budget;
 mod flags;
 pub mod format;
-mod hostcall;
 mod pages;
 mod reach;
 mod record;

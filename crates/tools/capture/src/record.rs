@@ -169,7 +169,7 @@ fn region(Allocation { range, label, life, is_claimed, .. }: &Allocation) -> Opt
     })
 }
 
-fn metadata_of(object: &CodeObject, descriptor: u64) -> Option<&Kernel> {
+pub(crate) fn metadata_of(object: &CodeObject, descriptor: u64) -> Option<&Kernel> {
     object.kernels().iter().find(|kernel| kernel.descriptor_address == descriptor && kernel.has_metadata)
 }
 

@@ -3,23 +3,23 @@
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Result, anyhow};
 use wavetank_device::tool::Allocation;
-use wavetank_device::{Cancel, Device, Failure, FailureKind, Gpu, KernelCall, Program, Stats};
+use wavetank_device::{Cancel, Device, Failure, Gpu, KernelCall, Program, Services, Stats};
 use wavetank_machine::{Mapping, Memory, PAGEABLE};
-use wavetank_object::{CodeObject, abbreviated_name};
+use wavetank_object::CodeObject;
 
+use crate::UNCLAIMED;
 use crate::format::{self, Capture, Description, Moment, Region, pieces};
 use crate::pages::FixedPages;
-use crate::{UNCLAIMED, hostcall};
+use crate::record::metadata_of;
 
 /// A device whose memory is that of a capture.
 pub struct Replay {
     capture: Capture,
     device: Device,
-    has_printed: Arc<AtomicBool>,
+    services: Arc<Services>,
     _pages: Vec<FixedPages>,
 }
 
@@ -59,11 +59,17 @@ impl Replay {
         for (id, &counter) in (0..).zip(&capture.description.gws) {
             device.gws().init(id, counter);
         }
+        let services = Arc::new(services_of(&device, &capture.description.dispatch.program).unwrap_or_default());
         for (region, pool) in pools(&capture.description) {
             let allocation = Allocation::new(region.range(), pool, &region.label);
-            device.toolbox().allocations().add(Allocation { is_claimed: region.label != UNCLAIMED, ..allocation });
+            let is_runtimes = services.buffers().any(|start| region.range().contains(&start));
+            device.toolbox().allocations().add(Allocation {
+                is_claimed: region.label != UNCLAIMED,
+                is_runtimes,
+                ..allocation
+            });
         }
-        Ok(Self { capture, device, has_printed: Arc::default(), _pages: pages })
+        Ok(Self { capture, device, services, _pages: pages })
     }
 
     /// The capture.
@@ -78,30 +84,7 @@ impl Replay {
 
     /// Runs the dispatch.
     pub fn run(&self) -> Result<Stats, Failure> {
-        let (cancel, is_refused) = (Cancel::default(), Arc::new(AtomicBool::new(false)));
-        if let Some(buffer) = self.capture.description.hostcall_buffer {
-            let (memory, has_printed) = (self.device.memory().clone(), self.has_printed.clone());
-            let (cancel, is_refused) = (cancel.clone(), is_refused.clone());
-            self.device.on_interrupt(move |_| match hostcall::serve(&memory.pin(), buffer) {
-                Ok(Some(packets)) => _ = has_printed.fetch_or(packets != 0, Relaxed),
-                _ => {
-                    is_refused.store(true, Relaxed);
-                    cancel.cancel();
-                }
-            });
-        }
-        let result = self.device.run_until(&self.capture.description.dispatch, &cancel);
-        if !is_refused.load(Relaxed) {
-            return result;
-        }
-        let kernel = abbreviated_name(&self.capture.description.kernel);
-        let problem = format!("kernel `{kernel}` asks its runtime for a service, as malloc may, and a replay has none");
-        Err(Failure::new(FailureKind::OutOfResources, problem))
-    }
-
-    /// Whether the kernel has called `printf`, whose text is dropped.
-    pub fn has_printed(&self) -> bool {
-        self.has_printed.load(Relaxed)
+        self.device.run_served(&self.capture.description.dispatch, &Cancel::default(), Some(self.services.clone()))
     }
 
     /// Compares each buffer with what the captured dispatch left in it.
@@ -136,6 +119,12 @@ impl Replay {
         }
         Ok(differences)
     }
+}
+
+fn services_of(device: &Device, program: &Program) -> Option<Services> {
+    let Program::Descriptor(call) = program else { return None };
+    let (base, object) = device.code_at(call.descriptor)?;
+    Some(Services::found_in(device, &object, metadata_of(&object, call.descriptor - base)?, call.kernarg))
 }
 
 fn restore_memory(capture: &Capture, memory: &Arc<Memory>) -> Result<Vec<FixedPages>> {

@@ -90,11 +90,7 @@ fn find(path: &Path) -> Result<Vec<PathBuf>> {
 fn run(replay: &Replay, path: &Path, requests: &[Request]) -> Result<ExitCode> {
     let Capture { description, outcome, .. } = replay.capture();
     let selections: Vec<_> = requests.iter().map(|request| request.select(description)).collect::<Result<_>>()?;
-    let result = replay.run();
-    if replay.has_printed() {
-        eprintln!("note: the kernel called printf, whose text only its runtime can show");
-    }
-    if let Err(failure) = result {
+    if let Err(failure) = replay.run() {
         return Ok(launch::explain(&compared(failure, outcome.as_ref())));
     }
     save::save_all(replay.device(), &selections)?;

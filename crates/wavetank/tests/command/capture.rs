@@ -122,7 +122,9 @@ fn pointers_in_memory_are_followed_and_hidden_ones_need_all_memory() {
     workshop.run("replay c/0000-total.capture --check --save arg0:out.npy:i32", 0).has(&[EQUAL]);
     assert_eq!(workshop.array::<i32>("out.npy"), list_totals());
     workshop.run("replay c/0001-unmask.capture", 1).has(&["memory fault", "--capture-all-memory"]);
-    workshop.run("replay c/0002-doubt.capture --timeout 60", 1).has(&["called printf", "trapped"]);
+    workshop
+        .run("replay c/0002-doubt.capture --timeout 60", 1)
+        .has(&["assertion `threadIdx.x < limit' failed", "trapped"]);
 
     run_cases(&workshop, "--capture all --capture-all-memory", "$CASES capture_hidden_pointer", 0);
     workshop.run("replay all", 0).has(&[EQUAL]);
@@ -132,7 +134,7 @@ fn pointers_in_memory_are_followed_and_hidden_ones_need_all_memory() {
 fn what_the_runtime_sets_up_is_replayed_or_named() {
     let workshop = Workshop::new();
     run_cases(&workshop, "--capture c", "$CASES cooperative_launch device_printf", 0);
-    workshop.run("replay c --check --timeout 60", 0).has(&["rotate", EQUAL, "greet", EQUAL, "called printf"]);
+    workshop.run("replay c --check --timeout 60", 0).has(&["rotate", EQUAL, "block 1 of two", "greet", EQUAL]);
 }
 
 #[test]

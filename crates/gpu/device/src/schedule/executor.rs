@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use wavetank_machine::{Fused, Outcome, Pinned, Reach, Runner, Seat, TimeLimit, Wave, Workgroup};
+use wavetank_machine::{Cause, Fault, Fused, Outcome, Pinned, Reach, Runner, Seat, TimeLimit, Wave, WaveId, Workgroup};
 
 use super::tools::Contexts;
 use super::{Job, ThreadPool};
-use crate::{Abort, Buffer};
+use crate::{Abort, Buffer, Running};
 
 /// The job has stopped, for a reason that it already knows.
 pub(super) struct Stopped;
@@ -110,9 +110,13 @@ impl<'a> Executor<'a> {
         Stopped
     }
 
-    pub fn interrupt(&mut self, data: u32) {
+    pub fn interrupt(&mut self, data: u32, wave: WaveId, pc: u64) {
         self.unpin();
-        self.job.running.device.interrupt(data);
+        let Running { device, services, .. } = &*self.job.running;
+        device.interrupt(data);
+        if let Some(Err(problem)) = services.as_ref().map(|services| services.answer(device)) {
+            self.job.stop(Abort::Fault(wave, Box::new(Fault { pc, cause: Cause::Host(problem.to_string()) })));
+        }
     }
 
     /// The checks that are cheap enough for every workgroup.

@@ -351,7 +351,7 @@ impl Resident {
             Event::BarrierLeave => wave.reply(barriers.leave(who).into()),
             Event::BarrierState => wave.reply(barriers.state(who, id)),
             Event::Sleep => wave.end_slice(&executor.job.plan, true),
-            Event::Interrupt => executor.interrupt(operand as u32),
+            Event::Interrupt => executor.interrupt(operand as u32, self.id(index), pc),
             Event::Gws(operation) => {
                 let (gws, id) = (executor.job.running.device.gws(), id as u32);
                 match operation {

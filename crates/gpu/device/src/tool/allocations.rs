@@ -22,6 +22,8 @@ pub struct Allocation {
     pub life: Life,
     /// Whether it is known to be the program's, and not its runtime's own or a block that others are cut from.
     pub is_claimed: bool,
+    /// Whether it is known to be a buffer through which a runtime serves kernels, as for `printf`.
+    pub is_runtimes: bool,
     /// Whether it lies in the GPU's own memory.
     pub is_device_memory: bool,
     /// Whether the host may use that memory directly, as on an APU.
@@ -58,6 +60,7 @@ impl Allocation {
             label,
             life,
             is_claimed: true,
+            is_runtimes: false,
             is_device_memory,
             is_open_to_host: false,
             is_fine_grained,

@@ -110,8 +110,8 @@ fn a_barrier_that_cannot_complete_is_a_deadlock() {
 fn a_call_on_the_missing_runtime_is_named() {
     let bench = Bench::new("gfx90a", 1);
     let out = bench.buffer(1);
-    let failure = bench.launch("calls_the_host", &Launch::new([1; 3], [1; 3], vec![pointer(&out)])).unwrap_err();
-    assert!(failure.to_string().contains("printed, or failed an assert, which needs a GPU runtime"), "{failure}");
+    let failure = bench.launch("allocates", &Launch::new([1; 3], [1; 3], vec![pointer(&out)])).unwrap_err();
+    assert!(failure.to_string().contains("called malloc or free, which needs a GPU runtime"), "{failure}");
 }
 
 #[test]

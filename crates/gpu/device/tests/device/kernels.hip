@@ -171,5 +171,5 @@ kernel count_while_waiting(unsigned* flag) {
 
 kernel dies(unsigned* out) { out[group(x)] = __builtin_amdgcn_s_getreg(3 << 11 | 20); }
 
-// The device library finds its hostcall buffer here, in version 5 of the hidden arguments.
-kernel calls_the_host(unsigned* out) { *out = ((unsigned**)__builtin_amdgcn_implicitarg_ptr())[10][6]; }
+// The device library finds its heap here, in version 5 of the hidden arguments.
+kernel allocates(unsigned* out) { *out = ((unsigned**)__builtin_amdgcn_implicitarg_ptr())[12][6]; }

@@ -153,7 +153,11 @@ fn a_faulting_instruction_runs_again_as_if_for_the_first_time() {
         let start = pages.0.as_mut_ptr() as u64;
         // SAFETY: the pages outlive the device, and aren't looked at until the dispatch has ended.
         let lend = move |device: &Device, bytes| unsafe {
-            Loan::new(device, vec![Mapping { range: start..start + bytes, writable: true, label: "pages".into() }])
+            Loan::new(
+                device,
+                vec![Mapping { range: start..start + bytes, writable: true, label: "pages".into() }],
+                vec![],
+            )
         };
         let loans = Arc::new(Mutex::new(Vec::new()));
         let held = loans.clone();

@@ -28,7 +28,7 @@ pub fn is_device_only(allocation: &Allocation) -> bool {
 
 /// Whether the runtime has allocated it for its own ends.
 pub fn is_runtimes(allocation: &Allocation) -> bool {
-    !allocation.is_claimed && *HAS_HIP
+    allocation.is_runtimes || !allocation.is_claimed && *HAS_HIP
 }
 
 pub fn is_device_only_at(toolbox: &Toolbox, address: u64) -> bool {

@@ -1,4 +1,4 @@
-//! The hidden arguments that lead to a runtime's services, for a launch that has no runtime.
+//! The hidden arguments that lead to services which a launch without a runtime can't have.
 //!
 //! Many kernels declare them unused. Each gets an address that no host has, so a fault there names what was wanted.
 
@@ -8,14 +8,9 @@ const FIRST: u64 = 0xa000_0000_0000;
 const SPACING: u64 = 1 << 32;
 
 /// Each argument's name after `hidden_`, and what a kernel that uses it has done.
-const SERVICES: [(&str, &str); 4] = [
-    ("hostcall_buffer", "printed, or failed an assert"),
-    ("printf_buffer", "called printf"),
-    ("heap_v1", "called malloc or free"),
-    ("default_queue", "enqueued a kernel"),
-];
+const SERVICES: [(&str, &str); 2] = [("heap_v1", "called malloc or free"), ("default_queue", "enqueued a kernel")];
 
-pub(crate) fn stand_in(argument: &str) -> Option<u64> {
+pub(crate) fn address_for(argument: &str) -> Option<u64> {
     SERVICES.iter().position(|(name, _)| *name == argument).map(|index| FIRST + index as u64 * SPACING)
 }
 

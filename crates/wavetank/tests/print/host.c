@@ -1,0 +1,5 @@
+#include <stdio.h>
+
+#include "formats.h"
+
+int main(void) { FORMATS(3, "odd"); }
