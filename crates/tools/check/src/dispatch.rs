@@ -81,7 +81,7 @@ impl CheckedDispatch {
         let wants_any = |kinds: &[Kind]| !turn.is_runtimes && kinds.iter().any(|&kind| checker.wants(kind));
         let needs_marks =
             wants_any(&[Kind::GlobalRace, Kind::MissingFence, Kind::MisalignedAtomic, Kind::Uninitialized]);
-        if needs_marks && agent.waves.is_empty() {
+        if needs_marks && agent.waves.is_empty() && plan.grid.cluster_count != 0 {
             say("warning: a dispatch is not checked for global races, since the process has run 2^33 waves");
         }
         let records_global = needs_marks && !agent.waves.is_empty();
