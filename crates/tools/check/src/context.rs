@@ -9,7 +9,7 @@ use wavetank_machine::{Outcome, Outline, Pinned, Wave, lock};
 use crate::Kind;
 use crate::dispatch::CheckedDispatch;
 use crate::instrument::{Files, slot};
-use crate::memory::{LdsShadow, Templates};
+use crate::memory::{LdsShadow, Spare, Templates};
 use crate::order::Workgroup;
 use crate::stall::Watcher;
 use crate::undefined::Bits;
@@ -148,6 +148,8 @@ impl ToolContext for Context {
         if held(&mut self.caches).places[place].order.is_exhausted() {
             self.dispatch.note_limit("has a workgroup that makes over 3 billion accesses");
         }
+        let waves = self.dispatch.running.planned().waves_per_workgroup() as usize;
+        Spare::judge(&held(&mut self.caches).places[place].waves[..waves], &self.dispatch.habits);
         self.templates.end_workgroup(&self.dispatch, &held(&mut self.caches).thread, position);
         self.dispatch.end_workgroup(position);
         self.free_places.push(place);

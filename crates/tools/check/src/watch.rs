@@ -40,6 +40,7 @@ pub struct WaveWatch {
     pub strides: crate::memory::Strides,
     pub carried: crate::instrument::Carried,
     pub swept: crate::memory::Swept,
+    pub spare: crate::memory::Spare,
     pub reads: Reads,
     /// The acquires of its last block, which had yet to read memory.
     pub acquiring: Vec<Reading>,
@@ -63,6 +64,7 @@ impl WaveWatch {
         self.scratch_range = scratch.base..scratch.base + u64::from(scratch.bytes_per_lane) * self.lanes as u64;
         (self.scratch_bytes, self.has_used_scratch, self.has_worked) = (scratch.bytes_per_lane, false, false);
         (self.reads, self.last_fence, self.last_write, self.last_store) = Default::default();
+        self.spare = Default::default();
         self.unannounced.clear();
         self.acquiring.clear();
         self.carried.clear();

@@ -11,6 +11,7 @@ use wavetank_machine::{each_lane, lock};
 use super::{Access, Anchors, Lanes};
 use crate::Kind;
 use crate::host::{Validity, holder_or_pages, is_device_only_at, validity, variable_at};
+use crate::order::Habit;
 use crate::sites::Action;
 use crate::watch::Watch;
 
@@ -164,13 +165,26 @@ impl Watch<'_> {
             // Compilers widen aligned scalar loads, since those cannot reach another page.
             let may_be_widened =
                 !access.has_lanes && access.site.action == Action::Read && start.is_multiple_of(end - start);
+            let is_one_word = end - start == 4 && start.is_multiple_of(4);
             let (mut next, end) = (start, if may_be_widened && access.site.bytes != 0 { start + 1 } else { end });
             while next < end {
                 if !self.thread.bounds.valid[way].range.contains(&next) {
                     match Valid::at(toolbox, next) {
                         Ok(valid) => self.thread.bounds.valid[way] = valid,
+                        // An atomic on 8 or 16 bits is a read and a compare-and-swap of their whole word.
+                        Err(_) if is_one_word && next != start && access.site.action == Action::CompareSwap => break,
+                        Err(invalid) if is_one_word && next != start && access.site.action == Action::Read => {
+                            self.report_invalid(
+                                access,
+                                lane,
+                                start,
+                                *invalid,
+                                &[(access.site.pc, Habit::StartsUpdate)],
+                            );
+                            break;
+                        }
                         Err(invalid) => {
-                            self.report_invalid(access, lane, start, *invalid);
+                            self.report_invalid(access, lane, start, *invalid, &[]);
                             return false;
                         }
                     }
@@ -179,7 +193,7 @@ impl Watch<'_> {
                 if valid.is_variable
                     && let Some(intended) = self.intended_variable(&valid.range, next, anchors)
                 {
-                    self.report_invalid(access, lane, start, Validity::Outside(Some(intended)));
+                    self.report_invalid(access, lane, start, Validity::Outside(Some(intended)), &[]);
                     return false;
                 }
                 next = valid.range.end;
@@ -222,7 +236,7 @@ impl Watch<'_> {
         });
     }
 
-    fn report_invalid(&self, access: &Access, lane: usize, address: u64, invalid: Validity) {
+    fn report_invalid(&self, access: &Access, lane: usize, address: u64, invalid: Validity, excuses: &[(u64, Habit)]) {
         let (kind, allocation, help) = match invalid {
             Validity::Freed(freed) => {
                 (Kind::UseAfterFree, Some(freed), "free the memory only after the last dispatch that uses it")
@@ -232,7 +246,7 @@ impl Watch<'_> {
             }
             Validity::Valid(_) => return,
         };
-        self.dispatch.report(kind, [access.site.pc, 0], || {
+        self.dispatch.report_unless(excuses, kind, [access.site.pc, 0], || {
             let place = match allocation.as_ref().map(|near| (&near.range, &near.label, near.life != Life::Live)) {
                 Some((range, label, true)) => {
                     format!("is at offset {} of {label}, which was freed", address.saturating_sub(range.start))

@@ -243,13 +243,18 @@ impl Watch<'_> {
     }
 
     /// What the dispatch may yet show of two accesses, which would make them no bug.
-    fn excuses(&self, this: &Site, problem: Problem, other: &Other) -> arrayvec::ArrayVec<(u64, Habit), 4> {
+    fn excuses(&self, this: &Site, problem: Problem, other: &Other) -> arrayvec::ArrayVec<(u64, Habit), 5> {
         let (read, write) = if this.class().writes() { (&other.site, this) } else { (this, &other.site) };
         let (is_plain_read, is_plain_write) = (read.class() == Class::Read, write.class() == Class::Write);
         let is_held_back = problem == Problem::NarrowScope && self.dispatch.caches.holds_back(write);
         let may_be_stale = matches!(problem, Problem::Unordered | Problem::Fence(_) | Problem::StalePoll);
         let is_own_race = may_be_stale && other.whose != Whose::Dispatch;
+        let may_be_spare = is_plain_write && is_plain_read && this.space == Space::Global;
+        if may_be_spare {
+            self.note_reader(this, problem, other);
+        }
         let all = [
+            (may_be_spare, write.pc, Habit::MeetsSpareWave),
             (is_plain_read, read.pc, Habit::Repeats),
             (is_plain_read && write.is_update(), read.pc, Habit::StartsUpdate),
             (is_plain_write && is_held_back, write.pc, Habit::WritesBack),

@@ -29,6 +29,10 @@ pub enum Habit {
     Rewrites,
     /// One that has changed them, which cancels that.
     Changes,
+    /// A store that has raced with a read of its own workgroup, which may be a [spare wave's](crate::memory::Spare).
+    MeetsSpareWave,
+    /// A store that has raced in another way, which cancels that. Of the [`DISPATCH`]: some such reader was not spare.
+    MeetsOthers,
 }
 
 /// Stands for an instruction's address in a habit of all the code.
@@ -48,7 +52,12 @@ impl Habits {
 
     pub fn has(&self, pc: u64, habit: Habit) -> bool {
         let seen = lock(&self.seen);
-        seen.contains(&(pc, habit)) && !(habit == Habit::Rewrites && seen.contains(&(pc, Habit::Changes)))
+        let is_cancelled = match habit {
+            Habit::Rewrites => seen.contains(&(pc, Habit::Changes)),
+            Habit::MeetsSpareWave => [pc, DISPATCH].iter().any(|&pc| seen.contains(&(pc, Habit::MeetsOthers))),
+            _ => false,
+        };
+        seen.contains(&(pc, habit)) && !is_cancelled
     }
 
     pub fn has_any(&self, habits: &[(u64, Habit)]) -> bool {
