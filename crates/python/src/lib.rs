@@ -1,6 +1,8 @@
 //! `wavetank._native`: the Rust API, for the Python package beside this folder. Structures cross as JSON.
 #![allow(unsafe_code, reason = "arrays arrive as addresses, which the package takes from objects that it keeps alive")]
 
+mod printing;
+
 use std::num::NonZeroUsize;
 use std::panic::resume_unwind;
 use std::path::PathBuf;
@@ -13,6 +15,8 @@ use pyo3::prelude::*;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use wavetank_api::{Arg, Cancel, EngineKind, Error, FailureKind, Kernel, Kind, Module, Run, Settings, Shape};
+
+use self::printing::Unshown;
 
 /// How soon Ctrl-C stops a kernel.
 const BETWEEN_SIGNAL_CHECKS: Duration = Duration::from_millis(50);
@@ -48,11 +52,12 @@ fn settings(options: &str) -> PyResult<Settings> {
     Ok(Settings { gpu, engine, threads, timeout, check, profile, shuffle, poison, observer: None })
 }
 
-/// A value's bytes, or else an array's pointer; and for an array the memory that it spans, and whether it is writable.
-type Argument = (Vec<u8>, Option<(usize, usize, bool)>);
+/// A value's bytes, or else an array's pointer; and for an array its memory's start and size, and whether that is
+/// writable and padded.
+type Argument = (Vec<u8>, Option<(usize, usize, bool, bool)>);
 
 #[pyclass(frozen, module = "wavetank._native")]
-struct Loaded(Module);
+struct Loaded(Module, Unshown);
 
 fn load(
     py: Python<'_>,
@@ -60,7 +65,9 @@ fn load(
     open: impl FnOnce(&Settings) -> Result<Module, Error> + Send,
 ) -> PyResult<Loaded> {
     let settings = settings(options)?;
-    py.detach(|| open(&settings)).map(Loaded).map_err(invalid)
+    let (module, unshown) = (py.detach(|| open(&settings)).map_err(invalid)?, Unshown::default());
+    module.on_print(unshown.printer());
+    Ok(Loaded(module, unshown))
 }
 
 #[pymethods]
@@ -103,10 +110,12 @@ impl Loaded {
         index: usize,
         shape: ([u32; 3], [u32; 3], Option<[u32; 3]>, u32),
         arguments: Vec<Argument>,
+        reachable: Vec<Argument>,
     ) -> PyResult<String> {
         let ((grid, block, cluster, dynamic_lds), cancel) = (shape, Cancel::default());
         let launch = || {
-            let arguments: Vec<Arg> = arguments.iter().map(argument).collect();
+            let further = reachable.iter().map(|it| argument(it).indirect());
+            let arguments: Vec<Arg> = arguments.iter().map(argument).chain(further).collect();
             let shape = Shape { grid, block, cluster, dynamic_lds };
             self.0.launch_until(Some(&index.to_string()), &shape, &arguments, &cancel)
         };
@@ -115,21 +124,25 @@ impl Loaded {
                 let (alive, ended) = mpsc::channel::<()>();
                 let worker = scope.spawn(|| (launch(), drop(alive)).0);
                 while ended.recv_timeout(BETWEEN_SIGNAL_CHECKS) == Err(RecvTimeoutError::Timeout) {
-                    Python::attach(|py| py.check_signals()).inspect_err(|_| cancel.cancel())?;
+                    Python::attach(|py| self.1.show(py).and_then(|()| py.check_signals()))
+                        .inspect_err(|_| cancel.cancel())?;
                 }
                 PyResult::Ok(worker.join().unwrap_or_else(|panic| resume_unwind(panic)))
             })
-        })?;
-        Ok(conclude(outcome)?.to_string())
+        });
+        self.1.show(py)?;
+        Ok(conclude(outcome?)?.to_string())
     }
 }
 
 fn argument((bytes, memory): &Argument) -> Arg<'_> {
     match (memory, bytes.first_chunk()) {
-        (&Some((start, size, writable)), Some(&pointer)) => {
+        (&Some((start, size, writable, is_padded)), Some(&pointer)) => {
             let offset = usize::from_le_bytes(pointer).wrapping_sub(start);
             // SAFETY: the package holds the array that these bytes belong to until the launch returns.
-            unsafe { Arg::raw(std::ptr::with_exposed_provenance_mut(start), size, writable) }.at(offset)
+            let lent = unsafe { Arg::raw(std::ptr::with_exposed_provenance_mut(start), size, writable) }.at(offset);
+            // SAFETY: the package says so only of a whole block from an allocator, which rounds sizes up.
+            if is_padded { unsafe { lent.padded() } } else { lent }
         }
         _ => Arg::bytes(bytes),
     }
@@ -145,6 +158,11 @@ fn describe(kernel: &Kernel, types: &[Option<String>], index: Option<usize>) -> 
         "symbol": kernel.name,
         "name": wavetank_object::demangle(&kernel.name),
         "parameters": kernel.has_metadata.then(|| parameters.collect::<Vec<_>>()),
+        "resources": {
+            "vgprs": kernel.vgprs,
+            "scratch_bytes": kernel.descriptor.private_segment_size,
+            "max_workgroup_size": kernel.max_workgroup_size,
+        },
     })
 }
 
@@ -172,10 +190,15 @@ fn conclude(outcome: Result<Run, Error>) -> PyResult<Value> {
     }
 }
 
-/// The processor of a GPU, as `--gpu` names it.
+/// The GPU that `--gpu` would take this name for.
 #[pyfunction]
-fn target_of(gpu: &str) -> PyResult<&'static str> {
-    Ok(wavetank_api::Gpu::find(gpu).map_err(invalid)?.target.name())
+fn describe_gpu(name: &str) -> PyResult<String> {
+    Ok(json!(wavetank_api::Gpu::find(name).map_err(invalid)?).to_string())
+}
+
+#[pyfunction]
+fn check_options(options: &str) -> PyResult<()> {
+    settings(options).map(drop)
 }
 
 /// Raises `TypeError` if a parameter of this type points to other numbers than `element`.
@@ -187,7 +210,8 @@ fn check_elements(parameter_type: &str, element: &str) -> PyResult<()> {
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
-    module.add_function(wrap_pyfunction!(target_of, module)?)?;
+    module.add_function(wrap_pyfunction!(describe_gpu, module)?)?;
+    module.add_function(wrap_pyfunction!(check_options, module)?)?;
     module.add_function(wrap_pyfunction!(check_elements, module)?)?;
     module.add_class::<Loaded>()
 }

@@ -17,3 +17,5 @@ KERNEL void echo(double* out, char small, Pair pair, double wide, _Float16 narro
 KERNEL void endless(volatile int* flag) {
     while (*flag == 0) {}
 }
+
+KERNEL void follow(const long* table) { *(float*)table[item()] = item(); }

@@ -44,5 +44,5 @@ def test_a_kernel_that_was_compiled_ahead() -> None:
     x, y = np.arange(300, dtype=np.float32), np.zeros(300, np.float32)
     assert kernel[2](y, x, 3, 1, 300).findings == []
     np.testing.assert_array_equal(y, 3 * x)
-    with pytest.raises(TypeError, match=r"compiled for \*fp32, but the array holds float64"):
+    with pytest.raises(TypeError, match=r"argument 1 .* compiled for \*fp32, but the array holds float64"):
         kernel[2](y, np.zeros(300), 3, 1, 300)

@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import struct
+import subprocess
 import threading
 from pathlib import Path
 from typing import Any
@@ -170,3 +171,20 @@ def test_a_forked_child_and_its_parent_each_run_their_own_code(assembly: str) ->
     assert os.waitpid(child, 0)[1] == 0
     module["axpy"](y, x, 2.0, 64, grid=1, block=64)
     assert (y == 5).all()
+
+
+def test_arrays_behind_a_table_of_pointers_must_be_listed(module: wavetank.Module) -> None:
+    rows = [np.full(1, -1, np.float32) for _ in range(3)]
+    table = np.array([row.ctypes.data for row in rows])
+    with pytest.raises(wavetank.Fault):
+        module["follow"](table, grid=1, block=3)
+    assert module["follow"](table, grid=1, block=3, reachable=rows).findings == []
+    assert [row[0] for row in rows] == [0, 1, 2]
+
+
+def test_a_kernel_prints_to_pythons_stream(tmp_path: Path, capsys: pytest.CaptureFixture[str]) -> None:
+    source = Path(__file__).parents[2] / "wavetank/tests/print/opencl.cl"
+    flags = "--target=amdgcn-amd-amdhsa -mcpu=gfx942 -nogpulib -O2 -w -c -o"
+    subprocess.run([os.environ.get("WAVETANK_CLANG", "clang-22"), *flags.split(), tmp_path / "k.o", source], check=True)
+    assert wavetank.Module.open(tmp_path / "k.o").kernel()(2, grid=1, block=1).findings == []
+    assert capsys.readouterr().out.startswith("f4 = 2.00,4.00,6.00,8.00\n")

@@ -7,12 +7,13 @@ assert not run.findings
 
 from . import _native
 from ._module import Kernel, Module, Options
-from ._results import Access, Counters, Estimate, Fault, Finding, Flops, Run, Site, Traffic
+from ._results import Access, BugsFound, Counters, Estimate, Fault, Finding, Flops, Run, Site, Traffic
 from ._triton import TritonFunction, TritonKernel
 
 __version__ = _native.VERSION
 __all__ = [
     "Access",
+    "BugsFound",
     "Counters",
     "Estimate",
     "Fault",

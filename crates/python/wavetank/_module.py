@@ -7,7 +7,7 @@ from os import PathLike
 from typing import Any, Literal, Self, TypedDict, Unpack
 
 from . import _native
-from ._arrays import LayoutError, in_native_order, memory_of
+from ._arrays import LayoutError, Lent, Memory, in_native_order, memory_of
 from ._results import Run, conclude
 from ._values import Parameter, encode
 
@@ -38,6 +38,11 @@ def _settings(options: Options) -> dict[str, Any]:
     check = options.get("check", True)
     kinds = None if check is True else [check] if isinstance(check, str) else list(check or [])
     return {"profile": True, "poison": False, **options, "check": kinds}
+
+
+def check_options(options: Options) -> None:
+    """Raises what loading with them would."""
+    _native.check_options(json.dumps(_settings(options)))
 
 
 class Module:
@@ -92,6 +97,7 @@ class Kernel:
     def __init__(self, module: Module, facts: dict[str, Any]) -> None:
         self._module = module
         self._index: int = facts["index"]
+        self._resources: dict[str, int] = facts["resources"]
         self.name: str = facts["name"]
         """The demangled name."""
         self.parameters: list[Parameter] | None = None
@@ -110,23 +116,25 @@ class Kernel:
         lds: int = 0,
         cluster: Size | None = None,
         strided: bool = False,
+        reachable: Iterable[Any] = (),
     ) -> Run:
         """Runs `grid` workgroups of `block` work-items to their end, on the arrays' own memory.
 
         `lds` is dynamic LDS in bytes. An array that has gaps or is transposed is refused, unless `strided` says that
-        the kernel knows.
+        the kernel knows. `reachable` lists further arrays, which it finds through pointers in memory.
         Raises `Fault` if the kernel faults.
         """
         if self.parameters is not None and len(arguments) != len(self.parameters):
             raise TypeError(f"`{self.name}` takes {len(self.parameters)} arguments, but got {len(arguments)}")
         clusters = None if cluster is None else _dimensions("cluster", cluster, 1)
         shape = _dimensions("grid", grid, 0), _dimensions("block", block, 1), clusters, lds
+        further = [_array_memory(array) for array in reachable]
         with in_native_order(arguments) as native:
             passed = [self._pass(index, argument, strided) for index, argument in enumerate(native)]
-            outcome = self._module._loaded.launch(self._index, shape, passed)
+            outcome = self._module._loaded.launch(self._index, shape, passed, [it.passed() for it in further])
         return conclude(json.loads(outcome), self._module._is_checked)
 
-    def _pass(self, index: int, argument: Any, strided: bool) -> tuple[bytes, tuple[int, int, bool] | None]:
+    def _pass(self, index: int, argument: Any, strided: bool) -> tuple[bytes, Lent | None]:
         try:
             memory, parameter = memory_of(argument), self.parameters[index] if self.parameters else None
             if memory is None:
@@ -141,6 +149,12 @@ class Kernel:
             return memory.passed()
         except (TypeError, OverflowError) as error:
             raise type(error)(f"argument {index} of `{self.name}`: {error}") from None
+
+
+def _array_memory(array: Any) -> Memory:
+    if not (memory := memory_of(array)):
+        raise TypeError(f"reachable takes numpy arrays and CPU torch tensors, not {type(array).__name__}")
+    return memory
 
 
 def sizes_of(size: Size) -> list[int]:

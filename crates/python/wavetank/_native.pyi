@@ -1,9 +1,12 @@
 from collections.abc import Sequence
 from os import PathLike
 
+from ._arrays import Lent
+
 VERSION: str
 
-def target_of(gpu: str) -> str: ...
+def describe_gpu(name: str) -> str: ...
+def check_options(options: str) -> None: ...
 def check_elements(parameter_type: str, element: str) -> None: ...
 
 class Loaded:
@@ -20,5 +23,6 @@ class Loaded:
         self,
         index: int,
         shape: tuple[Sequence[int], Sequence[int], Sequence[int] | None, int],
-        arguments: Sequence[tuple[bytes, tuple[int, int, bool] | None]],
+        arguments: Sequence[tuple[bytes, Lent | None]],
+        reachable: Sequence[tuple[bytes, Lent]],
     ) -> str: ...

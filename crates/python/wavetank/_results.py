@@ -127,7 +127,7 @@ class Run:
         return self._counters
 
 
-class Fault(Exception):
+class Fault(RuntimeError):
     """A kernel didn't run to its end. The module can still be used.
 
     `kind` is `memory`, `illegal-instruction`, `trap`, `deadlock`, `timeout` or `refused`, and `findings` is what the
@@ -141,6 +141,17 @@ class Fault(Exception):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+class BugsFound(AssertionError):
+    """A launch by Triton's driver ran to its end, but the checker has `findings`."""
+
+    def __init__(self, findings: list[Finding]) -> None:
+        super().__init__(findings)
+        self.findings = findings
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.findings))
 
 
 def _accesses(site: dict[str, Any]) -> list[Access]:
