@@ -25,6 +25,7 @@ mod inspect;
 mod launch;
 mod lint;
 mod manual;
+mod merge;
 mod outputs;
 mod replay;
 mod run;
@@ -38,7 +39,8 @@ use clap::Parser;
 pub use wavetank_api::{
     AccessKind, Arg, Cancel, Counters, DispatchEvent, EngineKind, Error, Estimate, Failure, FailureKind, Finding,
     FindingAccess, FindingSite, Flops, Gpu, Instruction, InstructionEvent, Kernel, Kind, KnownBug, MemoryEvent, Module,
-    Observer, Parameter, Pod, Run, Sampling, Settings, Shape, Space, Stats, Stream, Traffic, WaveId, check_elements,
+    Observer, Parameter, Pod, Rank, Run, Sampling, Settings, Shape, Space, Stats, Stream, Traffic, WaveId,
+    check_elements,
 };
 use wavetank_device::EXIT_UNABLE;
 
@@ -58,6 +60,8 @@ enum Command {
     Inspect(inspect::Args),
     /// Find missing waits and wait states on all paths of some files, without running them
     Lint(lint::Args),
+    /// Join the reports of several hosts or jobs, and sum up their findings
+    Merge(merge::Args),
     /// Write a GEMM, contraction or convolution kernel as source, assembly or a code object
     Generate(generate::Args),
     /// Make a code object for another AMD GPU
@@ -80,6 +84,7 @@ pub fn main() -> ExitCode {
         Command::Disasm(args) => disasm::main(args),
         Command::Inspect(args) => inspect::main(args),
         Command::Lint(args) => lint::main(args),
+        Command::Merge(args) => merge::main(args),
         Command::Generate(args) => generate::main(args),
         Command::Translate(args) => translate::main(args),
         Command::Gpus(args) => gpus::main(args),

@@ -15,6 +15,7 @@ pub const CODE_OBJECT: OutputKind = OutputKind {
     recognises: |it| it.bytes.starts_with(b"\x7fELF") && it.bytes.get(18..20) == Some(&AMDGPU),
     writing: Writing::Whole,
 };
+pub const REPORT: OutputKind = OutputKind { writing: Writing::Whole, ..wavetank_report::KIND };
 pub const LLVM_IR: OutputKind = OutputKind {
     name: "LLVM IR",
     recognises: |it| it.text.contains(r#"targettriple="amdgcn"#) && !it.bytes.contains(&0),

@@ -14,7 +14,7 @@ use std::time::Duration;
 pub use wavetank_check::Kind;
 pub use wavetank_device::tool::AccessKind;
 pub use wavetank_device::{Cancel, Failure, FailureKind, Gpu, Space, Stats, Stream, WaveId};
-pub use wavetank_findings::{Finding, FindingAccess, FindingSite, KnownBug};
+pub use wavetank_findings::{Finding, FindingAccess, FindingSite, KnownBug, Rank};
 pub use wavetank_isa::Instruction;
 pub use wavetank_object::{Argument as Parameter, Kernel};
 pub use wavetank_profile::{Counters, Estimate, Flops, Sampling, Traffic};

@@ -50,6 +50,9 @@ impl Finding {
             let is_new_site = sites.insert((index, finding.site()));
             if let Some(first) = merged.get_mut(index) {
                 first.count += finding.count;
+                for rank in finding.ranks {
+                    _ = first.ranks.binary_search(&rank).map_err(|place| first.ranks.insert(place, rank));
+                }
                 let lines: Vec<_> = finding.source.into_iter().filter(|line| !first.source.contains(line)).collect();
                 first.source.extend(lines);
                 first

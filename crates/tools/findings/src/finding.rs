@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use wavetank_device::tool::{Allocation, Life};
 use wavetank_device::{Diagnostic, Running, WaveId};
 
-use crate::KnownBug;
 use crate::name::shown_name;
+use crate::{KnownBug, Rank};
 
 /// One bug at one site, with the details of the first time that it happened in a dispatch.
 #[derive(Clone, Debug, Default)]
@@ -68,6 +68,9 @@ pub struct Finding {
     /// The sites that have been folded into it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_sites: Vec<FindingSite>,
+    /// The processes that have shown it, in order, if a launcher has numbered them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ranks: Vec<Rank>,
     /// Present if it is a known bug of a library, and so doesn't fail the command.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub known: Option<KnownBug>,

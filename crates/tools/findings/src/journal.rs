@@ -15,7 +15,7 @@ use wavetank_shared_file::log;
 
 use crate::cause::fingerprint;
 use crate::sarif::Sarif;
-use crate::{Bug, Finding, HostBug, Suppression, known};
+use crate::{Bug, Finding, HostBug, Rank, Suppression, known};
 
 /// One missing wait in an unrolled loop can show at hundreds of instructions.
 const MOST_PRINTED_A_KIND: usize = 20;
@@ -113,6 +113,10 @@ impl Journal {
         let seen = state.by_addresses.get(&addresses).copied();
         let index = seen.unwrap_or_else(|| {
             let mut finding = describe();
+            if let Some(rank) = Rank::own().filter(|_| self.settings.prints) {
+                finding.message = finding.message.replacen('\n', &format!(" ({rank})\n"), 1);
+                finding.ranks = vec![rank.clone()];
+            }
             if self.settings.marks_known_bugs {
                 known::mark(&mut finding);
             }

@@ -22,4 +22,7 @@ pub use flags::Flags;
 pub use host_bug::HostBug;
 pub use journal::{Journal, Settings};
 pub use known::KnownBug;
+#[cfg(feature = "cli")]
+pub use summary::summary;
 pub use suppression::{PLUGIN_PREFIX, Suppression};
+pub use wavetank_report::Rank;

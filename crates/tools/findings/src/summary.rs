@@ -11,7 +11,8 @@ const MOST_LISTED: usize = 20;
 /// Generators put all of a kernel's parameters in its name.
 const LONGEST_NAME: usize = 100;
 
-pub(crate) fn summary(findings: &[Finding]) -> String {
+/// A count, and a line for each of the first findings.
+pub fn summary(findings: &[Finding]) -> String {
     let (known, own): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| finding.known.is_some());
     let plural = |count: usize| if count == 1 { "" } else { "s" };
     let mut text = format!("wavetank: {} finding{}", own.len(), plural(own.len()));
@@ -20,6 +21,11 @@ pub(crate) fn summary(findings: &[Finding]) -> String {
         _ = write!(text, "\n{}{}", line(finding), place(finding).map(|it| format!(" at {it}")).unwrap_or_default());
         if others > 0 {
             _ = write!(text, ", and {others} more site{}", plural(others));
+        }
+        match &finding.ranks[..] {
+            [] => {}
+            [rank] => _ = write!(text, ", in {rank}"),
+            [rank, rest @ ..] => _ = write!(text, ", in {rank} and {} more", rest.len()),
         }
     }
     if own.len() > MOST_LISTED {

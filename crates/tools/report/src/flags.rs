@@ -5,11 +5,19 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use wavetank_cli::outputs::Start;
 use wavetank_cli::{Invocation, OutputKind, ToolFlags, Writing};
 use wavetank_device::tool::Toolbox;
 
 use crate::Report;
+
+/// A report, as an output.
+pub const KIND: OutputKind = OutputKind {
+    name: "a wavetank report",
+    recognises: |start| {
+        [r#"{"version":1,"findings":["#, r#"{"dispatches":["#].iter().any(|it| start.text.starts_with(it))
+    },
+    writing: Writing::InPlace,
+};
 
 /// `--report`.
 #[derive(clap::Args, Serialize, Deserialize)]
@@ -26,10 +34,7 @@ impl ToolFlags for Flags {
     }
 
     fn output(&self) -> Option<(OutputKind, &Path)> {
-        let recognises = |start: &Start| {
-            [r#"{"version":1,"findings":["#, r#"{"dispatches":["#].iter().any(|it| start.text.starts_with(it))
-        };
-        Some((OutputKind { name: "a wavetank report", recognises, writing: Writing::InPlace }, self.report.as_ref()?))
+        Some((KIND, self.report.as_ref()?))
     }
 
     fn begin(&mut self, _: &Invocation) -> Result<()> {

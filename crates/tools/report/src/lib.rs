@@ -5,6 +5,7 @@
 
 #[cfg(feature = "cli")]
 mod flags;
+mod rank;
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::FileExt;
@@ -13,7 +14,8 @@ use std::sync::Arc;
 use std::{io, process};
 
 #[cfg(feature = "cli")]
-pub use flags::Flags;
+pub use flags::{Flags, KIND};
+pub use rank::Rank;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use wavetank_device::tool::{DispatchTool, Tool, ToolRegisters};
@@ -42,6 +44,8 @@ struct Record<'a> {
     block: [u32; 3],
     waves: u64,
     pid: u32,
+    #[serde(flatten)]
+    rank: Option<&'a Rank>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
     #[serde(flatten)]
@@ -103,11 +107,22 @@ impl DispatchTool for Report {
             block: running.dispatch.workgroup,
             waves: ending.stats.waves,
             pid: process::id(),
+            rank: Rank::own(),
             error: ending.failure.as_ref().map(ToString::to_string),
             details: &ending.details,
         };
         self.note(LIST.append(&self.0, &record));
     }
+}
+
+/// The text of a report that is complete.
+pub fn whole(findings: &[impl Serialize], dispatches: &[impl Serialize]) -> io::Result<String> {
+    let start = &HEAD[..HEAD.len() - MIDDLE.len() - "]".len()];
+    Ok(format!("{start}\n{}\n]{MIDDLE}\n{}{}", lines(findings)?, lines(dispatches)?, LIST.tail))
+}
+
+fn lines(entries: &[impl Serialize]) -> io::Result<String> {
+    Ok(entries.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?.join(",\n"))
 }
 
 /// The start of the gap, if that lies at or after `from` and has `size` bytes.
@@ -137,8 +152,7 @@ fn rewrite_findings<T: Serialize + DeserializeOwned>(
     file.rewrite(|old| {
         let (start, end) =
             old.find('[').zip(old.find(MIDDLE)).filter(|(start, end)| start < end).ok_or_else(changed)?;
-        let entries = change(serde_json::from_str(&old[start..end])?);
-        let lines = entries.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?.join(",\n");
+        let lines = lines(&change(serde_json::from_str(&old[start..end])?))?;
         let gap = char::from(GAP).to_string().repeat(if with_gap { lines.len() + (old.len() - end) / 8 } else { 0 });
         Ok(format!("{}[\n{lines}{gap}\n]{}", &old[..start], &old[end..]))
     })

@@ -8,13 +8,13 @@ use tempfile::TempDir;
 
 use crate::run::WAVETANK;
 
-struct Built {
-    folder: TempDir,
+pub struct Built {
+    pub folder: TempDir,
     object: PathBuf,
 }
 
 impl Built {
-    fn new(source: &str, target: &str, definition: &str) -> Built {
+    pub fn new(source: &str, target: &str, definition: &str) -> Built {
         let folder = tempfile::tempdir().unwrap();
         let object = folder.path().join("kernels.o");
         let flags =

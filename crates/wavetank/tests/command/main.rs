@@ -22,6 +22,7 @@ mod links;
 mod lint;
 mod log;
 mod manual;
+mod merge;
 mod outputs;
 mod packets;
 mod plugins;

@@ -1,0 +1,62 @@
+//! `wavetank merge`: one report from several, as from hosts that share no folder.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::Value;
+use wavetank_device::{EXIT_FOUND, say};
+use wavetank_findings::{Finding, summary};
+
+use crate::outputs;
+
+/// The arguments of `wavetank merge`.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Files that --report has written
+    #[arg(value_name = "REPORT", required = true)]
+    reports: Vec<PathBuf>,
+    /// Write all their dispatches and findings to this report [default: only sum them up]
+    #[arg(short, long, value_name = "FILE.json")]
+    output: Option<PathBuf>,
+}
+
+#[derive(Deserialize)]
+struct Report {
+    version: u32,
+    findings: Vec<Finding>,
+    dispatches: Vec<Value>,
+}
+
+fn read(path: &Path) -> Result<Report> {
+    let text = fs::read(path)?;
+    let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&text);
+    let report: Report = serde_json::from_slice(text).context("it is no whole wavetank report")?;
+    ensure!(report.version == 1, "it is a report of version {}, which needs a later wavetank", report.version);
+    Ok(report)
+}
+
+/// Sums the reports up, and ends as the worst of their commands did.
+pub fn main(args: Args) -> Result<ExitCode> {
+    let inputs: Vec<&Path> = args.reports.iter().map(PathBuf::as_path).collect();
+    outputs::check(&Vec::from_iter(args.output.as_deref().map(|path| (outputs::REPORT, path))), &inputs)?;
+    let (mut findings, mut dispatches) = (vec![], vec![]);
+    for path in inputs {
+        let report = read(path).with_context(|| format!("cannot merge {}", path.display()))?;
+        findings.extend(report.findings);
+        dispatches.extend(report.dispatches);
+    }
+    let findings = Finding::merge(findings);
+    if let Some(path) = &args.output {
+        let text = wavetank_report::whole(&findings, &dispatches)?;
+        outputs::save_all([(path.as_path(), [text.as_bytes()])].into_iter())?;
+    }
+    let failed = dispatches.iter().filter(|dispatch| dispatch["status"] != "ok").count();
+    say(format_args!("wavetank: {} dispatches, of which {failed} failed\n{}", dispatches.len(), summary(&findings)));
+    Ok(ExitCode::from(match findings.iter().any(|finding| finding.known.is_none()) {
+        true => EXIT_FOUND,
+        false => u8::from(failed != 0),
+    }))
+}
