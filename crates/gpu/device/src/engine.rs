@@ -9,6 +9,9 @@ use wavetank_object::abbreviated_name;
 use crate::tool::DispatchTools;
 use crate::{Cancel, Device, Dispatch, Failure, Plan, Program, Services, Stats};
 
+/// What the HSA runtime's copies and fills are called. They are bare code, where all else comes through its loader.
+const BLIT_KERNEL: &str = "__amd_rocr_copy_or_fill";
+
 /// Runs whole dispatches.
 pub trait Engine: Send + Sync {
     /// Its name on the command line and in reports.
@@ -45,12 +48,14 @@ impl Running {
         self.cancel.is_set()
     }
 
-    /// The kernel's mangled name, or else its address.
+    /// The kernel's mangled name. Code that has none is the HSA runtime's own, or else goes by its address.
     pub fn kernel(&self) -> &str {
         self.kernel.get_or_init(|| {
             let (code, memory) = (self.device.code_map(), self.device.memory());
             let name = match &self.dispatch.program {
-                Program::Descriptor(call) => code.kernel_name(memory, call.descriptor),
+                Program::Descriptor(call) => {
+                    code.kernel_name(memory, call.descriptor).or_else(|| code.has_loader().then(|| BLIT_KERNEL.into()))
+                }
                 Program::Registers(compute) => code.function_name(memory, compute.entry),
             };
             name.unwrap_or_else(|| format!("{:#x}", self.dispatch.program.code_address()))
@@ -60,12 +65,6 @@ impl Running {
     /// The kernel, as messages call it.
     pub fn kernel_in_words(&self) -> String {
         format!("kernel `{}`", abbreviated_name(self.kernel()))
-    }
-
-    /// As [`Self::kernel`], but the HSA runtime's own kernels, which are bare code, are called by what they do.
-    pub fn title(&self) -> &str {
-        let is_bare = self.device.name_in_runtime(&self.dispatch).is_some_and(|name| name.is_empty());
-        if is_bare { "HSA's copy or fill" } else { self.kernel() }
     }
 
     /// Whether the kernel only constructs or destroys global variables.

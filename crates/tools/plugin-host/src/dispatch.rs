@@ -26,7 +26,7 @@ pub struct Following {
 
 impl Following {
     pub fn begin(tool: Arc<PluginTool>, running: &Arc<Running>) -> Self {
-        let (kernel, target) = (c_string(running.title()), c_string(running.device.gpu().target.name()));
+        let (kernel, target) = (c_string(running.kernel()), c_string(running.device.gpu().target.name()));
         let is_runtime = running.device.has_loader() && running.device.name_in_runtime(&running.dispatch).is_some();
         let following = Self { tool, running: running.clone(), kernel, target, is_runtime, bugs: Mutex::default() };
         following.tool.listener.dispatch_begin(&following.view());

@@ -84,7 +84,7 @@ impl Tool for Profiler {
         let workgroups = plan.grid.workgroups.iter().fold(1u64, |count, &size| count.saturating_mul(size.into()));
         let resident = usage.resident_workgroups(compute_units);
         let placement = Placement::new(&hardware, workgroups, plan.waves_per_workgroup().into(), resident);
-        let signature = (running.title().into(), plan.entry.pc, plan.grid.workgroups, plan.grid.block);
+        let signature = (running.kernel().into(), plan.entry.pc, plan.grid.workgroups, plan.grid.block);
         let history = lock(&self.history);
         let reused = (history.credit <= 0).then(|| history.caches.get(&signature).cloned()).flatten();
         drop(history);

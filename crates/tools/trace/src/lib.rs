@@ -51,7 +51,7 @@ impl DispatchTool for Span {
         }
         let copies = |name: String| name.is_empty() || name.starts_with("copy") || name.starts_with("fill");
         let category = if running.device.name_in_runtime(dispatch).is_some_and(copies) { "copy" } else { "kernel" };
-        self.0.add(category, &abbreviated_name(running.title()), self.1, details);
+        self.0.add(category, &abbreviated_name(running.kernel()), self.1, details);
     }
 }
 

@@ -57,7 +57,7 @@ fn dispatches(report: &Path) -> Vec<(String, String, u64)> {
     let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
     let all = report["dispatches"].as_array().unwrap().iter();
     let all = all.map(|entry| (text(&entry["kernel"]), text(&entry["status"]), entry["pid"].as_u64().unwrap()));
-    all.filter(|(kernel, ..)| kernel.starts_with("_Z")).collect()
+    all.filter(|(kernel, ..)| !kernel.starts_with("__amd_roc")).collect()
 }
 
 #[test]
