@@ -54,7 +54,7 @@ class Module:
 
     @classmethod
     def open(cls, path: str | PathLike[str], **options: Unpack[Options]) -> Self:
-        """Loads a code object, an offload bundle, a HIP executable or library, or assembly text."""
+        """Loads a code object, an offload bundle, a HIP or OpenMP executable or library, or assembly text."""
         settings = _settings(options)
         return cls(_native.Loaded.open(path, json.dumps(settings)), settings)
 

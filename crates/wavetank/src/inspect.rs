@@ -10,7 +10,7 @@ use wavetank_isa::{Generation, Target};
 use wavetank_object::{CodeObject, File, Kernel, KernelDescriptor};
 use wavetank_profile::{Limit, Occupancy, Resource, Usage};
 
-use crate::disasm::{choose_for_each_target, parse_target};
+use crate::disasm::{choose_for_each_target, contents, parse_target};
 use crate::launch::dimensions;
 
 const MOST_WORK_ITEMS: u32 = 1024;
@@ -18,7 +18,7 @@ const MOST_WORK_ITEMS: u32 = 1024;
 /// The arguments of `wavetank inspect`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A code object, an offload bundle, a HIP executable or library, or assembly text
+    /// A code object, an offload bundle, a HIP or OpenMP executable or library, or assembly text
     file: PathBuf,
     /// Show only the code for this target [default: all of the file's]
     #[arg(long, value_name = "GFX", value_parser = parse_target)]
@@ -38,9 +38,8 @@ pub struct Args {
 pub fn main(args: Args) -> Result<ExitCode> {
     let in_file = || format!("cannot inspect {}", args.file.display());
     ensure!(args.block.is_none_or(|block| volume(block) <= MOST_WORK_ITEMS), "a block has at most 1024 work-items");
-    let objects = File::open_for(&args.file, args.target).and_then(|file| file.code_objects(args.target));
-    let mut objects = objects.with_context(in_file)?;
-    objects.sort_by_key(CodeObject::target);
+    let file = File::open_for(&args.file, args.target).with_context(in_file)?;
+    let (objects, spirv) = contents(file, args.target, args.kernel.is_some()).with_context(in_file)?;
     let chosen = args.kernel.as_deref().map(|choice| choose_for_each_target(&objects, choice));
     let chosen = chosen.transpose().with_context(in_file)?;
     let is_chosen = |kernel| chosen.as_ref().is_none_or(|all| all.iter().any(|&(_, it)| std::ptr::eq(it, kernel)));
@@ -53,15 +52,18 @@ pub fn main(args: Args) -> Result<ExitCode> {
         for (index, kernel) in kernels().enumerate().filter(|&(_, kernel)| is_chosen(kernel)) {
             writeln!(out, "\n{index}: {}\n{}", printable(&kernel.display_name()), describe(target, kernel, &args))?;
         }
-        if !std::ptr::eq(&group[group.len() - 1], &objects[objects.len() - 1]) {
+        if !std::ptr::eq(&group[group.len() - 1], &objects[objects.len() - 1]) || !spirv.is_empty() {
             writeln!(out)?;
         }
+    }
+    if !spirv.is_empty() {
+        spirv.write_kernels(&mut out)?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
 /// Names come from the file, and must not steer the terminal.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }
 

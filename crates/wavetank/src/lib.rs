@@ -29,6 +29,7 @@ mod merge;
 mod outputs;
 mod replay;
 mod run;
+mod spirv;
 mod tools;
 mod translate;
 

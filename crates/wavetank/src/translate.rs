@@ -17,7 +17,7 @@ const MOST_REFUSALS_SHOWN: usize = 20;
 /// The arguments of `wavetank translate`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A code object, an offload bundle, a HIP executable or library, or assembly text
+    /// A code object, an offload bundle, a HIP or OpenMP executable or library, or assembly text
     file: PathBuf,
     /// The target to translate for
     #[arg(long, value_name = "GFX", value_parser = parse_target)]

@@ -1,11 +1,16 @@
 //! Clang's offload bundles, plain and compressed. An executable has one for each translation unit, back to back.
 
-use std::io::{self, BufRead, Read, Seek, SeekFrom};
+use std::fs;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::sync::Arc;
 
-use crate::{Error, LARGEST_CODE_OBJECT, Result};
+use crate::{Build, Error, LARGEST_CODE_OBJECT, Result, SPIRV};
 
 pub(crate) const MAGIC: &[u8; 24] = b"__CLANG_OFFLOAD_BUNDLE__";
 pub(crate) const COMPRESSED_MAGIC: &[u8; 4] = b"CCOB";
+
+const ZLIB: u16 = 0;
+const ZSTD: u16 = 1;
 
 const MOST_ENTRIES: u64 = 4096;
 const LONGEST_ID: u64 = 4096;
@@ -13,57 +18,96 @@ const LARGEST_PADDING: u64 = 1 << 20;
 /// What a compressed bundle may unpack to. Only the entries that are asked for are kept in memory.
 const LARGEST_UNPACKED: u64 = 1 << 36;
 
-/// A bundle's table of contents, and the means to get at its entries.
+/// One translation unit's table of contents, and the means to get at its entries.
 pub(crate) struct Bundle {
-    /// The entries for GPUs, one a target.
-    pub entries: Vec<Entry>,
-    start: u64,
-    compression: Option<Compression>,
-    /// The file offset just past the bundle.
-    end: u64,
+    file: Arc<fs::File>,
+    entries: Entries,
+    packing: Packing,
 }
 
+/// The entries for GPUs, one a target.
+#[derive(Default)]
+pub(crate) struct Entries(Vec<Entry>);
+
 pub(crate) struct Entry {
-    /// The processor, such as `gfx90a`.
-    pub target: String,
-    /// See [`Build::unmet`](crate::Build::unmet). Another build for the same processor is preferred to one with this.
-    pub unmet: Option<&'static str>,
-    /// See [`Build::xnack`](crate::Build::xnack). Of builds for both modes, this is the one without XNACK.
-    pub xnack: Option<bool>,
+    /// Of several for one processor, it is one whose needs are met, and that runs without XNACK.
+    pub build: Build,
+    /// In the file, or in what that unpacks to.
     offset: u64,
     size: u64,
 }
 
 #[derive(Clone, Copy)]
-struct Compression {
-    method: u16,
-    payload: u64,
+pub(crate) enum Packing {
+    Plain,
+    /// All entries are in one stream, which starts at `payload`.
+    Whole {
+        method: u16,
+        payload: u64,
+    },
+    EachByZstd,
+}
+
+impl Entries {
+    /// `id` is a target with its features, such as `gfx90a:xnack-`.
+    pub fn add(&mut self, id: &str, offset: u64, size: u64) {
+        let has = |feature: &str| id.split(':').any(|part| part == feature);
+        let processor = id.split(':').next().unwrap_or_default().to_owned();
+        let (unmet, xnack) =
+            (has("sramecc-").then_some("sramecc-"), (has("xnack+") || has("xnack-")).then(|| has("xnack+")));
+        let mut entry = Entry { build: Build { processor, unmet, xnack }, offset, size };
+        match self.0.iter_mut().find(|other| other.build.processor == entry.build.processor) {
+            Some(other) if other.build.unmet.is_some() => *other = entry,
+            Some(other) if unmet.is_some() || other.build.xnack == xnack => {}
+            Some(other) if other.build.xnack == Some(true) => {
+                entry.build.xnack = None;
+                *other = entry;
+            }
+            Some(other) => other.build.xnack = None,
+            None => self.0.push(entry),
+        }
+    }
 }
 
 impl Bundle {
+    pub fn of(file: Arc<fs::File>, entries: Entries, packing: Packing) -> Self {
+        Self { file, entries, packing }
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries.0
+    }
+
+    pub fn without(mut self, builds: &[Build]) -> Self {
+        self.entries.0.retain(|entry| !builds.contains(&entry.build));
+        self
+    }
+
     /// Reads the tables of up to `most` bundles in the file range `start..end`, which has zeros between them.
-    pub fn read_all(file: &mut (impl BufRead + Seek), mut start: u64, end: u64, most: usize) -> Result<Vec<Self>> {
-        let mut bundles = Vec::new();
+    pub fn read_all(whole: fs::File, mut start: u64, end: u64, most: usize) -> Result<Vec<Self>> {
+        let (whole, mut bundles) = (Arc::new(whole), Vec::new());
+        let file = &mut BufReader::new(&*whole);
         while bundles.len() < most {
             file.seek(SeekFrom::Start(start))?;
             let rest = file.take(end - start).bytes();
             let Some((gap, _)) = rest.enumerate().find(|(_, byte)| !matches!(byte, Ok(0))) else { break };
-            let bundle = Self::read(file, start + gap as u64)?;
-            if bundle.end > end {
+            let (entries, packing, bundle_end) = Self::read(file, start + gap as u64)?;
+            if bundle_end > end {
                 return Err(Error::corrupt("an offload bundle reaches past its end"));
             }
-            start = bundle.end;
-            bundles.push(bundle);
+            start = bundle_end;
+            bundles.push(Self::of(whole.clone(), entries, packing));
         }
         Ok(bundles)
     }
 
-    fn read(file: &mut (impl BufRead + Seek), start: u64) -> Result<Self> {
+    /// Also gives the file offset just past the bundle.
+    fn read(file: &mut (impl BufRead + Seek), start: u64) -> Result<(Entries, Packing, u64)> {
         file.seek(SeekFrom::Start(start))?;
         if array(file)? != *COMPRESSED_MAGIC {
             file.seek(SeekFrom::Start(start))?;
-            let (entries, size) = read_table(file)?;
-            return Ok(Self { entries, start, compression: None, end: start.saturating_add(size) });
+            let (entries, size) = read_table(file, start)?;
+            return Ok((entries, Packing::Plain, start.saturating_add(size)));
         }
         let (version, method) = (integer::<2>(file)?, integer::<2>(file)? as u16);
         let (total_size, plain_size) = match version {
@@ -76,7 +120,7 @@ impl Bundle {
         let _hash = integer::<8>(file)?;
         let payload = file.stream_position()?;
         let mut plain = decompress(method, file)?;
-        let (entries, size) = read_table(&mut plain)?;
+        let (entries, size) = read_table(&mut plain, 0)?;
         if size > plain_size {
             return Err(Error::corrupt("an offload bundle reaches past its end"));
         }
@@ -89,28 +133,36 @@ impl Bundle {
             Some(size) => start.saturating_add(size).max(payload),
             None => file.stream_position()?,
         };
-        Ok(Self { entries, start, compression: Some(Compression { method, payload }), end })
+        Ok((entries, Packing::Whole { method, payload }, end))
     }
 
     /// The contents of the entries whose target passes a test.
-    pub fn extract(&self, file: &mut (impl BufRead + Seek), wanted: impl Fn(&str) -> bool) -> Result<Vec<Vec<u8>>> {
-        let entries: Vec<&Entry> = self.entries.iter().filter(|entry| wanted(&entry.target)).collect();
+    pub fn extract(&self, wanted: impl Fn(&str) -> bool) -> Result<Vec<Vec<u8>>> {
+        let entries: Vec<&Entry> = self.entries().iter().filter(|entry| wanted(&entry.build.processor)).collect();
         for entry in &entries {
             Error::check_size("a code object in it takes", entry.size, LARGEST_CODE_OBJECT)?;
         }
-        match self.compression {
-            Some(Compression { method, payload }) if !entries.is_empty() => {
-                file.seek(SeekFrom::Start(payload))?;
-                unpack(&mut decompress(method, file)?, &entries)
-            }
-            _ => {
-                let read = |entry: &&Entry| {
-                    file.seek(SeekFrom::Start(self.start + entry.offset))?;
-                    bytes(file, entry.size)
-                };
-                entries.iter().map(read).collect()
-            }
+        let file = &mut BufReader::new(&*self.file);
+        if let Packing::Whole { method, payload } = self.packing
+            && !entries.is_empty()
+        {
+            file.seek(SeekFrom::Start(payload))?;
+            return unpack(&mut decompress(method, file)?, &entries);
         }
+        let read = |entry: &&Entry| {
+            file.seek(SeekFrom::Start(entry.offset))?;
+            if let Packing::Plain = self.packing {
+                return bytes(file, entry.size);
+            }
+            let (mut frame, mut plain) = (file.take(entry.size), Vec::new());
+            decompress(ZSTD, &mut frame)?
+                .take(LARGEST_CODE_OBJECT + 1)
+                .read_to_end(&mut plain)
+                .map_err(Error::corrupt)?;
+            Error::check_size("a code object in it takes at least", plain.len() as u64, LARGEST_CODE_OBJECT)
+                .map(|()| plain)
+        };
+        entries.iter().map(read).collect()
     }
 }
 
@@ -133,14 +185,14 @@ fn skip(reader: &mut impl Read, most: u64) -> Result<()> {
     io::copy(&mut reader.take(most), &mut io::sink()).map(drop).map_err(Error::corrupt)
 }
 
-/// Reads a plain bundle's header. Returns its entries for GPUs, and its size.
-fn read_table(reader: &mut impl Read) -> Result<(Vec<Entry>, u64)> {
+/// Reads a plain bundle's header. Returns its entries for GPUs, as if it lay at `start`, and its size.
+fn read_table(reader: &mut impl Read, start: u64) -> Result<(Entries, u64)> {
     let bad_header = || Error::corrupt("an offload bundle's header is damaged");
     if array(reader)? != *MAGIC {
         return Err(bad_header());
     }
     let count = Some(integer::<8>(reader)?).filter(|&count| count <= MOST_ENTRIES).ok_or_else(bad_header)?;
-    let (mut entries, mut header_size, mut end) = (Vec::<Entry>::new(), MAGIC.len() as u64 + 8, 0);
+    let (mut entries, mut header_size, mut end) = (Entries::default(), MAGIC.len() as u64 + 8, 0);
     for _ in 0..count {
         let (offset, size, id_length) = (integer::<8>(reader)?, integer::<8>(reader)?, integer::<8>(reader)?);
         if id_length > LONGEST_ID {
@@ -150,17 +202,8 @@ fn read_table(reader: &mut impl Read) -> Result<(Vec<Entry>, u64)> {
         let id = String::from_utf8_lossy(&bytes(reader, id_length)?).into_owned();
         header_size += 24 + id_length;
         end = offset.saturating_add(size).max(end);
-        let Some(at) = id.find("-gfx").or(id.find("-amdgcnspirv")).filter(|_| size != 0) else { continue };
-        let target = id[at + 1..].split(':').next().unwrap_or_default().to_owned();
-        let has = |feature: &str| id.split(':').any(|part| part == feature);
-        let xnack = (has("xnack+") || has("xnack-")).then(|| has("xnack+"));
-        let entry = Entry { target, unmet: has("sramecc-").then_some("sramecc-"), xnack, offset, size };
-        match entries.iter_mut().find(|other| other.target == entry.target) {
-            Some(other) if other.unmet.is_some() => *other = entry,
-            Some(other) if entry.unmet.is_some() || other.xnack == xnack => {}
-            Some(other) if other.xnack == Some(true) => *other = Entry { xnack: None, ..entry },
-            Some(other) => other.xnack = None,
-            None => entries.push(entry),
+        if let Some(at) = id.find("-gfx").or(id.find(&format!("-{SPIRV}"))).filter(|_| size != 0) {
+            entries.add(&id[at + 1..], start.saturating_add(offset), size);
         }
     }
     Ok((entries, end.max(header_size)))
@@ -168,8 +211,8 @@ fn read_table(reader: &mut impl Read) -> Result<(Vec<Entry>, u64)> {
 
 fn decompress<'a>(method: u16, payload: &'a mut impl BufRead) -> Result<Box<dyn Read + 'a>> {
     match method {
-        0 => Ok(Box::new(flate2::bufread::ZlibDecoder::new(payload))),
-        1 => Ok(Box::new(ruzstd::decoding::StreamingDecoder::new(payload).map_err(Error::corrupt)?)),
+        ZLIB => Ok(Box::new(flate2::bufread::ZlibDecoder::new(payload))),
+        ZSTD => Ok(Box::new(ruzstd::decoding::StreamingDecoder::new(payload).map_err(Error::corrupt)?)),
         _ => Err(Error::Unsupported(format!("its bundle is compressed by the unknown method {method}"))),
     }
 }
@@ -186,10 +229,10 @@ fn bytes(reader: &mut impl Read, size: u64) -> Result<Vec<u8>> {
 
 fn array<const N: usize>(reader: &mut impl Read) -> Result<[u8; N]> {
     let mut bytes = [0; N];
-    reader.read_exact(&mut bytes).map_err(|error| Error::corrupt(format!("in an offload bundle: {error}")))?;
+    reader.read_exact(&mut bytes).map_err(|error| Error::corrupt(format!("in a header: {error}")))?;
     Ok(bytes)
 }
 
-fn integer<const N: usize>(reader: &mut impl Read) -> Result<u64> {
+pub(crate) fn integer<const N: usize>(reader: &mut impl Read) -> Result<u64> {
     Ok(array::<N>(reader)?.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
 }

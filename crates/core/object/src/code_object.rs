@@ -10,7 +10,7 @@ use object::elf;
 use object::read::elf::{FileHeader, SectionHeader};
 use wavetank_isa::Target;
 
-use crate::image::{Allowance, Image, is_allocated};
+use crate::image::{Allowance, Header, Image, is_allocated};
 use crate::lines::Lines;
 use crate::metadata::Metadata;
 use crate::{Arrays, arrays, demangle, parameters, short_name};
@@ -18,6 +18,11 @@ use crate::{Error, Kernel, KernelDescriptor, LineRow, Result, SourceLine, Symbol
 
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
 const NT_AMDGPU_METADATA: u32 = 32;
+/// In the flags of version 4 and later, a feature has two bits, which are both set if it must be on.
+const XNACK: u32 = 0x300;
+const XNACK_OFF: u32 = 0x200;
+const SRAMECC: u32 = 0xc00;
+const SRAMECC_OFF: u32 = 0x800;
 
 /// A code object, linked or not. Its addresses are offsets from the start of its loaded image.
 #[derive(Clone, Debug)]
@@ -97,14 +102,12 @@ impl CodeObject {
 
     /// Whether it was built with `sramecc-`, for a GPU whose ECC is switched off.
     pub fn needs_ecc_off(&self) -> bool {
-        const SRAMECC: u32 = 0xc00;
-        const SRAMECC_OFF: u32 = 0x800;
         self.version >= 4 && self.flags & SRAMECC == SRAMECC_OFF
     }
 
     /// Whether it was built with `xnack+`, for a GPU that replays accesses after page faults.
     pub fn needs_xnack(&self) -> bool {
-        let xnack_on = if self.version >= 4 { 0x300 } else { 0x100 };
+        let xnack_on = if self.version >= 4 { XNACK } else { 0x100 };
         self.flags & xnack_on == xnack_on
     }
 
@@ -249,6 +252,14 @@ fn identify(image: &Image) -> Result<(Target, u8)> {
     let unknown = || format!("wavetank doesn't know its target ({}); see `wavetank gpus`", processor_name(flags));
     let target = Target::from_elf_flags(flags).ok_or_else(|| Error::Unsupported(unknown()))?;
     Ok((target, version))
+}
+
+/// The processor that an ELF header names, with the features that it insists on.
+pub(crate) fn target_id(header: &Header) -> String {
+    let (flags, has_states) = (header.e_flags(LE), header.e_ident().abi_version >= 2);
+    let features = [(XNACK, XNACK, ":xnack+"), (XNACK, XNACK_OFF, ":xnack-"), (SRAMECC, SRAMECC_OFF, ":sramecc-")];
+    let features = features.into_iter().filter(|&(mask, state, _)| has_states && flags & mask == state);
+    features.fold(processor_name(flags), |id, (.., feature)| id + feature)
 }
 
 /// The name of the processor in an ELF header's flags, also of the older ones that libraries still ship code for.

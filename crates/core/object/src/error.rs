@@ -13,7 +13,9 @@ pub enum Error {
     #[error(transparent)]
     Io(io::Error),
     /// The file is of another kind; the text says which.
-    #[error("{0}\nhelp: give a code object, an offload bundle, a HIP executable or library, or AMD GPU assembly text")]
+    #[error(
+        "{0}\nhelp: give a code object, an offload bundle, a HIP or OpenMP executable or library, or AMD GPU assembly text"
+    )]
     WrongKind(&'static str),
     /// The file is of the right kind, but damaged.
     #[error("the file is truncated or corrupt ({0}); build or copy it again")]
@@ -21,6 +23,9 @@ pub enum Error {
     /// The file is sound, but uses something that wavetank lacks.
     #[error("{0}")]
     Unsupported(String),
+    /// A host file's GPU code is kept in other files, which are missing or damaged.
+    #[error("{0}")]
+    Archive(String),
     /// Assembly text didn't assemble.
     #[error("{0}")]
     Assembly(String),

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 use std::io::{BufReader, Read, Seek};
+use std::ops::Range;
 use std::path::Path;
 
 use object::read::elf::{FileHeader, SectionHeader};
@@ -10,27 +11,53 @@ use object::{LittleEndian as LE, ReadCache, elf};
 use wavetank_isa::Target;
 
 use crate::assemble::assemble_file;
-use crate::bundle::{self, Bundle};
+use crate::bundle::{self, Bundle, Entries, Packing};
 use crate::code_object::processor_name;
 use crate::image::Header;
-use crate::{CodeObject, Error, LARGEST_CODE_OBJECT, Result};
+use crate::{CodeObject, Error, LARGEST_CODE_OBJECT, Result, SPIRV, embedded, kpack};
 
 const LARGEST_TEXT: u64 = 1 << 30;
 
-/// A code object, offload bundle, HIP executable or library, or assembly text.
+/// A code object, offload bundle, kpack archive, HIP or OpenMP executable or library, or assembly text.
 pub struct File(Contents);
 
 enum Contents {
     Single(CodeObject),
     /// Libraries hold gigabytes, so entries are read only on request.
-    Bundles(fs::File, Vec<Bundle>),
+    Bundles(Vec<Bundle>),
 }
 
 enum Kind {
     CodeObject,
-    /// Bundles in this range of the file.
-    Bundles(u64, u64),
     Text,
+    Container(Container),
+}
+
+/// Where a file that isn't itself GPU code has some. The ranges are of the file.
+enum Container {
+    Bundles(Range<u64>),
+    /// Code objects among other data.
+    OpenMp(Vec<Range<u64>>),
+    Kpack,
+    KpackReference(Vec<u8>),
+}
+
+impl Container {
+    /// Its bundles, of which more than `most` may be left out.
+    fn read(self, file: fs::File, path: &Path, most: usize) -> Result<Vec<Bundle>> {
+        match self {
+            Container::Bundles(range) => Bundle::read_all(file, range.start, range.end, most),
+            Container::OpenMp(ranges) => {
+                let (mut entries, mut reader) = (Entries::default(), BufReader::new(&file));
+                ranges.into_iter().try_for_each(|range| embedded::find(&mut reader, range, &mut entries))?;
+                let bundle = Bundle::of(file.into(), entries, Packing::Plain);
+                let problem = "its offload code is for no AMD GPU, or has yet to be linked";
+                if bundle.entries().is_empty() { Err(Error::WrongKind(problem)) } else { Ok(vec![bundle]) }
+            }
+            Container::Kpack => kpack::read(file, None),
+            Container::KpackReference(reference) => kpack::follow(&reference, path),
+        }
+    }
 }
 
 impl File {
@@ -49,10 +76,7 @@ impl File {
         Ok(Self(match kind {
             Kind::CodeObject => Contents::Single(CodeObject::parse(read_all()?)?),
             Kind::Text => Contents::Single(assemble_file(&read_all()?, path, default_target)?),
-            Kind::Bundles(start, end) => {
-                let bundles = Bundle::read_all(&mut BufReader::new(&file), start, end, usize::MAX)?;
-                Contents::Bundles(file, bundles)
-            }
+            Kind::Container(container) => Contents::Bundles(container.read(file, path, usize::MAX)?),
         }))
     }
 
@@ -60,13 +84,20 @@ impl File {
     pub fn target_names(&self) -> Vec<String> {
         match &self.0 {
             Contents::Single(object) => vec![object.target().name().to_owned()],
-            Contents::Bundles(_, bundles) => names(bundles),
+            Contents::Bundles(bundles) => names(bundles),
         }
     }
 
     /// The targets that the file has code for and wavetank knows.
     pub fn targets(&self) -> Vec<Target> {
         self.target_names().iter().filter_map(|name| Target::from_name(name)).collect()
+    }
+
+    /// Its SPIR-V modules, which a runtime compiles for the GPU at hand.
+    pub fn spirv(&self) -> Result<Vec<Vec<u8>>> {
+        let Contents::Bundles(bundles) = &self.0 else { return Ok(vec![]) };
+        let modules = bundles.iter().map(|bundle| bundle.extract(|name| name == SPIRV));
+        Ok(modules.collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// The code objects for exactly one target, or for all that wavetank knows. It is an error if there are none.
@@ -81,21 +112,24 @@ impl File {
             let list = self.target_names().join(", ");
             return Err(match target {
                 _ if list.is_empty() => Error::WrongKind("its offload bundles hold no AMD GPU code"),
+                _ if list == SPIRV => Error::Unsupported(
+                    "it holds only SPIR-V, which has no machine code until a runtime compiles it\n\
+                     help: add a GPU's target to its build, such as `--offload-arch=gfx942`"
+                        .into(),
+                ),
                 Some(target) => Error::Unsupported(format!("it has code for {list}, but none for {}", target.name())),
                 None => Error::Unsupported(format!("it has code only for {list}; build it for one of `wavetank gpus`")),
             });
         }
         let (single, bundles) = match self.0 {
-            Contents::Single(object) => (Some(Ok(object)), None),
-            Contents::Bundles(file, bundles) => (None, Some((BufReader::new(file), bundles))),
+            Contents::Single(object) => (Some(Ok(object)), vec![]),
+            Contents::Bundles(bundles) => (None, bundles),
         };
-        let bundled = bundles.into_iter().flat_map(move |(mut file, bundles)| {
-            bundles.into_iter().flat_map(move |bundle| {
-                match bundle.extract(&mut file, |name| Target::from_name(name).is_some_and(wanted)) {
-                    Ok(entries) => entries.into_iter().map(CodeObject::parse).collect(),
-                    Err(error) => vec![Err(error)],
-                }
-            })
+        let bundled = bundles.into_iter().flat_map(move |bundle| {
+            match bundle.extract(|name| Target::from_name(name).is_some_and(wanted)) {
+                Ok(entries) => entries.into_iter().map(CodeObject::parse).collect(),
+                Err(error) => vec![Err(error)],
+            }
         });
         Ok(single.into_iter().chain(bundled))
     }
@@ -106,7 +140,7 @@ pub fn target_names_in(path: &Path) -> Result<Vec<String>> {
     let (mut file, kind) = identify(path)?;
     let mut bytes = Vec::new();
     match kind {
-        Kind::Bundles(start, end) => Ok(names(&Bundle::read_all(&mut BufReader::new(file), start, end, usize::MAX)?)),
+        Kind::Container(container) => Ok(names(&container.read(file, path, usize::MAX)?)),
         Kind::CodeObject => Ok(vec![processor_name(Header::parse(&ReadCache::new(&file))?.e_flags(LE))]),
         Kind::Text if path.extension().is_some_and(|it| it == "s" || it == "S" || it == "asm") => {
             file.read_to_end(&mut bytes)?;
@@ -139,22 +173,18 @@ pub struct Build {
     pub xnack: Option<bool>,
 }
 
-/// What the first few bundles of a HIP program were built for. Only their tables are read. Any other kind of file
-/// gives an error or an empty list.
+/// What the first few bundles of a HIP or OpenMP program were built for, or more of them. Only their tables are read.
+/// Any other kind of file gives an error or an empty list.
 pub fn builds_in(path: &Path, bundles: usize) -> Result<Vec<Build>> {
-    let (file, Kind::Bundles(start, end)) = identify(path)? else { return Ok(Vec::new()) };
-    let entries =
-        Bundle::read_all(&mut BufReader::new(file), start, end, bundles)?.into_iter().flat_map(|it| it.entries);
-    let mut seen = HashSet::new();
-    Ok(entries
-        .map(|it| Build { processor: it.target, unmet: it.unmet, xnack: it.xnack })
-        .filter(|it| seen.insert(it.clone()))
-        .collect())
+    let (file, Kind::Container(container)) = identify(path)? else { return Ok(Vec::new()) };
+    let (bundles, mut seen) = (container.read(file, path, bundles)?, HashSet::new());
+    let builds = bundles.iter().flat_map(Bundle::entries).map(|entry| &entry.build);
+    Ok(builds.filter(|&build| seen.insert(build)).cloned().collect())
 }
 
 fn names(bundles: &[Bundle]) -> Vec<String> {
     let mut seen = HashSet::new();
-    let targets = bundles.iter().flat_map(|bundle| &bundle.entries).map(|entry| &entry.target);
+    let targets = bundles.iter().flat_map(Bundle::entries).map(|entry| &entry.build.processor);
     targets.filter(|&target| seen.insert(target)).cloned().collect()
 }
 
@@ -171,8 +201,9 @@ fn identify(path: &Path) -> Result<(fs::File, Kind)> {
         [0x7f, b'E', b'L', b'F', elf::ELFCLASS32, ..] => return Err(Error::WrongKind("it is a 32-bit ELF file")),
         head if head.starts_with(&elf::ELFMAG) => identify_elf(&file, metadata.len())?,
         head if head.starts_with(bundle::MAGIC) || head.starts_with(bundle::COMPRESSED_MAGIC) => {
-            Kind::Bundles(0, metadata.len())
+            Kind::Container(Container::Bundles(0..metadata.len()))
         }
+        head if head.starts_with(kpack::MAGIC) && head.contains(&0) => Kind::Container(Container::Kpack),
         [b'B', b'C', 0xc0, 0xde, ..] => {
             return Err(Error::WrongKind("it is LLVM bitcode, which must be compiled first"));
         }
@@ -192,10 +223,23 @@ fn identify_elf(file: &fs::File, length: u64) -> Result<Kind> {
         Error::check_size("the code object takes", length, LARGEST_CODE_OBJECT)?;
         return Ok(Kind::CodeObject);
     }
-    let fatbin = header.sections(LE, data)?.section_by_name(LE, b".hip_fatbin");
-    match fatbin.and_then(|(_, section)| section.file_range(LE)) {
-        Some((start, size)) if start.saturating_add(size) <= length => Ok(Kind::Bundles(start, start + size)),
-        Some(_) => Err(Error::corrupt("its GPU code lies past its end")),
-        None => Err(Error::WrongKind("it is a host program or library with no GPU code (no .hip_fatbin section)")),
-    }
+    let sections = header.sections(LE, data)?;
+    let section = |name: &[u8]| sections.section_by_name(LE, name).map(|(_, section)| section);
+    let range = |name: &[u8]| match section(name).and_then(|section| section.file_range(LE)) {
+        Some((start, size)) if start.saturating_add(size) > length => {
+            Err(Error::corrupt("its GPU code lies past its end"))
+        }
+        range => Ok(range.map(|(start, size)| start..start + size)),
+    };
+    Ok(Kind::Container(if let Some(reference) = section(kpack::REFERENCE_SECTION) {
+        Container::KpackReference(reference.data(LE, data)?.to_vec())
+    } else if let Some(range) = range(b".hip_fatbin")? {
+        Container::Bundles(range)
+    } else if let Some(range) = range(b".llvm.offloading")? {
+        Container::OpenMp(vec![range])
+    } else if section(b".gnu.offload_funcs").is_some() {
+        Container::OpenMp([range(b".data")?, range(b".rodata")?].into_iter().flatten().collect())
+    } else {
+        return Err(Error::WrongKind("it is a host program or library with no GPU code, of HIP or of OpenMP"));
+    }))
 }

@@ -1,4 +1,5 @@
-//! The files that hold AMD GPU code: code objects, offload bundles, HIP executables and libraries, and assembly text.
+//! The files that hold AMD GPU code: code objects, offload bundles, kpack archives, HIP and OpenMP executables and
+//! libraries, and assembly text.
 //!
 //! [`File`] opens any of them and yields [`CodeObject`]s. A code object lists its [`Kernel`]s, loads itself at an
 //! address, and maps addresses back to symbols and source lines. [`LoadedImage`] recovers the symbols of a code object
@@ -9,10 +10,12 @@ mod assemble;
 mod bundle;
 mod code_object;
 mod descriptor;
+mod embedded;
 mod error;
 mod file;
 mod host_file;
 mod image;
+mod kpack;
 mod lines;
 mod loaded;
 mod metadata;
@@ -33,3 +36,6 @@ pub use symbol::{Symbol, SymbolKind, Symbols, abbreviated_name, demangle, fits_p
 
 /// The size of the largest code object that is read from a file.
 pub const LARGEST_CODE_OBJECT: u64 = 1 << 32;
+
+/// What stands for SPIR-V among the names of targets.
+pub const SPIRV: &str = "amdgcnspirv";

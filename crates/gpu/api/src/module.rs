@@ -32,7 +32,7 @@ pub struct Module {
 }
 
 impl Module {
-    /// Loads a code object, an offload bundle, a HIP executable or library, or assembly text.
+    /// Loads a code object, an offload bundle, a HIP or OpenMP executable or library, or assembly text.
     pub fn open(path: impl AsRef<Path>, settings: &Settings) -> Result<Self, Error> {
         let path = path.as_ref();
         let opened = setup::open(path, gpu_of(settings)?).with_context(|| path.display().to_string());

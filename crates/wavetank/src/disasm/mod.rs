@@ -9,12 +9,14 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use wavetank_isa::{Target, WaveSize};
-use wavetank_object::{CodeObject, File, Kernel, SymbolKind};
+use wavetank_object::{CodeObject, File, Kernel, SPIRV, SymbolKind};
+
+use crate::spirv::Modules;
 
 /// The arguments of `wavetank disasm`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A code object, an offload bundle, a HIP executable or library, or assembly text
+    /// A code object, an offload bundle, a HIP or OpenMP executable or library, or assembly text
     file: PathBuf,
     /// Print only the code for this target [default: all of the file's]
     #[arg(long, value_name = "GFX", value_parser = parse_target)]
@@ -44,12 +46,11 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let in_file = || format!("cannot disassemble {}", args.file.display());
     let file = File::open_for(&args.file, args.target).with_context(in_file)?;
     if args.target.is_none() && !file.targets().is_empty() {
-        for name in file.target_names().iter().filter(|name| Target::from_name(name).is_none()) {
+        for name in file.target_names().iter().filter(|name| Target::from_name(name).is_none() && *name != SPIRV) {
             eprintln!("warning: left out the code for {name}, which wavetank doesn't know");
         }
     }
-    let mut objects = file.code_objects(args.target).with_context(in_file)?;
-    objects.sort_by_key(CodeObject::target);
+    let (objects, spirv) = contents(file, args.target, args.kernel.is_some()).with_context(in_file)?;
     let mut out = io::stdout().lock();
     match args.kernel.as_deref() {
         None => objects.iter().try_for_each(|object| listing::write(object, 0..u64::MAX, args.wave, &mut out))?,
@@ -59,8 +60,17 @@ pub fn main(args: Args) -> Result<ExitCode> {
             }
         }
     }
+    spirv.write_instructions(&mut out)?;
     out.flush()?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// A file's code objects in the order of their targets, and its SPIR-V unless a target or a kernel is chosen.
+pub fn contents(file: File, target: Option<Target>, has_kernel: bool) -> Result<(Vec<CodeObject>, Modules)> {
+    let spirv = if target.is_some() || has_kernel { Modules::default() } else { Modules::of(&file)? };
+    let mut objects = if file.targets().is_empty() && !spirv.is_empty() { vec![] } else { file.code_objects(target)? };
+    objects.sort_by_key(CodeObject::target);
+    Ok((objects, spirv))
 }
 
 /// A file for several targets holds each kernel several times, so names and indices count within one target.

@@ -23,7 +23,7 @@ use crate::outputs;
 #[derive(clap::Args)]
 #[command(after_help = argument::FORMS)]
 pub struct Args {
-    /// A code object, offload bundle, HIP executable or library, or assembly text
+    /// A code object, offload bundle, HIP or OpenMP executable or library, or assembly text
     file: PathBuf,
     /// The kernel's name, or its index from 0 [default: the only kernel]
     #[arg(long, value_name = "NAME|INDEX")]

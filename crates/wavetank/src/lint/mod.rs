@@ -25,7 +25,7 @@ use crate::outputs;
 /// The arguments of `wavetank lint`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Code objects, offload bundles, HIP executables or libraries, assembly text, or folders of those
+    /// Code objects, offload bundles, HIP or OpenMP executables or libraries, assembly text, or folders of those
     #[arg(required = true, group = "finder", value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Only the code for this target; also the target of assembly text that names none [default: all]

@@ -81,6 +81,7 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     let earlier_kills = oom::kills();
     let (status, process) = supervisor.run(command).map_err(|error| program::explain(&program, error))?;
     oom::explain(status, earlier_kills, &session.gpu);
+    program::explain_crash(&program, status, session.gpu.target);
     let is_suspect = status.success() && !session.allows_faults;
     let amended = is_suspect.then(|| status_after_failure(&folder.path, process, &program)).flatten();
     Ok(args.flags.conclude(|| {

@@ -5,12 +5,17 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use object::elf::{DT_NEEDED, FileHeader64};
 use object::read::elf::{Dyn, FileHeader};
 use object::{LittleEndian as LE, ReadCache};
+use wavetank_device::say;
+use wavetank_isa::Target;
+use wavetank_object::{Build, SPIRV};
 
 const LAUNCH: &str = "help: `wavetank launch` runs a kernel from a code object, an offload bundle or assembly text";
 
@@ -56,6 +61,7 @@ fn check(path: &Path) -> Result<()> {
     if is_elf && head.get(ELF_MACHINE) == Some(&AMDGPU)
         || head.starts_with(b"__CLANG_OFFLOAD")
         || head.starts_with(b"CCOB")
+        || head.starts_with(b"KPAK")
     {
         bail!("{shown} is GPU code with no host program\n{LAUNCH}");
     }
@@ -87,6 +93,22 @@ pub fn links_gpu_library(program: &Path) -> bool {
         }))
     };
     search().unwrap_or(false)
+}
+
+/// HIP goes on to crash if it can't compile a program's SPIR-V, and says nothing.
+pub fn explain_crash(program: &Path, status: ExitStatus, gpu: Target) {
+    let builds = || wavetank_object::builds_in(program, 1).unwrap_or_default();
+    let is_native = |build: &Build| Target::from_name(&build.processor).is_some_and(|target| target.runs_on(gpu));
+    if status.signal() == Some(libc::SIGSEGV)
+        && builds().iter().any(|build| build.processor == SPIRV)
+        && !builds().iter().any(is_native)
+    {
+        say(format_args!(
+            "note: {} has only SPIR-V for {gpu}, and HIP crashes if its comgr library was built without SPIR-V, as \
+             Debian's is\nhelp: with AMD_LOG_LEVEL=1, HIP says whether that is so; if so, build with `--offload-arch={gpu}`",
+            program.display()
+        ));
+    }
 }
 
 /// Words the failure to start a file that [`find`] has accepted.

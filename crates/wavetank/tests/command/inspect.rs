@@ -112,3 +112,21 @@ fn shedding_what_it_says_reaches_the_next_step_and_less_does_not() {
     }
     assert_eq!(figures(&inspect(folder.path(), "--kernel 1 --block 64 --lds 19661"), "  occupancy"), [1]);
 }
+
+#[test]
+fn spirv_shows_its_kernels_and_instructions() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("k.hip"), "__attribute__((global)) void fill(int* p, float x) { *p = x; }").unwrap();
+    let flags = "--offload-arch=amdgcnspirv -use-spirv-backend -nogpuinc -nogpulib --cuda-device-only k.hip -o k";
+    let mut clang = Command::new(wavetank_object::clang().unwrap());
+    assert!(clang.args(flags.split(' ')).current_dir(&folder).status().unwrap().success());
+    for (command, status, expected) in [
+        ("inspect", 0, "0: fill(int*, float)"),
+        ("disasm", 0, "OpConvertFToS"),
+        ("lint", 2, "only SPIR-V, which has no machine code"),
+    ] {
+        let output = Command::new(WAVETANK).args([command, "k"]).current_dir(&folder).output().unwrap();
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(output.status.code() == Some(status) && text.contains(expected), "{command}: {text}");
+    }
+}

@@ -2,6 +2,7 @@
 
 mod bundles;
 mod code_objects;
+mod hosts;
 mod text;
 
 use std::process::Command;

@@ -15,7 +15,7 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 use wavetank_device::{Device, Gpu};
 use wavetank_isa::Target;
-use wavetank_object::Build;
+use wavetank_object::{Build, Error};
 use wavetank_preload::{DRIVER_LINKS, ROOT_FOLDER};
 
 use self::tree::Tree;
@@ -99,11 +99,13 @@ impl Session {
             !build.processor.starts_with("gfx") || is_ours(build) && build.unmet.is_none() && has_mode(build)
         };
         // A library may have built each source file for other targets. The first mostly settles it.
-        let builds = |bundles| wavetank_object::builds_in(program, bundles).unwrap_or_default();
-        if builds(1).iter().any(fits) {
-            return Ok(());
+        let (builds, shown) = (|bundles| wavetank_object::builds_in(program, bundles), program.display());
+        match builds(1) {
+            Err(Error::Archive(problem)) => return Err(format!("{shown} cannot run: {problem}")),
+            Ok(builds) if builds.iter().any(fits) => return Ok(()),
+            _ => {}
         }
-        let (builds, shown) = (builds(usize::MAX), program.display());
+        let builds = builds(usize::MAX).unwrap_or_default();
         if builds.is_empty() || builds.iter().any(fits) {
             return Ok(());
         } else if let Some(Build { processor, unmet, .. }) = builds.iter().find(|it| is_ours(it)) {
