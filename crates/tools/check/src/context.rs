@@ -137,7 +137,10 @@ impl ToolContext for Context {
         }
         match *outcome {
             Outcome::Event { event, operand, pc } => watch.event(event, operand, pc, exec),
-            Outcome::Ended => watch.order.end(index as usize),
+            Outcome::Ended => {
+                watch.note_rereads();
+                watch.order.end(index as usize);
+            }
             _ => {}
         }
     }

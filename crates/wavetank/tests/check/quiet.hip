@@ -84,9 +84,11 @@ template <bool waits> __global__ void mail(int* box) {
        v_mov_b32 v90, 0
        global_load_dword v90, v90, %2
        s_waitcnt vmcnt(0)
-       .endif)" ::"s"(0), "n"(int(waits)), "s"(box) : "v90", "s40", "scc", "vcc", "memory");
+       v_mov_b32 v91, 4
+       global_store_dword v91, v90, %2
+       .endif)" ::"s"(0), "n"(int(waits)), "s"(box) : "v90", "v91", "s40", "scc", "vcc", "memory");
 }
-CASE(mailbox) { (faulty ? mail<false> : mail<true>)<<<1, 128>>>(zeroed(1)); }
+CASE(mailbox) { (faulty ? mail<false> : mail<true>)<<<1, 128>>>(zeroed(2)); }
 
 // Such a thread turns its other lanes on only for vector work.
 template <bool parks> __global__ void one_lane(int* out) {

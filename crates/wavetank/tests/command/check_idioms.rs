@@ -30,6 +30,15 @@ fn a_wave_that_only_repeats_anothers_load_is_no_race() {
     assert!(in_place("0x80000000", "").is_empty());
     assert_eq!(in_place("256", ""), ["global-race"]);
     assert_eq!(in_place("0x80000000", "buffer_store_dword v2, v1, s[4:7], 0 offen offset:256"), ["global-race"]);
+    // It would have stored, had it read the first wave's result.
+    let if_changed = "v_cmpx_eq_u32 vcc, 2, v2 | buffer_store_dword v2, v1, s[4:7], 0 offen offset:256";
+    assert_eq!(in_place("0x80000000", if_changed), ["global-race"]);
+
+    // Both waves use a word as an index, and so read it again. The first then changes it.
+    let indexed = "s_load_dword s8, s[4:5], 0 | s_waitcnt lgkmcnt(0) | s_load_dword s8, s[4:5], s8 | \
+                   s_waitcnt lgkmcnt(0) | v_add_u32 v2, s8, v0 | v_add_u32 v2, 4, v2 | v_cmpx_eq_u32 vcc, 0, v0 | \
+                   global_store_dword v0, v2, s[4:5]";
+    assert_eq!(kinds("gfx942", indexed, 128, 8), ["global-race"]);
 }
 
 #[test]

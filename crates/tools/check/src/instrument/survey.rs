@@ -21,7 +21,6 @@ use crate::context::Context;
 use crate::hazards::BlockHazards;
 use crate::memory::{Access, Literals, Sweep, TensorCopy};
 use crate::order::{Invalidation, Queue};
-use crate::sites::Action;
 use crate::undefined::{Demand, RegisterSets, RegisterUnion, Wanted};
 use crate::watch::Watch;
 use crate::{Checker, Kind};
@@ -195,26 +194,19 @@ impl Batch {
                     if swept & bit != 0 {
                         continue;
                     }
-                    let mut is_made = false;
                     place.each_part(
                         files,
                         &access.site,
                         &mut studies[*study],
                         #[inline(always)]
-                        |lanes, saved| {
-                            is_made = true;
-                            match access.site.space {
-                                Space::Lds => watch.access_lds(access, lanes, saved),
-                                Space::Global => {
-                                    watch.access_global(access, lanes, &|carried| anchors.values(files, carried))
-                                }
-                                Space::Scratch => watch.access_scratch(access, lanes),
+                        |lanes, saved| match access.site.space {
+                            Space::Lds => watch.access_lds(access, lanes, saved),
+                            Space::Global => {
+                                watch.access_global(access, lanes, &|carried| anchors.values(files, carried))
                             }
+                            Space::Scratch => watch.access_scratch(access, lanes),
                         },
                     );
-                    if !is_made && access.site.action == Action::Write && place.mask(files) != 0 {
-                        watch.wave.spare.has_lost_a_store = true;
-                    }
                 }
                 Step::Wait(queue, left) => {
                     watch.order.wait(index, queue, left);

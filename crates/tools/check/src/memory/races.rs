@@ -104,7 +104,7 @@ impl Watch<'_> {
     /// Looks at what any store or atomic shows by itself.
     #[inline(always)]
     pub(super) fn check_store(&mut self, access: &Access, lanes: &Lanes) {
-        self.wave.last_write = self.order.now;
+        (self.wave.last_write, self.wave.spare.matters) = (self.order.now, true);
         if access.site.space == Space::Global {
             self.wave.last_store = Some(access.site.pc);
         }

@@ -29,7 +29,7 @@ pub struct Reading {
 /// A wave's last plain reads.
 #[derive(Default)]
 pub struct Reads {
-    ring: [Reading; 4],
+    pub(super) ring: [Reading; 4],
     count: usize,
 }
 

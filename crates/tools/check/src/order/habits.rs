@@ -43,6 +43,7 @@ pub const DISPATCH: u64 = 0;
 pub struct Habits {
     seen: Mutex<FxHashSet<(u64, Habit)>>,
     polling: Mutex<FxHashMap<u64, Option<Polling>>>,
+    steering: Mutex<FxHashMap<u64, bool>>,
 }
 
 impl Habits {
@@ -62,6 +63,11 @@ impl Habits {
 
     pub fn has_any(&self, habits: &[(u64, Habit)]) -> bool {
         habits.iter().any(|&(pc, habit)| self.has(pc, habit))
+    }
+
+    /// Whether a load's value may steer its wave. `examine` looks at the code.
+    pub fn steers(&self, pc: u64, examine: impl FnOnce() -> bool) -> bool {
+        *lock(&self.steering).entry(pc).or_insert_with(examine)
     }
 
     /// How an instruction polls, if it does. `examine` looks at its code.

@@ -10,6 +10,7 @@ mod habits;
 mod polling;
 mod progress;
 mod releases;
+mod steering;
 mod unmasking;
 mod workgroup;
 
@@ -19,5 +20,6 @@ pub use habits::{DISPATCH, Habit, Habits};
 pub use polling::Polling;
 pub use progress::{Clock, Progress, Queue, Time};
 pub use releases::{Acquire, Knowledge, Release, Releases};
+pub use steering::may_steer;
 pub use unmasking::sets_lanes_outright;
 pub use workgroup::{Invalidation, Workgroup};
