@@ -17,6 +17,9 @@ ip link add cable type veth peer name cable netns "$HOST_B"
 set_up='hostname "$1"; ip address add "$2/24" dev cable; ip link set cable up; ip link set lo up'
 sh -ec "$set_up" - a 10.0.0.1
 nsenter --target "$HOST_B" --net --uts sh -ec "$set_up" - b 10.0.0.2
+# Open MPI passes over a link that isn't running yet.
+is_up='ip link show cable | grep -q "state UP"'
+until sh -c "$is_up" && nsenter --target "$HOST_B" --net sh -c "$is_up"; do sleep 0.1; done
 
 agent=$(realpath "$0")
 OMPI_MCA_plm_rsh_agent=$agent PRTE_MCA_plm_ssh_agent=$agent \
