@@ -37,7 +37,7 @@ fn openmp_code_is_found_among_other_data() {
     let host_program = fs::read("/bin/sh").unwrap();
     let gcc: &[(&str, &[u8])] = &[(".gnu.offload_funcs", &[0; 8]), (".data", &host_program), (".data", &other)];
     let path = host_file(folder.path(), gcc);
-    assert_eq!(objects(&path), [other.clone()]);
+    assert_eq!(objects(&path), [&other[..]]);
     assert_eq!(builds_in(&path, 1).unwrap(), [Build { processor: "gfx942".into(), unmet: None, xnack: Some(true) }]);
 
     let section = ".llvm.offloading";
