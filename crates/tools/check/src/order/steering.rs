@@ -12,62 +12,63 @@ use crate::sites::Site;
 
 const MOST_BLOCKS: usize = 500;
 const CODE_BYTES: usize = 4096;
+const EXEC: [Reg; 2] = [Reg::Scalar(scalar::EXEC), Reg::Scalar(scalar::EXEC + 1)];
 
-/// The registers that may depend on the value.
-type Dependents = BTreeSet<Reg>;
+/// What may depend on the value at the start of a block.
+#[derive(Clone, Default, PartialEq)]
+struct Dependents {
+    registers: BTreeSet<Reg>,
+    /// Whether EXEC may have changed since the load, so that a write can leave the value in other lanes.
+    has_other_lanes: bool,
+}
 
 /// False only if, on every way from the load, the value reaches no branch, mask or address.
 pub fn may_steer(site: &Site, target: Target, lanes: usize, memory: &Pinned) -> bool {
     let (lifter, start) = (Lifter::new(target), Location::entry(site.pc, lanes, site.mode));
-    let (mut known, mut open) = (FxHashMap::from_iter([(start, Dependents::new())]), vec![start]);
+    let (mut known, mut open) = (FxHashMap::from_iter([(start, Dependents::default())]), vec![start]);
     for _ in 0..MOST_BLOCKS {
         let Some(location) = open.pop() else { return false };
         let Some(code) = memory.code(location.pc, CODE_BYTES) else { return true };
-        let mut registers = known[&location].clone();
-        let Some(successors) = follow(&lifter.lift(&code, Builder::new(location)), site, &mut registers) else {
-            return true;
-        };
-        for next in successors {
+        let mut now = known[&location].clone();
+        let Some(successors) = follow(&lifter.lift(&code, Builder::new(location)), site, &mut now) else { return true };
+        for next in successors.into_iter().filter(|_| !now.registers.is_empty()) {
             let there = known.entry(next).or_default();
-            if !registers.is_subset(there) {
-                there.extend(&registers);
-                open.push(next);
-            }
+            let before = there.clone();
+            there.registers.extend(&now.registers);
+            there.has_other_lanes |= now.has_other_lanes;
+            open.extend((*there != before).then_some(next));
         }
     }
     true
 }
 
-/// Takes `registers` through a block, and gives where that goes on. There is no result if the value may steer.
-fn follow(block: &Block, site: &Site, registers: &mut Dependents) -> Option<Vec<Location>> {
-    let (mut depends, mut loading_lanes) = (Vec::<bool>::new(), None);
+/// Takes the dependents through a block, and gives where that goes on. There is no result if the value may steer.
+fn follow(block: &Block, site: &Site, dependents: &mut Dependents) -> Option<Vec<Location>> {
+    let (mut depends, registers) = (Vec::<bool>::new(), &mut dependents.registers);
+    let has_same_lanes = !dependents.has_other_lanes;
     for node in &block.nodes {
         let any = |values: &[Value]| values.iter().any(|value| depends[value.index()]);
         let result = match node.op {
             Op::Read(register) => registers.contains(&register),
             Op::Write(register) => {
+                dependents.has_other_lanes |= EXEC.contains(&register);
                 _ = if any(&node.args) { registers.insert(register) } else { registers.remove(&register) };
                 false
             }
-            // The other lanes never had the value, unless it came into this block.
-            Op::Select if loading_lanes == Some(node.args[0]) => any(&node.args[..2]),
+            Op::Select if has_same_lanes && is_first_exec(block, node.args[0]) => any(&node.args[..2]),
             Op::Load(access) | Op::Store(access) | Op::Atomic(access, _) => {
                 let followed = if access.space == Space::Scratch { &node.args } else { &node.args[..operand::DATA] };
                 if any(followed) {
                     return None;
                 }
-                let is_the_load = block.pc_of(node) == site.pc;
-                if is_the_load && registers.is_empty() {
-                    loading_lanes = Some(node.args[operand::MASK]);
-                }
-                is_the_load
+                block.pc_of(node) == site.pc
             }
             Op::ReadIndexed(_) | Op::WriteIndexed(_) | Op::Matrix(_) => return None,
             _ => any(&node.args),
         };
         depends.push(result);
     }
-    if [scalar::EXEC, scalar::EXEC + 1].iter().any(|&half| registers.contains(&Reg::Scalar(half))) {
+    if EXEC.iter().any(|half| registers.contains(half)) {
         return None;
     }
     match block.exit {
@@ -77,5 +78,14 @@ fn follow(block: &Block, site: &Site, registers: &mut Dependents) -> Option<Vec<
         Exit::Yield { event: Event::Trap, .. } => Some(vec![]),
         Exit::Yield { operand, next, .. } => (!depends[operand.index()]).then(|| vec![next]),
         _ => registers.is_empty().then(Vec::new),
+    }
+}
+
+/// Whether a value is EXEC as the block found it.
+fn is_first_exec(block: &Block, value: Value) -> bool {
+    match block[value].op {
+        Op::Mask | Op::Pack => block[value].args.iter().all(|&part| is_first_exec(block, part)),
+        Op::Read(register) => EXEC.contains(&register),
+        _ => false,
     }
 }
