@@ -195,7 +195,8 @@ def test_unchecked():
 def test_pytests_flag(tmp_path: Path) -> None:
     (tmp_path / "test_suite.py").write_text(SUITE)
     command = [sys.executable, "-m", "pytest", "-v", "-p", "wavetank.pytest_plugin", "--wavetank=gfx1201"]
-    variables = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    # A kernel in Triton's cache would name the source file of an earlier run.
+    variables = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "TRITON_CACHE_DIR": str(tmp_path / "cache")}
     text = subprocess.run(command, cwd=tmp_path, env=variables, stdout=subprocess.PIPE, text=True, check=False).stdout
     for verdict in ["good PASSED", "race FAILED", "caught FAILED", "expected PASSED", "unchecked PASSED"]:
         assert f"test_{verdict}" in text
