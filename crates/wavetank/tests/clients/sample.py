@@ -22,7 +22,8 @@ ENDINGS = {"OK": "passed", "FAILED": "failed", "SKIPPED": "skipped"}
 
 
 def cases_of(command: list[str], pattern: str) -> list[str]:
-    listing = subprocess.run([*command, "--gtest_list_tests", f"--gtest_filter={pattern}"], capture_output=True)
+    flags = ["--gtest_list_tests", f"--gtest_filter={pattern}"]
+    listing = subprocess.run([*command, *flags], capture_output=True, check=False)
     suite, cases = "", []
     for line in listing.stdout.decode(errors="replace").splitlines():
         name = line.partition("#")[0].strip()
