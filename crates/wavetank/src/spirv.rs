@@ -2,13 +2,15 @@
 
 use std::io::Write;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use rspirv::binary::{Consumer, Disassemble, ParseAction, parse_bytes};
 use rspirv::dr::{Instruction, ModuleHeader, Operand};
 use rspirv::spirv::Op;
 use wavetank_object::{File, SPIRV, demangle};
 
 use crate::inspect::printable;
+
+const HEADER_BYTES: usize = 20;
 
 /// A module's instructions. rspirv's own loader refuses the untyped variables that hipcc writes.
 #[derive(Default)]
@@ -33,13 +35,23 @@ impl Consumer for Module {
     }
 }
 
+/// rspirv trusts each instruction's count of words, which is in the high half of its first.
+fn has_whole_instructions(module: &[u8]) -> bool {
+    let mut at = HEADER_BYTES;
+    while let Some(&[_, _, low, high]) = module.get(at..at + 4) {
+        at += 4 * usize::from(u16::from_le_bytes([low, high]).max(1));
+    }
+    at == module.len()
+}
+
 /// All of a file's SPIR-V.
 #[derive(Default)]
 pub struct Modules(Vec<Module>);
 
 impl Modules {
     pub fn of(file: &File) -> Result<Modules> {
-        let parse = |bytes| {
+        let parse = |bytes: Vec<u8>| {
+            ensure!(has_whole_instructions(&bytes), "its SPIR-V is truncated or corrupt");
             let mut module = Module::default();
             parse_bytes(bytes, &mut module).map_err(|error| anyhow!("its SPIR-V cannot be read: {error}"))?;
             Ok(module)

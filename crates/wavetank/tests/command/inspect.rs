@@ -120,13 +120,18 @@ fn spirv_shows_its_kernels_and_instructions() {
     let flags = "--offload-arch=amdgcnspirv -use-spirv-backend -nogpuinc -nogpulib --cuda-device-only k.hip -o k";
     let mut clang = Command::new(wavetank_object::clang().unwrap());
     assert!(clang.args(flags.split(' ')).current_dir(&folder).status().unwrap().success());
-    for (command, status, expected) in [
-        ("inspect", 0, "0: fill(int*, float)"),
-        ("disasm", 0, "OpConvertFToS"),
-        ("lint", 2, "only SPIR-V, which has no machine code"),
+    let mut damaged = fs::read(folder.path().join("k")).unwrap();
+    let module = damaged.windows(4).position(|word| word == 0x0723_0203u32.to_le_bytes()).unwrap();
+    damaged[module + 23] = 0x7f;
+    fs::write(folder.path().join("damaged"), damaged).unwrap();
+    for (line, status, expected) in [
+        ("inspect k", 0, "0: fill(int*, float)"),
+        ("disasm k", 0, "OpConvertFToS"),
+        ("lint k", 2, "only SPIR-V, which has no machine code"),
+        ("disasm damaged", 2, "truncated or corrupt"),
     ] {
-        let output = Command::new(WAVETANK).args([command, "k"]).current_dir(&folder).output().unwrap();
+        let output = Command::new(WAVETANK).args(line.split(' ')).current_dir(&folder).output().unwrap();
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        assert!(output.status.code() == Some(status) && text.contains(expected), "{command}: {text}");
+        assert!(output.status.code() == Some(status) && text.contains(expected), "{line}: {text}");
     }
 }
