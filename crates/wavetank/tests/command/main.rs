@@ -13,6 +13,7 @@ mod counters;
 mod cuda;
 mod debug;
 mod disasm;
+mod fusing;
 mod generate;
 mod hip;
 mod images;

@@ -13,6 +13,8 @@ use crate::analysis::tables::Table;
 
 /// Bounds the recursion.
 const MOST_DEPTH: u32 = 96;
+/// Masks share their operands, so a search through them can take time that doubles with each level.
+const MOST_STEPS: u32 = 10_000;
 /// Two `B64`s that each move by no more than this have a difference that can't wrap.
 const FAR: u64 = 1 << 61;
 
@@ -49,6 +51,8 @@ pub struct Forms {
     /// The forms that the present search has found. They rely on conditions that go if it fails.
     tentative: Vec<(Value, Lanes)>,
     depth: u32,
+    /// Those of the present search.
+    steps: u32,
     pub(super) is_cautious: bool,
 }
 
@@ -62,6 +66,7 @@ impl Forms {
             found: FxHashMap::default(),
             tentative: vec![],
             depth: 0,
+            steps: 0,
             is_cautious,
         }
     }
@@ -178,12 +183,19 @@ impl Forms {
         } else if let Some(known) = self.found.get(&(value, lanes)) {
             return known.clone();
         }
-        self.depth += 1;
-        let form = if self.depth < MOST_DEPTH { self.derive(value, lanes) } else { None };
-        self.depth -= 1;
+        let form = self.step(|this| this.derive(value, lanes));
         self.tentative.extend(form.is_some().then_some((value, lanes)));
         self.found.insert((value, lanes), form.clone());
         form
+    }
+
+    /// Goes one operand deeper, unless the search has gone too deep or on too long.
+    pub(super) fn step<T>(&mut self, search: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        self.steps = if self.depth == 0 { 0 } else { self.steps + 1 };
+        self.depth += 1;
+        let result = if self.depth < MOST_DEPTH && self.steps < MOST_STEPS { search(self) } else { None };
+        self.depth -= 1;
+        result
     }
 
     fn derive(&mut self, value: Value, lanes: Lanes) -> Option<Form> {

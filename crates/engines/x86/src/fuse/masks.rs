@@ -24,6 +24,10 @@ impl Forms {
 
     /// Some bits of a scalar, on condition that they are constant.
     pub(super) fn bits(&mut self, value: Value, wanted: u64) -> Option<u64> {
+        self.step(|this| this.derive_bits(value, wanted))
+    }
+
+    fn derive_bits(&mut self, value: Value, wanted: u64) -> Option<u64> {
         let Node { op, args, .. } = self.code.b.node(value).clone();
         let bits = match op {
             _ if wanted == 0 => 0,
