@@ -31,6 +31,7 @@ mod merge;
 mod outputs;
 mod pretranslate;
 mod replay;
+mod riscv;
 mod run;
 mod saved_report;
 mod spirv;
@@ -81,6 +82,8 @@ enum Command {
     Exec(run::exec::Args),
     /// Translate the kernels of some files ahead of time, into a store that all users' programs read
     Pretranslate(pretranslate::Args),
+    /// Run a RISC-V program, bare-metal or statically linked for Linux, and exit with its status
+    Riscv(riscv::Args),
     /// List the GPUs that wavetank can be
     Gpus(gpus::Args),
     /// Print a shell's completions for wavetank
@@ -112,6 +115,7 @@ pub fn main() -> ExitCode {
         Command::Translate(args) => translate::main(args),
         Command::Exec(args) => run::exec::main(args),
         Command::Pretranslate(args) => pretranslate::main(args),
+        Command::Riscv(args) => riscv::main(args),
         Command::Gpus(args) => gpus::main(args),
         Command::Completions(args) => manual::completions(args),
         Command::Man => manual::man(),

@@ -244,6 +244,9 @@ fn identify_elf(file: &fs::File, length: u64) -> Result<Kind> {
         Error::check_size("the code object takes", length, LARGEST_CODE_OBJECT)?;
         return Ok(Kind::CodeObject);
     }
+    if header.e_machine(LE) == elf::EM_RISCV {
+        return Err(Error::WrongKind("it is RISC-V code, which only `wavetank riscv` and `wavetank disasm` take"));
+    }
     let sections = header.sections(LE, data)?;
     let section = |name: &[u8]| sections.section_by_name(LE, name).map(|(_, section)| section);
     let range = |name: &[u8]| match section(name).and_then(|section| section.file_range(LE)) {

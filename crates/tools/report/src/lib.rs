@@ -61,6 +61,11 @@ impl Report {
         LIST.begin(path, HEAD).map(Self)
     }
 
+    /// Adds an entry to the dispatches.
+    pub fn add_dispatch(&self, entry: &impl Serialize) {
+        self.note(LIST.append(&self.0, entry));
+    }
+
     /// Adds an entry to the findings. `gap` is where the caller last saw the gap begin.
     pub fn add_finding<T: Serialize + DeserializeOwned>(&self, entry: T, gap: &mut u64) -> io::Result<()> {
         let (file, text) = (Locked::open(&self.0)?, format!(",\n{}", serde_json::to_string(&entry)?));
@@ -111,7 +116,7 @@ impl DispatchTool for Report {
             error: ending.failure.as_ref().map(ToString::to_string),
             details: &ending.details,
         };
-        self.note(LIST.append(&self.0, &record));
+        self.add_dispatch(&record);
     }
 }
 

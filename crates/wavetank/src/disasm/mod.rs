@@ -16,12 +16,12 @@ use crate::spirv::Modules;
 /// The arguments of `wavetank disasm`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A code object, an offload bundle, a HIP or OpenMP executable or library, or assembly text
+    /// A code object, an offload bundle, a HIP or OpenMP executable or library, assembly text, or a RISC-V ELF file
     file: PathBuf,
     /// Print only the code for this target [default: all of the file's]
     #[arg(long, value_name = "GFX", value_parser = parse_target)]
     target: Option<Target>,
-    /// Print only this kernel, by name or by its index in the metadata
+    /// Print only this kernel, by name or by its index in the metadata; for RISC-V, this function
     #[arg(long, value_name = "NAME|INDEX")]
     kernel: Option<String>,
     /// Print lane masks for this wave size [default: llvm-objdump's choice, with the kernel's own in a comment]
@@ -44,6 +44,12 @@ pub fn parse_target(name: &str) -> Result<Target, String> {
 /// Prints the listing.
 pub fn main(args: Args) -> Result<ExitCode> {
     let in_file = || format!("cannot disassemble {}", args.file.display());
+    if wavetank_riscv::is_riscv(&args.file) {
+        ensure!(args.target.is_none() && args.wave.is_none(), "--target and --wave are for GPU code, not for RISC-V");
+        let program = wavetank_riscv::Program::read(&args.file).with_context(in_file)?;
+        program.list(args.kernel.as_deref(), &mut io::BufWriter::new(io::stdout().lock()))?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let file = File::open_for(&args.file, args.target).with_context(in_file)?;
     if args.target.is_none() && !file.targets().is_empty() {
         for name in file.target_names().iter().filter(|name| Target::from_name(name).is_none() && *name != SPIRV) {

@@ -65,6 +65,7 @@ fn check(path: &Path) -> Result<()> {
     {
         bail!("{shown} is GPU code with no host program\n{LAUNCH}");
     }
+    ensure!(!wavetank_riscv::is_riscv(path), "{shown} is a RISC-V program\nhelp: `wavetank riscv` runs it");
     if is_executable(path) {
         // The C library would hand anything else to the shell as a script.
         ensure!(is_elf || !head.contains(&0), "{shown} is not a Linux program or a script");

@@ -1,0 +1,17 @@
+//! RV64GC harts as components of the clocked engine.
+//!
+//! A [`Program`] is an ELF file. A [`Machine`] runs it, on bare metal if it has a `tohost` and else as a Linux process.
+
+mod clint;
+mod float;
+mod hart;
+mod host;
+mod isa;
+mod listing;
+mod machine;
+mod memory;
+mod program;
+
+pub use host::Ending;
+pub use machine::{Counts, MOST_HARTS, Machine, Standing};
+pub use program::{Program, is_riscv};

@@ -1,0 +1,133 @@
+//! The memory that the harts share. A page gets a frame when it is first touched.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rangemap::RangeMap;
+
+use crate::isa::Instruction;
+use crate::program::little_endian;
+
+pub const PAGE: u64 = 4096;
+pub const MOST_BYTES: u64 = 16 << 30;
+
+// Linux, page tables and PMP entries all have these three in this order.
+pub const READ: u8 = 1;
+pub const WRITE: u8 = 2;
+pub const EXECUTE: u8 = 4;
+/// Marks a region that holds a copy of a file.
+pub const FROM_FILE: u8 = 8;
+
+/// A page's instructions, by half-word, as far as they have run.
+type Code = [Instruction; PAGE as usize / 2];
+
+pub struct Memory {
+    /// Whole pages, with their rights.
+    pub regions: RangeMap<u64, u8>,
+    frame_of_page: BTreeMap<u64, usize>,
+    pub frames: Vec<[u8; PAGE as usize]>,
+    spare_frames: Vec<usize>,
+    /// The first stays undecoded, and serves all frames in which nothing has run.
+    pub code: Vec<Code>,
+    code_of_frame: Vec<usize>,
+}
+
+pub fn offset(address: u64) -> usize {
+    (address % PAGE) as usize
+}
+
+/// The parts of a range in each page, as addresses and sizes.
+pub fn by_page(mut address: u64, mut size: usize) -> impl Iterator<Item = (u64, usize)> {
+    std::iter::from_fn(move || {
+        let part = (address, size.min(PAGE as usize - offset(address)));
+        (address, size) = (address.wrapping_add(part.1 as u64), size - part.1);
+        (part.1 != 0).then_some(part)
+    })
+}
+
+impl Memory {
+    pub fn new() -> Self {
+        let (regions, frame_of_page, frames, spare_frames, code_of_frame) = Default::default();
+        Self { regions, frame_of_page, frames, spare_frames, code: vec![[Instruction::UNDECODED; _]], code_of_frame }
+    }
+
+    /// Whether all of a range is mapped with those rights.
+    pub fn allows(&self, address: u64, size: u64, rights: u8) -> bool {
+        let Some(range) = address.checked_add(size).map(|end| address..end) else { return false };
+        let is_mapped = self.regions.gaps(&range).next().is_none();
+        size == 0 || is_mapped && self.regions.overlapping(&range).all(|(_, has)| has & rights == rights)
+    }
+
+    /// The frame of an address, unless memory has run out.
+    pub fn frame(&mut self, address: u64) -> Option<usize> {
+        let page = address - address % PAGE;
+        if let Some(&frame) = self.frame_of_page.get(&page) {
+            return Some(frame);
+        }
+        let frame = self.spare_frames.pop().or_else(|| {
+            (self.frames.len() < (MOST_BYTES / PAGE) as usize && self.frames.try_reserve(1).is_ok()).then_some(())?;
+            self.frames.push([0; _]);
+            self.code_of_frame.push(0);
+            Some(self.frames.len() - 1)
+        })?;
+        self.frame_of_page.insert(page, frame);
+        Some(frame)
+    }
+
+    /// A frame's index in `code`.
+    #[inline]
+    pub fn code_in(&mut self, frame: usize) -> usize {
+        if self.code_of_frame[frame] == 0 {
+            self.code_of_frame[frame] = self.code.len();
+            self.code.extend_from_within(..1);
+        }
+        self.code_of_frame[frame]
+    }
+
+    /// Changes a part of a frame, and forgets the instructions that were there.
+    #[inline(always)]
+    pub fn store(&mut self, frame: usize, offset: usize, bytes: &[u8]) {
+        self.frames[frame][offset..][..bytes.len()].copy_from_slice(bytes);
+        if let code @ 1.. = self.code_of_frame[frame] {
+            self.code[code][offset.saturating_sub(2) / 2..(offset + bytes.len()).div_ceil(2)]
+                .fill(Instruction::UNDECODED);
+        }
+    }
+
+    /// Reads for the host, whatever the rights are.
+    pub fn read(&self, address: u64, size: usize) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(size);
+        for (address, size) in by_page(address, size) {
+            let frame = self.frame_of_page.get(&(address - address % PAGE)).map_or(&[0; _], |&it| &self.frames[it]);
+            bytes.extend(&frame[offset(address)..][..size]);
+        }
+        bytes
+    }
+
+    pub fn word(&self, address: u64) -> u64 {
+        little_endian(&self.read(address, 8), 8)
+    }
+
+    /// Writes for the host, whatever the rights are. Gives nothing if memory runs out.
+    pub fn write(&mut self, address: u64, mut bytes: &[u8]) -> Option<()> {
+        for (address, size) in by_page(address, bytes.len()) {
+            let frame = self.frame(address)?;
+            self.store(frame, offset(address), bytes.split_off(..size)?);
+        }
+        Some(())
+    }
+
+    /// Makes whole pages zero again.
+    pub fn clear(&mut self, pages: Range<u64>) {
+        for (_, frame) in Vec::from_iter(self.frame_of_page.extract_if(pages, |_, _| true)) {
+            self.store(frame, 0, &[0; PAGE as usize]);
+            self.spare_frames.push(frame);
+        }
+    }
+
+    /// Moves the contents of whole pages to others that are clear.
+    pub fn shift(&mut self, pages: Range<u64>, to: u64) {
+        let moved = Vec::from_iter(self.frame_of_page.extract_if(pages.clone(), |_, _| true));
+        self.frame_of_page.extend(moved.into_iter().map(|(page, frame)| (page - pages.start + to, frame)));
+    }
+}
