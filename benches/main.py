@@ -21,6 +21,7 @@ import libraries
 import plot
 import profiling
 import programs
+import riscv
 import scaling
 import translation
 from harness import CORES, ROOT, BenchError, Rig, Row, has_avx512
@@ -46,6 +47,7 @@ BENCHMARKS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "profile": profiling.cost,
     "debugger": debugging.cost,
     "plugin": gemm.plugin_cost,
+    "riscv": riscv.speed,
 }
 LIBRARIES: dict[str, Callable[[Rig], Iterator[Row]]] = {
     **{f"llama-{target}": partial(programs.llama, target) for target in ("gfx90a", "gfx1100")},

@@ -9,13 +9,14 @@ fail() {
 }
 
 # need COMMAND:PACKAGE...
-# Installs the Debian package of each command that is missing. Elsewhere than Debian, names them and stops.
+# Installs the Debian package of each command or absolute path that is missing.
+# Elsewhere than Debian, names them and stops.
 need() {
   command -v cargo >/dev/null || fail "cargo is missing; install Rust 1.95 or later with rustup"
 
   local pair commands=() packages=()
   for pair; do
-    if ! command -v "${pair%:*}" >/dev/null; then
+    if [[ $pair != /* || ! -e ${pair%:*} ]] && ! command -v "${pair%:*}" >/dev/null; then
       commands+=("${pair%:*}")
       packages+=("${pair#*:}")
     fi

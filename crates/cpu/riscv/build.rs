@@ -77,7 +77,8 @@ fn instructions(table: &str) -> String {
         let Encoding { width, mask, bits, mut fields } = Encoding::parse(encoding);
         let (mut base, mut cycles, mut conditions) = (None, 1, String::new());
         for word in behaviour.split_whitespace() {
-            match word.split_once('=').expect(line) {
+            match word.split_once('=').unwrap_or((word, "")) {
+                ("alone", _) => fields += "it.is_alone = true; ",
                 ("as", name) => base = Some(variant(name)),
                 ("cycles", count) => cycles = count.parse().expect(line),
                 (field, _) if field.ends_with('!') => conditions += &format!(" && it.{word}"),
@@ -96,13 +97,13 @@ fn instructions(table: &str) -> String {
         _ = writeln!(
             rows,
             "Row {{ mask: {mask}, bits: {bits}, op: Op::{op}, syntax: ({name:?}, {operands:?}), decode: |word| {{ \
-             let mut it = Instruction {{ op: Op::{op}, size: {size}, cycles: {cycles}, ..Instruction::UNDECODED }}; \
+             let mut it = Instruction {{ op: Op::{op}, size: {size}, cycles: {cycles}, ..Instruction::default() }}; \
              {fields}(!(5..7).contains(&it.rm){conditions}).then_some(it) }} }},"
         );
     }
     let operations = Vec::from_iter(operations.into_iter().map(|it| it.0)).join(", ");
     format!(
-        "#[derive(Clone, Copy, PartialEq, Eq)]\npub enum Op {{ Undecoded, {operations} }}\n\
+        "#[derive(Clone, Copy, Default, PartialEq, Eq)]\npub enum Op {{ #[default] End, {operations} }}\n\
          #[allow(unused, clippy::all, reason = \"generated\")]\nstatic ROWS: &[Row] = &[\n{rows}];\n"
     )
 }

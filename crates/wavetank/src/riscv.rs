@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use serde::Serialize;
+use serde_json::json;
 use wavetank_device::{Diagnostic, EXIT_UNABLE, Spot, output_is_incomplete, say};
 use wavetank_machine::TimeLimit;
 use wavetank_object::{HostFile, short_name};
@@ -35,25 +35,6 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-/// A hart's entry among the report's `dispatches`.
-#[derive(Serialize)]
-struct Record<'a> {
-    kernel: &'a str,
-    engine: &'static str,
-    target: &'static str,
-    hart: usize,
-    cycles: u64,
-    instructions: u64,
-    /// The same, under the key that every dispatch has.
-    wave_instructions: u64,
-    seconds: f64,
-    status: &'static str,
-    exit_status: u8,
-    pid: u32,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<&'a str>,
-}
-
 pub fn main(args: Args) -> Result<ExitCode> {
     let path = Path::new(&args.command[0]);
     let in_file = || format!("cannot run {}", path.display());
@@ -72,24 +53,14 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let (exit_status, status, title) = verdict(&ending, args.timeout.unwrap_or_default());
     let error = title.map(|title| explain(title, &ending, path, &program, &mut machine));
     error.iter().for_each(say);
-    if let Some(report) = report {
-        let (kernel, error) = (&*path.to_string_lossy(), error.as_ref().map(Diagnostic::without_level));
-        for (hart, counts) in machine.counts().enumerate() {
-            report.add_dispatch(&Record {
-                kernel,
-                engine: "interp",
-                target: "rv64gc",
-                hart,
-                cycles: counts.cycles,
-                instructions: counts.instructions,
-                wave_instructions: counts.instructions,
-                seconds,
-                status,
-                exit_status,
-                pid: std::process::id(),
-                error: error.as_deref(),
-            });
-        }
+    for (report, (hart, (cycles, instructions))) in report.iter().cycle().zip(machine.counts().enumerate()) {
+        let mut entry = json!({
+            "kernel": path.to_string_lossy(), "engine": "interp", "target": "rv64gc", "pid": std::process::id(),
+            "hart": hart, "cycles": cycles, "instructions": instructions, "wave_instructions": instructions,
+            "seconds": seconds, "status": status, "exit_status": exit_status,
+        });
+        error.iter().for_each(|error| entry["error"] = error.without_level().into());
+        report.add_dispatch(&entry);
     }
     Ok(if exit_status == 0 && output_is_incomplete() { EXIT_UNABLE } else { exit_status }.into())
 }
@@ -109,7 +80,7 @@ fn verdict(ending: &Ending, limit: Duration) -> (u8, &'static str, Option<String
             };
             (128 + signal, "fault", title)
         }
-        Ending::Trap { ref message, .. } => failure("fault", message),
+        Ending::Trap(trap) => failure("fault", &trap.to_string()),
         Ending::Refused(ref message) => failure("refused", message),
         Ending::Deadlock => failure("deadlock", "deadlock: every hart waits, and nothing will wake one"),
         Ending::Timeout => {
@@ -129,13 +100,13 @@ fn explain(title: String, ending: &Ending, path: &Path, program: &Program, machi
     let mut diagnostic = machine.standings().into_iter().map(spot).fold(Diagnostic::new(title), Diagnostic::at);
     // A library has no lines, but its caller may.
     if diagnostic.spots.iter().all(|spot| spot.lines.is_empty()) {
-        diagnostic.spots.extend(machine.last_call().map(spot).filter(|caller| !caller.lines.is_empty()));
+        diagnostic.spots.extend(machine.callers().map(spot).find(|caller| !caller.lines.is_empty()));
     }
     match ending {
-        Ending::Trap { .. } if program.is_bare_metal() => {
+        Ending::Trap(_) if program.is_bare_metal() => {
             diagnostic.notes(["no handler could run where `mtvec` or `stvec` points".into()])
         }
-        Ending::Trap { is_privileged: true, .. } => diagnostic.notes([NO_TOHOST.into()]),
+        Ending::Trap(trap) if trap.is_for_privilege() => diagnostic.notes([NO_TOHOST.into()]),
         _ => diagnostic,
     }
 }

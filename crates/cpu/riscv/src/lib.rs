@@ -3,6 +3,7 @@
 //! A [`Program`] is an ELF file. A [`Machine`] runs it, on bare metal if it has a `tohost` and else as a Linux process.
 
 mod clint;
+mod code;
 mod float;
 mod hart;
 mod host;
@@ -12,6 +13,7 @@ mod machine;
 mod memory;
 mod program;
 
+pub use hart::Trap;
 pub use host::Ending;
-pub use machine::{Counts, MOST_HARTS, Machine, Standing};
+pub use machine::{MOST_HARTS, Machine, Standing};
 pub use program::{Program, is_riscv};

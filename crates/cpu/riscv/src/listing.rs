@@ -11,95 +11,82 @@ use crate::program::{DAMAGED, Program, Symbol, little_endian};
 /// This many zero bytes pass for padding.
 const SHORTEST_PADDING: usize = 8;
 
-struct Listing<'a, W> {
-    /// Those that can name a branch's target.
-    names: Vec<&'a Symbol>,
-    /// The section's marks of code and data.
-    marks: Vec<&'a Symbol>,
-    /// What `auipc` has put in each register, which gives a call's target.
-    known: [Option<u64>; 32],
-    out: &'a mut W,
-}
-
 impl Program {
     /// Writes all of its code, or one function's.
     pub fn list(&self, function: Option<&str>, out: &mut impl Write) -> Result<()> {
         let file = self.elf()?;
-        let sections = Vec::from_iter(file.sections().filter(|it| it.kind() == SectionKind::Text && it.size() != 0));
-        let mut own = vec![Vec::new(); file.elf_section_table().len()];
-        for symbol in &self.symbols {
-            own.get_mut(symbol.section.unwrap_or(0)).context(DAMAGED)?.push(symbol);
+        let chosen = self.symbols.iter().find(|it| function == Some(&it.name) && it.is_in_code);
+        ensure!(chosen.is_some() == function.is_some(), "it has no function `{}`", function.unwrap_or_default());
+        let mut by_section = vec![Vec::new(); file.elf_section_table().len()];
+        for symbol in self.symbols.iter().filter(|it| it.is_in_code) {
+            by_section[symbol.section].push(symbol);
         }
-        let is_chosen = |symbol: &&Symbol| function == Some(&symbol.name);
-        let exists = function.is_none() || sections.iter().any(|it| own[it.index().0].iter().any(is_chosen));
-        ensure!(exists, "{} has no function `{}`", self.path.display(), function.unwrap_or_default());
+        let all = Vec::from_iter(self.symbols.iter().filter(|it| !it.is_mark() && it.section != 0));
         writeln!(out, "\n{}:\tfile format elf64-littleriscv", self.path.display())?;
-        let names = self.symbols.iter().filter(|it| !it.is_mark() && it.section.is_some()).collect();
-        let mut listing = Listing { names, marks: Vec::new(), known: [None; _], out };
-        for section in sections {
-            let (own, bytes) = (&own[section.index().0], section.data().context(DAMAGED)?);
-            let (name, start) = (String::from_utf8_lossy(section.name_bytes()?).into_owned(), section.address());
+        for section in file.sections().filter(|it| it.kind() == SectionKind::Text && it.size() != 0) {
+            let (index, start, bytes) = (section.index().0, section.address(), section.data().context(DAMAGED)?);
             let end = start.checked_add(bytes.len() as u64).context(DAMAGED)?;
-            let first = Symbol { address: start, name, section: None, size: 0, is_data: false };
-            let (marks, mut heads): (_, Vec<_>) = own.iter().partition(|it| it.is_mark());
-            heads.retain(|it: &&Symbol| (start..end).contains(&it.address));
-            heads.insert(0, &first);
-            let chosen = match heads.iter().copied().find(is_chosen) {
-                Some(it) => it.address..it.address.saturating_add(it.size.max(1)),
-                None if function.is_some() => continue,
+            let (mut marks, heads): (Vec<&Symbol>, Vec<_>) = by_section[index].iter().partition(|it| it.is_mark());
+            marks.retain(|it| it.name.starts_with('$'));
+            let wanted = match chosen {
+                Some(it) if it.section != index => continue,
+                Some(it) => it.address.max(start)..it.address.saturating_add(it.size.max(1)),
                 None => start..end,
             };
-            listing.marks = marks;
-            listing.marks.retain(|it| it.name.starts_with('$'));
-            if file.kind() == ObjectKind::Relocatable {
-                listing.names = own.iter().copied().filter(|it| !it.is_mark()).collect();
-            }
-            writeln!(listing.out, "\nDisassembly of section {}:", first.name.escape_debug())?;
-            let ends = heads[1..].iter().map(|it| it.address).chain([end]);
-            for (head, end) in
-                heads.iter().zip(ends).filter(|(it, end)| it.address < *end && chosen.contains(&it.address))
-            {
-                writeln!(listing.out, "\n{:016x} <{}>:", head.address, head.name.escape_debug())?;
-                listing.stretch(&bytes[(head.address - start) as usize..], head.address, end)?;
+            // The sections of an object file all start at 0.
+            let names = if file.kind() == ObjectKind::Relocatable { &heads } else { &all };
+            writeln!(out, "\nDisassembly of section {}:", section.name()?.escape_debug())?;
+            for (head, next) in heads.iter().zip(heads.iter().skip(1).map(|it| it.address.min(end)).chain([end])) {
+                if head.address < next && wanted.contains(&head.address) {
+                    writeln!(out, "\n{:016x} <{}>:", head.address, head.name.escape_debug())?;
+                    let mut stretch = Stretch { names, marks: &marks, known: [None; _] };
+                    stretch.write(&bytes[(head.address - start) as usize..], head.address, next, out)?;
+                }
             }
         }
-        Ok(listing.out.flush()?)
+        Ok(out.flush()?)
     }
 }
 
-impl<W: Write> Listing<'_, W> {
+/// The code from one symbol to the next.
+struct Stretch<'a> {
+    /// Those that can name a branch's target.
+    names: &'a [&'a Symbol],
+    /// Where the section's code and data begin.
+    marks: &'a [&'a Symbol],
+    /// What `auipc` has put in each register, which gives a call's target.
+    known: [Option<u64>; 32],
+}
+
+impl Stretch<'_> {
     /// `bytes` runs from `address` to the section's end.
-    fn stretch(&mut self, mut bytes: &[u8], mut address: u64, end: u64) -> Result<()> {
-        self.known = [None; _];
+    fn write(&mut self, mut bytes: &[u8], mut address: u64, end: u64, out: &mut impl Write) -> Result<()> {
         while address < end {
-            let left = (end - address) as usize;
-            let later_marks = self.marks.partition_point(|it| it.address <= address);
-            let is_data = self.marks[..later_marks].last().is_some_and(|it| it.name.starts_with("$d"));
-            let zeros = bytes[..left].iter().take_while(|&&byte| byte == 0).count();
-            let size = if zeros >= SHORTEST_PADDING && !is_data {
-                writeln!(self.out, "\t\t...")?;
-                zeros & !3
-            } else {
-                let (size, text) = match left {
-                    4.. if is_data => (4, format!(".word\t{:#010x}", little_endian(bytes, 4))),
-                    2.. if is_data => (2, format!(".short\t{:#06x}", little_endian(bytes, 2))),
-                    _ if is_data => (1, format!(".byte\t{:#04x}", bytes[0])),
-                    _ => self.instruction(bytes, address),
-                };
-                let group = if is_data || size == 1 { 1 } else { 4 - size % 4 };
-                let groups =
-                    bytes[..size].chunks(group).map(|it| format!(" {:01$x}", little_endian(it, group), 2 * group));
-                let line = format!("{address:8x}:{}", String::from_iter(groups));
-                writeln!(self.out, "{line:0$}\t{text}", line.len().max(23) | 7)?;
-                size
+            let (earlier, later) = self.marks.split_at(self.marks.partition_point(|it| it.address <= address));
+            let is_data = earlier.last().is_some_and(|it| it.name.starts_with("$d"));
+            let zeros = bytes[..(end - address) as usize].iter().take_while(|&&byte| byte == 0).count();
+            let (size, text) = match later.first().map_or(end, |it| it.address.min(end)) - address {
+                _ if zeros >= SHORTEST_PADDING => (zeros & !3, None),
+                _ if !is_data => self.instruction(bytes, address),
+                4.. => (4, Some(format!(".word\t{:#010x}", little_endian(bytes, 4)))),
+                2.. => (2, Some(format!(".short\t{:#06x}", little_endian(bytes, 2)))),
+                _ => (1, Some(format!(".byte\t{:#04x}", bytes[0]))),
             };
-            (bytes, address) = (&bytes[size..], address.saturating_add(size as u64));
+            if let Some(text) = text {
+                let group = if is_data || size == 1 { 1 } else { 4 - size % 4 };
+                let hex = |part| format!(" {:01$x}", little_endian(part, group), 2 * group);
+                let line = format!("{address:8x}:{}", String::from_iter(bytes[..size].chunks(group).map(hex)));
+                writeln!(out, "{line:0$}\t{text}", line.len().max(23) | 7)?;
+            } else {
+                writeln!(out, "\t\t...")?;
+            }
+            (bytes, address) = (&bytes[size..], address + size as u64);
         }
         Ok(())
     }
 
     /// Its size and its text.
-    fn instruction(&mut self, bytes: &[u8], address: u64) -> (usize, String) {
+    fn instruction(&mut self, bytes: &[u8], address: u64) -> (usize, Option<String>) {
         let word = little_endian(bytes, 4) as u32;
         let size = match word.trailing_ones() {
             0..2 => 2,
@@ -110,7 +97,7 @@ impl<W: Write> Listing<'_, W> {
         };
         let Some(it) = decode(word).filter(|_| size <= bytes.len()) else {
             self.known = [None; _];
-            return (if size <= bytes.len() { size } else { 1 }, "<unknown>".into());
+            return (if size <= bytes.len() { size } else { 1 }, Some("<unknown>".into()));
         };
         let relative = address.wrapping_add_signed(it.imm.into());
         let target = match it.op {
@@ -125,10 +112,9 @@ impl<W: Write> Listing<'_, W> {
         self.known[usize::from(it.rd)] = (it.op == Op::Auipc).then_some(relative);
         let name = target.and_then(|target| {
             let symbol = self.names[..self.names.partition_point(|it| it.address <= target)].last()?;
-            let offset =
-                if target == symbol.address { String::new() } else { format!("+{:#x}", target - symbol.address) };
-            Some(format!(" <{}{offset}>", symbol.name.escape_debug()))
+            let offset = format!("+{:#x}", target - symbol.address);
+            Some(format!(" <{}{}>", symbol.name.escape_debug(), if target == symbol.address { "" } else { &offset }))
         });
-        (size, text(word, address) + &name.unwrap_or_default())
+        (size, Some(text(word, address) + &name.unwrap_or_default()))
     }
 }

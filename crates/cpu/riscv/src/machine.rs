@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use wavetank_events::{Calendar, NEVER};
 
 use crate::clint::Clint;
-use crate::hart::{Board, Cause, Hart, RA, Trap, Trapped};
+use crate::hart::{Board, Cause, Hart, Trapped};
 use crate::host::{Ending, Host};
 use crate::isa::text;
 use crate::memory::Memory;
@@ -18,6 +18,7 @@ pub const MOST_HARTS: u8 = 64;
 const LEAD: u64 = 200;
 /// How often the time limit is asked.
 const CYCLES_BETWEEN_LOOKS: u64 = 1 << 18;
+const MOST_CALLERS: usize = 64;
 /// The calendar's first component. The harts follow.
 const HOST: usize = 0;
 
@@ -28,12 +29,6 @@ pub struct Machine<'a> {
     host: Host<'a>,
     /// The hart that ended the run, with the trap that it couldn't take.
     culprit: Option<(usize, Option<Trapped>)>,
-}
-
-/// What a hart has done.
-pub struct Counts {
-    pub cycles: u64,
-    pub instructions: u64,
 }
 
 /// An instruction that a failure points to.
@@ -51,7 +46,8 @@ impl<'a> Machine<'a> {
     pub fn new(program: &'a Program, arguments: &[OsString], harts: u8, is_late: &'a dyn Fn() -> bool) -> Result<Self> {
         let (tohost, count) = (program.address_of("tohost"), usize::from(harts));
         ensure!(harts == 1 || tohost.is_some(), "only a bare-metal program, which has a `tohost`, takes several harts");
-        let mut board = Board { memory: Memory::new(), clint: Clint::new(count), tohost, host_due: NEVER };
+        let mut board =
+            Board { memory: Memory::default(), clint: Clint::new(count), tohost, host_due: NEVER, host_delay: None };
         let mut host = Host::new(program, arguments, is_late);
         let harts = match tohost {
             Some(tohost) => {
@@ -67,7 +63,7 @@ impl<'a> Machine<'a> {
     pub fn run(&mut self) -> Ending {
         let mut calendar = Calendar::new(1 + self.harts.len());
         (1..=self.harts.len()).for_each(|component| calendar.wake(component, 0));
-        let (mut last_to_run, mut next_look) = (0, 0);
+        let (mut last_to_run, mut next_look, mut steps) = (0, 0, Vec::new());
         while let Some((now, component)) = calendar.pop() {
             if now >= next_look {
                 next_look = now + CYCLES_BETWEEN_LOOKS;
@@ -87,7 +83,7 @@ impl<'a> Machine<'a> {
             }
             hart.cycle = hart.cycle.max(now);
             let until = calendar.horizon().saturating_add(LEAD).min(next_look);
-            match hart.run(&mut self.board, until).or_else(|trapped| self.serve(component - 1, trapped)) {
+            match hart.run(&mut self.board, &mut steps, until).or_else(|trapped| self.serve(component - 1, trapped)) {
                 Ok(next) => calendar.wake(component, next),
                 Err(ending) => return ending,
             }
@@ -110,15 +106,12 @@ impl<'a> Machine<'a> {
         // What follows a program's last word to the host doesn't count.
         self.host.serve_tohost(&mut self.board)?;
         self.culprit = Some((id, Some(trapped)));
-        Err(Ending::Trap {
-            message: trapped.trap.to_string(),
-            is_privileged: trapped.trap.reason == Trap::PRIVILEGED.reason,
-        })
+        Err(Ending::Trap(trapped.trap))
     }
 
-    /// By hart.
-    pub fn counts(&self) -> impl Iterator<Item = Counts> {
-        self.harts.iter().map(|hart| Counts { cycles: hart.cycle, instructions: hart.retired })
+    /// Each hart's cycles and retired instructions.
+    pub fn counts(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.harts.iter().map(|hart| (hart.cycle, hart.retired))
     }
 
     /// Where the hart that failed stands, or else where each does.
@@ -137,15 +130,10 @@ impl<'a> Machine<'a> {
         ids.map(standing).collect()
     }
 
-    /// The last call that the hart that failed has made, if its `ra` still points after one.
-    pub fn last_call(&self) -> Option<Standing> {
-        let after = self.harts[self.culprit?.0].x[RA];
-        let is_call = |size: &u64| {
-            let it = self.program.code_at(after.wrapping_sub(*size)).and_then(|(_, word)| crate::isa::decode(word));
-            it.is_some_and(|it| it.is_call() && u64::from(it.size) == *size)
-        };
-        let size = [4, 2].into_iter().find(is_call)?;
-        Some(describe(self.program, "the call that `ra` returns to".into(), after - size, None))
+    /// The calls that the hart that failed, or else the first, seems to be in, from the innermost.
+    pub fn callers(&self) -> impl Iterator<Item = Standing> {
+        let callers = self.harts[self.culprit.map_or(0, |(id, _)| id)].callers().take(MOST_CALLERS);
+        callers.map(|address| describe(self.program, "in this call".into(), address, None))
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rangemap::RangeMap;
 
-use crate::isa::Instruction;
+use crate::code::Blocks;
 use crate::program::little_endian;
 
 pub const PAGE: u64 = 4096;
@@ -18,18 +18,14 @@ pub const EXECUTE: u8 = 4;
 /// Marks a region that holds a copy of a file.
 pub const FROM_FILE: u8 = 8;
 
-/// A page's instructions, by half-word, as far as they have run.
-type Code = [Instruction; PAGE as usize / 2];
-
+#[derive(Default)]
 pub struct Memory {
     /// Whole pages, with their rights.
     pub regions: RangeMap<u64, u8>,
     frame_of_page: BTreeMap<u64, usize>,
     pub frames: Vec<[u8; PAGE as usize]>,
     spare_frames: Vec<usize>,
-    /// The first stays undecoded, and serves all frames in which nothing has run.
-    pub code: Vec<Code>,
-    code_of_frame: Vec<usize>,
+    pub blocks: Blocks,
 }
 
 pub fn offset(address: u64) -> usize {
@@ -46,11 +42,6 @@ pub fn by_page(mut address: u64, mut size: usize) -> impl Iterator<Item = (u64, 
 }
 
 impl Memory {
-    pub fn new() -> Self {
-        let (regions, frame_of_page, frames, spare_frames, code_of_frame) = Default::default();
-        Self { regions, frame_of_page, frames, spare_frames, code: vec![[Instruction::UNDECODED; _]], code_of_frame }
-    }
-
     /// Whether all of a range is mapped with those rights.
     pub fn allows(&self, address: u64, size: u64, rights: u8) -> bool {
         let Some(range) = address.checked_add(size).map(|end| address..end) else { return false };
@@ -67,31 +58,17 @@ impl Memory {
         let frame = self.spare_frames.pop().or_else(|| {
             (self.frames.len() < (MOST_BYTES / PAGE) as usize && self.frames.try_reserve(1).is_ok()).then_some(())?;
             self.frames.push([0; _]);
-            self.code_of_frame.push(0);
             Some(self.frames.len() - 1)
         })?;
         self.frame_of_page.insert(page, frame);
         Some(frame)
     }
 
-    /// A frame's index in `code`.
-    #[inline]
-    pub fn code_in(&mut self, frame: usize) -> usize {
-        if self.code_of_frame[frame] == 0 {
-            self.code_of_frame[frame] = self.code.len();
-            self.code.extend_from_within(..1);
-        }
-        self.code_of_frame[frame]
-    }
-
     /// Changes a part of a frame, and forgets the instructions that were there.
     #[inline(always)]
     pub fn store(&mut self, frame: usize, offset: usize, bytes: &[u8]) {
         self.frames[frame][offset..][..bytes.len()].copy_from_slice(bytes);
-        if let code @ 1.. = self.code_of_frame[frame] {
-            self.code[code][offset.saturating_sub(2) / 2..(offset + bytes.len()).div_ceil(2)]
-                .fill(Instruction::UNDECODED);
-        }
+        self.blocks.overwrite(frame, offset..offset + bytes.len());
     }
 
     /// Reads for the host, whatever the rights are.

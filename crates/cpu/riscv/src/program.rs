@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use object::SectionKind::Text;
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
 use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, SectionIndex, SymbolKind, elf};
 
@@ -24,10 +25,13 @@ pub struct Program {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Symbol {
     pub address: u64,
+    /// If not, it stands for the start of a section of code.
+    is_in_file: bool,
     pub name: String,
-    pub section: Option<usize>,
+    /// Its index, or 0.
+    pub section: usize,
+    pub is_in_code: bool,
     pub size: u64,
-    pub is_data: bool,
 }
 
 impl Symbol {
@@ -73,16 +77,23 @@ impl Program {
         ensure!(fs::metadata(path)?.len() <= LARGEST_FILE, "it is over the limit of {} GiB", LARGEST_FILE >> 30);
         let mut program = Self { path: path.into(), bytes: fs::read(path)?, symbols: Vec::new() };
         let (file, mut symbols, mut name_bytes) = (program.elf()?, Vec::new(), 0);
-        for it in if file.symbol_table().is_some() { file.symbols() } else { file.dynamic_symbols() } {
-            let name = it.name_bytes().context(DAMAGED)?;
+        let mut add = |name: &[u8], address, size, index: Option<SectionIndex>, is_in_file| {
             // Symbols could all share one long name.
             name_bytes += name.len();
             ensure!(name_bytes <= 8 * program.bytes.len(), DAMAGED);
+            let kind = index.map(|it| file.section_by_index(it).context(DAMAGED)).transpose()?.map(|it| it.kind());
+            let (name, section) = (String::from_utf8_lossy(name).into(), index.map_or(0, |it| it.0));
+            symbols.push(Symbol { address, is_in_file, name, section, is_in_code: kind == Some(Text), size });
+            Ok(())
+        };
+        for it in if file.symbol_table().is_some() { file.symbols() } else { file.dynamic_symbols() } {
+            let name = it.name_bytes().context(DAMAGED)?;
             if !name.is_empty() && !it.is_undefined() && !matches!(it.kind(), SymbolKind::File | SymbolKind::Section) {
-                let (name, section) = (String::from_utf8_lossy(name).into(), it.section_index().map(|it| it.0));
-                let is_data = it.kind() == SymbolKind::Data;
-                symbols.push(Symbol { address: it.address(), name, section, size: it.size(), is_data });
+                add(name, it.address(), it.size(), it.section_index(), true)?;
             }
+        }
+        for it in file.sections().filter(|it| it.kind() == Text) {
+            add(it.name_bytes().context(DAMAGED)?, it.address(), it.size(), Some(it.index()), false)?;
         }
         symbols.sort();
         program.symbols = symbols;
@@ -137,10 +148,10 @@ impl Program {
     /// The symbol of the code at an address of the running program, the offset from that, and the bits there.
     pub(crate) fn code_at(&self, address: u64) -> Option<(Option<(&str, u64)>, u32)> {
         let (file, address) = (self.elf().ok()?, address.wrapping_sub(self.base()));
-        let mut loaded = file.sections().filter(|it| it.kind() == object::SectionKind::Text);
+        let mut loaded = file.sections().filter(|it| it.kind() == Text);
         let section = loaded.find(|it| address.wrapping_sub(it.address()) < it.size())?;
         let bytes = section.data().ok()?.get((address - section.address()) as usize..)?;
-        let is_near = |it: &&Symbol| it.section.map(SectionIndex) == Some(section.index()) && it.address <= address;
+        let is_near = |it: &&Symbol| it.section == section.index().0 && it.address <= address;
         let mut before = self.symbols.iter().filter(is_near).filter(|it| !it.is_mark() && !it.name.starts_with(".L"));
         let symbol = before.next_back().map(|it| (&*it.name, address - it.address));
         Some((symbol, little_endian(bytes, 4) as u32))

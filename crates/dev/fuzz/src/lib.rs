@@ -4,6 +4,7 @@
 
 mod captures;
 mod objects;
+mod riscv;
 mod texts;
 
 use std::os::unix::fs::FileExt;
@@ -20,12 +21,13 @@ pub struct Parser {
 }
 
 /// Every parser of users' files.
-pub const PARSERS: [Parser; 5] = [
+pub const PARSERS: [Parser; 6] = [
     Parser { name: "object", seeds: objects::code_object_seeds, accepts: objects::code_object },
     Parser { name: "bundle", seeds: objects::bundle_seeds, accepts: objects::bundle },
     Parser { name: "npy", seeds: texts::npy_seeds, accepts: texts::npy },
     Parser { name: "gpu", seeds: texts::gpu_seeds, accepts: texts::gpu },
     Parser { name: "capture", seeds: captures::seeds, accepts: captures::capture },
+    Parser { name: "riscv", seeds: riscv::seeds, accepts: riscv::program },
 ];
 
 /// Lends `work` a file with these contents.

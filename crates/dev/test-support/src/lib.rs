@@ -2,6 +2,7 @@
 
 mod cache;
 mod commands;
+pub mod riscv;
 
 pub use cache::*;
 pub use commands::*;

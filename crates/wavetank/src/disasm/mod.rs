@@ -47,7 +47,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
     if wavetank_riscv::is_riscv(&args.file) {
         ensure!(args.target.is_none() && args.wave.is_none(), "--target and --wave are for GPU code, not for RISC-V");
         let program = wavetank_riscv::Program::read(&args.file).with_context(in_file)?;
-        program.list(args.kernel.as_deref(), &mut io::BufWriter::new(io::stdout().lock()))?;
+        program.list(args.kernel.as_deref(), &mut io::BufWriter::new(io::stdout().lock())).with_context(in_file)?;
         return Ok(ExitCode::SUCCESS);
     }
     let file = File::open_for(&args.file, args.target).with_context(in_file)?;

@@ -32,6 +32,7 @@ mod packets;
 mod plugins;
 mod print;
 mod profile;
+mod riscv;
 mod run;
 mod system_tools;
 mod timing;

@@ -78,7 +78,7 @@ impl Registers {
 impl Hart {
     /// Gives the register's old value.
     #[inline(never)]
-    pub(super) fn access_csr(&mut self, board: &mut Board, it: Instruction, operand: u64) -> Result<u64, Trap> {
+    pub(super) fn access_csr(&mut self, board: &mut Board, it: &Instruction, operand: u64) -> Result<u64, Trap> {
         let number = it.imm as usize;
         let may_count = |mode: u64| self.csr.levels[mode as usize].lent_counters >> (number % 32) & 1 != 0;
         let is_allowed = match number {

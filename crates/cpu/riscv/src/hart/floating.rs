@@ -28,8 +28,13 @@ macro_rules! on_host {
 }
 
 impl Hart {
+    /// Tells whether the block must end.
     #[inline(never)]
-    pub(super) fn execute_float<const WIDE: bool>(&mut self, board: &mut Board, it: Instruction) -> Result<(), Trap> {
+    pub(super) fn execute_float<const WIDE: bool>(
+        &mut self,
+        board: &mut Board,
+        it: &Instruction,
+    ) -> Result<bool, Trap> {
         self.csr.check_floats()?;
         let rounding = if it.rm == DYNAMIC_ROUNDING { self.csr.rounding } else { it.rm };
         if rounding > NEAREST_AWAY {
@@ -54,12 +59,12 @@ impl Hart {
             && Unit::<WIDE>::is_ordinary(result)
         {
             self.set_float(it.rd, result, WIDE);
-            return Ok(());
+            return Ok(false);
         }
         let mut unit = Unit::<WIDE> { rounding, flags: 0 };
         let integer = match it.op {
-            Op::Fs if WIDE => return self.store::<8>(board, address, stored),
-            Op::Fs => return self.store::<4>(board, address, stored),
+            Op::Fs if WIDE => return self.store(board, address, 8, stored),
+            Op::Fs => return self.store(board, address, 4, stored),
             Op::Fle => Some(matches!(unit.compare(a, b, false), Some(Less | Equal)).into()),
             Op::Flt => Some((unit.compare(a, b, false) == Some(Less)).into()),
             Op::Feq => Some((unit.compare(a, b, true) == Some(Equal)).into()),
@@ -76,8 +81,8 @@ impl Hart {
             self.x[0] = 0;
         } else {
             let result = match it.op {
-                Op::Fl if WIDE => self.load::<8>(board, address)?,
-                Op::Fl => self.load::<4>(board, address)?,
+                Op::Fl if WIDE => self.load(board, address, 8)?,
+                Op::Fl => self.load(board, address, 4)?,
                 Op::Fmadd | Op::Fmsub | Op::Fnmsub | Op::Fnmadd => unit.multiply_add(a, b, c),
                 Op::Fadd | Op::Fsub => unit.multiply_add(a, Unit::<WIDE>::ONE, b),
                 Op::Fmul => unit.multiply(a, b),
@@ -101,7 +106,7 @@ impl Hart {
             self.csr.flags |= unit.flags;
             self.csr.mark_floats();
         }
-        Ok(())
+        Ok(false)
     }
 
     fn set_float(&mut self, register: u8, bits: u64, is_wide: bool) {

@@ -1,7 +1,8 @@
 //! What the instructions of I, M and A do. The others are passed on from here.
 
 use super::mmu::Access;
-use super::{Board, Cause, Hart, Trap};
+use super::{Board, Cause, Hart, RA, Trap};
+use crate::code::Step;
 use crate::isa::{Instruction, Op};
 
 /// The low 32 bits, with their sign.
@@ -18,42 +19,42 @@ fn remainder(a: u64, b: u64) -> u64 {
 }
 
 impl Hart {
-    /// Gives the next instruction's address.
+    /// Gives where to go on, if that isn't in the block.
     #[inline(always)]
-    pub(super) fn execute(&mut self, board: &mut Board, it: Instruction, pc: u64) -> Result<u64, Trap> {
+    pub(super) fn execute(&mut self, board: &mut Board, step: &Step) -> Result<Option<u64>, Trap> {
+        let (it, pc) = (&step.it, self.pc.wrapping_add(step.bytes.into()));
+        let leave_if = |must: bool| must.then(|| pc.wrapping_add(it.size.into()));
         let (a, b, imm) = (self.x[usize::from(it.rs1 % 32)], self.x[usize::from(it.rs2 % 32)], it.imm as u64);
-        let (address, mut next) = (a.wrapping_add(imm), pc.wrapping_add(it.size.into()));
-        let branch = |is_taken: bool| {
-            if !is_taken {
-                // A conditional move would keep the host from running ahead.
-                std::hint::cold_path();
-                return Ok(next);
-            }
-            Ok(pc.wrapping_add(imm))
-        };
+        let (address, mut target) = (a.wrapping_add(imm), None);
+        let branch = |is_taken: bool| Ok(is_taken.then(|| pc.wrapping_add(imm)));
         self.x[usize::from(it.rd % 32)] = match it.op {
-            Op::Undecoded => return self.decode_and_execute(board),
+            Op::End => return Ok(Some(pc)),
             Op::Lui => imm,
             Op::Auipc => pc.wrapping_add(imm),
-            Op::Jal => std::mem::replace(&mut next, pc.wrapping_add(imm)),
-            Op::Jalr => std::mem::replace(&mut next, address & !1),
+            Op::Jal | Op::Jalr => {
+                if it.rd == RA {
+                    self.note_call(pc);
+                }
+                target = Some(if it.op == Op::Jal { pc.wrapping_add(imm) } else { address & !1 });
+                pc.wrapping_add(it.size.into())
+            }
             Op::Beq => return branch(a == b),
             Op::Bne => return branch(a != b),
             Op::Blt => return branch((a as i64) < b as i64),
             Op::Bge => return branch(a as i64 >= b as i64),
             Op::Bltu => return branch(a < b),
             Op::Bgeu => return branch(a >= b),
-            Op::Lb => self.load::<1>(board, address)? as i8 as u64,
-            Op::Lh => self.load::<2>(board, address)? as i16 as u64,
-            Op::Lw => word(self.load::<4>(board, address)?),
-            Op::Ld => self.load::<8>(board, address)?,
-            Op::Lbu => self.load::<1>(board, address)?,
-            Op::Lhu => self.load::<2>(board, address)?,
-            Op::Lwu => self.load::<4>(board, address)?,
-            Op::Sb => return self.store::<1>(board, address, b).map(|()| next),
-            Op::Sh => return self.store::<2>(board, address, b).map(|()| next),
-            Op::Sw => return self.store::<4>(board, address, b).map(|()| next),
-            Op::Sd => return self.store::<8>(board, address, b).map(|()| next),
+            Op::Lb => self.load(board, address, 1)? as i8 as u64,
+            Op::Lh => self.load(board, address, 2)? as i16 as u64,
+            Op::Lw => word(self.load(board, address, 4)?),
+            Op::Ld => self.load(board, address, 8)?,
+            Op::Lbu => self.load(board, address, 1)?,
+            Op::Lhu => self.load(board, address, 2)?,
+            Op::Lwu => self.load(board, address, 4)?,
+            Op::Sb => return self.store(board, address, 1, b).map(leave_if),
+            Op::Sh => return self.store(board, address, 2, b).map(leave_if),
+            Op::Sw => return self.store(board, address, 4, b).map(leave_if),
+            Op::Sd => return self.store(board, address, 8, b).map(leave_if),
             Op::Addi => address,
             Op::Slti => ((a as i64) < imm as i64).into(),
             Op::Sltiu => (a < imm).into(),
@@ -82,8 +83,8 @@ impl Hart {
             Op::Sllw => word(a << (b % 32)),
             Op::Srlw => word((a as u32 >> (b % 32)).into()),
             Op::Sraw => (a as i32 >> (b % 32)) as u64,
-            // Memory is sequentially consistent, and instructions follow stores at once.
-            Op::Fence => return Ok(next),
+            // Memory is sequentially consistent, and `fence.i` ends its block.
+            Op::Fence => return Ok(None),
             Op::Mul => a.wrapping_mul(b),
             Op::Mulh => ((i128::from(a as i64) * i128::from(b as i64)) >> 64) as u64,
             Op::Mulhsu => ((i128::from(a as i64) * i128::from(b)) >> 64) as u64,
@@ -97,56 +98,51 @@ impl Hart {
             Op::Divuw => word((a as u32).checked_div(b as u32).map_or(u64::MAX, u64::from)),
             Op::Remw => remainder(word(a), word(b)),
             Op::Remuw => word((a as u32).checked_rem(b as u32).map_or(a, u64::from)),
-            Op::Lr | Op::Sc => self.reserve(board, it, a, b)?,
-            Op::Amoswap => self.update(board, it, |_, b| b)?,
-            Op::Amoadd => self.update(board, it, u64::wrapping_add)?,
-            Op::Amoxor => self.update(board, it, |a, b| a ^ b)?,
-            Op::Amoand => self.update(board, it, |a, b| a & b)?,
-            Op::Amoor => self.update(board, it, |a, b| a | b)?,
-            Op::Amomin => self.update(board, it, |a, b| (a as i64).min(b as i64) as u64)?,
-            Op::Amomax => self.update(board, it, |a, b| (a as i64).max(b as i64) as u64)?,
-            Op::Amominu => self.update(board, it, u64::min)?,
-            Op::Amomaxu => self.update(board, it, u64::max)?,
+            Op::Lr | Op::Sc | Op::Amoswap | Op::Amoadd | Op::Amoxor | Op::Amoand | Op::Amoor => {
+                self.atomic(board, it)?
+            }
+            Op::Amomin | Op::Amomax | Op::Amominu | Op::Amomaxu => self.atomic(board, it)?,
             Op::Csrrw | Op::Csrrs | Op::Csrrc => self.access_csr(board, it, a)?,
             Op::Csrrwi | Op::Csrrsi | Op::Csrrci => self.access_csr(board, it, it.rs1.into())?,
-            Op::Ecall | Op::Ebreak | Op::Unimp | Op::Sret | Op::Mret | Op::Wfi | Op::SfenceVma => {
-                return self.execute_system(it.op, next);
-            }
-            _ if it.wide == 1 => return self.execute_float::<true>(board, it).map(|()| next),
-            _ => return self.execute_float::<false>(board, it).map(|()| next),
+            Op::Ecall | Op::Ebreak | Op::Unimp | Op::Sret | Op::Mret => return self.execute_system(it.op),
+            Op::Wfi | Op::SfenceVma | Op::Dret => return self.execute_system(it.op),
+            _ if it.wide == 1 => return self.execute_float::<true>(board, it).map(leave_if),
+            _ => return self.execute_float::<false>(board, it).map(leave_if),
         };
         self.x[0] = 0;
-        Ok(next)
+        Ok(target)
     }
 
+    /// Gives what goes to `rd`.
     #[inline(never)]
-    fn reserve(&mut self, board: &mut Board, it: Instruction, address: u64, value: u64) -> Result<u64, Trap> {
-        if it.op == Op::Lr {
-            let old = self.load_aligned(board, address, it, Access::Load)?;
-            self.reservation = Some(address);
-            return Ok(old);
-        }
-        self.load_aligned(board, address, it, Access::Store)?;
-        let fails = self.reservation.take() != Some(address);
-        if !fails {
-            self.write(board, address, 4 << it.wide, value)?;
-        }
-        Ok(fails.into())
-    }
-
-    #[inline(never)]
-    fn update(&mut self, board: &mut Board, it: Instruction, combine: fn(u64, u64) -> u64) -> Result<u64, Trap> {
-        let (address, operand) = (self.x[usize::from(it.rs1)], self.x[usize::from(it.rs2)]);
-        let old = self.load_aligned(board, address, it, Access::Store)?;
-        self.write(board, address, 4 << it.wide, combine(old, if it.wide == 1 { operand } else { word(operand) }))?;
-        Ok(old)
-    }
-
-    fn load_aligned(&mut self, board: &mut Board, address: u64, it: Instruction, access: Access) -> Result<u64, Trap> {
-        if !address.is_multiple_of(4 << it.wide) {
-            let cause = if access == Access::Load { Cause::MisalignedLoad } else { Cause::MisalignedStore };
+    fn atomic(&mut self, board: &mut Board, it: &Instruction) -> Result<u64, Trap> {
+        let (address, size) = (self.x[usize::from(it.rs1)], 4 << it.wide);
+        let (access, cause) = if it.op == Op::Lr {
+            (Access::Load, Cause::MisalignedLoad)
+        } else {
+            (Access::Store, Cause::MisalignedStore)
+        };
+        if !address.is_multiple_of(size as u64) {
             return Err(Trap { cause, value: address, reason: "an atomic access must be aligned" });
         }
-        self.read(board, address, 4 << it.wide, access).map(|old| if it.wide == 1 { old } else { word(old) })
+        let both = [self.read(board, address, size, access)?, self.x[usize::from(it.rs2)]];
+        let [old, operand] = if it.wide == 1 { both } else { both.map(word) };
+        let new = match it.op {
+            Op::Lr => {
+                self.reservation = Some(address);
+                return Ok(old);
+            }
+            Op::Sc if self.reservation.take() != Some(address) => return Ok(1),
+            Op::Amoadd => old.wrapping_add(operand),
+            Op::Amoxor => old ^ operand,
+            Op::Amoand => old & operand,
+            Op::Amoor => old | operand,
+            Op::Amomin => (old as i64).min(operand as i64) as u64,
+            Op::Amomax => (old as i64).max(operand as i64) as u64,
+            Op::Amominu => old.min(operand),
+            Op::Amomaxu => old.max(operand),
+            _ => operand,
+        };
+        self.write(board, address, size, new).map(|()| if it.op == Op::Sc { 0 } else { old })
     }
 }

@@ -1,7 +1,7 @@
 //! A hart's way to memory: Sv39, protection, devices, and a cache of the pages that need none of them again.
 
 use super::csr::{MPP, MPRV, MXR, SUM, SV39};
-use super::{Board, Cause, Hart, MACHINE, Trap, USER};
+use super::{Board, Cause, Hart, MACHINE, SP, Trap, USER};
 use crate::clint;
 use crate::memory::{EXECUTE, PAGE, READ, WRITE, by_page, offset};
 
@@ -86,36 +86,34 @@ enum Place {
 
 impl Hart {
     #[inline(always)]
-    pub(super) fn load<const SIZE: usize>(&mut self, board: &mut Board, address: u64) -> Result<u64, Trap> {
-        let Some(frame) = self.tlb.find(Access::Load, address, SIZE) else {
-            return self.read(board, address, SIZE, Access::Load);
+    pub(super) fn load(&mut self, board: &mut Board, address: u64, size: usize) -> Result<u64, Trap> {
+        let Some(frame) = self.tlb.find(Access::Load, address, size) else {
+            return self.read(board, address, size, Access::Load);
         };
         let mut bytes = [0; 8];
-        bytes[..SIZE].copy_from_slice(&board.memory.frames[frame][offset(address)..][..SIZE]);
+        bytes[..size].copy_from_slice(&board.memory.frames[frame][offset(address)..][..size]);
         Ok(u64::from_le_bytes(bytes))
     }
 
+    /// Tells whether the block must end, since a device may have to act.
     #[inline(always)]
-    pub(super) fn store<const SIZE: usize>(&mut self, board: &mut Board, address: u64, value: u64) -> Result<(), Trap> {
-        let Some(frame) = self.tlb.find(Access::Store, address, SIZE) else {
-            return self.write(board, address, SIZE, value);
+    pub(super) fn store(&mut self, board: &mut Board, address: u64, size: usize, value: u64) -> Result<bool, Trap> {
+        let Some(frame) = self.tlb.find(Access::Store, address, size) else {
+            return self.write(board, address, size, value).map(|()| self.undisturbed_until == 0);
         };
-        board.memory.store(frame, offset(address), &value.to_le_bytes()[..SIZE]);
-        Ok(())
+        board.memory.store(frame, offset(address), &value.to_le_bytes()[..size]);
+        Ok(false)
     }
 
     #[cold]
     pub(super) fn read(&mut self, board: &mut Board, start: u64, size: usize, access: Access) -> Result<u64, Trap> {
         let mut bytes = [0; 8];
         for (address, size) in by_page(start, size) {
-            bytes[address.wrapping_sub(start) as usize..][..size].copy_from_slice(
-                match self.locate(board, address, size, access)? {
-                    Place::Frame(frame) | Place::Tohost(frame) => {
-                        &board.memory.frames[frame][offset(address)..][..size]
-                    }
-                    Place::Clint(at) => return Ok(board.clint.read(at, self.cycle) & u64::MAX >> (64 - 8 * size)),
-                },
-            );
+            let part = match self.locate(board, address, size, access)? {
+                Place::Frame(frame) | Place::Tohost(frame) => &board.memory.frames[frame][offset(address)..][..size],
+                Place::Clint(at) => &board.clint.read(at, self.cycle).to_le_bytes()[..size],
+            };
+            bytes[address.wrapping_sub(start) as usize..][..size].copy_from_slice(part);
         }
         Ok(u64::from_le_bytes(bytes))
     }
@@ -135,7 +133,7 @@ impl Hart {
                 }
                 Place::Tohost(frame) => {
                     board.memory.store(frame, offset(address), bytes);
-                    board.host_due = board.host_due.min(self.cycle + if size == 8 { 0 } else { CYCLES_FOR_OTHER_HALF });
+                    board.host_delay = Some(if size == 8 { 0 } else { CYCLES_FOR_OTHER_HALF });
                 }
                 Place::Clint(at) => board.clint.write(at, size, value, self.cycle),
             }
@@ -162,8 +160,12 @@ impl Hart {
         let is_paged = mode != MACHINE && self.csr.satp >> 60 == SV39;
         let physical = if is_paged { self.walk(board, address, access, mode)? } else { address };
         let is_open = |start, size| self.csr.pmp.allows(start, size, right, mode == MACHINE);
+        let is_device = board.tohost.is_some() && clint::ADDRESSES.contains(&physical);
+        let is_by_stack =
+            self.x[SP] != 0 && address.wrapping_sub(self.x[SP]) < PAGE && !board.memory.allows(self.x[SP], 1, 0);
         let refusal = match board.memory.regions.get(&physical) {
-            None if board.tohost.is_none() || !clint::ADDRESSES.contains(&physical) => "nothing is mapped there",
+            None if !is_device && is_by_stack => "the stack has overflowed, or `sp` is wrong",
+            None if !is_device => "nothing is mapped there",
             _ if !is_open(physical, size) => "PMP forbids it",
             None if access == Access::Fetch || size % 4 != 0 || !address.is_multiple_of(size) => {
                 "the CLINT takes only aligned loads and stores of 4 or 8 bytes"

@@ -13,16 +13,17 @@ use self::csr::Registers;
 use self::mmu::{Access, Tlb};
 pub use self::trap::{Cause, Trap, Trapped};
 use crate::clint::{Clint, TIMER_INTERRUPT};
-use crate::isa::decode;
-use crate::memory::{Memory, PAGE, offset};
+use crate::code::Step;
+use crate::isa::{Op, decode};
+use crate::memory::{Memory, offset};
 
 const USER: u64 = 0;
 const SUPERVISOR: u64 = 1;
 const MACHINE: u64 = 3;
-
-pub const RA: usize = 1;
+const RA: u8 = 1;
 pub const SP: usize = 2;
 pub const A0: usize = 10;
+const DEEPEST_CALL: usize = 1 << 16;
 
 /// What the harts share.
 pub struct Board {
@@ -32,6 +33,8 @@ pub struct Board {
     pub tohost: Option<u64>,
     /// When the host will look at `tohost`.
     pub host_due: u64,
+    /// How long after the store that a hart has just made there.
+    pub host_delay: Option<u64>,
 }
 
 #[derive(Default)]
@@ -51,8 +54,10 @@ pub struct Hart {
     /// The cycle up to which no interrupt can come. An instruction that may bring one, or changes what addresses mean,
     /// clears it.
     undisturbed_until: u64,
-    /// The instruction that led to `pc`, if that has just come to a page.
+    /// The instruction that led to `pc`.
     came_from: u64,
+    /// Each call's stack pointer and address.
+    calls: Vec<(u64, u64)>,
     /// The first of the traps that were taken with no instruction between, and their number.
     streak: Option<(Trapped, u32)>,
 }
@@ -66,8 +71,9 @@ impl Hart {
     }
 
     /// Runs up to a cycle, or until others must act. Gives the cycle at which to go on, or a trap that it can't take.
-    pub fn run(&mut self, board: &mut Board, until: u64) -> Result<u64, Trapped> {
+    pub fn run(&mut self, board: &mut Board, steps: &mut Vec<Step>, until: u64) -> Result<u64, Trapped> {
         loop {
+            board.host_due = board.host_delay.take().map_or(NEVER, |delay| self.cycle + delay).min(board.host_due);
             let alarm = board.clint.alarm(self.id, self.cycle);
             self.take_interrupt(board);
             if self.is_asleep {
@@ -78,56 +84,58 @@ impl Hart {
             }
             self.tlb.keep_only(self.context());
             self.undisturbed_until = until.min(board.host_due).min(alarm);
-            if let Err(trap) = self.run_undisturbed(board) {
+            if let Err(trap) = self.run_undisturbed(board, steps) {
                 self.take_exception(board, trap)?;
             }
         }
     }
 
-    fn run_undisturbed(&mut self, board: &mut Board) -> Result<(), Trap> {
+    /// Within a block, `pc` and the counts stay as they were at its start.
+    #[inline(never)]
+    fn run_undisturbed(&mut self, board: &mut Board, steps: &mut Vec<Step>) -> Result<(), Trap> {
         while self.cycle < self.undisturbed_until {
-            let code = self.code_at_pc(board)?;
-            loop {
-                let pc = self.pc;
-                let it = board.memory.code[code][offset(pc) / 2];
-                self.pc = self.execute(board, it, pc)?;
-                self.cycle += u64::from(it.cycles);
-                self.retired += 1;
-                if self.pc ^ pc >= PAGE || self.cycle >= self.undisturbed_until {
-                    self.came_from = pc;
-                    break;
+            let frame = self.tlb.find(Access::Fetch, self.pc, 1);
+            let known = frame.and_then(|frame| board.memory.blocks.find(frame, offset(self.pc)));
+            let first = known.map_or_else(|| self.fetch_block(board, steps), Ok)?;
+            let mut rest = &steps[first..];
+            let (step, exit) = loop {
+                let step = rest.split_off_first().expect("a block has an end");
+                match self.execute(board, step) {
+                    Ok(None) => {}
+                    exit => break (step, exit),
                 }
-            }
+            };
+            let pc = self.pc.wrapping_add(step.bytes.into());
+            (self.cycle, self.retired) = (self.cycle + u64::from(step.cycles), self.retired + u64::from(step.count));
+            (self.came_from, self.pc) = (pc, exit.inspect_err(|_| self.pc = pc)?.unwrap_or(pc));
+            self.cycle += u64::from(step.it.cycles);
+            self.retired += u64::from(step.it.op != Op::End);
         }
         Ok(())
     }
 
-    /// The index of its page's decoded instructions.
-    #[inline(always)]
-    fn code_at_pc(&mut self, board: &mut Board) -> Result<usize, Trap> {
-        if self.tlb.find(Access::Fetch, self.pc, 2).is_none() {
-            self.read(board, self.pc, 2, Access::Fetch)?;
-        }
-        let Some(frame) = self.tlb.find(Access::Fetch, self.pc, 2) else {
-            // PMP divides the page, so each instruction is fetched by itself.
-            self.undisturbed_until = 0;
-            return Ok(0);
-        };
-        Ok(board.memory.code_in(frame))
+    /// An instruction that spans two pages, or lies in one that PMP divides, makes a block that serves only once.
+    #[cold]
+    fn fetch_block(&mut self, board: &mut Board, steps: &mut Vec<Step>) -> Result<usize, Trap> {
+        let (word, at, memory) = (self.fetch(board, self.pc)?, offset(self.pc), &mut board.memory);
+        let kept = self.tlb.find(Access::Fetch, self.pc, 1).and_then(|frame| {
+            memory.blocks.find(frame, at).or_else(|| memory.blocks.decode(steps, frame, &memory.frames[frame], at))
+        });
+        let block = kept.or_else(|| Some(memory.blocks.add(steps, &[decode(word)?])));
+        block.ok_or(Trap::illegal("RV64GC has no such instruction"))
     }
 
-    /// Executes the instruction at `pc` from its bits, and keeps it for the next time unless it spans two pages.
-    #[cold]
-    #[inline(never)]
-    fn decode_and_execute(&mut self, board: &mut Board) -> Result<u64, Trap> {
-        let it = decode(self.fetch(board, self.pc)?).ok_or(Trap::illegal("RV64GC has no such instruction"))?;
-        if let Some(frame) = self.tlb.find(Access::Fetch, self.pc, it.size.into()) {
-            let code = board.memory.code_in(frame);
-            board.memory.code[code][offset(self.pc) / 2] = it;
+    /// Keeps a call for messages. Those at or below its stack pointer have returned.
+    fn note_call(&mut self, pc: u64) {
+        while self.calls.pop_if(|(stack, _)| *stack <= self.x[SP]).is_some() {}
+        if self.calls.len() < DEEPEST_CALL {
+            self.calls.push((self.x[SP], pc));
         }
-        let next = self.execute(board, it, self.pc)?;
-        self.cycle += u64::from(it.cycles);
-        Ok(next)
+    }
+
+    /// The calls that it seems to be in, from the innermost.
+    pub fn callers(&self) -> impl Iterator<Item = u64> {
+        self.calls.iter().rev().filter(|(stack, _)| *stack >= self.x[SP]).map(|&(_, pc)| pc)
     }
 
     pub fn fetch(&mut self, board: &mut Board, address: u64) -> Result<u32, Trap> {

@@ -42,6 +42,10 @@ pub struct Trap {
 impl Trap {
     pub const PRIVILEGED: Self = Self::illegal("the hart's mode doesn't allow it");
 
+    pub fn is_for_privilege(self) -> bool {
+        self.reason == Self::PRIVILEGED.reason
+    }
+
     pub const fn illegal(reason: &'static str) -> Self {
         Self { cause: Cause::Illegal, value: 0, reason }
     }
@@ -80,19 +84,19 @@ impl Hart {
     }
 
     #[inline(never)]
-    pub(super) fn execute_system(&mut self, op: Op, next: u64) -> Result<u64, Trap> {
+    pub(super) fn execute_system(&mut self, op: Op) -> Result<Option<u64>, Trap> {
         self.undisturbed_until = 0;
         match op {
             Op::Ecall => return Err(Trap { cause: Cause::Call, value: 0, reason: "environment call" }),
             Op::Ebreak => return Err(Trap { cause: Cause::Breakpoint, value: self.pc, reason: "breakpoint or trap" }),
             Op::Unimp => return Err(Trap::illegal("these are zeros, or code that was meant never to run")),
-            Op::Mret if self.mode == MACHINE => return Ok(self.leave(MACHINE, MPP)),
-            Op::Sret if self.may(SUPERVISOR, TSR) => return Ok(self.leave(SUPERVISOR, SPP)),
+            Op::Mret if self.mode == MACHINE => return Ok(Some(self.leave(MACHINE, MPP))),
+            Op::Sret if self.may(SUPERVISOR, TSR) => return Ok(Some(self.leave(SUPERVISOR, SPP))),
             Op::Wfi if self.may(SUPERVISOR, TW) => self.is_asleep = true,
             Op::SfenceVma if self.may(SUPERVISOR, TVM) => self.tlb.flush(),
             _ => return Err(Trap::PRIVILEGED),
         }
-        Ok(next)
+        Ok(None)
     }
 
     /// Returns from a trap. `previous` is the field with the mode to go back to.

@@ -6,6 +6,7 @@ use rustix::io::Errno;
 use rustix::process::{getegid, geteuid, getgid, getuid};
 use syscalls::riscv64::Sysno;
 
+use super::files::MOST_FILES;
 use super::mappings::STACK;
 use super::{Answer, Ending, Host, Stop, unimplemented};
 use crate::hart::{A0, Hart};
@@ -14,7 +15,7 @@ use crate::memory::{MOST_BYTES, Memory};
 pub const SIGPIPE: u64 = 13;
 /// SIGCHLD, SIGCONT, SIGURG and SIGWINCH do nothing by default.
 const HARMLESS: [u64; 4] = [17, 18, 23, 28];
-/// A century, which keeps the count of cycles far from its end.
+/// Over a century, which keeps the count of cycles far from its end.
 const LAST_CYCLE: u64 = 1 << 62;
 
 #[derive(Default)]
@@ -27,7 +28,7 @@ pub struct Signals {
 
 impl Signals {
     pub fn raise(&mut self, signal: u64) -> Answer {
-        self.pending |= 1 << (signal - 1);
+        self.pending |= if signal <= 64 { Ok((1u128 << signal >> 1) as u64) } else { Err(Errno::INVAL) }?;
         self.deliver()
     }
 
@@ -75,8 +76,6 @@ impl Host<'_> {
 
     fn call(&mut self, memory: &mut Memory, cycle: &mut u64, call: Sysno, arguments: [u64; 6]) -> Answer {
         let ([a, b, c, d, ..], own_id) = (arguments, u64::from(std::process::id()));
-        let mut give_if_asked =
-            |address, words: &[u64]| if address == 0 { Ok(0) } else { memory.give_words(address, words) };
         match call {
             Sysno::exit | Sysno::exit_group => Err(Stop::End(Ending::Exit(a & 255))),
             Sysno::brk | Sysno::mmap | Sysno::munmap | Sysno::mremap | Sysno::mprotect | Sysno::madvise => {
@@ -88,14 +87,10 @@ impl Host<'_> {
             Sysno::getgid => Ok(getgid().as_raw().into()),
             Sysno::getegid => Ok(getegid().as_raw().into()),
             Sysno::sched_yield | Sysno::riscv_flush_icache => Ok(0),
-            Sysno::sched_getaffinity => give_if_asked(c, &[1]).map(|_| 8),
+            Sysno::sched_getaffinity => memory.give_if_asked(c, &[1]).map(|_| 8),
             // Older kernels lack these, so C libraries do without.
-            Sysno::set_robust_list
-            | Sysno::rseq
-            | Sysno::riscv_hwprobe
-            | Sysno::statx
-            | Sysno::faccessat2
-            | Sysno::clone3 => Err(Errno::NOSYS.into()),
+            Sysno::set_robust_list | Sysno::rseq | Sysno::riscv_hwprobe => Err(Errno::NOSYS.into()),
+            Sysno::statx | Sysno::faccessat2 | Sysno::clone3 => Err(Errno::NOSYS.into()),
             Sysno::clone => unimplemented("the system call `clone`, which starts a thread or a process,"),
             // There is no other thread to wake.
             Sysno::futex if b & 127 == 1 => Ok(0),
@@ -103,40 +98,33 @@ impl Host<'_> {
                 let fields = ["Linux", "wavetank", "6.1.0", "#1", "riscv64", ""].map(|it| format!("{it:\0<65}"));
                 memory.give(a, fields.concat().as_bytes()).map(|_| 0)
             }
-            Sysno::sysinfo => give_if_asked(a, &[0, 0, 0, 0, MOST_BYTES, MOST_BYTES, 0, 0, 0, 0, 1, 0, 0, 1]),
+            Sysno::sysinfo => memory.give_if_asked(a, &[0, 0, 0, 0, MOST_BYTES, MOST_BYTES, 0, 0, 0, 0, 1, 0, 0, 1]),
             // Resource 3 is the stack, and 7 the open files.
-            Sysno::prlimit64 if c == 0 => give_if_asked(
-                d,
-                &match b {
-                    3 => [STACK.end - STACK.start; 2],
-                    7 => [super::files::MOST_FILES as u64; 2],
-                    _ => [u64::MAX; 2],
-                },
-            ),
+            Sysno::prlimit64 if c == 0 => {
+                let limit = [(3, STACK.end - STACK.start), (7, MOST_FILES as u64)].into_iter().find(|it| it.0 == b);
+                memory.give_if_asked(d, &[limit.map_or(u64::MAX, |(_, limit)| limit); 2])
+            }
             Sysno::getrandom => {
                 let mut bytes = vec![0; b.min(1 << 25) as usize];
                 let count = rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
                 memory.give(a, &bytes[..count])
             }
-            Sysno::clock_getres => give_if_asked(b, &[0, 1]),
+            Sysno::clock_getres => memory.give_if_asked(b, &[0, 1]),
             Sysno::clock_gettime => {
                 let time = self.time(a, *cycle);
                 memory.give_words(b, &[time.as_secs(), time.subsec_nanos().into()])
             }
             Sysno::gettimeofday => {
                 let time = self.time(0, *cycle);
-                give_if_asked(a, &[time.as_secs(), time.subsec_micros().into()])
+                memory.give_if_asked(a, &[time.as_secs(), time.subsec_micros().into()])
             }
             Sysno::nanosleep | Sysno::clock_nanosleep => {
                 let (is_absolute, request) = if call == Sysno::nanosleep { (false, a) } else { (b & 1 != 0, c) };
-                let [seconds @ 0..0x8000_0000_0000_0000, nanoseconds @ 0..1_000_000_000] =
-                    memory.take_words(request)?
-                else {
-                    return Err(Errno::INVAL.into());
-                };
+                let [seconds, nanoseconds] = memory.take_words(request)?;
+                (seconds as i64 >= 0 && nanoseconds < 1_000_000_000).then_some(()).ok_or(Errno::INVAL)?;
                 let passed = if is_absolute { self.time(a, *cycle) } else { Duration::ZERO };
-                let end =
-                    u128::from(*cycle) + Duration::new(seconds, nanoseconds as u32).saturating_sub(passed).as_nanos();
+                let left = Duration::new(seconds, nanoseconds as u32).saturating_sub(passed);
+                let end = u128::from(*cycle) + left.as_nanos();
                 *cycle = u64::try_from(end).ok().filter(|&end| end < LAST_CYCLE).ok_or(Stop::End(Ending::Deadlock))?;
                 Ok(0)
             }
@@ -144,7 +132,7 @@ impl Host<'_> {
                 let new = (b != 0).then(|| memory.take_words(b)).transpose()?;
                 let action = self.signals.actions.entry((1..=64).find(|&it| it == a).ok_or(Errno::INVAL)?).or_default();
                 let old = std::mem::replace(action, new.unwrap_or(*action));
-                if c == 0 { Ok(0) } else { memory.give_words(c, &old) }
+                memory.give_if_asked(c, &old)
             }
             Sysno::rt_sigprocmask => {
                 let old = self.signals.blocked;
@@ -152,17 +140,10 @@ impl Host<'_> {
                     let [set] = memory.take_words(b)?;
                     self.signals.blocked = *[old | set, old & !set, set].get(a as usize).ok_or(Errno::INVAL)?;
                 }
-                if c == 0 { Ok(0) } else { memory.give_words(c, &[old]) }.and_then(|_| self.signals.deliver())
+                memory.give_if_asked(c, &[old]).and_then(|_| self.signals.deliver())
             }
-            // No handler ever runs, so its stack stays disabled.
-            Sysno::sigaltstack => give_if_asked(b, &[0, 2, 0]),
-            Sysno::kill | Sysno::tkill | Sysno::tgkill if a == own_id => {
-                match if call == Sysno::tgkill { c } else { b } {
-                    0 => Ok(0),
-                    signal @ 1..=64 => self.signals.raise(signal),
-                    _ => Err(Errno::INVAL.into()),
-                }
-            }
+            Sysno::kill | Sysno::tkill if a == own_id => self.signals.raise(b),
+            Sysno::tgkill if a == own_id => self.signals.raise(c),
             _ => self.file_call(memory, call, arguments),
         }
     }

@@ -1,13 +1,14 @@
 //! The calls on files, which are the host's own. Flags and error numbers are the same on x86-64 and RISC-V.
 
 use std::ffi::CString;
-use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{self, Access, AtFlags, FileType, Mode, OFlags, RenameFlags, SeekFrom, Stat};
-use rustix::io::Errno;
+use rustix::fs::SeekFrom::{Current, Data, End, Hole, Start};
+use rustix::fs::{self, Access, AtFlags, FileType, Mode, OFlags, RenameFlags, Stat};
+use rustix::io::{Errno, dup, pread, pwrite, read, write};
+use rustix::stdio::{stderr, stdin, stdout};
 use rustix::termios;
 use syscalls::riscv64::Sysno;
 
@@ -29,8 +30,7 @@ pub struct Files(Vec<Option<OwnedFd>>);
 impl Files {
     /// They are copies, so that wavetank can still speak when the program has closed its own.
     pub fn standard() -> Self {
-        let copies =
-            [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()].map(|it| it.try_clone_to_owned().ok());
+        let copies = [stdin(), stdout(), stderr()].map(|it| dup(it).ok());
         Self(copies.into_iter().chain(std::iter::repeat_with(|| None)).take(MOST_FILES).collect())
     }
 
@@ -50,24 +50,20 @@ impl Files {
 }
 
 fn path(memory: &Memory, address: u64) -> Answer<CString> {
-    let mut bytes = Vec::new();
-    for index in 0..LONGEST_PATH {
-        match memory.take(address.wrapping_add(index), 1)?[0] {
-            0 => return Ok(CString::new(bytes).unwrap_or_default()),
-            byte => bytes.push(byte),
-        }
-    }
-    Err(Errno::NAMETOOLONG.into())
+    let readable = (0..LONGEST_PATH).map(|it| address.wrapping_add(it)).take_while(|&it| memory.allows(it, 1, READ));
+    let length = readable.clone().position(|it| memory.read(it, 1) == [0]);
+    let error = || if readable.count() == LONGEST_PATH as usize { Errno::NAMETOOLONG } else { Errno::FAULT };
+    Ok(CString::new(memory.read(address, length.ok_or_else(error)?)).unwrap_or_default())
 }
 
 /// `struct stat` as RISC-V lays it out.
 fn words_of(it: Stat) -> [u64; 16] {
     let (mode, owner) = (u64::from(it.st_mode) | it.st_nlink << 32, u64::from(it.st_uid) | u64::from(it.st_gid) << 32);
-    let [size, block, blocks, read, written, changed] =
+    let [size, block, blocks, used, written, changed] =
         [it.st_size, it.st_blksize, it.st_blocks, it.st_atime, it.st_mtime, it.st_ctime].map(|it| it as u64);
     let (device, inode, special) = (it.st_dev, it.st_ino, it.st_rdev);
     let [a, m, c] = [it.st_atime_nsec, it.st_mtime_nsec, it.st_ctime_nsec];
-    [device, inode, mode, owner, special, 0, size, block, blocks, read, a, written, m, changed, c, 0]
+    [device, inode, mode, owner, special, 0, size, block, blocks, used, a, written, m, changed, c, 0]
 }
 
 impl Host<'_> {
@@ -90,8 +86,8 @@ impl Host<'_> {
         let mut bytes = Vec::with_capacity(most.min(MOST_BYTES) as usize);
         let room = rustix::buffer::spare_capacity(&mut bytes);
         match at {
-            Some(position) => rustix::io::pread(file, room, position)?,
-            None => rustix::io::read(file, room)?,
+            Some(position) => pread(file, room, position)?,
+            None => read(file, room)?,
         };
         Ok(bytes)
     }
@@ -102,9 +98,7 @@ impl Host<'_> {
         while done < bytes.len() {
             let (file, rest) = (self.ready(number, PollFlags::OUT)?, &bytes[done..]);
             let part = if is_regular { rest } else { &rest[..rest.len().min(PIPE_BYTES)] };
-            match at
-                .map_or_else(|| rustix::io::write(file, part), |at| rustix::io::pwrite(file, part, at + done as u64))
-            {
+            match at.map_or_else(|| write(file, part), |at| pwrite(file, part, at + done as u64)) {
                 Ok(count) => done += count,
                 Err(Errno::PIPE) => return self.signals.raise(SIGPIPE).and(Err(Errno::PIPE.into())),
                 Err(error) if done == 0 => return Err(error.into()),
@@ -114,75 +108,60 @@ impl Host<'_> {
         Ok(done as u64)
     }
 
-    /// Reads into or writes from some buffers, each an address and a size.
-    fn transfer(
-        &mut self,
-        memory: &mut Memory,
-        number: u64,
-        buffers: &[[u64; 2]],
-        right: u8,
-        at: Option<u64>,
-    ) -> Answer {
-        buffers.iter().try_for_each(|&[address, size]| memory.check(address, size, right))?;
-        if right == READ {
-            let mut bytes = Vec::new();
-            for &[address, size] in buffers {
-                bytes.extend(memory.read(address, size.min(MOST_BYTES - bytes.len() as u64) as usize));
-            }
-            return self.write_bytes(number, &bytes, at);
-        }
+    /// Each buffer is an address and a size.
+    fn read_into(&self, memory: &mut Memory, number: u64, buffers: &[[u64; 2]], at: Option<u64>) -> Answer {
+        buffers.iter().try_for_each(|&[address, size]| memory.check(address, size, WRITE))?;
         let bytes = self.read_bytes(number, buffers.iter().map(|buffer| buffer[1]).sum(), at)?;
         let mut rest = &bytes[..];
-        buffers
-            .iter()
-            .map(|&[address, size]| {
-                memory.give(address, rest.split_off(..rest.len().min(size as usize)).unwrap_or_default())
-            })
-            .sum()
+        let mut next = |size: u64| rest.split_off(..rest.len().min(size as usize)).unwrap_or_default();
+        buffers.iter().map(|&[address, size]| memory.give(address, next(size))).sum()
+    }
+
+    fn write_from(&mut self, memory: &Memory, number: u64, buffers: &[[u64; 2]], at: Option<u64>) -> Answer {
+        let mut bytes = Vec::new();
+        for &[address, size] in buffers {
+            memory.check(address, size, READ)?;
+            bytes.extend(memory.read(address, size.min(MOST_BYTES - bytes.len() as u64) as usize));
+        }
+        self.write_bytes(number, &bytes, at)
     }
 
     pub(super) fn file_call(&mut self, memory: &mut Memory, call: Sysno, [a, b, c, d, e, _]: [u64; 6]) -> Answer {
         let (files, done) = (&mut self.files, |result: Result<(), Errno>| Ok(result.map(|()| 0)?));
+        let buffers = || (0..c).map(|it| memory.take_words(b.wrapping_add(16 * it))).collect::<Answer<Vec<_>>>();
+        let flags = |bits: u64| AtFlags::from_bits_retain(bits as u32);
         match call {
-            Sysno::read => self.transfer(memory, a, &[[b, c]], WRITE, None),
-            Sysno::write => self.transfer(memory, a, &[[b, c]], READ, None),
-            Sysno::pread64 => self.transfer(memory, a, &[[b, c]], WRITE, Some(d)),
-            Sysno::pwrite64 => self.transfer(memory, a, &[[b, c]], READ, Some(d)),
+            Sysno::read => self.read_into(memory, a, &[[b, c]], None),
+            Sysno::write => self.write_from(memory, a, &[[b, c]], None),
+            Sysno::pread64 => self.read_into(memory, a, &[[b, c]], Some(d)),
+            Sysno::pwrite64 => self.write_from(memory, a, &[[b, c]], Some(d)),
             Sysno::readv | Sysno::writev if c > 1024 => Err(Errno::INVAL.into()),
-            Sysno::readv | Sysno::writev => {
-                let buffers: Answer<Vec<_>> = (0..c).map(|it| memory.take_words(b.wrapping_add(16 * it))).collect();
-                self.transfer(memory, a, &buffers?, if call == Sysno::readv { WRITE } else { READ }, None)
-            }
+            Sysno::readv => buffers().and_then(|buffers| self.read_into(memory, a, &buffers, None)),
+            Sysno::writev => self.write_from(memory, a, &buffers()?, None),
             Sysno::openat => {
                 let (flags, mode) = (OFlags::from_bits_retain(c as u32), Mode::from_bits_truncate(d as u32));
                 let file = fs::openat(files.folder(a)?, path(memory, b)?, flags, mode)?;
                 files.add(file, 0)
             }
             Sysno::close => done(files.0.get_mut(a as usize).and_then(Option::take).map(drop).ok_or(Errno::BADF)),
-            Sysno::dup => files.add(rustix::io::dup(files.get(a)?)?, 0),
+            Sysno::dup => files.add(dup(files.get(a)?)?, 0),
             Sysno::dup3 => {
-                let copy = rustix::io::dup(files.get(a)?)?;
+                let copy = dup(files.get(a)?)?;
                 *files.0.get_mut(b as usize).ok_or(Errno::BADF)? = Some(copy);
                 Ok(b)
             }
             Sysno::lseek => {
-                let ways = [
-                    SeekFrom::Start(b),
-                    SeekFrom::Current(b as i64),
-                    SeekFrom::End(b as i64),
-                    SeekFrom::Data(b),
-                    SeekFrom::Hole(b),
-                ];
+                let ways = [Start(b), Current(b as i64), End(b as i64), Data(b), Hole(b)];
                 Ok(fs::seek(files.get(a)?, *ways.get(c as usize).ok_or(Errno::INVAL)?)?)
             }
             Sysno::fstat => memory.give_words(b, &words_of(fs::fstat(files.get(a)?)?)),
             Sysno::newfstatat => {
-                let status = fs::statat(files.folder(a)?, path(memory, b)?, AtFlags::from_bits_retain(d as u32))?;
+                let status = fs::statat(files.folder(a)?, path(memory, b)?, flags(d))?;
                 memory.give_words(c, &words_of(status))
             }
             Sysno::fcntl => match b {
                 // F_DUPFD, with or without closing on `exec`; F_GETFD and F_SETFD; F_GETFL and F_SETFL.
-                0 | 1030 => files.add(rustix::io::dup(files.get(a)?)?, c),
+                0 | 1030 => files.add(dup(files.get(a)?)?, c),
                 1 | 2 => done(files.get(a).map(drop)),
                 3 => Ok(fs::fcntl_getfl(files.get(a)?)?.bits().into()),
                 4 => done(fs::fcntl_setfl(files.get(a)?, OFlags::from_bits_retain(c as u32))),
@@ -204,16 +183,11 @@ impl Host<'_> {
             },
             Sysno::ftruncate => done(fs::ftruncate(files.get(a)?, b)),
             Sysno::fsync | Sysno::fdatasync => done(fs::fsync(files.get(a)?)),
-            Sysno::faccessat => done(fs::accessat(
-                files.folder(a)?,
-                path(memory, b)?,
-                Access::from_bits_retain(c as u32),
-                AtFlags::empty(),
-            )),
-            Sysno::mkdirat => done(fs::mkdirat(files.folder(a)?, path(memory, b)?, Mode::from_bits_truncate(c as u32))),
-            Sysno::unlinkat => {
-                done(fs::unlinkat(files.folder(a)?, path(memory, b)?, AtFlags::from_bits_retain(c as u32)))
+            Sysno::faccessat => {
+                done(fs::accessat(files.folder(a)?, path(memory, b)?, Access::from_bits_retain(c as u32), flags(0)))
             }
+            Sysno::mkdirat => done(fs::mkdirat(files.folder(a)?, path(memory, b)?, Mode::from_bits_truncate(c as u32))),
+            Sysno::unlinkat => done(fs::unlinkat(files.folder(a)?, path(memory, b)?, flags(c))),
             Sysno::renameat2 => {
                 let (from, to, flags) = (path(memory, b)?, path(memory, d)?, RenameFlags::from_bits_retain(e as u32));
                 done(fs::renameat_with(files.folder(a)?, from, files.folder(c)?, to, flags))

@@ -7,13 +7,14 @@ mod start;
 mod tohost;
 
 use std::ffi::OsString;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, UNIX_EPOCH};
 
 use rustix::io::Errno;
 
 use self::calls::Signals;
 use self::files::Files;
 use self::mappings::Mappings;
+use crate::hart::Trap;
 use crate::memory::{Memory, READ, WRITE};
 use crate::program::Program;
 
@@ -24,10 +25,7 @@ pub enum Ending {
     /// By a signal that the program raised, or that a closed pipe did.
     Signal(u8),
     /// By a trap that no handler took.
-    Trap {
-        message: String,
-        is_privileged: bool,
-    },
+    Trap(Trap),
     /// The program needs what isn't implemented, or what the host failed to do.
     Refused(String),
     /// All harts wait, and nothing will wake one.
@@ -68,8 +66,7 @@ pub struct Host<'a> {
 impl<'a> Host<'a> {
     pub fn new(program: &'a Program, arguments: &[OsString], is_late: &'a dyn Fn() -> bool) -> Self {
         let (mappings, signals, files) = (Mappings::default(), Signals::default(), Files::standard());
-        let (fromhost, started) =
-            (program.address_of("fromhost"), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+        let (fromhost, started) = (program.address_of("fromhost"), UNIX_EPOCH.elapsed().unwrap_or_default());
         Self { program, arguments: arguments.into(), is_late, files, mappings, signals, fromhost, started }
     }
 }
@@ -80,10 +77,6 @@ impl Memory {
         Ok(self.allows(address, size, right).then_some(()).ok_or(Errno::FAULT)?)
     }
 
-    fn take(&self, address: u64, size: u64) -> Answer<Vec<u8>> {
-        self.check(address, size, READ).map(|()| self.read(address, size as usize))
-    }
-
     fn take_words<const N: usize>(&self, address: u64) -> Answer<[u64; N]> {
         self.check(address, 8 * N as u64, READ).map(|()| std::array::from_fn(|it| self.word(address + 8 * it as u64)))
     }
@@ -92,6 +85,10 @@ impl Memory {
     fn give(&mut self, address: u64, bytes: &[u8]) -> Answer {
         self.check(address, bytes.len() as u64, WRITE)?;
         Ok(self.write(address, bytes).map(|()| bytes.len() as u64).ok_or(Errno::NOMEM)?)
+    }
+
+    fn give_if_asked(&mut self, address: u64, words: &[u64]) -> Answer {
+        if address == 0 { Ok(0) } else { self.give_words(address, words) }
     }
 
     /// Gives 0, as most calls do.

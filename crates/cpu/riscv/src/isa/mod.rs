@@ -5,7 +5,7 @@ mod print;
 pub use print::text;
 
 /// A compressed instruction decodes as the one that it stands for. Fields that it lacks are zero.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Instruction {
     pub op: Op,
     pub rd: u8,
@@ -17,16 +17,9 @@ pub struct Instruction {
     pub wide: u8,
     pub size: u8,
     pub cycles: u8,
+    /// It needs the hart's exact state, or changes how what follows is to be fetched.
+    pub is_alone: bool,
     pub imm: i32,
-}
-
-impl Instruction {
-    pub const UNDECODED: Self =
-        Self { op: Op::Undecoded, rd: 0, rs1: 0, rs2: 0, rs3: 0, rm: 0, wide: 0, size: 0, cycles: 0, imm: 0 };
-
-    pub fn is_call(self) -> bool {
-        matches!(self.op, Op::Jal | Op::Jalr) && self.rd == 1
-    }
 }
 
 /// A name and its operands.

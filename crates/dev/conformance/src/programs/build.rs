@@ -1,16 +1,19 @@
 //! Compiling random programs, for a GPU and for the host.
 
+use std::path::PathBuf;
 use std::process::Command;
 use std::{fmt, fs};
 
 use anyhow::Result;
 use wavetank_isa::{Family, Target, WaveSize};
 use wavetank_object::CodeObject;
+use wavetank_test_support::riscv;
 
 use super::generate;
 use crate::{code, tools};
 
 const COMMON_FLAGS: [&str; 4] = ["-w", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-math-errno"];
+const EXACT_F16: &str = "-ffloat16-excess-precision=none";
 
 /// One way to compile for a GPU.
 #[derive(Clone, Copy, Debug)]
@@ -64,7 +67,7 @@ impl fmt::Display for Build {
 /// The host's build traps on undefined behaviour, which checks the generator.
 pub fn host_results(seeds: &[u64]) -> Result<Vec<u8>> {
     let (source, input) = (generate::host_source(seeds), generate::input());
-    let flags = ["-O0", "-fsanitize=undefined", "-fsanitize-trap=all", "-Xclang", "-ffloat16-excess-precision=none"];
+    let flags = ["-O0", "-fsanitize=undefined", "-fsanitize-trap=all", "-Xclang", EXACT_F16];
     tools::cached((&source, &input, flags, COMMON_FLAGS), |folder| {
         fs::write(folder.join("host.c"), &source)?;
         fs::write(folder.join("input"), &input)?;
@@ -73,4 +76,10 @@ pub fn host_results(seeds: &[u64]) -> Result<Vec<u8>> {
         )?;
         tools::run(Command::new(folder.join("a.out")).arg(folder.join("input")))
     })
+}
+
+/// The host's program, as a static one for RISC-V.
+pub fn for_riscv(seeds: &[u64], level: &str) -> Result<PathBuf> {
+    let flags = format!("{} {level} -Xclang {EXACT_F16} {}", riscv::LINUX, COMMON_FLAGS.join(" "));
+    riscv::build("programs.c", &(generate::host_source(seeds) + include_str!("halves.h")), &flags)
 }

@@ -17,6 +17,7 @@ use wavetank_isa::{Family, Target};
 use wavetank_object::CodeObject;
 
 use self::build::Build;
+pub use self::build::for_riscv;
 use self::generate::{GROUPS, ITEM_BYTES, ITEMS, OUTPUT_BYTES};
 use self::miscompiled::Symptom;
 use crate::workload::{Argument, Suite, Workload};
@@ -70,6 +71,11 @@ pub fn run(family: Family, seeds: Range<u64>, engine: Option<EngineKind>, only_o
     jobs.retain(|(build, ..)| build.optimized || !only_optimized);
     let tallies = jobs.into_par_iter().map(|(build, seeds, expected)| run_batch(build, seeds, expected, engine));
     tallies.try_reduce(Tally::default, |total, tally| Ok(total.plus(tally)))
+}
+
+/// The input file of the host's build of some programs, and what that prints.
+pub fn input_and_results(seeds: &[u64]) -> Result<(Vec<u8>, Vec<u8>)> {
+    Ok((generate::input(), build::host_results(seeds)?))
 }
 
 fn batches(seeds: Range<u64>) -> Vec<Vec<u64>> {

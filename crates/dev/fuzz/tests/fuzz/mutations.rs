@@ -73,3 +73,8 @@ fn gpu_files() {
 fn captures() {
     survives("capture", 300);
 }
+
+#[test]
+fn riscv_programs() {
+    survives("riscv", 3000);
+}
