@@ -9,8 +9,8 @@ use crate::{Build, Error, LARGEST_CODE_OBJECT, Result, SPIRV};
 pub(crate) const MAGIC: &[u8; 24] = b"__CLANG_OFFLOAD_BUNDLE__";
 pub(crate) const COMPRESSED_MAGIC: &[u8; 4] = b"CCOB";
 
-const ZLIB: u16 = 0;
-const ZSTD: u16 = 1;
+pub(crate) const ZLIB: u16 = 0;
+pub(crate) const ZSTD: u16 = 1;
 
 const MOST_ENTRIES: u64 = 4096;
 const LONGEST_ID: u64 = 4096;
@@ -254,7 +254,7 @@ pub(crate) fn decompress<'a>(method: u16, payload: &'a mut impl BufRead) -> Resu
 }
 
 /// Reads exactly `size` bytes, allocating only as they arrive, since the size may be damaged.
-fn bytes(reader: &mut impl Read, size: u64) -> Result<Vec<u8>> {
+pub(crate) fn bytes(reader: &mut impl Read, size: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.take(size).read_to_end(&mut bytes).map_err(Error::corrupt)?;
     if (bytes.len() as u64) < size {

@@ -9,12 +9,13 @@ use object::elf::{self, FileHeader64, Sym64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable, Sym, SymbolTable};
 use object::{SectionIndex, SymbolIndex};
 
-use crate::{Error, Result};
+use crate::{Error, Result, bundle};
 
 pub(crate) type Header = FileHeader64<LE>;
 type Sections<'a> = SectionTable<'a, Header>;
 
 const LARGEST_IMAGE: u64 = 1 << 36;
+const LARGEST_DEBUG_SECTION: u64 = 1 << 30;
 /// Kernel entry points need this alignment, and assembly text doesn't always ask for it.
 const CODE_ALIGNMENT: u64 = 256;
 
@@ -150,7 +151,15 @@ impl<'a> Image<'a> {
 
     /// The contents of a debug section, for an image at address 0.
     pub fn debug_section(&self, index: SectionIndex) -> Result<Vec<u8>> {
-        let mut bytes = self.sections.section(index)?.data(LE, self.data)?.to_vec();
+        let section = self.sections.section(index)?;
+        let mut bytes = section.data(LE, self.data)?.to_vec();
+        if let Some((header, ..)) = section.compression(LE, self.data)? {
+            let (mut packed, size) = (bytes.get(size_of_val(header)..).unwrap_or_default(), header.ch_size.get(LE));
+            Error::check_size("a debug section unpacks to", size, LARGEST_DEBUG_SECTION)?;
+            let method = if header.ch_type.get(LE) == elf::ELFCOMPRESS_ZLIB { bundle::ZLIB } else { bundle::ZSTD };
+            let unpacked = bundle::bytes(&mut bundle::decompress(method, &mut packed)?, size)?;
+            bytes = unpacked;
+        }
         if !self.is_linked() {
             let patches_it =
                 |it: &&elf::SectionHeader64<LE>| it.sh_type(LE) == elf::SHT_RELA && it.info_link(LE) == index;

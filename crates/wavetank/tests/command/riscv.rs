@@ -114,6 +114,9 @@ fn faults_name_the_instruction_and_the_source_line() {
     fault("stack", 1).has(&["the stack has overflowed", "deeper+0x"]);
     fault("fork", 1).has(&["`clone`", "is not implemented", &at("fork")]);
     fault("assert", 134).has(&["Assertion", "the program aborted", &at("assert")]);
+    for method in ["zlib", "zstd"] {
+        with(program("library.c", &format!("{LINUX} -gz={method}"))).run("riscv p store", 1).has(&[&at("store")]);
+    }
     workshop.run("riscv --timeout 0.5 p spin", 1).has(&["time limit of 0.5 s", &at("spin")]);
     let mut reader = Command::new(WAVETANK);
     reader.args(["riscv", "--timeout", "0.5"]).arg(workshop.path("p")).stdin(Stdio::piped()).stderr(Stdio::null());

@@ -30,7 +30,8 @@ int main(int count, char **arguments) {
   char line[99] = "", *grown = 0;
   if (count == 2) go_wrong(arguments[1]);
   for (int i = 1; i < count; i++) printf("<%s>", arguments[i]);
-  printf("%s %s %a %d\n", getenv("WAVETANK"), fgets(line, sizeof line, stdin), sqrt(count), isatty(1));
+  printf("%s %s %a %d %zd\n", getenv("WAVETANK"), fgets(line, sizeof line, stdin), sqrt(count), isatty(1),
+         read(0, line, 0));
   long sum = 0;
   for (long size = 1; size < 50 << 20; size *= 3) {
     char *between = calloc(size, 1);

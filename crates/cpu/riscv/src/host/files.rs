@@ -83,12 +83,9 @@ impl Host<'_> {
 
     pub(super) fn read_bytes(&self, number: u64, most: u64, at: Option<u64>) -> Answer<Vec<u8>> {
         let file = if most == 0 { self.files.get(number)? } else { self.ready(number, PollFlags::IN)? };
-        let mut bytes = Vec::with_capacity(most.min(MOST_BYTES) as usize);
-        let room = rustix::buffer::spare_capacity(&mut bytes);
-        match at {
-            Some(position) => pread(file, room, position)?,
-            None => read(file, room)?,
-        };
+        let mut bytes = vec![0; most.min(MOST_BYTES) as usize];
+        let count = if let Some(at) = at { pread(file, &mut bytes, at) } else { read(file, &mut bytes) }?;
+        bytes.truncate(count);
         Ok(bytes)
     }
 
