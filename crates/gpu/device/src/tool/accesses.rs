@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use wavetank_ir::{Aborted, Builder, Exit, Node, Op, Reg, SCALAR_REGISTERS, ServiceContext, Shape, Space, Stop};
-use wavetank_ir::{Value, operand};
+use wavetank_ir::{Location, Value, operand};
 use wavetank_isa::Instruction;
+use wavetank_lift::Annotator;
 use wavetank_machine::{Probed, ToolRegisters, each_lane};
 
 /// What an access does.
@@ -154,6 +155,19 @@ impl Accesses {
         b.probe(self.0.probe(reads, vec![], move |probed| {
             _ = (service.run)(&mut Rehearsal { probed, hear: &hear }, immediate);
         }));
+    }
+}
+
+/// Has a function hear of every access in a block.
+pub struct EveryAccess<F>(pub Accesses, pub F);
+
+impl<F: Fn(&mut Probed, &Accessed) + Copy + Send + Sync + 'static> Annotator for EveryAccess<F> {
+    fn after(&mut self, b: &mut Builder, instruction: &Instruction, _: Location, nodes: Range<usize>) {
+        self.0.after(b, instruction, nodes, self.1);
+    }
+
+    fn end(&mut self, b: &mut Builder, exit: &Exit) {
+        self.0.at_exit(b, exit, self.1);
     }
 }
 

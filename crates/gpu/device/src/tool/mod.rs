@@ -19,7 +19,7 @@ pub use wavetank_lift::Annotator;
 use wavetank_machine::{Outcome, Outline, Pinned, Wave};
 pub use wavetank_machine::{Probed, ToolRegisters};
 
-pub use self::accesses::{AccessKind, Accessed, Accesses};
+pub use self::accesses::{AccessKind, Accessed, Accesses, EveryAccess};
 pub use self::allocations::{Allocation, Allocations, Life};
 pub use self::calls::{Awaited, Call, Rows, Status, Step, Stream, Transfer, Work};
 pub use self::notice::{Frame, Host, HostEvent, Notice, QueueEvent, Watch};

@@ -2,18 +2,17 @@
 //! and saves them while their queue is suspended.
 
 use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use wavetank_device::tool::{
-    AccessKind, Accessed, Accesses, Annotator, DispatchTool, Lifting, Needs, Paused, Probed, Resume, Tool, ToolContext,
-    ToolRegisters,
+    AccessKind, Accessed, Accesses, Annotator, DispatchTool, EveryAccess, Lifting, Needs, Paused, Probed, Resume, Tool,
+    ToolContext, ToolRegisters,
 };
 use wavetank_device::{Abort, Buffer, Ending, Program, Running, Standing, Standstill, WaveId, say_once};
-use wavetank_ir::{Builder, Event, Exit, Location, Pace, Space};
-use wavetank_isa::{Instruction, LONGEST_INSTRUCTION, decode};
+use wavetank_ir::{Event, Location, Pace, Space};
+use wavetank_isa::{LONGEST_INSTRUCTION, decode};
 use wavetank_machine::{Outcome, Pinned, Wave, lock};
 use zerocopy::IntoBytes;
 
@@ -46,7 +45,7 @@ impl Tool for TrapHandler {
 
     fn annotator(&self, lifting: &Lifting) -> Option<Box<dyn Annotator + '_>> {
         let is_stepping = lifting.builder.location().pace() == Pace::Stepping;
-        is_stepping.then(|| Box::new(WatchProbes(Accesses(lifting.registers))) as _)
+        is_stepping.then(|| Box::new(EveryAccess(Accesses(lifting.registers), note_access)) as _)
     }
 
     /// The runtime's own kernels are short, and a suspension waits for their end.
@@ -343,18 +342,6 @@ impl ToolContext for Handler {
 fn size_of_next(running: &Running, wave: &Wave) -> u64 {
     let code = running.device.memory().pin().code(wave.location.pc, LONGEST_INSTRUCTION).unwrap_or_default();
     decode(running.device.gpu().target, running.planned().wave_size, &code).map_or(0, |it| it.size.into())
-}
-
-struct WatchProbes(Accesses);
-
-impl Annotator for WatchProbes {
-    fn after(&mut self, b: &mut Builder, instruction: &Instruction, _: Location, nodes: Range<usize>) {
-        self.0.after(b, instruction, nodes, note_access);
-    }
-
-    fn end(&mut self, b: &mut Builder, exit: &Exit) {
-        self.0.at_exit(b, exit, note_access);
-    }
 }
 
 fn note_access(probed: &mut Probed, access: &Accessed) {

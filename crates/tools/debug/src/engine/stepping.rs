@@ -1,19 +1,17 @@
 //! The debugger as a tool: it sets the pace of each wave, and hears where they pause and what they store.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use wavetank_device::tool::{
-    AccessKind, Accessed, Accesses, Annotator, DispatchTool, Lifting, Needs, Paused, Probed, Resume, Tool, ToolContext,
-    ToolRegisters,
+    AccessKind, Accessed, Accesses, Annotator, DispatchTool, EveryAccess, Lifting, Needs, Paused, Probed, Resume, Tool,
+    ToolContext, ToolRegisters,
 };
 use wavetank_device::{Abort, Ending, Running, Standstill, WaveId};
 use wavetank_findings::Journal;
-use wavetank_ir::{Builder, Event, Exit, Location, Pace};
-use wavetank_isa::Instruction;
+use wavetank_ir::{Event, Location, Pace};
 use wavetank_machine::{Cause, Outcome, Pinned, Wave, each_lane, lock};
 
 use super::control::{Goal, Pacing};
@@ -48,7 +46,7 @@ impl Tool for Debugger {
         match lifting.builder.location().pace() {
             Pace::Full => None,
             Pace::Precise => Some(Box::new(Marks(lock(&self.session.marks).clone()))),
-            Pace::Stepping => Some(Box::new(StoreProbes(Accesses(lifting.registers)))),
+            Pace::Stepping => Some(Box::new(EveryAccess(Accesses(lifting.registers), note_stores))),
         }
     }
 
@@ -320,18 +318,6 @@ struct Marks(Arc<BTreeSet<u64>>);
 impl Annotator for Marks {
     fn breaks_at(&self, pc: u64) -> bool {
         self.0.contains(&pc)
-    }
-}
-
-struct StoreProbes(Accesses);
-
-impl Annotator for StoreProbes {
-    fn after(&mut self, b: &mut Builder, instruction: &Instruction, _: Location, nodes: Range<usize>) {
-        self.0.after(b, instruction, nodes, note_stores);
-    }
-
-    fn end(&mut self, b: &mut Builder, exit: &Exit) {
-        self.0.at_exit(b, exit, note_stores);
     }
 }
 
