@@ -4,7 +4,7 @@ use super::operands::FIRST_VGPR;
 use super::{Decoded, Decoder, require};
 use crate::opcode::Table;
 use crate::shape::{Flag, Slot, Trait};
-use crate::{Family, Generation, Property, Role, ValueType};
+use crate::{Class, Family, Generation, Property, Role, ValueType};
 
 /// The opcodes of the prefixes that load scales for the product after them.
 const MFMA_SCALE: u32 = 0x2c;
@@ -118,8 +118,8 @@ impl Decoder {
         let op_sel_hi = (self.bits(start + 59, 2) | self.bits(start + 14, 1) << 2) as u8;
         // RDNA 3 and 4 are known to run dot and matrix products with bits that no assembler sets.
         let is_measured = matches!(self.family(), Family::Gfx110x | Family::Gfx115x | Family::Gfx120x);
-        let named = |part: &str| is_measured && self.instruction.name().contains(part);
-        let (is_product, is_narrow_dot) = (named("wmma"), named("_dot4_") || named("_dot8_"));
+        let is_product = is_measured && self.instruction.class() == Class::Matrix;
+        let is_narrow_dot = is_measured && self.instruction.has(Property::Dot) && !self.has(Flag::OpSelHi);
         modifiers.clamp = 1
             == match is_product {
                 true => self.bits_if_used(self.has(Flag::Clamp), start + 15, 1)?,
@@ -162,7 +162,7 @@ impl Decoder {
         }
         let (neg, neg_hi, sources) = (self.bits(start + 61, 3), self.bits(start + 8, 3), self.encoded_sources());
         let of_tied_addend =
-            if self.instruction.name().starts_with("v_swmmac") && is_product && !self.is_strict { 4 } else { 0 };
+            if self.instruction.has(Property::Sparse) && is_product && !self.is_strict { 4 } else { 0 };
         let mask = |wanted| mask(wanted) | of_tied_addend;
         self.unused((neg | neg_hi) & !sources == 0)?;
         (modifiers.neg, modifiers.neg_hi) = ((neg & sources) as u8, (neg_hi & sources) as u8);

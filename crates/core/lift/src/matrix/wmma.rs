@@ -100,7 +100,8 @@ pub(super) fn apply_modifiers(c: &mut Context, product: &Signature, matrix: &mut
         let of_b = std::mem::take(&mut matrix.b.negate);
         matrix.a.negate = [0, 1].map(|parity| matrix.a.negate[parity] != of_b[parity]);
     }
-    if if is_rdna4 { matrix.a.array.element.bits() == 16 } else { !product.sparse } {
+    let modifies_addend = if is_rdna4 { matrix.a.array.element.bits() == 16 } else { !product.sparse };
+    if modifies_addend {
         (matrix.c.negate, matrix.c.absolute) = (neg & 4 != 0, neg_hi & 4 != 0);
     }
     matrix.saturate = c.fp16_overflow()
