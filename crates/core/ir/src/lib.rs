@@ -7,6 +7,7 @@
 mod access;
 mod block;
 mod builder;
+mod element;
 pub mod eval;
 mod exit;
 mod known_bits;
@@ -20,6 +21,7 @@ mod verify;
 pub use access::*;
 pub use block::*;
 pub use builder::{Builder, Operand, Rewriter};
+pub use element::XF32_BITS;
 pub use exit::*;
 pub use known_bits::KnownBits;
 pub use op::*;

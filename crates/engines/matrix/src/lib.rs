@@ -10,6 +10,5 @@ mod product;
 mod reference;
 mod simd;
 
-pub use element::{exponent_field, value};
 pub use product::{Host, PreparedProduct};
 pub use reference::reference;

@@ -3,7 +3,7 @@
 use wavetank_ir::matrix::{Array, Element, Factor, Matrix, Place, Source, Steps};
 use wavetank_silicon::{self as silicon, Sum};
 
-use crate::element::{encode, exponent_field, least_exponent, value};
+use crate::element::encode;
 
 /// Does a product as [`Matrix`] defines it. `vectors` is the wave's whole file, with register `r` at `r * lanes`.
 pub fn reference(matrix: &Matrix, lanes: usize, vectors: &mut [u32]) {
@@ -66,7 +66,7 @@ fn sum_in_steps(matrix: &Matrix, steps: Steps, addend: f64, depth: usize, pair: 
         Element::Bf16 => Sum::Bfloat,
         _ => Sum::Single,
     };
-    let least = [&matrix.a, &matrix.b].map(|factor| least_exponent(factor.array.element));
+    let least = [&matrix.a, &matrix.b].map(|factor| factor.array.element.least_exponent());
     let factors =
         |pair: [f64; 2]| [0, 1].map(|side| silicon::Factor { value: pair[side], least_exponent: least[side] });
     let total =
@@ -109,9 +109,9 @@ struct Operands<'a> {
 impl Operands<'_> {
     fn factor(&self, factor: &Factor) -> Vec<f64> {
         let element = factor.array.element;
-        let flushed_unless = exponent_field(element).filter(|_| factor.flush).map_or(!0, u64::from);
+        let flushed_unless = element.exponent_field().filter(|_| factor.flush).map_or(!0, u64::from);
         let decode = |(index, bits): (usize, u64)| {
-            let value = if bits & flushed_unless == 0 && factor.flush { 0.0 } else { value(element, bits) };
+            let value = if bits & flushed_unless == 0 && factor.flush { 0.0 } else { element.value(bits) };
             if factor.negate[index % 2] { -value } else { value }
         };
         let mut values: Vec<f64> = self.bits(&factor.array).into_iter().enumerate().map(decode).collect();
@@ -127,7 +127,7 @@ impl Operands<'_> {
     fn addend(&self, matrix: &Matrix) -> Vec<f64> {
         let mut values = match &matrix.c.source {
             Source::Registers(array) => self.values(array),
-            &Source::Constant(element, bits) => vec![value(element, bits); matrix.d.layout.extents().iter().product()],
+            &Source::Constant(element, bits) => vec![element.value(bits); matrix.d.layout.extents().iter().product()],
         };
         for value in &mut values {
             *value = if matrix.c.absolute { value.abs() } else { *value };
@@ -137,7 +137,7 @@ impl Operands<'_> {
     }
 
     fn values(&self, array: &Array) -> Vec<f64> {
-        self.bits(array).into_iter().map(|bits| value(array.element, bits)).collect()
+        self.bits(array).into_iter().map(|bits| array.element.value(bits)).collect()
     }
 
     fn bits(&self, array: &Array) -> Vec<u64> {

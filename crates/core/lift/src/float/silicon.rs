@@ -1,10 +1,10 @@
 //! Dot products and transcendental functions with silicon's own bits, as host code.
 
-use half::{bf16, f16};
+use wavetank_ir::matrix::Element;
 use wavetank_ir::{Op, Routine, Type};
 use wavetank_isa::Family;
 use wavetank_silicon::transcendental::{self as unit, Denormals};
-use wavetank_silicon::{Adder, Factor, Sum};
+use wavetank_silicon::{Adder, Sum};
 
 use super::alu::{Alu, Precision};
 use super::arithmetic::Operation;
@@ -88,10 +88,7 @@ pub(super) fn dot2(alu: Alu, adder: Adder, sum: Precision) -> Real {
 
 fn evaluate_dot2([a, b, addend, controls]: [u64; 4]) -> u64 {
     let is_bfloat = controls & control::BFLOAT_FACTORS != 0;
-    let factor = |bits: u64| match is_bfloat {
-        true => Factor { value: bf16::from_bits(bits as u16).to_f64(), least_exponent: -126 },
-        false => half_factor(bits as u16),
-    };
+    let factor = |bits: u64| if is_bfloat { Element::Bf16 } else { Element::F16 }.factor(bits & 0xffff);
     let sum = match (controls & control::NARROW_SUM != 0, is_bfloat) {
         (false, _) => Sum::Single,
         (true, true) => Sum::Bfloat,
@@ -102,10 +99,6 @@ fn evaluate_dot2([a, b, addend, controls]: [u64; 4]) -> u64 {
     adder.add(pairs.into_iter(), sum.decode(addend as u32), sum).to_bits().into()
 }
 
-fn half_factor(bits: u16) -> Factor {
-    Factor { value: f16::from_bits(bits).to_f64(), least_exponent: -14 }
-}
-
 /// The sources are two words of bytes, which are BF8 or else FP8, and the addend.
 pub(super) fn dot4(alu: Alu, are_bf8: [bool; 2]) -> Bits {
     let (a, controls) = (alu.raw(0), flag(are_bf8[0], 1) | flag(are_bf8[1], 2));
@@ -113,13 +106,7 @@ pub(super) fn dot4(alu: Alu, are_bf8: [bool; 2]) -> Bits {
 }
 
 fn evaluate_dot4([a, b, addend, are_bf8]: [u64; 4]) -> u64 {
-    let factor = |side: usize, byte: u16| {
-        if are_bf8 >> side & 1 != 0 {
-            return half_factor(byte << 8);
-        }
-        let scaled = half_factor((byte & 0x80) << 8 | (byte & 0x7f) << 7).value * 256.0;
-        Factor { value: if byte & 0x7f == 0x7f { f64::NAN } else { scaled }, least_exponent: -6 }
-    };
-    let pairs = [0, 8, 16, 24].map(|shift| [0, 1].map(|side| factor(side, ([a, b][side] >> shift & 0xff) as u16)));
+    let element = |side: usize| if are_bf8 >> side & 1 != 0 { Element::E5M2 } else { Element::E4M3 };
+    let pairs = [0, 8, 16, 24].map(|shift| [0, 1].map(|side| element(side).factor([a, b][side] >> shift & 0xff)));
     Adder::Rdna4Bytes.add(pairs.into_iter(), f32::from_bits(addend as u32), Sum::Single).to_bits().into()
 }

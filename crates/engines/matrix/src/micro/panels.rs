@@ -5,11 +5,11 @@
 
 use std::ops::Range;
 
+use wavetank_ir::XF32_BITS;
 use wavetank_ir::matrix::{Element, Factor};
 
 use super::scales::Scales;
 use super::{F32_EXPONENT, Field, SIGN, lies_across_lanes, panel_origins};
-use crate::element::XF32_BITS;
 use crate::simd::{Run, Simd, vectorized};
 
 /// The plan for one factor. Each panel has a run for each `k`.

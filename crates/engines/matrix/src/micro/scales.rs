@@ -5,7 +5,6 @@ use std::sync::LazyLock;
 use wavetank_ir::matrix::{Array, Element};
 
 use super::{Field, SCALE_RUNS, lies_across_lanes};
-use crate::element::value;
 use crate::simd::{Run, Simd};
 
 /// The largest E8M0 scale by which every narrow float can be multiplied in f32. No small one loses a bit.
@@ -15,7 +14,7 @@ static E4M3: LazyLock<[f32; 256]> = LazyLock::new(|| values(Element::E4M3));
 static E5M3: LazyLock<[f32; 256]> = LazyLock::new(|| values(Element::E5M3));
 
 fn values(element: Element) -> [f32; 256] {
-    std::array::from_fn(|bits| value(element, bits as u64) as f32)
+    std::array::from_fn(|bits| element.value(bits as u64) as f32)
 }
 
 /// The plan for one factor's scales.

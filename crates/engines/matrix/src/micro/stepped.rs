@@ -9,7 +9,6 @@ use super::adders::{self, Terms};
 use super::panels::Panels;
 use super::sums::Staging;
 use super::{F32_EXPONENT, Field, File, SIGN, Scratch, lies_across_lanes, panel_origins};
-use crate::element::least_exponent;
 use crate::simd::{Run, Simd, vectorized};
 
 /// Between these powers of two, no step meets an f32's denormals or its overflow. The reference does all else.
@@ -88,7 +87,7 @@ impl Stepped {
         for factor in &self.factors {
             let (values, units) = (&mut values[first..][..factor.len], &mut units[first..][..factor.len]);
             factor.widen(simd, file, &mut scratch.scales, values);
-            is_tame &= vectorized!(simd, find_units(values, least_exponent(factor.element), units));
+            is_tame &= vectorized!(simd, find_units(values, factor.element.least_exponent(), units));
             first += factor.len;
         }
         let sums = &mut scratch.sums[..self.rows.len()];

@@ -3,7 +3,6 @@
 use wavetank_ir::matrix::{Element, Matrix, Source};
 
 use super::{Field, SIGN};
-use crate::element::value;
 use crate::simd::{Run, Simd, vectorized};
 
 /// The plan for C and D.
@@ -27,7 +26,7 @@ impl Staging {
         let (addend, addend_element, constant) = match &matrix.c.source {
             Source::Registers(array) => (fields(array), array.element, 0),
             &Source::Constant(Element::I32, bits) => (Box::default(), Element::I32, bits as u32),
-            &Source::Constant(element, bits) => (Box::default(), Element::F32, (value(element, bits) as f32).to_bits()),
+            &Source::Constant(element, bits) => (Box::default(), Element::F32, (element.value(bits) as f32).to_bits()),
         };
         Staging {
             addend,

@@ -5,7 +5,6 @@
 
 use wavetank_ir::matrix::{Addend, Array, Element, Factor, Matrix, Place, Source};
 use wavetank_ir::{Reg, Rounding, Type};
-use wavetank_matrix::{exponent_field, value};
 
 use super::Emitter;
 use super::text::{Operand, number, put};
@@ -194,7 +193,7 @@ impl<'a> Emitter<'a> {
             Element::I8 | Element::I4 => self.text.word("bfe.s32", &[bits, number(0), number(element.bits())]),
             _ => {
                 let singles: Vec<u32> =
-                    (0..1 << element.bits()).map(|bits| (value(element, bits) as f32).to_bits()).collect();
+                    (0..1 << element.bits()).map(|bits| (element.value(bits) as f32).to_bits()).collect();
                 self.module.look_up(self.text, &singles, bits)
             }
         }
@@ -222,7 +221,7 @@ impl<'a> Emitter<'a> {
 
     /// An element's bits, or +0 if it is below its format's normal range.
     fn flush(&mut self, element: Element, bits: Operand) -> Operand {
-        let Some(field) = exponent_field(element) else { return bits };
+        let Some(field) = element.exponent_field() else { return bits };
         let exponent = self.text.word("and.b32", &[bits, number(field)]);
         let is_normal = self.text.test("setp.ne.u32", &[exponent, number(0)]);
         self.text.word("selp.b32", &[bits, number(0), is_normal])
