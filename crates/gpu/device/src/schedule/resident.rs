@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
-use wavetank_ir::{Event, Gws as GwsOperation, scalar};
+use wavetank_ir::{Event, Gws as GwsOperation, Location, scalar};
 use wavetank_machine::{MOST_WAVES, Outcome, Seat};
 
 use super::activity::{Activity, Watch};
@@ -150,7 +150,10 @@ impl Resident {
                 tool.resume_workgroup(workgroup.position, self.lds.of(&executor.job.plan, index), live);
             }
             for wave in waves.iter_mut().filter_map(|it| Some(&mut it.slot.as_mut()?.wave)) {
+                // One that was just let go from a break must not stop at that again, or its step goes nowhere.
+                let resuming = if executor.job.pauses { wave.location.state & Location::RESUMING } else { 0 };
                 wave.location = wave.location.without_tools();
+                wave.location.state |= resuming;
                 executor.announce_again(wave);
             }
             for (number, Occupant { who, slot, state, is_held, event_pc, .. }) in waves.into_iter().enumerate() {

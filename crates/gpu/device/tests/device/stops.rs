@@ -139,6 +139,32 @@ fn a_stepping_wave_goes_on_from_a_saved_copy() {
     }
 }
 
+#[test]
+fn a_wave_that_regroups_at_a_break_does_not_stop_there_again() {
+    for engine in ENGINES {
+        let visited = Arc::new(Mutex::new(Vec::new()));
+        let log = visited.clone();
+        let on_pause = move |paused: &mut Paused| {
+            if !is_break(paused) {
+                return Resume::Go;
+            }
+            let mut log = log.lock().unwrap();
+            log.push(paused.wave.location.pc % 4096);
+            if log.len() != 2 {
+                return Resume::Go;
+            }
+            // Regrouping lets go of it.
+            paused.running.regroup();
+            Resume::Hold
+        };
+        let on_pause = Arc::new(Mutex::new(on_pause));
+        let device = device(engine, Stopper { pace: Pace::Stepping, breakpoint: None, on_pause });
+        let out = Buffer::new(&device, 256, "out").unwrap();
+        run(&device, SUM, out.address());
+        assert_eq!(*visited.lock().unwrap(), [0, 4, 8, 12, 16, 24], "{engine}");
+    }
+}
+
 /// The first 40 lanes reach mapped memory and the others don't, until the tool lends it at the fault.
 #[test]
 #[allow(unsafe_code, reason = "it lends host memory")]

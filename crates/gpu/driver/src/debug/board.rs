@@ -124,8 +124,6 @@ impl Slot {
     pub const SAVED: u64 = 8;
     /// The debugger may know some of its dispatch's waves.
     pub const SHOWN: u64 = 16;
-    /// Its dispatch began with a debugger there.
-    pub const WATCHED: u64 = 32;
 
     pub fn is(&self, flag: u64) -> bool {
         self.state.load(SeqCst) & flag != 0

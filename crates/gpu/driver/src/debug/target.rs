@@ -52,7 +52,7 @@ impl Debugging {
         }
     }
 
-    /// Tells whether a debugger has come.
+    /// Tells whether a debugger has come. Dispatches that began before that must regroup.
     pub fn notice(&self, devices: &[Device]) -> bool {
         let Some(board) = self.board().filter(|board| board.debugger.load(SeqCst) != 0) else { return false };
         *self.is_equipped.get_or_init(|| {
@@ -83,21 +83,15 @@ impl Debugging {
 
     pub fn begin_dispatch(&self, id: usize, devices: &[Device]) -> Option<Busy> {
         let board = self.board()?;
-        let watched = || if self.notice(devices) { Slot::WATCHED } else { 0 };
-        board.when_resumed(&board.queues[id], |state| state | Slot::BUSY | watched());
+        board.when_resumed(&board.queues[id], |state| state | Slot::BUSY);
+        self.notice(devices);
         Some(Busy(board, &board.queues[id]))
-    }
-
-    /// Whether a queue runs a dispatch that began before the debugger came.
-    pub fn must_regroup(&self, id: usize) -> bool {
-        let state = self.board().map_or(0, |board| board.queues[id].state.load(SeqCst));
-        state & (Slot::BUSY | Slot::WATCHED) == Slot::BUSY
     }
 }
 
 impl Drop for Busy {
     fn drop(&mut self) {
-        if self.1.state.fetch_and(!(Slot::BUSY | Slot::SHOWN | Slot::WATCHED), SeqCst) & Slot::SUSPENDED != 0 {
+        if self.1.state.fetch_and(!(Slot::BUSY | Slot::SHOWN), SeqCst) & Slot::SUSPENDED != 0 {
             self.0.changed.ring();
         }
     }
@@ -126,7 +120,7 @@ impl Board {
         let sizes = self.watches.iter().flatten().map(|watch| &watch.size);
         sizes.chain([&self.reported, &self.exceptions, &self.runtime_waits]).for_each(|word| word.store(0, SeqCst));
         for slot in self.queues.iter().filter(|slot| slot.is(Slot::EXISTS)) {
-            slot.state.fetch_and(!(Slot::SUSPENDED | Slot::SAVED | Slot::WATCHED), SeqCst);
+            slot.state.fetch_and(!(Slot::SUSPENDED | Slot::SAVED), SeqCst);
         }
         self.changed.ring();
     }

@@ -278,9 +278,7 @@ impl Queues {
             self.poller_wake.sleep(epoch, nap);
             let was_debugged = std::mem::replace(&mut is_debugged, debugging.notice(devices));
             if is_debugged && !was_debugged {
-                for (queue, _) in lock(&self.slots).iter().flatten().filter(|it| debugging.must_regroup(it.0.id)) {
-                    queue.cancel.regroup();
-                }
+                lock(&self.slots).iter().flatten().for_each(|(queue, _)| queue.cancel.regroup());
             }
             if self.wake_rung(true) || self.poller_wake.epoch() != epoch {
                 last_work = Instant::now();
