@@ -13,7 +13,13 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 KERNELS = ROOT / "benches/kernels"
 CORES = sorted(os.sched_getaffinity(0))
-DEBIAN_PACKAGES = {"clang-22": "clang-22", "hipcc": "hipcc", "taskset": "util-linux", "time": "time", "qemu-riscv64": "qemu-user",}
+DEBIAN_PACKAGES = {
+    "clang-22": "clang-22",
+    "hipcc": "hipcc",
+    "taskset": "util-linux",
+    "time": "time",
+    "qemu-riscv64": "qemu-user",
+}
 
 Command = Sequence[str | Path]
 

@@ -9,7 +9,8 @@ from harness import KERNELS, BenchError, Command, Rig, Row, build, output, pinni
 
 def speed(rig: Rig) -> Iterator[Row]:
     source, report = KERNELS / "integers.c", rig.folder / "report.json"
-    program = build("clang-22", ["--target=riscv64-linux-gnu", "-march=rv64gc", "-fuse-ld=lld", "-static", "-O2"], source)
+    flags = ["--target=riscv64-linux-gnu", "-march=rv64gc", "-fuse-ld=lld", "-static", "-O2"]
+    program = build("clang-22", flags, source)
     expected = output([build("clang-22", ["-O2"], source)])
 
     def seconds(emulator: Command) -> float:
