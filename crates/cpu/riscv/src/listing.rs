@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::{Context, Result, ensure};
-use object::{Object, ObjectKind, ObjectSection, SectionKind};
+use object::{LittleEndian as LE, Object, ObjectKind, ObjectSection, SectionKind, elf};
 
 use crate::isa::{Op, decode, text};
 use crate::program::{DAMAGED, Program, Symbol, little_endian};
@@ -22,6 +22,7 @@ impl Program {
             by_section[symbol.section].push(symbol);
         }
         let all = Vec::from_iter(self.symbols.iter().filter(|it| !it.is_mark() && it.section != 0));
+        let least_size = if file.elf_header().e_flags.get(LE) & elf::EF_RISCV_RVC == 0 { 4 } else { 2 };
         writeln!(out, "\n{}:\tfile format elf64-littleriscv", self.path.display())?;
         for section in file.sections().filter(|it| it.kind() == SectionKind::Text && it.size() != 0) {
             let (index, start, bytes) = (section.index().0, section.address(), section.data().context(DAMAGED)?);
@@ -39,7 +40,7 @@ impl Program {
             for (head, next) in heads.iter().zip(heads.iter().skip(1).map(|it| it.address.min(end)).chain([end])) {
                 if head.address < next && wanted.contains(&head.address) {
                     writeln!(out, "\n{:016x} <{}>:", head.address, head.name.escape_debug())?;
-                    let mut stretch = Stretch { names, marks: &marks, known: [None; _] };
+                    let mut stretch = Stretch { names, marks: &marks, least_size, known: [None; _] };
                     stretch.write(&bytes[(head.address - start) as usize..], head.address, next, out)?;
                 }
             }
@@ -54,6 +55,8 @@ struct Stretch<'a> {
     names: &'a [&'a Symbol],
     /// Where the section's code and data begin.
     marks: &'a [&'a Symbol],
+    /// It is 4 in a file that was built without C.
+    least_size: usize,
     /// What `auipc` has put in each register, which gives a call's target.
     known: [Option<u64>; 32],
 }
@@ -95,7 +98,7 @@ impl Stretch<'_> {
             6 => 8,
             _ => Some(10 + 2 * (word as usize >> 12 & 7)).filter(|&size| size < 24).unwrap_or(1),
         };
-        let Some(it) = decode(word).filter(|_| size <= bytes.len()) else {
+        let Some(it) = decode(word).filter(|_| (self.least_size..=bytes.len()).contains(&size)) else {
             self.known = [None; _];
             return (if size <= bytes.len() { size } else { 1 }, Some("<unknown>".into()));
         };

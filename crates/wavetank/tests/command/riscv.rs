@@ -82,6 +82,10 @@ fn all_short_encodings_and_many_long_ones_are_listed_as_by_llvm() {
     let words = (0..1 << 16).filter(|word| word & 3 != 3).chain(long).chain(system);
     let source = String::from_iter(words.map(|word| format!(".insn {word:#x}\n"))) + ".word 1; .zero 9; .half 7; ret\n";
     is_listed_as_by_llvm(&build("a.s", &source, "--target=riscv64-linux-gnu -c").unwrap());
+    is_listed_as_by_llvm(
+        &build("a.s", "nop; .insn 4, 0x10003; .balign 16, 0; nop\n", "--target=riscv64-linux-gnu -march=rv64g -c")
+            .unwrap(),
+    );
     is_listed_as_by_llvm(&program("library.c", "--target=riscv64-linux-gnu -ffunction-sections -c"));
     let one = with(program("library.c", LINUX)).run("disasm p --kernel by_value", 0).has(&["<by_value>:", "lw", "ret"]);
     assert_eq!(one.0.matches(">:").count(), 1);
