@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use clap::value_parser;
 use serde_json::json;
 use wavetank_device::{Diagnostic, EXIT_UNABLE, Spot, output_is_incomplete, say};
 use wavetank_machine::TimeLimit;
@@ -22,7 +23,7 @@ const NO_TOHOST: &str = "the file has no symbol `tohost`, so it ran as a Linux p
 #[command(override_usage = "wavetank riscv [OPTIONS] <FILE> [ARG]...")]
 pub struct Args {
     /// How many harts share a bare-metal program's memory. All start at its entry
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=MOST_HARTS.into()))]
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u8).range(1..=MOST_HARTS.into()))]
     harts: u8,
     /// End a program that runs longer than this, and list where its harts stand
     #[arg(long, value_name = "SECONDS", value_parser = flags::seconds)]
@@ -53,7 +54,8 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let (exit_status, status, title) = verdict(&ending, args.timeout.unwrap_or_default());
     let error = title.map(|title| explain(title, &ending, path, &program, &mut machine));
     error.iter().for_each(say);
-    for (report, (hart, (cycles, instructions))) in report.iter().cycle().zip(machine.counts().enumerate()) {
+    for (hart, (cycles, instructions)) in machine.counts().enumerate() {
+        let Some(report) = &report else { break };
         let mut entry = json!({
             "kernel": path.to_string_lossy(), "engine": "interp", "target": "rv64gc", "pid": std::process::id(),
             "hart": hart, "cycles": cycles, "instructions": instructions, "wave_instructions": instructions,

@@ -145,7 +145,7 @@ fn harts_take_interrupts_use_page_tables_and_share_memory() {
 
 #[test]
 fn tohost_gives_the_status_and_the_report_counts() {
-    // `la` is two instructions. In all there are 5 of one cycle, and ten times a multiplication, which has 3, and 2 more.
+    // `la` is two instructions. Five take a cycle each, and each of the loop's ten turns takes 3 + 1 + 1.
     let workshop = bare("li a0, 10; 1: mul a1, a0, a0; addi a0, a0, -1; bnez a0, 1b; li a0, 7; sd a0, (s0)");
     workshop.run("riscv --report r.json p", 3);
     assert_eq!(["instructions", "cycles", "exit_status"].map(|key| harts(&workshop)[0][key].clone()), [35, 55, 3]);

@@ -23,8 +23,9 @@ static u64 operand(int wide) {
   digest = 0;                                                                                                        \
   for (long i = 0; i < count; i++) {                                                                                 \
     u64 a = operand(wide), b = operand(wide), c = operand(wide), x, f, flags, mode = i % 6;                          \
-    if (i / 6 % 2) asm("fmv.d.x f1, %1; fmv.d.x f2, %2; .if " #wide "; fmul.d f0, f1, f2, rtz; .else;"               \
-                       "fmul.s f0, f1, f2, rtz; .endif; fmv.x.d %0, f0" : "=r"(c) : "r"(a), "r"(b) : "f0", "f1", "f2"); \
+    if (i / 6 % 2)                                                                                                   \
+      asm("fmv.d.x f1, %1; fmv.d.x f2, %2; .if " #wide "; fmul.d f0, f1, f2, rtz; .else;"                            \
+          "fmul.s f0, f1, f2, rtz; .endif; fmv.x.d %0, f0" : "=r"(c) : "r"(a), "r"(b) : "f0", "f1", "f2");           \
     asm volatile("fmv.d.x f1, %3; fmv.d.x f2, %4; fmv.d.x f3, %5; fmv.d.x f0, zero; mv t0, %3; fscsr %6;" text       \
                  "; mv %0, t0; fmv.x.d %1, f0; frflags %2"                                                           \
                  : "=r"(x), "=r"(f), "=r"(flags)                                                                     \
