@@ -152,14 +152,15 @@ impl<'a> Image<'a> {
     /// The contents of a debug section, for an image at address 0.
     pub fn debug_section(&self, index: SectionIndex) -> Result<Vec<u8>> {
         let section = self.sections.section(index)?;
-        let mut bytes = section.data(LE, self.data)?.to_vec();
-        if let Some((header, ..)) = section.compression(LE, self.data)? {
-            let (mut packed, size) = (bytes.get(size_of_val(header)..).unwrap_or_default(), header.ch_size.get(LE));
+        let stored = section.data(LE, self.data)?;
+        let mut bytes = if let Some((header, ..)) = section.compression(LE, self.data)? {
+            let (mut packed, size) = (stored.get(size_of_val(header)..).unwrap_or_default(), header.ch_size.get(LE));
             Error::check_size("a debug section unpacks to", size, LARGEST_DEBUG_SECTION)?;
             let method = if header.ch_type.get(LE) == elf::ELFCOMPRESS_ZLIB { bundle::ZLIB } else { bundle::ZSTD };
-            let unpacked = bundle::bytes(&mut bundle::decompress(method, &mut packed)?, size)?;
-            bytes = unpacked;
-        }
+            bundle::bytes(&mut bundle::decompress(method, &mut packed)?, size)?
+        } else {
+            stored.to_vec()
+        };
         if !self.is_linked() {
             let patches_it =
                 |it: &&elf::SectionHeader64<LE>| it.sh_type(LE) == elf::SHT_RELA && it.info_link(LE) == index;

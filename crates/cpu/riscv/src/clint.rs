@@ -9,6 +9,8 @@ const COMPARES: u64 = 0x200_4000;
 const TIME: u64 = 0x200_bff8;
 /// The timer runs at 10 MHz, and the harts at 1 GHz.
 const CYCLES_A_TICK: u64 = 100;
+/// Over a century, which keeps the count of cycles far from its end.
+pub const LAST_CYCLE: u64 = 1 << 62;
 
 pub const SOFTWARE_INTERRUPT: u64 = 1 << 3;
 pub const TIMER_INTERRUPT: u64 = 1 << 7;
@@ -44,7 +46,7 @@ impl Clint {
     pub fn alarm(&mut self, hart: usize, cycle: u64) -> u64 {
         let ticks = self.compares[hart].saturating_sub(self.time(cycle));
         let alarm = (self.cycle / CYCLES_A_TICK).saturating_add(ticks).saturating_mul(CYCLES_A_TICK);
-        if ticks == 0 || alarm >= 1 << 62 { NEVER } else { alarm }
+        if ticks == 0 || alarm >= LAST_CYCLE { NEVER } else { alarm }
     }
 
     /// The bytes from an address to the end of its doubleword.

@@ -44,7 +44,7 @@ pub struct Standing {
 impl<'a> Machine<'a> {
     /// Loads a program. `arguments` begins with its name, and `is_late` tells when to give up.
     pub fn new(program: &'a Program, arguments: &[OsString], harts: u8, is_late: &'a dyn Fn() -> bool) -> Result<Self> {
-        let (tohost, count) = (program.address_of("tohost"), usize::from(harts));
+        let (tohost, count) = (program.tohost, usize::from(harts));
         ensure!(harts == 1 || tohost.is_some(), "only a bare-metal program, which has a `tohost`, takes several harts");
         let mut board =
             Board { memory: Memory::default(), clint: Clint::new(count), tohost, host_due: NEVER, host_delay: None };

@@ -6,7 +6,6 @@ use std::ops::Range;
 use rangemap::RangeMap;
 
 use crate::code::Blocks;
-use crate::program::little_endian;
 
 pub const PAGE: u64 = 4096;
 pub const MOST_BYTES: u64 = 16 << 30;
@@ -72,17 +71,23 @@ impl Memory {
     }
 
     /// Reads for the host, whatever the rights are.
-    pub fn read(&self, address: u64, size: usize) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(size);
-        for (address, size) in by_page(address, size) {
+    fn fill(&self, start: u64, bytes: &mut [u8]) {
+        for (address, size) in by_page(start, bytes.len()) {
             let frame = self.frame_of_page.get(&(address - address % PAGE)).map_or(&[0; _], |&it| &self.frames[it]);
-            bytes.extend(&frame[offset(address)..][..size]);
+            bytes[address.wrapping_sub(start) as usize..][..size].copy_from_slice(&frame[offset(address)..][..size]);
         }
+    }
+
+    pub fn read(&self, address: u64, size: usize) -> Vec<u8> {
+        let mut bytes = vec![0; size];
+        self.fill(address, &mut bytes);
         bytes
     }
 
     pub fn word(&self, address: u64) -> u64 {
-        little_endian(&self.read(address, 8), 8)
+        let mut bytes = [0; 8];
+        self.fill(address, &mut bytes);
+        u64::from_le_bytes(bytes)
     }
 
     /// Writes for the host, whatever the rights are. Gives nothing if memory runs out.

@@ -20,6 +20,7 @@ pub struct Program {
     bytes: Vec<u8>,
     /// In the order of their addresses, and then of LLVM's preference, which is for the last.
     pub(crate) symbols: Vec<Symbol>,
+    pub(crate) tohost: Option<u64>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -75,7 +76,7 @@ impl Program {
             _ => bail!("it is for another processor than little-endian RISC-V\n{HELP}"),
         }
         ensure!(fs::metadata(path)?.len() <= LARGEST_FILE, "it is over the limit of {} GiB", LARGEST_FILE >> 30);
-        let mut program = Self { path: path.into(), bytes: fs::read(path)?, symbols: Vec::new() };
+        let mut program = Self { path: path.into(), bytes: fs::read(path)?, symbols: Vec::new(), tohost: None };
         let (file, mut symbols, mut name_bytes) = (program.elf()?, Vec::new(), 0);
         let mut add = |name: &[u8], address, size, index: Option<SectionIndex>, is_in_file| {
             // Symbols could all share one long name.
@@ -97,6 +98,7 @@ impl Program {
         }
         symbols.sort();
         program.symbols = symbols;
+        program.tohost = program.address_of("tohost");
         Ok(program)
     }
 
@@ -109,7 +111,7 @@ impl Program {
     }
 
     pub fn is_bare_metal(&self) -> bool {
-        self.address_of("tohost").is_some()
+        self.tohost.is_some()
     }
 
     /// What is added to the file's addresses.

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
-use object::elf::{DT_NEEDED, FileHeader64};
+use object::elf::{DT_NEEDED, EM_RISCV, FileHeader64};
 use object::read::elf::{Dyn, FileHeader};
 use object::{LittleEndian as LE, ReadCache};
 use wavetank_device::say;
@@ -65,7 +65,8 @@ fn check(path: &Path) -> Result<()> {
     {
         bail!("{shown} is GPU code with no host program\n{LAUNCH}");
     }
-    ensure!(!wavetank_riscv::is_riscv(path), "{shown} is a RISC-V program\nhelp: `wavetank riscv` runs it");
+    let is_riscv = is_elf && head.get(ELF_MACHINE..ELF_MACHINE + 2) == Some(&EM_RISCV.to_le_bytes());
+    ensure!(!is_riscv, "{shown} is a RISC-V program\nhelp: `wavetank riscv` runs it");
     if is_executable(path) {
         // The C library would hand anything else to the shell as a script.
         ensure!(is_elf || !head.contains(&0), "{shown} is not a Linux program or a script");

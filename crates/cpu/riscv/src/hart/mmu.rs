@@ -162,9 +162,9 @@ impl Hart {
         let is_open = |start, size| self.csr.pmp.allows(start, size, right, mode == MACHINE);
         let is_device = board.tohost.is_some() && clint::ADDRESSES.contains(&physical);
         let is_by_stack =
-            self.x[SP] != 0 && address.wrapping_sub(self.x[SP]) < PAGE && !board.memory.allows(self.x[SP], 1, 0);
+            || self.x[SP] != 0 && address.wrapping_sub(self.x[SP]) < PAGE && !board.memory.allows(self.x[SP], 1, 0);
         let refusal = match board.memory.regions.get(&physical) {
-            None if !is_device && is_by_stack => "the stack has overflowed, or `sp` is wrong",
+            None if !is_device && is_by_stack() => "the stack has overflowed, or `sp` is wrong",
             None if !is_device => "nothing is mapped there",
             _ if !is_open(physical, size) => "PMP forbids it",
             None if access == Access::Fetch || size % 4 != 0 || !address.is_multiple_of(size) => {

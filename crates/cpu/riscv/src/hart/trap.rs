@@ -122,6 +122,12 @@ impl Hart {
         (self.mode, self.reservation, self.cycle) = (mode, None, self.cycle + 1);
     }
 
+    /// The trap starts a new streak if an instruction has retired since the last began.
+    fn join_streak(&mut self, trap: Trap, pc: u64, word: Option<u32>) -> &mut (Trapped, u32) {
+        self.streak.take_if(|(first, _)| first.retired != self.retired);
+        self.streak.get_or_insert((Trapped { trap, pc, word, retired: self.retired }, 0))
+    }
+
     /// Wakes for any interrupt that is enabled, and takes the first that the mode lets in.
     pub(super) fn take_interrupt(&mut self, board: &mut Board) {
         let (pending, delegated) = (self.pending(board) & self.csr.enabled, self.csr.delegated_interrupts);
@@ -134,8 +140,7 @@ impl Hart {
         let mut open = by_mode.into_iter().filter(|&(mode, _)| lets_in(mode));
         if let Some(number) = open.find_map(|(_, bits)| PRIORITIES.into_iter().find(|it| bits >> it & 1 != 0)) {
             let trap = Trap { cause: Cause::Interrupt, value: number, reason: "interrupt" };
-            self.streak.take_if(|(first, _)| first.retired != self.retired);
-            self.streak.get_or_insert((Trapped { trap, pc: self.pc, word: None, retired: self.retired }, 0));
+            self.join_streak(trap, self.pc, None);
             self.enter(INTERRUPT | number, 0, delegated);
         }
     }
@@ -149,9 +154,7 @@ impl Hart {
         if trap.cause == Cause::Illegal {
             trap.value = word.unwrap_or(0).into();
         }
-        let trapped = Trapped { trap, pc, word, retired: self.retired };
-        self.streak.take_if(|(first, _)| first.retired != self.retired);
-        let (first, count) = self.streak.get_or_insert((trapped, 0));
+        let (first, count) = self.join_streak(trap, pc, word);
         *count += 1;
         if board.tohost.is_none() || *count > LONGEST_STREAK {
             return Err(*first);

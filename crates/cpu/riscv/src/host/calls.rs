@@ -9,14 +9,13 @@ use syscalls::riscv64::Sysno;
 use super::files::MOST_FILES;
 use super::mappings::STACK;
 use super::{Answer, Ending, Host, Stop, unimplemented};
+use crate::clint::LAST_CYCLE;
 use crate::hart::{A0, Hart};
 use crate::memory::{MOST_BYTES, Memory};
 
 pub const SIGPIPE: u64 = 13;
 /// SIGCHLD, SIGCONT, SIGURG and SIGWINCH do nothing by default.
 const HARMLESS: [u64; 4] = [17, 18, 23, 28];
-/// Over a century, which keeps the count of cycles far from its end.
-const LAST_CYCLE: u64 = 1 << 62;
 
 #[derive(Default)]
 pub struct Signals {

@@ -36,7 +36,7 @@ pub(super) fn lay_out(strings: &[OsString], address: u64) -> (Vec<u64>, Vec<u8>)
 
 impl Host<'_> {
     /// Gives the physical address at which the harts start.
-    pub fn load_bare_metal(&mut self, memory: &mut Memory, tohost: u64) -> Result<u64> {
+    pub fn load_bare_metal(&self, memory: &mut Memory, tohost: u64) -> Result<u64> {
         let (segments, entry) = (self.program.segments()?, self.program.elf()?.entry());
         let mut add = |pages| memory.regions.insert(pages, READ | WRITE | EXECUTE);
         add(RAM);
