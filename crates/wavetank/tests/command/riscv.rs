@@ -159,6 +159,13 @@ fn tohost_gives_the_status_and_the_report_counts() {
 }
 
 #[test]
+fn tohost_gives_the_arguments_the_console_and_files() {
+    let workshop = with(program("requests.c", BARE_METAL));
+    assert_eq!(workshop.feed("riscv p kept 'a b'", "Q", 3).0, "p|kept|a b|");
+    assert_eq!(fs::read_to_string(workshop.path("kept")).unwrap(), "aQcdef");
+}
+
+#[test]
 fn other_files_get_a_clear_message() {
     let built = |flags: &str| with(build("a.c", "void _start(void) {}", &format!("-nostdlib {flags}")).unwrap());
     built("--target=riscv32-unknown-elf -march=rv32gc").run("riscv p", 2).has(&["cannot run p", "32-bit"]);
