@@ -1,7 +1,7 @@
 //! The values of a matrix's elements.
 
 use half::f16;
-use wavetank_silicon::Factor;
+use wavetank_silicon::{Factor, two_to};
 
 use crate::matrix::Element;
 
@@ -30,7 +30,7 @@ impl Element {
             E3M2 => finite(bits, 3, 2, 3),
             E2M1 => finite(bits, 2, 1, 1),
             E5M3 => finite(bits, 5, 3, 15),
-            E8M0 => power_of_two(bits as i64 - 127),
+            E8M0 => two_to(bits as i32 - 127),
             I32 | I8 | I4 => ((bits << (64 - self.bits())) as i64 >> (64 - self.bits())) as f64,
             U8 | U4 | U2 => bits as f64,
         }
@@ -66,10 +66,6 @@ impl Element {
 fn finite(bits: u64, exponent_bits: u32, fraction_bits: u32, bias: i64) -> f64 {
     let exponent = (bits >> fraction_bits & ((1 << exponent_bits) - 1)) as i64;
     let significand = bits & ((1 << fraction_bits) - 1) | u64::from(exponent != 0) << fraction_bits;
-    let magnitude = significand as f64 * power_of_two(exponent.max(1) - bias - i64::from(fraction_bits));
+    let magnitude = significand as f64 * two_to((exponent.max(1) - bias - i64::from(fraction_bits)) as i32);
     if bits >> (exponent_bits + fraction_bits) == 0 { magnitude } else { -magnitude }
-}
-
-fn power_of_two(exponent: i64) -> f64 {
-    f64::from_bits(((exponent + 1023) as u64) << 52)
 }

@@ -57,11 +57,6 @@ pub(crate) const fn signed(number: i32) -> u64 {
     number as u64
 }
 
-/// `2^exponent`, for the exponent of a normal f64.
-pub(crate) const fn two_to(exponent: i32) -> f64 {
-    f64::from_bits(((exponent + Format::DOUBLE.bias()) as u64) << Format::DOUBLE.fraction_bits)
-}
-
 impl<'a> Bits<'a> {
     /// A constant of the same type.
     pub(crate) fn constant(self, bits: u64) -> Bits<'a> {

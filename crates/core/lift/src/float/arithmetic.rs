@@ -2,10 +2,11 @@
 
 use wavetank_ir::{Rounding, Value};
 use wavetank_isa::SdwaSelect;
+use wavetank_silicon::two_to;
 
 use super::alu::{Alu, Precision};
 use super::{cube, division, exponent, extremes, silicon, transcendental, trig_preop};
-use crate::term::{Bits, Real, two_to};
+use crate::term::{Bits, Real};
 use crate::{Context, Semantic, semantic};
 
 /// It may change the controls that apply to its result.

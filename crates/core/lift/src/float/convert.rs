@@ -2,11 +2,12 @@
 
 use wavetank_ir::{FloatMode, FloatOp, Op, Rounding, Sign};
 use wavetank_isa::Role;
+use wavetank_silicon::two_to;
 
 use super::alu::Alu;
 use super::alu::Precision::{self, Bfloat, Double, Half, Single};
 use super::exponent::frexp;
-use crate::term::{Bits, Real, two_to};
+use crate::term::{Bits, Real};
 use crate::{Context, Semantic, semantic};
 
 /// From the sources to the result's bits.

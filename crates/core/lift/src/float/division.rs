@@ -12,11 +12,12 @@
 use arrayvec::ArrayVec;
 use wavetank_ir::eval::float::exact::Format;
 use wavetank_ir::{FloatMode, FloatOp, Op, Value};
+use wavetank_silicon::two_to;
 
 use super::alu::{Alu, Precision};
 use super::transcendental::flushing_recip;
 use crate::Context;
-use crate::term::{Bits, Real, signed, two_to};
+use crate::term::{Bits, Real, signed};
 
 /// The power of two by which operands are scaled, and the difference of exponents from which a quotient is huge.
 fn limits(format: Format) -> (i32, u64) {

@@ -2,9 +2,10 @@
 
 use wavetank_ir::eval::float::exact::Format;
 use wavetank_ir::{Op, Type};
+use wavetank_silicon::two_to;
 
 use super::alu::{Alu, Precision};
-use crate::term::{Bits, Real, signed, two_to};
+use crate::term::{Bits, Real, signed};
 
 pub(super) fn lift_ldexp(alu: Alu) -> Real {
     let (x, power) = (alu.input(0), alu.raw(1));

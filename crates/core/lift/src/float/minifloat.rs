@@ -2,8 +2,9 @@
 
 use wavetank_ir::eval::float::exact::Format;
 use wavetank_ir::{FloatMode, FloatOp, Rounding, Sign};
+use wavetank_silicon::two_to;
 
-use crate::term::{Bits, Real, signed, two_to};
+use crate::term::{Bits, Real, signed};
 
 /// Which codes are not finite numbers.
 #[derive(Clone, Copy, PartialEq, Eq)]

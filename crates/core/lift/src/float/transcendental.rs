@@ -5,10 +5,11 @@
 use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
 
 use wavetank_ir::{FloatOp, Rounding, Sign};
+use wavetank_silicon::two_to;
 
 use super::alu::{Alu, Precision};
 use super::arithmetic::Operation;
-use crate::term::{Bits, Real, two_to};
+use crate::term::{Bits, Real};
 
 /// `2^f` on [-1/2, 1/2].
 const EXP2: [f32; 7] = [1.0, std::f32::consts::LN_2, 0.24022648, 0.0555036, 0.009618506, 0.0013390806, 0.00015326461];

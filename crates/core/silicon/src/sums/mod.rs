@@ -150,7 +150,8 @@ fn exponent_of(value: f64) -> i32 {
     ((value.to_bits() >> 52 & 0x7ff) as i32 - 1023).max(NO_EXPONENT)
 }
 
-fn two_to(exponent: i32) -> f64 {
+/// `2^exponent`, for the exponent of a normal f64.
+pub const fn two_to(exponent: i32) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
 

@@ -34,14 +34,18 @@ impl Lds {
     }
 
     #[inline]
+    fn range(&self, plan: &Plan, workgroup: usize) -> Range<usize> {
+        let start = self.0.as_ptr().addr().wrapping_neg() % Self::ALIGNMENT + workgroup * plan.lds_bytes;
+        start..start + plan.lds_bytes
+    }
+
     pub fn of(&mut self, plan: &Plan, workgroup: usize) -> &mut [u8] {
-        let padding = self.0.as_ptr().addr().wrapping_neg() % Self::ALIGNMENT;
-        &mut self.0[padding + workgroup * plan.lds_bytes..][..plan.lds_bytes]
+        let range = self.range(plan, workgroup);
+        &mut self.0[range]
     }
 
     pub fn shown(&self, plan: &Plan, workgroup: usize) -> &[u8] {
-        let padding = self.0.as_ptr().addr().wrapping_neg() % Self::ALIGNMENT;
-        &self.0[padding + workgroup * plan.lds_bytes..][..plan.lds_bytes]
+        &self.0[self.range(plan, workgroup)]
     }
 }
 

@@ -177,11 +177,16 @@ fn read(site: Site, choice: Choice, command: Command) -> Result<String> {
     }
 }
 
+/// What a list of waves says after one's name.
+pub fn unless_running(standing: Standing) -> String {
+    if standing == Standing::Running { String::new() } else { format!(", {}", standing.doing()) }
+}
+
 fn waves(stop: &Stop) -> String {
     let (mut all, mut text) = (Vec::from_iter(stop.standstill.waves()), String::new());
     all.sort_by_key(|it| it.wave.id);
     for it in all {
-        let doing = if it.standing == Standing::Running { String::new() } else { format!(", {}", it.standing.doing()) };
+        let doing = unless_running(it.standing);
         _ = writeln!(text, "{}: {}{doing}", it.wave.id, stop.code.name_and_line(it.wave.location.pc));
     }
     text

@@ -9,6 +9,7 @@ use wavetank_device::{Standing, WaveId};
 use wavetank_machine::{MOST_WAVES, each_lane};
 use wavetank_object::SourceLine;
 
+use super::answers::unless_running;
 use super::printing::{self, Lanes, MOST_LISTED};
 use super::stop::{Choice, Stop};
 use crate::code::{instruction_text, is_library};
@@ -162,8 +163,7 @@ pub fn serve(stop: &mut Stop, command: &str, arguments: &Json) -> Result<Json> {
             let mut all = Vec::from_iter(stop.standstill.waves().map(|it| (it.wave.id, it.standing)));
             all.sort();
             let thread = |(wave, standing): (WaveId, Standing)| {
-                let doing =
-                    if standing == Standing::Running { String::new() } else { format!(", {}", standing.doing()) };
+                let doing = unless_running(standing);
                 json!({"id": thread_id(stop, wave), "name": format!("{wave}{doing}")})
             };
             json!({"threads": Vec::from_iter(all.into_iter().map(thread))})

@@ -10,8 +10,8 @@ use wavetank_ir::{FIRST_ACCUMULATOR, LDS_APERTURE, SCRATCH_APERTURE, scalar};
 
 use super::index::{Entry, Index, Reader};
 use super::types::Type;
-use super::variables::{OPTIMISED_AWAY, Site};
-use crate::wave::{Home, Place, Register};
+use super::variables::Site;
+use crate::wave::{Home, OPTIMISED_AWAY, Place, Register};
 
 const LLVM_USER: u8 = 0xe9;
 const DAMAGED: &str = "its debugging information is damaged";

@@ -9,9 +9,7 @@ use super::index::{Index, Variable};
 use super::location::{Locator, address_in_a_space, numbered};
 use super::types::{Kind, Member, Type};
 use super::value::{Number, Value};
-use crate::wave::{Frame, Home, Place, Register, Space, View, registers};
-
-pub const OPTIMISED_AWAY: &str = "optimised away";
+use crate::wave::{Frame, Home, OPTIMISED_AWAY, Place, Register, Space, View, registers};
 
 /// Where expressions are evaluated.
 #[derive(Clone, Copy)]

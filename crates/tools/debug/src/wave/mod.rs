@@ -13,7 +13,7 @@ use wavetank_object::Kernel;
 
 pub use self::frames::Frame;
 pub use self::memory::Space;
-pub use self::place::{Change, Home, Place};
+pub use self::place::{Change, Home, OPTIMISED_AWAY, Place};
 pub use self::unwind::{Register, is_call, is_return};
 use crate::code::Code;
 

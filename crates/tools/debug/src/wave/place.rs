@@ -8,6 +8,7 @@ use wavetank_machine::Wave;
 use super::{Space, View};
 
 const LARGEST_READ: u64 = 1 << 20;
+pub const OPTIMISED_AWAY: &str = "optimised away";
 
 /// Where a piece starts.
 #[derive(Clone)]
@@ -97,7 +98,7 @@ impl Place {
             pieces.extend((taken != 0).then(|| (home.moved(offset), taken)));
             (offset, wanted) = (offset.saturating_sub(*size), wanted - taken);
         }
-        pieces.extend((wanted != 0).then(|| (Home::Lost("optimised away".into()), wanted)));
+        pieces.extend((wanted != 0).then(|| (Home::Lost(OPTIMISED_AWAY.into()), wanted)));
         Self(pieces)
     }
 

@@ -9,6 +9,7 @@ use arrayvec::ArrayVec;
 use wavetank_ir::eval::float::exact;
 use wavetank_ir::{FloatOp, Op, Rounding, Routine, Sign, Type, Value, relation};
 use wavetank_isa::{Generation, Role};
+use wavetank_silicon::two_to;
 
 use super::operands::{Form, Operands, Registers};
 use super::refusal::{self, Use};
@@ -17,7 +18,7 @@ use super::view::{Level, Resource, View};
 use super::{channels, part, results};
 use crate::Context;
 use crate::memory::format::single;
-use crate::term::{Bits, Real, SharedBuilder, two_to};
+use crate::term::{Bits, Real, SharedBuilder};
 
 /// The bits of the sampler's first word.
 const UNNORMALIZED: u64 = 1 << 15;
